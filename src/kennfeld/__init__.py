@@ -1,0 +1,69 @@
+"""Model-based engine calibration: from bench data to validated models and audited ECU maps.
+
+Names load on first use, so that the command line starts at once and predicting never imports JAX.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from kennfeld.core.errors import InfeasibleError, InputError, KennfeldError
+from kennfeld.core.version import __version__
+
+if TYPE_CHECKING:
+    from kennfeld import calibrate, design, engines, formats, models, physics, sklearn, solvers
+    from kennfeld.core.dataset import Channel, Dataset
+    from kennfeld.core.maps import Map
+    from kennfeld.core.parallel import cluster
+    from kennfeld.formats.ecu.calibration import read_calibration
+    from kennfeld.formats.tables import read
+    from kennfeld.models.model import load
+    from kennfeld.report.plot import plot
+    from kennfeld.study.runner import run
+
+_HOMES = {
+    "Channel": "core.dataset",
+    "Dataset": "core.dataset",
+    "Map": "core.maps",
+    "cluster": "core.parallel",
+    "load": "models.model",
+    "plot": "report.plot",
+    "read": "formats.tables",
+    "read_calibration": "formats.ecu.calibration",
+    "run": "study.runner",
+}
+
+__all__ = [
+    "Channel",
+    "Dataset",
+    "InfeasibleError",
+    "InputError",
+    "KennfeldError",
+    "Map",
+    "__version__",
+    "calibrate",
+    "cluster",
+    "design",
+    "engines",
+    "formats",
+    "load",
+    "models",
+    "physics",
+    "plot",
+    "read",
+    "read_calibration",
+    "run",
+    "sklearn",
+    "solvers",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"kennfeld.{_HOMES[name]}"), name)
+    if name in __all__:
+        return import_module(f"kennfeld.{name}")
+    raise AttributeError(f"module 'kennfeld' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

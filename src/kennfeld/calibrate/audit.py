@@ -1,0 +1,110 @@
+"""The check of what would be flashed: stored values, interpolated between the breakpoints.
+
+It runs in NumPy on the maps themselves and takes nothing from the optimiser.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kennfeld.calibrate.problem import Problem
+from kennfeld.core.arrays import Flags, Floats, Integers
+
+# Of a limit's scale. Interpolation alone may miss a limit that a map sits on by the last digits.
+ARITHMETIC = 1e-12
+_ALL = slice(None)
+
+
+@dataclass(frozen=True)
+class Violation:
+    """A rule that the maps break at `count` points; at `place` they miss it the most, by `shortfall`."""
+
+    rule: str
+    count: int
+    shortfall: float
+    place: str
+    extrapolated: bool
+
+    def __str__(self) -> str:
+        amount = f"is missed by {self.shortfall:.4g}" if np.isfinite(self.shortfall) else "has no value"
+        others = f", the worst of {self.count} audit points" if self.count > 1 else ""
+        outside = " (outside the measured region)" if self.extrapolated else ""
+        return f'"{self.rule}" {amount} at {self.place}{outside}{others}'
+
+
+@dataclass(frozen=True, eq=False)
+class LimitAudit:
+    """One limit over the audit grid.
+
+    Attributes:
+        margin: The distance from the limit, in its own unit, after the allowance for uncertainty.
+            Negative where it is broken.
+        caution: 1 where the limit was applied at the stated confidence, 0 where on the predicted mean,
+            and -1 where the model knows so little that only a certain violation would count.
+    """
+
+    text: str
+    margin: Floats
+    caution: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Audit:
+    """The maps on a grid four times finer than their own. Arrays are indexed `[iy, ix]`."""
+
+    breakpoints: tuple[Floats, ...]
+    limits: tuple[LimitAudit, ...]
+    extrapolated: Flags
+    holes: Flags
+    violations: tuple[Violation, ...]
+
+    @property
+    def passed(self) -> bool:
+        """Does no audit point break any rule?"""
+        return not self.violations
+
+
+def excesses(problem: Problem, values: Floats, points: Integers | slice = _ALL) -> Floats:
+    """Each constraint's scaled excess at these audit points; positive where it is broken."""
+    x = problem.grid.interpolated(values)[points]
+    pairs = zip(problem.constraints, problem.caution, strict=True)
+    rows = [
+        constraint.excess.evaluate(x, caution[points]) / constraint.scale for constraint, caution in pairs
+    ]
+    return np.reshape(rows, (len(rows), len(x))) - ARITHMETIC
+
+
+def audit(problem: Problem, values: Floats) -> Audit:
+    """Check map values, shape (cells, controls), against every limit, the hull and `max_step`."""
+    grid, region, model = problem.grid, problem.region, problem.model
+    violations = []
+
+    def note(rule: str, excess: Floats, points: Integers) -> None:
+        if count := int((excess > 0).sum()):
+            worst = int(points[excess.argmax()])
+            outside = bool(region.extrapolated[worst])
+            violations.append(Violation(rule, count, float(excess.max()), grid.place(worst), outside))
+
+    limits: dict[str, LimitAudit] = {}
+    for constraint, scaled, caution in zip(
+        problem.constraints, excesses(problem, values), problem.caution, strict=True
+    ):
+        text, margin = constraint.limit.text, -scaled.reshape(grid.fine_shape) * constraint.scale
+        margin = np.minimum(margin, limits[text].margin) if text in limits else margin
+        limits[text] = LimitAudit(text, margin, caution.reshape(grid.fine_shape))
+    for limit in limits.values():
+        note(limit.text, -limit.margin.ravel(), np.arange(len(grid.points)))
+
+    strays = grid.cell_points[region.strays(values)]
+    x = grid.interpolated(values)
+    gaps = (x[strays] - problem.region.boundary.nearest(x[strays], grid.free)) / model.boundary.span
+    note(
+        "inside the measured region (as a share of the inputs' ranges)", np.linalg.norm(gaps, axis=1), strays
+    )
+    edge_points = grid.cell_points[grid.steps.argmax(axis=1)]
+    for control, steps in zip(grid.controls, abs(grid.steps @ values).T, strict=True):
+        note(f"max_step of {control.label}", steps - control.max_step * (1 + 1e-9), edge_points)
+
+    holes = model.in_hole(model.as_data(x)) & ~region.extrapolated
+    marks = region.extrapolated.reshape(grid.fine_shape), holes.reshape(grid.fine_shape)
+    return Audit(grid.fine_breakpoints, tuple(limits.values()), *marks, tuple(violations))

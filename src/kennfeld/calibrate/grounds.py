@@ -1,0 +1,60 @@
+"""Whether, and where, a model gives grounds to optimise on."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from kennfeld.core.boundary import Boundary
+from kennfeld.core.errors import InputError, listing
+from kennfeld.core.expressions import Expression, Limit
+from kennfeld.models.model import Model
+from kennfeld.models.response import Response
+
+_LEAST_R2, _BROKEN_R2 = 0.1, -0.5
+
+
+def measured_region(model: Model, objectives: Sequence[Expression], limits: Sequence[Limit]) -> Boundary:
+    """The region in which every response that the formulas use was measured.
+
+    Raises:
+        InputError: If the model of such a response knows nothing.
+    """
+    formulas = [*objectives, *(limit.excess for limit in limits)]
+    used = [r for r in model.responses if any(r.channel.name in formula.names for formula in formulas)]
+    for response in used:
+        name = response.channel.name
+        if not response.transform.scale:
+            raise InputError(
+                f'"{name}" is {response.transform.centre:g} in every row, so no setting can be judged by it; '
+                "check its sensor, or leave it out of the objective and the limits"
+            )
+        if _left_out_r2(response) < _BROKEN_R2:
+            worst = model.rows[np.nanargmax(abs(response.leave_one_out - response.measured))]
+            raise InputError(
+                f'the model of "{name}" predicts rows that it has not seen worse than their mean '
+                f"does, most of all row {worst}; correct or exclude that row, or choose another kind of model"
+            )
+    for objective in objectives:
+        scores = {r.channel.name: _left_out_r2(r) for r in used if r.channel.name in objective.names}
+        if scores and max(scores.values()) < _LEAST_R2:
+            raise InputError(
+                f'"{objective.text}" cannot be optimised: the inputs explain under '
+                f"{_LEAST_R2:.0%} of the variance of {listing(scores)}; "
+                "check the data, or add the inputs that it depends on"
+                f"it depends on"
+            )
+    points = model.boundary.points
+    inside = np.all(
+        [np.ones(len(points), dtype=bool), *(hull.contains(points) for hull in model.partial_hulls(used))],
+        axis=0,
+    )
+    if inside.sum() <= len(model.inputs):
+        names = listing(response.channel.name for response in used)
+        raise InputError(f"{names} were measured in regions that hardly overlap; measure them together")
+    return model.boundary if inside.all() else Boundary(points[inside])
+
+
+def _left_out_r2(response: Response) -> float:
+    rows = np.setdiff1d(np.flatnonzero(~np.isnan(response.measured)), response.discounted)
+    measured = response.measured[rows]
+    return float(1 - np.mean((response.leave_one_out[rows] - measured) ** 2) / measured.var())

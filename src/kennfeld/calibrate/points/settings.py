@@ -1,0 +1,94 @@
+"""What to optimise: the arguments in Python and the `[optimize]` section."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
+
+from kennfeld.calibrate.settings import Confidence
+from kennfeld.core.errors import InputError
+from kennfeld.core.settings import Settings
+
+Method = Literal["gradient", "nsga2", "epsilon", "gacmoo"]
+Formulas = Annotated[
+    tuple[str, ...], BeforeValidator(lambda given: (given,) if isinstance(given, str) else given)
+]
+
+
+class Variable(Settings):
+    """What an input may be set to, in its unit. The measured range always applies too.
+
+    Attributes:
+        resolution: Every value is a multiple of it.
+        levels: Only these values.
+    """
+
+    range: tuple[float, float] | None = None
+    resolution: PositiveFloat | None = None
+    levels: tuple[float, ...] | None = Field(default=None, min_length=1)
+
+    @model_validator(mode="after")
+    def _one_kind_of_step(self) -> Self:
+        if self.range and self.range[0] > self.range[1]:
+            raise InputError(f"range {list(self.range)} must be [least, greatest]")
+        if self.levels and self.resolution:
+            raise InputError("levels and resolution both say which values are allowed; keep one")
+        return self
+
+
+class Optimize(Settings):
+    """An optimisation at one operating point, or at each of a list. Every input that is not held is free.
+
+    Attributes:
+        minimize: One formula or several, as is `maximize`.
+        limits: As for maps, with their `confidence`.
+        fixed: The inputs that are held at one value.
+        at: Operating points, each with values for further inputs.
+        method: Default: "gradient" for one objective, "nsga2" for several.
+        weights: By objective, for the chosen compromise. Without them it is the front's knee.
+        points: The most on a front, and the population of "nsga2" and "gacmoo".
+        generations: Of "nsga2"; of each cycle of "gacmoo", a fifth of them.
+    """
+
+    minimize: Formulas = ()
+    maximize: Formulas = ()
+    limits: tuple[str, ...] = ()
+    confidence: Confidence = 0.9
+    fixed: dict[str, float] = Field(default_factory=dict)
+    at: tuple[dict[str, float], ...] = Field(default=(), max_length=1000)
+    variables: dict[str, Variable] = Field(default_factory=dict)
+    method: Method | None = None
+    weights: dict[str, NonNegativeFloat] = Field(default_factory=dict)
+    points: int = Field(default=60, ge=4, le=2000)
+    generations: int = Field(default=150, ge=5, le=100_000)
+    seed: NonNegativeInt = 0
+
+    @property
+    def objectives(self) -> dict[str, str]:
+        """Each formula with its sense; those to be maximised come first."""
+        return dict.fromkeys(self.maximize, "maximize") | dict.fromkeys(self.minimize, "minimize")
+
+    @property
+    def signs(self) -> list[int]:
+        """For each objective, the factor from the value that is made least to the user's own."""
+        return [-1 if sense == "maximize" else 1 for sense in self.objectives.values()]
+
+    @property
+    def chosen_method(self) -> Method:
+        """`method`, or its default."""
+        return self.method or ("gradient" if len(self.objectives) == 1 else "nsga2")
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if not self.objectives:
+            raise InputError("there is no objective; give minimize or maximize")
+        if len(self.objectives) < len(self.minimize) + len(self.maximize):
+            raise InputError("an objective is given twice; remove one")
+        if self.method == "gradient" and len(self.objectives) > 1:
+            raise InputError(
+                '"gradient" takes one objective; use "nsga2" or "epsilon", or join them in one formula'
+            )
+        if self.weights and (set(self.weights) != set(self.objectives) or not any(self.weights.values())):
+            raise InputError("weights needs a number for each objective, spelt as it is there, and not all 0")
+        if any(set(point) != set(self.at[0]) for point in self.at):
+            raise InputError("every point in at must name the same inputs")
+        return self

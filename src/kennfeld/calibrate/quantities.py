@@ -1,0 +1,113 @@
+"""Objectives and limits as functions of a model's inputs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kennfeld.core.arrays import Array, Floats
+from kennfeld.core.channels import Derivation
+from kennfeld.core.errors import InputError, located, suggestion
+from kennfeld.core.expressions import Expression, Limit, parse_limits
+from kennfeld.models.model import Model, in_chunks
+from kennfeld.models.response import Response
+
+
+@dataclass(frozen=True, eq=False)
+class Quantity:
+    """A formula over a model's inputs and outputs, with its upper bound at a confidence.
+
+    Each response in turn is moved by z of its sigmas, in whichever direction raises the formula,
+    and the rises add in quadrature. For a formula of one response this is the exact quantile,
+    whatever the transform; for several it takes their errors as independent.
+
+    Attributes:
+        z: The normal quantile of the confidence; None for the predicted value alone.
+    """
+
+    expression: Expression
+    inputs: tuple[str, ...]
+    centre: Floats
+    half_span: Floats
+    responses: tuple[Response, ...]
+    z: float | None
+
+    @classmethod
+    def of(cls, model: Model, expression: Expression, confidence: float = 0.5) -> "Quantity":
+        """Bind a formula, whose names are all inputs and outputs, to the model."""
+        from scipy.special import ndtri
+
+        responses = tuple(model.response(name).smooth() for name in expression.names if name in model.outputs)
+        z = float(ndtri(confidence)) if confidence > 0.5 and responses else None
+        box = model.boundary
+        return cls(expression, tuple(model.inputs), (box.low + box.high) / 2, box.span / 2, responses, z)
+
+    def __call__(self, x: Array, caution: Array = 1.0) -> Array:
+        """The value at `x` (points, inputs), plus `caution` times the allowance for uncertainty."""
+        xp = x.__array_namespace__()
+        coded = (x - self.centre) / self.half_span
+        means = [response.regressor.mean(coded) for response in self.responses]
+        values = {name: x[:, position] for position, name in enumerate(self.inputs)}
+        values |= {r.channel.name: r.value(mean) for r, mean in zip(self.responses, means, strict=True)}
+        value = self.expression(values, xp)
+        if self.z is None:
+            return value
+        rises = []
+        for response, mean in zip(self.responses, means, strict=True):
+            shift = self.z * response.sigma(coded)
+            down, up = (
+                self.expression(values | {response.channel.name: response.value(mean + sign * shift)}, xp)
+                for sign in (-1, 1)
+            )
+            rises.append(xp.maximum(xp.maximum(down, up) - value, 0.0))
+        return value + caution * (rises[0] if len(rises) == 1 else xp.sqrt(sum(r * r for r in rises) + 1e-60))
+
+    def evaluate(self, x: Floats, caution: Floats | float = 1.0) -> Floats:
+        """The same in NumPy, for any number of points. Where the formula is undefined it is infinite."""
+
+        def chunk(rows: Floats) -> Floats:
+            with np.errstate(all="ignore"):
+                return np.asarray(self(rows[:, :-1], rows[:, -1]))
+
+        values = in_chunks(chunk, np.column_stack([x, np.broadcast_to(caution, len(x))]))
+        return np.where(np.isfinite(values), values, np.inf)
+
+
+def bind_objective(
+    text: str, sense: str, channels: Sequence[str], derivations: Sequence[Derivation]
+) -> Expression:
+    """The formula to be made least, in terms of `channels`; negated if `sense` is "maximize"."""
+    with located(sense):
+        objective = resolve(Expression.parse(text), channels, derivations)
+        objective.require_names()
+    return Expression(text, ("USub", objective.tree)) if sense == "maximize" else objective
+
+
+def bind_limits(
+    texts: Sequence[str], channels: Sequence[str], derivations: Sequence[Derivation]
+) -> list[Limit]:
+    """The inequalities, in terms of `channels`."""
+    with located("limits"):
+        limits = [limit for text in dict.fromkeys(texts) for limit in parse_limits(text)]
+        return [replace(limit, excess=resolve(limit.excess, channels, derivations)) for limit in limits]
+
+
+def resolve(expression: Expression, channels: Sequence[str], derivations: Sequence[Derivation]) -> Expression:
+    """The formula in terms of the model's `channels`, with derived channels written out."""
+    formulas = {d.channel.name: d for d in derivations if d.formula}
+    replacements = {}
+    with located(f'"{expression.text}"'):
+        for name in expression.names:
+            if name in formulas and name not in channels:
+                replacements[name] = resolve(formulas[name].expression, channels, derivations)
+            else:
+                replacements[name] = Expression(name, match_name(name, channels, "an input or output"))
+    return expression.substitute(replacements)
+
+
+def match_name(name: str, known: Sequence[str], role: str) -> str:
+    """The known name that this is, whatever its case."""
+    matches = [name] if name in known else [other for other in known if other.casefold() == name.casefold()]
+    if len(matches) != 1:
+        raise InputError(f'"{name}" is not {role} of the model; {suggestion(name, known)}')
+    return matches[0]

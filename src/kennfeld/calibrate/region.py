@@ -1,0 +1,126 @@
+"""The measured region as each cell sees it: the settings that measurements back at its operating point."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from kennfeld.calibrate.grid import Grid
+from kennfeld.calibrate.quantities import Quantity
+from kennfeld.core.arrays import Flags, Floats, Integers
+from kennfeld.core.boundary import Boundary
+from kennfeld.core.errors import InputError, listing
+from kennfeld.models.model import in_chunks
+
+_SLIVER = 0.25  # of the widest cell's room
+_PROBE = 0.15  # of each control's range
+_TRUSTED_SIGMA = 0.25  # of the response's standard deviation in the data
+_NEAREST_ROWS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """Which cells lie within the measured region, and how much room they have there.
+
+    Attributes:
+        supported: For each cell, whether its settings must lie inside the hull. The others are extrapolated.
+        outline: Points on the rim of each cell's slice of the hull; shape (cells, points, controls).
+    """
+
+    grid: Grid
+    boundary: Boundary
+    supported: Flags
+    outline: Floats
+
+    @classmethod
+    def of(cls, grid: Grid, boundary: Boundary) -> "Region":
+        supported = operating_cells(grid, boundary)
+        count = len(grid.controls)
+        # Far targets along each control and the diagonals project onto the slice's extreme points.
+        diagonals = np.sign(np.random.default_rng(0).standard_normal((count, count))) if count > 2 else 0
+        diagonals = np.array([[1, 1], [1, -1]]) if count == 2 else diagonals
+        directions = np.vstack([np.eye(count), diagonals] if count > 1 else [np.eye(count)])
+        middle = (boundary.low + boundary.high)[grid.columns] / 2
+        targets = middle + 2 * grid.span * np.vstack([directions, -directions])
+        points = np.repeat(grid.cell_points[supported], len(targets))
+        rim = boundary.nearest(grid.inputs(points, np.tile(targets, (supported.sum(), 1))), grid.free)
+        outline = np.tile(middle, (grid.cells, len(targets), 1))
+        outline[supported] = rim[:, grid.columns].reshape(-1, len(targets), count)
+        in_range = (outline.max(axis=1) >= grid.low) & (outline.min(axis=1) <= grid.high)
+        if not (supported := supported & in_range.all(axis=1)).any():
+            raise InputError("the maps' ranges leave no cell a measured setting; widen them")
+        return cls(grid, boundary, supported, np.clip(outline, grid.low, grid.high))
+
+    @cached_property
+    def extrapolated(self) -> Flags:
+        """For each audit point, whether an unsupported cell has a share in it."""
+        return np.asarray(self.grid.weights @ (~self.supported).astype(float) > 0)
+
+    @cached_property
+    def slivers(self) -> Flags:
+        """Supported cells on the very rim of the region, which have next to no measured settings."""
+        spread = (self.outline - self.outline.mean(axis=1, keepdims=True)) / self.grid.span
+        room = np.linalg.svd(spread, compute_uv=False)[:, -1]
+        return np.asarray(self.supported & (room < _SLIVER * room.max()))
+
+    def without(self, cells: Flags) -> "Region":
+        """The same region, with these cells counted as extrapolated."""
+        return replace(self, supported=self.supported & ~cells)
+
+    def strays(self, values: Floats) -> Flags:
+        """Supported cells whose settings lie outside the hull."""
+        strays = self.supported.copy()
+        strays[strays] = ~self.boundary.contains(self.grid.inputs(self.grid.cell_points, values)[strays])
+        return strays
+
+    def planes(self, cells: Integers, values: Floats) -> tuple[Integers, Floats, Floats]:
+        """Faces of the hull near these cells' values: the cell, a unit normal and an offset for each.
+
+        A face reads `normal @ (value / span) <= offset`. Those that the maps' ranges imply are left out.
+        """
+        grid, count = self.grid, len(self.grid.controls)
+        here = grid.inputs(grid.cell_points[cells], values[cells])
+        rim = self.boundary.nearest(here, grid.free)[:, None, grid.columns]
+        around = rim + _PROBE * grid.span * np.vstack([np.eye(count), -np.eye(count)])
+        probes = np.concatenate([values[cells, None], np.clip(around, grid.low, grid.high)], axis=1)
+        owners = np.repeat(cells, probes.shape[1])
+        x = grid.inputs(grid.cell_points[owners], probes.reshape(-1, count))
+        normals, offsets = self.boundary.planes(x, grid.free)
+        offsets = offsets - np.sum(normals[:, ~grid.free] * x[:, ~grid.free], axis=1)
+        normals = normals[:, grid.columns] * grid.span
+        lengths = np.maximum(np.linalg.norm(normals, axis=1), 1e-300)
+        normals, offsets = normals / lengths[:, None], offsets / lengths
+        reach = np.maximum(normals * grid.low / grid.span, normals * grid.high / grid.span).sum(axis=1)
+        cutting = normals.any(axis=1) & (reach > offsets + 5e-7)
+        return owners[cutting], normals[cutting], offsets[cutting]
+
+    def caution(self, limit: Quantity) -> Floats:
+        """How a limit applies at each audit point: 1 at its confidence, 0 on the mean, -1 if surely broken.
+
+        It is 1 wherever the maps are not extrapolated. Elsewhere it follows the least sigma that
+        any nearby measured setting gives, so the optimiser cannot loosen a limit by straying.
+        """
+        from scipy.spatial import KDTree
+
+        grid, boundary, caution = self.grid, self.boundary, np.ones(len(self.grid.points))
+        if len(points := np.flatnonzero(self.extrapolated)) and limit.responses:
+            tree = KDTree(boundary.code(boundary.points)[:, ~grid.free])
+            rows = tree.query(boundary.code(grid.points[points])[:, ~grid.free], k=_NEAREST_ROWS)[1].ravel()
+            x = grid.inputs(points.repeat(_NEAREST_ROWS), boundary.points[rows][:, grid.columns])
+            coded = (x - limit.centre) / limit.half_span
+            doubts = [
+                in_chunks(r.sigma, coded) / max(_TRUSTED_SIGMA, r.largest_loo_sigma) for r in limit.responses
+            ]
+            doubt = np.max(doubts, axis=0).reshape(-1, _NEAREST_ROWS).min(axis=1)
+            caution[points] = np.select([doubt <= 1, doubt <= 2], [1.0, 0.0], -1.0)
+        return caution
+
+
+def operating_cells(grid: Grid, boundary: Boundary) -> Flags:
+    """The cells whose operating point, with the fixed inputs, lies within the measured ones."""
+    inside = Boundary(boundary.points[:, ~grid.free]).contains(grid.points[grid.cell_points][:, ~grid.free])
+    if not inside.any():
+        ranges = zip(grid.axes, grid.axis_columns, strict=True)
+        measured = listing(f"{a.name} {boundary.low[c]:g} to {boundary.high[c]:g}" for a, c in ranges)
+        raise InputError(f"axes: no cell lies within the measured region ({measured}); move the breakpoints")
+    return inside

@@ -1,0 +1,149 @@
+"""The commands. Each imports what it needs when it runs, so that `--help` answers at once."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import App, CycloptsError, Parameter
+
+from kennfeld.core.errors import KennfeldError
+from kennfeld.core.version import __version__
+
+_BAD_INPUT, _INTERRUPTED = 2, 130
+
+app = App(
+    name="kennfeld",
+    help="Model-based engine calibration: from bench data to validated models and audited ECU maps.",
+    version=__version__,
+    help_format="plaintext",
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+)
+
+
+@Parameter(name="*")
+@dataclass(frozen=True)
+class Reading:
+    """How to read a table.
+
+    Args:
+        sheet: The worksheet, where several hold something.
+        missing_values: A cell that means "not measured", such as -9999. May be repeated.
+        decimal: The decimal sign, where the file does not show it.
+        header_row: The row that holds the names, where it is not found.
+    """
+
+    sheet: str | None = None
+    missing_values: tuple[str, ...] = ()
+    decimal: Literal[".", ","] | None = None
+    header_row: Annotated[int | None, Parameter(validator=lambda _, row: _require_positive(row))] = None
+
+
+def _require_positive(row: int | None) -> None:
+    if row is not None and row < 1:
+        raise ValueError("Rows are numbered from 1.")
+
+
+@app.command(sort_key=0)
+def demo(
+    name: str = "si-maps",
+    /,
+    *,
+    out: Path | None = None,
+    names: Annotated[bool, Parameter(name="--list")] = False,
+) -> None:
+    """Copy a bundled study into a folder and run it.
+
+    Args:
+        name: Which demo.
+        out: The folder. Default: kennfeld-demo/NAME.
+        names: Only list the demos.
+    """
+    from kennfeld.cli.terminal import say
+    from kennfeld.study.demo import copy_demo, demo_titles
+
+    if names:
+        say("\n".join(f"{known:14}{title}" for known, title in demo_titles().items()))
+        return
+    for study, folder in copy_demo(name, out or Path("kennfeld-demo", name)):
+        run(study, out=folder)
+
+
+@app.command(sort_key=1)
+def inspect(file: Path, /, *, reading: Reading = Reading()) -> None:
+    """Print a file's rows, channels, units, ranges and missing counts as they were read.
+
+    Args:
+        file: A table or a log.
+    """
+    from kennfeld.cli.terminal import show_data
+    from kennfeld.formats.tables import read
+
+    show_data(read(file, **asdict(reading)))
+
+
+@app.command(sort_key=2)
+def init(file: Path, /, *, out: Path = Path("study.toml"), reading: Reading = Reading()) -> None:
+    """Write a commented starting study for a data file.
+
+    Args:
+        file: The measurements.
+        out: The study file to write.
+    """
+    from kennfeld.cli.terminal import say
+    from kennfeld.study.starter import write_starter
+
+    write_starter(file, out, **asdict(reading))
+    say(f"Wrote {out}. Check its inputs and outputs, then pass it to `kennfeld run`.")
+
+
+@app.command(sort_key=3)
+def run(study: Path, /, *, out: Path | None = None, scheduler: str | None = None) -> None:
+    """Run every stage whose section is in the study file.
+
+    Args:
+        study: The TOML file.
+        out: The run folder. Default: STUDY-run, beside the study.
+        scheduler: The address of a Dask scheduler, for candidates, folds and simulator runs.
+    """
+    from kennfeld.cli.terminal import progress_bars, show_result
+    from kennfeld.study import runner
+
+    with progress_bars() as progress:
+        result = runner.run(study, out, scheduler=scheduler, progress=progress)
+    show_result(result)
+
+
+@app.command(sort_key=4)
+def predict(model: Path, file: Path, /, *, out: Path, reading: Reading = Reading()) -> None:
+    """Write a saved model's predictions for the rows of a file.
+
+    Args:
+        model: A model.kfm.
+        file: A file like those that the model was fitted on.
+        out: The CSV file to write.
+    """
+    from kennfeld.cli.terminal import say
+    from kennfeld.study.predictions import INSIDE, predict_file
+
+    table = predict_file(model, file, out, **asdict(reading))
+    say(f"Wrote {out}: {int(table[INSIDE].sum()):,} of {len(table):,} rows lie inside the measured region.")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command. Returns 0 when done, 2 for bad input, 3 if the limits cannot be met."""
+    try:
+        app(arguments, exit_on_error=False)
+    except CycloptsError:
+        return _BAD_INPUT
+    except KennfeldError as error:
+        from kennfeld.cli.terminal import complain
+
+        complain(str(error))
+        return error.exit_code
+    except KeyboardInterrupt:
+        sys.stderr.write("Stopped. Earlier results are untouched, and finished stages are kept.\n")
+        return _INTERRUPTED
+    return 0

@@ -1,0 +1,103 @@
+"""What the commands print. Users' text is shown as it is: never as markup, never as control codes."""
+
+import io
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import rich.progress
+import rich.table
+from rich.console import Console
+
+from kennfeld.core.progress import Progress
+
+if TYPE_CHECKING:
+    from kennfeld.core.dataset import Dataset
+    from kennfeld.report.page import Table
+    from kennfeld.study.result import Result
+
+_STYLES = {"good": "bold green", "bad": "bold red", "neutral": "bold"}
+_UNLIMITED = 10_000
+
+
+def say(text: str, style: str = "") -> None:
+    """Print to standard output."""
+    _console().print(_harmless(text), style=style)
+
+
+def complain(text: str) -> None:
+    """Print to standard error."""
+    _console(stderr=True).print(_harmless(text), style="red")
+
+
+def show_table(table: "Table") -> None:
+    """Print one of the report's tables, with no cell cut short."""
+    from kennfeld.report.page import number
+
+    grid = rich.table.Table(box=None, pad_edge=False)
+    for position, title in enumerate(table.header):
+        is_text = all(isinstance(row[position], str) for row in table.rows)
+        grid.add_column(_harmless(title), justify="left" if is_text else "right")
+    for row in table.rows:
+        grid.add_row(*(_harmless(number(cell, 6)) for cell in row))
+    _console(width=_UNLIMITED).print(grid)
+
+
+def show_data(data: "Dataset") -> None:
+    """Print what was read from a file."""
+    from kennfeld.report.data import channel_table
+    from kennfeld.report.page import count
+
+    say(f"{data.source}: {count(len(data), 'row')}, {count(len(data.names), 'channel')}", "bold")
+    show_table(channel_table(data))
+
+
+def show_result(result: "Result") -> None:
+    """Print the head of the report, and where the files are."""
+    from kennfeld.report.page import Overview
+
+    overview = Overview.of(result.sections)
+    say(result.title, "bold")
+    if overview.verdict:
+        tone, headline, sentence = overview.verdict
+        say(headline, _STYLES[tone])
+        say(sentence)
+    for value, caption in overview.tiles:
+        say(f"  {value}  {caption}")
+    for caution in overview.cautions:
+        say(f"Note: {caution}", "yellow")
+    say(f"Wrote into {result.folder}: {', '.join(path.name for path in result.files)}")
+
+
+@contextmanager
+def progress_bars() -> Iterator[Progress]:
+    """A bar for each task on a terminal; in a log, one line as each task starts."""
+    console = _console(stderr=True)
+    name = rich.progress.TextColumn("{task.description}", markup=False)
+    columns = rich.progress.BarColumn(), rich.progress.MofNCompleteColumn(), rich.progress.TimeElapsedColumn()
+    bars = rich.progress.Progress(
+        name, *columns, console=console, transient=True, disable=not console.is_terminal
+    )
+    tasks: dict[str, rich.progress.TaskID] = {}
+
+    def advance(task: str, done: int, total: int) -> None:
+        if task not in tasks:
+            tasks[task] = bars.add_task(_harmless(task))
+            if bars.disable and task:
+                console.print(_harmless(task))
+        bars.update(tasks[task], completed=done, total=total)
+
+    with bars:
+        yield advance
+
+
+def _console(*, stderr: bool = False, width: int | None = None) -> Console:
+    stream = sys.stderr if stderr else sys.stdout
+    if isinstance(stream, io.TextIOWrapper):
+        stream.reconfigure(errors="backslashreplace")  # a Windows pipe has no degree or sigma sign
+    return Console(file=stream, markup=False, highlight=False, emoji=False, soft_wrap=True, width=width)
+
+
+def _harmless(text: str) -> str:
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)

@@ -1,0 +1,1 @@
+"""What every other package shares: data, maps, the boundary, expressions, errors and files."""

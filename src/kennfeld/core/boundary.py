@@ -1,0 +1,104 @@
+"""The measured region: the convex hull of the measured inputs.
+
+The hull is kept as its points. The nearest point of the hull to any other is a small non-negative
+least-squares problem in any number of dimensions, whereas the count of facets explodes beyond six.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from kennfeld.core.arrays import Flags, Floats
+
+TOLERANCE = 1e-6  # as a share of each input's measured range
+_FACET_DIMENSIONS = 6
+_FEW_POINTS = 300  # below this, finding the facets costs more than it saves
+_HELD_WEIGHT = 1e3
+
+
+@dataclass(frozen=True, eq=False)
+class Boundary:
+    """The convex hull of `points`, shape (rows, inputs). Constant and collinear inputs are allowed."""
+
+    points: Floats
+
+    @cached_property
+    def low(self) -> Floats:
+        """The least measured value of each input."""
+        return np.asarray(self.points.min(axis=0))
+
+    @cached_property
+    def high(self) -> Floats:
+        """The greatest measured value of each input."""
+        return np.asarray(self.points.max(axis=0))
+
+    @cached_property
+    def span(self) -> Floats:
+        """Each input's range; for a constant input, its size, so that dividing by it is safe."""
+        return np.where(self.high > self.low, self.high - self.low, np.where(self.low == 0, 1, abs(self.low)))
+
+    def code(self, x: Floats) -> Floats:
+        """`x` with each input's measured range mapped to [-1, 1]."""
+        return (2 * x - (self.low + self.high)) / self.span
+
+    def contains(self, x: Floats) -> Flags:
+        """Which rows of `x` lie inside or on the hull? A row with a missing value does not."""
+        scaled = (x - self.low) / self.span
+        inside = np.all((scaled >= -TOLERANCE) & (scaled <= self._corners.max(axis=0) + TOLERANCE), axis=1)
+        rows = np.flatnonzero(inside)
+        if len(rows) > _FEW_POINTS and self._facets is not None:
+            normals, offsets = self._facets
+            for part in np.array_split(rows, 1 + len(rows) * len(offsets) // 200_000):
+                inside[part] = np.all(scaled[part] @ normals.T <= offsets + TOLERANCE, axis=1)
+        else:
+            gaps = self._project(scaled[rows], np.ones(len(self.low))) - scaled[rows]
+            inside[rows] = np.linalg.norm(gaps, axis=1) <= TOLERANCE
+        return np.asarray(inside)
+
+    def nearest(self, x: Floats, free: Flags) -> Floats:
+        """For each row of `x`, the nearest point of the hull that differs only in the `free` inputs."""
+        weights = np.where(free, 1.0, _HELD_WEIGHT)
+        return self._project((x - self.low) / self.span, weights) * self.span + self.low
+
+    def planes(self, x: Floats, free: Flags) -> tuple[Floats, Floats]:
+        """For each row of `x` outside the hull, a plane `normal @ point <= offset` that cuts it off.
+
+        Every measured point obeys every plane. A row that is inside gets a zero normal.
+        """
+        gaps = (x - self.nearest(x, free)) / self.span
+        normals = gaps * np.where(free, 1.0, _HELD_WEIGHT) ** 2 / self.span
+        normals[np.linalg.norm(gaps[:, free], axis=1) <= TOLERANCE / 10] = 0
+        return normals, (normals @ (self._corners * self.span + self.low).T).max(axis=1)
+
+    def _project(self, scaled: Floats, weights: Floats) -> Floats:
+        """Weighted projection. With the target at the origin, the shares can be normalised afterwards."""
+        from scipy.optimize import nnls
+
+        corners = self._corners
+        matrix, target = np.ones((len(weights) + 1, len(corners))), np.r_[np.zeros(len(weights)), 1.0]
+        weighted = (corners * weights).T
+        projected = np.empty_like(scaled)
+        for row, point in enumerate(scaled):
+            np.subtract(weighted, (point * weights)[:, None], out=matrix[:-1])
+            shares = nnls(matrix, target, maxiter=50 * len(target) + 3 * len(corners))[0]
+            projected[row] = shares @ corners / shares.sum()
+        return projected
+
+    @cached_property
+    def _corners(self) -> Floats:
+        """The distinct points, scaled to the unit box."""
+        return np.unique((self.points - self.low) / self.span, axis=0)
+
+    @cached_property
+    def _facets(self) -> tuple[Floats, Floats] | None:
+        """Normals and offsets in the unit box, or None where there would be too many."""
+        from scipy.spatial import ConvexHull, QhullError
+
+        if not 2 <= len(self.low) <= _FACET_DIMENSIONS:
+            return None
+        try:
+            equations = np.unique(ConvexHull(self._corners).equations, axis=0)
+        except QhullError:  # a flat hull has no facets, and projection handles it
+            return None
+        return equations[:, :-1], -equations[:, -1]

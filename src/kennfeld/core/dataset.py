@@ -1,0 +1,192 @@
+"""A table of named channels, which remembers where each row came from."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from kennfeld.core.arrays import Floats, Integers
+from kennfeld.core.errors import InputError, listing, located, suggestion
+from kennfeld.core.units import convert, split_header
+
+
+@dataclass(frozen=True)
+class Channel:
+    """A named quantity and its unit, which may be empty."""
+
+    name: str
+    unit: str = ""
+
+    @property
+    def header(self) -> str:
+        """`torque [Nm]`, or the bare name."""
+        return f"{self.name} [{self.unit}]" if self.unit else self.name
+
+
+class Dataset:
+    """Columns of equal length: numbers (NaN where missing) or text. Immutable.
+
+    Args:
+        columns: Arrays by header, or a data frame. A header `torque [Nm]` gives name and unit;
+            a `Channel` as the key is taken as it is. A single number fills its column.
+        rows: The number of each row in its file, as an editor or spreadsheet shows it. Default: from 1.
+        source: The file's name, for messages.
+        faults: For a column that could not be read as numbers, the error to raise when it is used as such.
+
+    Example:
+        >>> data = Dataset({"speed [rpm]": [1000, 2000], "torque [Nm]": [80, 95]})
+        >>> data.names, len(data), data.unit("torque")
+        (['speed', 'torque'], 2, 'Nm')
+    """
+
+    def __init__(
+        self,
+        columns: Any,
+        *,
+        rows: ArrayLike | None = None,
+        source: str = "data",
+        faults: Mapping[str, str] | None = None,
+    ) -> None:
+        if not hasattr(columns, "items"):
+            raise InputError(f"{source}: expected columns by name, not a {type(columns).__name__}")
+        self.source = source
+        self._faults = dict(faults or {})
+        self._channels: dict[str, Channel] = {}
+        arrays: dict[str, NDArray[Any]] = {}
+        for header, values in columns.items():
+            channel = header if isinstance(header, Channel) else Channel(*split_header(str(header)))
+            if channel.name in arrays:
+                raise InputError(f'{source}: two columns are named "{channel.name}"; rename one')
+            self._channels[channel.name] = channel
+            arrays[channel.name] = _as_column(values)
+        lengths = {len(array) for array in arrays.values() if array.ndim} or {1 if arrays else 0}
+        if len(lengths) > 1 or any(array.ndim > 1 for array in arrays.values()):
+            shapes = listing(f'"{name}" {array.shape}' for name, array in arrays.items())
+            raise InputError(f"{source}: columns must be flat and of one length, not {shapes}")
+        length = lengths.pop()
+        self._columns = {name: np.broadcast_to(array, length) for name, array in arrays.items()}
+        self.rows: Integers = np.arange(1, length + 1) if rows is None else np.asarray(rows, dtype=np.int64)
+
+    @property
+    def names(self) -> list[str]:
+        """The channels' names, in column order."""
+        return list(self._channels)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._channels)
+
+    def __contains__(self, name: str) -> bool:
+        return bool(self._matches(name))
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        return self._columns[self.channel(name).name]
+
+    def __repr__(self) -> str:
+        return f"<Dataset: {len(self)} rows of {listing(c.header for c in self._channels.values())}>"
+
+    def items(self) -> Iterator[tuple[Channel, NDArray[Any]]]:
+        """Each channel with its column."""
+        return zip(self._channels.values(), self._columns.values(), strict=True)
+
+    def channel(self, name: str) -> Channel:
+        """The channel of this name or header. Case and stray spaces do not matter where only one fits."""
+        matches = self._matches(name)
+        if len(matches) == 1:
+            return matches[0]
+        if matches:
+            spellings = listing(f'"{match.name}"' for match in matches)
+            raise InputError(f'{self.source}: "{name}" could be any of {spellings}; write it exactly')
+        raise InputError(f'{self.source} has no channel "{name}"; {suggestion(name, self._channels)}')
+
+    def unit(self, name: str) -> str:
+        """The channel's unit, or an empty string."""
+        return self.channel(name).unit
+
+    def is_numeric(self, name: str) -> bool:
+        """Does the column hold only numbers and missing values?"""
+        return self[name].dtype.kind == "f"
+
+    def numbers(self, name: str, unit: str = "") -> Floats:
+        """The column as numbers, converted to `unit` if one is given. Text in it is an error."""
+        channel, column = self.channel(name), self[name]
+        if channel.name in self._faults:
+            raise InputError(self._faults[channel.name])
+        if not self.is_numeric(name):
+            at = next((i for i, cell in enumerate(column) if _as_column(cell or None).dtype.kind != "f"), 0)
+            raise InputError(
+                f'{self.source}, row {self.rows[at]}, "{channel.name}": "{column[at]}" is not a number; '
+                "correct it, or make it NaN"
+            )
+        with located(f'{self.source}, "{channel.name}"'):
+            return convert(column, channel.unit, unit)
+
+    def matrix(self, names: Sequence[str]) -> Floats:
+        """These channels side by side, shape (rows, channels)."""
+        return np.column_stack([self.numbers(name) for name in names])
+
+    def select(self, index: ArrayLike) -> "Dataset":
+        """The rows picked by a mask or by positions. They keep their row numbers."""
+        picked = np.asarray(index)
+        columns = {channel: column[picked] for channel, column in self.items()}
+        return Dataset(columns, rows=self.rows[picked], source=self.source, faults=self._faults)
+
+    def with_column(self, channel: Channel, values: ArrayLike) -> "Dataset":
+        """A copy with this column added, or replaced where the name exists."""
+        columns: dict[Channel, ArrayLike] = {
+            channel if old.name == channel.name else old: column for old, column in self.items()
+        }
+        faults = {name: fault for name, fault in self._faults.items() if name != channel.name}
+        return Dataset(columns | {channel: values}, rows=self.rows, source=self.source, faults=faults)
+
+    def with_alias(self, channel: Channel, original: Channel) -> "Dataset":
+        """A copy in which `original` also goes by the name, and in the unit, of `channel`.
+
+        The unit of `original` is assumed where the column states none.
+        """
+        source = self.channel(original.name)
+        if self.is_numeric(source.name):
+            with located(f'{self.source}, "{source.name}"'):
+                values = convert(self[source.name], source.unit or original.unit, channel.unit)
+            return self.with_column(channel, values)
+        aliased = self.with_column(channel, self[source.name])
+        if source.name in self._faults:
+            aliased._faults[channel.name] = self._faults[source.name]
+        return aliased
+
+    def digest(self) -> str:
+        """SHA-256 of names, units, row numbers and values."""
+        digest = hashlib.sha256(self.rows.tobytes())
+        for channel, column in self.items():
+            digest.update(repr(channel).encode())
+            digest.update(column.tobytes() if column.dtype.kind == "f" else repr(column.tolist()).encode())
+        return digest.hexdigest()
+
+    def _matches(self, name: str) -> list[Channel]:
+        if name in self._channels:
+            return [self._channels[name]]
+        wanted = _folded(name)
+        return [c for c in self._channels.values() if wanted in (_folded(c.name), _folded(c.header))]
+
+
+def as_dataset(data: Any) -> Dataset:
+    """A Dataset, from one, a dict or a data frame."""
+    return data if isinstance(data, Dataset) else Dataset(data)
+
+
+def _folded(name: str) -> str:
+    return "".join(name.split()).casefold()
+
+
+def _as_column(values: Any) -> NDArray[Any]:
+    """A private copy: float where every value is a number, with infinities as missing; else text."""
+    try:
+        numbers = np.array(values, dtype=float)
+    except (TypeError, ValueError):
+        return np.vectorize(str, otypes=[object])(np.array(values, dtype=object))  # type: ignore[no-any-return]
+    return np.where(np.isinf(numbers), np.nan, numbers)

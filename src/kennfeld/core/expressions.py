@@ -1,0 +1,211 @@
+"""Arithmetic over channel names: objectives, limits and derived channels.
+
+The text is parsed with `ast` against a list of allowed nodes and interpreted here, on NumPy or JAX
+arrays. Nothing is ever executed.
+"""
+
+import ast
+import math
+import operator
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import reduce
+from itertools import pairwise
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from kennfeld.core.arrays import Array
+from kennfeld.core.errors import InputError, located, suggestion
+
+MAX_LENGTH = 2000
+MAX_DEPTH = 100
+
+_OPERATORS: dict[str, Callable[..., Any]] = {
+    "Add": operator.add,
+    "Sub": operator.sub,
+    "Mult": operator.mul,
+    "Div": operator.truediv,
+    "Pow": operator.pow,
+    "USub": operator.neg,
+    "UAdd": operator.pos,
+}
+_OF_ONE = ("abs", "sqrt", "exp", "log", "log10", "sin", "cos", "tan", "tanh")
+_OF_MANY = {"min": "minimum", "max": "maximum"}
+
+# Names are swapped for placeholders before parsing, so that `lambda` and `µ` can be channels.
+_TOKEN = re.compile(r"`([^`]+)`|(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|([^\W\d]\w*)(\s*\()?")
+_TOLERANCE = re.compile(r"(.*==.*?)(?:±|\+/?-)\s*((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*", re.DOTALL)
+
+# A number, a channel name, or an operation followed by its operands.
+Tree: TypeAlias = float | str | tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class Expression:
+    """A parsed formula.
+
+    Example:
+        >>> float(Expression.parse("`brake torque` * speed / 9549")({"brake torque": 95.49, "speed": 1000}))
+        10.0
+    """
+
+    text: str
+    tree: Tree
+
+    @classmethod
+    def parse(cls, text: str) -> "Expression":
+        """Parse `+ - * / ** ^`, numbers, names (in backticks if need be) and the listed functions."""
+        with located(_quoted(text)):
+            node, names = _syntax(text)
+            return cls(text, _tree(node, names))
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The channels it uses, in order of appearance."""
+        return tuple(dict.fromkeys(_names(self.tree)))
+
+    def __call__(self, values: Mapping[str, Array], xp: Any = np) -> Array:
+        """Evaluate with the array module `xp`. Undefined results are NaN or infinite, without a warning."""
+        with np.errstate(all="ignore"):
+            return _evaluate(self.tree, values, xp)
+
+    def require_names(self) -> None:
+        """Raise if the formula is a mere number."""
+        if not self.names:
+            raise InputError(f"{_quoted(self.text)} uses no channel; name one")
+
+    def substitute(self, replacements: Mapping[str, "Expression"]) -> "Expression":
+        """The same text, with names standing for other expressions."""
+
+        def swap(tree: Tree) -> Tree:
+            if isinstance(tree, tuple):
+                return (tree[0], *map(swap, tree[1:]))
+            return replacements[tree].tree if isinstance(tree, str) and tree in replacements else tree
+
+        return Expression(self.text, swap(self.tree))
+
+
+@dataclass(frozen=True)
+class Limit:
+    """One inequality, met where `excess` is at most zero.
+
+    Attributes:
+        text: The limit as the user wrote it.
+        excess: By how much it is broken, in the unit of its sides.
+        tolerance: For either side of an equality, its tolerance; otherwise None.
+    """
+
+    text: str
+    excess: Expression
+    tolerance: float | None = None
+
+
+def parse_limits(text: str) -> list[Limit]:
+    """The inequalities in `a <= b`, `a >= b`, `a <= b <= c` or `a == b +- tolerance`."""
+    with located(_quoted(text)):
+        match = _TOLERANCE.fullmatch(text[: MAX_LENGTH + 1])
+        node, names = _syntax(match[1] if match and len(text) <= MAX_LENGTH else text)
+        if not isinstance(node, ast.Compare):
+            _tree(node, names)  # a stray comma has a message of its own
+            raise InputError("a limit needs <=, >= or ==, as in NOx <= 400")
+        sides = [_tree(side, names) for side in (node.left, *node.comparators)]
+        limits = []
+        for relation, (left, right) in zip(node.ops, pairwise(sides), strict=True):
+            over, under = ("Sub", left, right), ("Sub", right, left)
+            if isinstance(relation, ast.Eq):
+                if not match or (tolerance := float(match[2])) <= 0 or len(node.ops) > 1:
+                    raise InputError("an equality needs a tolerance, as in ca50 == 8 +- 0.5")
+                limits += [
+                    Limit(text, Expression(text, ("Sub", s, tolerance)), tolerance) for s in (over, under)
+                ]
+            elif isinstance(relation, ast.LtE | ast.Lt | ast.GtE | ast.Gt):
+                is_cap = isinstance(relation, ast.LtE | ast.Lt)
+                limits.append(Limit(text, Expression(text, over if is_cap else under)))
+            else:
+                raise InputError("compare with <=, >= or ==")
+    for limit in limits:
+        limit.excess.require_names()
+    return limits
+
+
+def as_operand(name: str) -> str:
+    """A channel's name as a formula takes it."""
+    return name if name.isidentifier() else f"`{name}`"
+
+
+def _quoted(text: str) -> str:
+    return f'"{text}"' if len(text) <= 200 else f'"{text[:60]}..."'
+
+
+def _syntax(text: str) -> tuple[ast.expr, dict[str, str]]:
+    """The syntax tree, and the channel behind each placeholder in it."""
+    if len(text) > MAX_LENGTH:
+        raise InputError(f"longer than {MAX_LENGTH} characters; split it into derived channels")
+    names: dict[str, str] = {}
+
+    def placeholder(token: re.Match[str]) -> str:
+        if token[3] and token[2] not in (*_OF_ONE, *_OF_MANY):
+            raise InputError(f'unknown function "{token[2]}"; {suggestion(token[2], (*_OF_ONE, *_OF_MANY))}')
+        if token[3] or not (token[1] or token[2]):
+            return token[0]
+        names[key := f"_{len(names)}"] = token[1] or token[2]
+        return f" {key} "
+
+    source = _TOKEN.sub(placeholder, text.translate({ord("≤"): "<=", ord("≥"): ">="}))
+    try:
+        if "#" in source:  # Python would drop the rest as a comment
+            raise SyntaxError
+        return ast.parse(" ".join(source.replace("^", "**").split()), mode="eval").body, names
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        raise InputError(
+            "not a valid formula; check the operators and brackets, use a decimal point, "
+            "and put names with spaces or signs in `backticks`"
+        ) from None
+
+
+def _tree(node: ast.expr, names: dict[str, str], depth: int = 0) -> Tree:
+    if depth > MAX_DEPTH:
+        raise InputError(f"nested more than {MAX_DEPTH} deep; split it into derived channels")
+    match node:
+        case ast.Constant(value=int() | float() as value):
+            if not math.isfinite(number := float(str(value))):
+                raise InputError("a number in it is too large")
+            return number
+        case ast.Name(id=key) if key in names:
+            return names[key]
+        case ast.BinOp(op=op) if type(op).__name__ in _OPERATORS:
+            operation, operands = type(op).__name__, [node.left, node.right]
+        case ast.UnaryOp(op=op) if type(op).__name__ in _OPERATORS:
+            operation, operands = type(op).__name__, [node.operand]
+        case ast.Call(func=ast.Name(id=operation), args=operands, keywords=[]) if operation not in names:
+            if not operands or (len(operands) == 1) != (operation in _OF_ONE):
+                raise InputError(
+                    f"{operation}() takes {'one value' if operation in _OF_ONE else 'two or more'}"
+                )
+        case ast.Tuple():
+            raise InputError("a comma is out of place; use a decimal point, and one formula a string")
+        case _:
+            functions = ", ".join((*_OF_ONE, *_OF_MANY))
+            raise InputError(f"only numbers, channel names, + - * / ** and {functions} are allowed")
+    return (operation, *(_tree(operand, names, depth + 1) for operand in operands))
+
+
+def _names(tree: Tree) -> list[str]:
+    if isinstance(tree, tuple):
+        return [name for operand in tree[1:] for name in _names(operand)]
+    return [tree] if isinstance(tree, str) else []
+
+
+def _evaluate(tree: Tree, values: Mapping[str, Array], xp: Any) -> Array:
+    if isinstance(tree, str):
+        return xp.asarray(values[tree], dtype=float)
+    if not isinstance(tree, tuple):
+        return xp.asarray(tree)
+    operation, operands = tree[0], [_evaluate(operand, values, xp) for operand in tree[1:]]
+    if operation == "Pow" and isinstance(tree[2], float) and tree[2].is_integer() and tree[2] < 100:
+        return operands[0] ** int(tree[2])  # unlike a float power, this has derivatives at zero
+    if operation in _OF_MANY:
+        return reduce(getattr(xp, _OF_MANY[operation]), operands)
+    return (_OPERATORS.get(operation) or getattr(xp, operation))(*operands)

@@ -1,0 +1,52 @@
+"""Reading and writing whole files, with errors that name the file."""
+
+import os
+import uuid
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TypeAlias
+
+from kennfeld.core.errors import InputError, suggestion
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+
+def read_bytes(path: PathLike) -> bytes:
+    """The file's content."""
+    path = Path(path)
+    try:
+        return path.read_bytes()
+    except FileNotFoundError:
+        siblings = sorted(other.name for other in path.parent.glob(f"*{path.suffix}") if other.is_file())
+        remedy = suggestion(path.name, siblings) if siblings else "check the path"
+        raise InputError(f"{path}: no such file; {remedy}") from None
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror})") from None
+
+
+def write_atomically(path: PathLike, content: bytes) -> None:
+    """Write the file whole or not at all."""
+    path = Path(path)
+    partial = path.parent / f".{uuid.uuid4().hex}.partial"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open("wb") as stream:
+                stream.write(content)
+                stream.flush()
+                os.fsync(stream.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written ({error.strerror}); choose another place") from None
+
+
+def refuse_overwriting(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
+    """Raise if any of the outputs is one of the inputs, under whatever name."""
+    sources = [source for source in inputs if source.exists()]
+    for output in outputs:
+        if output.exists() and any(output.samefile(source) for source in sources):
+            raise InputError(
+                f"{output} is an input and would be overwritten; move it elsewhere, or choose another --out"
+            )

@@ -1,0 +1,146 @@
+"""A simulator beside the bench."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from kennfeld.core.arrays import Floats
+from kennfeld.core.dataset import Channel, Dataset, as_dataset
+from kennfeld.core.errors import InputError, listing
+from kennfeld.core.files import PathLike
+from kennfeld.core.progress import Progress, silent
+from kennfeld.engines.engine import Engine
+from kennfeld.engines.simulate import Simulate
+from kennfeld.engines.simulation import Failure, Simulation
+
+# The simulator's names; or, where the bench has other names, the bench's by the simulator's.
+Names: TypeAlias = Sequence[str] | Mapping[str, str]
+
+
+@dataclass(frozen=True, eq=False)
+class Errors:
+    """One response at each point, in the bench's unit.
+
+    The summaries leave out points that were not measured. A measured point at which the simulator
+    gave nothing makes them infinite, so that failing cannot improve a score.
+    """
+
+    channel: Channel
+    measured: Floats
+    simulated: Floats
+
+    @property
+    def error(self) -> Floats:
+        """Simulated less measured."""
+        return self.simulated - self.measured
+
+    @property
+    def percent(self) -> Floats:
+        """The error in per cent of the measured value; NaN where that is zero."""
+        return 100 * self.error / np.where(self.measured == 0, np.nan, np.abs(self.measured))
+
+    @property
+    def rmse(self) -> float:
+        """Root mean square error."""
+        return math.sqrt(np.mean(_size(self.error[~np.isnan(self.measured)]) ** 2))
+
+    @property
+    def worst_percent(self) -> float:
+        """The largest error in per cent; NaN if every measured value is zero."""
+        sizes = _size(self.percent[np.abs(self.measured) > 0])
+        return float(sizes.max()) if len(sizes) else math.nan
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Errors by response, as in `comparison["torque"].percent`.
+
+    Attributes:
+        label: What the errors are: "simulator error", "training error" or "leave-one-out error".
+        points: The inputs, with the bench's row numbers.
+        notes: What was assumed: inputs left at their defaults, and units that the bench does not state.
+    """
+
+    label: str
+    points: Dataset
+    responses: Mapping[str, Errors]
+    failures: tuple[Failure, ...]
+    notes: tuple[str, ...] = ()
+
+    def __getitem__(self, response: str) -> Errors:
+        return self.responses[response]
+
+    @property
+    def worst_percent(self) -> float:
+        """The largest error of any response at any point, in per cent."""
+        return float(np.fmax.reduce([errors.worst_percent for errors in self.responses.values()]))
+
+    def table(self) -> Dataset:
+        """The points, with the measured value, the simulated one and the error of each response."""
+        columns = dict(self.points.items())
+        for name, errors in self.responses.items():
+            columns[Channel(f"{name}_measured", errors.channel.unit)] = errors.measured
+            columns[Channel(f"{name}_simulated", errors.channel.unit)] = errors.simulated
+            columns[Channel(f"{name}_error", "%")] = errors.percent
+        return Dataset(columns, rows=self.points.rows, source=self.label)
+
+
+def compare(
+    simulator: Engine | Simulate,
+    bench: Any,
+    *,
+    inputs: Names,
+    responses: Names,
+    folder: PathLike = ".",
+    store: PathLike | None = None,
+    progress: Progress = silent,
+) -> Comparison:
+    """Run the simulator at the bench's points, and set its responses beside the measured ones."""
+    bench = as_dataset(bench)
+    points, measured = renamed(bench, inputs), renamed(bench, responses)
+    settings = Simulate(engine=simulator) if isinstance(simulator, Engine) else simulator
+    simulation = settings.run(points, folder=folder, store=store, progress=progress)
+    comparison = compared("simulator error", points, measured, simulation)
+    notes = [
+        f'"{name}" has no unit in {bench.source}, and was taken to be in {unit}.'
+        for name in (*points, *measured)
+        if not (points if name in points else measured).unit(name)
+        and (unit := simulation.data.unit(name)).strip("-")
+    ]
+    if isinstance(simulator, Engine) and (unset := [name for name in simulator.inputs if name not in points]):
+        notes.append(
+            f"The engine ran with its own {listing(unset)}; list any that the bench set among the inputs."
+        )
+    return replace(comparison, notes=tuple(notes))
+
+
+def renamed(bench: Dataset, names: Names) -> Dataset:
+    """These columns of the bench under the simulator's names."""
+    if isinstance(names, str) or not names:
+        raise InputError(f'inputs and responses each need a list of names, as in ["speed"], not {names!r}')
+    pairs = names.items() if isinstance(names, Mapping) else zip(names, names, strict=True)
+    columns = {Channel(name, bench.unit(column)): bench.numbers(column) for name, column in pairs}
+    for channel, values in columns.items():
+        if np.isnan(values).all():
+            raise InputError(f'{bench.source}: "{channel.name}" has no values; leave it out')
+    return Dataset(columns, rows=bench.rows, source=bench.source)
+
+
+def compared(label: str, points: Dataset, measured: Dataset, simulation: Simulation) -> Comparison:
+    """The simulation's responses against the measured ones."""
+    data, responses = simulation.data, {}
+    if not simulation.responses:
+        raise InputError(f"every run failed, first at {simulation.failures[0]}")
+    for channel, values in measured.items():
+        unit = channel.unit or data.unit(channel.name)
+        responses[channel.name] = Errors(
+            Channel(channel.name, unit), values, data.numbers(channel.name, unit)
+        )
+    return Comparison(label, points, responses, simulation.failures)
+
+
+def _size(errors: Floats) -> Floats:
+    return np.where(np.isnan(errors), np.inf, np.abs(errors))

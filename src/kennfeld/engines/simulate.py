@@ -1,0 +1,163 @@
+"""The `[simulate]` section: run a plan on a virtual engine, a function, a command or an FMU."""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import Field, InstanceOf, model_validator
+
+from kennfeld.core.dataset import Channel, Dataset, as_dataset
+from kennfeld.core.errors import InputError, listing, suggestion
+from kennfeld.core.files import PathLike, read_bytes
+from kennfeld.core.progress import Progress, silent
+from kennfeld.core.units import split_header
+from kennfeld.engines.bench import Bench
+from kennfeld.engines.command import command_simulator
+from kennfeld.engines.engine import Engine, load
+from kennfeld.engines.fmu import fmu_simulator
+from kennfeld.engines.function import function_simulator
+from kennfeld.engines.outside import Simulator, run_plan
+from kennfeld.engines.rules import Rules
+from kennfeld.engines.simulation import Simulation
+from kennfeld.engines.store import Store
+
+_SIMULATORS = ("engine", "function", "command", "fmu")
+_APPLIES_TO = {
+    **dict.fromkeys(Bench.model_fields, ("engine",)),
+    "rules": ("engine",),
+    "timeout_s": ("command", "fmu"),
+    "stop_time_s": ("fmu",),
+    "workers": _SIMULATORS[1:],
+    "depends_on": _SIMULATORS[1:],
+}
+
+
+class Simulate(Bench):
+    """Exactly one simulator, and how to run it. `noise`, `drift` and `failure_rate` are those of `Bench`.
+
+    Attributes:
+        engine: A bundled engine's name, a TOML file, or an Engine.
+        function: `file.py:name`, `module:name` or a callable, from a dict of inputs to a dict of responses.
+        command: A program and its arguments. It reads the inputs as JSON and prints the responses as JSON.
+        fmu: An FMU file.
+        fixed: Further inputs, with one value in every run.
+        rules: By which the bench sets the spark and lambda of a virtual engine.
+        outputs: The responses to keep. Default: all.
+        keep: Columns of numbers in the plan that are not inputs. Columns of text never are.
+        timeout_s: The longest that one run of a command or an FMU may take.
+        stop_time_s: When an FMU's outputs are read. Default: the stop time that it states.
+        workers: Runs at a time. Default: one a core.
+        depends_on: Further files that the simulator reads. Editing one makes the stored runs void.
+
+    Example:
+        >>> plan = {"speed": [2000, 3000], "manifold_pressure": 70}
+        >>> Simulate(engine="si", noise=1, outputs=["torque"]).run(plan, seed=1).data.names
+        ['speed', 'manifold_pressure', 'torque']
+    """
+
+    engine: str | Path | InstanceOf[Engine] | None = None
+    function: str | Callable[..., Any] | None = None
+    command: tuple[str, ...] | None = Field(default=None, min_length=1)
+    fmu: str | Path | None = None
+    fixed: dict[str, float] = Field(default_factory=dict)
+    rules: Rules | None = None
+    outputs: tuple[str, ...] | None = Field(default=None, min_length=1)
+    keep: tuple[str, ...] = ("run",)
+    timeout_s: float = Field(default=600.0, gt=0)
+    stop_time_s: float | None = Field(default=None, gt=0)
+    workers: int | None = Field(default=None, ge=1)
+    depends_on: tuple[str | Path, ...] = ()
+
+    @model_validator(mode="after")
+    def _one_simulator(self) -> Self:
+        given = [name for name in _SIMULATORS if getattr(self, name) is not None]
+        if len(given) != 1:
+            raise ValueError(
+                f"give exactly one of {listing(_SIMULATORS)}, not {' and '.join(given) or 'none'}"
+            )
+        for name, kinds in _APPLIES_TO.items():
+            if getattr(self, name) != type(self).model_fields[name].default and given[0] not in kinds:
+                raise ValueError(
+                    f"{name} has no effect with {given[0]}, only with {' or '.join(kinds)}; remove it"
+                )
+        return self
+
+    def run(
+        self,
+        plan: Any,
+        *,
+        folder: PathLike = ".",
+        store: PathLike | None = None,
+        seed: int = 0,
+        progress: Progress = silent,
+    ) -> Simulation:
+        """Run each row of the plan. A run that fails is recorded, and the others go on.
+
+        Args:
+            folder: Where relative paths start, and where a command runs.
+            store: A folder for finished runs, which a later call reuses if the simulator is unchanged.
+                A virtual engine keeps nothing there, since it runs faster than a file is read.
+            seed: For a virtual engine's noise, drift and lost runs.
+        """
+        plan = as_dataset(plan)
+        for header, value in self.fixed.items():
+            if (channel := Channel(*split_header(header))).name in plan:
+                raise InputError(f'fixed: "{channel.name}" is in the plan too; keep one')
+            plan = plan.with_column(channel, value)
+        if self.engine is None:
+            simulation = self._run_outside(plan, Path(folder), store, progress)
+        else:
+            engine = self.engine if isinstance(self.engine, Engine) else load(self.engine, folder=folder)
+            progress("Simulating", 0, len(plan))
+            if self.rules:
+                simulation = self.rules.measure(engine, plan, self, seed, self.keep)
+            else:
+                simulation = engine.measure(plan, self, seed=seed, keep=self.keep)
+            progress("Simulating", len(plan), len(plan))
+        return simulation if self.outputs is None else _narrowed(simulation, self.outputs)
+
+    def _run_outside(
+        self, plan: Dataset, folder: Path, store: PathLike | None, progress: Progress
+    ) -> Simulation:
+        inputs = [plan.channel(name) for name in plan if plan.is_numeric(name) and name not in self.keep]
+        if not inputs or not len(plan):
+            raise InputError(f"{plan.source} has no inputs to simulate; give rows with columns of numbers")
+        if store is not None and callable(self.function):
+            raise InputError(
+                "runs of a callable cannot be stored, since a change to it would go unseen; "
+                'name it as "file.py:name", or give no store'
+            )
+        with self._simulator(folder, inputs) as simulator:
+            parts = (*simulator.identity, *(read_bytes(folder / file) for file in self.depends_on))
+            identity = "".join(hashlib.sha256(part).hexdigest() for part in parts)
+            return run_plan(
+                simulator,
+                plan,
+                inputs,
+                required=self.outputs or (),
+                store=Store(None if store is None else Path(store), identity),
+                workers=self.workers,
+                progress=progress,
+            )
+
+    def _simulator(self, folder: Path, inputs: list[Channel]) -> AbstractContextManager[Simulator]:
+        if self.function is not None:
+            return nullcontext(function_simulator(self.function, folder))
+        if self.fmu is not None:
+            return fmu_simulator(
+                folder / self.fmu, inputs, stop_time_s=self.stop_time_s, timeout_s=self.timeout_s
+            )
+        return command_simulator(self.command or (), folder, self.timeout_s)
+
+
+def _narrowed(simulation: Simulation, outputs: tuple[str, ...]) -> Simulation:
+    data, responses = simulation.data, simulation.responses
+    for name in outputs:
+        if name not in responses:
+            raise InputError(f'outputs: there is no response "{name}"; {suggestion(name, responses)}')
+    names = [name for name in data if name not in responses] + list(outputs)
+    narrowed = Dataset({data.channel(name): data[name] for name in names}, rows=data.rows, source=data.source)
+    return replace(simulation, data=narrowed, responses=outputs)

@@ -1,0 +1,1 @@
+"""ECU datasets as DCM, CDFX or workbooks: read, changed, written back and compared."""

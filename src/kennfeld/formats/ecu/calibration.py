@@ -1,0 +1,157 @@
+"""An ECU dataset: read it, put new maps into it, and write it back with all else as it was."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+from kennfeld.core.errors import InputError, located, suggestion
+from kennfeld.core.files import PathLike, refuse_overwriting, write_atomically
+from kennfeld.core.maps import Map
+from kennfeld.formats import workbooks
+from kennfeld.formats.ecu.cdfx_reader import parse_cdfx
+from kennfeld.formats.ecu.cdfx_writer import cdfx_bytes, patch_cdfx
+from kennfeld.formats.ecu.dcm_reader import parse_dcm
+from kennfeld.formats.ecu.dcm_writer import dcm_bytes, patch_dcm
+from kennfeld.formats.ecu.parameters import Parameter, keyed
+from kennfeld.formats.ecu.workbook import parse_workbook
+from kennfeld.formats.limits import read_document
+from kennfeld.formats.rows import decode, find_encoding
+
+
+class _NoSuchMapError(InputError, KeyError):
+    """A KeyError too, as `Mapping.get` expects."""
+
+    __str__ = BaseException.__str__
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Calibration(Mapping[str, Map]):
+    """The curves and maps of a dataset, by label. Immutable.
+
+    A DCM or CDFX file does not say what an axis measures, so `Map.axes` are named "x" and "y", or
+    after their shared axis. `Map.quantity` holds the label's long name and unit.
+
+    Attributes:
+        path: The file that it was read from.
+        parameters: Every label, also single values, blocks, shared axes and enumerations.
+        changed: The labels that `with_maps` has replaced or added.
+
+    Example:
+        >>> base = read_calibration("base.dcm")  # doctest: +SKIP
+        >>> later = dataclasses.replace(base["KF_IGN"], values=base["KF_IGN"].values - 1.5)  # doctest: +SKIP
+        >>> base.with_maps([later]).write("later.dcm")  # doctest: +SKIP
+    """
+
+    path: Path
+    parameters: Mapping[str, Parameter]
+    changed: frozenset[str] = frozenset()
+    _content: bytes = field(default=b"")
+
+    def __getitem__(self, label: str) -> Map:
+        """The map. For an unknown label, or one that is no map, an InputError that says why."""
+        try:
+            with located(self.place(label)):
+                return self.parameters[label].as_map()
+        except InputError as error:
+            raise _NoSuchMapError(str(error)) from None
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._labels)
+
+    def __len__(self) -> int:
+        return len(self._labels)
+
+    def __repr__(self) -> str:
+        return f"<Calibration: {len(self.parameters)} labels of {self.path.name}, {len(self)} of them maps>"
+
+    def place(self, label: str) -> str:
+        """`base.dcm, line 40: KF_IGN`, to put in front of a message about this label."""
+        if label not in self.parameters:
+            raise InputError(f'{self.path.name} has no label "{label}"; {suggestion(label, self.parameters)}')
+        line = self.parameters[label].line
+        word = "row" if self.path.suffix.lower() in workbooks.ENDINGS else "line"
+        return f"{self.path.name}{f', {word} {line}' if line else ''}: {label}"
+
+    def with_maps(self, maps: Iterable[Map], *, add: bool = False) -> "Calibration":
+        """A copy in which these maps replace the numbers under their labels.
+
+        A map must have the size and the units of its label (an empty unit agrees with any), and cannot
+        move a fixed or shared axis. Nothing is converted, so what was audited is what is written.
+
+        Args:
+            maps: The new maps.
+            add: Append a map whose label is not in the dataset, which is otherwise an error.
+        """
+        parameters, changed = dict(self.parameters), set(self.changed)
+        known = {parameter.label for parameter in parameters.values()}
+        for table in maps:
+            if table.label in known and table.label not in parameters:
+                raise InputError(f"{self.path.name}: {table.label} has several variants; export only one")
+            if add and table.label not in known:
+                parameters[table.label] = Parameter.from_map(table)
+            else:
+                with located(self.place(table.label)):
+                    parameters[table.label] = parameters[table.label].with_map(table)
+            changed.add(table.label)
+        return replace(self, parameters=parameters, changed=frozenset(changed))
+
+    def write(self, path: PathLike, *, changed_only: bool = False, title: str = "") -> None:
+        """Write the dataset as `.dcm` or `.cdfx`, but never over the file that it was read from.
+
+        In the format that it came in, it is that file with only the changed numbers rewritten: comments,
+        functions and history stay. In the other format, each label keeps its values, axes and units.
+
+        Args:
+            path: The file.
+            changed_only: Write only the labels in `changed`, to be merged in the calibration tool.
+            title: Named at the top of a file that is not a copy.
+        """
+        path = Path(path)
+        refuse_overwriting([path], [self.path])
+        changed = [parameter for key, parameter in self.parameters.items() if key in self.changed]
+        written = changed if changed_only else list(self.parameters.values())
+        is_copy = not changed_only and path.suffix.lower() == self.path.suffix.lower()
+        with located(str(path)):
+            match path.suffix.lower():
+                case ".dcm" if is_copy:
+                    encoding = "utf-8" if self._content.isascii() else find_encoding(self._content, "it")
+                    content = patch_dcm(self._content.decode(encoding), changed).encode(encoding, "replace")
+                case ".dcm":
+                    content = dcm_bytes(written, title)
+                case ".cdfx":
+                    content = patch_cdfx(self._content, changed) if is_copy else cdfx_bytes(written, title)
+                case _:
+                    raise InputError("a dataset is written as .dcm or .cdfx; change the ending")
+        write_atomically(path, content)
+
+    @cached_property
+    def _labels(self) -> list[str]:
+        labels = []
+        for label, parameter in self.parameters.items():
+            with suppress(InputError):
+                parameter.as_map()
+                labels.append(label)
+        return labels
+
+
+def read_calibration(path: PathLike) -> Calibration:
+    """Read an ECU dataset from a DCM or CDFX file, or the maps of a workbook.
+
+    Example:
+        >>> spark = read_calibration("base.dcm")["KF_IGN"]  # doctest: +SKIP
+        >>> spark.x, spark.y, spark.values[0, 2], spark(2500, 60)  # doctest: +SKIP
+    """
+    path = Path(path)
+    ending = path.suffix.lower()
+    if ending not in (".dcm", ".cdfx", *workbooks.ENDINGS):
+        raise InputError(
+            f"{path.name}: a dataset is read from .dcm, .cdfx or .xlsx; export it as one of these"
+        )
+    content = read_document(path)
+    if ending == ".dcm":
+        parameters = parse_dcm(decode(content, path.name), path.name)
+    else:
+        parameters = (parse_cdfx if ending == ".cdfx" else parse_workbook)(content, path.name)
+    return Calibration(path.resolve(), keyed(parameters, path.name), _content=content)

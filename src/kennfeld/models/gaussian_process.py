@@ -1,0 +1,51 @@
+"""Gaussian process regression with one length scale for each input and fitted noise."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from kennfeld.core.arrays import Floats
+from kennfeld.core.errors import InputError
+from kennfeld.models.kernels import Kernel
+from kennfeld.models.kriging import Kriging, exact_fit, sparse_fit
+from kennfeld.models.likelihood import Form, tune
+from kennfeld.models.recipe import Recipe
+from kennfeld.models.regressor import Fit
+from kennfeld.models.training import Sample, Training
+
+MAX_ROWS = 250_000
+
+
+class GaussianProcess(Recipe):
+    """A Gaussian process, tuned by marginal likelihood.
+
+    Attributes:
+        kernel: "matern52" suits most responses; "squared-exponential" is smoother, "matern32" rougher.
+        rough: A second kernel, for detail on a shorter scale.
+        warp: Fit a scale for each input between linear and logarithmic.
+        varying_noise: Let the logarithm of the noise vary linearly with the inputs.
+        exact_rows: Beyond this many rows, 1,500 inducing points stand for them all.
+    """
+
+    kind: Literal["gp"] = "gp"
+    kernel: Kernel = "matern52"
+    rough: Kernel | None = None
+    warp: bool = False
+    varying_noise: bool = False
+    exact_rows: int = Field(default=10_000, ge=0, le=30_000)
+
+    def check(self, training: Training) -> None:
+        super().check(training)
+        if len(training.x) > MAX_ROWS:
+            raise InputError(
+                f"{len(training.x):,} rows are more than the {MAX_ROWS:,} that a Gaussian process takes; "
+                'average the repeats or use kind = "polynomial"'
+            )
+
+    def _fit_target(self, sample: Sample, target: Floats, like: Fit | None = None) -> Fit:
+        kernels = (self.kernel, self.rough) if self.rough else (self.kernel,)
+        form = Form(sample.x.shape[1], kernels, self.warp, self.varying_noise)
+        start = like.regressor.covariance if like and isinstance(like.regressor, Kriging) else None
+        covariance = tune(form, sample.x, target, self.seed, start)
+        condition = exact_fit if len(target) <= self.exact_rows else sparse_fit
+        return condition(covariance, sample, target, form.priors().shape[1])

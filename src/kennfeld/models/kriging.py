@@ -1,0 +1,175 @@
+"""The posterior of a Gaussian process: exact, or through inducing points where the rows are too many."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from kennfeld.core.archive import RECOMPUTED
+from kennfeld.core.arrays import Array, Floats, Integers
+from kennfeld.core.parallel import one_blas_thread
+from kennfeld.models.covariance import Covariance, warp
+from kennfeld.models.kernels import TITLES
+from kennfeld.models.likelihood import fill
+from kennfeld.models.regressor import Fit, Regressor, least_squares_residuals, leave_groups_out
+from kennfeld.models.training import Sample
+from kennfeld.solvers import cholesky
+
+_REAL_GAIN = 0.95  # a rough kernel is no drift if it lowers the error on held-out blocks of rows to this
+_INDUCING_POINTS, _CHUNK = 1500, 1024
+
+
+@dataclass(frozen=True, eq=False)
+class Kriging(Regressor):
+    """A Gaussian process with zero prior mean, given the data.
+
+    Attributes:
+        points: The coded training inputs, or the inducing points.
+        lasting: How many of the kernels are known to describe the engine and not the bench's drift.
+        parts: How many of them make the mean. The variance of the others counts as uncertainty.
+        sparse_whitening: With inducing points, `whitening`, which they alone do not determine.
+        whitening: The matrix W by which the data lower the variance: by |W k|^2 for covariances k.
+    """
+
+    holds = (Covariance,)
+
+    covariance: Covariance
+    points: Floats
+    signal_variance: float
+    weights: Floats
+    lasting: int
+    parts: int
+    sparse_whitening: Floats | None = None
+    whitening: Any = field(default=None, metadata=RECOMPUTED)
+
+    def __post_init__(self) -> None:
+        if self.whitening is None:
+            with one_blas_thread():  # as in the fit, so that a loaded model repeats it to the last bit
+                stored = self.sparse_whitening
+                whitening = _whitening(self.covariance, self.points) if stored is None else stored
+            object.__setattr__(self, "whitening", whitening)
+
+    def mean(self, x: Array) -> Array:
+        return self.covariance.between(x, self.points, self.parts) @ x.__array_namespace__().asarray(
+            self.weights
+        )
+
+    def variance(self, x: Array) -> Array:
+        xp = x.__array_namespace__()
+        whitened = self.covariance.between(x, self.points, self.parts) @ xp.asarray(self.whitening).T
+        return self.signal_variance * (self.covariance.shares.sum() - xp.sum(whitened * whitened, axis=1))
+
+    def noise_factor(self, x: Floats) -> Floats:
+        return np.sqrt(self.covariance.noise(x) / self.covariance.noise_share)
+
+    def mean_only(self) -> "Kriging":
+        return replace(self, sparse_whitening=np.zeros((0, len(self.points))), whitening=None)
+
+    def smooth(self) -> "Kriging":
+        return self if self.parts == self.lasting else replace(self, parts=self.lasting)
+
+    def describe(self) -> str:
+        covariance = self.covariance
+        extras = {
+            "warped inputs": covariance.bends is not None,
+            "varying noise": covariance.noise_slopes.any(),
+            f"{len(self.points)} inducing points": self.sparse_whitening is not None and self.whitening.size,
+        }
+        kernels = " + ".join(TITLES[kernel] for kernel in covariance.kernels)
+        return ", ".join(["Gaussian process", kernels, *(text for text, has in extras.items() if has)])
+
+
+def exact_fit(covariance: Covariance, sample: Sample, target: Floats, choices: int) -> Fit:
+    """Condition on every row."""
+    while (whitening := _whitening(covariance, sample.x)) is None:
+        covariance = replace(covariance, noise_share=10 * covariance.noise_share)
+    root = whitening
+    weights, diagonal = (root @ target) @ root, np.einsum("ij,ij->j", root, root)
+    variance, parts = float(target @ weights) / len(target), len(covariance.kernels)
+
+    def block(rows: Integers) -> Floats:
+        columns = root[rows.min() :, rows]
+        return np.asarray(columns.T @ columns)
+
+    def held_out(values: Floats, groups: list[Integers]) -> Floats:
+        return leave_groups_out((root @ values) @ root, diagonal, block, groups)
+
+    lasting = parts if parts == 1 or _helps_across_blocks(covariance, sample, target, root, weights) else 1
+    # Sigma takes the tuned parameters as known, which with few rows they are not.
+    doubt = float(np.exp(min(3 * choices / len(target), 1.5)))
+    regressor = Kriging(covariance, sample.x, doubt * variance, weights, lasting, parts, whitening=root)
+    loo_variance = variance * np.maximum(1 / diagonal - covariance.noise(sample.x), 0)
+    noise = (variance * covariance.noise_share) ** 0.5
+    return Fit(regressor, noise, weights / diagonal, loo_variance, held_out, choices)
+
+
+def _helps_across_blocks(
+    covariance: Covariance, sample: Sample, target: Floats, root: Floats, weights: Floats
+) -> bool:
+    """Does the rough part predict rows whose neighbours in the run order are left out with them?"""
+    squares = np.zeros(2)
+    for rows in sample.blocks():
+        columns = root[rows[0] :, rows]
+        residual = np.linalg.solve(columns.T @ columns, weights[rows])
+        others = weights - (columns @ residual) @ root[rows[0] :]
+        smooth = covariance.between(sample.x[rows], sample.x, 1) @ others
+        squares += [residual @ residual, np.sum((target[rows] - smooth) ** 2)]
+    return bool(squares[0] < _REAL_GAIN**2 * squares[1])
+
+
+def sparse_fit(covariance: Covariance, sample: Sample, target: Floats, choices: int) -> Fit:
+    """Condition through inducing points. What they cannot express at a row counts as that row's noise.
+
+    This is FITC (Snelson and Ghahramani, NIPS 18, 2006).
+    """
+    from scipy.linalg import blas
+
+    x, prior = sample.x, covariance.shares.sum()
+    points = x[_farthest(warp(x, covariance.bends) / covariance.scales[0], _INDUCING_POINTS)]
+    jitter = replace(covariance, noise_share=1e-9, noise_slopes=0 * covariance.noise_slopes)
+    while (root := _whitening(jitter, points)) is None:
+        jitter = replace(jitter, noise_share=10 * jitter.noise_share)
+    basis, chunks = (
+        np.empty((len(x), len(points))),
+        [np.s_[at : at + _CHUNK] for at in range(0, len(x), _CHUNK)],
+    )
+    for rows in chunks:
+        basis[rows] = blas.dtrmm(1.0, root.T, covariance.between(x[rows], points).T, trans_a=1).T
+    spread = np.sqrt(covariance.noise(x) + np.maximum(prior - np.einsum("ij,ij->i", basis, basis), 0))
+    basis /= spread[:, None]
+    gains, axes = np.linalg.eigh(basis.T @ basis)
+    gains = np.maximum(gains, 0)
+    posterior = axes / np.sqrt(1 + gains)
+    for rows in chunks:
+        basis[rows] = basis[rows] @ posterior
+    scaled, diagonal = target / spread, np.maximum(1 - np.einsum("ij,ij->i", basis, basis), 1e-12)
+    projected = scaled @ basis
+    residuals = least_squares_residuals(basis, diagonal, scaled, scaled - basis @ projected)
+    variance, parts = float(scaled @ scaled - projected @ projected) / len(x), len(covariance.kernels)
+    whitening = (axes * np.sqrt(gains / (1 + gains))).T @ root
+
+    def held_out(values: Floats, groups: list[Integers]) -> Floats:
+        return np.asarray(spread * residuals(values / spread, groups))
+
+    regressor = Kriging(covariance, points, variance, (posterior @ projected) @ root, parts, parts, whitening)
+    loo_variance = variance * np.maximum(spread**2 / diagonal - covariance.noise(x), 0)
+    noise = (variance * covariance.noise_share) ** 0.5
+    return Fit(regressor, noise, held_out(target, []), loo_variance, held_out, choices)
+
+
+def _farthest(z: Floats, count: int) -> Integers:
+    """Rows that each lie as far as can be from those before them."""
+    sizes, gaps, chosen = np.einsum("ij,ij->i", z, z), np.full(len(z), np.inf), [0]
+    while len(chosen) < count:
+        gaps = np.minimum(gaps, sizes + sizes[chosen[-1]] - 2 * (z @ z[chosen[-1]]))
+        chosen.append(int(gaps.argmax()))
+    return np.unique(chosen)
+
+
+def _whitening(covariance: Covariance, x: Floats) -> Floats | None:
+    matrix = np.zeros((len(x), len(x)))
+    fill(covariance, x, matrix)
+    if not cholesky.factor(matrix):
+        return None
+    cholesky.invert_factor(matrix)
+    return matrix

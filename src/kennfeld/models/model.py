@@ -1,0 +1,141 @@
+"""A fitted model: predictions by name and in the data's units, and the `.kfm` file."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kennfeld.core.archive import pack, unpack
+from kennfeld.core.arrays import Flags, Floats, Integers
+from kennfeld.core.boundary import Boundary
+from kennfeld.core.channels import Derivation, derive
+from kennfeld.core.dataset import Channel, Dataset, as_dataset
+from kennfeld.core.errors import InputError, listing, located, suggestion
+from kennfeld.core.files import PathLike, read_bytes, write_atomically
+from kennfeld.core.parallel import parallel_map
+from kennfeld.models.regressor import Regressor
+from kennfeld.models.response import Response
+from kennfeld.models.transforms import Transform
+
+_CHUNK = 256  # rows at a time: a kernel matrix of this many stays in the processor's cache
+_CHUNKS_WORTH_THREADS = 6
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """An immutable model of one or more responses.
+
+    Every method takes a Dataset, a dict or a data frame, and finds its inputs by name. Inputs in
+    other units are converted. A row with a missing input gives NaN and is not inside.
+
+    Attributes:
+        boundary: The measured region; its points are the rows that the model was fitted on.
+        rows: The number of each of those rows in the data file.
+        derivations: The study's `[channels]`, with which raw files are prepared.
+        missing_values: What marks a missing value in those files.
+        sheet: Their worksheet.
+    """
+
+    input_channels: tuple[Channel, ...]
+    responses: tuple[Response, ...]
+    boundary: Boundary
+    rows: Integers
+    derivations: tuple[Derivation, ...] = ()
+    missing_values: tuple[float | str, ...] = ()
+    sheet: str | None = None
+
+    @property
+    def inputs(self) -> list[str]:
+        """The inputs' names."""
+        return [channel.name for channel in self.input_channels]
+
+    @property
+    def outputs(self) -> list[str]:
+        """The responses' names."""
+        return [response.channel.name for response in self.responses]
+
+    def __repr__(self) -> str:
+        return f"<Model: {listing(self.inputs)} -> {listing(self.outputs)}; {len(self.rows)} rows>"
+
+    def response(self, name: str) -> Response:
+        """The part that predicts one output."""
+        if name not in self.outputs:
+            raise InputError(f'the model has no output "{name}"; {suggestion(name, self.outputs)}')
+        return self.responses[self.outputs.index(name)]
+
+    def predict(self, data: Any) -> Dataset:
+        """The prediction of each output. For a transformed response it is the median."""
+        return self._each_response(data, lambda r, x: r.value(r.regressor.mean(x)))
+
+    def predict_std(self, data: Any) -> Dataset:
+        """The standard deviation of each prediction, without measurement noise."""
+        return self._each_response(data, lambda r, x: r.spread(r.regressor.mean(x), r.sigma(x)))
+
+    def predict_quantile(self, data: Any, probability: float) -> Dataset:
+        """The value that each true response stays below with this probability."""
+        from scipy.special import ndtri
+
+        if not 0 < probability < 1:
+            raise InputError(f"the probability must lie between 0 and 1, not {probability}")
+        z = float(ndtri(probability))
+        return self._each_response(data, lambda r, x: r.value(r.regressor.mean(x) + z * r.sigma(x)))
+
+    def inside(self, data: Any) -> Flags:
+        """Is each row within the convex hull of the inputs at which each response was measured?"""
+        x = self.input_matrix(data)
+        hulls = self.partial_hulls(self.responses) or [self.boundary]
+        return np.asarray(np.all([hull.contains(x) for hull in hulls], axis=0))
+
+    def partial_hulls(self, responses: Sequence[Response]) -> list[Boundary]:
+        """The measured regions of those of these responses that are missing in some rows."""
+        masks = {(known := ~np.isnan(r.measured)).tobytes(): known for r in responses}
+        return [Boundary(self.boundary.points[known]) for known in masks.values() if not known.all()]
+
+    def in_hole(self, data: Any) -> Flags:
+        """Is any response less certain at each row than at every measured point that is left out?"""
+        excess = self._each_response(data, lambda r, x: r.sigma(x) - 1.001 * r.largest_loo_sigma)
+        return np.asarray((excess.matrix(self.outputs) > 0).any(axis=1))
+
+    def input_matrix(self, data: Any) -> Floats:
+        """The inputs in the model's order and units, shape (rows, inputs)."""
+        prepared = derive(as_dataset(data), self.inputs, self.derivations)
+        return np.column_stack([prepared.numbers(c.name, c.unit) for c in self.input_channels])
+
+    def as_data(self, x: Floats) -> Dataset:
+        """The reverse of `input_matrix`."""
+        return Dataset(dict(zip(self.input_channels, x.T, strict=True)))
+
+    def save(self, path: PathLike) -> None:
+        """Write a `.kfm` file, which `kennfeld.load` reads back."""
+        write_atomically(path, pack(self))
+
+    def _each_response(self, data: Any, compute: Callable[[Response, Floats], Floats]) -> Dataset:
+        coded = self.boundary.code(self.input_matrix(data))
+        values = in_chunks(lambda x: np.column_stack([compute(r, x) for r in self.responses]), coded)
+        values[np.isnan(coded).any(axis=1)] = np.nan
+        return Dataset({r.channel: column for r, column in zip(self.responses, values.T, strict=True)})
+
+
+def in_chunks(compute: Callable[[Floats], Floats], x: Floats) -> Floats:
+    """`compute(x)` for a function that treats rows independently, in bounded memory."""
+    chunks = [x[start : start + _CHUNK] for start in range(0, max(len(x), 1), _CHUNK)]
+    if len(chunks) < _CHUNKS_WORTH_THREADS:
+        return np.concatenate([compute(chunk) for chunk in chunks])
+    return np.concatenate(parallel_map(compute, chunks))
+
+
+def model_classes() -> Sequence[type]:
+    """Every class that a stored model may hold."""
+    return [Model, Response, Transform, Boundary, Channel, Derivation, *Regressor.stored_classes()]
+
+
+def load(path: PathLike) -> Model:
+    """Read a model from a `.kfm` file. The file holds only data; nothing in it is executed."""
+    content = read_bytes(path)
+    with located(f"{Path(path).name} is not a usable model"):
+        model = unpack(content, model_classes())
+        if not isinstance(model, Model):
+            raise InputError("it holds something else; choose a run's model.kfm")
+    return model

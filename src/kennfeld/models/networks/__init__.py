@@ -1,0 +1,1 @@
+"""Multilayer perceptrons: their arithmetic, second-order training, uncertainty and architecture search."""

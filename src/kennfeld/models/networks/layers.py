@@ -1,0 +1,131 @@
+"""The arithmetic of a multilayer perceptron, on the array API.
+
+Signals have shape (units, points), so that every element-wise product runs along the points. All
+weights are one vector: layer after layer, each a matrix (inputs + 1, units) whose last row is the bias.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from kennfeld.core.arrays import Array, Floats
+
+Activation: TypeAlias = Literal["elliotsig", "logsig", "radbas", "tansig"]
+
+
+def activate(name: Activation, u: Array) -> Array:
+    """A unit's output."""
+    xp = u.__array_namespace__()
+    match name:
+        case "elliotsig":
+            return u / (1 + xp.abs(u))
+        case "logsig":
+            return 0.5 + 0.5 * xp.tanh(0.5 * u)  # 1 / (1 + exp(-u)), which could overflow
+        case "radbas":
+            return xp.exp(-u * u)
+    return xp.tanh(u)
+
+
+def slope(name: Activation, u: Array, output: Array) -> Array:
+    """The derivative of that output."""
+    match name:
+        case "elliotsig":
+            return (1 - u.__array_namespace__().abs(output)) ** 2
+        case "logsig":
+            return output * (1 - output)
+        case "radbas":
+            return -2 * u * output
+    return 1 - output * output
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """Hidden layers and their activations, between the inputs and linear outputs."""
+
+    inputs: int
+    hidden: tuple[int, ...]
+    activations: tuple[Activation, ...]
+    outputs: int
+
+    @property
+    def shapes(self) -> list[tuple[int, int]]:
+        """The shape of each layer's matrix."""
+        return [(fan + 1, units) for fan, units in pairwise((self.inputs, *self.hidden, self.outputs))]
+
+    @property
+    def spans(self) -> list[slice]:
+        """Where each layer lies among the weights."""
+        ends = np.cumsum([0, *(fan * units for fan, units in self.shapes)]).tolist()
+        return [slice(*pair) for pair in pairwise(ends)]
+
+    @property
+    def size(self) -> int:
+        """The number of weights, biases included."""
+        return sum(fan * units for fan, units in self.shapes)
+
+    def __str__(self) -> str:
+        names = self.activations if len(set(self.activations)) > 1 else self.activations[:1]
+        return f"{'-'.join(map(str, (self.inputs, *self.hidden, self.outputs)))} {'/'.join(names)}"
+
+    def layers(self, weights: Array) -> list[Array]:
+        """Each layer's matrix, as a view."""
+        return [weights[span].reshape(shape) for span, shape in zip(self.spans, self.shapes, strict=True)]
+
+    def start(self, rng: np.random.Generator) -> Floats:
+        """Nguyen and Widrow's start: the units' steep parts tile the range of their inputs."""
+        layers, centre, reach = [], 0.0, 1.0
+        for (fan, units), name in zip(self.shapes, self.activations, strict=False):
+            length = 0.7 * units ** (1 / (fan - 1)) * (2 if name == "logsig" else 1)
+            directions = rng.uniform(-1, 1, (fan - 1, units))
+            matrix = directions * (length / reach / np.linalg.norm(directions, axis=0))
+            bias = length * (np.linspace(-1, 1, units) if units > 1 else 0) * np.sign(matrix[0])
+            layers.append(np.vstack([matrix, bias - centre * matrix.sum(axis=0)]))
+            centre, reach = (0.5, 0.5) if name in ("logsig", "radbas") else (0.0, 1.0)
+        layers.append(rng.uniform(-0.5, 0.5, self.shapes[-1]) / np.sqrt(self.shapes[-1][0]))
+        return np.concatenate([layer.ravel() for layer in layers])
+
+
+class Signals:
+    """One pass of the points `x`, (inputs, points), through the layers.
+
+    Attributes:
+        inputs: What each layer is fed.
+        outputs: Shape (outputs, points).
+    """
+
+    def __init__(self, layers: Sequence[Array], activations: Sequence[Activation], x: Array) -> None:
+        self.layers, self._activations = layers, activations
+        self.inputs: list[Array] = [x]
+        self._sums: list[Array] = []
+        for layer, name in zip(layers, activations, strict=False):
+            self._sums.append(_weigh(layer, self.inputs[-1]))
+            self.inputs.append(activate(name, self._sums[-1]))
+        self.outputs: Array = _weigh(layers[-1], self.inputs[-1])
+
+    def back(self, seed: Array) -> list[Array]:
+        """The derivative of `seed` . outputs by each layer's weighted sums.
+
+        `seed` has shape (..., outputs, points); leading axes are kept, and so is its precision.
+        """
+        xp, deltas = self.outputs.__array_namespace__(), [seed]
+        for at in reversed(range(len(self._sums))):
+            slopes = slope(self._activations[at], self._sums[at], self.inputs[at + 1])
+            onward = xp.astype(self.layers[at + 1][:-1], seed.dtype, copy=False)
+            deltas.insert(0, (onward @ deltas[0]) * xp.astype(slopes, seed.dtype, copy=False))
+        return deltas
+
+    def jacobian(self, seed: Array) -> Array:
+        """The derivative of `seed` . outputs by the weights, shape (..., weights, points)."""
+        xp, parts = self.outputs.__array_namespace__(), []
+        for fed, delta in zip(self.inputs, self.back(seed), strict=True):
+            products = fed[:, None, :] * delta[..., None, :, :]
+            size = fed.shape[0] * delta.shape[-2]
+            parts += [xp.reshape(products, (*delta.shape[:-2], size, delta.shape[-1])), delta]
+        return xp.concat(parts, axis=-2)
+
+
+def _weigh(layer: Array, fed: Array) -> Array:
+    return layer[:-1].T @ fed + layer[-1][:, None]

@@ -1,0 +1,93 @@
+"""A multilayer perceptron of a given shape."""
+
+from functools import partial
+from typing import ClassVar, Literal, Self
+
+import numpy as np
+from pydantic import Field, PositiveInt, model_validator
+
+from kennfeld.core.arrays import Integers
+from kennfeld.core.errors import InputError
+from kennfeld.core.parallel import parallel_map, team
+from kennfeld.core.progress import Progress
+from kennfeld.models.networks.layers import Activation, Architecture
+from kennfeld.models.networks.network import network_fits
+from kennfeld.models.networks.objective import Rows
+from kennfeld.models.networks.recipe import NetworkRecipe
+from kennfeld.models.networks.trainer import Course, Trained, require_size
+from kennfeld.models.regressor import Fit
+from kennfeld.models.training import Training
+
+
+class MLP(NetworkRecipe):
+    """A network with linear outputs, trained by Levenberg-Marquardt from a Nguyen-Widrow start.
+
+    Attributes:
+        hidden: The number of units in each hidden layer.
+        activation: For all hidden layers, or one for each.
+        epochs: The most that one network is trained for.
+        restarts: How many networks to train, each from its own start. Default: `ensemble`.
+        ensemble: How many of the best of them are averaged.
+    """
+
+    picks_terms: ClassVar[bool] = True
+
+    kind: Literal["mlp"] = "mlp"
+    hidden: tuple[PositiveInt, ...] = Field(default=(12, 12), min_length=1, max_length=20)
+    activation: Activation | tuple[Activation, ...] = "tansig"
+    epochs: PositiveInt = 300
+    restarts: int | None = Field(default=None, ge=1, le=1000)
+    ensemble: int = Field(default=1, ge=1, le=100)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if isinstance(self.activation, tuple) and len(self.activation) != len(self.hidden):
+            raise InputError(
+                f"{len(self.hidden)} hidden layers cannot have {len(self.activation)} activations; "
+                "give one for each, or a single name"
+            )
+        if self.restarts and self.restarts < self.ensemble:
+            raise InputError(
+                f"an ensemble of {self.ensemble} needs as many restarts; raise or remove restarts"
+            )
+        return self
+
+    def architecture(self, inputs: int, outputs: int) -> Architecture:
+        """The network for so many channels."""
+        names = (
+            self.activation if isinstance(self.activation, tuple) else (self.activation,) * len(self.hidden)
+        )
+        return Architecture(inputs, self.hidden, names, outputs)
+
+    def check(self, training: Training) -> None:
+        super().check(training)
+        require_size(self.architecture(len(training.inputs), len(training.outputs)))
+
+    def _fit_rows(self, rows: Rows, groups: Integers, workers: int | None, progress: Progress) -> list[Fit]:
+        held = self._held(rows, groups) & (self.trainer == "lm")
+        course = Course(rows[~held], rows[held], self.patience)
+        architecture = self.architecture(rows.x.shape[1], rows.y.shape[1])
+        starts = [
+            Trained.start(architecture, self.trainer, (self.seed, k))
+            for k in range(self.restarts or self.ensemble)
+        ]
+        if len(starts) == 1:
+            with team(workers, max(len(course.rows.chunks()), architecture.size // 500)) as spread:
+                trained = [course.train(starts[0], self.epochs, spread, progress)]
+        else:
+            work = partial(course.train, epochs=self.epochs)
+            trained = parallel_map(
+                work, starts, workers=workers, label="Training", progress=progress, portable=True
+            )
+        return network_fits(best_networks(trained, self.ensemble), rows, held, np.arange(rows.x.shape[1]))
+
+
+def best_networks(trained: list[Trained], count: int) -> list[Trained]:
+    """Up to `count` of least cost. One with over twice the best one's error would only spoil their mean."""
+    if not (sound := [network for network in trained if network.cost < np.inf]):
+        raise InputError("the training diverged; check the responses for extreme values, or try another seed")
+    ranked = sorted(sound, key=lambda network: network.cost)[:count]
+    errors = [
+        network.cost if len(network.validation_error) else network.training_error[-1] for network in ranked
+    ]
+    return [network for network, error in zip(ranked, errors, strict=True) if error <= 2 * errors[0]]

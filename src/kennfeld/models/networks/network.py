@@ -1,0 +1,175 @@
+"""A trained network, or the mean of several, as the model of one of its outputs.
+
+Sigma has three parts: the Laplace approximation of the first member, the scatter of the members, and
+the lack of fit. In a large network the approximation covers only the last layers.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kennfeld.core.arrays import Array, Flags, Floats, Integers
+from kennfeld.models.model import in_chunks
+from kennfeld.models.networks.layers import Architecture, Signals
+from kennfeld.models.networks.objective import Objective, Rows
+from kennfeld.models.networks.trainer import Trained
+from kennfeld.models.regressor import Fit, Regressor, lack_of_fit, leave_groups_out, neighbours
+from kennfeld.solvers.normal_equations import Primal
+
+_LAPLACE_WEIGHTS = 800
+
+
+@dataclass(frozen=True, eq=False)
+class SearchLog:
+    """What a search tried.
+
+    Attributes:
+        generations: The validation error of each proposal in each generation.
+        networks: Each network that was trained, best first, with its `epochs` and validation `errors`.
+        ended: Why the search ended.
+    """
+
+    generations: tuple[Floats, ...]
+    networks: tuple[str, ...]
+    epochs: Integers
+    errors: Floats
+    ended: str
+
+
+@dataclass(frozen=True, eq=False)
+class Network(Regressor):
+    """One output of networks that all the responses of a model share.
+
+    Attributes:
+        members: Each one's architecture and weights.
+        columns: The inputs that they take.
+        root: R, where R R' is the covariance of the first member's last weights.
+        training: How each member's training went.
+    """
+
+    holds = (Architecture, Trained, SearchLog)
+
+    members: tuple[tuple[Architecture, Floats], ...]
+    columns: Integers
+    output: int
+    root: Floats
+    lack_of_fit: float
+    training: tuple[Trained, ...] = ()
+    search: SearchLog | None = None
+
+    def mean(self, x: Array) -> Array:
+        return sum(signals.outputs[self.output] for signals in self._passes(x)) / len(self.members)
+
+    def variance(self, x: Array) -> Array:
+        xp, passes = x.__array_namespace__(), self._passes(x)
+        spread = self.spread(x, passes[0])
+        variance = xp.sum(spread * spread, axis=1) + self.lack_of_fit
+        if len(passes) > 1:
+            outputs = xp.stack([signals.outputs[self.output] for signals in passes])
+            variance = variance + xp.var(outputs, axis=0, correction=1) / len(passes)
+        return variance
+
+    def spread(self, x: Array, signals: Signals | None = None) -> Array:
+        """S, where S S' is the Laplace covariance of the predictions at `x`."""
+        xp, signals, architecture = x.__array_namespace__(), signals or self._passes(x)[0], self.members[0][0]
+        first = _first_uncertain(architecture)
+        tail = Signals(signals.layers[first:], architecture.activations[first:], signals.inputs[first])
+        seed = xp.eye(architecture.outputs)[self.output][:, None] * xp.ones(x.shape[0])
+        return tail.jacobian(seed).T @ xp.asarray(self.root)
+
+    def smooth(self) -> "Network":
+        return replace(self, training=(), search=None)
+
+    def describe(self) -> str:
+        shapes = ", ".join(dict.fromkeys(str(architecture) for architecture, _ in self.members))
+        return (
+            f"Network {shapes}"
+            if len(self.members) == 1
+            else f"Mean of {len(self.members)} networks {shapes}"
+        )
+
+    def _passes(self, x: Array) -> list[Signals]:
+        xp = x.__array_namespace__()
+        fed = xp.take(x, xp.asarray(self.columns), axis=1).T
+        return [Signals(shape.layers(xp.asarray(w)), shape.activations, fed) for shape, w in self.members]
+
+
+def network_fits(
+    members: Sequence[Trained], rows: Rows, held: Flags, columns: Integers, search: SearchLog | None = None
+) -> list[Fit]:
+    """One fit for each output, over the rows in which it is known. The `held` rows were not trained on."""
+    root, precisions, share = _laplace(members[0], Rows(rows.x[:, columns], rows.y)[~held])
+    weights = tuple((member.architecture, member.weights) for member in members)
+    fits = []
+    for output, target in enumerate(rows.y.T):
+        known = ~np.isnan(target)
+        network = Network(weights, columns, output, root, 0.0, tuple(members), search)
+        fits.append(_fit(network, rows.x[known], target[known], held[known], precisions[output], share))
+    return fits
+
+
+def _first_uncertain(architecture: Architecture) -> int:
+    """The first layer of those that the Laplace approximation covers."""
+    starts = [span.start for span in architecture.spans]
+    return next(
+        (at for at, start in enumerate(starts) if architecture.size - start <= _LAPLACE_WEIGHTS),
+        len(starts) - 1,
+    )
+
+
+def _laplace(member: Trained, rows: Rows) -> tuple[Floats, Floats, float]:
+    """The root of the last weights' covariance, each precision, and the residuals' share of the noise."""
+    whole, first = member.architecture, _first_uncertain(member.architecture)
+    tail = Architecture(
+        whole.shapes[first][0] - 1, whole.hidden[first:], whole.activations[first:], whole.outputs
+    )
+    objective, weights = Objective(whole, rows, np.ones(whole.outputs)), member.weights[-tail.size :]
+    counts = rows.counts()
+    effective = member.effective_weights or min(whole.size, counts.sum()) / 2
+    share = float(1 - effective / counts.sum())
+    precisions = counts * share / (objective.squares(member.weights) + 1e-12 * counts)
+
+    def curvature(chunk: Rows) -> Floats:
+        fed = Rows(objective.signals(member.weights, chunk).inputs[first].T, chunk.y)
+        return Objective(tail, fed, np.sqrt(precisions)).curvature(weights, np.float64)
+
+    alpha = effective / float(member.weights @ member.weights + 1e-12)
+    return (
+        Primal(sum(objective.each(curvature), np.zeros((tail.size,) * 2))).inverse_root(alpha)[0].T,
+        precisions,
+        share,
+    )
+
+
+def _fit(
+    network: Network, x: Floats, target: Floats, held: Flags, precision: float, noise_share: float
+) -> Fit:
+    """Leave-one-out figures of the linearised network; a row that was held out counts as it is."""
+    residual = target - in_chunks(network.mean, x)
+    laplace = in_chunks(lambda part: np.sum(network.spread(part) ** 2, axis=1), x)
+    diagonal = np.where(held, 1.0, np.maximum(1 - precision * laplace, 0.05))
+    loo_variance = laplace / diagonal
+    # Where rows were held out, they alone show whether the linearisation flatters.
+    scatter = np.mean((residual / diagonal) ** 2 - loo_variance)
+    doubt = 1 + 2 * np.sqrt(2 / max(held.sum(), 1))  # two standard errors of their mean square
+    unseen = np.mean(residual[held] ** 2 / doubt - laplace[held]) if held.any() else 0.0
+    variance = float(max(scatter, unseen, np.mean(residual[~held] ** 2) / noise_share))
+    if len(network.members) > 1:  # the members' scatter explains part of the residuals, and is added apart
+        variance = max(variance - float(np.mean(in_chunks(network.variance, x) - laplace)), variance / 2)
+    misfit = lack_of_fit(
+        residual / np.sqrt(diagonal), neighbours(x), variance, variance * (1 - diagonal).mean() / 2
+    )
+
+    def block(rows: Integers) -> Floats:
+        spread = network.spread(x[rows]) * ~held[rows, None]
+        hat: Floats = precision * spread @ spread.T
+        return np.asarray(np.diag(diagonal[rows] + hat.diagonal()) - hat)
+
+    def held_out(_: Floats, groups: list[Integers]) -> Floats:
+        return leave_groups_out(residual, diagonal, block, groups)
+
+    regressor, choices = replace(network, lack_of_fit=misfit), round((1 - diagonal).sum() / 2)
+    return Fit(
+        regressor, (variance - misfit) ** 0.5, residual / diagonal, loo_variance + misfit, held_out, choices
+    )

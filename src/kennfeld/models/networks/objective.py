@@ -1,0 +1,145 @@
+"""A network's weighted errors plus a penalty on its weights, as a problem for Levenberg-Marquardt.
+
+Rows are visited a chunk at a time, so memory does not grow with their number. The chunks do not
+depend on the number of threads and are summed in order, so neither does the result.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from kennfeld.core.arrays import Floats
+from kennfeld.core.parallel import Spread
+from kennfeld.models.networks import curvature
+from kennfeld.models.networks.layers import Architecture, Signals
+from kennfeld.solvers.levenberg import Linearisation
+from kennfeld.solvers.normal_equations import Dual, Guard, Primal
+
+Part = TypeVar("Part")
+
+_CHUNK, _PASS_CHUNK = 2048, 4096  # rows at a time for J'J, and for the errors alone
+_LARGE = 2000
+_WORTH_SINGLE = 2e8  # operations for J'J; below, double precision costs next to nothing more
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Coded inputs (rows, inputs) and standardised targets (rows, outputs), NaN where missing."""
+
+    x: Floats
+    y: Floats
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    def __getitem__(self, which: Any) -> "Rows":
+        return Rows(self.x[which], self.y[which])
+
+    def chunks(self, size: int = _CHUNK) -> list["Rows"]:
+        """Views of equal length. An even number keeps two cores busy to the end."""
+        count = 1 if len(self) <= size else 2 * -(-len(self) // (2 * size))
+        return [self[len(self) * k // count : len(self) * (k + 1) // count] for k in range(count)]
+
+    def counts(self) -> Floats:
+        """How many values each output has."""
+        return np.asarray(sum(np.sum(chunk.y == chunk.y, axis=0, dtype=float) for chunk in self.chunks()))
+
+
+@dataclass(eq=False)
+class Objective:
+    """The sum of (emphasis * error)^2 over rows and outputs, plus decay * |weights|^2.
+
+    Attributes:
+        emphasis: A factor for each output's errors.
+        single: Whether the next J'J may be formed in single precision.
+    """
+
+    architecture: Architecture
+    rows: Rows
+    emphasis: Floats
+    decay: float = 0.0
+    spread: Spread = map
+    single: bool = False
+    guard: Guard = field(default_factory=Guard)
+
+    def squares(self, weights: Floats) -> Floats:
+        """Each output's sum of squared errors, without emphasis."""
+
+        def chunk(rows: Rows) -> Floats:
+            errors = self.errors(self.signals(weights, rows), rows)
+            return np.asarray(np.einsum("or,or->o", errors, errors))
+
+        return np.asarray(sum(self.each(chunk, _PASS_CHUNK)))
+
+    def loss(self, x: Floats) -> float:
+        return float(self.squares(x) @ self.emphasis**2 + self.decay * (x @ x))
+
+    def linearise(self, x: Floats) -> Linearisation:
+        system: Primal | Dual
+        if self.rows.y.size < len(x):
+            system = Dual(self.jacobian(x, self.rows).reshape(-1, len(x)), self.decay)
+        else:
+            single = self.single and len(self.rows) * len(x) ** 2 > _WORTH_SINGLE
+            matrix = self.curvature(x, np.float32 if single else np.float64)
+            system = Primal(
+                matrix, self.decay, partial(self.curvature, x, np.float64), self.guard, self.spread
+            )
+        return Linearisation(*self._probe(x, x), system, partial(self._probe, x))
+
+    def curvature(self, weights: Floats, precision: type) -> curvature.Matrix:
+        """The lower triangle of J'J."""
+
+        def chunk(rows: Rows, spread: Spread = map) -> Iterable[curvature.Matrix]:
+            seed: curvature.Matrix = self._seed(rows).astype(precision)
+            return curvature.products(self.architecture, self.signals(weights, rows), seed, spread)
+
+        if len(weights) > _LARGE:  # the threads share one chunk's blocks, so that only one J'J is held
+            return curvature.assemble(
+                self.architecture, (chunk(rows, self.spread) for rows in self.rows.chunks())
+            )
+        return curvature.assemble(self.architecture, self.each(lambda rows: list(chunk(rows))))
+
+    def jacobian(self, weights: Floats, rows: Rows) -> Floats:
+        """J for a few rows, shape (outputs, rows, weights); zero where a value is missing."""
+        return np.ascontiguousarray(self.signals(weights, rows).jacobian(self._seed(rows)).swapaxes(1, 2))
+
+    def signals(self, weights: Floats, rows: Rows) -> Signals:
+        """A pass of these rows."""
+        return Signals(self.architecture.layers(weights), self.architecture.activations, rows.x.T)
+
+    @staticmethod
+    def errors(signals: Signals, rows: Rows) -> Floats:
+        """Prediction less target, shape (outputs, rows); zero where the target is missing."""
+        errors: Floats = signals.outputs - rows.y.T
+        errors[np.isnan(rows.y.T)] = 0
+        return errors
+
+    def each(self, work: Callable[[Rows], Part], size: int = _CHUNK) -> Iterator[Part]:
+        """`work` on each chunk of the rows, in order."""
+
+        def quietly(rows: Rows) -> Part:
+            with np.errstate(all="ignore"):  # each thread has its own; the caller sees the NaN
+                return work(rows)
+
+        chunks = self.rows.chunks(size)
+        return (self.spread if len(chunks) > 1 else map)(quietly, chunks)
+
+    def _seed(self, rows: Rows) -> Floats:
+        return np.diag(self.emphasis)[:, :, None] * ~np.isnan(rows.y.T)
+
+    def _probe(self, weights: Floats, trial: Floats) -> tuple[float, Floats]:
+        def chunk(rows: Rows) -> Floats:
+            here = self.signals(weights, rows)
+            errors = self.errors(here if trial is weights else self.signals(trial, rows), rows)
+            weighted, parts = errors * self.emphasis[:, None] ** 2, []
+            for fed, delta in zip(here.inputs, here.back(weighted), strict=True):
+                parts += [(fed @ delta.T).ravel(), delta.sum(axis=1)]
+            return np.concatenate([*parts, [np.vdot(errors, weighted)]])
+
+        total = np.zeros(len(weights) + 1)
+        for part in self.each(chunk, _PASS_CHUNK):
+            total += part
+        return float(total[-1] + self.decay * (trial @ trial)), total[:-1] + self.decay * trial

@@ -1,0 +1,72 @@
+"""What the recipes of networks share: all responses are outputs of one network."""
+
+from typing import Literal
+
+import numpy as np
+from pydantic import Field, PositiveInt
+
+from kennfeld.core.arrays import Flags, Floats, Integers
+from kennfeld.core.errors import located
+from kennfeld.core.progress import Progress, silent
+from kennfeld.models.candidate import Candidate
+from kennfeld.models.gaussian_process import GaussianProcess
+from kennfeld.models.likelihood import tuning_rows
+from kennfeld.models.networks.objective import Rows
+from kennfeld.models.networks.trainer import Trainer
+from kennfeld.models.recipe import Recipe, constant
+from kennfeld.models.regressor import Fit
+from kennfeld.models.training import Sample, Training, share_of_groups
+from kennfeld.models.transforms import Transform
+
+
+class NetworkRecipe(Recipe):
+    """The settings of training.
+
+    Attributes:
+        trainer: "lm" stops early on validation rows. "bayes" regularises by the evidence instead.
+        validation_share: Of the rows, by whole groups if there are any. They steer stopping and searching.
+        patience: "lm" stops after so many epochs without a lower validation error.
+    """
+
+    trainer: Trainer = "bayes"
+    validation_share: float = Field(default=0.12, ge=0, le=0.5)
+    patience: PositiveInt = 20
+    robust: Literal[False] = False
+
+    def _fit_rows(self, rows: Rows, groups: Integers, workers: int | None, progress: Progress) -> list[Fit]:
+        """One fit for each output. `groups` has a code for each row."""
+        raise NotImplementedError
+
+    def _held(self, rows: Rows, groups: Integers) -> Flags:
+        """The validation rows. They never take an output's last values."""
+        held = share_of_groups(groups, self.validation_share, self.seed)
+        known = ~np.isnan(rows.y)
+        return held & ~known[:, known[~held].sum(axis=0) < 2].any(axis=1)
+
+    def _fit_all(self, training: Training, workers: int | None, progress: Progress) -> list[Candidate]:
+        samples = training.samples()
+        candidates = [None if np.ptp(sample.y) else constant(sample) for sample in samples]
+        varying = [at for at, candidate in enumerate(candidates) if candidate is None]
+        transforms = [self._transform(samples[at]) for at in varying]
+        if varying:
+            targets = np.column_stack(
+                [t.forward(training.y[:, at]) for at, t in zip(varying, transforms, strict=True)]
+            )
+            groups = training.group_codes()
+            fits = self._fit_rows(
+                Rows(training.boundary.code(training.x), targets), groups, workers, progress
+            )
+            for at, transform, fit in zip(varying, transforms, fits, strict=True):
+                candidates[at] = Candidate(samples[at], transform, fit)
+        return [candidate for candidate in candidates if candidate]
+
+    def _fit_target(self, sample: Sample, target: Floats, like: Fit | None = None) -> Fit:
+        return self._fit_rows(Rows(sample.x, target[:, None]), sample.group_codes(), 1, silent)[0]
+
+    def _transform(self, sample: Sample) -> Transform:
+        """The one that was asked for; for "auto", the one that suits a Gaussian process."""
+        with located(f'"{sample.channel.name}"'):
+            if (kind := self._transform_kind(sample)) == "auto":
+                part = sample.select(np.isin(np.arange(len(sample.y)), tuning_rows(sample.x, self.seed)))
+                kind = GaussianProcess(transform="auto", seed=self.seed)._first_fit(part).transform.kind
+            return Transform.fit(kind, sample.y)

@@ -1,0 +1,192 @@
+"""Training one network: Levenberg-Marquardt with early stopping, or with Bayesian regularisation.
+
+The Bayesian trainer follows MacKay (Neural Computation 4, 1992). It minimises the errors, each output's
+weighted by its precision beta, plus alpha times the squared weights, and re-estimates both as it goes.
+"""
+
+import math
+import time
+from dataclasses import dataclass, replace
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from kennfeld.core.arrays import Floats
+from kennfeld.core.errors import InputError
+from kennfeld.core.parallel import Spread
+from kennfeld.core.progress import Progress, silent
+from kennfeld.models.networks.layers import Architecture
+from kennfeld.models.networks.objective import Objective, Rows
+from kennfeld.solvers.levenberg import descend
+from kennfeld.solvers.normal_equations import Dual, Primal
+
+Trainer: TypeAlias = Literal["lm", "bayes"]
+
+MAX_WEIGHTS = 12_000
+EPOCH_LIMIT = "epoch limit"
+
+_FIRST_DECAY = 1e-3
+_FIRST_DAMPING = 0.01  # for each row
+_EVIDENCE_EVERY = 5  # epochs; an update costs about as much as two of them
+_PRECISION_RATIO = 1e3  # at most, between outputs: an exact one must not starve the others
+_SETTLED_NATS = 0.02
+
+
+@dataclass(frozen=True, eq=False)
+class Trained:
+    """A network part-way through its training, or at the end of it. Errors are of standardised targets.
+
+    Attributes:
+        weights: Those to use: with early stopping, of the best epoch.
+        latest: Those to go on from.
+        training_error: The mean squared error after each epoch.
+        validation_error: The same on the validation rows; empty without any.
+        stop: Why the training ended.
+        precisions: Each output's beta, over their geometric mean. `decay` is alpha in the same unit.
+        effective_weights: How many of the weights the data determine. Bayesian only, as is `log_evidence`.
+    """
+
+    architecture: Architecture
+    trainer: Trainer
+    weights: Floats
+    latest: Floats
+    damping: float
+    decay: float
+    precisions: Floats
+    training_error: Floats
+    validation_error: Floats
+    stop: str = EPOCH_LIMIT
+    effective_weights: float | None = None
+    log_evidence: float | None = None
+
+    @classmethod
+    def start(cls, architecture: Architecture, trainer: Trainer, seed: tuple[int, ...]) -> "Trained":
+        """Before the first epoch."""
+        weights, none = architecture.start(np.random.default_rng(seed)), np.zeros(0)
+        decay = _FIRST_DECAY if trainer == "bayes" else 0.0
+        return cls(
+            architecture,
+            trainer,
+            weights,
+            weights,
+            _FIRST_DAMPING,
+            decay,
+            np.ones(architecture.outputs),
+            none,
+            none,
+        )
+
+    @property
+    def epochs(self) -> int:
+        """How many have been run."""
+        return len(self.training_error)
+
+    @property
+    def cost(self) -> float:
+        """For ranking: the validation error of `weights`, or else less the evidence. Infinite if diverged."""
+        if self.stop == "diverged" or not self.epochs:
+            return math.inf
+        if not len(self.validation_error):
+            return float(self.training_error[-1]) if self.log_evidence is None else -self.log_evidence
+        errors = np.nan_to_num(self.validation_error, nan=np.inf)
+        return float(errors.min() if self.trainer == "lm" else errors[-1])
+
+
+@dataclass(frozen=True, eq=False)
+class Course:
+    """The rows that networks learn from, and those that judge them.
+
+    Attributes:
+        patience: Early stopping ends after so many epochs without a lower validation error.
+        deadline: A time, as `time.time` gives it, after which no epoch begins but the first.
+    """
+
+    rows: Rows
+    validation: Rows
+    patience: int
+    deadline: float = math.inf
+
+    def train(
+        self, state: Trained, epochs: int, spread: Spread = map, progress: Progress = silent
+    ) -> Trained:
+        """Go on until `state` has had this many epochs, or stops for another reason."""
+        architecture = state.architecture
+        objective = Objective(architecture, self.rows, np.sqrt(state.precisions), state.decay, spread)
+        judge = Objective(architecture, self.validation, objective.emphasis, spread=spread)
+        while state.stop == EPOCH_LIMIT and state.epochs < epochs:
+            if state.epochs and time.time() > self.deadline:
+                return replace(state, stop="time limit")
+            state = self._epoch(state, objective, judge, is_last=state.epochs + 1 == epochs)
+            progress("Training", state.epochs if state.stop == EPOCH_LIMIT else epochs, epochs)
+        return state
+
+    def _epoch(self, state: Trained, objective: Objective, judge: Objective, *, is_last: bool) -> Trained:
+        is_bayes = state.trainer == "bayes"
+        is_due = is_bayes and (is_last or (state.epochs + 1) % _EVIDENCE_EVERY == 0)
+        objective.single = not is_due and objective.guard.allows(state.damping + state.decay)
+        epoch = next(
+            descend(objective, state.latest, state.damping * (1 if state.epochs else len(self.rows)))
+        )
+        if epoch.stop == "diverged":
+            return replace(state, stop=epoch.stop)
+        counts = self.rows.counts()
+        # Without a decay the loss is the sum of squares, and needs no further pass.
+        squares = objective.squares(epoch.x) if is_bayes else np.array([epoch.loss])
+        errors = (
+            [judge.squares(epoch.x).sum() / self.validation.counts().sum()] if len(self.validation) else []
+        )
+        is_best = is_bayes or not errors or errors[0] < state.validation_error.min(initial=np.inf)
+        state = replace(
+            state,
+            weights=epoch.x if is_best else state.weights,
+            latest=epoch.x,
+            damping=epoch.damping,
+            training_error=np.append(state.training_error, squares.sum() / counts.sum()),
+            validation_error=np.append(state.validation_error, errors),
+            stop=epoch.stop or EPOCH_LIMIT,
+        )
+        if is_bayes and (is_due or epoch.stop):
+            assert isinstance(epoch.system, Primal | Dual)
+            state = _reestimated(state, epoch.system, squares, counts)
+            objective.emphasis, objective.decay = np.sqrt(state.precisions), state.decay
+        elif not is_best and state.epochs - 1 - np.argmin(state.validation_error) >= self.patience:
+            state = replace(state, stop="validation error rising")
+        return state
+
+
+def _reestimated(state: Trained, system: Primal | Dual, squares: Floats, counts: Floats) -> Trained:
+    """New alpha and beta. Training ends once they no longer change the evidence."""
+    root, decay = system.inverse_root(state.decay)
+    values, size = counts.sum(), float(state.latest @ state.latest) + 1e-12
+    effective = float(np.clip(len(root) - decay * np.vdot(root, root), 1, values - 1))
+    # The evidence, with the common factor of alpha and the betas at its best value.
+    loss = float(squares @ state.precisions) + decay * size
+    log_evidence = float(
+        np.log(root.diagonal()).sum()
+        + len(root) / 2 * np.log(decay)
+        + counts @ np.log(state.precisions) / 2
+        - values / 2 * (1 + np.log(2 * np.pi * loss / values))
+    )
+    betas = counts * (1 - effective / values) / (squares + 1e-14 * counts)
+    betas = np.minimum(betas, _PRECISION_RATIO * betas.min())
+    unit = float(np.exp(np.log(betas).mean()))
+    is_settled = state.log_evidence is not None and abs(log_evidence - state.log_evidence) < _SETTLED_NATS
+    return replace(
+        state,
+        # Early on the errors are not yet noise, and a sudden large decay would flatten the network for good.
+        decay=min(effective / size / unit, 10 * decay),
+        precisions=betas / unit,
+        effective_weights=effective,
+        log_evidence=log_evidence,
+        stop="evidence converged" if is_settled else EPOCH_LIMIT,
+    )
+
+
+def require_size(architecture: Architecture) -> None:
+    """Refuse a network whose J'J would be too large."""
+    if architecture.size > MAX_WEIGHTS:
+        raise InputError(
+            f"the network {architecture} has {architecture.size:,} weights, for which Levenberg-Marquardt "
+            f"would need {24 * architecture.size**2 / 1e9:,.1f} GB; the limit is {MAX_WEIGHTS:,}, "
+            "so use fewer units"
+        )

@@ -1,0 +1,67 @@
+"""The model of one response: a regressor, and the way back to engineering units."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kennfeld.core.arrays import Array, Floats, Integers
+from kennfeld.core.dataset import Channel
+from kennfeld.models.regressor import Regressor
+from kennfeld.models.transforms import Transform
+
+# Keeps sigma differentiable where rounding leaves no variance at all.
+_LEAST_VARIANCE = 1e-16
+
+
+@dataclass(frozen=True, eq=False)
+class Response:
+    """One output of a model. Its errors are Gaussian in standardised, transformed units.
+
+    Attributes:
+        non_negative: Whether predictions are kept from going below zero.
+        noise: Standard deviation of a measurement, standardised.
+        largest_loo_sigma: The model's greatest uncertainty about a row left out, standardised.
+        measured: The value in each of the model's rows; NaN where missing.
+        leave_one_out: Each row's prediction when it is left out, with the tuning unchanged.
+        loo_scores: Those errors in standard deviations.
+        discounted: The positions, among the model's rows, of those that were given no weight.
+        blocked_ratio: The error when blocks of consecutive rows are left out, over that for random rows.
+            Well above 1, neighbouring runs share something that a new test would not.
+    """
+
+    channel: Channel
+    regressor: Regressor
+    transform: Transform
+    non_negative: bool
+    noise: float
+    largest_loo_sigma: float
+    measured: Floats
+    leave_one_out: Floats
+    loo_scores: Floats
+    discounted: Integers
+    blocked_ratio: float
+
+    def smooth(self) -> "Response":
+        """The response as an optimiser gets it; see `Regressor.smooth`."""
+        return replace(self, regressor=self.regressor.smooth())
+
+    def sigma(self, coded: Array) -> Array:
+        """Standardised uncertainty of the prediction at coded inputs."""
+        xp = coded.__array_namespace__()
+        return xp.sqrt(xp.maximum(self.regressor.variance(coded), 0.0) + _LEAST_VARIANCE)
+
+    def value(self, standardised: Array) -> Array:
+        """A standardised value in the response's units."""
+        value = self.transform.inverse(standardised)
+        return standardised.__array_namespace__().maximum(value, 0.0) if self.non_negative else value
+
+    def spread(self, mean: Floats, sigma: Floats) -> Floats:
+        """A standardised sigma in the response's units: half the width of `mean +- sigma`."""
+        return np.asarray((self.transform.inverse(mean + sigma) - self.transform.inverse(mean - sigma)) / 2)
+
+    def scores(self, coded: Floats, measured: Floats, mean: Floats, sigma: Floats) -> Floats:
+        """How many standard deviations of a new measurement lie between prediction and `measured`."""
+        if self.transform.scale == 0:  # the response was constant
+            return np.where(measured == self.transform.centre, 0.0, np.inf)
+        standardised = np.nan_to_num(self.transform.forward(measured), nan=-np.inf, neginf=-np.inf)
+        return (standardised - mean) / np.hypot(sigma, self.noise * self.regressor.noise_factor(coded))

@@ -1,0 +1,80 @@
+"""Output transforms: a model is fitted to the transformed, standardised response."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from kennfeld.core.arrays import Array, Floats
+from kennfeld.core.errors import InputError
+
+Kind: TypeAlias = Literal["none", "log", "shifted-log", "sqrt", "reciprocal"]
+
+
+@dataclass(frozen=True)
+class Transform:
+    """The rising map from a response y to `(f(y) - centre) / scale`.
+
+    Attributes:
+        shift: For the logarithms, c in log(y + c). For the reciprocal, the largest value it predicts.
+    """
+
+    kind: Kind
+    shift: float = 0.0
+    centre: float = 0.0
+    scale: float = 1.0
+
+    @classmethod
+    def fit(cls, kind: Kind, y: Floats) -> "Transform":
+        """The transform of this kind that standardises `y`."""
+        if not suits(kind, y):
+            raise InputError(
+                f'the transform "{kind}" cannot take the value {y.min():g}; use "shifted-log" or "none"'
+            )
+        shift = 0.0
+        if kind == "log" and y.min() == 0:
+            shift = float(y[y > 0].min()) / 2  # a zero is a reading below the least that was resolved
+        elif kind == "shifted-log":
+            shift = float(y.std() / 2 - y.min())
+        elif kind == "reciprocal":
+            shift = 100 * float(y.max())
+        raw = cls(kind, shift).forward(y)
+        return cls(kind, shift, float(raw.mean()), float(raw.std()))
+
+    def forward(self, y: Floats) -> Floats:
+        """From the response's units to standardised ones. NaN outside the transform's domain."""
+        with np.errstate(all="ignore"):
+            match self.kind:
+                case "log" | "shifted-log":
+                    y = np.log(y + self.shift)
+                case "sqrt":
+                    y = np.sqrt(y)
+                case "reciprocal":
+                    y = np.where(y > 0, -1 / y, np.nan)
+        return (y - self.centre) / self.scale
+
+    def inverse(self, standardised: Array) -> Array:
+        """Back to the response's units."""
+        xp = standardised.__array_namespace__()
+        raw = standardised * self.scale + self.centre
+        match self.kind:
+            case "log" | "shifted-log":
+                return xp.exp(xp.minimum(raw, 300.0)) - self.shift
+            case "sqrt":
+                return xp.maximum(raw, 0.0) ** 2
+            case "reciprocal":
+                return -1 / xp.minimum(raw, -1 / self.shift)
+        return raw
+
+    def describe(self) -> str:
+        """The transform as a formula."""
+        if self.kind in ("log", "shifted-log"):
+            return (
+                f"log(y {'+' if self.shift > 0 else '−'} {abs(self.shift):.3g})" if self.shift else "log(y)"
+            )
+        return {"none": "none", "sqrt": "sqrt(y)", "reciprocal": "1/y"}[self.kind]
+
+
+def suits(kind: Kind, y: Floats) -> bool:
+    """Is every value in the transform's domain?"""
+    return bool(kind in ("none", "shifted-log") or y.min() > 0 or (y.min() == 0 and kind != "reciprocal"))

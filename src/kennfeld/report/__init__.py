@@ -1,0 +1,1 @@
+"""Figures, and the offline HTML page that holds them."""

@@ -1,0 +1,68 @@
+"""The report on the data."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from kennfeld.core.dataset import Channel, Dataset
+from kennfeld.report.figure import Figure, Panel, label, some
+from kennfeld.report.page import Block, Bullets, Figures, Heading, Section, Table, Text, count
+
+_MOST_QUOTED = 3
+_MOST_PAIRED = 7
+
+
+def channel_table(data: Dataset) -> Table:
+    """Each channel's unit, range and count of missing values, as they were read."""
+    rows: list[list[str | float | None]] = []
+    for channel, column in data.items():
+        if data.is_numeric(channel.name):
+            known = column[~np.isnan(column)]
+            extent = [float(known.min()), float(known.max())] if len(known) else [None, None]
+            rows.append([channel.name, channel.unit, "numbers", *extent, len(column) - len(known)])
+        else:
+            rows.append([channel.name, channel.unit, "text", None, None, int((column == "").sum())])
+    return Table(["Channel", "Unit", "Holds", "Least", "Greatest", "Missing"], rows)
+
+
+def pair_grid(channels: Sequence[Channel], draw: Callable[[Panel, str, str, bool], None]) -> Figure:
+    """A panel for each pair of channels. `draw` gets the panel, the names, and whether it is the first."""
+    channels = channels[:_MOST_PAIRED]
+    size = len(channels) - 1
+    figure = Figure(max(360, 170 * size + 60), size, size, (0.02, 0.03))
+    for row, y in enumerate(channels[1:]):
+        for column, x in enumerate(channels[: row + 1]):
+            is_last = row == size - 1
+            titles = label(x.header, 24) if is_last else "", "" if column else label(y.header, 22)
+            panel = figure.panel(row, column, *titles)
+            panel.axis("x")["showticklabels"], panel.axis("y")["showticklabels"] = is_last, not column
+            draw(panel, x.name, y.name, not row)
+    return figure
+
+
+def scatter_matrix(data: Dataset, names: Sequence[str]) -> Figure:
+    """Each of these channels against each other one; a single channel against its row."""
+    shown = data.select(some(len(data), 4000 // max(len(names), 2)))
+    if len(names) == 1:
+        figure = Figure()
+        figure.panel(x="Row", y=label(data.channel(names[0]).header)).points(shown.rows, shown[names[0]])
+        return figure
+
+    def draw(panel: Panel, x: str, y: str, _: bool) -> None:
+        panel.points(shown[x], shown[y], size=3.5)
+
+    return pair_grid([data.channel(name) for name in names], draw)
+
+
+def data_section(data: Dataset, inputs: Sequence[str], notes: Sequence[str], *, simulated: bool) -> Section:
+    """What was read, what was left out and why, and where the points lie."""
+    kind = "simulated" if simulated else "data"
+    blocks: list[Block] = [Text(f"{count(len(data), 'row')} ({data.source})."), channel_table(data)]
+    blocks += [Bullets(notes)] if notes else []
+    if inputs:
+        blocks += [Heading("Where the points lie"), Figures([scatter_matrix(data, inputs)])]
+    cautions = ["The data are simulated, not measured."] if simulated else []
+    cautions += notes[:_MOST_QUOTED]
+    if rest := notes[_MOST_QUOTED:]:
+        cautions.append(f"The Data section has {count(len(rest), 'more note')} on rows or channels.")
+    return Section("Data", blocks, tiles=[(f"{len(data):,}", f"{kind} rows")], cautions=cautions)

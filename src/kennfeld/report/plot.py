@@ -1,0 +1,27 @@
+"""`kf.plot`: the report's figures, one at a time."""
+
+from typing import Any
+
+from kennfeld.core.dataset import Dataset
+from kennfeld.core.errors import InputError
+from kennfeld.core.maps import Map
+from kennfeld.models.model import Model
+from kennfeld.report.data import scatter_matrix
+from kennfeld.report.maps import map_figures
+from kennfeld.report.models import intersection_figure
+
+
+def plot(subject: Dataset | Model | Map) -> Any:
+    """A plotly figure: a dataset's scatter matrix, a model's intersection plots or a map's heat map."""
+    import plotly.graph_objects
+
+    match subject:
+        case Dataset():
+            figure = scatter_matrix(subject, [name for name in subject if subject.is_numeric(name)])
+        case Model():
+            figure = intersection_figure(subject)
+        case Map():
+            figure = map_figures(subject)[0]
+        case _:
+            raise InputError(f"cannot plot a {type(subject).__name__}; give a dataset, a model or a map")
+    return plotly.graph_objects.Figure(figure.as_dict())

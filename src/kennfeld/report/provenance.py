@@ -1,0 +1,25 @@
+"""What a result was made from."""
+
+from dataclasses import dataclass
+
+from kennfeld.report.page import Section, Table, Text
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """Enough to repeat a run.
+
+    Attributes:
+        inputs: The name and SHA-256 of each file that was read.
+    """
+
+    version: str
+    seed: int
+    finished: str
+    inputs: tuple[tuple[str, str], ...]
+
+
+def provenance_section(provenance: Provenance) -> Section:
+    """The report's last section."""
+    made = f"Made by kennfeld {provenance.version} with seed {provenance.seed}, {provenance.finished}."
+    return Section("Provenance", [Text(made), Table(["File", "SHA-256"], provenance.inputs)])

@@ -1,0 +1,46 @@
+"""Any recipe as a scikit-learn estimator. Needs scikit-learn, which nothing else here does."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from kennfeld.core.arrays import Floats
+from kennfeld.core.dataset import Channel, Dataset
+from kennfeld.models.auto import Auto
+from kennfeld.models.recipe import Recipe
+from kennfeld.models.training import Training
+
+
+class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """Fits `recipe`, by default `Auto()`. The responses are named y0, y1 and so on.
+
+    Attributes:
+        model_: The fitted `Model`.
+    """
+
+    def __init__(self, recipe: Recipe | None = None) -> None:
+        self.recipe = recipe
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Fit to the rows of `X`; `y` has one column or several."""
+        X, y = validate_data(self, X, y, multi_output=True, y_numeric=True, ensure_min_samples=4)
+        inputs = list(getattr(self, "feature_names_in_", [f"x{at}" for at in range(X.shape[1])]))
+        outputs = [f"y{at}" for at in range(y.size // len(y))]
+        data = Dataset(dict(zip(map(Channel, inputs + outputs), np.column_stack([X, y]).T, strict=True)))
+        self.model_ = (self.recipe or Auto()).train(Training.collect(data, inputs, outputs))
+        self._response_shape = y.shape[1:]
+        return self
+
+    def predict(self, X: Any, return_std: bool = False) -> Floats | tuple[Floats, Floats]:
+        """The predictions and, on request, their standard deviations without measurement noise."""
+        check_is_fitted(self)
+        model = self.model_
+        data = model.as_data(validate_data(self, X, reset=False))
+
+        def shaped(table: Dataset) -> Floats:
+            return table.matrix(model.outputs).reshape(-1, *self._response_shape)
+
+        mean = shaped(model.predict(data))
+        return (mean, shaped(model.predict_std(data))) if return_std else mean

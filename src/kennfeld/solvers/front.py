@@ -1,0 +1,96 @@
+"""A Pareto front, and the points on it that are worth naming."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kennfeld.core.arrays import Floats
+from kennfeld.core.errors import InputError
+
+_MOST_EXACT_OBJECTIVES = 4
+_BULGE = 0.01  # of the objectives' ranges; a front that bulges less has no knee
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Front:
+    """Feasible points of which none is better than another in every objective.
+
+    Attributes:
+        x: The variables, shape (points, variables), in order of the first objective.
+        f: The objectives, shape (points, objectives).
+        history: The objectives of each generation's feasible, undominated members.
+        evaluations: How many points the function was given.
+    """
+
+    x: Floats
+    f: Floats
+    history: tuple[Floats, ...]
+    evaluations: int
+
+    def __repr__(self) -> str:
+        return f"<Front: {len(self.f)} points, {self.f.shape[1]} objectives>"
+
+    def hypervolume(self, reference: ArrayLike | None = None) -> float:
+        """The volume that the front dominates, up to `reference`.
+
+        The default lies beyond the front's worst values by a tenth of its extent.
+        """
+        return _hypervolume(self.f, self._reference(reference))
+
+    def hypervolume_history(self, reference: ArrayLike | None = None) -> Floats:
+        """The hypervolume of the first population and of each generation. It is flat once converged."""
+        corner = self._reference(reference)
+        return np.array([_hypervolume(f, corner) for f in self.history])
+
+    @property
+    def knee(self) -> int:
+        """The position of the point beyond which a little gain in one objective costs much in another."""
+        return knee(self.f)
+
+    def pick(self, weights: Sequence[float]) -> int:
+        """The position of the compromise for these weights, one an objective."""
+        return pick(self.f, weights)
+
+    def _reference(self, reference: ArrayLike | None) -> Floats:
+        if reference is None:
+            spans = np.ptp(self.f, axis=0)
+            return np.asarray(self.f.max(axis=0) + 0.1 * np.where(spans > 0, spans, 1))
+        if np.shape(reference) != self.f.shape[1:]:
+            raise InputError(f"the reference is {reference}; give {self.f.shape[1]} values, one an objective")
+        return np.asarray(reference, dtype=float)
+
+
+def unit_range(f: Floats) -> Floats:
+    """Each objective from 0 at its best to 1 at its worst."""
+    spans = np.ptp(f, axis=0)
+    return np.asarray((f - f.min(axis=0)) / np.where(spans > 0, spans, 1))
+
+
+def knee(f: Floats) -> int:
+    """The point that bulges most towards the ideal; on a straight or hollow front, the balanced one."""
+    sums = unit_range(f).sum(axis=1)
+    if sums.min() < sums[f.argmin(axis=0)].min() - _BULGE:
+        return int(sums.argmin())
+    return pick(f, [1.0] * f.shape[1])
+
+
+def pick(f: Floats, weights: Sequence[float]) -> int:
+    """The point whose largest weighted loss is least. A weighted sum would skip every hollow stretch."""
+    if len(weights) != f.shape[1] or min(weights) < 0 or not 0 < sum(weights) < np.inf:
+        raise InputError(
+            f"the weights are {list(weights)}; give {f.shape[1]}, none negative and not all zero"
+        )
+    losses = unit_range(f)
+    return int(((losses * weights).max(axis=1) / sum(weights) + 1e-6 * losses.sum(axis=1)).argmin())
+
+
+def _hypervolume(f: Floats, reference: Floats) -> float:
+    import moocore
+
+    if not len(f := f[(f < reference).all(axis=1)]):
+        return 0.0
+    if f.shape[1] > _MOST_EXACT_OBJECTIVES:  # the exact volume's cost grows exponentially
+        return float(moocore.hv_approx(f, ref=reference, nsamples=4096))
+    return float(moocore.hypervolume(f, ref=reference))

@@ -1,0 +1,119 @@
+"""Ways to solve (J'J + decay + damping) x = b, where the decay is a penalty on the unknowns' size."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kennfeld.core.arrays import Floats
+from kennfeld.core.parallel import Spread
+from kennfeld.solvers import cholesky
+
+Solve: TypeAlias = Callable[[Floats], Floats]
+
+
+class System(Protocol):
+    """J'J + decay, in whatever form."""
+
+    @property
+    def diagonal(self) -> Floats: ...
+
+    def solver(self, damping: Floats | float) -> Solve | None:
+        """None where rounding has left the damped matrix indefinite."""
+
+
+@dataclass(eq=False)
+class Guard:
+    """Remembers how small a damping single precision has failed at."""
+
+    fails_at: float = -1.0
+
+    def allows(self, damping: float) -> bool:
+        """Is single precision worth a try? Rounding bends the step well before it breaks the factor."""
+        return damping > 4 * self.fails_at
+
+
+class Primal:
+    """J'J itself, of which only the lower triangle is read.
+
+    The matrix may be in single precision: the gradient is not, so that changes the path but not the
+    optimum. Once the damping no longer covers its rounding, `precise` forms it again in double.
+    """
+
+    def __init__(
+        self,
+        matrix: NDArray[Any],
+        decay: float = 0.0,
+        precise: Callable[[], Floats] | None = None,
+        guard: Guard | None = None,
+        spread: Spread = map,
+    ) -> None:
+        self._spread = spread
+        self.matrix, self.decay, self._precise, self._guard = matrix, decay, precise, guard or Guard()
+        self.diagonal: Floats = matrix.diagonal().astype(np.float64) + decay
+
+    def solver(self, damping: Floats | float) -> Solve | None:
+        if (lower := _factor(self.matrix, damping + self.decay, self._spread)) is not None:
+            return lambda right: cholesky.solve(lower, right.astype(lower.dtype)).astype(np.float64)
+        if self.matrix.dtype == np.float64:
+            return None
+        self._guard.fails_at = max(self._guard.fails_at, float(np.min(damping)) + self.decay)
+        return self.refined().solver(damping)
+
+    def refined(self) -> "Primal":
+        """This system, in double precision from now on."""
+        if self.matrix.dtype != np.float64 and self._precise:
+            self.matrix = self._precise()
+        return self
+
+    def inverse_root(self, decay: float) -> tuple[Floats, float]:
+        """The inverse Cholesky factor of J'J + decay, and that decay: raised, if rounding demands it."""
+        return _inverse_root(self.refined().matrix, decay)
+
+
+@dataclass(frozen=True, eq=False)
+class Dual:
+    """For fewer residuals than unknowns, where J J' is the smaller matrix and J is smaller than J'J."""
+
+    jacobian: Floats
+    decay: float = 0.0
+
+    @cached_property
+    def diagonal(self) -> Floats:
+        return np.asarray(np.einsum("ij,ij->j", self.jacobian, self.jacobian) + self.decay)
+
+    @cached_property
+    def matrix(self) -> Floats:
+        """J J'."""
+        return self.jacobian @ self.jacobian.T
+
+    def solver(self, damping: Floats | float) -> Solve | None:
+        """By Woodbury's identity, so the damping must be one number."""
+        jacobian, shift = self.jacobian, float(damping) + self.decay
+        if (lower := _factor(self.matrix, shift)) is None:
+            return None
+        return lambda right: (right - cholesky.solve(lower, jacobian @ right) @ jacobian) / shift
+
+    def inverse_root(self, decay: float) -> tuple[Floats, float]:
+        """As for `Primal`, but of J J' + decay."""
+        return _inverse_root(self.matrix, decay)
+
+
+def _factor(matrix: NDArray[Any], shift: Floats | float, spread: Spread = map) -> NDArray[Any] | None:
+    lower = matrix.copy()
+    lower.flat[:: len(lower) + 1] += shift
+    return lower if cholesky.factor_in_tiles(lower, spread) else None
+
+
+def _inverse_root(matrix: Floats, decay: float) -> tuple[Floats, float]:
+    decay = max(decay, 1e-14 * float(matrix.diagonal().max()), 1e-300)
+    while (lower := _factor(matrix, decay)) is None:
+        if not np.isfinite(decay := 10 * decay):
+            raise FloatingPointError("J'J is not finite")
+    cholesky.invert_factor(lower)
+    for row in range(0, len(lower), 256):  # in strips, since a mask of the whole would be as large again
+        lower[row : row + 256] = np.tril(lower[row : row + 256], row)
+    return lower, decay

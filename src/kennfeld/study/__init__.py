@@ -1,0 +1,1 @@
+"""Study files: their schema, the stages that they run, and the run folder."""

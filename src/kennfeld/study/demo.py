@@ -1,0 +1,35 @@
+"""The bundled studies: each is a folder under `demos`, with a `study.toml` and what that needs."""
+
+import tomllib
+from pathlib import Path
+
+from kennfeld.core.errors import InputError, suggestion
+from kennfeld.core.files import read_bytes, write_atomically
+
+MAIN_STUDY = "study.toml"
+
+_DEMOS = Path(__file__).parent / "demos"
+
+
+def demo_titles() -> dict[str, str]:
+    """Each demo's title, by its name."""
+    studies = sorted(_DEMOS.glob(f"*/{MAIN_STUDY}"))
+    return {study.parent.name: tomllib.loads(study.read_text("utf-8"))["title"] for study in studies}
+
+
+def copy_demo(name: str, out: Path) -> list[tuple[Path, Path]]:
+    """Copy a demo into `out`. Returns each of its studies (`study*.toml`) with the folder for its results."""
+    if name not in (known := demo_titles()):
+        raise InputError(f'there is no demo "{name}"; {suggestion(name, known)}')
+    copies = {
+        out / file.name: file.read_bytes() for file in sorted((_DEMOS / name).iterdir()) if file.is_file()
+    }
+    for copy, content in copies.items():
+        if copy.exists() and read_bytes(copy) != content:
+            raise InputError(
+                f"{copy} differs from the demo's; run it with `kennfeld run`, or choose another --out"
+            )
+    for copy, content in copies.items():
+        write_atomically(copy, content)
+    further = [(copy, out / copy.stem) for copy in copies if copy.match("study?*.toml")]
+    return [(out / MAIN_STUDY, out), *further]

@@ -1,0 +1,7 @@
+"""The kinds of model that `[model]` can name."""
+
+from kennfeld.models import GMDH, MLP, RBF, Auto, GaussianProcess, MLPSearch, Polynomial, Recipe
+
+_RECIPES: tuple[type[Recipe], ...] = (Auto, GaussianProcess, Polynomial, RBF, GMDH, MLP, MLPSearch)
+
+KINDS: dict[str, type[Recipe]] = {recipe.model_fields["kind"].default: recipe for recipe in _RECIPES}

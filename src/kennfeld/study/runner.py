@@ -1,0 +1,94 @@
+"""Running a study: the stages in order, then the report and `results.json`."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+
+from kennfeld.core.errors import InfeasibleError
+from kennfeld.core.files import PathLike, write_atomically
+from kennfeld.core.parallel import cluster
+from kennfeld.core.progress import Progress, silent
+from kennfeld.core.version import __version__
+from kennfeld.report.page import render
+from kennfeld.report.provenance import Provenance, provenance_section
+from kennfeld.study import (
+    accepting,
+    calibrating,
+    judging,
+    measurements,
+    modelling,
+    optimizing,
+    planning,
+    screening,
+    simulating,
+)
+from kennfeld.study.folder import INFEASIBLE, REPORT, RunFolder, digest
+from kennfeld.study.job import Job
+from kennfeld.study.result import Result
+from kennfeld.study.study_file import load_study
+
+# Each returns at once if its section is absent. Checks come before the first long wait.
+STAGES: tuple[Callable[[Job], None], ...] = (
+    planning.plan_runs,
+    simulating.simulate,
+    measurements.read_data,
+    measurements.add_channels,
+    modelling.collect_rows,
+    accepting.check_tolerances,
+    optimizing.check_optimisation,
+    calibrating.check_calibration,
+    screening.check_drift,
+    measurements.describe_data,
+    screening.analyse_variance,
+    modelling.fit_model,
+    accepting.judge_model,
+    screening.rank_inputs,
+    optimizing.optimise,
+    optimizing.confirm_at_bench,
+    calibrating.calibrate_maps,
+    judging.judge_maps,
+)
+
+
+def run(
+    study: PathLike, out: PathLike | None = None, *, scheduler: str | None = None, progress: Progress = silent
+) -> Result:
+    """Run every stage whose section is in the study file.
+
+    Args:
+        study: The TOML file.
+        out: The run folder. Default: `<study>-run`, beside the study.
+        scheduler: The address of a Dask scheduler, for candidates, folds and simulator runs.
+        progress: Called as long stages advance.
+
+    Raises:
+        InputError: The study or a file is wrong. The run folder's results are as they were.
+        InfeasibleError: The limits cannot be met. The report is written, and says where they fail.
+    """
+    path = Path(study)
+    settings = load_study(path)
+    folder = RunFolder(path.with_name(f"{path.stem}-run") if out is None else Path(out))
+    folder.protect(path)
+    result = Result(settings.title or path.stem, folder.path)
+    job = Job(settings, path, folder, progress, result)
+    with folder.claimed(), cluster(scheduler):
+        for stage in STAGES:
+            stage(job)
+        _publish(job)
+    if result.failure:
+        raise InfeasibleError(f"{result.failure}\nSee {folder.path / REPORT}")
+    return result
+
+
+def _publish(job: Job) -> None:
+    result = job.result
+    files = tuple((source.name, digest(source)) for source in dict.fromkeys(job.folder.inputs))
+    provenance = Provenance(__version__, job.study.seed, f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC", files)
+    job.record("provenance", provenance, provenance_section(provenance))
+    page = render(result.title, job.study.description, result.sections)
+    write_atomically(job.output(REPORT), page.encode())
+    result.summary = {
+        "title": result.title,
+        "status": INFEASIBLE if result.failure else "done",
+    } | result.summary
+    result.files = job.folder.publish(result.summary)

@@ -1,0 +1,99 @@
+"""A commented starting study for a data file."""
+
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kennfeld.core.dataset import Dataset
+from kennfeld.core.errors import InputError
+from kennfeld.core.expressions import as_operand
+from kennfeld.core.files import write_atomically
+from kennfeld.formats.tables import read
+
+_SET_BY_THE_BENCH = re.compile(
+    r"speed|rpm|drehzahl|load|pedal|throttle|spark|ignition|timing|inject|\bsoi\b|rail|\begr\b|\bcam|valve"
+    r"|\bopen|lambda|air fuel|\bafr\b|vane|\bvgt\b|altitude|blend"
+)
+_WANTED = re.compile("torque|moment|power|leistung|mep|efficiency")
+_BOOKKEEPING = re.compile(r"(run|no|nr|id|index|point|time|date|column)\b")
+_BREAKPOINTS = 8
+
+
+def write_starter(file: Path, out: Path, **options: Any) -> None:
+    """Write a study that runs as it is, with the channels' roles guessed from their names."""
+    if out.exists():
+        raise InputError(f"{out} exists already; delete it, or choose another --out")
+    data = read(file, **options)
+    names = [name for name in data if data.is_numeric(name) and len(_levels(data, name)) > 1]
+    names = [name for name in names if not _BOOKKEEPING.match(_words(name))]
+    if len(names) < 2:
+        raise InputError(
+            f"{data.source} has fewer than two channels that vary; check it with `kennfeld inspect`"
+        )
+    inputs = [name for name in names if _SET_BY_THE_BENCH.search(_words(name))]
+    inputs = inputs if 0 < len(inputs) < len(names) else names[:-1]
+    outputs = [name for name in names if name not in inputs]
+    here, there = out.resolve().parent, file.resolve()
+    location = Path(os.path.relpath(there, here)) if here.anchor == there.anchor else there
+    lines = [
+        f"title = {_toml(file.stem)}",
+        "seed = 0",
+        "",
+        "[data]",
+        f"file = {_toml(location.as_posix())}   # relative to this file",
+        *(f"{key} = {_toml(value)}" for key, value in options.items() if value),
+        '# exclude = [{ rows = [14], reason = "misfire" }]',
+        "",
+        "# [channels]   # short names, other units and derived channels",
+        f"# short_name = {_toml(names[0])}",
+        "",
+        "[model]",
+        'kind = "auto"',
+        "# Check both lists: they are guessed from the names. Inputs are what the bench sets.",
+        f"inputs = {_toml(inputs)}",
+        f"outputs = {_toml(outputs)}",
+        *_calibration(data, inputs, outputs),
+    ]
+    write_atomically(out, "\n".join([*lines, ""]).encode())
+
+
+def _calibration(data: Dataset, inputs: list[str], outputs: list[str]) -> list[str]:
+    if len(inputs) < 2:
+        return []
+    axes = inputs[: min(2, len(inputs) - 1)]
+    level = np.nanpercentile(data[outputs[-1]], 90)
+    lines = [
+        "For ECU maps, remove one # from the lines below and set your own objective, limits and axes.",
+        "[calibrate]",
+        f"{'maximize' if _WANTED.search(_words(outputs[0])) else 'minimize'} = "
+        f"{_toml(as_operand(outputs[0]))}",
+        f"limits = [{_toml(f'{as_operand(outputs[-1])} <= {level:.3g}')}]",
+        "confidence = 0.9",
+        "[calibrate.axes]   # first x, then y",
+    ]
+    for name in axes:
+        levels = _levels(data, name)
+        even = np.linspace(levels[0], levels[-1], _BREAKPOINTS + 2)[1:-1]
+        lines.append(
+            f"{_toml(name)} = {_toml(even.round(1 - int(np.floor(np.log10(even[1] - even[0])))).tolist())}"
+        )
+    for name in inputs[len(axes) :]:
+        step = 10.0 ** int(np.floor(np.log10(np.ptp(_levels(data, name)) / 100)))
+        lines += [f"[calibrate.maps.{_toml(name)}]", f"resolution = {step:g}   # the ECU's step"]
+    return ["", f"## {lines[0]}", *(f"# {line}" for line in lines[1:])]
+
+
+def _levels(data: Dataset, name: str) -> np.ndarray[Any, Any]:
+    return np.unique(data[name][~np.isnan(data[name])])
+
+
+def _words(name: str) -> str:
+    return name.casefold().replace("_", " ")
+
+
+def _toml(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

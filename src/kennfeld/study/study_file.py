@@ -1,0 +1,44 @@
+"""Reading a study file, with one plain message for whatever is wrong in it."""
+
+import re
+import tomllib
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from kennfeld.core.errors import InputError, located
+from kennfeld.core.explanations import explain, shortened
+from kennfeld.core.files import read_bytes
+from kennfeld.formats.rows import decode
+from kennfeld.study.schema import Study
+
+
+def load_study(path: Path) -> Study:
+    """The checked content of a study file."""
+    text = decode(read_bytes(path), path.name)
+    with located(path.name):
+        try:
+            document = tomllib.loads(text)
+            return Study.model_validate(document)
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(_syntax_message(str(error), text)) from None
+        except RecursionError:
+            raise InputError("its brackets are nested too deeply; this is not a study file") from None
+        except ValidationError as error:
+            raise InputError(explain(error, document)) from None
+
+
+def _syntax_message(cause: str, text: str) -> str:
+    found = re.search(r"at line (\d+)", cause)
+    line = text.split("\n")[int(found[1]) - 1].strip() if found else ""
+    if "\\" in line:
+        remedy = "write a path with / or in 'single quotes', since a backslash in double quotes is an escape"
+    elif re.search("[“”„]", line):
+        remedy = 'use straight quotes: "'
+    elif re.search(r"=\s*-?\d+,\d", line):
+        remedy = "use a point as the decimal sign"
+    elif "twice" in cause or "overwrite" in cause:
+        remedy = "give each section and key once"
+    else:
+        remedy = 'a study is TOML: key = value, with text in "quotes" and lists in [brackets]'
+    return f"{cause}{f' in `{shortened(line)}`' if line else ''}; {remedy}"

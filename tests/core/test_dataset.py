@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+
+from kennfeld import Dataset, InputError, Map
+from kennfeld.core.channels import ChannelSettings, define_channels, derive
+
+
+@pytest.mark.parametrize(
+    ("header", "unit", "expected"),
+    [
+        ("x [bar]", "kPa", 200),
+        ("x [°C]", "K", 275.15),
+        ("x [1/min]", "rpm", 2),
+        ("x [kg/h]", "g/s", 2 / 3.6),
+        ("x [ft.lb]", "Nm", 2.7116359),
+    ],
+)
+def test_units_are_converted(header, unit, expected):
+    assert Dataset({header: [2]}).numbers("x", unit) == pytest.approx([expected])
+
+
+def test_units_of_another_kind_are_refused():
+    with pytest.raises(InputError, match="bar"):
+        Dataset({"x [bar]": [2]}).numbers("x", "K")
+
+
+def test_names_that_differ_only_in_case_are_not_guessed():
+    data = Dataset({"T": [1], "t": [2], "Oil temp": [3], "OilTemp": [4]})
+    assert (data["T"], data["t"]) == (1, 2)
+    with pytest.raises(InputError, match="could be any of"):
+        data["oiltemp"]
+
+
+def test_it_does_not_share_memory_with_its_source():
+    column = np.ones(3)
+    data = Dataset({"x": column})
+    column[0] = 9
+    assert data["x"].tolist() == [1, 1, 1]
+    assert not data["x"].flags.writeable
+
+
+def test_derived_channels_are_made_again_from_a_file_in_other_units():
+    entries = {"n": "N_ENG", "power": {"source": "n * M / 9549", "unit": "kW"}}
+    entries = {name: ChannelSettings.model_validate(entry) for name, entry in entries.items()}
+    data, derivations = define_channels(Dataset({"N_ENG [rpm]": [955], "M [Nm]": [100]}), entries)
+    again = derive(Dataset({"N_ENG [rpm]": [955], "M [kN*m]": [0.1]}), ["power"], derivations)
+    assert data["power"] == pytest.approx([10], rel=1e-3)
+    assert again["power"] == pytest.approx(data["power"])
+
+
+def test_a_map_interpolates_and_holds_its_ends():
+    table = Map("KF", [1000, 2000, 4000], [10, 20], [[1, 2, 4], [11, 12, 14]])
+    assert table([1500, 3000, 9000], [10, 15, 0]).tolist() == [1.5, 8, 4]

@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+
+import kennfeld as kf
+from kennfeld.core.channels import ChannelSettings, define_channels
+from kennfeld.models import GMDH, equations
+
+A, B, C, IDLE = np.random.default_rng(0).uniform(
+    [[1000], [0.05], [-1], [0]], [[5000], [0.09], [1], [1]], (4, 400)
+)
+NOISE = np.random.default_rng(1).normal(size=400)
+INPUTS = {"engine speed": A, "z1": B, "c": C, "idle": IDLE}
+
+
+def fit(y, **settings):
+    return GMDH(**settings).fit(INPUTS | {"y": y}, inputs=list(INPUTS), outputs=["y"])
+
+
+@pytest.mark.parametrize("topology", ["layers", "genetic"])
+def test_a_quadratic_of_two_inputs_takes_one_neuron(topology):
+    model = fit(3 + A * B - 900 * B**2, topology=topology)
+    assert [sorted(pair) for pair in model.response("y").regressor.sources] == [[0, 1]]
+    probe = {"engine speed": [4000, 1e6], "z1": 0.07, "c": 0, "idle": 0}
+    inside, far_out = model.predict(probe)["y"]
+    assert inside == pytest.approx(278.59)
+    assert far_out < 600
+
+
+@pytest.mark.parametrize("topology", ["layers", "genetic"])
+def test_further_layers_take_in_a_third_input(topology):
+    y = A * B / 100 + C**2
+    assert np.std(fit(y + 0.01 * NOISE, topology=topology).predict(INPUTS)["y"] - y) < 0.05 * y.std()
+
+
+@pytest.mark.parametrize("transform", ["none", "shifted-log", "sqrt", "reciprocal"])
+def test_its_equations_give_its_predictions(transform):
+    model = fit(5 + A * B / 100 + np.sin(2 * C), neuron="cubic", transform=transform)
+    entries = {name: ChannelSettings(source=text) for name, text in equations(model, "y").formulas.items()}
+    assert define_channels(kf.Dataset(INPUTS), entries)[0]["y"] == pytest.approx(model.predict(INPUTS)["y"])
+
+
+def test_the_model_error_is_sigma_times_the_root_of_parameters_over_rows():
+    written = equations(fit(A * B + 2 * NOISE, layers=1), "y")
+    assert (written.effective_parameters, written.model_error) == (
+        6,
+        pytest.approx(2 * (6 / 400) ** 0.5, rel=0.1),
+    )

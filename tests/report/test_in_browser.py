@@ -1,0 +1,50 @@
+"""The report as Chromium shows it."""
+
+import shutil
+
+import openpyxl
+import pytest
+from analytic import MAP_STUDY
+
+import kennfeld as kf
+
+MARKUP = "<i>x</i></script>"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("Chromium is not installed")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        arguments = ["--disable-background-networking", "--enable-unsafe-swiftshader"]
+        yield playwright.chromium.launch(executable_path=chromium, args=arguments)
+
+
+def test_it_draws_offline_and_shows_names_as_text(browser, study, tmp_path):
+    bench = tmp_path / "bench.csv"
+    bench.write_text(bench.read_text().replace("cam [deg]", f"={MARKUP} [deg]"))
+    text = MAP_STUDY.replace('"cam"', f'"={MARKUP}"').replace("cam = ", f'"={MARKUP}" = ')
+    folder = kf.run(study(f'title = "={MARKUP}"\n{text}')).folder
+
+    page, faults, requests = browser.new_context(offline=True).new_page(), [], []
+    page.on("pageerror", faults.append)
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto((folder / "report.html").as_uri())
+    for top in range(0, page.evaluate("document.body.scrollHeight"), 600):
+        page.evaluate(f"scrollTo(0, {top})")
+        page.wait_for_timeout(30)
+    page.wait_for_selector(".js-plotly-plot .heatmaplayer image")
+
+    assert page.inner_text("h1") == f"={MARKUP}"
+    assert "The maps passed their audit" in page.inner_text("body")[:300]
+    assert any(MARKUP in text for text in page.locator("svg text").all_text_contents())
+    assert page.locator("i").count() == 0
+    assert not faults
+    assert [url for url in requests if not url.startswith(("file:", "data:", "blob:"))] == []
+
+    cells = [
+        cell for sheet in openpyxl.load_workbook(folder / "maps.xlsx") for row in sheet.rows for cell in row
+    ]
+    assert {cell.data_type for cell in cells if MARKUP in str(cell.value)} == {"s"}

@@ -1,0 +1,32 @@
+import numpy as np
+
+import kennfeld as kf
+from kennfeld.study.demo import copy_demo
+from kennfeld.study.study_file import load_study
+
+
+def run(name, folder):
+    return [kf.run(study, out) for study, out in copy_demo(name, folder)]
+
+
+def test_the_plateau_optimum_is_feasible_and_not_dominated_by_the_published_one(tmp_path):
+    tables, _, virtual = run("plateau", tmp_path)
+    ours = tables.model.predict(tables.optimisation.best())
+    published = tables.model.predict(
+        {"inlet_open": -0.09, "exhaust_open": -0.09, "fuel": 184.4, "injection": -19.8}
+    )
+    assert (ours.matrix(["power", "torque", "heat", "peak_pressure"]) >= [470, 2330, 450, 70]).all()
+    assert ours["exhaust_temp"] <= 700
+    assert (ours.matrix(["power", "heat"]) > published.matrix(["power", "heat"])).any()
+    assert (np.diff(virtual.optimisation.best()["power"][1:]) < 0).all()
+
+
+def test_the_lpg_front_comes_close_to_the_engines_own(tmp_path):
+    (result,) = run("lpg-pareto", tmp_path)
+    assert result.true_front.hypervolume_share > 0.97
+
+
+def test_the_network_demo_compares_both_trainers_at_both_shares(tmp_path):
+    studies = [load_study(study) for study, _ in copy_demo("si-network", tmp_path)]
+    pairs = {(study.model.recipe.trainer, study.validation.train_share) for study in studies}
+    assert pairs == {("lm", 0.43), ("lm", 0.65), ("bayes", 0.43), ("bayes", 0.65)}

@@ -1,0 +1,118 @@
+"""A study from its file to its run folder."""
+
+import json
+
+import numpy as np
+import pytest
+from analytic import MAP_STUDY, MODEL_STUDY
+from dcmReader.dcm_reader import DcmReader
+
+import kennfeld as kf
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+
+
+def tasks(path):
+    seen = set()
+    kf.run(path, progress=lambda task, *_: seen.add(task))
+    return seen
+
+
+def test_the_bosch_study_gives_audited_maps_that_dcm_reader_reads(shared, tmp_path):
+    result = kf.run(shared / "studies/bosch_maps.toml", tmp_path)
+    summary = json.loads((tmp_path / "results.json").read_text("utf-8"))
+    assert (summary["data"]["rows"], summary["calibration"]["audit"]["violations"]) == (795, [])
+    assert {"maps.dcm", "maps.xlsx", "model.kfm", "report.html"} < set(contents(tmp_path))
+    reader = DcmReader()
+    reader.read(tmp_path / "maps.dcm")
+    read = {table.name: table.values for table in reader.get_characteristic_maps()}
+    assert list(read) == ["KF_IVO", "KF_AFR"]
+    for table in result.calibration.maps:
+        assert [[read[table.label][y][x] for x in table.x] for y in table.y] == table.values.tolist()
+
+
+def test_only_what_changed_is_computed_again(study, tmp_path):
+    fitting, optimising = "Fitting and cross-validating", "Optimising the maps"
+    assert tasks(study(MAP_STUDY)) == {fitting, optimising}
+    assert tasks(study(MAP_STUDY)) == set()
+    assert tasks(study(MAP_STUDY.replace("<= 1", "<= 0.9"))) == {optimising}
+    with (tmp_path / "bench.csv").open("a") as file:
+        file.write("3000,0.5,20,20,290,0.67\n")
+    assert tasks(study(MAP_STUDY)) == {fitting, optimising}
+
+
+def test_a_damaged_cache_costs_only_time(study):
+    first = kf.run(study(MODEL_STUDY))
+    for entry in (first.folder / ".cache").glob("*.zip"):
+        entry.write_bytes(b"damaged")
+    assert kf.run(study(MODEL_STUDY)).summary["model"] == first.summary["model"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("bench.csv", "nowhere.csv", "nowhere.csv"),
+        ('"knock"]', '"knok"]', 'no channel "knok"; did you mean "knock"'),
+        ("minimize", "minimise", 'minimise.*did you mean "minimize"'),
+        ("[2000, 3000", "[3000, 2000", "2000 follows 3000"),
+        ('= "fuel"', '= "fuel.real"', "only numbers, channel names"),
+        ("[model]", "[model", "line 4"),
+        ('"gp"', '"kriging"', 'no kind "kriging"'),
+        ("[model]", f"exclude = {list(range(2, 99))}\n[model]", "too few rows"),
+    ],
+)
+def test_bad_input_names_its_cause_and_leaves_earlier_results(study, old, new, message):
+    folder = kf.run(study(MODEL_STUDY)).folder
+    before = contents(folder)
+    with pytest.raises(kf.InputError, match=message):
+        kf.run(study(MAP_STUDY.replace(old, new)))
+    assert contents(folder) == before
+
+
+def test_text_in_a_number_column_is_named_by_row(study, tmp_path):
+    with (tmp_path / "bench.csv").open("a") as file:
+        file.write("3000,0.5,20,20,see log,0.67\n")
+    with pytest.raises(kf.InputError, match=r'row 102.*fuel.*"see log"'):
+        kf.run(study(MODEL_STUDY))
+
+
+def test_impossible_limits_leave_no_maps_to_flash_and_keep_the_last_good_ones(study):
+    folder = kf.run(study(MAP_STUDY)).folder
+    good = contents(folder)["maps.dcm"]
+    for _ in range(2):
+        with pytest.raises(kf.InfeasibleError, match=r'"knock <= 0.1" is missed by'):
+            kf.run(study(MAP_STUDY.replace("<= 1", "<= 0.1")))
+    assert not list(folder.glob("maps.*"))
+    assert json.loads(contents(folder)["results.json"])["status"] == "infeasible"
+    assert contents(folder / "previous")["maps.dcm"] == good
+
+
+def test_an_edited_result_is_never_deleted(study):
+    folder = kf.run(study(MODEL_STUDY)).folder
+    (folder / "report.html").write_text("my notes")
+    for _ in range(3):
+        kf.run(study(MODEL_STUDY))
+    assert b"my notes" in contents(folder / "previous").values()
+
+
+def test_a_marked_hold_out_is_scored_and_not_fitted(study, tmp_path):
+    header, *lines = (tmp_path / "bench.csv").read_text().splitlines()
+    marked = [f"{line},{'AB'[at >= 80]}" for at, line in enumerate(lines)]
+    (tmp_path / "bench.csv").write_text("\n".join([f"{header},day", *marked]))
+    result = kf.run(study(MODEL_STUDY + '[validation]\nholdout = { day = "B" }'))
+    assert result.model.rows.tolist() == list(range(2, 82))
+    assert result.validation["fuel"].rows.tolist() == list(range(82, 102))
+
+
+def test_validating_on_the_training_file_is_refused(study):
+    with pytest.raises(kf.InputError, match="training errors"):
+        kf.run(study(MODEL_STUDY + '[validation]\nfile = "bench.csv"'))
+
+
+def test_a_model_takes_raw_files_through_the_channels_of_its_study(study, tmp_path):
+    text = MODEL_STUDY.replace('["speed"', '["n"') + '[channels]\nn = "speed / 1000"'
+    model, raw = kf.load(kf.run(study(text)).folder / "model.kfm"), kf.read(tmp_path / "bench.csv")
+    assert model.inputs[0] == "n"
+    assert np.abs(model.predict(raw)["fuel"] / raw["fuel"] - 1).max() < 0.02
