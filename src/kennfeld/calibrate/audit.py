@@ -8,10 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from kennfeld.calibrate.problem import Problem
+from kennfeld.calibrate.totals import totals
 from kennfeld.core.arrays import Flags, Floats, Integers
 
 # Of a limit's scale. Interpolation alone may miss a limit that a map sits on by the last digits.
 ARITHMETIC = 1e-12
+STEP_ARITHMETIC = 1e-12  # of a control's range
 _ALL = slice(None)
 
 
@@ -29,7 +31,7 @@ class Violation:
         amount = f"is missed by {self.shortfall:.4g}" if np.isfinite(self.shortfall) else "has no value"
         others = f", the worst of {self.count} audit points" if self.count > 1 else ""
         outside = " (outside the measured region)" if self.extrapolated else ""
-        return f'"{self.rule}" {amount} at {self.place}{outside}{others}'
+        return f'"{self.rule}" {amount} {f"at {self.place}" if self.place else "over the cycle"}{outside}{others}'
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,12 +50,26 @@ class LimitAudit:
     caution: Floats
 
 
+@dataclass(frozen=True)
+class BudgetAudit:
+    """One limit on means over cycles.
+
+    Attributes:
+        margin: The distance from the limit, in its own unit, after the `allowance` for uncertainty.
+    """
+
+    text: str
+    margin: float
+    allowance: float
+
+
 @dataclass(frozen=True, eq=False)
 class Audit:
     """The maps on a grid four times finer than their own. Arrays are indexed `[iy, ix]`."""
 
     breakpoints: tuple[Floats, ...]
     limits: tuple[LimitAudit, ...]
+    budgets: tuple[BudgetAudit, ...]
     extrapolated: Flags
     holes: Flags
     violations: tuple[Violation, ...]
@@ -66,7 +82,7 @@ class Audit:
 
 def excesses(problem: Problem, values: Floats, points: Integers | slice = _ALL) -> Floats:
     """Each constraint's scaled excess at these audit points; positive where it is broken."""
-    x = problem.grid.interpolated(values)[points]
+    x = problem.grid.looked_up(values)[points]
     pairs = zip(problem.constraints, problem.caution, strict=True)
     rows = [
         constraint.excess.evaluate(x, caution[points]) / constraint.scale for constraint, caution in pairs
@@ -75,7 +91,7 @@ def excesses(problem: Problem, values: Floats, points: Integers | slice = _ALL) 
 
 
 def audit(problem: Problem, values: Floats) -> Audit:
-    """Check map values, shape (cells, controls), against every limit, the hull and `max_step`."""
+    """Check map values against every limit and budget, the hull and the rules for steps."""
     grid, region, model = problem.grid, problem.region, problem.model
     violations = []
 
@@ -83,7 +99,9 @@ def audit(problem: Problem, values: Floats) -> Audit:
         if count := int((excess > 0).sum()):
             worst = int(points[excess.argmax()])
             outside = bool(region.extrapolated[worst])
-            violations.append(Violation(rule, count, float(excess.max()), grid.place(worst), outside))
+            violations.append(
+                Violation(rule, count, float(excess.max()), grid.place(grid.positions[worst]), outside)
+            )
 
     limits: dict[str, LimitAudit] = {}
     for constraint, scaled, caution in zip(
@@ -93,18 +111,32 @@ def audit(problem: Problem, values: Floats) -> Audit:
         margin = np.minimum(margin, limits[text].margin) if text in limits else margin
         limits[text] = LimitAudit(text, margin, caution.reshape(grid.fine_shape))
     for limit in limits.values():
-        note(limit.text, -limit.margin.ravel(), np.arange(len(grid.points)))
+        note(limit.text, -limit.margin.ravel(), np.arange(len(grid.positions)))
+    budgets: dict[str, BudgetAudit] = {}
+    if problem.formulas.budgets:
+        found = totals(problem, values)
+        sides = zip(problem.formulas.budgets, found.excess.tolist(), found.allowances.tolist(), strict=True)
+        for budget, excess, allowance in sides:
+            if budget.text not in budgets or -excess < budgets[budget.text].margin:
+                budgets[budget.text] = BudgetAudit(budget.text, -excess, allowance)
+    violations += [Violation(b.text, 1, -b.margin, "", False) for b in budgets.values() if b.margin < 0]
 
     strays = grid.cell_points[region.strays(values)]
-    x = grid.interpolated(values)
+    x = grid.looked_up(values)
     gaps = (x[strays] - problem.region.boundary.nearest(x[strays], grid.free)) / model.boundary.span
     note(
         "inside the measured region (as a share of the inputs' ranges)", np.linalg.norm(gaps, axis=1), strays
     )
-    edge_points = grid.cell_points[grid.steps.argmax(axis=1)]
-    for control, steps in zip(grid.controls, abs(grid.steps @ values).T, strict=True):
-        note(f"max_step of {control.label}", steps - control.max_step * (1 + 1e-9), edge_points)
+    for control, own, span in zip(grid.controls, grid.split(values), grid.span, strict=True):
+        lower, upper, _ = control.edges
+        for rule in control.rules:
+            beyond = np.maximum(rule.low - (own[upper] - own[lower]), own[upper] - own[lower] - rule.high)
+            if count := int((beyond > STEP_ARITHMETIC * span).sum()):
+                place = control.place(upper[beyond.argmax()])
+                violations.append(Violation(rule.name, count, float(beyond.max()), place, False))
 
     holes = model.in_hole(model.as_data(x)) & ~region.extrapolated
     marks = region.extrapolated.reshape(grid.fine_shape), holes.reshape(grid.fine_shape)
-    return Audit(grid.fine_breakpoints, tuple(limits.values()), *marks, tuple(violations))
+    return Audit(
+        grid.fine_breakpoints, tuple(limits.values()), tuple(budgets.values()), *marks, tuple(violations)
+    )

@@ -1,165 +1,193 @@
 """The unknowns of a calibration: which inputs are axes, maps or fixed, and the points to be checked."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
+from kennfeld.calibrate.controls import Control, middles, place
 from kennfeld.calibrate.quantities import match_name
-from kennfeld.calibrate.settings import Calibrate, MapSettings
+from kennfeld.calibrate.settings import Calibrate
 from kennfeld.core.arrays import Flags, Floats, Integers
 from kennfeld.core.boundary import Boundary
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError, located
-from kennfeld.core.maps import Map, as_label, grid_points, interpolation, round_to_step
+from kennfeld.core.maps import Map, curvature, grid_points, interpolation
+from kennfeld.formats.ecu.calibration import read_calibration
 
 REFINEMENT = 4
 MAX_UNKNOWNS = 10_000
 
 
-@dataclass(frozen=True)
-class Control:
-    """An input that a map sets. Its bounds and `max_step` are multiples of its resolution.
-
-    Attributes:
-        resolution: 0 where any value is allowed.
-    """
-
-    channel: Channel
-    label: str
-    low: float
-    high: float
-    max_step: float
-    resolution: float
-
-    @classmethod
-    def of(cls, channel: Channel, settings: MapSettings, measured: tuple[float, float]) -> "Control":
-        if measured[0] == measured[1]:
-            raise InputError(f"it is {measured[0]:g} in every row, so it cannot be optimised; remove the map")
-        wanted = settings.range or measured
-        low, high = max(wanted[0], measured[0]), min(wanted[1], measured[1])
-        max_step, step = settings.max_step or np.inf, settings.resolution or 0.0
-        if step:
-            multiples = np.array([np.ceil(low / step - 1e-9), np.floor(high / step + 1e-9)])
-            low, high = round_to_step(multiples * step, step)
-            max_step = np.floor(max_step / step + 1e-9) * step
-        if low >= high:
-            raise InputError(
-                f"it was measured from {measured[0]:g} to {measured[1]:g}, where its range and resolution "
-                "leave no choice of values; change them"
-            )
-        return cls(channel, settings.label or as_label(channel.name), low, high, max_step, step)
-
-
 class Grid:
-    """The cells of the maps, and an audit grid that is `REFINEMENT` times finer.
+    """The maps' values, the cells at which any map has breakpoints, and a finer audit grid.
 
-    Map values are held as one array of shape (cells, controls), with x running fastest.
+    The values of all maps are one flat array, map after map, with x running fastest. Where the maps
+    share their axes, each has one value a cell.
 
     Attributes:
         columns: Each control's position among the model's inputs.
-        points: The audit points as rows of model inputs, with the controls left at zero.
+        owner: The control of each value; `low`, `high`, `resolution`, `unit` and `base` go by value too.
+        movable: The values that the solver may change: neither locked nor discrete.
+        positions: The audit points, on the axes.
         weights: The sparse matrix (audit points, cells) that interpolates.
         cell_points: The audit point at each cell.
     """
 
     def __init__(self, settings: Calibrate, inputs: Sequence[Channel], boundary: Boundary) -> None:
-        self.axis_columns, self.columns, base = _assign_roles(settings, inputs, boundary)
-        controls = []
-        for (name, table), column in zip(settings.maps.items(), self.columns, strict=True):
-            with located(f"maps.{name}"):
-                controls.append(
-                    Control.of(inputs[column], table, (boundary.low[column], boundary.high[column]))
-                )
-        self.controls = tuple(controls)
-        labels = [control.label for control in controls]
-        if twice := [label for label in labels if labels.count(label) > 1]:
-            raise InputError(f'two maps have the label "{twice[0]}"; give each its own')
-
+        self.axis_columns, self.columns, self._held = _assign_roles(settings, inputs, boundary)
         self.axes = tuple(inputs[column] for column in self.axis_columns)
-        self.breakpoints = tuple(np.array(axis) for axis in settings.axes.values())
+        self.free: Flags = np.isin(np.arange(len(inputs)), self.columns)
+        self.span, self.width = boundary.span[self.columns], len(self.columns)
+        self._add_controls(settings, inputs, boundary)
+
+        owns = [
+            [c.table.breakpoints[c.axes.index(at)] for c in self.controls if at in c.axes] for at in (0, 1)
+        ]
+        for axis, given, own in zip(self.axes, settings.axes.values(), owns, strict=False):
+            if not own and given is None:
+                raise InputError(f'no map has the axis "{axis.name}"; list the values at which to judge them')
+            own += [] if own else [np.array(given)]
+        self.breakpoints = tuple(np.unique(np.concatenate(own)) for own in owns if own)
         self.shape = tuple(len(axis) for axis in reversed(self.breakpoints))
         self.cells = int(np.prod(self.shape))
-        if (unknowns := self.cells * len(controls)) > MAX_UNKNOWNS:
+        if (count := max(self.cells, len(self.owner))) > MAX_UNKNOWNS:
             raise InputError(
-                f"{unknowns} cells are more than the limit of {MAX_UNKNOWNS}; use fewer breakpoints"
+                f"{count} cells are more than the limit of {MAX_UNKNOWNS}; use fewer breakpoints"
             )
 
-        self.fine_breakpoints = tuple(
-            np.interp(np.arange(REFINEMENT * (len(axis) - 1) + 1) / REFINEMENT, np.arange(len(axis)), axis)
-            for axis in self.breakpoints
-        )
+        self.fine_breakpoints = tuple(self._refined(at, owns[at]) for at in range(len(self.axes)))
         self.fine_shape = tuple(len(axis) for axis in reversed(self.fine_breakpoints))
         self.positions = grid_points(self.fine_breakpoints)
         self.weights: Any = interpolation(self.breakpoints, self.positions)
-        self.points = np.tile(base, (len(self.positions), 1))
-        self.points[:, self.axis_columns] = self.positions
-        numbered = np.arange(len(self.positions)).reshape(self.fine_shape)
-        self.cell_points: Integers = numbered[(slice(None, None, REFINEMENT),) * len(self.shape)].ravel()
+        on_cells = [
+            np.isin(column, axis) for column, axis in zip(self.positions.T, self.breakpoints, strict=True)
+        ]
+        self.cell_points: Integers = np.flatnonzero(np.all(on_cells, axis=0))
+        self.cell_positions = self.positions[self.cell_points]
+        self.at_points, self.at_cells = self.lookup(self.positions), self.lookup(self.cell_positions)
 
-        self.free: Flags = np.isin(np.arange(len(inputs)), self.columns)
-        self.span = boundary.span[self.columns]
-        self.low, self.high, self.max_step, self.resolution = np.array(
-            [(c.low, c.high, c.max_step, c.resolution) for c in controls]
-        ).T
+    def _add_controls(self, settings: Calibrate, inputs: Sequence[Channel], boundary: Boundary) -> None:
+        base = settings.base
+        base = base if base is None or isinstance(base, Mapping) else read_calibration(base)
+        axes, controls, bounds = dict(zip(self.axes, settings.axes.values(), strict=True)), [], []
+        for (name, table), column in zip(settings.maps.items(), self.columns, strict=True):
+            with located(f"maps.{name}"):
+                measured = boundary.low[column], boundary.high[column]
+                controls.append(control := Control.of(inputs[column], table, measured, axes, base))
+                along = [self.axis_columns[at] for at in control.axes]
+                bounds.append(control.bounds(Boundary(boundary.points[:, along])))
+        labels = [control.table.label for control in controls]
+        if twice := [label for label in labels if labels.count(label) > 1]:
+            raise InputError(f'two maps have the label "{twice[0]}"; give each its own')
+        self.controls = tuple(controls)
+        self.owner = np.repeat(np.arange(self.width), [control.size for control in controls])
+        self.low, self.high = np.hstack(bounds)
+        self.unit, self.resolution = self.span[self.owner], np.array([c.step for c in controls])[self.owner]
+        self.base = None if base is None else np.concatenate([c.table.values.ravel() for c in controls])
+        self.discrete = np.array([bool(control.settings.levels) for control in controls])
+        self.movable: Flags = (self.low < self.high) & ~self.discrete[self.owner]
+        if (self.low == self.high).all():
+            raise InputError("every cell is locked, so there is nothing to optimise; free some")
 
-    def inputs(self, points: Integers, settings: Floats) -> Floats:
-        """Model inputs at these audit points with these control values, shape (points, controls)."""
-        x = self.points[points]
-        x[:, self.columns] = settings
+    def _refined(self, at: int, owns: list[Floats]) -> Floats:
+        """Each gap of one axis, cut so that every map has `REFINEMENT` audit points between its breakpoints."""
+        axis = self.breakpoints[at]
+        gaps, centres = np.diff(axis), middles(axis)
+        around = [np.diff(own)[np.clip(np.searchsorted(own, centres) - 1, 0, len(own) - 2)] for own in owns]
+        counts = np.clip(np.ceil(REFINEMENT * gaps / np.min(around, axis=0) - 1e-9), 1, REFINEMENT).astype(
+            int
+        )
+        parts = [start + gap * np.arange(n) / n for start, gap, n in zip(axis, gaps, counts, strict=False)]
+        for control in self.controls:
+            if control.settings.levels and at in control.axes:  # both sides of each switch
+                own = control.table.breakpoints[control.axes.index(at)]
+                parts += [middles(own), middles(own) - 1e-6 * np.diff(own)]
+        return np.unique(np.concatenate([*parts, axis[-1:]]))
+
+    def lookup(self, positions: Floats) -> Any:
+        """The sparse matrix from the values to the settings at these positions, point after point."""
+        by_control = sparse.block_diag([control.lookup(positions) for control in self.controls], format="csr")
+        return sparse.csr_array(by_control)[np.arange(by_control.shape[0]).reshape(self.width, -1).T.ravel()]
+
+    def rows(self, points: Integers) -> Integers:
+        """The rows of a lookup matrix that belong to these points."""
+        return (points[:, None] * self.width + np.arange(self.width)).ravel()
+
+    def inputs(self, positions: Floats, settings: Floats | float = 0.0) -> Floats:
+        """Model inputs at these positions on the axes, with these settings of the controls."""
+        x = np.tile(self._held, (len(positions), 1))
+        x[:, self.axis_columns] = positions
+        x[:, self.columns] = np.reshape(settings, (-1, self.width)) if np.ndim(settings) else settings
         return x
 
-    def interpolated(self, values: Floats) -> Floats:
-        """Model inputs at every audit point, as the ECU would set them."""
-        return self.inputs(np.arange(len(self.points)), self.weights @ values)
+    def looked_up(self, values: Floats, positions: Floats | None = None) -> Floats:
+        """Model inputs as the ECU would set them: at these positions, or at every audit point."""
+        if positions is None:
+            return self.inputs(self.positions, self.at_points @ values)
+        return self.inputs(positions, self.lookup(positions) @ values)
+
+    def settings(self, values: Floats) -> Floats:
+        """What the maps give at the cells, shape (cells, controls)."""
+        return np.asarray(self.at_cells @ values).reshape(-1, self.width)
+
+    def gathered(self, by_cell: Floats) -> Floats:
+        """For each value, the mean of `by_cell` (cells, or cells and controls) over the cells that it lies on."""
+        spread = np.broadcast_to(by_cell.reshape(self.cells, -1), (self.cells, self.width))
+        return np.asarray(self._gathering @ spread.ravel())
+
+    @cached_property
+    def _gathering(self) -> Any:
+        on = sparse.csr_array(self.at_cells.T == 1).astype(float)
+        return sparse.diags_array(1 / on.sum(axis=1)) @ on
+
+    def allowed(self, settings: Floats) -> Floats:
+        """The values that come nearest to these settings at the cells, within their bounds and levels."""
+        values = np.clip(self.gathered(settings), self.low, self.high)
+        return np.where(self.movable, values, self.rounded(values))
+
+    def split(self, values: Any) -> list[Any]:
+        """Each map's part."""
+        return np.split(values, np.cumsum([control.size for control in self.controls])[:-1])
 
     def rounded(self, values: Floats) -> Floats:
         """The nearest values that the ECU can store."""
-        columns = zip(values.T, self.resolution, strict=True)
-        stored = np.column_stack([round_to_step(v, step) if step else v for v, step in columns])
-        return np.asarray(np.clip(stored, self.low, self.high))
+        parts = [c.rounded(part) for c, part in zip(self.controls, self.split(values), strict=True)]
+        return np.asarray(np.clip(np.concatenate(parts), self.low, self.high))
 
     def maps(self, values: Floats) -> tuple[Map, ...]:
         """The values as maps."""
-        x, y = self.breakpoints[0], (*self.breakpoints, None)[1]
-        return tuple(
-            Map(control.label, x, y, column.reshape(self.shape), control.channel, self.axes)
-            for control, column in zip(self.controls, values.T, strict=True)
-        )
+        pairs = zip(self.controls, self.split(values), strict=True)
+        return tuple(replace(c.table, values=part.reshape(c.table.values.shape)) for c, part in pairs)
 
-    def place(self, point: int) -> str:
-        """An audit point in words."""
-        pairs = zip(self.axes, self.positions[point], strict=True)
-        return ", ".join(f"{axis.name} = {value:g} {axis.unit}".rstrip() for axis, value in pairs)
+    def place(self, position: Floats) -> str:
+        """An operating point in words."""
+        return place(self.axes, position)
 
     @cached_property
     def steps(self) -> Any:
-        """The sparse matrix of differences between neighbouring cells."""
-        from scipy.sparse import csr_array
+        """The sparse matrix of differences between neighbouring values."""
+        eyes = [sparse.eye_array(control.size, format="csr") for control in self.controls]
+        blocks = [eye[c.edges[1]] - eye[c.edges[0]] for eye, c in zip(eyes, self.controls, strict=True)]
+        return sparse.csr_array(sparse.block_diag(blocks))
 
-        return self._along_each_axis(lambda axis: csr_array(np.diff(np.eye(len(axis)), axis=0)))
+    @cached_property
+    def step_bounds(self) -> tuple[Floats, Floats]:
+        """The least and greatest of each of those differences that all rules allow."""
+        lows, highs = [], []
+        for control in self.controls:
+            free = np.full(len(control.edges[0]), np.inf)
+            lows.append(np.max([-free, *(rule.low for rule in control.rules)], axis=0))
+            highs.append(np.min([free, *(rule.high for rule in control.rules)], axis=0))
+        return np.concatenate(lows), np.concatenate(highs)
 
     @cached_property
     def curvature(self) -> Any:
         """Second differences that vanish on any straight line, however uneven the breakpoints."""
-        from scipy.sparse import csr_array
-
-        def bends(axis: Floats) -> Any:
-            gaps = np.diff(axis)[:, None]
-            slopes = np.diff(np.eye(len(axis)), axis=0) / gaps
-            return csr_array(np.diff(slopes, axis=0) * 2 / (1 / gaps[1:] + 1 / gaps[:-1]))
-
-        return self._along_each_axis(bends)
-
-    def _along_each_axis(self, operator: Any) -> Any:
-        from scipy.sparse import eye_array, kron, vstack
-
-        x, *others = self.breakpoints
-        blocks = [kron(eye_array(self.cells // len(x)), operator(x), format="csr")]
-        blocks += [kron(operator(y), eye_array(len(x)), format="csr") for y in others]
-        return vstack(blocks, format="csr")
+        return sparse.csr_array(sparse.block_diag([curvature(c.table.breakpoints) for c in self.controls]))
 
 
 def _assign_roles(

@@ -6,20 +6,20 @@ import numpy as np
 
 from kennfeld.core.boundary import Boundary
 from kennfeld.core.errors import InputError, listing
-from kennfeld.core.expressions import Expression, Limit
+from kennfeld.core.expressions import Expression
 from kennfeld.models.model import Model
 from kennfeld.models.response import Response
 
 _LEAST_R2, _BROKEN_R2 = 0.1, -0.5
 
 
-def measured_region(model: Model, objectives: Sequence[Expression], limits: Sequence[Limit]) -> Boundary:
+def measured_region(model: Model, objectives: Sequence[Expression], others: Sequence[Expression]) -> Boundary:
     """The region in which every response that the formulas use was measured.
 
     Raises:
         InputError: If the model of such a response knows nothing.
     """
-    formulas = [*objectives, *(limit.excess for limit in limits)]
+    formulas = [*objectives, *others]
     used = [r for r in model.responses if any(r.channel.name in formula.names for formula in formulas)]
     for response in used:
         name = response.channel.name
@@ -41,7 +41,6 @@ def measured_region(model: Model, objectives: Sequence[Expression], limits: Sequ
                 f'"{objective.text}" cannot be optimised: the inputs explain under '
                 f"{_LEAST_R2:.0%} of the variance of {listing(scores)}; "
                 "check the data, or add the inputs that it depends on"
-                f"it depends on"
             )
     points = model.boundary.points
     inside = np.all(

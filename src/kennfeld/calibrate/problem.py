@@ -6,20 +6,23 @@ from functools import cached_property
 
 import numpy as np
 
+from kennfeld.calibrate.cycles import Trace
+from kennfeld.calibrate.formulas import THE_CYCLE, Formulas
 from kennfeld.calibrate.grid import Grid
 from kennfeld.calibrate.grounds import measured_region
-from kennfeld.calibrate.quantities import Quantity, bind_limits, bind_objective
+from kennfeld.calibrate.quantities import Quantity
 from kennfeld.calibrate.region import Region, operating_cells
 from kennfeld.calibrate.settings import Calibrate
 from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.boundary import Boundary
 from kennfeld.core.channels import Derivation
 from kennfeld.core.dataset import Channel
-from kennfeld.core.errors import InputError
-from kennfeld.core.expressions import Expression, Limit
+from kennfeld.core.errors import InputError, listing, located
+from kennfeld.core.expressions import Limit
 from kennfeld.models.model import Model
 
 _SCALING_ROWS = 256
+_MOST_OUTSIDE = 0.5  # of a cycle's fired time
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,26 +53,29 @@ class Problem:
     """Everything that the optimiser and the audit need.
 
     Attributes:
-        objective: To be minimised; a maximised formula is negated.
+        means: What each of the formulas' means is taken of.
+        constraints: The limits that hold at every point.
     """
 
     model: Model
     settings: Calibrate
     grid: Grid
     region: Region
-    objective: Quantity
+    formulas: Formulas
+    traces: dict[str, Trace]
+    means: tuple[Quantity, ...]
     constraints: tuple[Constraint, ...]
 
     @classmethod
     def of(cls, model: Model, settings: Calibrate) -> "Problem":
-        grid, objective, limits = check(
+        grid, formulas, traces = check(
             settings, model.input_channels, model.outputs, model.boundary, model.derivations
         )
-        if (boundary := measured_region(model, [objective], limits)) is not model.boundary:
+        if (boundary := measured_region(model, formulas.aims, formulas.expressions)) is not model.boundary:
             grid = Grid(settings, model.input_channels, boundary)
-        constraints = tuple(Constraint.of(model, limit, settings.confidence) for limit in limits)
-        region = Region.of(grid, boundary)
-        return cls(model, settings, grid, region, Quantity.of(model, objective), constraints)
+        means = tuple(Quantity.of(model, mean.expression) for mean in formulas.means)
+        constraints = tuple(Constraint.of(model, limit, settings.confidence) for limit in formulas.limits)
+        return cls(model, settings, grid, Region.of(grid, boundary), formulas, traces, means, constraints)
 
     @cached_property
     def caution(self) -> list[Floats]:
@@ -80,10 +86,12 @@ class Problem:
         """The same problem, with these cells counted as extrapolated."""
         return replace(self, region=self.region.without(cells))
 
-    def cell_objective(self, values: Floats) -> Floats:
-        """The user's objective in each cell, with its own sign."""
-        predicted = self.objective.evaluate(self.grid.inputs(self.grid.cell_points, values))
-        return predicted if self.settings.maximize is None else -predicted
+    def points(self, cycle: str | None) -> tuple[Floats, Floats]:
+        """The positions and weights of a cycle; for None, of the cells in the measured region."""
+        if cycle is not None:
+            return self.traces[cycle].positions, self.traces[cycle].weights
+        cells = self.grid.cell_positions[self.region.supported]
+        return cells, np.full(len(cells), 1 / len(cells))
 
 
 def check(
@@ -92,16 +100,36 @@ def check(
     outputs: Sequence[str],
     boundary: Boundary,
     derivations: Sequence[Derivation],
-) -> tuple[Grid, Expression, list[Limit]]:
-    """The grid, objective and limits. This needs no fitted model, so mistakes show before the wait."""
-    channels = [*(channel.name for channel in inputs), *outputs]
-    sense = "minimize" if settings.maximize is None else "maximize"
-    objective = bind_objective(settings.minimize or settings.maximize or "", sense, channels, derivations)
-    limits = bind_limits(settings.limits, channels, derivations)
-    grid = Grid(settings, inputs, boundary)
-    if not {*outputs, *(control.channel.name for control in grid.controls)} & set(objective.names):
-        raise InputError(
-            f'no map can change "{objective.text}"; name a response, or an input that a map sets'
-        )
+) -> tuple[Grid, Formulas, dict[str, Trace]]:
+    """The grid, formulas and cycles. This needs no fitted model, so mistakes show before the wait."""
+    grid, traces = Grid(settings, inputs, boundary), {}
+    for name, cycle in (({THE_CYCLE: settings.cycle} if settings.cycle else {}) | settings.cycles).items():
+        with located(f"cycles.{name}" if name else "cycle"):
+            traces[name] = Trace.of(cycle, grid.axes, boundary.low[grid.axis_columns], derivations)
+            _require_measured(traces[name], grid, boundary)
+    formulas = Formulas.of(settings, [*(c.name for c in inputs), *outputs], derivations, traces)
+    changing = {*outputs, *(control.table.quantity.name for control in grid.controls)}
+    if not any(changing & set(aim.names) for aim in formulas.aims):
+        raise InputError(f'no map can change "{settings.goal}"; name a response, or an input that a map sets')
     operating_cells(grid, boundary)
-    return grid, objective, limits
+    settings.swept()
+    return grid, formulas, traces
+
+
+def outside(trace: Trace, grid: Grid, boundary: Boundary) -> Flags:
+    """The points of a cycle that lie outside the measured operating points."""
+    return ~Boundary(boundary.points[:, grid.axis_columns]).contains(trace.positions)
+
+
+def _require_measured(trace: Trace, grid: Grid, boundary: Boundary) -> None:
+    share = trace.weights @ outside(trace, grid, boundary) / trace.weights.sum()
+    if share > _MOST_OUTSIDE:
+        ranges = listing(
+            f"{axis.name} runs from {own.min():g} to {own.max():g}, and was measured from "
+            f"{boundary.low[column]:g} to {boundary.high[column]:g}"
+            for axis, own, column in zip(grid.axes, trace.positions.T, grid.axis_columns, strict=True)
+        )
+        raise InputError(
+            f"{share:.0%} of {trace.table.source} lies outside the measured region ({ranges}); "
+            "check its units, or measure there"
+        )

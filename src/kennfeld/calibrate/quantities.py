@@ -12,6 +12,8 @@ from kennfeld.core.expressions import Expression, Limit, parse_limits
 from kennfeld.models.model import Model, in_chunks
 from kennfeld.models.response import Response
 
+_NODES = 7  # of the Gauss-Hermite rule
+
 
 @dataclass(frozen=True, eq=False)
 class Quantity:
@@ -45,10 +47,8 @@ class Quantity:
     def __call__(self, x: Array, caution: Array = 1.0) -> Array:
         """The value at `x` (points, inputs), plus `caution` times the allowance for uncertainty."""
         xp = x.__array_namespace__()
-        coded = (x - self.centre) / self.half_span
-        means = [response.regressor.mean(coded) for response in self.responses]
-        values = {name: x[:, position] for position, name in enumerate(self.inputs)}
-        values |= {r.channel.name: r.value(mean) for r, mean in zip(self.responses, means, strict=True)}
+        coded = self.coded(x)
+        means, values = self._predictions(x)
         value = self.expression(values, xp)
         if self.z is None:
             return value
@@ -71,6 +71,40 @@ class Quantity:
 
         values = in_chunks(chunk, np.column_stack([x, np.broadcast_to(caution, len(x))]))
         return np.where(np.isfinite(values), values, np.inf)
+
+    def coded(self, x: Array) -> Array:
+        """The inputs as the regressors take them."""
+        return (x - self.centre) / self.half_span
+
+    def moments(self, x: Floats) -> tuple[Floats, Floats]:
+        """The expected value, which for a transformed response is not the prediction, and its slopes.
+
+        The slopes are by each response's standardised error; shape (responses, points).
+        """
+        nodes, weights = np.polynomial.hermite_e.hermegauss(_NODES)
+        weights /= weights.sum()
+
+        def chunk(rows: Floats) -> Floats:
+            means, values = self._predictions(rows)
+            columns = [value := self.expression(values) + np.zeros(len(rows))]
+            for response, mean in zip(self.responses, means, strict=True):
+                sigma = response.sigma(self.coded(rows))
+                moved = {response.channel.name: response.value(mean + nodes[:, None] * sigma)}
+                changes = self.expression(values | moved) - value
+                columns[0] = columns[0] + weights @ changes
+                columns.append(weights * nodes @ changes / sigma)
+            return np.column_stack(columns)
+
+        with np.errstate(all="ignore"):
+            found = in_chunks(chunk, x).T
+        return found[0], found[1:]
+
+    def _predictions(self, x: Array) -> tuple[list[Array], dict[str, Array]]:
+        """Each response's standardised mean, and every channel's value."""
+        means = [response.regressor.mean(self.coded(x)) for response in self.responses]
+        values = {name: x[:, position] for position, name in enumerate(self.inputs)}
+        values |= {r.channel.name: r.value(mean) for r, mean in zip(self.responses, means, strict=True)}
+        return means, values
 
 
 def bind_objective(

@@ -8,7 +8,7 @@ import numpy as np
 from kennfeld.calibrate.grid import Grid
 from kennfeld.calibrate.quantities import Quantity
 from kennfeld.core.arrays import Flags, Floats, Integers
-from kennfeld.core.boundary import Boundary
+from kennfeld.core.boundary import TOLERANCE, Boundary
 from kennfeld.core.errors import InputError, listing
 from kennfeld.models.model import in_chunks
 
@@ -25,12 +25,14 @@ class Region:
     Attributes:
         supported: For each cell, whether its settings must lie inside the hull. The others are extrapolated.
         outline: Points on the rim of each cell's slice of the hull; shape (cells, points, controls).
+        rims: The same before locks and `max_change` narrow it.
     """
 
     grid: Grid
     boundary: Boundary
     supported: Flags
     outline: Floats
+    rims: Floats
 
     @classmethod
     def of(cls, grid: Grid, boundary: Boundary) -> "Region":
@@ -42,14 +44,31 @@ class Region:
         directions = np.vstack([np.eye(count), diagonals] if count > 1 else [np.eye(count)])
         middle = (boundary.low + boundary.high)[grid.columns] / 2
         targets = middle + 2 * grid.span * np.vstack([directions, -directions])
-        points = np.repeat(grid.cell_points[supported], len(targets))
-        rim = boundary.nearest(grid.inputs(points, np.tile(targets, (supported.sum(), 1))), grid.free)
+        positions = grid.cell_positions[supported].repeat(len(targets), axis=0)
+        rim = boundary.nearest(grid.inputs(positions, np.tile(targets, (supported.sum(), 1))), grid.free)
         outline = np.tile(middle, (grid.cells, len(targets), 1))
         outline[supported] = rim[:, grid.columns].reshape(-1, len(targets), count)
-        in_range = (outline.max(axis=1) >= grid.low) & (outline.min(axis=1) <= grid.high)
+        low, high = grid.settings(grid.low), grid.settings(grid.high)
+        slack = TOLERANCE * grid.span
+        in_range = (outline.max(axis=1) >= low - slack) & (outline.min(axis=1) <= high + slack)
         if not (supported := supported & in_range.all(axis=1)).any():
-            raise InputError("the maps' ranges leave no cell a measured setting; widen them")
-        return cls(grid, boundary, supported, np.clip(outline, grid.low, grid.high))
+            raise InputError(
+                "the maps' ranges, locks and max_change leave no cell a measured setting; widen them"
+            )
+        region = cls(
+            grid,
+            boundary,
+            supported,
+            np.clip(outline, low[:, None], high[:, None]),
+            np.clip(outline, low.min(axis=0), high.max(axis=0)),
+        )
+        locked = (low == high).all(axis=1)
+        return region.without(region.strays(grid.low) & locked) if locked.any() else region
+
+    @cached_property
+    def nearest_supported(self) -> Integers:
+        """For each cell, itself or the nearest one that is supported."""
+        return nearest(self.supported, self.grid.shape)
 
     @cached_property
     def extrapolated(self) -> Flags:
@@ -59,9 +78,15 @@ class Region:
     @cached_property
     def slivers(self) -> Flags:
         """Supported cells on the very rim of the region, which have next to no measured settings."""
-        spread = (self.outline - self.outline.mean(axis=1, keepdims=True)) / self.grid.span
+        spread = (self.rims - self.rims.mean(axis=1, keepdims=True)) / self.grid.span
         room = np.linalg.svd(spread, compute_uv=False)[:, -1]
         return np.asarray(self.supported & (room < _SLIVER * room.max()))
+
+    @cached_property
+    def near_base(self) -> Flags:
+        """The cells that a lock or `max_change` holds, perhaps outside the hull."""
+        held = np.concatenate([c.locked | bool(c.settings.max_change) for c in self.grid.controls])
+        return np.asarray(self.grid.settings(held.astype(float)).any(axis=1))
 
     def without(self, cells: Flags) -> "Region":
         """The same region, with these cells counted as extrapolated."""
@@ -70,7 +95,7 @@ class Region:
     def strays(self, values: Floats) -> Flags:
         """Supported cells whose settings lie outside the hull."""
         strays = self.supported.copy()
-        strays[strays] = ~self.boundary.contains(self.grid.inputs(self.grid.cell_points, values)[strays])
+        strays[strays] = ~self.boundary.contains(self.grid.looked_up(values)[self.grid.cell_points[strays]])
         return strays
 
     def planes(self, cells: Integers, values: Floats) -> tuple[Integers, Floats, Floats]:
@@ -78,19 +103,21 @@ class Region:
 
         A face reads `normal @ (value / span) <= offset`. Those that the maps' ranges imply are left out.
         """
-        grid, count = self.grid, len(self.grid.controls)
-        here = grid.inputs(grid.cell_points[cells], values[cells])
+        grid, count = self.grid, self.grid.width
+        settings, low, high = (grid.settings(part)[cells, None] for part in (values, grid.low, grid.high))
+        here = grid.inputs(grid.cell_positions[cells], settings)
         rim = self.boundary.nearest(here, grid.free)[:, None, grid.columns]
         around = rim + _PROBE * grid.span * np.vstack([np.eye(count), -np.eye(count)])
-        probes = np.concatenate([values[cells, None], np.clip(around, grid.low, grid.high)], axis=1)
+        probes = np.concatenate([settings, np.clip(around, low, high)], axis=1)
         owners = np.repeat(cells, probes.shape[1])
-        x = grid.inputs(grid.cell_points[owners], probes.reshape(-1, count))
+        x = grid.inputs(grid.cell_positions[owners], probes)
         normals, offsets = self.boundary.planes(x, grid.free)
         offsets = offsets - np.sum(normals[:, ~grid.free] * x[:, ~grid.free], axis=1)
         normals = normals[:, grid.columns] * grid.span
         lengths = np.maximum(np.linalg.norm(normals, axis=1), 1e-300)
         normals, offsets = normals / lengths[:, None], offsets / lengths
-        reach = np.maximum(normals * grid.low / grid.span, normals * grid.high / grid.span).sum(axis=1)
+        low, high = (end[:, 0].repeat(probes.shape[1], axis=0) / grid.span for end in (low, high))
+        reach = np.maximum(normals * low, normals * high).sum(axis=1)
         cutting = normals.any(axis=1) & (reach > offsets + 5e-7)
         return owners[cutting], normals[cutting], offsets[cutting]
 
@@ -102,12 +129,15 @@ class Region:
         """
         from scipy.spatial import KDTree
 
-        grid, boundary, caution = self.grid, self.boundary, np.ones(len(self.grid.points))
+        grid, boundary, caution = self.grid, self.boundary, np.ones(len(self.grid.positions))
         if len(points := np.flatnonzero(self.extrapolated)) and limit.responses:
             tree = KDTree(boundary.code(boundary.points)[:, ~grid.free])
-            rows = tree.query(boundary.code(grid.points[points])[:, ~grid.free], k=_NEAREST_ROWS)[1].ravel()
-            x = grid.inputs(points.repeat(_NEAREST_ROWS), boundary.points[rows][:, grid.columns])
-            coded = (x - limit.centre) / limit.half_span
+            positions = grid.positions[points]
+            rows = tree.query(boundary.code(grid.inputs(positions))[:, ~grid.free], k=_NEAREST_ROWS)[
+                1
+            ].ravel()
+            x = grid.inputs(positions.repeat(_NEAREST_ROWS, axis=0), boundary.points[rows][:, grid.columns])
+            coded = limit.coded(x)
             doubts = [
                 in_chunks(r.sigma, coded) / max(_TRUSTED_SIGMA, r.largest_loo_sigma) for r in limit.responses
             ]
@@ -118,9 +148,19 @@ class Region:
 
 def operating_cells(grid: Grid, boundary: Boundary) -> Flags:
     """The cells whose operating point, with the fixed inputs, lies within the measured ones."""
-    inside = Boundary(boundary.points[:, ~grid.free]).contains(grid.points[grid.cell_points][:, ~grid.free])
+    inside = Boundary(boundary.points[:, ~grid.free]).contains(
+        grid.inputs(grid.cell_positions)[:, ~grid.free]
+    )
     if not inside.any():
         ranges = zip(grid.axes, grid.axis_columns, strict=True)
         measured = listing(f"{a.name} {boundary.low[c]:g} to {boundary.high[c]:g}" for a, c in ranges)
         raise InputError(f"axes: no cell lies within the measured region ({measured}); move the breakpoints")
     return inside
+
+
+def nearest(cells: Flags, shape: tuple[int, ...]) -> Integers:
+    """For each cell of a grid of this shape, the nearest of `cells`."""
+    from scipy.ndimage import distance_transform_edt
+
+    found = distance_transform_edt(~cells.reshape(shape), return_distances=False, return_indices=True)
+    return np.asarray(np.ravel_multi_index(tuple(found), shape).ravel())

@@ -4,9 +4,9 @@ from itertools import product
 
 import numpy as np
 
-from kennfeld.calibrate.audit import ARITHMETIC, excesses
+from kennfeld.calibrate.audit import ARITHMETIC, STEP_ARITHMETIC, excesses
 from kennfeld.calibrate.problem import Problem
-from kennfeld.core.arrays import Floats
+from kennfeld.core.arrays import Floats, Integers
 
 _SWEEPS = 8
 _STRAY_COST = 1e3
@@ -15,32 +15,40 @@ _STRAY_COST = 1e3
 def repair(problem: Problem, values: Floats) -> Floats:
     """Give each cell near a violation whichever neighbouring setting breaks the rules least."""
     grid, values = problem.grid, values.copy()
-    options = [(0, -1, 1) if step else (0,) for step in grid.resolution]
-    moves = np.array([move for move in product(*options) if np.count_nonzero(move) <= 2]) * grid.resolution
+    steps = np.array([control.step for control in grid.controls])
+    moves = np.array(
+        [m for m in product(*((0, -1, 1) if s else (0,) for s in steps)) if np.count_nonzero(m) <= 2]
+    )
+    nearest = grid.at_cells.argmax(axis=1).reshape(grid.cells, grid.width)
     for _ in range(_SWEEPS):
         broken = (excesses(problem, values) > 0).any(axis=0).astype(float)
         before = values.copy()
-        for cell in np.flatnonzero((grid.weights.T @ broken > 0) | problem.region.strays(values)):
-            trials = grid.rounded(values[cell] + moves)
-            values[cell] = trials[np.argmin(_costs(problem, values, int(cell), trials))]
-        if np.array_equal(values, before):
+        for own in nearest[(grid.weights.T @ broken > 0) | problem.region.strays(values)]:
+            trials = np.clip(values[own] + moves * steps, grid.low[own], grid.high[own])
+            values[own] = trials[np.argmin(_costs(problem, values, own, trials - values[own]))]
+        if np.array_equal(values := grid.rounded(values), before):
             break
     return values
 
 
-def _costs(problem: Problem, values: Floats, cell: int, trials: Floats) -> Floats:
-    """For each trial setting of one cell, the summed violation around it."""
-    grid, change = problem.grid, trials - values[cell]
-    reach, edges = grid.weights[:, [cell]].tocoo(), grid.steps[:, [cell]].tocoo()
-    settings = grid.weights[reach.row] @ values + reach.data[:, None] * change[:, None]
-    points = np.tile(reach.row, len(trials))
-    x = grid.inputs(points, settings.reshape(len(points), -1))
-    costs = np.zeros(len(trials))
+def _costs(problem: Problem, values: Floats, own: Integers, changes: Floats) -> Floats:
+    """For each trial change of the values `own`, the summed violation around them."""
+    grid, trials = problem.grid, len(changes)
+    points = np.unique(grid.at_points[:, own].tocoo().row // grid.width)
+    lookup = grid.at_points[grid.rows(points)]
+    x = grid.inputs(
+        np.tile(grid.positions[points], (trials, 1)), lookup @ values + changes @ lookup[:, own].T
+    )
+    costs = np.zeros(trials)
     for constraint, caution in zip(problem.constraints, problem.caution, strict=True):
-        excess = constraint.excess.evaluate(x, caution[points]) / constraint.scale - ARITHMETIC
-        costs += np.clip(excess, 0, 1e6).reshape(len(trials), -1).sum(axis=1)
-    if problem.region.supported[cell]:
-        here = grid.inputs(np.full(len(trials), grid.cell_points[cell]), trials)
-        costs += _STRAY_COST * ~problem.region.boundary.contains(here)
-    steps = grid.steps[edges.row] @ values + edges.data[:, None] * change[:, None]
-    return np.where((abs(steps) <= grid.max_step * (1 + 1e-9)).all(axis=(1, 2)), costs, np.inf)
+        excess = (
+            constraint.excess.evaluate(x, np.tile(caution[points], trials)) / constraint.scale - ARITHMETIC
+        )
+        costs += np.clip(excess, 0, 1e6).reshape(trials, -1).sum(axis=1)
+    backed = np.tile(np.isin(points, grid.cell_points[problem.region.supported]), trials)
+    costs += _STRAY_COST * (~problem.region.boundary.contains(x[backed])).reshape(trials, -1).sum(axis=1)
+    edges = np.unique(grid.steps[:, own].tocoo().row)
+    differences = grid.steps[edges] @ values + changes @ grid.steps[edges][:, own].T
+    low, high = (bound[edges] for bound in grid.step_bounds)
+    beyond = np.maximum(low - differences, differences - high) / (abs(grid.steps[edges]) @ grid.unit)
+    return np.where((beyond <= STEP_ARITHMETIC / 2).all(axis=1), costs, np.inf)

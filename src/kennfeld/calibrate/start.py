@@ -4,17 +4,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from kennfeld.calibrate.pricing import price
 from kennfeld.calibrate.problem import Problem
-from kennfeld.core.arrays import Floats
+from kennfeld.calibrate.region import nearest
+from kennfeld.calibrate.sampling import on_cells
+from kennfeld.core.arrays import Flags, Floats, Integers
 from kennfeld.core.errors import InputError
 
 _FINALISTS = 8  # sigma is dear, so only these are judged at the full confidence
 _VIOLATION_WEIGHT = 1e3
+_MOST_SEARCHED = 120  # cells; the others take after the nearest of them
 
 
 @dataclass(frozen=True, eq=False)
 class Start:
-    """Map values to start from, each of shape (cells, controls).
+    """Map values to start from.
 
     Attributes:
         best: Each cell's best candidate.
@@ -22,69 +26,92 @@ class Start:
             tie, `best` flips between them, and a smooth map could not be reached from there.
         extremes: Of the candidates that nearly meet the limits, those with the least and the greatest value
             of each control. Where a limit can be met on either side of a peak, each keeps to one side.
-        scale: How much the controls typically change the objective within a cell.
+        scales: How much the controls typically change the objective, and each budget.
     """
 
     best: Floats
     consensus: Floats
     extremes: list[Floats]
-    scale: float
+    scales: Floats
 
 
 def search(problem: Problem) -> Start:
     """Try settings spread over each supported cell's slice of the hull."""
-    from scipy.ndimage import distance_transform_edt, gaussian_filter
+    from scipy.ndimage import gaussian_filter
 
-    grid, supported = problem.grid, problem.region.supported
-    outline, controls = problem.region.outline[supported], len(grid.controls)
+    grid, searched = problem.grid, _searched(problem)
+    outline, controls = problem.region.outline, grid.width
     count = min(32 * 2**controls, 512)
     # Mixtures of the outline's points are inside the hull; a low concentration spreads them to its rim.
     shares = np.random.default_rng(0).dirichlet(
         np.full(outline.shape[1], 0.7 if controls == 1 else 0.15), count
     )
-    candidates = shares @ outline
-    points = grid.cell_points[supported]
+    candidates, positions = shares @ outline[searched], grid.cell_positions[searched]
+    for at in np.flatnonzero(grid.discrete):
+        candidates[..., at] = grid.controls[at].rounded(candidates[..., at])
+
+    def inputs(settings: Floats) -> Floats:
+        return grid.inputs(positions.repeat(settings.shape[1], axis=0), settings)
 
     def violation(settings: Floats, confident: bool) -> Floats:
-        x = grid.inputs(points.repeat(settings.shape[1]), settings.reshape(-1, controls))
-        total = np.zeros(len(x))
+        total = np.zeros(len(x := inputs(settings)))
         for constraint in problem.constraints:
             excess = constraint.excess if confident else replace(constraint.excess, z=None)
             total += np.maximum(excess.evaluate(x) / constraint.scale, 0)
         return _VIOLATION_WEIGHT * np.minimum(total, 1e6).reshape(settings.shape[:2])
 
-    x = grid.inputs(points.repeat(count), candidates.reshape(-1, controls))
-    objective = problem.objective.evaluate(x).reshape(-1, count)
-    defined = np.isfinite(objective)
-    if not defined.any(axis=1).all():
-        place = grid.place(points[defined.any(axis=1).argmin()])
-        raise InputError(
-            f'"{problem.objective.expression.text}" has no value at {place}; '
-            "look for a division by zero, or a root or logarithm of a negative number"
-        )
-    low, high = np.nanpercentile(np.where(defined, objective, np.nan), [16, 84], axis=1)
-    scale = float(np.mean(high - low)) / 2
-    scale = scale if scale > 1e-9 * np.mean(abs(high)) else float(np.mean(abs(high))) or 1.0
-    regret = np.minimum((objective - objective.min(axis=1, keepdims=True)) / scale, 1e12)
-    missed = violation(candidates, confident=False)
-    merit = regret + missed
-    tolerable = np.where(missed <= missed.min(axis=1, keepdims=True) + 0.03 * _VIOLATION_WEIGHT, 0, np.inf)[
-        ..., None
+    _require_values(problem)
+    values = np.array([mean.evaluate(inputs(candidates)).reshape(-1, count) for mean in problem.means])
+    donor = (np.cumsum(searched) - 1)[nearest(searched, grid.shape)]
+    weights = [
+        np.bincount(donor, on_cells(problem, *problem.points(m.cycle))) for m in problem.formulas.means
     ]
-    ends = np.hstack([(tolerable + sign * candidates).argmin(axis=1) for sign in (1, -1)])
+    missed = violation(candidates, confident=False)
+    pricing = price(problem.formulas, values, np.array(weights), missed)
+    merit = pricing.regret + missed
+    tolerable = np.where(missed <= missed.min(axis=1, keepdims=True) + 0.03 * _VIOLATION_WEIGHT, 0, np.inf)
+    ends = np.hstack([(tolerable[..., None] + sign * candidates).argmin(axis=1) for sign in (1, -1)])
 
-    each = np.arange(len(points))[:, None]
+    each = np.arange(len(positions))[:, None]
     finalists = np.argsort(merit, axis=1, kind="stable")[:, :_FINALISTS]
-    final = regret[each, finalists] + violation(candidates[each, finalists], confident=True)
-    best = candidates[each[:, 0], finalists[each[:, 0], final.argmin(axis=1)]]
+    final = pricing.regret[each, finalists] + violation(candidates[each, finalists], confident=True)
+    best = finalists[each[:, 0], final.argmin(axis=1)]
 
     pooled = np.zeros((grid.cells, count))
-    pooled[supported] = np.minimum(merit - merit.min(axis=1, keepdims=True), 10)
-    pooled = gaussian_filter(pooled.reshape(*grid.shape, count), 2.0, axes=tuple(range(len(grid.shape))))
-    consensus = candidates[each[:, 0], pooled.reshape(-1, count)[supported].argmin(axis=1)]
+    pooled[searched] = np.minimum(merit - merit.min(axis=1, keepdims=True), 10)
+    blur = 2.0 * np.sqrt(problem.region.supported.sum() / searched.sum())
+    pooled = gaussian_filter(pooled.reshape(*grid.shape, count), blur, axes=tuple(range(len(grid.shape))))
+    consensus = pooled.reshape(-1, count)[searched].argmin(axis=1)
 
-    nearest = distance_transform_edt(
-        ~supported.reshape(grid.shape), return_distances=False, return_indices=True
-    )
-    donor = (np.cumsum(supported) - 1)[np.ravel_multi_index(tuple(nearest), grid.shape).ravel()]
-    return Start(best[donor], consensus[donor], [candidates[each[:, 0], end][donor] for end in ends.T], scale)
+    def as_values(picks: Integers) -> Floats:
+        rims = outline[problem.region.nearest_supported]
+        return grid.allowed(np.einsum("cr,crk->ck", shares[picks[donor]], rims))
+
+    return Start(as_values(best), as_values(consensus), [as_values(end) for end in ends.T], pricing.scales)
+
+
+def _searched(problem: Problem) -> Flags:
+    """The supported cells or, of many, those on every few breakpoints. Levels are chosen in every cell."""
+    grid, supported = problem.grid, problem.region.supported
+    stride = 1 if grid.discrete.any() else round((supported.sum() / _MOST_SEARCHED) ** (1 / len(grid.shape)))
+    lattice = np.zeros(grid.shape, dtype=bool)
+    lattice[(slice(stride // 2, None, max(stride, 1)),) * len(grid.shape)] = True
+    return searched if (searched := supported & lattice.ravel()).any() else supported
+
+
+def _require_values(problem: Problem) -> None:
+    """Raise where a formula has no value at any setting on the rim of the measured ones."""
+    grid, region = problem.grid, problem.region
+    rims = region.outline[region.nearest_supported]
+    for mean, quantity in zip(problem.formulas.means, problem.means, strict=True):
+        positions = problem.points(mean.cycle)[0]
+        for settings in (rims.mean(axis=1), *rims.swapaxes(0, 1)):
+            x = grid.looked_up(grid.allowed(settings), positions)
+            if not len(positions := positions[np.isinf(quantity.evaluate(x))]):
+                break
+        else:
+            ratio = "" if mean.cycle is None else ". Divide one cycle_mean by another, not inside one"
+            raise InputError(
+                f'"{mean.text}" has no value at {grid.place(positions[0])}; '
+                f"look for a division by zero, or a root or logarithm of a negative number{ratio}"
+            )

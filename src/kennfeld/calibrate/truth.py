@@ -5,8 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kennfeld.calibrate.calibration import Calibration
+from kennfeld.calibrate.cycles import pooled
+from kennfeld.calibrate.formulas import Formulas
 from kennfeld.calibrate.grid import Grid
-from kennfeld.calibrate.optimiser import Calibration
+from kennfeld.calibrate.pricing import price
 from kennfeld.calibrate.problem import check
 from kennfeld.calibrate.settings import Calibrate
 from kennfeld.core.arrays import Flags, Floats
@@ -18,6 +21,8 @@ from kennfeld.models.model import Model
 
 _FIRST_SAMPLE, _SAMPLE, _ROUNDS = 256, 32, 16
 _FIRST_RADIUS, _SHRINKING = 0.2, 0.78  # of each control's range
+_CYCLE_POINTS = 100
+_FORBIDDEN = 1e6
 
 _Judge = Callable[[Floats], tuple[Floats, Floats]]
 
@@ -26,14 +31,18 @@ _Judge = Callable[[Floats], tuple[Floats, Floats]]
 class TrueLoss:
     """What the maps give on the simulator, beside the best that it can do. Arrays are indexed `[iy, ix]`.
 
+    The best takes each point alone, under the limits and budgets and within the maps' ranges: no
+    smoothing, rounding or safety margin.
+
     Attributes:
-        achieved: The objective in each cell with the maps' values.
-        best: The same with the best values found for that cell alone, under the limits and within the
-            maps' ranges: no smoothing, rounding or safety margin. NaN where nothing meets the limits.
+        achieved: The objective in each cell with the maps' values; NaN for an objective over a cycle.
+        best: The same at best. NaN also where nothing meets the limits.
         compared: The cells that count: in the measured region, and with both figures.
-        percent: How much worse the mean of `achieved` is than that of `best`, over those cells.
+        percent: How much worse the objective is than at best, over those cells or over the cycle.
         cell_percent: The same for each cell; negative where the maps gain by breaking a limit.
         excess: For each limit, by how much each cell is beyond it; at most zero where it holds.
+        budgets: The same for each limit over a cycle.
+        means: Each `cycle_mean`.
     """
 
     achieved: Floats
@@ -42,6 +51,8 @@ class TrueLoss:
     percent: float
     cell_percent: Floats
     excess: dict[str, Floats]
+    budgets: dict[str, float]
+    means: dict[str, float]
 
 
 def true_loss(
@@ -52,38 +63,66 @@ def true_loss(
     *,
     progress: Progress = silent,
 ) -> TrueLoss:
-    """Run the maps on `simulator`, such as `engine.run`, and search it for each cell's optimum.
+    """Run the maps on `simulator`, such as `engine.run`, and search it for each point's optimum.
 
-    The search takes about 800 runs a cell.
+    The search takes about 800 runs a point. For it, a cycle is pooled into at most 100 points.
     """
-    grid, objective, limits = check(
+    grid, formulas, traces = check(
         settings, model.input_channels, model.outputs, model.boundary, model.derivations
     )
-    cells = grid.cell_points
+    values, count = np.concatenate([table.values.ravel() for table in calibration.maps]), len(formulas.means)
+    inside = ~calibration.extrapolated.ravel()
 
-    def judge(controls: Floats) -> tuple[Floats, Floats]:
-        """For controls (cells, trials, maps): the objective (cells, trials), and each limit's excess."""
-        x = grid.inputs(np.repeat(cells, controls.shape[1]), controls.reshape(-1, controls.shape[2]))
-        found = simulated(simulator, model, x, [objective, *(limit.excess for limit in limits)])
-        stacked = np.reshape(found, (-1, *controls.shape[:2]))
-        return stacked[0], stacked[1:]
+    def run(x: Floats) -> tuple[Floats, Floats]:
+        found = simulated(simulator, model, x, formulas.expressions)
+        return found[:count], found[count:]
 
-    flashed = np.column_stack([table.values.ravel() for table in calibration.maps])
-    achieved, excess = (part[..., 0] for part in judge(flashed[:, None]))
-    best = _search(judge, grid, flashed, progress)
-    compared = ~calibration.extrapolated.ravel() & np.isfinite(achieved) & np.isfinite(best)
-    sign = 1 if settings.maximize is None else -1
+    whole = {name: run(grid.looked_up(values, t.positions))[0] @ t.weights for name, t in traces.items()}
+    means = np.array([0 if m.cycle is None else whole[m.cycle][at] for at, m in enumerate(formulas.means)])
+    parts = {None: (grid.cell_positions, inside / inside.sum())} if formulas.over_cells else {}
+    named = parts | {name: pooled(t.positions, t.weights, _CYCLE_POINTS) for name, t in traces.items()}
+    positions = np.vstack([points for points, _ in named.values()])
+    weights = np.array(
+        [np.concatenate([w * (m.cycle == n) for n, (_, w) in named.items()]) for m in formulas.means]
+    )
+
+    def judge(trials: Floats) -> tuple[Floats, Floats]:
+        """For settings (points, trials, maps): each mean's formula, and each limit's excess."""
+        found, excess = run(grid.inputs(positions.repeat(trials.shape[1], axis=0), trials))
+        return found.reshape(count, *trials.shape[:2]), excess.reshape(-1, *trials.shape[:2])
+
+    flashed = grid.looked_up(values, positions)[:, grid.columns]
+    ours, best = (
+        judge(flashed[:, None])[0][..., 0],
+        _search(judge, grid, formulas, weights, flashed, progress),
+    )
+    compared = np.isfinite(ours + best).all(axis=0)
+    achieved, least = (
+        formulas.totals(np.sum((weights * part)[:, compared], axis=1))[0] for part in (ours, best)
+    )
+    cells = np.full((2, grid.cells), np.nan)
+    if formulas.over_cells:
+        cells = np.array([ours[0], best[0]])[:, : grid.cells]
     worst: dict[str, Floats] = {}
-    for limit, side in zip(limits, excess.reshape(-1, *grid.shape), strict=True):
+    for limit, side in zip(formulas.limits, run(grid.looked_up(values)[grid.cell_points])[1], strict=True):
+        side = side.reshape(grid.shape)
         worst[limit.text] = np.maximum(side, worst.get(limit.text, side))  # a range or an equality has two
+    budgets: dict[str, float] = {}
+    for budget, excess in zip(formulas.budgets, formulas.totals(means)[1:], strict=True):
+        budgets[budget.text] = float(np.maximum(excess, budgets.get(budget.text, excess)))
+    sign = 1 if settings.maximize is None else -1
     with np.errstate(all="ignore"):
         return TrueLoss(
-            achieved=sign * achieved.reshape(grid.shape),
-            best=sign * best.reshape(grid.shape),
-            compared=compared.reshape(grid.shape),
-            percent=float(100 * (achieved - best)[compared].sum() / abs(best[compared].sum())),
-            cell_percent=(100 * (achieved - best) / abs(best)).reshape(grid.shape),
+            achieved=cells[0].reshape(grid.shape),
+            best=cells[1].reshape(grid.shape),
+            compared=(inside & np.isfinite(cells).all(axis=0)).reshape(grid.shape),
+            percent=float(100 * (achieved - least) / abs(least)),
+            cell_percent=(100 * sign * (cells[0] - cells[1]) / abs(cells[1])).reshape(grid.shape),
             excess=worst,
+            budgets=budgets,
+            means={
+                m.text: float(v) for m, v in zip(formulas.means, means, strict=True) if m.cycle is not None
+            },
         )
 
 
@@ -94,36 +133,48 @@ def simulated(
     data = derive(simulator(model.as_data(x)), model.outputs, model.derivations)
     channels = [*model.input_channels, *(response.channel for response in model.responses)]
     values = {channel.name: data.numbers(channel.name, channel.unit) for channel in channels}
-    return np.array([formula(values) for formula in formulas])
+    return np.array([formula(values) + np.zeros(len(x)) for formula in formulas])
 
 
-def _search(judge: _Judge, grid: Grid, flashed: Floats, progress: Progress) -> Floats:
-    """Each cell's least objective under the limits: a sample of the ranges, then ever smaller clouds.
+def _search(
+    judge: _Judge, grid: Grid, formulas: Formulas, weights: Floats, flashed: Floats, progress: Progress
+) -> Floats:
+    """The means' formulas at each point's best setting: a sample of the ranges, then ever smaller clouds.
 
     Two clouds run side by side, one from the best of the sample and one from the maps' own values.
     """
     from scipy.stats import qmc
 
-    cells, span, random = np.arange(len(flashed)), grid.high - grid.low, np.random.default_rng(0)
+    each, random = np.arange(len(flashed)), np.random.default_rng(0)
+    low = np.array([part.min() for part in grid.split(grid.low)])
+    span = np.array([part.max() for part in grid.split(grid.high)]) - low
+    tried: list[tuple[Floats, Floats, Floats]] = []
+    clouds: list[int] = []
 
-    def winners(trials: Floats) -> tuple[Floats, Floats]:
-        objective, excess = judge(trials)
-        beyond = np.nan_to_num(np.maximum(excess, 0).sum(axis=0) + 0 * objective, nan=np.inf)
-        at = np.lexsort((objective, beyond))[:, 0]
-        return trials[cells, at], np.where(beyond[cells, at] > 0, np.nan, objective[cells, at])
+    def attempt(trials: Floats, cloud: int) -> None:
+        trials = np.clip(trials, low, low + span)
+        for at in np.flatnonzero(grid.discrete):
+            trials[..., at] = grid.controls[at].rounded(trials[..., at])
+        found, excess = judge(trials)
+        beyond = np.nan_to_num(np.maximum(excess, 0).sum(axis=0), nan=_FORBIDDEN, posinf=_FORBIDDEN)
+        tried.append((trials, found.transpose(1, 2, 0), _FORBIDDEN * ((beyond > 0) + beyond)))
+        clouds.extend([cloud] * trials.shape[1])
 
-    sample = grid.low + span * qmc.Sobol(len(span), seed=0).random(_FIRST_SAMPLE)
-    centres, best = [winners(np.tile(sample, (len(cells), 1, 1)))[0], flashed], np.full(len(cells), np.nan)
-    for done in range(_ROUNDS):
+    attempt(np.tile(low + span * qmc.Sobol(len(span), seed=0).random(_FIRST_SAMPLE), (len(each), 1, 1)), 0)
+    attempt(flashed[:, None], 1)
+    for done in range(_ROUNDS + 1):
         progress("Finding the true optimum", done, _ROUNDS)
-        for at, centre in enumerate(centres):
+        trials, found, missed = (np.concatenate(part, axis=1) for part in zip(*tried, strict=True))
+        merit = price(formulas, found.transpose(2, 0, 1), weights, missed).regret + missed
+        centres = [
+            trials[each, np.where(np.equal(clouds, at), merit, np.inf).argmin(axis=1)] for at in (0, 1)
+        ]
+        for at, centre in enumerate(centres if done < _ROUNDS else ()):
             steps = (
-                random.normal(size=(len(cells), _SAMPLE // 2, len(span))) * _FIRST_RADIUS * _SHRINKING**done
+                random.normal(size=(len(each), _SAMPLE // 2, len(span))) * _FIRST_RADIUS * _SHRINKING**done
             )
-            steps[:, 0] = 0
             # Along a limit few random steps gain, so some trials head for the other cloud, and past it.
-            steps[:, 1:4] = ((centres[1 - at] - centre) / span)[:, None] * np.array([[0.5], [1.5], [-0.7]])
-            centres[at], found = winners(np.clip(centre[:, None] + span * steps, grid.low, grid.high))
-            best = np.fmin(best, found)
-    progress("Finding the true optimum", _ROUNDS, _ROUNDS)
-    return best
+            steps[:, :3] = ((centres[1 - at] - centre) / span)[:, None] * np.array([[0.5], [1.5], [-0.7]])
+            attempt(centre[:, None] + span * steps, at)
+    best = merit.argmin(axis=1)
+    return np.where(missed[each, best] > 0, np.nan, found[each, best].T)

@@ -8,7 +8,7 @@ import ast
 import math
 import operator
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import reduce
 from itertools import pairwise
@@ -21,6 +21,7 @@ from kennfeld.core.errors import InputError, located, suggestion
 
 MAX_LENGTH = 2000
 MAX_DEPTH = 100
+CYCLE_MEAN = "cycle_mean"
 
 _OPERATORS: dict[str, Callable[..., Any]] = {
     "Add": operator.add,
@@ -31,6 +32,7 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "USub": operator.neg,
     "UAdd": operator.pos,
 }
+_SIGNS = {"Add": " + ", "Sub": " - ", "Mult": " * ", "Div": " / ", "Pow": " ** ", "USub": "-", "UAdd": "+"}
 _OF_ONE = ("abs", "sqrt", "exp", "log", "log10", "sin", "cos", "tan", "tanh")
 _OF_MANY = {"min": "minimum", "max": "maximum"}
 
@@ -38,7 +40,7 @@ _OF_MANY = {"min": "minimum", "max": "maximum"}
 _TOKEN = re.compile(r"`([^`]+)`|(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|([^\W\d]\w*)(\s*\()?")
 _TOLERANCE = re.compile(r"(.*==.*?)(?:±|\+/?-)\s*((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*", re.DOTALL)
 
-# A number, a channel name, or an operation followed by its operands.
+# A number, a channel name, or an operation followed by its operands. A caller's function is `(name,)`.
 Tree: TypeAlias = float | str | tuple[Any, ...]
 
 
@@ -55,10 +57,14 @@ class Expression:
     tree: Tree
 
     @classmethod
-    def parse(cls, text: str) -> "Expression":
-        """Parse `+ - * / ** ^`, numbers, names (in backticks if need be) and the listed functions."""
+    def parse(cls, text: str, calls: Collection[str] = ()) -> "Expression":
+        """Parse `+ - * / ** ^`, numbers, names (in backticks if need be) and the listed functions.
+
+        Args:
+            calls: Further functions, which the caller replaces, or supplies among the values.
+        """
         with located(_quoted(text)):
-            node, names = _syntax(text)
+            node, names = _syntax(text, calls)
             return cls(text, _tree(node, names))
 
     @property
@@ -86,6 +92,17 @@ class Expression:
 
         return Expression(self.text, swap(self.tree))
 
+    def with_calls(self, function: str, replacement: Callable[..., Tree]) -> "Expression":
+        """The same text, with each call of `function` replaced by `replacement(*operands)`, inner ones first."""
+
+        def swap(tree: Tree) -> Tree:
+            if not isinstance(tree, tuple):
+                return tree
+            operands = [swap(operand) for operand in tree[1:]]
+            return replacement(*operands) if tree[0] == (function,) else (tree[0], *operands)
+
+        return Expression(self.text, swap(self.tree))
+
 
 @dataclass(frozen=True)
 class Limit:
@@ -102,11 +119,11 @@ class Limit:
     tolerance: float | None = None
 
 
-def parse_limits(text: str) -> list[Limit]:
+def parse_limits(text: str, calls: Collection[str] = ()) -> list[Limit]:
     """The inequalities in `a <= b`, `a >= b`, `a <= b <= c` or `a == b +- tolerance`."""
     with located(_quoted(text)):
         match = _TOLERANCE.fullmatch(text[: MAX_LENGTH + 1])
-        node, names = _syntax(match[1] if match and len(text) <= MAX_LENGTH else text)
+        node, names = _syntax(match[1] if match and len(text) <= MAX_LENGTH else text, calls)
         if not isinstance(node, ast.Compare):
             _tree(node, names)  # a stray comma has a message of its own
             raise InputError("a limit needs <=, >= or ==, as in NOx <= 400")
@@ -135,19 +152,37 @@ def as_operand(name: str) -> str:
     return name if name.isidentifier() else f"`{name}`"
 
 
+def written(tree: Tree, *, outermost: bool = True) -> str:
+    """A part of a formula as text."""
+    if not isinstance(tree, tuple):
+        return as_operand(tree) if isinstance(tree, str) else f"{tree:.15g}"
+    if (sign := _SIGNS.get(tree[0])) is None:
+        function = tree[0] if isinstance(tree[0], str) else tree[0][0]
+        return f"{function}({', '.join(map(written, tree[1:]))})"
+    operands = [written(operand, outermost=False) for operand in tree[1:]]
+    text = sign.join(operands) if len(operands) > 1 else sign + operands[0]
+    return text if outermost else f"({text})"
+
+
 def _quoted(text: str) -> str:
     return f'"{text}"' if len(text) <= 200 else f'"{text[:60]}..."'
 
 
-def _syntax(text: str) -> tuple[ast.expr, dict[str, str]]:
+def _syntax(text: str, calls: Collection[str]) -> tuple[ast.expr, dict[str, str]]:
     """The syntax tree, and the channel behind each placeholder in it."""
     if len(text) > MAX_LENGTH:
         raise InputError(f"longer than {MAX_LENGTH} characters; split it into derived channels")
     names: dict[str, str] = {}
 
     def placeholder(token: re.Match[str]) -> str:
+        if token[3] and token[2] in calls:
+            names[key := f"_{len(names)}"] = token[2]
+            return f" call{key}("
         if token[3] and token[2] not in (*_OF_ONE, *_OF_MANY):
-            raise InputError(f'unknown function "{token[2]}"; {suggestion(token[2], (*_OF_ONE, *_OF_MANY))}')
+            if token[2] == CYCLE_MEAN:
+                raise InputError(f"{CYCLE_MEAN}() serves only in the objective and the limits of [calibrate]")
+            known = (*_OF_ONE, *_OF_MANY, *calls)
+            raise InputError(f'unknown function "{token[2]}"; {suggestion(token[2], known)}')
         if token[3] or not (token[1] or token[2]):
             return token[0]
         names[key := f"_{len(names)}"] = token[1] or token[2]
@@ -179,6 +214,8 @@ def _tree(node: ast.expr, names: dict[str, str], depth: int = 0) -> Tree:
             operation, operands = type(op).__name__, [node.left, node.right]
         case ast.UnaryOp(op=op) if type(op).__name__ in _OPERATORS:
             operation, operands = type(op).__name__, [node.operand]
+        case ast.Call(func=ast.Name(id=key), args=operands, keywords=[]) if key.startswith("call"):
+            return ((names[key.removeprefix("call")],), *(_tree(o, names, depth + 1) for o in operands))
         case ast.Call(func=ast.Name(id=operation), args=operands, keywords=[]) if operation not in names:
             if not operands or (len(operands) == 1) != (operation in _OF_ONE):
                 raise InputError(
@@ -204,6 +241,8 @@ def _evaluate(tree: Tree, values: Mapping[str, Array], xp: Any) -> Array:
     if not isinstance(tree, tuple):
         return xp.asarray(tree)
     operation, operands = tree[0], [_evaluate(operand, values, xp) for operand in tree[1:]]
+    if isinstance(operation, tuple):
+        return values[operation[0]](*operands)
     if operation == "Pow" and isinstance(tree[2], float) and tree[2].is_integer() and tree[2] < 100:
         return operands[0] ** int(tree[2])  # unlike a float power, this has derivatives at zero
     if operation in _OF_MANY:

@@ -76,6 +76,21 @@ def interpolation(breakpoints: tuple[Floats, ...], points: Floats) -> "csr_array
     return matrix
 
 
+def curvature(breakpoints: tuple[Floats, ...]) -> "csr_array":
+    """The matrix of second differences along each axis. They vanish on any straight line."""
+    from scipy.sparse import csr_array, eye_array, kron, vstack
+
+    def bends(axis: Floats) -> "csr_array":
+        gaps = np.diff(axis)[:, None]
+        slopes = np.diff(np.eye(len(axis)), axis=0) / gaps
+        return csr_array(np.diff(slopes, axis=0) * 2 / (1 / gaps[1:] + 1 / gaps[:-1]))
+
+    x, *others = breakpoints
+    blocks = [kron(eye_array(len(others[0]) if others else 1), bends(x), format="csr")]
+    blocks += [kron(bends(y), eye_array(len(x)), format="csr") for y in others]
+    return vstack(blocks, format="csr")
+
+
 def grid_points(breakpoints: tuple[Floats, ...]) -> Floats:
     """Every combination of the breakpoints, shape (cells, axes), with x running fastest."""
     return np.column_stack([axis.ravel() for axis in np.meshgrid(*breakpoints)])

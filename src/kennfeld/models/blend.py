@@ -1,6 +1,6 @@
 """A weighted mean of fits, with the weights that give the least held-out error."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -24,6 +24,9 @@ class Blend(Regressor):
 
     def variance(self, x: Array) -> Array:
         return self.members[0].variance(x)
+
+    def covariance_with(self, points: Floats) -> Callable[[Floats], Floats]:
+        return self.members[0].covariance_with(points)
 
     def noise_factor(self, x: Floats) -> Floats:
         return self.members[0].noise_factor(x)

@@ -1,5 +1,6 @@
 """The posterior of a Gaussian process: exact, or through inducing points where the rows are too many."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -58,6 +59,13 @@ class Kriging(Regressor):
         xp = x.__array_namespace__()
         whitened = self.covariance.between(x, self.points, self.parts) @ xp.asarray(self.whitening).T
         return self.signal_variance * (self.covariance.shares.sum() - xp.sum(whitened * whitened, axis=1))
+
+    def covariance_with(self, points: Floats) -> Callable[[Floats], Floats]:
+        def whitened(x: Floats) -> Floats:
+            return np.asarray(self.covariance.between(x, self.points, self.parts) @ self.whitening.T)
+
+        theirs = whitened(points)
+        return lambda x: self.signal_variance * (self.covariance.between(x, points) - whitened(x) @ theirs.T)
 
     def noise_factor(self, x: Floats) -> Floats:
         return np.sqrt(self.covariance.noise(x) / self.covariance.noise_share)

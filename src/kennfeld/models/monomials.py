@@ -25,9 +25,10 @@ class Monomials(Regressor):
         return terms(x, self.factors) @ x.__array_namespace__().asarray(self.coefficients)
 
     def variance(self, x: Array) -> Array:
-        xp = x.__array_namespace__()
-        spread = terms(x, self.factors) @ xp.asarray(self.covariance_root)
-        return xp.sum(spread * spread, axis=1) + self.lack_of_fit
+        return x.__array_namespace__().sum(self.spread(x) ** 2, axis=1) + self.lack_of_fit
+
+    def spread(self, x: Array) -> Array:
+        return terms(x, self.factors) @ x.__array_namespace__().asarray(self.covariance_root)
 
     def describe(self) -> str:
         degree = (self.factors > 0).sum(axis=1).max()

@@ -34,8 +34,10 @@ class Neurons(Regressor):
         return self._signals(x)[-1]
 
     def variance(self, x: Array) -> Array:
-        xp = x.__array_namespace__()
-        return xp.sum((self.jacobian(x) @ xp.asarray(self.covariance_root)) ** 2, axis=1) + self.lack_of_fit
+        return x.__array_namespace__().sum(self.spread(x) ** 2, axis=1) + self.lack_of_fit
+
+    def spread(self, x: Array) -> Array:
+        return self.jacobian(x) @ x.__array_namespace__().asarray(self.covariance_root)
 
     def describe(self) -> str:
         kind = "quadratic" if self.coefficients.shape[1] < len(POWERS) else "cubic"

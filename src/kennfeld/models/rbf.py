@@ -41,10 +41,10 @@ class RadialBasis(Regressor):
         return self.linearise(x)[0]
 
     def variance(self, x: Array) -> Array:
-        xp = x.__array_namespace__()
-        return (
-            xp.sum((self.linearise(x)[1] @ xp.asarray(self.covariance_root)) ** 2, axis=1) + self.lack_of_fit
-        )
+        return x.__array_namespace__().sum(self.spread(x) ** 2, axis=1) + self.lack_of_fit
+
+    def spread(self, x: Array) -> Array:
+        return self.linearise(x)[1] @ x.__array_namespace__().asarray(self.covariance_root)
 
     def describe(self) -> str:
         output = "" if self.squashed is None else ", tanh output"

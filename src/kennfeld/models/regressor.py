@@ -37,6 +37,24 @@ class Regressor(ABC):
     def describe(self) -> str:
         """A few words for the scorecard."""
 
+    def spread(self, x: Array) -> Array:
+        """S, where S S' is the covariance that the coefficients give the predictions at `x`."""
+        return x[:, :0]
+
+    def covariance_with(self, points: Floats) -> Callable[[Floats], Floats]:
+        """The function from rows `x` to the covariance of their predictions' errors with those at `points`.
+
+        How a lack of fit is correlated is unknown. Here it is fully so, which no sum averages away.
+        """
+
+        def factors(x: Floats) -> Floats:
+            spread = self.spread(x)
+            rest = np.maximum(self.variance(x) - np.sum(spread * spread, axis=1), 0)
+            return np.column_stack([spread, np.sqrt(rest)])
+
+        theirs = factors(points)
+        return lambda x: factors(x) @ theirs.T
+
     def noise_factor(self, x: Floats) -> Floats:
         """How many times `Fit.noise` a measurement scatters at `x`."""
         return np.ones(len(x))

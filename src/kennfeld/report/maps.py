@@ -1,80 +1,41 @@
 """The report on a calibration: the maps, what holds each cell, the margins and the cost of smoothness."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
 from kennfeld.calibrate.audit import Audit, LimitAudit
-from kennfeld.calibrate.optimiser import Calibration
+from kennfeld.calibrate.calibration import Calibration
 from kennfeld.calibrate.settings import Calibrate
-from kennfeld.core.arrays import Flags, Floats
-from kennfeld.core.dataset import Channel
+from kennfeld.core.dataset import Channel, Dataset
 from kennfeld.core.errors import listing
 from kennfeld.core.maps import Map, grid_points
-from kennfeld.report.figure import BLUE, GREY, INK, RED, SERIES, Figure, Panel, label
+from kennfeld.report.budgets import cycle_blocks, gain_blocks, plan_blocks, price_blocks
+from kennfeld.report.fields import HEIGHT, change_figures, field, map_figures, map_table
+from kennfeld.report.figure import BLUE, GREY, INK, RED, SERIES, Figure, label
 from kennfeld.report.page import Block, Figures, Heading, Section, Table, Tabs, Text, count, number
 
-_HEIGHT = 420
-_HOVER = "%{x:.5g}, %{y:.5g}: %{z:.5g}<extra></extra>"
 _OTHER_CAUSES = {"": "#EEF2F6", "boundary": "#B9C3CE", "max_step": GREY, "range": "#4A5663"}
 _MARGIN_COLOURS = [[0, "#8C2D04"], [0.4999, "#F6A15B"], [0.5, "#FFF6DF"], [0.56, "#CFE4F2"], [1, BLUE]]
 
 
-def map_figures(table: Map, marks: dict[str, Flags] | None = None) -> list[Figure]:
-    """A map as a heat map and a surface; a curve as a line."""
-    title = label(table.quantity.header, 40)
-    flat, panel = _field(table.axes, table.breakpoints, table.values, title, colorscale="Viridis")
-    cells = grid_points(table.breakpoints)
-    heights = table.values if table.y is None else cells[:, 1]
-    for (name, marked), symbol in zip((marks or {}).items(), ("x", "circle"), strict=False):
-        if (at := marked.ravel()).any():
-            marker = {"symbol": symbol, "opacity": 1, "line": {"color": INK, "width": 1}}
-            panel.points(cells[at, 0], heights[at], "white", 10, name=name, marker=marker, hoverinfo="skip")
-            flat.legend()
-    if table.y is None:
-        return [flat]
-    trace = {"x": table.x, "y": table.y, "z": table.values, "colorscale": "Viridis", "hovertemplate": _HOVER}
-    titles = [*(label(axis.header) for axis in table.axes), label(table.label)]
-    scene: dict[str, Any] = {f"{n}axis": {"title": {"text": t}} for n, t in zip("xyz", titles, strict=True)}
-    scene |= {
-        "aspectratio": {"x": 1, "y": 1, "z": 0.6},
-        "camera": {"eye": {"x": -1.25, "y": -1.45, "z": 0.8}, "center": {"z": -0.15}},
-    }
-    layout = {"scene": scene, "margin": dict.fromkeys("lrtb", 0)}
-    return [flat, Figure(_HEIGHT, data=[{"type": "surface", "showscale": False, **trace}], layout=layout)]
-
-
-def map_table(table: Map, flagged: Flags) -> Table:
-    """The stored values, with x across and y down as in the calibration file."""
-    corner = " \\ ".join(axis.header for axis in reversed(table.axes))
-    heads = [table.label] if table.y is None else [number(y, 8) for y in table.y]
-    values = np.atleast_2d(table.values)
-    decimals = next((d for d in range(6) if np.array_equal(values.round(d), values)), None)
-    rows = [
-        [head, *(number(v, 5) if decimals is None else f"{v:.{decimals}f}" for v in row)]
-        for head, row in zip(heads, values, strict=True)
-    ]
-    cells = frozenset((int(row), int(column) + 1) for row, column in np.argwhere(np.atleast_2d(flagged)))
-    return Table([corner, *(number(x, 8) for x in table.x)], rows, cells, is_grid=True)
-
-
-def calibration_section(calibration: Calibration, settings: Calibrate) -> Section:
+def calibration_section(calibration: Calibration, settings: Calibrate, plan: Dataset | None) -> Section:
     """Everything about the maps. Maps that failed their audit are not shown."""
-    audit, tables = calibration.audit, calibration.tables
-    goal = f"{'Minimise' if settings.minimize else 'Maximise'} {settings.minimize or settings.maximize}"
+    audit, tables, over_cells = calibration.audit, calibration.tables, settings.goal_is_over_cells
+    goal = f"{'Minimise' if settings.minimize else 'Maximise'} {settings.goal}"
     confidence = (
         "on the predicted mean"
         if settings.confidence == 0.5
         else f"at {100 * settings.confidence:g}% confidence"
     )
     points = count(audit.extrapolated.size, "point")
-    blocks: list[Block] = [Text(f"{goal}, as the mean over the cells inside the measured region.")]
+    blocks: list[Block] = [
+        Text(goal + (", as the mean over the cells inside the measured region." if over_cells else "."))
+    ]
     if audit.passed:
-        marks = {"Extrapolated": calibration.extrapolated, "Hole in the data": calibration.holes}
-        for table in tables:
-            blocks += [Heading(f"{table.label}: {table.quantity.header}"), Figures(map_figures(table, marks))]
-            blocks.append(map_table(table, calibration.extrapolated | calibration.holes))
+        blocks += [*gain_blocks(calibration, settings), *_map_blocks(calibration)]
+    blocks += cycle_blocks(calibration)
     blocks += [Heading("What holds each cell back"), Figures(_cell_figures(calibration, settings))]
     if audit.limits:
         blocks += [
@@ -83,33 +44,39 @@ def calibration_section(calibration: Calibration, settings: Calibrate) -> Sectio
                 f"The distance from each limit {confidence} (equalities on the mean), for the rounded maps "
                 f"interpolated at {points}. It is negative where a limit is broken."
             ),
-            _margin_table(audit, tables[0].axes),
+            _margin_table(audit, calibration.axes),
             Tabs(
                 [
-                    (limit.text, [Figures([_margin_figure(audit, limit, tables[0].axes)])])
+                    (limit.text, [Figures([_margin_figure(audit, limit, calibration.axes)])])
                     for limit in audit.limits
                 ]
             ),
         ]
-    if not audit.passed:
+    blocks += price_blocks(calibration, settings)
+    if plan is None:
         details = calibration.failure.split("\n", 1)[1]
         return Section("Maps", blocks, ("bad", "The limits cannot be met: no maps were written", details))
 
-    blocks += [Heading("What smoothness cost"), _cost_table(calibration, settings)]
-    limits = len(audit.limits)
+    blocks += [Heading("What smoothness cost"), _cost_table(calibration, settings), *plan_blocks(plan)]
+    limits = len(audit.limits) + len(audit.budgets)
     held = f"hold {count(limits, 'limit')} {confidence}" if limits else "have no limits to hold"
-    where = f"at all {points} of the audit" if limits else f"and were audited at {points}"
+    where = f"at all {points} of the audit" if audit.limits else f"and were audited at {points}"
+    if audit.budgets:
+        where = f"over the cycle and {where}" if audit.limits else "over the cycle"
     if limits and any((limit.caution < 1).any() for limit in audit.limits):
         where = "wherever the models are sure enough to say so"
     labels = listing(table.label for table in tables)
     sentence = f"{goal}. Rounded and interpolated as in an ECU, the maps ({labels}) {held} {where}."
     tiles = [
-        (number(calibration.objective), f"mean {settings.minimize or settings.maximize}, predicted"),
+        (number(calibration.objective), f"{'mean ' * over_cells}{settings.goal}, predicted"),
         (
             f"{(~calibration.extrapolated).sum()} of {calibration.extrapolated.size}",
             "cells inside the measured region",
         ),
     ]
+    if (base := calibration.base) and base.objective * calibration.objective > 0:
+        change = 100 * (calibration.objective - base.objective) / abs(base.objective)
+        tiles.insert(1, (f"{change:+.2f}%", "against the base, predicted"))
     return Section(
         "Maps", blocks, ("good", "The maps passed their audit", sentence), tiles, cautions(calibration)
     )
@@ -134,6 +101,11 @@ def cautions(calibration: Calibration) -> list[str]:
                 f'"{limit.text}" is not assured at {count(unsure, "extrapolated audit point")}, '
                 "where the model knows too little."
             )
+    found += [
+        f"{cycle.outside:.1%} of {cycle.source} lies outside the measured region, where the models extrapolate."
+        for cycle in calibration.cycles.values()
+        if cycle.outside
+    ]
     if not calibration.converged:
         found.append(
             "The solver stopped before an optimum: the maps hold the limits, but better ones may exist."
@@ -141,28 +113,27 @@ def cautions(calibration: Calibration) -> list[str]:
     return found
 
 
-def _field(
-    axes: Sequence[Channel], breakpoints: Sequence[Floats], values: Any, title: str, **style: Any
-) -> tuple[Figure, Panel]:
-    """Values over one axis as a line, over two as a heat map."""
-    figure = Figure(_HEIGHT)
-    if len(axes) == 1:
-        panel = figure.panel(x=label(axes[0].header), y=title)
-        panel.line(breakpoints[0], values, mode="lines+markers")
-    else:
-        panel = figure.panel(x=label(axes[0].header), y=label(axes[1].header))
-        bar = {
-            "colorbar": {"title": {"text": title, "side": "right"}, "thickness": 12},
-            "hovertemplate": _HOVER,
-        }
-        panel.add("heatmap", x=breakpoints[0], y=breakpoints[1], z=values, **bar | style)
-    return figure, panel
+def _map_blocks(calibration: Calibration) -> list[Block]:
+    blocks: list[Block] = []
+    for at, table in enumerate(calibration.tables):
+        own = calibration.marks_of(table)
+        marks = {"Extrapolated": own == "extrapolated", "Hole in the data": own == "hole"}
+        views: list[Block] = [Figures(map_figures(table, marks)), map_table(table, own != "")]
+        if calibration.base:
+            before = calibration.base.tables[at]
+            change = replace(table, values=(table.values - before.values).round(9))
+            others: list[Block] = [Figures(change_figures(before, table)), map_table(change, own != "")]
+            views = [Tabs([("New map", views), ("Change from the base", others)])]
+        blocks += [Heading(f"{table.label}: {table.quantity.header}"), *views]
+    return blocks
 
 
 def _cell_figures(calibration: Calibration, settings: Calibrate) -> list[Figure]:
-    table, binding = calibration.tables[0], calibration.binding
+    binding, (x, y, *_) = calibration.binding, (*calibration.breakpoints, None)
+    assert x is not None
+    table = Map("cells", x, y, np.zeros(binding.shape), axes=calibration.axes)
     colours = {limit.text: SERIES[at % len(SERIES)] for at, limit in enumerate(calibration.audit.limits)}
-    figure = Figure(_HEIGHT)
+    figure = Figure(HEIGHT)
     panel = figure.panel(
         x=label(table.axes[0].header), y="" if table.y is None else label(table.axes[1].header)
     )
@@ -182,8 +153,9 @@ def _cell_figures(calibration: Calibration, settings: Calibrate) -> list[Figure]
             )
             panel.points([None], [None], colour, 13, name=name, marker={"symbol": "square", "opacity": 1})
     figure.legend()
-    title = label(f"{settings.minimize or settings.maximize}, predicted", 40)
-    objective = _field(table.axes, table.breakpoints, calibration.cell_objective, title, colorscale="Cividis")
+    shown = settings.goal if settings.goal_is_over_cells else f"In each cell: {next(iter(calibration.means))}"
+    title = label(f"{shown}, predicted", 40)
+    objective = field(table.axes, table.breakpoints, calibration.cell_objective, title, colorscale="Cividis")
     return [figure, objective[0]]
 
 
@@ -202,7 +174,7 @@ def _margin_table(audit: Audit, axes: Sequence[Channel]) -> Table:
 def _margin_figure(audit: Audit, limit: LimitAudit, axes: Sequence[Channel]) -> Figure:
     reach = float(np.max(abs(limit.margin), where=np.isfinite(limit.margin), initial=1e-300))
     scale = {"colorscale": _MARGIN_COLOURS, "zmin": -reach, "zmax": reach}
-    figure, panel = _field(axes, audit.breakpoints, limit.margin.astype(np.float32), "Margin", **scale)
+    figure, panel = field(axes, audit.breakpoints, limit.margin.astype(np.float32), "Margin", **scale)
     points = grid_points(audit.breakpoints)
     heights = limit.margin if len(axes) == 1 else points[:, 1]
     if len(axes) == 1:
@@ -226,7 +198,7 @@ def _cost_table(calibration: Calibration, settings: Calibrate) -> Table:
     sign, free = 1 if settings.minimize else -1, calibration.unsmoothed_objective
     stages = {
         "Each cell at its own optimum, within the limits": free,
-        "With max_step and the curvature penalty": calibration.smooth_objective,
+        "With the rules for steps and the curvature penalty": calibration.smooth_objective,
         "Rounded, with the limits held between the breakpoints too": calibration.objective,
     }
     # A percentage says nothing where the objective passes through zero.
@@ -241,4 +213,4 @@ def _cost_table(calibration: Calibration, settings: Calibrate) -> Table:
         ]
         for stage, value in stages.items()
     ]
-    return Table(["Maps", "Mean objective", "Cost", "Cost, %"], rows)
+    return Table(["Maps", "Objective", "Cost", "Cost, %"], rows)

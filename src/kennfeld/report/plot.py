@@ -7,7 +7,7 @@ from kennfeld.core.errors import InputError
 from kennfeld.core.maps import Map
 from kennfeld.models.model import Model
 from kennfeld.report.data import scatter_matrix
-from kennfeld.report.maps import map_figures
+from kennfeld.report.fields import map_figures
 from kennfeld.report.models import intersection_figure
 
 

@@ -2,33 +2,44 @@
 
 import numpy as np
 
-from kennfeld.calibrate.optimiser import Calibration
+from kennfeld.calibrate.calibration import Calibration
 from kennfeld.calibrate.truth import TrueLoss
 from kennfeld.report.page import Block, Heading, Section, Table, Text, count, number
 
 
 def truth_section(loss: TrueLoss, calibration: Calibration, objective: str) -> Section:
     """The loss against the engine's own optimum, and whether the limits truly hold."""
-    table, percent, cells = calibration.tables[0], f"{number(loss.percent, 2)}%", loss.compared.size
+    percent, cells = f"{number(loss.percent, 2)}%", loss.compared.size
     broken = {text: ~(excess <= 0) for text, excess in loss.excess.items()}
-    beyond = np.any([np.zeros_like(loss.compared), *broken.values()], axis=0)
-    shown = np.atleast_2d(np.where(loss.compared, loss.cell_percent.round(2), np.nan))
-    names = [""] if table.y is None else [number(y) for y in table.y]
+    over = f", over {count(int(loss.compared.sum()), 'cell')} of the measured region" * bool(
+        loss.compared.any()
+    )
     blocks: list[Block] = [
         Text(
             f"On the noise-free virtual engine, the maps lose {percent} in {objective} against the engine's "
-            f"own optimum, over {count(int(loss.compared.sum()), 'cell')} of the measured region. That "
-            "optimum takes each cell alone, right up to the limits, with no smoothing or rounding. "
-            "All of this is simulated: a real engine has no such check."
-        ),
-        Heading("Loss in each cell, %"),
-        Table(
-            [" \\ ".join(axis.header for axis in table.axes[::-1]), *(number(x) for x in table.x)],
+            f"own optimum{over}. That optimum takes each point alone, right up to the limits, with no "
+            "smoothing or rounding. All of this is simulated: a real engine has no such check."
+        )
+    ]
+    if loss.compared.any():
+        beyond = np.any([np.zeros_like(loss.compared), *broken.values()], axis=0)
+        shown = np.atleast_2d(np.where(loss.compared, loss.cell_percent.round(2), np.nan))
+        x, *others = calibration.breakpoints
+        names = [number(y) for y in others[0]] if others else [""]
+        table = Table(
+            [" \\ ".join(axis.header for axis in calibration.axes[::-1]), *map(number, x)],
             [[name, *row] for name, row in zip(names, shown.tolist(), strict=True)],
             frozenset((int(row), int(column) + 1) for row, column in np.argwhere(np.atleast_2d(beyond))),
             is_grid=True,
-        ),
-    ]
+        )
+        blocks += [Heading("Loss in each cell, %"), table]
+    if loss.means:
+        means = [(text, calibration.means[text], value) for text, value in loss.means.items()]
+        blocks.append(Table(["Mean", "Predicted", "True"], means))
+    if loss.budgets:
+        blocks.append(
+            Table(["Budget", "True margin"], [(text, -excess) for text, excess in loss.budgets.items()])
+        )
     if broken:
         rows = [
             [text, f"{cells - where.sum()} of {cells}", float(np.nanmax(loss.excess[text][where], initial=0))]
@@ -45,6 +56,9 @@ def truth_section(loss: TrueLoss, calibration: Calibration, objective: str) -> S
         f'On the virtual engine, "{text}" is broken in {where.sum()} of {count(cells, "cell")}.'
         for text, where in broken.items()
         if where.any()
+    ]
+    cautions += [
+        f'On the virtual engine, "{text}" is broken.' for text, by in loss.budgets.items() if not by <= 0
     ]
     tiles = [(percent, f"true loss in {objective}, simulated")]
     return Section("True loss", blocks, tiles=tiles, cautions=cautions)

@@ -1,52 +1,80 @@
 """The `[calibrate]` stage: optimise the maps, and write them if they pass their audit."""
 
+from pathlib import Path
 from typing import Any
 
-from kennfeld.calibrate.audit import Audit, LimitAudit, Violation
-from kennfeld.calibrate.optimiser import Calibration, optimise_maps
+from kennfeld.calibrate.calibration import CALIBRATION_CLASSES, Calibration
+from kennfeld.calibrate.checklist import confirmation_plan
+from kennfeld.calibrate.optimiser import optimise_maps
 from kennfeld.calibrate.problem import check
 from kennfeld.calibrate.settings import Calibrate
 from kennfeld.core.archive import pack
-from kennfeld.core.dataset import Channel
-from kennfeld.core.maps import Map
+from kennfeld.formats.ecu.calibration import read_calibration
 from kennfeld.formats.map_files import write_maps
+from kennfeld.formats.table_files import write_table
 from kennfeld.report.maps import calibration_section
+from kennfeld.study.folder import CONFIRMATION, digest
 from kennfeld.study.job import Job
 
-_CLASSES = (Calibration, Map, Channel, Audit, LimitAudit, Violation)
+
+def map_settings(job: Job) -> Calibrate | None:
+    """The section, with its files found beside the study."""
+    return job.study.calibrate and job.study.calibrate.with_paths(job.input)
+
+
+def settings_key(settings: Calibrate) -> str:
+    """Everything in the settings and their files that a result depends on."""
+    cycles = [cycle for cycle in (settings.cycle, *settings.cycles.values()) if cycle]
+    base = [digest(settings.base)] if isinstance(settings.base, Path) else []
+    return repr([settings, *base, *(cycle.table().digest() for cycle in cycles)])
 
 
 def check_calibration(job: Job) -> None:
     """Refuse settings that no fit could rescue."""
-    if (settings := job.study.calibrate) and (rows := job.training):
-        with job.within("calibrate"):
+    with job.within("calibrate"):
+        if (settings := map_settings(job)) and (rows := job.training):
             check(settings, rows.inputs, [c.name for c in rows.outputs], rows.boundary, job.derivations)
 
 
 def calibrate_maps(job: Job) -> None:
     """Optimise and audit, or take both from the cache."""
-    settings, model = job.study.calibrate, job.result.model
+    settings, model, plan = map_settings(job), job.result.model, None
     if settings is None or model is None:
         return
     with job.within("calibrate"):
-        calibration = job.cache.get(
+        job.result.calibration = calibration = job.cache.get(
             "maps",
-            job.cache.key(pack(model), repr(settings)),
-            _CLASSES,
+            job.cache.key(pack(model), settings_key(settings)),
+            CALIBRATION_CLASSES,
             lambda: optimise_maps(model, settings, progress=job.progress),
         )
-    job.result.calibration = calibration
     if calibration.audit.passed:
-        title = job.result.title + (" (from simulated data)" if job.result.simulated else "")
-        for name in ("maps.dcm", "maps.xlsx", "maps.csv"):
-            write_maps(job.output(name), calibration.maps, title=title, marks=calibration.marks)
+        _write(job, calibration, settings)
+        write_table(job.output(CONFIRMATION), plan := confirmation_plan(calibration, model, settings))
     else:
         job.result.failure = f"{job.result.failure}\n{calibration.failure}".strip()
-    job.record("calibration", _summary(calibration, settings), calibration_section(calibration, settings))
+    summary = {"settings": job.study.calibrate} | _summary(calibration)
+    job.record("calibration", summary, calibration_section(calibration, settings, plan))
 
 
-def _summary(calibration: Calibration, settings: Calibrate) -> dict[str, Any]:
-    audit = calibration.audit
+def _write(job: Job, calibration: Calibration, settings: Calibrate) -> None:
+    title = job.result.title + (" (from simulated data)" if job.result.simulated else "")
+    maps, names = calibration.maps, ["maps.dcm", "maps.cdfx", "maps.xlsx"]
+    if len({(table.axes, *(axis.tobytes() for axis in table.breakpoints)) for table in maps}) == 1:
+        names.append("maps.csv")
+    for name in names:
+        write_maps(
+            job.output(name), maps, title=title, marks={t.label: calibration.marks_of(t) for t in maps}
+        )
+    if isinstance(settings.base, Path) and (ending := settings.base.suffix.lower()) in (".dcm", ".cdfx"):
+        dataset = read_calibration(settings.base).with_maps(maps)
+        dataset.write(job.output(f"dataset{ending}"))
+        for name in names[:2]:  # as the base declares them: shared axes, long names, falling breakpoints
+            dataset.write(job.output(name), changed_only=True, title=title)
+
+
+def _summary(calibration: Calibration) -> dict[str, Any]:
+    audit, base = calibration.audit, calibration.base
     maps = {
         table.label: {
             "quantity": table.quantity,
@@ -57,18 +85,20 @@ def _summary(calibration: Calibration, settings: Calibrate) -> dict[str, Any]:
         }
         for table in (calibration.maps if audit.passed else ())
     }
+    margins = {limit.text: limit.margin.min() for limit in audit.limits}
+    figures = ("objective", "unsmoothed_objective", "means", "prices", "relaxations", "sweep", "converged")
     return {
-        "settings": settings,
         "audit": {
             "passed": audit.passed,
             "points": audit.extrapolated.size,
             "violations": audit.violations,
-            "least_margins": {limit.text: limit.margin.min() for limit in audit.limits},
+            "least_margins": margins | {budget.text: budget.margin for budget in audit.budgets},
             "points_not_assured": {limit.text: (limit.caution < 1).sum() for limit in audit.limits},
         },
-        "objective": calibration.objective,
-        "unsmoothed_objective": calibration.unsmoothed_objective,
-        "converged": calibration.converged,
+        **{name: getattr(calibration, name) for name in figures},
+        "cycles": list(calibration.cycles.values()),
+        "base": base
+        and {"objective": base.objective, "means": base.means, "violations": base.audit.violations},
         "maps": maps,
         "marks": calibration.marks,
         "binding": calibration.binding,

@@ -15,7 +15,8 @@ from kennfeld.core.errors import InputError
 from kennfeld.core.files import read_bytes, refuse_overwriting, write_atomically
 
 RESULTS, REPORT, MODEL = "results.json", "report.html", "model.kfm"
-MAP_FILES = ("maps.dcm", "maps.cdfx", "maps.xlsx", "maps.csv")
+CONFIRMATION, SUGGESTED = "confirmation.csv", "suggested.csv"
+MAP_FILES = ("maps.dcm", "maps.cdfx", "maps.xlsx", "maps.csv", "dataset.dcm", "dataset.cdfx")
 INFEASIBLE = "infeasible"
 
 # Left standing, any of these would pass for a result of the latest run.

@@ -9,6 +9,7 @@ from kennfeld.core.archive import pack
 from kennfeld.core.dataset import Dataset
 from kennfeld.report.page import Section, Text
 from kennfeld.report.truth import truth_section
+from kennfeld.study.calibrating import map_settings, settings_key
 from kennfeld.study.job import Job
 
 
@@ -34,7 +35,7 @@ def true_engine(job: Job) -> Callable[[Dataset], Dataset] | None:
 
 def judge_maps(job: Job) -> None:
     """State the true loss."""
-    result, settings = job.result, job.study.calibrate
+    result, settings = job.result, map_settings(job)
     engine, runs, model, maps = result.engine, result.data, result.model, result.calibration
     if not (engine and result.simulation and runs and model and maps and settings) or result.failure:
         return
@@ -45,8 +46,8 @@ def judge_maps(job: Job) -> None:
     with job.within("calibrate"):
         result.true_loss = loss = job.cache.get(
             "truth",
-            job.cache.key(pack(model), repr(settings), repr(engine.constants), runs.digest()),
+            job.cache.key(pack(model), settings_key(settings), repr(engine.constants), runs.digest()),
             [TrueLoss],
             lambda: true_loss(maps, model, settings, run, progress=job.progress),
         )
-    job.record("true_loss", loss, truth_section(loss, maps, settings.minimize or settings.maximize or ""))
+    job.record("true_loss", loss, truth_section(loss, maps, settings.goal))

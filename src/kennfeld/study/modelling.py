@@ -7,7 +7,7 @@ from pydantic import Field, InstanceOf, model_validator
 
 from kennfeld.core.archive import pack
 from kennfeld.core.errors import InputError, listing, suggestion
-from kennfeld.core.expressions import parse_limits
+from kennfeld.core.expressions import CYCLE_MEAN, parse_limits
 from kennfeld.core.settings import Settings
 from kennfeld.models.equations import equations
 from kennfeld.models.model import model_classes
@@ -114,7 +114,7 @@ def _limit_lines(job: Job, outputs: list[str]) -> dict[str, list[float]]:
     """For each response, the constants that the study's limits compare it with."""
     lines: dict[str, list[float]] = {}
     for text in job.study.calibrate.limits if job.study.calibrate else ():
-        for limit in parse_limits(text):
+        for limit in parse_limits(text, [CYCLE_MEAN]):
             match limit.excess.tree:
                 case ("Sub", str(name), float(level)) | ("Sub", float(level), str(name)) if name in outputs:
                     lines.setdefault(name, []).append(level)

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
+from kennfeld.calibrate.calibration import Calibration
 from kennfeld.calibrate.confirmation import Confirmation
-from kennfeld.calibrate.optimiser import Calibration
 from kennfeld.calibrate.points.optimiser import Optimisation
 from kennfeld.calibrate.points.truth import TrueFront
 from kennfeld.calibrate.truth import TrueLoss

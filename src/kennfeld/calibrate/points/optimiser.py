@@ -100,7 +100,7 @@ def optimise_points(model: Model, settings: Optimize, *, progress: Progress = si
     spaces, objectives, limits = check(
         settings, model.inputs, model.outputs, model.boundary, model.derivations
     )
-    if (region := measured_region(model, objectives, limits)) is not model.boundary:
+    if (region := measured_region(model, objectives, [x.excess for x in limits])) is not model.boundary:
         spaces = check(settings, model.inputs, model.outputs, region, model.derivations)[0]
     quantities = [Quantity.of(model, objective) for objective in objectives]
     constraints, optima = [Constraint.of(model, limit, settings.confidence) for limit in limits], []

@@ -1,0 +1,116 @@
+"""What finished maps achieve, what holds them back, and what each limit costs."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kennfeld.calibrate.audit import Audit, audit
+from kennfeld.calibrate.calibration import Base, Calibration, CycleUse
+from kennfeld.calibrate.problem import Problem, outside
+from kennfeld.calibrate.sampling import sample
+from kennfeld.calibrate.totals import totals
+from kennfeld.calibrate.working_set import Outcome, WorkingSet
+from kennfeld.core.arrays import Floats
+from kennfeld.core.maps import interpolation
+
+_LEAST_FORCE = 1e-3
+_HEADROOM = 1.01  # a limit that is relaxed by its bare shortfall leaves the optimiser no room
+
+
+def account(
+    problem: Problem, outcome: Outcome, values: Floats, pointwise: Floats, smooth: Floats
+) -> Calibration:
+    """The result for these stored values, beside those of two earlier stages and the base's."""
+    grid, checked, base = problem.grid, audit(problem, values), None
+    objective, means = figures(problem, values)
+    if grid.base is not None:
+        strays = int(problem.region.strays(grid.base).sum())
+        base = Base(grid.maps(grid.base), *figures(problem, grid.base), audit(problem, grid.base), strays)
+    cycles = {
+        name: CycleUse(
+            trace.table.source,
+            (interpolation(grid.breakpoints, trace.positions).T @ trace.weights).reshape(grid.shape),
+            motoring=round(1 - trace.weights.sum(), 9),
+            outside=float(trace.weights @ outside(trace, grid, problem.region.boundary)),
+        )
+        for name, trace in problem.traces.items()
+    }
+    return Calibration(
+        tables=grid.maps(values),
+        axes=grid.axes,
+        breakpoints=grid.breakpoints,
+        audit=checked,
+        objective=objective,
+        unsmoothed_objective=figures(problem, pointwise)[0],
+        smooth_objective=figures(problem, smooth)[0],
+        means=means,
+        cell_objective=problem.means[0]
+        .evaluate(grid.looked_up(values)[grid.cell_points])
+        .reshape(grid.shape),
+        extrapolated=~problem.region.supported.reshape(grid.shape),
+        holes=checked.holes.ravel()[grid.cell_points].reshape(grid.shape),
+        binding=_binding(problem, outcome).reshape(grid.shape),
+        converged=outcome.solution.converged,
+        cycles=cycles,
+        base=base,
+    )
+
+
+def figures(problem: Problem, values: Floats) -> tuple[float, dict[str, float]]:
+    """The objective with the user's sign, and each `cycle_mean`."""
+    found = totals(problem, values, allowances=False)
+    pairs = zip(problem.formulas.means, found.means.tolist(), strict=True)
+    means = {mean.text: value for mean, value in pairs if mean.cycle is not None}
+    return found.objective * (1 if problem.settings.maximize is None else -1), means
+
+
+def prices(work: WorkingSet, outcome: Outcome) -> dict[str, float]:
+    """Each limit's summed multipliers, in the objective's unit for one unit of the limit."""
+    problem, programme, grid = work.problem, outcome.programme, work.problem.grid
+    multipliers = np.where(outcome.solution.multipliers > _LEAST_FORCE, outcome.solution.multipliers, 0)
+    # What a local limit costs the background weight of a cell, the objective does not lose.
+    whole = background = np.zeros(grid.cells)
+    for cycle in {mean.cycle for mean in problem.formulas.means}:
+        positions, weights, extra = sample(problem, cycle)
+        onto = interpolation(grid.breakpoints, positions).T
+        whole, background = whole + onto @ weights, background + onto @ extra
+    counted = 1 - np.divide(background, whole, out=np.zeros(grid.cells), where=whole > 0)
+    shares = [
+        interpolation(grid.breakpoints, term.positions) @ counted / term.scale for term in programme.limits
+    ]
+    limits, found = [*problem.formulas.limits, *problem.formulas.budgets], dict[str, float]()
+    for at, (limit, share) in enumerate(zip(limits, [*shares, *1 / work.scales[1:]], strict=True)):
+        price = np.sum(multipliers[programme.source == at] * share) * work.scales[0] / programme.sums.cells
+        found[limit.text] = found.get(limit.text, 0) + float(price)
+    return found
+
+
+def relaxations(checked: Audit) -> dict[str, float]:
+    """By how much the audited maps miss each limit, rounded up; empty if they break anything else."""
+    limits = {limit.text for limit in (*checked.limits, *checked.budgets)}
+    missed = {violation.rule: violation.shortfall for violation in checked.violations}
+    if missed.keys() - limits or not all(map(math.isfinite, missed.values())):
+        return {}
+    steps = {text: 10.0 ** (math.floor(math.log10(amount)) - 2) for text, amount in missed.items()}
+    return {
+        text: float(f"{math.ceil(_HEADROOM * missed[text] / step) * step:.3g}")
+        for text, step in steps.items()
+    }
+
+
+def _binding(problem: Problem, outcome: Outcome) -> NDArray[np.str_]:
+    """The local limit that pushes hardest on each cell or, where none does, whatever else holds it."""
+    grid, values, count = problem.grid, outcome.values, len(problem.constraints)
+    forces = outcome.programme.forces(outcome.solution.x, outcome.solution.multipliers)
+    forces = np.array([grid.settings(force).sum(axis=1) for force in forces])
+    at_bound = (np.minimum(values - grid.low, grid.high - values) < 1e-4 * grid.unit) & ~grid.discrete[
+        grid.owner
+    ]
+    conditions = [
+        *(forces[:count] == forces[:count].max(axis=0, initial=_LEAST_FORCE)),
+        *(forces[-2:] > _LEAST_FORCE),
+        (grid.settings(at_bound.astype(float)) > 0.5).any(axis=1),
+    ]
+    causes = [*(constraint.limit.text for constraint in problem.constraints), "boundary", "max_step", "range"]
+    return np.select(conditions, causes, "")
