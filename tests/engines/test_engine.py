@@ -190,3 +190,13 @@ def test_drift_and_lost_runs():
     assert np.abs(drifting - SI.run(plan)["exhaust_temp"]) == pytest.approx(np.linspace(0, 12, 1000))
     lossy = SI.measure(plan, Bench(failure_rate=0.1))
     assert 70 < len(lossy.failures) == np.isnan(lossy.data["torque"]).sum() < 130
+
+
+@pytest.mark.parametrize(("name", "setting"), [("diesel", "fuel"), ("si", "manifold_pressure")])
+def test_the_bench_holds_a_demanded_torque(name, setting):
+    engine = load(name)
+    run = engine.measure({"speed": 2000, "torque": [10, 60, 5000]})
+    assert engine.run({"speed": 2000, setting: run.data[setting][:2]})["torque"] == pytest.approx(
+        [10, 60], abs=0.01
+    )
+    assert [failure.index for failure in run.failures] == [2]

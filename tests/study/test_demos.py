@@ -30,3 +30,10 @@ def test_the_network_demo_compares_both_trainers_at_both_shares(tmp_path):
     studies = [load_study(study) for study, _ in copy_demo("si-network", tmp_path)]
     pairs = {(study.model.recipe.trainer, study.validation.train_share) for study in studies}
     assert pairs == {("lm", 0.43), ("lm", 0.65), ("bayes", 0.43), ("bayes", 0.65)}
+
+
+def test_the_diesel_demo_truly_saves_fuel_within_its_budgets(tmp_path):
+    (result,) = run("diesel-cycle", tmp_path)
+    assert max(result.true_loss.budgets.values()) <= 0
+    assert result.true_loss.percent < 1.5
+    assert result.calibration.objective < result.calibration.base.objective

@@ -9,6 +9,7 @@ from kennfeld.calibrate.optimiser import optimise_maps
 from kennfeld.calibrate.points.optimiser import Optimisation, optimise_points
 from kennfeld.calibrate.points.settings import Optimize
 from kennfeld.calibrate.settings import Calibrate, MapSettings
+from kennfeld.calibrate.suggestion import suggest
 from kennfeld.calibrate.truth import TrueLoss, true_loss
 from kennfeld.physics.vehicle import Vehicle
 
@@ -28,5 +29,6 @@ __all__ = [
     "confirmation_plan",
     "optimise_maps",
     "optimise_points",
+    "suggest",
     "true_loss",
 ]

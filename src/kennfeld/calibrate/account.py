@@ -88,7 +88,7 @@ def prices(work: WorkingSet, outcome: Outcome) -> dict[str, float]:
 
 def relaxations(checked: Audit) -> dict[str, float]:
     """By how much the audited maps miss each limit, rounded up; empty if they break anything else."""
-    limits = {limit.text for limit in (*checked.limits, *checked.budgets)}
+    limits = {limit.text for limit in checked.limits} | {budget.text for budget in checked.budgets}
     missed = {violation.rule: violation.shortfall for violation in checked.violations}
     if missed.keys() - limits or not all(map(math.isfinite, missed.values())):
         return {}

@@ -31,7 +31,8 @@ class Violation:
         amount = f"is missed by {self.shortfall:.4g}" if np.isfinite(self.shortfall) else "has no value"
         others = f", the worst of {self.count} audit points" if self.count > 1 else ""
         outside = " (outside the measured region)" if self.extrapolated else ""
-        return f'"{self.rule}" {amount} {f"at {self.place}" if self.place else "over the cycle"}{outside}{others}'
+        where = f"at {self.place}" if self.place else "over the cycle"
+        return f'"{self.rule}" {amount} {where}{outside}{others}'
 
 
 @dataclass(frozen=True, eq=False)

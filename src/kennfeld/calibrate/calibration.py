@@ -118,7 +118,7 @@ class Calibration:
         return np.select([self.extrapolated, self.holes], ["extrapolated", "hole"], "")
 
     def marks_of(self, table: Map) -> NDArray[np.str_]:
-        """The same for the cells of one map. That of a curve is marked if it is so all along the other axis."""
+        """The same for the cells of one map. A curve's cell is marked if all along the other axis are."""
         own, marks = [self.axes.index(axis) for axis in table.axes], []
         shares = interpolation(table.breakpoints, grid_points(self.breakpoints)[:, own]) == 1
         for flags in (self.extrapolated, self.holes | self.extrapolated):

@@ -59,7 +59,7 @@ class Control:
         for level in settings.levels or ():
             if not measured[0] <= level <= measured[1]:
                 raise InputError(
-                    f"the level {level:g} is outside the measured {measured[0]:g} to {measured[1]:g}; remove it"
+                    f"level {level:g} is beyond the measured {measured[0]:g} to {measured[1]:g}; remove it"
                 )
         known, label = list(axes), settings.label or as_label(channel.name)
         own = {known[_position(name, known)]: points for name, points in (settings.axes or {}).items()}

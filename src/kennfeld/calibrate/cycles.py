@@ -22,7 +22,7 @@ _TIMES, _ROAD_SPEEDS = ("time", "time_s"), ("speed_kph", "vehicle_speed", "speed
 
 
 class Cycle(ReadOptions):
-    """A table of operating points with a `time` or `weight` column. A bare file name or table is short for it.
+    """Operating points with a `time` or `weight` column. A bare file name or table is short for it.
 
     Attributes:
         file: The table, relative to the study.
@@ -100,11 +100,11 @@ def pooled(positions: Floats, weights: Floats, most: int) -> tuple[Floats, Float
     """The distinct points with their summed weights or, if there are over `most`, the centres of bins."""
     distinct, bins = np.unique(positions, axis=0, return_inverse=True)
     if len(distinct) <= most:
-        return distinct, np.bincount(bins, weights)
+        return distinct, np.bincount(bins, weights).astype(float)
     scaled = (positions - positions.min(axis=0)) / np.maximum(np.ptp(positions, axis=0), 1e-300)
     count = round(most ** (1 / positions.shape[1]))
     bins = np.unique(np.minimum(scaled * count // 1, count - 1), axis=0, return_inverse=True)[1]
-    sums = np.bincount(bins, weights)
+    sums = np.bincount(bins, weights).astype(float)
     return np.column_stack([np.bincount(bins, weights * column) / sums for column in positions.T]), sums
 
 

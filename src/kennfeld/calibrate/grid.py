@@ -94,7 +94,7 @@ class Grid:
             raise InputError("every cell is locked, so there is nothing to optimise; free some")
 
     def _refined(self, at: int, owns: list[Floats]) -> Floats:
-        """Each gap of one axis, cut so that every map has `REFINEMENT` audit points between its breakpoints."""
+        """Each gap of one axis, cut so that each gap of each map has `REFINEMENT` audit points."""
         axis = self.breakpoints[at]
         gaps, centres = np.diff(axis), middles(axis)
         around = [np.diff(own)[np.clip(np.searchsorted(own, centres) - 1, 0, len(own) - 2)] for own in owns]
@@ -135,7 +135,7 @@ class Grid:
         return np.asarray(self.at_cells @ values).reshape(-1, self.width)
 
     def gathered(self, by_cell: Floats) -> Floats:
-        """For each value, the mean of `by_cell` (cells, or cells and controls) over the cells that it lies on."""
+        """For each value, the mean of `by_cell` (one column, or one a control) over its cells."""
         spread = np.broadcast_to(by_cell.reshape(self.cells, -1), (self.cells, self.width))
         return np.asarray(self._gathering @ spread.ravel())
 

@@ -16,7 +16,7 @@ _FOLLOWING, _BARELY = 0.5, 1e-3  # weights that hold an extrapolated cell to its
 def ties(problem: Problem, *, coupled: bool) -> Ties:
     """Unless `coupled`, the cells in the measured region are free of each other.
 
-    An extrapolated cell is drawn level with its neighbours. With a base, their change from it fades out there.
+    An extrapolated cell is drawn level with its neighbours. With a base, their change fades out there.
     """
     grid = problem.grid
     smooth = ~grid.discrete[grid.owner]
@@ -35,7 +35,7 @@ def _steps(grid: Grid) -> tuple[sparse.csr_array, Floats, Floats]:
     """The rules over the movable values. Rounding keeps a bound that is a whole number of steps."""
     held, steps = grid.steps @ np.where(grid.movable, 0, grid.low), grid.steps[:, grid.movable]
     unit, resolution = (abs(grid.steps) @ part / 2 for part in (grid.unit, grid.resolution))
-    low, high = inwards(*(bound - held for bound in grid.step_bounds), resolution)
+    low, high = inwards(grid.step_bounds[0] - held, grid.step_bounds[1] - held, resolution)
     kept = (np.isfinite(low) | np.isfinite(high)) & (np.diff(steps.indptr) > 0)
     steps, low, high = (
         steps[kept],

@@ -6,10 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from kennfeld.calibrate.calibration import Calibration
+from kennfeld.calibrate.clouds import explore
 from kennfeld.calibrate.cycles import pooled
-from kennfeld.calibrate.formulas import Formulas
-from kennfeld.calibrate.grid import Grid
-from kennfeld.calibrate.pricing import price
 from kennfeld.calibrate.problem import check
 from kennfeld.calibrate.settings import Calibrate
 from kennfeld.core.arrays import Flags, Floats
@@ -19,12 +17,7 @@ from kennfeld.core.expressions import Expression
 from kennfeld.core.progress import Progress, silent
 from kennfeld.models.model import Model
 
-_FIRST_SAMPLE, _SAMPLE, _ROUNDS = 256, 32, 16
-_FIRST_RADIUS, _SHRINKING = 0.2, 0.78  # of each control's range
-_CYCLE_POINTS = 100
-_FORBIDDEN = 1e6
-
-_Judge = Callable[[Floats], tuple[Floats, Floats]]
+_ROUNDS, _CYCLE_POINTS = 16, 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,16 +79,18 @@ def true_loss(
         [np.concatenate([w * (m.cycle == n) for n, (_, w) in named.items()]) for m in formulas.means]
     )
 
-    def judge(trials: Floats) -> tuple[Floats, Floats]:
-        """For settings (points, trials, maps): each mean's formula, and each limit's excess."""
-        found, excess = run(grid.inputs(positions.repeat(trials.shape[1], axis=0), trials))
-        return found.reshape(count, *trials.shape[:2]), excess.reshape(-1, *trials.shape[:2])
+    flashed, parts_of = grid.looked_up(values, positions), (grid.split(grid.low), grid.split(grid.high))
+    ranges = np.array([p.min() for p in parts_of[0]]), np.array([p.max() for p in parts_of[1]])
 
-    flashed = grid.looked_up(values, positions)[:, grid.columns]
-    ours, best = (
-        judge(flashed[:, None])[0][..., 0],
-        _search(judge, grid, formulas, weights, flashed, progress),
+    def advance(done: int) -> None:
+        progress("Finding the true optimum", done, _ROUNDS)
+
+    clouds, each = (
+        explore(run, grid, formulas, weights, flashed, ranges, _ROUNDS, advance),
+        np.arange(len(flashed)),
     )
+    ours = run(flashed)[0]
+    best = np.where(clouds.missed[each, clouds.best] > 0, np.nan, clouds.values[:, each, clouds.best])
     compared = np.isfinite(ours + best).all(axis=0)
     achieved, least = (
         formulas.totals(np.sum((weights * part)[:, compared], axis=1))[0] for part in (ours, best)
@@ -134,47 +129,3 @@ def simulated(
     channels = [*model.input_channels, *(response.channel for response in model.responses)]
     values = {channel.name: data.numbers(channel.name, channel.unit) for channel in channels}
     return np.array([formula(values) + np.zeros(len(x)) for formula in formulas])
-
-
-def _search(
-    judge: _Judge, grid: Grid, formulas: Formulas, weights: Floats, flashed: Floats, progress: Progress
-) -> Floats:
-    """The means' formulas at each point's best setting: a sample of the ranges, then ever smaller clouds.
-
-    Two clouds run side by side, one from the best of the sample and one from the maps' own values.
-    """
-    from scipy.stats import qmc
-
-    each, random = np.arange(len(flashed)), np.random.default_rng(0)
-    low = np.array([part.min() for part in grid.split(grid.low)])
-    span = np.array([part.max() for part in grid.split(grid.high)]) - low
-    tried: list[tuple[Floats, Floats, Floats]] = []
-    clouds: list[int] = []
-
-    def attempt(trials: Floats, cloud: int) -> None:
-        trials = np.clip(trials, low, low + span)
-        for at in np.flatnonzero(grid.discrete):
-            trials[..., at] = grid.controls[at].rounded(trials[..., at])
-        found, excess = judge(trials)
-        beyond = np.nan_to_num(np.maximum(excess, 0).sum(axis=0), nan=_FORBIDDEN, posinf=_FORBIDDEN)
-        tried.append((trials, found.transpose(1, 2, 0), _FORBIDDEN * ((beyond > 0) + beyond)))
-        clouds.extend([cloud] * trials.shape[1])
-
-    attempt(np.tile(low + span * qmc.Sobol(len(span), seed=0).random(_FIRST_SAMPLE), (len(each), 1, 1)), 0)
-    attempt(flashed[:, None], 1)
-    for done in range(_ROUNDS + 1):
-        progress("Finding the true optimum", done, _ROUNDS)
-        trials, found, missed = (np.concatenate(part, axis=1) for part in zip(*tried, strict=True))
-        merit = price(formulas, found.transpose(2, 0, 1), weights, missed).regret + missed
-        centres = [
-            trials[each, np.where(np.equal(clouds, at), merit, np.inf).argmin(axis=1)] for at in (0, 1)
-        ]
-        for at, centre in enumerate(centres if done < _ROUNDS else ()):
-            steps = (
-                random.normal(size=(len(each), _SAMPLE // 2, len(span))) * _FIRST_RADIUS * _SHRINKING**done
-            )
-            # Along a limit few random steps gain, so some trials head for the other cloud, and past it.
-            steps[:, :3] = ((centres[1 - at] - centre) / span)[:, None] * np.array([[0.5], [1.5], [-0.7]])
-            attempt(centre[:, None] + span * steps, at)
-    best = merit.argmin(axis=1)
-    return np.where(missed[each, best] > 0, np.nan, found[each, best].T)

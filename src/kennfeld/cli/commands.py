@@ -132,6 +132,45 @@ def predict(model: Path, file: Path, /, *, out: Path, reading: Reading = Reading
     say(f"Wrote {out}: {int(table[INSIDE].sum()):,} of {len(table):,} rows lie inside the measured region.")
 
 
+@app.command(sort_key=5)
+def suggest(
+    study: Path, /, *, count: int | None = None, rounds: int | None = None, out: Path | None = None
+) -> None:
+    """Run a study, and write the runs that would improve its maps most into suggested.csv.
+
+    Args:
+        study: The TOML file. It needs a [calibrate] section.
+        count: The runs of one batch. Default: that of [suggest], or 20.
+        rounds: How many batches [simulate] first runs by itself. Default: that of [suggest], or 3.
+        out: The run folder. Default: STUDY-run, beside the study.
+    """
+    from kennfeld.cli.terminal import progress_bars, show_result
+    from kennfeld.study import runner
+
+    with progress_bars() as progress:
+        result = runner.suggest(study, count, out, rounds=rounds, progress=progress)
+    show_result(result)
+
+
+@app.command(sort_key=6)
+def diff(before: Path, after: Path, /, *, tolerance: float = 0) -> None:
+    """Print the labels that differ between two ECU datasets.
+
+    Args:
+        before: A DCM, CDFX or xlsx file.
+        after: Another, in any of these formats.
+        tolerance: Values that differ by no more than this count as equal.
+    """
+    from kennfeld.cli.terminal import say
+    from kennfeld.formats import compare_calibrations, read_calibration
+
+    datasets = read_calibration(before), read_calibration(after)
+    differences = compare_calibrations(*datasets, tolerance=tolerance)
+    for difference in differences:
+        say(f"{difference.status:8}{difference.label}: {difference.summary}")
+    say(f"{len(differences)} of {len({*datasets[0].parameters, *datasets[1].parameters})} labels differ.")
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. Returns 0 when done, 2 for bad input, 3 if the limits cannot be met."""
     try:

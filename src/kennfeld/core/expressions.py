@@ -93,7 +93,7 @@ class Expression:
         return Expression(self.text, swap(self.tree))
 
     def with_calls(self, function: str, replacement: Callable[..., Tree]) -> "Expression":
-        """The same text, with each call of `function` replaced by `replacement(*operands)`, inner ones first."""
+        """The same text, with `replacement(*operands)` for each call of `function`, inner ones first."""
 
         def swap(tree: Tree) -> Tree:
             if not isinstance(tree, tuple):

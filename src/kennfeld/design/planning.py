@@ -28,15 +28,15 @@ _SAMPLE = 2000
 def make_plan(design: "Design", seed: int, existing: Any, boundary: Any, progress: Progress) -> Plan:
     """The work behind `Design.plan`."""
     names, notes = list(design.factors), list[str]()
-    known, last_run = np.empty((0, len(names))), 0
+    known, last = np.empty((0, len(names))), 0
     if existing is not None:
         existing = as_dataset(existing)
-        known, last_run = _complete_rows(existing, design, names, notes), _last_run(existing)
+        known, last = _complete_rows(existing, design, names, notes), last_run(existing)
     # Separate streams: asking for validation runs or another order leaves the design runs as they are.
     sampling, placing, checking, ordering = np.random.default_rng(seed).spawn(4)
 
     with one_blas_thread():
-        region = _region(design, boundary, notes)
+        region = allowed_region(design, boundary, notes)
         pool, share = region.sample(max(_SAMPLE, CANDIDATES * (design.runs or 0)), sampling)
         reference = design.reference.point(region, pool) if design.reference else None
         runs, efficiency, resolution = design.runs or 0, None, None
@@ -70,7 +70,7 @@ def make_plan(design: "Design", seed: int, existing: Any, boundary: Any, progres
     def columns(values: Floats) -> dict[Channel, Any]:
         return dict(zip(channels, values.T, strict=True))
 
-    numbers = last_run + 1 + np.arange(len(points))
+    numbers = last + 1 + np.arange(len(points))
     return Plan(
         kind=design.kind,
         runs=Dataset({Channel(RUN): numbers, **columns(points), Channel(ROLE): roles}, source="plan"),
@@ -83,7 +83,7 @@ def make_plan(design: "Design", seed: int, existing: Any, boundary: Any, progres
     )
 
 
-def _region(design: "Design", boundary: Any, notes: list[str]) -> Region:
+def allowed_region(design: "Design", boundary: Any, notes: list[str]) -> Region:
     if boundary is None:
         return Region(design.factors, design.limits, design.full_load)
     data, names = as_dataset(boundary), design.boundary_factors or tuple(design.factors)
@@ -121,7 +121,7 @@ def _complete_rows(data: Dataset, design: "Design", names: Sequence[str], notes:
     return np.asarray(points[complete])
 
 
-def _last_run(existing: Dataset) -> int:
+def last_run(existing: Dataset) -> int:
     """New runs are numbered on from here, so that both sheets can be joined."""
     if RUN in existing and existing.is_numeric(RUN):
         return int(np.nanmax(existing[RUN], initial=0))

@@ -179,6 +179,7 @@ class Constants(Settings):
     DOMAINS: ClassVar[dict[str, Domain]]
     OUTPUTS: ClassVar[dict[str, str]]
     SCHEDULED: ClassVar[str]  # the input that the engine sets itself if it has no value
+    LOAD: ClassVar[str]  # the input by which the bench holds a demanded torque
     FUEL_FLOW: ClassVar[str]
     EITHER: ClassVar[tuple[str, ...]] = ()  # two ways to state one input
 
@@ -240,6 +241,7 @@ class SparkIgnition(Constants):
     }
     OUTPUTS = _BRAKE | {"fuel": "kg/h"} | _CYCLE | {"knock": "-", "cov_imep": "%", "nox": "ppm", "hc": "ppm"}
     SCHEDULED = "spark"
+    LOAD = "manifold_pressure"
     FUEL_FLOW = "fuel"
     EITHER = ("lambda", "fuel_air_ratio")
 
@@ -269,7 +271,7 @@ class Diesel(Constants):
         | {"soc": "deg", "intake_pressure": "kPa", "intake_temp": "degC", "lambda": "-", "egr_rate": "%"}
         | {"nox": "g/h", "soot": "g/h"}
     )
-    SCHEDULED = "fuel"
+    SCHEDULED = LOAD = "fuel"
     FUEL_FLOW = "fuel_flow"
 
     kind: Literal["diesel"]

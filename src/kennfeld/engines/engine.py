@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from kennfeld.core.arrays import Floats
+from kennfeld.core.arrays import Floats, Integers
 from kennfeld.core.dataset import Channel, Dataset, as_dataset
 from kennfeld.core.errors import InputError, located, suggestion
 from kennfeld.core.files import PathLike, read_bytes, write_atomically
 from kennfeld.engines import engine_file
 from kennfeld.engines.bench import Bench
 from kennfeld.engines.constants import Constants, Range
+from kennfeld.engines.dynamometer import OUT_OF_REACH, TORQUE, hold_torque
 from kennfeld.engines.simulation import Failure, Simulation, assemble
 from kennfeld.engines.traces import pressure_traces
 
@@ -96,12 +97,14 @@ class Engine:
         self, data: Any, bench: Bench | None = None, *, seed: int = 0, keep: Collection[str] = ("run",)
     ) -> Simulation:
         """Run the points in order on a virtual bench. `keep` names columns of numbers that are not inputs."""
-        plan, constants = as_dataset(data), self.constants
+        plan, constants, bench = as_dataset(data), self.constants, bench or Bench()
+        if TORQUE in plan and constants.LOAD in self.inputs and constants.LOAD not in plan:
+            return self._measure_at_torque(plan, bench, seed, keep)
         plan, solution, causes = self._solve(plan, keep, traces=False)
         # The numbers of a failed run mean nothing, and could overflow below.
         sound = ~np.isin(np.arange(len(plan)), list(causes))
         truth = {name: np.where(sound, values, np.nan) for name, values in solution.readings.items()}
-        readings, lost = (bench or Bench()).disturb(truth, constants.noise, seed)
+        readings, lost = bench.disturb(truth, constants.noise, seed)
         causes = dict.fromkeys(np.flatnonzero(lost).tolist(), "the bench lost this run; repeat it") | causes
         readings |= self._brake_figures(readings)
         responses = {channel: readings[name] for name, channel in self.outputs.items()}
@@ -141,6 +144,32 @@ class Engine:
         name = self.constants.name
         unchanged = name in BUNDLED and load(name) == self
         write_atomically(path, _bundled(name) if unchanged else engine_file.render(self.constants).encode())
+
+    def _measure_at_torque(self, plan: Dataset, bench: Bench, seed: int, keep: Collection[str]) -> Simulation:
+        """The controller holds the reading at the demand, so the reading's noise moves the true torque."""
+        demanded, load = plan.channel(TORQUE), self.inputs[self.constants.LOAD]
+        others = {channel: column for channel, column in plan.items() if channel != demanded}
+        demand, channel = plan.numbers(TORQUE, "Nm"), Channel(load.name, load.unit)
+        rest = Dataset(others, rows=plan.rows, source=plan.source)
+
+        def torque(rows: Integers, loads: Floats) -> Floats:
+            solution = self._solve(rest.select(rows).with_column(channel, loads), keep, traces=False)[1]
+            return np.asarray(solution.readings[TORQUE])
+
+        noise = {name: level for name, level in self.constants.noise.items() if name == TORQUE}
+        true = 2 * demand - bench.disturb({TORQUE: demand}, noise, seed)[0][TORQUE]
+        loads, unmet = hold_torque(torque, true, load.low, load.high)
+        run = self.measure(rest.with_column(channel, loads), bench, seed=seed, keep=keep)
+        causes = dict.fromkeys(np.flatnonzero(unmet).tolist(), OUT_OF_REACH)
+        causes |= {failure.index: failure.cause for failure in run.failures}
+        given = {
+            run.data.channel(c.name) if c != demanded else Channel(c.name, c.unit or "Nm"): v
+            for c, v in plan.items()
+        }
+        responses = {run.data.channel(n): run.data[n] for n in (load.name, *run.responses) if n != TORQUE}
+        return assemble(
+            Dataset(given, rows=plan.rows), responses, causes, f"the virtual engine {self.constants.name}"
+        )
 
     def _solve(
         self, plan: Dataset, keep: Collection[str], *, traces: bool

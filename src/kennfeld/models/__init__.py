@@ -14,6 +14,8 @@ from kennfeld.models.networks.search import MLPSearch
 from kennfeld.models.polynomial import Polynomial
 from kennfeld.models.rbf import RBF
 from kennfeld.models.recipe import Recipe
+from kennfeld.models.tables.recipe import Tables, fitted_maps, fitted_tables
+from kennfeld.models.tables.settings import Table
 from kennfeld.models.training import DataWarning
 from kennfeld.models.validation import Validation, validate
 
@@ -28,9 +30,13 @@ __all__ = [
     "Model",
     "Polynomial",
     "Recipe",
+    "Table",
+    "Tables",
     "Validation",
     "acceptance",
     "equations",
+    "fitted_maps",
+    "fitted_tables",
     "learning_curve",
     "validate",
 ]

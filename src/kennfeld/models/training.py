@@ -85,9 +85,10 @@ class Training:
             raise InputError(f'"{twice[0].name}" is listed twice among inputs and outputs; remove one')
         values = data.matrix([channel.name for channel in channels])
         usable = ~np.isnan(values[:, : len(inputs)]).any(axis=1)
-        notes = []
+        aborted = np.isnan(values[:, len(inputs) :]).all(axis=1) & (len(outputs) > 1)
+        notes = [f"No response has a value in rows {listing(data.rows[aborted])}."] * bool(aborted.any())
         for position, (channel, column) in enumerate(zip(channels, values.T, strict=True)):
-            if len(lost := data.rows[np.isnan(column)]):
+            if len(lost := data.rows[np.isnan(column) & ~aborted]):
                 effect = "no model uses them" if position < len(inputs) else "the other responses keep them"
                 notes.append(f'"{channel.name}" is missing in rows {listing(lost)}; {effect}.')
             if len(levels := np.unique(column[usable & ~np.isnan(column)])) == 1:

@@ -14,7 +14,7 @@ _GRAVITY, _AIR_DENSITY = 9.81, 1.2
 
 
 class Drive(NamedTuple):
-    """The engine's operating points. The torque is negative where the wheels turn it; gear 0 is declutched."""
+    """The engine's operating points. The torque is negative where the wheels turn it. Gear 0 is neutral."""
 
     speed_rpm: Floats
     torque_nm: Floats

@@ -67,7 +67,8 @@ def gain_blocks(calibration: Calibration, settings: Calibrate) -> list[Block]:
     if base.strays:
         blocks.append(
             Text(
-                f"The base's settings lie outside the measured ones in {count(base.strays, 'cell')}, so its figures are extrapolated."
+                f"The base's settings lie outside the measured ones in {count(base.strays, 'cell')}, "
+                "so its figures are extrapolated."
             )
         )
     if base.audit.violations:
@@ -84,9 +85,7 @@ def price_blocks(calibration: Calibration, settings: Calibrate) -> list[Block]:
     if calibration.prices:
         blocks += [
             Heading("What each limit costs"),
-            Text(
-                f"How much {settings.goal} would improve for each unit by which a limit is relaxed, to first order."
-            ),
+            Text(f"The gain in {settings.goal} for each unit by which a limit is relaxed, to first order."),
             Table(
                 ["Limit", "Gain for one unit"], [[text, gain] for text, gain in calibration.prices.items()]
             ),

@@ -102,7 +102,7 @@ def cautions(calibration: Calibration) -> list[str]:
                 "where the model knows too little."
             )
     found += [
-        f"{cycle.outside:.1%} of {cycle.source} lies outside the measured region, where the models extrapolate."
+        f"The models extrapolate for {cycle.outside:.1%} of {cycle.source}, which was not measured."
         for cycle in calibration.cycles.values()
         if cycle.outside
     ]

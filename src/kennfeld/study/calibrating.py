@@ -68,9 +68,8 @@ def _write(job: Job, calibration: Calibration, settings: Calibrate) -> None:
         )
     if isinstance(settings.base, Path) and (ending := settings.base.suffix.lower()) in (".dcm", ".cdfx"):
         dataset = read_calibration(settings.base).with_maps(maps)
-        dataset.write(job.output(f"dataset{ending}"))
-        for name in names[:2]:  # as the base declares them: shared axes, long names, falling breakpoints
-            dataset.write(job.output(name), changed_only=True, title=title)
+        for name in (*names[:2], f"changed{ending}"):
+            dataset.write(job.output(name), changed_only=name != f"maps{ending}", title=title)
 
 
 def _summary(calibration: Calibration) -> dict[str, Any]:

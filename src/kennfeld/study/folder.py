@@ -16,11 +16,12 @@ from kennfeld.core.files import read_bytes, refuse_overwriting, write_atomically
 
 RESULTS, REPORT, MODEL = "results.json", "report.html", "model.kfm"
 CONFIRMATION, SUGGESTED = "confirmation.csv", "suggested.csv"
-MAP_FILES = ("maps.dcm", "maps.cdfx", "maps.xlsx", "maps.csv", "dataset.dcm", "dataset.cdfx")
+MAP_FILES = ("maps.dcm", "maps.cdfx", "maps.xlsx", "maps.csv", "changed.dcm", "changed.cdfx")
+TABLE_FILES = ("tables.dcm", "tables.xlsx")
 INFEASIBLE = "infeasible"
 
 # Left standing, any of these would pass for a result of the latest run.
-_RESERVED = (*MAP_FILES, "optimum.csv", MODEL, REPORT, RESULTS)
+_RESERVED = (*MAP_FILES, *TABLE_FILES, "optimum.csv", MODEL, REPORT, RESULTS)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import numpy as np
 from kennfeld.calibrate.truth import TrueLoss, true_loss
 from kennfeld.core.archive import pack
 from kennfeld.core.dataset import Dataset
+from kennfeld.engines.dynamometer import TORQUE
 from kennfeld.report.page import Section, Text
 from kennfeld.report.truth import truth_section
 from kennfeld.study.calibrating import map_settings, settings_key
@@ -24,7 +25,7 @@ def true_engine(job: Job) -> Callable[[Dataset], Dataset] | None:
     if not (engine and simulation and model and section) or section.rules:
         return None
     runs = simulation.data
-    planned = [name for name in engine.inputs if name in runs and name not in simulation.responses]
+    planned = [name for name in (*engine.inputs, TORQUE) if name in runs and name not in simulation.responses]
     held = {runs.channel(name): runs[name] for name in planned if runs.channel(name).name not in model.inputs}
     if len(planned) != len(held) + len(model.inputs) or any(np.ptp(column) for column in held.values()):
         return None

@@ -1,7 +1,7 @@
 """The kinds of model that `[model]` can name."""
 
-from kennfeld.models import GMDH, MLP, RBF, Auto, GaussianProcess, MLPSearch, Polynomial, Recipe
+from kennfeld.models import GMDH, MLP, RBF, Auto, GaussianProcess, MLPSearch, Polynomial, Recipe, Tables
 
-_RECIPES: tuple[type[Recipe], ...] = (Auto, GaussianProcess, Polynomial, RBF, GMDH, MLP, MLPSearch)
+_RECIPES: tuple[type[Recipe], ...] = (Auto, GaussianProcess, Polynomial, RBF, GMDH, MLP, MLPSearch, Tables)
 
 KINDS: dict[str, type[Recipe]] = {recipe.model_fields["kind"].default: recipe for recipe in _RECIPES}

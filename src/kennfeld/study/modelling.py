@@ -3,24 +3,28 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from pydantic import Field, InstanceOf, model_validator
 
 from kennfeld.core.archive import pack
 from kennfeld.core.errors import InputError, listing, suggestion
 from kennfeld.core.expressions import CYCLE_MEAN, parse_limits
 from kennfeld.core.settings import Settings
+from kennfeld.formats.map_files import write_maps
 from kennfeld.models.equations import equations
 from kennfeld.models.model import model_classes
 from kennfeld.models.networks.network import Network
 from kennfeld.models.networks.search import MLPSearch
 from kennfeld.models.neurons import Neurons
 from kennfeld.models.recipe import Recipe
+from kennfeld.models.tables.recipe import fitted_tables
 from kennfeld.models.training import Training
 from kennfeld.models.validation import VALIDATION_CLASSES, Validation, validate
 from kennfeld.report.equations import equation_section
 from kennfeld.report.models import model_section
 from kennfeld.report.networks import network_section
-from kennfeld.study.folder import MODEL
+from kennfeld.report.tables import tables_section
+from kennfeld.study.folder import MODEL, TABLE_FILES
 from kennfeld.study.holding_out import fitted_and_unseen, validation_scheme
 from kennfeld.study.job import Job
 from kennfeld.study.kinds import KINDS
@@ -96,6 +100,12 @@ def fit_model(job: Job) -> None:
         if isinstance(r.regressor, Neurons)
     }:
         job.record("equations", written, equation_section(written))
+    if tables := fitted_tables(model):
+        marks = {table.label: np.where(table.hits == 0, "no hits", "") for table in tables}
+        title = job.result.title + (" (from simulated data)" if job.result.simulated else "")
+        for name in TABLE_FILES:
+            write_maps(job.output(name), [table.map for table in tables], title=title, marks=marks)
+        job.record("tables", tables, tables_section(tables))
     if network := next((r.regressor for r in model.responses if isinstance(r.regressor, Network)), None):
         job.record("networks", _training_summary(network), network_section(network, model.inputs))
 

@@ -64,6 +64,7 @@ class Result:
     confirmation: Confirmation | None = None
     calibration: Calibration | None = None
     true_loss: TrueLoss | None = None
+    suggested: Dataset | None = None
 
     def __repr__(self) -> str:
         return f"<Result of {self.title!r} in {self.folder}>"

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 
-from kennfeld.core.errors import InfeasibleError
+from kennfeld.core.errors import InfeasibleError, InputError
 from kennfeld.core.files import PathLike, write_atomically
 from kennfeld.core.parallel import cluster
 from kennfeld.core.progress import Progress, silent
@@ -21,16 +21,20 @@ from kennfeld.study import (
     planning,
     screening,
     simulating,
+    suggesting,
 )
 from kennfeld.study.folder import INFEASIBLE, REPORT, RunFolder, digest
 from kennfeld.study.job import Job
 from kennfeld.study.result import Result
+from kennfeld.study.schema import Study
 from kennfeld.study.study_file import load_study
 
 # Each returns at once if its section is absent. Checks come before the first long wait.
 STAGES: tuple[Callable[[Job], None], ...] = (
     planning.plan_runs,
     simulating.simulate,
+    suggesting.measure_more,
+    simulating.describe_simulation,
     measurements.read_data,
     measurements.add_channels,
     modelling.collect_rows,
@@ -47,6 +51,7 @@ STAGES: tuple[Callable[[Job], None], ...] = (
     optimizing.confirm_at_bench,
     calibrating.calibrate_maps,
     judging.judge_maps,
+    suggesting.propose,
 )
 
 
@@ -65,19 +70,41 @@ def run(
         InputError: The study or a file is wrong. The run folder's results are as they were.
         InfeasibleError: The limits cannot be met. The report is written, and says where they fail.
     """
+    result = _run(load_study(Path(study)), Path(study), out, scheduler, progress)
+    if result.failure:
+        raise InfeasibleError(f"{result.failure}\nSee {result.folder / REPORT}")
+    return result
+
+
+def suggest(
+    study: PathLike,
+    count: int | None = None,
+    out: PathLike | None = None,
+    *,
+    rounds: int | None = None,
+    progress: Progress = silent,
+) -> Result:
+    """`run`, with these keys in `[suggest]`. Limits that are missed are no error: more runs may help."""
     path = Path(study)
     settings = load_study(path)
+    if settings.calibrate is None:
+        raise InputError(f"{path.name}: runs are suggested for a calibration; add [calibrate]")
+    given = {key: value for key, value in {"count": count, "rounds": rounds}.items() if value is not None}
+    section = suggesting.SuggestSection(**dict(settings.suggest or ()) | given)
+    return _run(settings.model_copy(update={"suggest": section}), path, out, None, progress)
+
+
+def _run(
+    settings: Study, path: Path, out: PathLike | None, scheduler: str | None, progress: Progress
+) -> Result:
     folder = RunFolder(path.with_name(f"{path.stem}-run") if out is None else Path(out))
     folder.protect(path)
-    result = Result(settings.title or path.stem, folder.path)
-    job = Job(settings, path, folder, progress, result)
+    job = Job(settings, path, folder, progress, Result(settings.title or path.stem, folder.path))
     with folder.claimed(), cluster(scheduler):
         for stage in STAGES:
             stage(job)
         _publish(job)
-    if result.failure:
-        raise InfeasibleError(f"{result.failure}\nSee {folder.path / REPORT}")
-    return result
+    return job.result
 
 
 def _publish(job: Job) -> None:

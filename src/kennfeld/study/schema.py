@@ -16,6 +16,7 @@ from kennfeld.study.optimizing import ConfirmSection
 from kennfeld.study.planning import DesignSection
 from kennfeld.study.screening import ScreenSection
 from kennfeld.study.simulating import SimulateSection
+from kennfeld.study.suggesting import SuggestSection
 
 _SOURCES = ("data", "simulate")
 # For a section, the sections of which it needs at least one.
@@ -27,6 +28,7 @@ _NEEDS = {
     "optimize": ("model",),
     "confirm": ("model",),
     "calibrate": ("model",),
+    "suggest": ("calibrate",),
 }
 _STARTS = ("design", *_SOURCES)
 
@@ -47,6 +49,7 @@ class Study(Settings):
     optimize: Optimize | None = None
     confirm: ConfirmSection | None = None
     calibrate: Calibrate | None = None
+    suggest: SuggestSection | None = None
 
     @model_validator(mode="after")
     def _complete(self) -> Self:

@@ -4,11 +4,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 from pydantic import Field, model_validator
 
 from kennfeld.core.dataset import Channel, Dataset
 from kennfeld.core.errors import InputError
-from kennfeld.engines import Comparison, Engine, Simulate, compare, fit, load
+from kennfeld.engines import Comparison, Engine, Simulate, Simulation, compare, fit, load
 from kennfeld.engines.engine import BUNDLED
 from kennfeld.formats.table_files import write_table
 from kennfeld.formats.tables import read
@@ -84,9 +85,9 @@ def simulate(job: Job) -> None:
             _check_against_bench(job, section, section.bench)
     with job.within("simulate"):
         if section.plan:
-            _run(job, section, read(job.input(section.plan)))
+            _run(job, read(job.input(section.plan)))
         elif job.result.plan:
-            _run(job, section, job.result.plan.runs)
+            _run(job, job.result.plan.runs)
 
 
 def _files(section: SimulateSection) -> list[str | Path]:
@@ -133,16 +134,30 @@ def _errors(comparison: Comparison) -> dict[str, Any]:
     return {"kind": comparison.label, "responses": responses, "failures": comparison.failures}
 
 
-def _run(job: Job, section: SimulateSection, plan: Dataset) -> None:
-    simulator = section.model_copy(update={"engine": job.result.engine})
-    simulation = simulator.run(plan, seed=job.study.seed, **_where(job))
+def run_plan(job: Job, plan: Dataset, seed: int) -> Simulation:
+    """The plan on the study's simulator, with its rows labelled as simulated."""
+    assert job.study.simulate is not None
+    simulator = job.study.simulate.model_copy(update={"engine": job.result.engine})
+    simulation = simulator.run(plan, seed=seed, **_where(job))
+    return replace(simulation, data=simulation.data.with_column(Channel(ORIGIN), SIMULATED))
+
+
+def _run(job: Job, plan: Dataset) -> None:
+    simulation = run_plan(job, plan, job.study.seed)
     if len(simulation.failures) == len(plan):
         raise InputError(f"every run failed, first at {simulation.failures[0]}")
-    data = simulation.data.with_column(Channel(ORIGIN), SIMULATED)
-    write_table(job.output("simulated.csv"), data)
-    job.result.simulation = replace(simulation, data=data)
-    job.result.data, job.result.simulated = data, True
-    inputs = [name for name in plan if plan.is_numeric(name) and name not in section.keep]
+    job.result.simulation, job.result.data, job.result.simulated = simulation, simulation.data, True
+
+
+def describe_simulation(job: Job) -> None:
+    """Write and report all runs that were simulated."""
+    if (section := job.study.simulate) is None or (simulation := job.result.simulation) is None:
+        return
+    write_table(job.output("simulated.csv"), data := simulation.data)
+    others = (*section.keep, *simulation.responses)
+    inputs = [
+        name for name in data if data.is_numeric(name) and name not in others and np.ptp(data[name]) != 0
+    ]
     summary = {"source": data.source, "runs": len(data), "failures": simulation.failures}
     job.record("simulation", summary, simulation_section(simulation, inputs, _disturbances(section)))
 

@@ -1,0 +1,107 @@
+"""Where further runs may lie, in terms of a model's inputs."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from kennfeld.core.arrays import Flags, Floats
+from kennfeld.core.boundary import Boundary
+from kennfeld.core.dataset import Channel, Dataset
+from kennfeld.core.errors import InputError
+from kennfeld.core.maps import round_to_step
+from kennfeld.core.units import same_unit
+from kennfeld.design.design import Design
+from kennfeld.design.factors import Factor
+from kennfeld.design.ordering import short_path
+from kennfeld.design.plan import DESIGN, ROLE, RUN
+from kennfeld.design.planning import allowed_region, last_run
+from kennfeld.design.region import Region
+from kennfeld.models.model import Model
+
+_POOL = 2000
+_DIGITS = 3  # of its range, to which an input without a resolution is set
+
+
+@dataclass(frozen=True, eq=False)
+class BenchSpace:
+    """A design's region or, without one, the measured region.
+
+    Attributes:
+        columns: Each factor's position among the model's inputs. The other inputs never varied.
+        slow: The positions of the inputs that take long to settle.
+    """
+
+    model: Model
+    region: Region
+    columns: list[int]
+    slow: list[int]
+    seed: int
+
+    @classmethod
+    def of(cls, model: Model, design: Design | None, boundary: Any, seed: int) -> "BenchSpace":
+        box = model.boundary
+        varied = [name for name, low, high in zip(model.inputs, box.low, box.high, strict=True) if low < high]
+        if design is None:
+            columns = [model.inputs.index(name) for name in varied]
+            factors = {model.inputs[at]: Factor.model_validate([box.low[at], box.high[at]]) for at in columns}
+            return cls(
+                model, Region(factors, (), None, Boundary(box.points[:, columns]), varied), columns, [], seed
+            )
+        for name in sorted(set(varied) ^ set(design.factors)):
+            if name not in model.inputs or name not in design.factors:
+                raise InputError(
+                    f'"{name}" is not both a factor of [design] and an input of [model]; '
+                    "to suggest runs, give them the same names"
+                )
+        columns = [model.inputs.index(name) for name in design.factors]
+        for at, factor in zip(columns, design.factors.values(), strict=True):
+            if not same_unit(factor.unit, (channel := model.input_channels[at]).unit):
+                raise InputError(
+                    f'"{channel.name}" is in "{factor.unit}" in [design] and in "{channel.unit}" in the '
+                    "model; use one unit"
+                )
+        slow = [model.inputs.index(name) for name in design.slow]
+        return cls(model, allowed_region(design, boundary, []), columns, slow, seed)
+
+    @cached_property
+    def pool(self) -> Floats:
+        """Allowed rows, spread uniformly."""
+        points = self.region.sample(_POOL, np.random.default_rng(self.seed))[0]
+        x = np.tile(self.model.boundary.low, (len(points), 1))
+        x[:, self.columns] = points
+        return self.nearest(x)
+
+    @cached_property
+    def hull(self) -> Boundary:
+        """What has been measured, and what may be."""
+        return Boundary(np.vstack([self.pool, self.model.boundary.points]))
+
+    def nearest(self, x: Floats) -> Floats:
+        """The rows with each input moved to the nearest value that the bench can set."""
+        x = x.copy()
+        for at, factor in zip(self.columns, self.region.factors.values(), strict=True):
+            x[:, at] = round_to_step(
+                x[:, at], 10.0 ** (np.floor(np.log10(factor.high - factor.low)) - _DIGITS)
+            )
+        x[:, self.columns] = self.region.nearest(x[:, self.columns])
+        return x
+
+    def contains(self, x: Floats) -> Flags:
+        """Which rows obey the ranges and constraints?"""
+        shares = self.region.scaled(points := x[:, self.columns])
+        return np.asarray(
+            ((shares >= -1e-9) & (shares <= 1 + 1e-9)).all(axis=1) & self.region.contains(points)
+        )
+
+    def run_sheet(self, x: Floats, earlier: Dataset | None, seed: int) -> Dataset:
+        """The rows in a random order, or one that spares slow inputs, numbered on from the earlier runs."""
+        x = np.random.default_rng(seed).permutation(x)
+        if self.slow:
+            x = x[short_path(self.model.boundary.code(x)[:, self.slow] / 2)]
+        numbers = (last_run(earlier) if earlier is not None else 0) + 1 + np.arange(len(x))
+        columns: dict[Channel, Any] = {self.model.input_channels[at]: x[:, at] for at in self.columns}
+        return Dataset(
+            {Channel(RUN): numbers, **columns, Channel(ROLE): [DESIGN] * len(x)}, source="suggested runs"
+        )

@@ -1,0 +1,1 @@
+"""Curves and maps fitted to scattered data, alone or inside a formula."""

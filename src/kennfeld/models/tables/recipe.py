@@ -1,0 +1,212 @@
+"""Tables as a kind of model."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from kennfeld.core.arrays import Floats, Integers
+from kennfeld.core.dataset import Channel
+from kennfeld.core.errors import InputError, located, suggestion
+from kennfeld.core.expressions import as_operand, written
+from kennfeld.core.maps import Map, as_label, check_label
+from kennfeld.core.parallel import parallel_map
+from kennfeld.core.progress import Progress
+from kennfeld.models.candidate import Candidate
+from kennfeld.models.linearised import linearised_fit
+from kennfeld.models.model import Model
+from kennfeld.models.recipe import Recipe
+from kennfeld.models.tables.fitting import Fitting, readable
+from kennfeld.models.tables.lookups import FittedTable, Lookups, calls, parsed
+from kennfeld.models.tables.settings import Table
+from kennfeld.models.training import Sample, Training
+from kennfeld.models.transforms import Transform
+
+MAX_CELLS = 2000
+_FOLDS, _STRETCHES = 5, 50
+# Smoothness and steps. Stiff tables have fewer local optima, and single steps wake a table that lies
+# inside a flat one.
+_FIRST_STAGES = ((10.0, 1), (10.0, 1), (10.0, 3), (1.0, 30), (0.1, 30))
+
+
+class Tables(Recipe):
+    """Curves and maps fitted by least squares, with a penalty on their curvature.
+
+    Attributes:
+        tables: By label. Without a formula: one for each output, over the one or two inputs.
+        formula: The one output, such as `KF_OPT(speed, load) * KL_EFF(spark - KF_MBT(speed, load))`.
+    """
+
+    kind: Literal["tables"] = "tables"
+    transform: Literal["none"] = "none"
+    robust: Literal[False] = False
+    tables: dict[str, Table] = Field(default_factory=dict)
+    formula: str | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for label in self.tables:
+            check_label(label)
+        if self.formula is not None:
+            expression = parsed(self.formula, tuple(self.tables))
+            if all(table.fixed for table in self.tables.values()):
+                raise InputError("the formula has no table to fit; describe each under tables")
+            for label, table in self.tables.items():
+                counts = {len(operands) for operands in calls(expression, label)}
+                if len(counts) != 1 or not counts <= {1, 2}:
+                    raise InputError(
+                        f'the formula must look "{label}" up, always with one value or always with two'
+                    )
+                if counts == {1} and (table.y is not None or "y" in table.monotonic):
+                    raise InputError(f'"{label}" is looked up with one value, so it has no y; remove that')
+        return self
+
+    def check(self, training: Training) -> None:
+        super().check(training)
+        inputs, outputs = [channel.name for channel in training.inputs], len(training.outputs)
+        if self.formula is None and (len(inputs) > 2 or len(self.tables) not in (0, outputs)):
+            raise InputError("give one or two inputs and one table for each output, or a formula")
+        if self.formula is not None and outputs > 1:
+            raise InputError("a formula makes one output; fit the others in another study")
+        for sample in training.samples():
+            if not np.ptp(sample.y):
+                raise InputError(
+                    f'"{sample.channel.name}" is {sample.y[0]:g} in every row; it needs no table'
+                )
+            formula, tables = self._parts(training, sample)
+            Tables(formula=formula, tables=tables)
+            for name in parsed(formula, tuple(tables)).names:
+                if name not in inputs:
+                    raise InputError(f'formula: "{name}" is not an input; {suggestion(name, inputs)}')
+
+    def _parts(self, training: Training, sample: Sample) -> tuple[str, dict[str, Table]]:
+        if self.formula is not None:
+            return self.formula, self.tables
+        named = list(self.tables.items()) or [(as_label(f"KF_{c.name}"), Table()) for c in training.outputs]
+        label, table = named[training.outputs.index(sample.channel)]
+        return f"{label}({', '.join(as_operand(channel.name) for channel in training.inputs)})", {
+            label: table
+        }
+
+    def _fit_all(self, training: Training, workers: int | None, progress: Progress) -> list[Candidate]:
+        def fit(sample: Sample) -> Candidate:
+            with located(f'"{sample.channel.name}"'):
+                return _fit(training, sample, *self._parts(training, sample))
+
+        return parallel_map(fit, training.samples(), workers=workers, label="Fitting", progress=progress)
+
+
+def fitted_tables(model: Model) -> list[FittedTable]:
+    """A model's tables: each has its `map`, and the `hits` of each cell."""
+    return [t for r in model.responses if isinstance(r.regressor, Lookups) for t in r.regressor.tables]
+
+
+def fitted_maps(model: Model) -> list[Map]:
+    """The same, ready for `write_maps`."""
+    return [table.map for table in fitted_tables(model)]
+
+
+def _fit(training: Training, sample: Sample, formula: str, tables: dict[str, Table]) -> Candidate:
+    transform = Transform.fit("none", sample.y)
+    target, settings = transform.forward(sample.y), list(tables.values())
+    lookups = _start(training, sample, formula, tables, transform)
+    fitting, folds = Fitting(sample.x, target, settings, lookups), _folds(sample)
+    for smoothness, steps in _FIRST_STAGES if len(tables) > 1 else _FIRST_STAGES[-1:]:
+        lookups = fitting.solve(lookups, smoothness, steps)[0]
+        fitting = replace(fitting, start=lookups)
+    if any(table.place_breakpoints for table in settings):
+        # The breakpoints must do the work: under a stiff penalty they would hardly matter.
+        lookups = fitting.place_breakpoints(lookups, min(fitting.best_smoothness(lookups, folds), 1e-2))
+    smoothness = fitting.best_smoothness(lookups, folds)
+    lookups = fitting.tidied(fitting.solve(lookups, smoothness)[0])
+
+    hits = {table.label: np.zeros(table.values.shape) for table in lookups.tables}
+    for table, position in lookups.positions(sample.x):
+        pairs = zip(table.breakpoints, position, strict=True)
+        cells = [np.searchsorted((axis[1:] + axis[:-1]) / 2, along) for axis, along in pairs]
+        np.add.at(hits[table.label], tuple(cells[::-1]), 1)
+    final = tuple(
+        replace(
+            table, hits=hits[table.label], smoothness=smoothness if own.smoothness is None else own.smoothness
+        )
+        for table, own in zip(lookups.tables, settings, strict=True)
+    )
+    # With the penalty whitened, the fit is a ridge regression.
+    gains, axes = np.linalg.eigh(fitting.penalty(lookups, smoothness) + fitting.anchor())
+    whitening = axes / np.sqrt(np.maximum(gains, 1e-12 * gains.max()))
+
+    def build(root: Floats, lack_of_fit: float) -> Lookups:
+        whole = np.zeros((len(fitting.free), root.shape[1]))
+        whole[fitting.free] = whitening @ root
+        return replace(lookups, tables=final, covariance_root=whole, lack_of_fit=lack_of_fit)
+
+    jacobian = fitting.jacobian(lookups) @ whitening
+    fit = linearised_fit(sample.x, target, lookups.mean(sample.x), jacobian, build, ridge=1, with_prior=True)
+    return Candidate(sample, transform, fit)
+
+
+def _start(
+    training: Training, sample: Sample, formula: str, tables: dict[str, Table], to: Transform
+) -> Lookups:
+    """The tables with their first values, and with breakpoints over where the formula looks them up."""
+    box, channels = training.boundary, {channel.name: channel for channel in training.inputs}
+    expression, started = parsed(formula, tuple(tables)), list[FittedTable]()
+    for label, table in tables.items():
+        operands = calls(expression, label)[0]
+        axes = tuple(channels[o] if isinstance(o, str) else Channel(written(o)) for o in operands)
+        given = (table.x, table.x if table.y is None and isinstance(table.x, int) else table.y or Table().x)
+        breakpoints = tuple(
+            np.arange(axis, dtype=float) if isinstance(axis, int) else np.array(axis)
+            for axis in given[: len(axes)]
+        )
+        first = table.start if table.start is not None else 1.0 if started else sample.y.mean()
+        values = np.clip(
+            np.zeros([len(axis) for axis in breakpoints[::-1]]) + first, *table.range or (None, np.inf)
+        )
+        alone = len(tables) == 1 and expression.tree == ((label,), *operands)
+        quantity = Channel(sample.channel.name if alone else label, table.unit or sample.channel.unit * alone)
+        started.append(FittedTable(label, breakpoints, values, quantity, axes, 0 * values, 0.0))
+    if (cells := sum(table.values.size for table in started)) > MAX_CELLS:
+        raise InputError(f"{cells} cells are more than the limit of {MAX_CELLS}; use fewer breakpoints")
+    middle = (box.low + box.high) / 2
+    lookups = Lookups(
+        formula, tuple(channels), middle, box.span / 2, to.centre, to.scale, tuple(started), np.zeros((0, 0))
+    )
+    for label, table in tables.items():
+        used = np.hstack([position for own, position in lookups.positions(sample.x) if own.label == label])
+        at = list(tables).index(label)
+        with located(label):
+            spread = [
+                _spread(axis, points, along)
+                for axis, points, along in zip(
+                    (table.x, table.y), started[at].breakpoints, used, strict=False
+                )
+            ]
+        started[at] = replace(started[at], breakpoints=tuple(spread))
+        lookups = replace(lookups, tables=tuple(started))
+    return lookups
+
+
+def _spread(given: int | Sequence[float] | None, points: Floats, used: Floats) -> Floats:
+    """The given breakpoints, or as many as `points` evenly over the values in use."""
+    if isinstance(given, Sequence):
+        return points
+    if not 0 < (span := float(np.ptp(used))) < np.inf:
+        raise InputError("it is looked up at one place, or at none that is a number; list its breakpoints")
+    return np.asarray(readable(np.linspace(used.min(), used.max(), len(points)), span))
+
+
+def _folds(sample: Sample) -> Integers:
+    """Whole groups or, in a log, whole stretches: a sample is too like the next to test anything."""
+    codes = sample.group_codes()
+    jumps = np.linalg.norm(np.diff(sample.x, axis=0), axis=1)
+    if (
+        not sample.groups
+        and len(codes) > 10 * _STRETCHES
+        and np.median(jumps) < 0.2 * np.linalg.norm(sample.x.std(axis=0))
+    ):
+        codes = codes * _STRETCHES // len(codes)
+    groups = np.unique(codes, return_inverse=True)[1]
+    return np.asarray(np.random.default_rng(0).permutation(groups.max() + 1)[groups] % _FOLDS)

@@ -1,0 +1,56 @@
+"""One table to be fitted."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, model_validator
+
+from kennfeld.core.errors import InputError
+from kennfeld.core.maps import check_breakpoints
+from kennfeld.core.settings import Settings
+
+MAX_BREAKPOINTS = 64
+
+_Axis = (
+    Annotated[int, Field(ge=2, le=MAX_BREAKPOINTS)]
+    | Annotated[tuple[float, ...], Field(max_length=MAX_BREAKPOINTS)]
+)
+Direction = Literal["rising", "falling"]
+
+
+class Table(Settings):
+    """A curve or a map.
+
+    Attributes:
+        x: The breakpoints, or how many to spread over the data.
+        y: The same for a map's second axis.
+        range: The least and the greatest value.
+        monotonic: For "x" or "y", the direction in which the values must run.
+        smoothness: The weight of its curvature. Default: chosen by cross-validation.
+        place_breakpoints: Move the inner breakpoints to where they lower the error most.
+        start: In a formula of several tables, the values to start from: one, or a list along x.
+        fixed: Keep `start`, as for a curve that is known.
+        unit: Of its values.
+    """
+
+    x: _Axis = 8
+    y: _Axis | None = None
+    range: tuple[float, float] | None = None
+    monotonic: dict[Literal["x", "y"], Direction] = Field(default_factory=dict)
+    smoothness: NonNegativeFloat | None = None
+    place_breakpoints: bool = False
+    start: float | tuple[float, ...] | None = None
+    fixed: bool = False
+    unit: str = ""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for axis in (self.x, self.y):
+            if isinstance(axis, tuple):
+                check_breakpoints(axis)
+        if self.range and self.range[0] >= self.range[1]:
+            raise InputError(f"range {list(self.range)} must be [least, greatest]")
+        if isinstance(self.start, tuple) and (isinstance(self.x, int) or len(self.start) != len(self.x)):
+            raise InputError("a list under start needs a list of as many breakpoints under x")
+        if self.fixed and (self.start is None or self.place_breakpoints):
+            raise InputError("a fixed table needs its values under start, and keeps its breakpoints")
+        return self
