@@ -23,11 +23,6 @@ for seed in range(first, first + repeats):
     fuel, nox = (true[name].sum() / len(speed) for name in ("fuel_flow", "nox"))
     least = least or fuel / (1 + true_loss(found, model, test.settings, test.engine.run).percent / 100)
     results.append((nox, 100 * (fuel / least - 1)))
-    print(
-        f"seed {seed}: NOx {nox:.2f} g/h, {found.means['cycle_mean(nox)']:.2f} expected; fuel {results[-1][1]:+.2f}%",
-        flush=True,
-    )
+    print(f"seed {seed}: NOx {nox:.2f} g/h, fuel {results[-1][1]:+.2f}%", flush=True)
 nox, losses = np.transpose(results)
-print(
-    f"held in {(nox <= BUDGET).sum()} of {len(nox)}; median fuel {np.median(losses):+.2f}% over the true optimum"
-)
+print(f"held in {(nox <= BUDGET).sum()} of {len(nox)}; median true loss in fuel {np.median(losses):.2f}%")

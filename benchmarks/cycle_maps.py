@@ -12,7 +12,7 @@ from kennfeld.calibrate import optimise_maps
 from kennfeld.models import GaussianProcess
 
 cycle = {"file": SHARED / "data/cycles/wltc_class3b.csv", "vehicle": {"max_torque_nm": 140}}
-test = diesel(24, cycle=cycle, limits=["cycle_mean(nox) <= 22", "soot <= 0.9 * fuel_flow + 0.3"])
+test = diesel(24, cycle=cycle, limits=["cycle_mean(nox) <= 22"])
 data = test.measure(test.design(860).plan(0).runs, 0)
 data = data.select(data["nox"] > 0).select(range(800))
 model = test.fit(data, GaussianProcess(transform="log"))

@@ -49,11 +49,12 @@ def _optimise(problem: Problem, progress: Progress, *, relax: bool = False) -> C
 
     work = fenced(problem, start.best)
     progress(task, 1, 5)
-    pointwise = settle(work, start.best, coupled=False)
-    progress(task, 2, 5)
-    smooth = settle(work, pointwise.values)
-    if (abs(start.consensus - pointwise.values) > _DISTINCT_STARTS * grid.unit).any():
+    smooth = settle(work, start.best)
+    if (abs(start.consensus - smooth.values) > _DISTINCT_STARTS * grid.unit).any():
         smooth = min(smooth, settle(work, start.consensus), key=_merit)
+    progress(task, 2, 5)
+    pointwise = settle(work, smooth.values, coupled=False)
+    work.correct(smooth.values, smooth.values)
     progress(task, 3, 5)
     outcome, values, faulty = finish(work, smooth)
     if faulty.any() and pointwise.shortfall < NEGLIGIBLE:

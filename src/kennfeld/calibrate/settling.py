@@ -16,7 +16,10 @@ _MOST_REPAIRS = 4
 
 
 def settle(work: WorkingSet, values: Floats, *, coupled: bool = True) -> Outcome:
-    """Solve until the solver has seen every limit and face that matters at the cells themselves."""
+    """Solve until the solver has seen every limit and face that matters at the cells themselves.
+
+    Unless `coupled`, the result serves only for comparison, and a few cells may stay outside the hull.
+    """
     problem, grid = work.problem, work.problem.grid
     cells = grid.cell_points if coupled else grid.cell_points[problem.region.supported]
 
@@ -27,7 +30,8 @@ def settle(work: WorkingSet, values: Floats, *, coupled: bool = True) -> Outcome
         work.watch(excess > -_NEAR)
         budgets = work.correct(values, values)
         misjudged = _misjudged(outcome, budgets).max(initial=0) if outcome else 0
-        return max(unseen, misjudged, work.fence(problem.region.strays(values), values))
+        strays = problem.region.strays(values)
+        return max(unseen, misjudged, work.fence(strays, values) * (coupled or strays.mean() ** 2))
 
     learn(values, None)
     for _ in range(_MOST_ROUNDS):

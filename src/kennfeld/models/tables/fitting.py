@@ -130,7 +130,7 @@ class Fitting:
             for axis, points in enumerate(table.breakpoints * self.settings[at].place_breakpoints)
             for point in range(1, len(points) - 1)
         ]
-        for share in (0.5, 0.5, 0.5, 0.3, 0.3, 0.15, 0.07) if movable else ():
+        for share in (0.5, 0.5, 0.3, 0.3, 0.15, 0.07, 0.03) if movable else ():
             for at, axis, point in movable:
                 table = lookups.tables[at]
                 for side in (-1, 1):

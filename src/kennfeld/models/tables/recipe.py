@@ -11,7 +11,7 @@ from kennfeld.core.arrays import Floats, Integers
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError, located, suggestion
 from kennfeld.core.expressions import as_operand, written
-from kennfeld.core.maps import Map, as_label, check_label
+from kennfeld.core.maps import Map, as_label, check_label, grid_points
 from kennfeld.core.parallel import parallel_map
 from kennfeld.core.progress import Progress
 from kennfeld.models.candidate import Candidate
@@ -114,7 +114,7 @@ def _fit(training: Training, sample: Sample, formula: str, tables: dict[str, Tab
     lookups = _start(training, sample, formula, tables, transform)
     fitting, folds = Fitting(sample.x, target, settings, lookups), _folds(sample)
     for smoothness, steps in _FIRST_STAGES if len(tables) > 1 else _FIRST_STAGES[-1:]:
-        lookups = fitting.solve(lookups, smoothness, steps)[0]
+        lookups = _spread_over_use(fitting.solve(lookups, smoothness, steps)[0], settings, sample.x)
         fitting = replace(fitting, start=lookups)
     if any(table.place_breakpoints for table in settings):
         # The breakpoints must do the work: under a stiff penalty they would hardly matter.
@@ -174,18 +174,20 @@ def _start(
     lookups = Lookups(
         formula, tuple(channels), middle, box.span / 2, to.centre, to.scale, tuple(started), np.zeros((0, 0))
     )
-    for label, table in tables.items():
-        used = np.hstack([position for own, position in lookups.positions(sample.x) if own.label == label])
-        at = list(tables).index(label)
-        with located(label):
-            spread = [
-                _spread(axis, points, along)
-                for axis, points, along in zip(
-                    (table.x, table.y), started[at].breakpoints, used, strict=False
-                )
-            ]
-        started[at] = replace(started[at], breakpoints=tuple(spread))
-        lookups = replace(lookups, tables=tuple(started))
+    return _spread_over_use(lookups, list(tables.values()), sample.x, resample=False)
+
+
+def _spread_over_use(
+    lookups: Lookups, settings: Sequence[Table], x: Floats, *, resample: bool = True
+) -> Lookups:
+    """Where only their count is given, spread the breakpoints over where the formula now looks."""
+    for at, (table, own) in enumerate(zip(lookups.tables, settings, strict=True)):
+        used = np.hstack([position for other, position in lookups.positions(x) if other.label == table.label])
+        with located(table.label):
+            spread = tuple(map(_spread, (own.x, own.y), table.breakpoints, used))
+        values = table(*grid_points(spread).T).reshape(table.values.shape) if resample else table.values
+        moved = replace(table, breakpoints=spread, values=values)
+        lookups = replace(lookups, tables=(*lookups.tables[:at], moved, *lookups.tables[at + 1 :]))
     return lookups
 
 
