@@ -16,7 +16,7 @@ from kennfeld.calibrate.problem import check
 from kennfeld.calibrate.truth import simulated
 from kennfeld.models import GaussianProcess
 
-FIRST, BATCH, COUNTS = 60, 20, (80, 120, 160, 240)
+FIRST, BATCH, COUNTS = 40, 20, (80, 120, 160, 240)
 RECIPE = GaussianProcess(warp=True, transform="log")
 name, *seeds = sys.argv[1:]
 first, repeats = (int(word) for word in seeds or (0, 10))

@@ -41,7 +41,9 @@ def test_links_lead_to_a_page_and_a_heading(page):
         assert anchor in ["", *(re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings)]
 
 
-@pytest.mark.parametrize("name", ["models", "calibration", "optimising", "networks", "engines"])
+@pytest.mark.parametrize(
+    "name", ["models", "calibration", "optimising", "networks", "engines", "datasets", "tables", "next-runs"]
+)
 def test_the_python_examples_run(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     speed, load, spark = np.random.default_rng(0).uniform([[1000], [20], [0]], [[5000], [100], [40]], (3, 80))

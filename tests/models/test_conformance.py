@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import kennfeld as kf
-from kennfeld.models import GMDH, MLP, RBF, Auto, DataWarning, GaussianProcess, MLPSearch, Polynomial
+from kennfeld.models import GMDH, MLP, RBF, Auto, DataWarning, GaussianProcess, MLPSearch, Polynomial, Tables
 from kennfeld.study.kinds import KINDS
 
 RECIPES = [
@@ -21,6 +21,7 @@ RECIPES = [
     GMDH(neuron="cubic"),
     MLP(hidden=(6, 4), activation=("tansig", "elliotsig"), ensemble=2, epochs=80),
     MLPSearch(population=4, epochs=64, max_weights=60),
+    Tables(),
 ]
 INPUTS, NOISE = ["speed", "spark"], 0.5
 

@@ -86,12 +86,17 @@ def prices(work: WorkingSet, outcome: Outcome) -> dict[str, float]:
     return found
 
 
-def relaxations(checked: Audit) -> dict[str, float]:
-    """By how much the audited maps miss each limit, rounded up; empty if they break anything else."""
-    limits = {limit.text for limit in checked.limits} | {budget.text for budget in checked.budgets}
-    missed = {violation.rule: violation.shortfall for violation in checked.violations}
-    if missed.keys() - limits or not all(map(math.isfinite, missed.values())):
-        return {}
+def relaxations(work: WorkingSet, audits: list[Audit]) -> dict[str, float]:
+    """By how much the nearest of some maps miss each limit, rounded up. Maps with other faults are out."""
+    problem = work.problem
+    scales = {b.text: scale for b, scale in zip(problem.formulas.budgets, work.scales[1:], strict=True)}
+    scales |= {constraint.limit.text: constraint.scale for constraint in problem.constraints}
+    misses = [{violation.rule: violation.shortfall for violation in checked.violations} for checked in audits]
+    missed = min(
+        (m for m in misses if m and m.keys() <= scales.keys() and math.isfinite(sum(m.values()))),
+        key=lambda m: sum(amount / scales[text] for text, amount in m.items()),
+        default={},
+    )
     steps = {text: 10.0 ** (math.floor(math.log10(amount)) - 2) for text, amount in missed.items()}
     return {
         text: float(f"{math.ceil(_HEADROOM * missed[text] / step) * step:.3g}")

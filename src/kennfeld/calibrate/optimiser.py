@@ -72,7 +72,7 @@ def _optimise(problem: Problem, progress: Progress, *, relax: bool = False) -> C
     elif relax:
         even = fenced(work.problem, outcome.values, evenly=True)
         nearest = audit(work.problem, finish(even, settle(even, outcome.values))[1])
-        calibration = replace(calibration, relaxations=relaxations(nearest) or relaxations(calibration.audit))
+        calibration = replace(calibration, relaxations=relaxations(work, [nearest, calibration.audit]))
     progress(task, 5, 5)
     return calibration
 

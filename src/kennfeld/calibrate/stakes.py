@@ -19,6 +19,18 @@ _SHORTLIST, _RIVALS = 120, 5
 _Z = 1.28  # margins are valued at 90% confidence, whatever the calibration's
 
 
+class Doubts:
+    """The covariance of each response's standardised errors, as a planner should take it."""
+
+    def __init__(self, model: Model) -> None:
+        self._code = model.boundary.code
+        self._regressors = {r.channel.name: r.regressor.smooth().sceptical() for r in model.responses}
+
+    def __call__(self, name: str, x: Floats) -> Floats:
+        """Between the rows of `x`."""
+        return self._regressors[name].covariance_with(self._code(x))(self._code(x))
+
+
 @dataclass(frozen=True, eq=False)
 class Stakes:
     """Weighted sums of the models' errors. Each costs in proportion to its standard deviation.
@@ -32,13 +44,14 @@ class Stakes:
     x: Floats
     weights: dict[str, Floats]
     costs: Floats
+    doubts: Doubts
 
 
 def stakes(model: Model, formulas: Formulas, clouds: Clouds, weights: Floats) -> Stakes:
     """The sums for these candidate settings. `weights` are those of each operating point in each mean."""
     means = [Quantity.of(model, mean.expression) for mean in formulas.means]
     importance, points = weights.mean(axis=0), len(clouds.x)
-    rivals, regrets = _rivals(model, means, clouds)
+    rivals, regrets = _rivals(doubts := Doubts(model), means, clouds)
     x = np.vstack([clouds.x[np.arange(points), clouds.best], rivals.reshape(-1, rivals.shape[2])])
     owner = np.r_[np.arange(points), np.arange(points).repeat(_RIVALS)]
     eye, sums, costs = np.eye(len(x)), list[dict[str, Floats]](), list[Floats]()
@@ -58,7 +71,7 @@ def stakes(model: Model, formulas: Formulas, clouds: Clouds, weights: Floats) ->
     for pull, price in zip(totals[1:], clouds.pricing.prices, strict=True):
         slopes = _slopes(means, pull[:, None] * weights[:, owner] * (np.arange(len(x)) < points), x)
         sums.append({name: slope[None] for name, slope in slopes.items()})
-        variance = sum(s @ covariance(model, name, x) @ s for name, s in slopes.items())
+        variance = sum(s @ doubts(name, x) @ s for name, s in slopes.items())
         costs.append(np.array([_Z * np.sqrt(max(variance, 0)) * price / clouds.pricing.scales[0]]))
     names = dict.fromkeys(name for part in sums for name in part)
     stacked = {
@@ -67,13 +80,7 @@ def stakes(model: Model, formulas: Formulas, clouds: Clouds, weights: Floats) ->
         )
         for name in names
     }
-    return Stakes(x, stacked, np.concatenate(costs))
-
-
-def covariance(model: Model, name: str, x: Floats) -> Floats:
-    """Of one response's standardised errors between the rows of `x`."""
-    coded = model.boundary.code(x)
-    return model.response(name).regressor.smooth().covariance_with(coded)(coded)
+    return Stakes(x, stacked, np.concatenate(costs), doubts)
 
 
 def _slopes(quantities: list[Quantity], factors: Floats, x: Floats) -> dict[str, Floats]:
@@ -86,7 +93,7 @@ def _slopes(quantities: list[Quantity], factors: Floats, x: Floats) -> dict[str,
     return slopes
 
 
-def _rivals(model: Model, means: list[Quantity], clouds: Clouds) -> tuple[Floats, Floats]:
+def _rivals(doubts: Doubts, means: list[Quantity], clouds: Clouds) -> tuple[Floats, Floats]:
     """The settings that are most likely to beat each point's optimum, and each one's share of that regret."""
     merit = clouds.pricing.regret + clouds.missed
     order = np.argsort(merit, axis=1, kind="stable")[:, : 2 * _SHORTLIST : 2]
@@ -96,7 +103,7 @@ def _rivals(model: Model, means: list[Quantity], clouds: Clouds) -> tuple[Floats
     variance = np.zeros(order.shape)
     for name, slope in slopes.items():
         for point, own in enumerate(slope.reshape(order.shape)):
-            joint = covariance(model, name, x[point]) * np.outer(own, own)
+            joint = doubts(name, x[point]) * np.outer(own, own)
             variance[point] += joint.diagonal() + joint[0, 0] - 2 * joint[0]
     sigma = np.sqrt(np.maximum(variance, 1e-18))
     # The expected improvement grows by this much for each share by which sigma does.

@@ -12,7 +12,7 @@ from kennfeld.calibrate.problem import Constraint, check
 from kennfeld.calibrate.quantities import Quantity
 from kennfeld.calibrate.sampling import BACKGROUND
 from kennfeld.calibrate.settings import Calibrate
-from kennfeld.calibrate.stakes import Stakes, covariance, stakes
+from kennfeld.calibrate.stakes import Stakes, stakes
 from kennfeld.core.arrays import Floats
 from kennfeld.core.boundary import Boundary
 from kennfeld.core.channels import derive
@@ -141,7 +141,7 @@ def _choose(
     known, coded = len(at_stake.x), model.boundary.code(candidates)
     links, joints, noises, variances = [], [], [], np.full(len(at_stake.costs), 1e-30)
     for name, weights in at_stake.weights.items():
-        response, joint = model.response(name), covariance(model, name, np.vstack([at_stake.x, candidates]))
+        response, joint = model.response(name), at_stake.doubts(name, np.vstack([at_stake.x, candidates]))
         variances += np.maximum(np.sum(weights @ joint[:known, :known] * weights, axis=1), 0)
         links.append(weights @ joint[:known, known:])
         joints.append(joint[known:, known:].copy())

@@ -28,6 +28,9 @@ class Blend(Regressor):
     def covariance_with(self, points: Floats) -> Callable[[Floats], Floats]:
         return self.members[0].covariance_with(points)
 
+    def sceptical(self) -> Regressor:
+        return self.members[0].sceptical()
+
     def noise_factor(self, x: Floats) -> Floats:
         return self.members[0].noise_factor(x)
 

@@ -17,6 +17,7 @@ from kennfeld.models.training import Sample
 from kennfeld.solvers import cholesky
 
 _REAL_GAIN = 0.95  # a rough kernel is no drift if it lowers the error on held-out blocks of rows to this
+_LONGEST_SCALE = 1.5  # times the median one
 _INDUCING_POINTS, _CHUNK = 1500, 1024
 
 
@@ -66,6 +67,14 @@ class Kriging(Regressor):
 
         theirs = whitened(points)
         return lambda x: self.signal_variance * (self.covariance.between(x, points) - whitened(x) @ theirs.T)
+
+    def sceptical(self) -> "Kriging":
+        """With few rows a weak input gets an endless length scale, and would never be varied again."""
+        if self.sparse_whitening is not None:
+            return self
+        scales = self.covariance.scales
+        capped = np.minimum(scales, _LONGEST_SCALE * np.median(scales, axis=1, keepdims=True))
+        return replace(self, covariance=replace(self.covariance, scales=capped), whitening=None)
 
     def noise_factor(self, x: Floats) -> Floats:
         return np.sqrt(self.covariance.noise(x) / self.covariance.noise_share)

@@ -55,6 +55,10 @@ class Regressor(ABC):
         theirs = factors(points)
         return lambda x: factors(x) @ theirs.T
 
+    def sceptical(self) -> "Regressor":
+        """Whose uncertainty, but not whose mean, a planner of runs gets: it takes no input for irrelevant."""
+        return self
+
     def noise_factor(self, x: Floats) -> Floats:
         """How many times `Fit.noise` a measurement scatters at `x`."""
         return np.ones(len(x))

@@ -17,7 +17,7 @@ from kennfeld.core.progress import Progress
 from kennfeld.models.candidate import Candidate
 from kennfeld.models.linearised import linearised_fit
 from kennfeld.models.model import Model
-from kennfeld.models.recipe import Recipe
+from kennfeld.models.recipe import Recipe, constant
 from kennfeld.models.tables.fitting import Fitting, readable
 from kennfeld.models.tables.lookups import FittedTable, Lookups, calls, parsed
 from kennfeld.models.tables.settings import Table
@@ -66,15 +66,13 @@ class Tables(Recipe):
     def check(self, training: Training) -> None:
         super().check(training)
         inputs, outputs = [channel.name for channel in training.inputs], len(training.outputs)
-        if self.formula is None and (len(inputs) > 2 or len(self.tables) not in (0, outputs)):
+        if self.formula is None and (
+            len(_varied(training)) not in (1, 2) or len(self.tables) not in (0, outputs)
+        ):
             raise InputError("give one or two inputs and one table for each output, or a formula")
         if self.formula is not None and outputs > 1:
             raise InputError("a formula makes one output; fit the others in another study")
         for sample in training.samples():
-            if not np.ptp(sample.y):
-                raise InputError(
-                    f'"{sample.channel.name}" is {sample.y[0]:g} in every row; it needs no table'
-                )
             formula, tables = self._parts(training, sample)
             Tables(formula=formula, tables=tables)
             for name in parsed(formula, tuple(tables)).names:
@@ -86,14 +84,16 @@ class Tables(Recipe):
             return self.formula, self.tables
         named = list(self.tables.items()) or [(as_label(f"KF_{c.name}"), Table()) for c in training.outputs]
         label, table = named[training.outputs.index(sample.channel)]
-        return f"{label}({', '.join(as_operand(channel.name) for channel in training.inputs)})", {
-            label: table
-        }
+        return f"{label}({', '.join(map(as_operand, _varied(training)))})", {label: table}
 
     def _fit_all(self, training: Training, workers: int | None, progress: Progress) -> list[Candidate]:
         def fit(sample: Sample) -> Candidate:
             with located(f'"{sample.channel.name}"'):
-                return _fit(training, sample, *self._parts(training, sample))
+                return (
+                    _fit(training, sample, *self._parts(training, sample))
+                    if np.ptp(sample.y)
+                    else constant(sample)
+                )
 
         return parallel_map(fit, training.samples(), workers=workers, label="Fitting", progress=progress)
 
@@ -106,6 +106,12 @@ def fitted_tables(model: Model) -> list[FittedTable]:
 def fitted_maps(model: Model) -> list[Map]:
     """The same, ready for `write_maps`."""
     return [table.map for table in fitted_tables(model)]
+
+
+def _varied(training: Training) -> list[str]:
+    return [
+        channel.name for channel, column in zip(training.inputs, training.x.T, strict=True) if np.ptp(column)
+    ]
 
 
 def _fit(training: Training, sample: Sample, formula: str, tables: dict[str, Table]) -> Candidate:
