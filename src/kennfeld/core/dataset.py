@@ -1,7 +1,8 @@
 """A table of named channels, which remembers where each row came from."""
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,7 +54,6 @@ class Dataset:
         if not hasattr(columns, "items"):
             raise InputError(f"{source}: expected columns by name, not a {type(columns).__name__}")
         self.source = source
-        self._faults = dict(faults or {})
         self._channels: dict[str, Channel] = {}
         arrays: dict[str, NDArray[Any]] = {}
         for header, values in columns.items():
@@ -61,13 +61,17 @@ class Dataset:
             if channel.name in arrays:
                 raise InputError(f'{source}: two columns are named "{channel.name}"; rename one')
             self._channels[channel.name] = channel
-            arrays[channel.name] = _as_column(values)
+            is_text = channel.name in (faults or {})  # even if Python could read `1.234` or `1_0`
+            arrays[channel.name] = _as_column(values, is_text)
         lengths = {len(array) for array in arrays.values() if array.ndim} or {1 if arrays else 0}
         if len(lengths) > 1 or any(array.ndim > 1 for array in arrays.values()):
             shapes = listing(f'"{name}" {array.shape}' for name, array in arrays.items())
             raise InputError(f"{source}: columns must be flat and of one length, not {shapes}")
         length = lengths.pop()
         self._columns = {name: np.broadcast_to(array, length) for name, array in arrays.items()}
+        self._faults = {
+            n: fault for n, fault in (faults or {}).items() if n in arrays and not self.is_numeric(n)
+        }
         self.rows: Integers = np.arange(1, length + 1) if rows is None else np.asarray(rows, dtype=np.int64)
 
     @property
@@ -108,6 +112,11 @@ class Dataset:
         """The channel's unit, or an empty string."""
         return self.channel(name).unit
 
+    @property
+    def faults(self) -> Mapping[str, str]:
+        """For each column that could not be read as numbers, the cause."""
+        return self._faults
+
     def is_numeric(self, name: str) -> bool:
         """Does the column hold only numbers and missing values?"""
         return self[name].dtype.kind == "f"
@@ -138,11 +147,13 @@ class Dataset:
 
     def with_column(self, channel: Channel, values: ArrayLike) -> "Dataset":
         """A copy with this column added, or replaced where the name exists."""
-        columns: dict[Channel, ArrayLike] = {
-            channel if old.name == channel.name else old: column for old, column in self.items()
-        }
-        faults = {name: fault for name, fault in self._faults.items() if name != channel.name}
-        return Dataset(columns | {channel: values}, rows=self.rows, source=self.source, faults=faults)
+        return self.with_columns({channel: values})
+
+    def with_columns(self, columns: Mapping[Channel, ArrayLike]) -> "Dataset":
+        """A copy with these columns added, or replaced where the names exist."""
+        new = {channel.name: channel for channel in columns}
+        kept: dict[Channel, ArrayLike] = {new.get(old.name, old): column for old, column in self.items()}
+        return Dataset(kept | dict(columns), rows=self.rows, source=self.source, faults=self._faults)
 
     def with_alias(self, channel: Channel, original: Channel) -> "Dataset":
         """A copy in which `original` also goes by the name, and in the unit, of `channel`.
@@ -154,10 +165,10 @@ class Dataset:
             with located(f'{self.source}, "{source.name}"'):
                 values = convert(self[source.name], source.unit or original.unit, channel.unit)
             return self.with_column(channel, values)
-        aliased = self.with_column(channel, self[source.name])
-        if source.name in self._faults:
-            aliased._faults[channel.name] = self._faults[source.name]
-        return aliased
+        fault = {channel.name: self._faults[source.name]} if source.name in self._faults else {}
+        faulty = Dataset(self, rows=self.rows, source=self.source, faults=self._faults)
+        faulty._faults |= fault
+        return faulty.with_column(channel, self[source.name])
 
     def digest(self) -> str:
         """SHA-256 of names, units, row numbers and values."""
@@ -170,8 +181,19 @@ class Dataset:
     def _matches(self, name: str) -> list[Channel]:
         if name in self._channels:
             return [self._channels[name]]
-        wanted = _folded(name)
-        return [c for c in self._channels.values() if wanted in (_folded(c.name), _folded(c.header))]
+        return matching(name, self._channels.values())
+
+
+def matching(name: str, channels: Iterable[Channel]) -> list[Channel]:
+    """The channels with exactly this name; else those whose name or header differs in case and spaces."""
+    wanted, channels = _folded(name), list(channels)
+    exact = [c for c in channels if c.name == name]
+    return exact or [c for c in channels if wanted in (_folded(c.name), _folded(c.header))]
+
+
+def blank_like(column: NDArray[Any]) -> float | str:
+    """What stands for a missing value in this column."""
+    return np.nan if column.dtype.kind == "f" else ""
 
 
 def as_dataset(data: Any) -> Dataset:
@@ -180,13 +202,24 @@ def as_dataset(data: Any) -> Dataset:
 
 
 def _folded(name: str) -> str:
-    return "".join(name.split()).casefold()
+    return "".join(unicodedata.normalize("NFKC", name).split()).casefold()
 
 
-def _as_column(values: Any) -> NDArray[Any]:
-    """A private copy: float where every value is a number, with infinities as missing; else text."""
+def _as_column(values: Any, is_text: bool = False) -> NDArray[Any]:
+    """An array that nobody can change: float, with infinities as missing, if all are numbers; else text."""
+    if is_text and isinstance(values, np.ndarray) and values.dtype == object:
+        return values.copy()
+    if _is_frozen(values) and values.dtype == float and not np.isinf(values).any():
+        return values  # type: ignore[no-any-return]  # shared, so that a long log is in memory once
     try:
-        numbers = np.array(values, dtype=float)
+        column = np.array(values, dtype=float)
+        column[np.isinf(column)] = np.nan
     except (TypeError, ValueError):
-        return np.vectorize(str, otypes=[object])(np.array(values, dtype=object))  # type: ignore[no-any-return]
-    return np.where(np.isinf(numbers), np.nan, numbers)
+        column = np.vectorize(str, otypes=[object])(np.array(values, dtype=object))
+    column.flags.writeable = False
+    return column
+
+
+def _is_frozen(values: Any) -> bool:
+    is_locked = type(values) is np.ndarray and not values.flags.writeable
+    return is_locked and (values.base is None or _is_frozen(values.base))

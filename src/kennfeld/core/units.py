@@ -83,6 +83,15 @@ def same_unit(one: str, other: str) -> bool:
     return _canonical(one) == _canonical(other) or not _canonical(one) or not _canonical(other)
 
 
+def is_convertible(source: str, target: str) -> bool:
+    """Can values in the one unit be given in the other?"""
+    try:
+        convert(np.zeros(1), source, target)
+    except InputError:
+        return False
+    return True
+
+
 def convert(values: Floats, source: str, target: str) -> Floats:
     """`values` in the unit `target`. An empty unit on either side is taken to agree."""
     have, want = _canonical(source), _canonical(target)

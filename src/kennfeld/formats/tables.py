@@ -4,25 +4,19 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
-from pydantic import PositiveInt
-
 from kennfeld.core.dataset import Dataset
 from kennfeld.core.errors import InputError
 from kennfeld.core.files import PathLike, read_bytes
-from kennfeld.core.settings import Settings
 from kennfeld.formats.cells import parse_columns
 from kennfeld.formats.layout import find_table
+from kennfeld.formats.limits import MAX_FILE_BYTES, check_size
+from kennfeld.formats.options import ReadOptions
+from kennfeld.formats.recordings.matlab import read_matlab
+from kennfeld.formats.recordings.signals import as_table
 from kennfeld.formats.rows import text_rows
 from kennfeld.formats.workbooks import ENDINGS, Workbook
 
-
-class ReadOptions(Settings):
-    """The arguments of `read`, as keys of a study's `[data]` section."""
-
-    sheet: str | None = None
-    missing_values: tuple[float | str, ...] = ()
-    decimal: Literal[".", ","] | None = None
-    header_row: PositiveInt | None = None
+__all__ = ["ReadOptions", "read"]
 
 
 def read(
@@ -32,6 +26,7 @@ def read(
     missing_values: Sequence[float | str] = (),
     decimal: Literal[".", ","] | None = None,
     header_row: int | None = None,
+    channels: Sequence[str] = (),
 ) -> Dataset:
     """Read a table of measurements from a text file or a workbook.
 
@@ -47,10 +42,17 @@ def read(
     Example:
         >>> data = read("bench.xlsx", sheet="data")  # doctest: +SKIP
     """
-    ReadOptions.model_validate(
-        {"missing_values": missing_values, "decimal": decimal, "header_row": header_row}
+    options = ReadOptions(
+        sheet=sheet,
+        missing_values=tuple(missing_values),
+        decimal=decimal,
+        header_row=header_row,
+        channels=tuple(channels),
     )
     path = Path(path)
+    check_size(path, MAX_FILE_BYTES)
+    if path.suffix.lower() == ".mat":
+        return as_table(read_matlab(path, options), path.name, options)
     content = read_bytes(path)
     if path.suffix.lower() in ENDINGS:
         workbook = Workbook(content, path.name)

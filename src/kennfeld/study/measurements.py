@@ -40,7 +40,9 @@ class DataFile(ReadOptions):
     @property
     def options(self) -> dict[str, Any]:
         """The arguments of `read`."""
-        return {name: getattr(self, name) for name in ReadOptions.model_fields}
+        return {
+            name: getattr(self, name) for name in ReadOptions.model_fields if name in self.model_fields_set
+        }
 
 
 class DataSection(DataFile):

@@ -1,0 +1,1 @@
+"""Binary measurement formats, each through its library."""
