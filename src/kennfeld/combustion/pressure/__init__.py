@@ -1,0 +1,1 @@
+"""From cylinder pressure to work, heat release and burn angles."""
