@@ -1,0 +1,35 @@
+"""Cylinder pressure analysis, and physical, neural and hybrid models of CA50 and IMEP."""
+
+from kennfeld.combustion.charge import EngineData
+from kennfeld.combustion.comparison import Compare, Comparison, compare
+from kennfeld.combustion.model import CombustionModel, Track
+from kennfeld.combustion.pressure.analysis import Cycles, analyze
+from kennfeld.combustion.pressure.files import TraceFiles, TraceTable, trace_files
+from kennfeld.combustion.pressure.level import TopDeadCentre, find_tdc
+from kennfeld.combustion.pressure.settings import Analysis
+from kennfeld.combustion.pressure.wiebe_fit import WiebeFit, fit_wiebe
+from kennfeld.combustion.recipe import Combustion
+from kennfeld.combustion.roles import Roles
+from kennfeld.combustion.settings import Adapt
+
+__all__ = [
+    "Adapt",
+    "Analysis",
+    "Combustion",
+    "CombustionModel",
+    "Compare",
+    "Comparison",
+    "Cycles",
+    "EngineData",
+    "Roles",
+    "TopDeadCentre",
+    "TraceFiles",
+    "TraceTable",
+    "Track",
+    "WiebeFit",
+    "analyze",
+    "compare",
+    "find_tdc",
+    "fit_wiebe",
+    "trace_files",
+]

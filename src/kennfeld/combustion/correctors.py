@@ -1,0 +1,65 @@
+"""Networks that learn a model's error, from predictions for rows that the model has not seen."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from kennfeld.combustion.chain import Chain
+from kennfeld.combustion.regressors import Corrected, seen
+from kennfeld.combustion.settings import CombustionSettings
+from kennfeld.core.arrays import Floats
+from kennfeld.models.candidate import Candidate
+from kennfeld.models.model import in_chunks
+from kennfeld.models.networks.network import Network
+from kennfeld.models.regressor import Fit, Regressor
+from kennfeld.models.training import Sample, Training
+
+CORRECTED = ("ca50", "imep")
+FOLDS = 4
+
+
+def fold_of_rows(training: Training, folds: int, seed: int) -> Floats:
+    """Each row's fold. Groups, or else repeats of a set point, stay together."""
+    codes = np.unique(training.group_codes(), return_inverse=True)[1]
+    return np.asarray(np.random.default_rng(seed).permutation(codes.max() + 1)[codes] % folds)
+
+
+def out_of_fold(chain: Chain, outputs: list[int]) -> Floats:
+    """Predictions of these outputs in their units, each from a chain fitted without the row's fold."""
+    fold = fold_of_rows(chain.training, FOLDS, chain.settings.seed)
+    predicted = np.empty((len(fold), len(outputs)))
+    for number in np.unique(fold):
+        part, held = chain.part(fold != number), fold == number
+        part.training.require_rows(" once a fold is held out for the corrector")
+        for column, output in enumerate(outputs):
+            candidate = part.candidate(output)
+            predicted[held, column] = candidate.transform.inverse(candidate.fit.regressor.mean(chain.x[held]))
+    return predicted
+
+
+def fit_corrector(
+    settings: CombustionSettings, inputs: int, base: Regressor, sample: Sample, plain: Floats
+) -> Fit:
+    """Fit to the errors of the `plain` predictions. They and `sample.y` are standardised."""
+    errors = sample.y - plain
+    gain = float(np.sqrt(np.mean(errors**2))) + 1e-12
+    fed = replace(sample, x=seen(sample.x, inputs, plain))
+    fit = settings.network("corrector", fed.x)._fit_target(fed, errors / gain)
+    assert isinstance(fit.regressor, Network)
+    regressor = Corrected(base, fit.regressor, inputs, gain, float(getattr(base, "lack_of_fit", 0.0)))
+    own = gain**2 * in_chunks(fit.regressor.variance, fed.x)
+    inherited = np.maximum(in_chunks(regressor.variance, sample.x) - own, 0)
+    # The corrector takes the model's own uncertainty for noise, and it must not count twice.
+    noise = max((gain * fit.noise) ** 2 - float(inherited.mean()), (gain * fit.noise) ** 2 / 4) ** 0.5
+    return Fit(
+        regressor, noise, gain * fit.loo_residual, gain**2 * fit.loo_variance + inherited,
+        lambda _, groups: gain * fit.held_out(errors / gain, groups), fit.choices,
+    )  # fmt: skip
+
+
+def corrected(
+    settings: CombustionSettings, inputs: int, candidate: Candidate, predicted: Floats
+) -> Candidate:
+    """The candidate with a corrector, given its out-of-fold predictions."""
+    sample, plain = replace(candidate.sample, y=candidate.target), candidate.transform.forward(predicted)
+    return replace(candidate, fit=fit_corrector(settings, inputs, candidate.fit.regressor, sample, plain))
