@@ -93,13 +93,12 @@ def test_the_equations_match_a_hand_calculation():
     assert len(EQUATIONS["imep-regressor"].unknowns) == 76 + 1
 
 
-def test_constants_that_only_act_together_are_not_identified(models, fit):
+def test_constants_that_only_act_together_are_not_identified(models):
     constants = {constant.name: constant for constant in models["physics"].constants()}
     assert not any(constants[name].identified for name in ("d1", "d11", "d5", "d6"))
     assert not constants["C1 G1"].identified
     assert constants["pumping"].value == pytest.approx(1, abs=0.5)
-    few = {c.name: c for c in fit(family="physics", imep_constants="constant").constants()}
-    assert few["pumping"].identified
+    assert constants["d17"].identified  # the only term that holds the vane
 
 
 def test_the_wiebe_constants_come_back_from_an_exact_burn(fit):
