@@ -10,7 +10,7 @@ from kennfeld.core.errors import InfeasibleError, InputError, KennfeldError
 from kennfeld.core.version import __version__
 
 if TYPE_CHECKING:
-    from kennfeld import calibrate, design, engines, formats, models, physics, sklearn, solvers
+    from kennfeld import calibrate, combustion, design, engines, formats, models, physics, sklearn, solvers
     from kennfeld.core.dataset import Channel, Dataset
     from kennfeld.core.maps import Map
     from kennfeld.core.parallel import cluster
@@ -42,6 +42,7 @@ __all__ = [
     "__version__",
     "calibrate",
     "cluster",
+    "combustion",
     "design",
     "engines",
     "formats",

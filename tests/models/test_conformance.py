@@ -55,7 +55,9 @@ def model(recipe):
 
 
 def test_every_kind_is_tested_here():
-    assert {recipe.kind for recipe in RECIPES} == set(KINDS)
+    assert {recipe.kind for recipe in RECIPES} == set(KINDS) - {
+        "combustion"
+    }  # it needs roles: see tests/combustion
 
 
 def test_it_finds_the_truth_within_its_own_sigma(model):

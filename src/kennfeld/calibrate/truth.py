@@ -31,7 +31,8 @@ class TrueLoss:
         achieved: The objective in each cell with the maps' values; NaN for an objective over a cycle.
         best: The same at best. NaN also where nothing meets the limits.
         compared: The cells that count: in the measured region, and with both figures.
-        percent: How much worse the objective is than at best, over those cells or over the cycle.
+        difference: How much worse the objective is than at best, over those cells or over the cycle.
+        percent: The same as a share of the best; NaN where that is too near zero.
         cell_percent: The same for each cell; negative where the maps gain by breaking a limit.
         excess: For each limit, by how much each cell is beyond it; at most zero where it holds.
         budgets: The same for each limit over a cycle.
@@ -41,6 +42,7 @@ class TrueLoss:
     achieved: Floats
     best: Floats
     compared: Flags
+    difference: float
     percent: float
     cell_percent: Floats
     excess: dict[str, Floats]
@@ -105,13 +107,15 @@ def true_loss(
     budgets: dict[str, float] = {}
     for budget, excess in zip(formulas.budgets, formulas.totals(means)[1:], strict=True):
         budgets[budget.text] = float(np.maximum(excess, budgets.get(budget.text, excess)))
+    has_share = abs(achieved - least) < abs(least)  # not so for a squared error, which is zero at best
     sign = 1 if settings.maximize is None else -1
     with np.errstate(all="ignore"):
         return TrueLoss(
             achieved=cells[0].reshape(grid.shape),
             best=cells[1].reshape(grid.shape),
             compared=(inside & np.isfinite(cells).all(axis=0)).reshape(grid.shape),
-            percent=float(100 * (achieved - least) / abs(least)),
+            difference=float(achieved - least),
+            percent=float(100 * (achieved - least) / abs(least)) if has_share else np.nan,
             cell_percent=(100 * sign * (cells[0] - cells[1]) / abs(cells[1])).reshape(grid.shape),
             excess=worst,
             budgets=budgets,

@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 
 from cyclopts import App, CycloptsError, Parameter
 
+from kennfeld.cli.pressure import combustion
 from kennfeld.core.errors import KennfeldError
 from kennfeld.core.version import __version__
 
@@ -169,6 +170,9 @@ def diff(before: Path, after: Path, /, *, tolerance: float = 0) -> None:
     for difference in differences:
         say(f"{difference.status:8}{difference.label}: {difference.summary}")
     say(f"{len(differences)} of {len({*datasets[0].parameters, *datasets[1].parameters})} labels differ.")
+
+
+app.command(combustion, sort_key=5)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

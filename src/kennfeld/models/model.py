@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -128,7 +129,9 @@ def in_chunks(compute: Callable[[Floats], Floats], x: Floats) -> Floats:
 
 def model_classes() -> Sequence[type]:
     """Every class that a stored model may hold."""
-    return [Model, Response, Transform, Boundary, Channel, Derivation, *Regressor.stored_classes()]
+    # That layer lies above this one, and its regressors are listed only once it is imported.
+    above = import_module("kennfeld.combustion.model").STORED
+    return [Model, Response, Transform, Boundary, Channel, Derivation, *above, *Regressor.stored_classes()]
 
 
 def load(path: PathLike) -> Model:

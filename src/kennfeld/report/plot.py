@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from kennfeld.combustion import Cycles
 from kennfeld.core.dataset import Dataset
 from kennfeld.core.errors import InputError
 from kennfeld.core.maps import Map
@@ -9,6 +10,7 @@ from kennfeld.models.model import Model
 from kennfeld.report.data import scatter_matrix
 from kennfeld.report.fields import map_figures
 from kennfeld.report.models import intersection_figure
+from kennfeld.report.pressure import pressure_figure
 
 
 def plot(subject: Dataset | Model | Map) -> Any:
@@ -16,6 +18,8 @@ def plot(subject: Dataset | Model | Map) -> Any:
     import plotly.graph_objects
 
     match subject:
+        case Cycles():
+            figure = pressure_figure(subject)
         case Dataset():
             figure = scatter_matrix(subject, [name for name in subject if subject.is_numeric(name)])
         case Model():

@@ -9,7 +9,8 @@ from kennfeld.report.page import Block, Heading, Section, Table, Text, count, nu
 
 def truth_section(loss: TrueLoss, calibration: Calibration, objective: str) -> Section:
     """The loss against the engine's own optimum, and whether the limits truly hold."""
-    percent, cells = f"{number(loss.percent, 2)}%", loss.compared.size
+    has_share, cells = not np.isnan(loss.percent), loss.compared.size
+    percent = f"{number(loss.percent, 2)}%" if has_share else number(loss.difference, 2)
     broken = {text: ~(excess <= 0) for text, excess in loss.excess.items()}
     over = f", over {count(int(loss.compared.sum()), 'cell')} of the measured region" * bool(
         loss.compared.any()
@@ -21,7 +22,7 @@ def truth_section(loss: TrueLoss, calibration: Calibration, objective: str) -> S
             "smoothing or rounding. All of this is simulated: a real engine has no such check."
         )
     ]
-    if loss.compared.any():
+    if loss.compared.any() and has_share:
         beyond = np.any([np.zeros_like(loss.compared), *broken.values()], axis=0)
         shown = np.atleast_2d(np.where(loss.compared, loss.cell_percent.round(2), np.nan))
         x, *others = calibration.breakpoints

@@ -15,6 +15,8 @@ from kennfeld.calibrate.confirmation import Confirmation
 from kennfeld.calibrate.points.optimiser import Optimisation
 from kennfeld.calibrate.points.truth import TrueFront
 from kennfeld.calibrate.truth import TrueLoss
+from kennfeld.combustion import Comparison as CombustionComparison
+from kennfeld.combustion import TraceTable
 from kennfeld.core.dataset import Dataset
 from kennfeld.design import Drift, Plan, Screening, SobolIndices
 from kennfeld.engines import Comparison, Engine, EngineFit, Simulation
@@ -50,6 +52,7 @@ class Result:
     comparison: Comparison | None = None
     engine_fit: EngineFit | None = None
     simulation: Simulation | None = None
+    pressure: TraceTable | None = None
     data: Dataset | None = None
     simulated: bool = False
     screenings: dict[str, Screening] = field(default_factory=dict)
@@ -59,6 +62,7 @@ class Result:
     acceptance: dict[str, Acceptance] = field(default_factory=dict)
     learning_curve: LearningCurve | None = None
     model: Model | None = None
+    combustion: CombustionComparison | None = None
     optimisation: Optimisation | None = None
     true_front: TrueFront | None = None
     confirmation: Confirmation | None = None

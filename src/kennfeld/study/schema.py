@@ -6,6 +6,7 @@ from pydantic import Field, NonNegativeInt, model_validator
 
 from kennfeld.calibrate.points.settings import Optimize
 from kennfeld.calibrate.settings import Calibrate
+from kennfeld.combustion import Compare
 from kennfeld.core.channels import ChannelSettings
 from kennfeld.core.errors import InputError
 from kennfeld.core.settings import Settings
@@ -14,17 +15,19 @@ from kennfeld.study.measurements import DataSection
 from kennfeld.study.modelling import ModelSection
 from kennfeld.study.optimizing import ConfirmSection
 from kennfeld.study.planning import DesignSection
+from kennfeld.study.pressure import PressureSection
 from kennfeld.study.screening import ScreenSection
 from kennfeld.study.simulating import SimulateSection
 from kennfeld.study.suggesting import SuggestSection
 
-_SOURCES = ("data", "simulate")
+_SOURCES = ("data", "simulate", "pressure")
 # For a section, the sections of which it needs at least one.
 _NEEDS = {
     "channels": _SOURCES,
     "screen": _SOURCES,
     "model": _SOURCES,
     "validation": ("model",),
+    "combustion": ("model",),
     "optimize": ("model",),
     "confirm": ("model",),
     "calibrate": ("model",),
@@ -42,10 +45,12 @@ class Study(Settings):
     design: DesignSection | None = None
     simulate: SimulateSection | None = None
     data: DataSection | None = None
+    pressure: PressureSection | None = None
     channels: dict[str, ChannelSettings] = Field(default_factory=dict)
     screen: ScreenSection | None = None
     model: ModelSection | None = None
     validation: ValidationSection | None = None
+    combustion: Compare | None = None
     optimize: Optimize | None = None
     confirm: ConfirmSection | None = None
     calibrate: Calibrate | None = None
