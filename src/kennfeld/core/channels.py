@@ -11,7 +11,7 @@ from kennfeld.core.dataset import Channel, Dataset
 from kennfeld.core.errors import InputError, located
 from kennfeld.core.expressions import Expression
 from kennfeld.core.settings import Settings
-from kennfeld.core.units import same_unit
+from kennfeld.core.units import could_be_a_margin, is_difference, is_temperature, same_unit
 
 
 class ChannelSettings(Settings):
@@ -73,9 +73,24 @@ def define_channels(
             if name in data.names and (formula or data.channel(source).name != name):
                 raise InputError(f'{data.source} already has a channel "{name}"; give this one another name')
             unit = entry.unit or ("" if formula else operands[0].unit)
+            if formula and (minuend := _temperature_difference(data, formula, operands)):
+                operands = tuple(Channel(operand.name, minuend.unit) for operand in operands)
+                unit = (
+                    f"Δ{unit}" if is_temperature(unit) and not is_difference(name) and unit != "K" else unit
+                )
             derivations.append(Derivation(Channel(name, unit), formula, operands))
             data = derivations[-1].apply(data)
     return data, tuple(derivations)
+
+
+def _temperature_difference(data: Dataset, formula: str, operands: Sequence[Channel]) -> Channel | None:
+    """For `T_out - T_in`, the first operand. Both must be taken on its scale, and the result is on none."""
+    if len(operands) != 2 or not all(is_temperature(c.unit) and not is_difference(c.name) for c in operands):
+        return None
+    if could_be_a_margin(data.numbers(operands[1].name), operands[1].unit):  # as in T_limit - margin [K]
+        return None
+    difference = Expression.parse(f"`{operands[0].name}` - `{operands[1].name}`")
+    return operands[0] if Expression.parse(formula).tree == difference.tree else None
 
 
 def derive(data: Dataset, names: Sequence[str], derivations: Sequence[Derivation]) -> Dataset:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from kennfeld.core.arrays import Floats, Integers
 from kennfeld.core.errors import InputError, listing, located, suggestion
-from kennfeld.core.units import convert, split_header
+from kennfeld.core.units import convert, is_difference, split_header
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class Dataset:
         rows: The number of each row in its file, as an editor or spreadsheet shows it. Default: from 1.
         source: The file's name, for messages.
         faults: For a column that could not be read as numbers, the error to raise when it is used as such.
+        notes: What the reader left out, for the report.
 
     Example:
         >>> data = Dataset({"speed [rpm]": [1000, 2000], "torque [Nm]": [80, 95]})
@@ -50,10 +51,11 @@ class Dataset:
         rows: ArrayLike | None = None,
         source: str = "data",
         faults: Mapping[str, str] | None = None,
+        notes: Sequence[str] = (),
     ) -> None:
         if not hasattr(columns, "items"):
             raise InputError(f"{source}: expected columns by name, not a {type(columns).__name__}")
-        self.source = source
+        self.source, self.notes = source, tuple(notes)
         self._channels: dict[str, Channel] = {}
         arrays: dict[str, NDArray[Any]] = {}
         for header, values in columns.items():
@@ -133,7 +135,7 @@ class Dataset:
                 "correct it, or make it NaN"
             )
         with located(f'{self.source}, "{channel.name}"'):
-            return convert(column, channel.unit, unit)
+            return convert(column, channel.unit, unit, channel.name)
 
     def matrix(self, names: Sequence[str]) -> Floats:
         """These channels side by side, shape (rows, channels)."""
@@ -143,7 +145,9 @@ class Dataset:
         """The rows picked by a mask or by positions. They keep their row numbers."""
         picked = np.asarray(index)
         columns = {channel: column[picked] for channel, column in self.items()}
-        return Dataset(columns, rows=self.rows[picked], source=self.source, faults=self._faults)
+        return Dataset(
+            columns, rows=self.rows[picked], source=self.source, faults=self._faults, notes=self.notes
+        )
 
     def with_column(self, channel: Channel, values: ArrayLike) -> "Dataset":
         """A copy with this column added, or replaced where the name exists."""
@@ -153,7 +157,9 @@ class Dataset:
         """A copy with these columns added, or replaced where the names exist."""
         new = {channel.name: channel for channel in columns}
         kept: dict[Channel, ArrayLike] = {new.get(old.name, old): column for old, column in self.items()}
-        return Dataset(kept | dict(columns), rows=self.rows, source=self.source, faults=self._faults)
+        return Dataset(
+            kept | dict(columns), rows=self.rows, source=self.source, faults=self._faults, notes=self.notes
+        )
 
     def with_alias(self, channel: Channel, original: Channel) -> "Dataset":
         """A copy in which `original` also goes by the name, and in the unit, of `channel`.
@@ -162,11 +168,12 @@ class Dataset:
         """
         source = self.channel(original.name)
         if self.is_numeric(source.name):
+            name = channel.name if is_difference(channel.name) else source.name
             with located(f'{self.source}, "{source.name}"'):
-                values = convert(self[source.name], source.unit or original.unit, channel.unit)
+                values = convert(self[source.name], source.unit or original.unit, channel.unit, name)
             return self.with_column(channel, values)
         fault = {channel.name: self._faults[source.name]} if source.name in self._faults else {}
-        faulty = Dataset(self, rows=self.rows, source=self.source, faults=self._faults)
+        faulty = Dataset(self, rows=self.rows, source=self.source, faults=self._faults, notes=self.notes)
         faulty._faults |= fault
         return faulty.with_column(channel, self[source.name])
 

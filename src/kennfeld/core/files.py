@@ -1,6 +1,7 @@
 """Reading and writing whole files, with errors that name the file."""
 
 import os
+import re
 import uuid
 from collections.abc import Iterable
 from pathlib import Path
@@ -22,6 +23,13 @@ def read_bytes(path: PathLike) -> bytes:
         raise InputError(f"{path}: no such file; {remedy}") from None
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror})") from None
+
+
+def refuse_escapes(name: str) -> str:
+    """A path from a study file. In double quotes, TOML turns the start of `\\tests` into a tab."""
+    if re.search(r"[\x00-\x1f]", name):
+        raise InputError(f"the path {name!r} holds a backslash escape; write it with / or in 'single quotes'")
+    return name
 
 
 def write_atomically(path: PathLike, content: bytes) -> None:

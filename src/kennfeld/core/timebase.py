@@ -16,7 +16,7 @@ from kennfeld.core.errors import InputError, listing, located
 from kennfeld.core.units import convert, is_convertible
 
 TIME = Channel("time", "s")
-MAX_STEPS = 2**28
+MAX_VALUES = 2**28
 
 _NAMES = {"time", "t", "zeit", "timestamp", "timestamps", "zeitstempel", "uhrzeit", "datetime", "clock"}
 _NAMES |= {"dateandtime", "datumzeit", "elapsed", "elapsedtime", "tout"}
@@ -49,11 +49,18 @@ def time_channel(data: Dataset, name: str | None = None) -> Channel:
 def seconds(data: Dataset, name: str | None = None) -> Floats:
     """The time of each row, never decreasing. A clock that is corrected by a moment stands still."""
     clock = time_channel(data, name)
+    if not len(data):
+        raise InputError(f"{data.source} has no rows")
     values = data.numbers(clock.name)
     with located(f'{data.source}, "{clock.name}"'):
         time = convert(values, clock.unit, "s")
     if len(lacking := data.rows[np.isnan(time)]):
         raise InputError(f'{data.source}, row {listing(lacking)}: "{clock.name}" is missing; exclude the row')
+    if not data.unit(clock.name) and _looks_like_days(time):
+        raise InputError(
+            f'{data.source}: "{clock.name}" could be seconds, or days as a spreadsheet counts them; '
+            "end its name with [s] or [d]"
+        )
     latest = np.maximum.accumulate(time)
     if len(back := np.flatnonzero(latest - time > _LARGEST_STEP_BACK)):
         raise InputError(
@@ -63,13 +70,15 @@ def seconds(data: Dataset, name: str | None = None) -> Floats:
     return latest
 
 
-def longest_hold(time: Floats) -> float:
+def longest_hold(time: Floats, *, is_cyclic: bool = False) -> float:
     """For how long a sample stands: ten periods, and at least 2 s. Events stand until the next one."""
     steps = np.diff(time)
-    if len(steps := steps[steps > 0]) < _SAMPLES_TO_TELL:
+    if len(steps := steps[steps > 0]) < (1 if is_cyclic else _SAMPLES_TO_TELL):
         return math.inf
     usual, long = np.quantile(steps, [0.5, 0.9], method="lower")
-    return max(_SHORTEST_GAP, _PERIODS_IN_A_GAP * float(usual)) if long <= 3 * usual else math.inf
+    return (
+        max(_SHORTEST_GAP, _PERIODS_IN_A_GAP * float(usual)) if is_cyclic or long <= 3 * usual else math.inf
+    )
 
 
 def hold(time: Floats, values: NDArray[Any], at: Floats, longest: float | None = None) -> NDArray[Any]:
@@ -85,9 +94,9 @@ def hold(time: Floats, values: NDArray[Any], at: Floats, longest: float | None =
     return held
 
 
-def even_times(start: float, end: float, step: float) -> Floats:
+def even_times(start: float, end: float, step: float, channels: int = 1) -> Floats:
     """`start`, `start + step` and so on, up to `end`."""
-    if not step > 0 or not (count := (end - start + min(_INSTANT, step / 4)) / step) < MAX_STEPS:
+    if not step > 0 or not (count := (end - start + min(_INSTANT, step / 4)) / step) < MAX_VALUES / channels:
         raise InputError(f"a step of {step:g} s over {end - start:g} s gives too many rows; raise step")
     return start + step * np.arange(int(count) + 1)
 
@@ -98,11 +107,10 @@ def resample(data: Dataset, step: float, time: str | None = None, longest: float
     An empty cell is a moment without a reading. Each new row keeps the number of the latest row of the file.
     """
     clock, stamps = time_channel(data, time), seconds(data, time)
-    at = even_times(stamps[0], stamps[-1], step)
+    with located(data.source):
+        at = even_times(stamps[0], stamps[-1], step, len(data.names))
     picked = data.select(hold(stamps, np.arange(len(data), dtype=float), at, math.inf).astype(int))
-    columns = {
-        c: _readings(stamps, column, at, longest) for c, column in data.items() if c.name != clock.name
-    }
+    columns = {c: readings(stamps, column, at, longest) for c, column in data.items() if c.name != clock.name}
     return picked.with_columns(columns | {Channel(clock.name, "s"): at})
 
 
@@ -110,12 +118,18 @@ def advance(data: Dataset, delays: Mapping[str, float], time: str | None = None)
     """Move channels earlier by their delay in seconds, as for a gas analyser at the end of a long line."""
     stamps, columns = seconds(data, time), {}
     for name, delay in delays.items():
-        moved = _readings(stamps, data.numbers(name), stamps + delay, None)
+        moved = readings(stamps, data.numbers(name), stamps + delay)
         columns[data.channel(name)] = np.where(stamps + delay > stamps[-1] + _INSTANT, np.nan, moved)
     return data.with_columns(columns)
 
 
-def _readings(time: Floats, column: NDArray[Any], at: Floats, longest: float | None) -> NDArray[Any]:
+def _looks_like_days(time: Floats) -> bool:
+    """The years 2000 to 2100, in steps of a minute or less."""
+    return bool(36_526 < time[0] < 73_051 and 0 < np.ptp(time) < 7e-4 * (len(time) - 1))
+
+
+def readings(time: Floats, column: NDArray[Any], at: Floats, longest: float | None = None) -> NDArray[Any]:
+    """Like `hold`, for a column of a table, in which an empty cell is a moment without a reading."""
     read = ~np.isnan(column) if column.dtype.kind == "f" else column != ""
     return hold(time[read], column[read], at, longest)
 

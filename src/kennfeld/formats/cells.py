@@ -1,111 +1,108 @@
-"""From cells to numbers: missing values, decimal commas and thousands separators."""
+"""What one cell holds: a number as people type it, a mark for a missing value, or a word."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+import unicodedata
+from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
-from kennfeld.core.dataset import Channel
+from kennfeld.core.units import is_unit
 from kennfeld.formats.rows import Cell
+from kennfeld.formats.stamps import is_stamp
 
-_MISSING = {
-    *("", "-", "--", "---", "–", "—", "?", "na", "n/a", "n.a.", "n. a.", "nan", "null", "none"),
-    *("inf", "-inf", "+inf", "#n/a", "#nv", "#div/0!", "#value!", "#wert!", "#num!", "#zahl!", "#ref!"),
+MISSING = frozenset({
+    "", "-", "--", "---", "–", "—", "−", "?", "na", "n/a", "n.a.", "n.a", "n. a.", "k.a.", "n.v.", "<na>",
+    "nan", "-nan", "+nan", "nat", "null", "none", "inf", "-inf", "+inf", "infinity", "-infinity", "+infinity",
+    "∞", "-∞", "1.#inf", "-1.#inf", "1.#qnan", "-1.#ind", "#n/a", "#nv", "#div/0!", "#value!", "#wert!",
+    "#num!", "#zahl!", "#ref!", "#bezug!", "#name?", "#null!",
+})  # fmt: skip
+_FLAGS = {"true": "1", "false": "0", "wahr": "1", "falsch": "0"}
+_LONGEST_NUMBER = 400
+
+_PLAIN = re.compile(r"-?[0-9]+(?:([.,])(?:[0-9]{1,2}|[0-9]{4,}))?")
+_PARTS = re.compile(
+    r"'?([-+]?) ?([.,]?[0-9](?:[0-9.,']| (?=[0-9]{3}))*)([eE][-+]?[0-9]+|[dD][-+][0-9]+)?(-?)( ?)(.*)"
+)
+_TO_ASCII = str.maketrans("−–’", "--'")  # noqa: RUF001
+_GRAMMAR = {
+    decimal: re.compile(
+        rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{thousands} '][0-9]{{3}})+)(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+"
+    )
+    for decimal, thousands in (".,", ",.")
 }
-_SPACES = " '’\u00a0\u202f\u2009"  # noqa: RUF001
+_TO_PYTHON = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ". '")}
 
 
-def _grammar(decimal: str, thousands: str) -> re.Pattern[str]:
-    whole = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{thousands}{_SPACES}][0-9]{{3}})+)"
-    return re.compile(rf"[-+−]?(?:{whole}(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][-+−]?[0-9]+)?")
+class Form(NamedTuple):
+    """How a number is written.
+
+    Attributes:
+        signs: The decimal signs with which it can be read: both for `12` and for `1,234`.
+        marks: Which of the point and the comma it holds.
+        unit: What was typed beside it.
+        is_plain: Has it only digits, a leading sign, one mark and an exponent?
+    """
+
+    signs: str
+    marks: str = ""
+    unit: str = ""
+    is_plain: bool = True
 
 
-_GRAMMAR = {".": _grammar(".", ","), ",": _grammar(",", ".")}
-_TO_PYTHON = {
-    ".": str.maketrans("−", "-", "," + _SPACES),
-    ",": str.maketrans("−,", "-.", "." + _SPACES),
-}
+# The form, and the value with a decimal point and with a decimal comma.
+Number = tuple[Form, float, float]
+
+_PLAIN_FORMS = {None: Form(".,"), ".": Form(".", "."), ",": Form(",", ",")}
 
 
-@dataclass(frozen=True)
-class Table:
-    """Named columns of raw cells."""
-
-    channels: list[Channel]
-    columns: list[Sequence[Cell]]
-    row_numbers: list[int]
+def read_number(cell: str) -> Number | None:
+    """The number in a cell, if it is one."""
+    if plain := _PLAIN.fullmatch(cell):
+        value = float(cell.replace(",", "."))
+        return _PLAIN_FORMS[plain[1]], value, value
+    if len(cell) > _LONGEST_NUMBER:
+        return None
+    # Full-width digits and fixed spaces become ordinary ones, but 10³ must not become 103.
+    text = cell if cell.isascii() else "".join(map(_ordinary, cell)).translate(_TO_ASCII)
+    text = _FLAGS.get(text.casefold(), text)
+    if not (parts := _PARTS.fullmatch(text)):
+        return None
+    sign, digits, exponent, minus, space, unit = parts.groups("")
+    # Without a space, 1A and 2C are labels.
+    is_label = not space and len(unit) == 1 and unit.isalpha() and unit not in "sKVW" and digits.isdigit()
+    if (unit and (is_label or minus or unit == "-" or not is_unit(unit))) or (sign and minus):
+        return None
+    if not (signs := "".join(s for s in ".," if _GRAMMAR[s].fullmatch(digits))):
+        return None
+    power = exponent and "e" + exponent[1:]
+    if power and len(signs) == 2 and not digits.isdigit():  # nobody groups the thousands of 1,234E+05
+        signs = "," if "," in digits else "."
+    values = [float(sign + minus + digits.translate(_TO_PYTHON[s]) + power) for s in signs]
+    is_plain = cell == sign + digits + power.replace("e", exponent[:1] if exponent[:1] == "E" else "e")
+    is_plain &= sum(map(digits.count, ".,")) < 2 and " " not in digits and "'" not in digits
+    return Form(signs, "".join(m for m in ".," if m in digits), unit, is_plain), values[0], values[-1]
 
 
 def is_number(cell: Cell) -> bool:
-    """Is it a number with either decimal sign?"""
-    return isinstance(cell, float) or any(grammar.fullmatch(cell) for grammar in _GRAMMAR.values())
+    """Is it a bare number with either decimal sign?"""
+    return isinstance(cell, float) or bool((number := read_number(cell)) and not number[0].unit)
+
+
+def is_value(cell: Cell) -> bool:
+    """Is it something measured: a number, perhaps with its unit, a date or a clock time?"""
+    return isinstance(cell, float) or read_number(cell) is not None or is_stamp(cell)
 
 
 def is_missing(cell: Cell) -> bool:
     """Is it one of the usual ways to say "not measured"?"""
-    return isinstance(cell, str) and cell.casefold() in _MISSING
-
-
-def parse_columns(
-    table: Table, source: str, missing_values: Sequence[float | str], decimal: str | None
-) -> tuple[dict[Channel, NDArray[Any]], dict[str, str]]:
-    """The columns as numbers or text, and for each text column why it is not numbers.
-
-    The fault is raised only when the column is used as numbers, so a remark column does no harm.
-    """
-    absent = _MISSING | {value.strip().casefold() for value in missing_values if isinstance(value, str)}
-    sentinels = [float(v) for v in missing_values if not isinstance(v, str) or _is_plain_number(v)]
-    texts = [
-        [c for c in dict.fromkeys(column) if isinstance(c, str) and c.casefold() not in absent]
-        for column in table.columns
-    ]
-    signs = [[s for s in decimal or ".," if all(map(_GRAMMAR[s].fullmatch, cells))] for cells in texts]
-    shown = {fitting[0] for fitting in signs if len(fitting) == 1}
-    columns: dict[Channel, NDArray[Any]] = {}
-    faults: dict[str, str] = {}
-    for channel, column, cells, fitting in zip(table.channels, table.columns, texts, signs, strict=True):
-        if sign := _decimal_sign(cells, fitting, shown):
-            parsed: dict[Cell, float] = {cell: float(cell.translate(_TO_PYTHON[sign])) for cell in cells}
-            values = np.array([c if isinstance(c, float) else parsed.get(c, np.nan) for c in column])
-            columns[channel] = np.where(np.isin(values, sentinels), np.nan, values)
-        else:
-            cell, complaint = _complaint(cells, fitting, decimal)
-            row = table.row_numbers[column.index(cell)]
-            faults[channel.name] = f'{source}, row {row}, "{channel.name}": "{cell}" {complaint}'
-            columns[channel] = np.array([as_text(cell) for cell in column], object)
-    return columns, faults
+    return isinstance(cell, str) and cell.casefold() in MISSING
 
 
 def as_text(cell: Cell) -> str:
     """The cell as a spreadsheet shows it: without the apostrophe that keeps it from being a formula."""
     if isinstance(cell, float):
         return f"{cell:.15g}"
-    return cell[1:] if cell.startswith(("'=", "'+", "'-", "'@")) else cell
+    return unicodedata.normalize("NFC", cell[1:] if cell.startswith(("'=", "'+", "'-", "'@")) else cell)
 
 
-def _is_plain_number(text: str) -> bool:
-    return bool(re.fullmatch(r"[-+]?[0-9]+(\.[0-9]*)?", text))
-
-
-def _decimal_sign(cells: list[str], fitting: list[str], shown: set[str]) -> str | None:
-    """The column's own evidence decides, then that of the other columns."""
-    if len(fitting) < 2:
-        return fitting[0] if fitting else None
-    if len(shown) == 1:
-        return next(iter(shown))
-    joined = "".join(cells)
-    return None if "," in joined or ("." in joined and shown) else "."
-
-
-def _complaint(cells: list[str], fitting: list[str], decimal: str | None) -> tuple[str, str]:
-    """The cell that keeps a column from being numbers, and the remedy."""
-    if fitting:
-        unclear = next(cell for cell in cells if "," in cell or "." in cell)
-        return unclear, 'could hold a decimal sign or a thousands separator; set decimal = "," or "."'
-    if words := [cell for cell in cells if not is_number(cell)]:
-        return words[0], "is not a number; correct it, or add it to missing_values"
-    misfits = [[cell for cell in cells if not _GRAMMAR[sign].fullmatch(cell)] for sign in decimal or ".,"]
-    return min(misfits, key=len)[0], "has another decimal sign than the rest; correct it"
+def _ordinary(character: str) -> str:
+    is_variant = unicodedata.decomposition(character).startswith(("<wide>", "<noBreak>", "<compat> 0020"))
+    return unicodedata.normalize("NFKC", character) if is_variant else character

@@ -1,125 +1,170 @@
-"""Finding the table among a file's rows: titles, the header, a unit row, comments and repeats."""
+"""A table's place in its file: its channels, and which rows are data rather than comments or repeats."""
 
-from collections import Counter
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
 from itertools import zip_longest
-from statistics import median_high
 
 from kennfeld.core.dataset import Channel
-from kennfeld.core.errors import InputError
-from kennfeld.core.units import is_unit, split_header
-from kennfeld.formats.cells import Table, as_text, is_missing, is_number
+from kennfeld.core.errors import InputError, listing
+from kennfeld.core.explanations import shortened
+from kennfeld.core.units import split_header
+from kennfeld.formats.cells import as_text, is_missing, is_value
+from kennfeld.formats.header import find_head, is_bracketed, is_comment
+from kennfeld.formats.limits import check_table
+from kennfeld.formats.options import ReadOptions, distinct
 from kennfeld.formats.rows import Cell, Row
 
-_SEARCHED_ROWS = 300
-_SUMMARIES = {"total", "sum", "mean", "average", "avg", "std", "summe", "mittelwert", "gesamt"}
+_SEARCHED_ROWS, _SEARCHED_CELLS, _FEWEST_SEARCHED = 1000, 100_000, 20
+_TOTALS = {"total", "totals", "grand total", "sum", "mean", "average", "summe", "mittelwert", "gesamt"}
+_SUMMARIES = _TOTALS | {"avg", "std", "stdev", "std dev", "min", "max", "minimum", "maximum", "median"}
+_LAST_ROWS = 5
+_RULE = re.compile(r"[-=_:+|* ]{3,}|(```|~~~)\w*")
 
 
-@dataclass(frozen=True)
-class _Head:
-    """The cells that name the columns, and the position at which the data begin."""
+@dataclass
+class Layout:
+    """Where a file's table stands.
 
-    names: list[Cell]
-    units: list[Cell]
-    start: int
+    Attributes:
+        channels: One for each column, whether it has a name or not.
+        named: The positions of the columns with a name.
+        measured: The positions of the columns that hold values rather than words.
+        aside: The positions of small tables beside this one.
+        head: The cells of the rows above the data, which a logger may write again.
+        last_head_row: The data begin below it.
+        is_spaced: Spaces part the cells, so that a row cannot leave one empty.
+        remarks: Rows below the header that are no measurements, by number.
+        totals: Rows whose label says that they might be none.
+    """
+
+    source: str
+    channels: list[Channel]
+    named: set[int]
+    measured: frozenset[int]
+    aside: frozenset[int]
+    head: set[tuple[Cell, ...]]
+    last_head_row: int
+    is_spaced: bool
+    remarks: dict[int, str] = field(default_factory=dict)
+    totals: dict[int, str] = field(default_factory=dict)
+
+    def body(self, rows: list[Row]) -> list[Row]:
+        """Those of the rows that are data, each as wide as the table."""
+        width, kept = len(self.channels), []
+        if self.aside:
+            rows = [(n, ["" if at in self.aside else c for at, c in enumerate(cells)]) for n, cells in rows]
+        for number, cells in rows:
+            if number <= self.last_head_row or not self._is_data(number, cells):
+                continue
+            if len(cells) != width:
+                names, count = max(self.named, default=width - 1) + 1, len(_trimmed(cells))
+                if (len(cells) > width and count > names) or self.is_spaced:
+                    raise InputError(
+                        f"{self.source}, row {number}: {count} values under {names} names; name every "
+                        "column, quote any value that holds the delimiter, or set delimiter or header_row"
+                    )
+            kept.append((number, cells[:width] + [""] * (width - len(cells))))
+        return kept
+
+    def needs_a_look(self, first_cell: str) -> bool:
+        """Could a row that starts with this text be something other than data?"""
+        return first_cell.startswith(("#", "//")) or _label(first_cell) in _SUMMARIES
+
+    def notes(self, last_row: int) -> list[str]:
+        """What was left out. A total in a column of labels could be a measurement, and is refused."""
+        if self.totals and (number := min(self.totals)) > last_row - _LAST_ROWS:
+            raise InputError(
+                f'{self.source}, row {number}: "{self.totals[number]}" is a summary, not a measurement; '
+                "delete the row, or label it otherwise"
+            )
+        remarks = [f'{number} ("{label}")' for number, label in self.remarks.items()]
+        places = [f"row {listing(remarks)}"] if remarks else []
+        places += [f"column {listing(at + 1 for at in sorted(self.aside))}, beside the table"] * bool(
+            self.aside
+        )
+        return [f"Not read as data in {self.source}: {place}." for place in places]
+
+    def _is_data(self, number: int, cells: list[Cell]) -> bool:
+        if not (filled := _trimmed(cells)) or filled in self.head or is_comment(cells):
+            return False
+        at, first = next((at, cell) for at, cell in enumerate(filled) if cell != "")
+        if isinstance(first, float) or is_missing(first) or is_value(first):
+            return True
+        if _is_rule(cells):
+            return False
+        is_alone = at == len(filled) - 1 and len(self.channels) > 1
+        is_summary = _label(first) in _SUMMARIES and at in self.measured
+        if is_summary or (is_alone and ((at == 0 and at in self.measured) or len(cells) == 1)):
+            self.remarks[number] = shortened(first)
+            return False
+        if _label(first) in _TOTALS:
+            self.totals[number] = first
+        return True
 
 
-def find_table(rows: list[Row], source: str, header_row: int | None) -> Table:
-    """The channels and their cells."""
-    rows = [row for row in rows if any(cell != "" for cell in row[1])]
+def find_layout(rows: list[Row], source: str, options: ReadOptions, delimiter: str = "") -> Layout:
+    """The layout that the first rows of a file show."""
+    rows = [row for row in rows if not _is_rule(row[1])]
     if not rows:
         raise InputError(f"{source} is empty")
-    head = _find_head(rows, source, header_row)
-    repeats = [cells for _, cells in rows[: head.start]]
-    body = [row for row in rows[head.start :] if row[1] not in repeats and not _is_comment(row[1])]
-    if not body:
-        raise InputError(f"{source} has no rows below its header")
-    width = len(head.names) or len(body[0][1])
-    for number, cells in body:
-        if any(cell != "" for cell in cells[width:]):
-            raise InputError(
-                f"{source}, row {number}: {len(cells)} values under {width} names; "
-                "name every column, and quote any value that holds the delimiter"
-            )
-    _refuse_summary(body, source)
-    columns = list(zip_longest(*(cells for _, cells in body), fillvalue=""))
-    found = [
-        (_channel(name, unit, position), column or ("",) * len(body))
-        for position, (name, unit, column) in enumerate(
-            zip_longest(head.names, head.units, columns, fillvalue="")
+    check_table(1, widest := max(len(cells) for _, cells in rows), source)
+    skipped = sum(number < (options.header_row or 0) for number, _ in rows)
+    top = rows[skipped : skipped + min(_SEARCHED_ROWS, max(_SEARCHED_CELLS // widest, _FEWEST_SEARCHED))]
+    if options.header_row and (not top or top[0][0] != options.header_row):
+        raise InputError(f"{source}: row {options.header_row} is empty; correct header_row")
+    head = find_head(
+        top, source, options.absent, is_given=bool(options.header_row), is_spaced=delimiter == " "
+    )
+    names, units = ([] if at is None else top[at][1] for at in (head.names, head.units))
+    if not names and head.start and delimiter == "," and _could_be_one_column(top[head.start - 1 :]):
+        raise InputError(
+            f'{source}: "{top[head.start - 1][1][0]}" could name one column with decimal commas, or be a '
+            'title above two; set delimiter = ";" for the one, or add names for the two'
         )
-        if name != "" or any(cell != "" for cell in column)
+    width = len(names) or head.width
+    cells = zip_longest(range(width), names, units[:width], fillvalue="")
+    above = [
+        _trimmed(["" if at in head.aside else c for at, c in enumerate(cells)])
+        for _, cells in rows[: skipped + head.start]
     ]
-    channels = _distinct([channel for channel, _ in found])
-    return Table(channels, [column for _, column in found], [number for number, _ in body])
-
-
-def _find_head(rows: list[Row], source: str, header_row: int | None) -> _Head:
-    top = [cells for _, cells in rows[:_SEARCHED_ROWS]]
-    if header_row is not None:
-        if not (matches := [at for at, (number, _) in enumerate(rows) if number == header_row]):
-            raise InputError(f"{source}: row {header_row} is empty; correct header_row")
-        header = matches[0]
-    else:
-        numbers = [sum(map(is_number, cells)) for cells in top]
-        filled = [sum(cell != "" for cell in cells) for cells in top]
-        usual = median_high(numbers[len(top) // 2 :])
-        if usual == 0 and not any(numbers):
-            raise InputError(f"{source} holds no numbers; check that it is the right file and sheet")
-        first = next(at for at, count in enumerate(numbers) if count > usual / 2)
-        wide = [at for at in range(first) if filled[at] > filled[first] / 2 and not _is_sparse_data(top[at])]
-        if not wide:
-            return _Head([], [], first)
-        named = [at for at in wide if not _is_unit_row(top[at])] or wide[:1]
-        header = next((at for at in reversed(named) if not _is_comment(top[at])), named[-1])
-    below = rows[header + 1][1] if header + 1 < len(rows) else []
-    has_units = _is_unit_row(below)
-    return _Head(rows[header][1], below if has_units else [], header + 1 + has_units)
-
-
-def _is_sparse_data(cells: list[Cell]) -> bool:
-    """A first row of a log, in which most signals have not arrived yet."""
-    return sum(is_number(cell) or is_missing(cell) for cell in cells) > len(cells) / 2 and any(
-        is_number(cell) or (cell != "" and is_missing(cell)) for cell in cells
+    return Layout(
+        source,
+        distinct([_channel(name, unit, at) for at, (_, name, unit) in enumerate(cells)]),
+        {at for at, name in enumerate(names) if name != ""},
+        head.measured,
+        head.aside,
+        {cells for cells in above if not all(is_value(cell) or is_missing(cell) for cell in cells)},
+        top[head.start - 1][0] if head.start else 0,
+        delimiter == " ",
     )
 
 
-def _is_unit_row(cells: list[Cell]) -> bool:
-    texts = [cell for cell in cells if cell != ""]
-    if not texts or any(is_number(cell) and cell not in ("1", 1.0) for cell in texts):
-        return False
-    bracketed = [str(cell)[0] + str(cell)[-1] in ("[]", "()") for cell in texts]
-    return 3 * sum(b or is_unit(str(cell)) for b, cell in zip(bracketed, texts, strict=True)) >= len(texts)
+def _could_be_one_column(rows: list[Row]) -> bool:
+    (_, title), *data = rows
+    is_split = all(len(cells) < 3 and "." not in "".join(map(str, cells)) for _, cells in data)
+    return len(title) == 1 and is_split and not is_comment(title)
 
 
-def _is_comment(cells: list[Cell]) -> bool:
-    first = cells[0]
-    if not isinstance(first, str) or not first.startswith(("#", "//")) or is_missing(first):
-        return False
-    return not any(map(is_number, cells[1:])) or is_number(first.lstrip("#/ ")) or " " in first
+def _is_rule(cells: list[Cell]) -> bool:
+    """An empty row, a line drawn under the header, or the fence of a table copied from Markdown."""
+    return all(isinstance(cell, str) and (not cell or _RULE.fullmatch(cell)) for cell in cells)
 
 
-def _refuse_summary(body: list[Row], source: str) -> None:
-    """A row of totals under a label column would pass for a measurement."""
-    for number, cells in body[-5:]:
-        label = next(str(cell) for cell in cells if cell != "")
-        if label.rstrip(":.").casefold() in _SUMMARIES and any(map(is_number, cells)):
-            raise InputError(f'{source}, row {number}: "{label}" is a summary, not a measurement; delete it')
+def _label(cell: str) -> str:
+    return cell.strip(" :.").casefold()
+
+
+def _trimmed(cells: list[Cell]) -> tuple[Cell, ...]:
+    end = len(cells)
+    while end and cells[end - 1] == "":
+        end -= 1
+    return tuple(cells[:end])
 
 
 def _channel(name: Cell, unit: Cell, position: int) -> Channel:
-    bare, own_unit = split_header(as_text(name).removeprefix("# "))
-    text = as_text(unit)
-    stated = text[1:-1].strip() if text[:1] + text[-1:] in ("[]", "()") else text
-    return Channel(bare or f"column_{position + 1}", own_unit or stated)
-
-
-def _distinct(channels: list[Channel]) -> list[Channel]:
-    """Number the channels that share a name, so that asking for the name picks neither."""
-    counts, seen = Counter(channel.name for channel in channels), Counter[str]()
-    renamed = []
-    for channel in channels:
-        seen[channel.name] += 1
-        suffix = f" #{seen[channel.name]}" if counts[channel.name] > 1 else ""
-        renamed.append(Channel(channel.name + suffix, channel.unit))
-    return renamed
+    header, text = as_text(name), "" if unit != "1" and is_value(unit) else as_text(unit)
+    if position == 0:
+        header, text = (re.sub(r"^# ?(?=\D)", "", cell) for cell in (header, text))
+    bare, own_unit = split_header(header)
+    stated = text[1:-1].strip() if is_bracketed(text) else text
+    return Channel(bare or f"column_{position + 1}", (own_unit or stated).replace("Â°", "°"))

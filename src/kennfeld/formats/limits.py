@@ -1,6 +1,7 @@
 """How large a file may be. Each limit is far above real use, and is checked before memory is spent."""
 
 import io
+import re
 import zipfile
 from pathlib import Path
 
@@ -9,10 +10,15 @@ from kennfeld.core.files import read_bytes
 
 MAX_FILE_BYTES = 8 * 2**30
 MAX_DOCUMENT_BYTES = 256 * 2**20  # workbooks and calibration files, which are parsed whole
+MAX_STUDY_BYTES = 2**22
 MAX_UNPACKED_BYTES = 2**30
 MAX_COLUMNS = 20_000
 MAX_VALUES = 2**30
+MAX_LINE_LENGTH = 2**20
+MAX_SHEET_CELLS = 2**25  # the rectangle from A1 to the last value, which is held whole
 MAX_MAP_CELLS = 1_000_000
+
+_FILLED_CELL = re.compile(rb' r="([A-Z]{1,3})([0-9]{1,9})"[^<>/]*>')
 
 
 def check_size(path: Path, limit: int) -> None:
@@ -41,12 +47,30 @@ def check_unpacked_size(archive: zipfile.ZipFile, source: str) -> None:
         )
 
 
+def check_sheet_extent(archive: zipfile.ZipFile, source: str) -> None:
+    """Raise if a stray value in a far corner would make an xlsx sheet too large."""
+    for member in archive.namelist():
+        if member.startswith("xl/worksheets/") and member.endswith(".xml"):
+            rows = columns = 0
+            with archive.open(member) as stream:
+                while chunk := stream.read(2**20) + stream.readline(2**10):
+                    if cells := _FILLED_CELL.findall(chunk):
+                        letters = max({letters for letters, _ in cells}, key=lambda text: (len(text), text))
+                        columns = max(columns, sum((c - 64) * 26**n for n, c in enumerate(letters[::-1])))
+                        rows = max(rows, int(cells[-1][1]))
+            if rows * columns > MAX_SHEET_CELLS:
+                raise InputError(
+                    f"{source} has a sheet of {rows} rows and {columns} columns, and the limit is "
+                    f"{MAX_SHEET_CELLS} cells; delete stray cells, or save the sheet as CSV"
+                )
+
+
 def check_table(rows: int, columns: int, source: str) -> None:
     """Raise if a table of this shape is too large."""
     if columns > MAX_COLUMNS:
         raise InputError(f"{source} has {columns} columns, and the limit is {MAX_COLUMNS}; export fewer")
     if rows * columns > MAX_VALUES:
         raise InputError(
-            f"{source} has {rows} rows of {columns} channels, and the limit is {MAX_VALUES} values; "
-            "name those that you need in the setting channels"
+            f"{source} has {rows * columns} values, and the limit is {MAX_VALUES}; "
+            "name those that you need in the setting channels, or thin a log out with step"
         )

@@ -10,6 +10,7 @@ from kennfeld.core.dataset import Channel, matching
 from kennfeld.core.errors import InputError, listing, suggestion
 from kennfeld.core.settings import Settings
 from kennfeld.core.timebase import is_time_name
+from kennfeld.formats.cells import MISSING, as_text
 
 
 class ReadOptions(Settings):
@@ -27,6 +28,11 @@ class ReadOptions(Settings):
     time: str | None = None
 
     @property
+    def absent(self) -> frozenset[str]:
+        """The cells that mean "not measured", in lower case."""
+        return MISSING | {as_text(value).strip().casefold() for value in self.missing_values}
+
+    @property
     def sentinels(self) -> list[float]:
         """The numbers that mean "not measured", whether they were given as numbers or as text."""
         found = []
@@ -41,7 +47,7 @@ class ReadOptions(Settings):
         """The positions of the channels to load. A clock always comes along."""
         if not self.channels:
             return list(range(len(channels)))
-        chosen = {c for c in channels if is_time_name(c.name)}
+        chosen = {c for c in channels if is_time_name(c.name) or c.name.casefold() in ("date", "datum")}
         for name in (*self.channels, *([self.time] if self.time else [])):
             matches = matching(name, channels)
             if len(matches) > 1:
@@ -59,9 +65,11 @@ def distinct(channels: Sequence[Channel]) -> list[Channel]:
     counts, seen = Counter(channel.name for channel in channels), Counter[str]()
     renamed = []
     for channel in channels:
-        seen[channel.name] += 1
-        suffix = f" #{seen[channel.name]}" if counts[channel.name] > 1 else ""
-        renamed.append(Channel(channel.name + suffix, channel.unit))
+        name = channel.name
+        while counts[channel.name] > 1 and name in counts:
+            seen[channel.name] += 1
+            name = f"{channel.name} #{seen[channel.name]}"
+        renamed.append(Channel(name, channel.unit))
     return renamed
 
 

@@ -1,6 +1,7 @@
 """The report on the data."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,6 +11,15 @@ from kennfeld.report.page import Block, Bullets, Figures, Heading, Section, Tabl
 
 _MOST_QUOTED = 3
 _MOST_PAIRED = 7
+
+
+@dataclass(frozen=True)
+class Step:
+    """A step from the files to a study's rows, and how many rows it had this effect on."""
+
+    action: str
+    effect: str
+    rows: int
 
 
 def channel_table(data: Dataset) -> Table:
@@ -54,10 +64,17 @@ def scatter_matrix(data: Dataset, names: Sequence[str]) -> Figure:
     return pair_grid([data.channel(name) for name in names], draw)
 
 
-def data_section(data: Dataset, inputs: Sequence[str], notes: Sequence[str], *, simulated: bool) -> Section:
+def data_section(
+    data: Dataset, inputs: Sequence[str], notes: Sequence[str], steps: Sequence[Step] = (), *, simulated: bool
+) -> Section:
     """What was read, what was left out and why, and where the points lie."""
     kind = "simulated" if simulated else "data"
     blocks: list[Block] = [Text(f"{count(len(data), 'row')} ({data.source})."), channel_table(data)]
+    if len(steps) > 1:
+        counts: list[list[str | float | None]] = [
+            [step.action, f"{step.rows:,} {step.effect}"] for step in steps
+        ]
+        blocks += [Heading("From the files to these rows"), Table(["Step", "Rows"], counts)]
     blocks += [Bullets(notes)] if notes else []
     if inputs:
         blocks += [Heading("Where the points lie"), Figures([scatter_matrix(data, inputs)])]

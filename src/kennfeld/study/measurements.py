@@ -1,34 +1,37 @@
-"""The `[data]` and `[channels]` sections: from a file to the rows that a study uses."""
+"""The `[data]` and `[channels]` sections: from files to the rows that a study uses."""
 
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any
 
-import numpy as np
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field
 
 from kennfeld.core.channels import define_channels
 from kennfeld.core.dataset import Dataset
-from kennfeld.core.errors import InputError, listing, located
-from kennfeld.core.settings import Settings
+from kennfeld.core.errors import located
+from kennfeld.core.files import refuse_escapes
+from kennfeld.formats.batches import align, find_files, stack
 from kennfeld.formats.tables import ReadOptions, read
 from kennfeld.report.data import data_section
 from kennfeld.study.job import Job
+from kennfeld.study.preparing import Preparation, Preparer
 
 ORIGIN, SIMULATED = "origin", "simulated"
+_PREPARATION = "preparation"  # held in the summary until the Data section is written
 
 
-class Exclusion(Settings):
-    """Rows to leave out, by their numbers in the file. A bare number is short for one row."""
+class _Reading(ReadOptions):
+    @property
+    def options(self) -> dict[str, Any]:
+        """The arguments of `read`."""
+        return {name: getattr(self, name) for name in ReadOptions.model_fields}
 
-    rows: tuple[PositiveInt, ...] = Field(min_length=1)
-    reason: str = ""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_number(cls, given: Any) -> Any:
-        return given if isinstance(given, dict | Exclusion) else {"rows": [given]}
+    def read(self, job: Job, path: Path) -> Dataset:
+        """A file, read with these settings. The DBC is relative to the study, like the file."""
+        options: dict[str, Any] = self.options | {"dbc": job.input(self.dbc) if self.dbc else None}
+        return read(path, **options)
 
 
-class DataFile(ReadOptions):
+class DataFile(_Reading):
     """A table, and how to read it.
 
     Attributes:
@@ -37,42 +40,35 @@ class DataFile(ReadOptions):
 
     file: str
 
-    @property
-    def options(self) -> dict[str, Any]:
-        """The arguments of `read`."""
-        return {
-            name: getattr(self, name) for name in ReadOptions.model_fields if name in self.model_fields_set
-        }
 
-
-class DataSection(DataFile):
+class DataSection(_Reading, Preparation):
     """The measurements.
 
     Attributes:
+        file: Names or patterns, relative to the study file.
         simulated: Label the results as resting on simulated data.
     """
 
-    exclude: tuple[Exclusion, ...] = ()
+    file: str | Annotated[tuple[str, ...], Field(min_length=1)]
     simulated: bool = False
 
 
 def read_data(job: Job) -> None:
-    """Read the file, and leave out the excluded rows."""
+    """Read the files, and reduce them to the rows that the study uses."""
     if (section := job.study.data) is None:
         return
     with job.within("data"):
-        data = read(job.input(section.file), **section.options)
-        for exclusion in section.exclude:
-            if unknown := sorted(set(exclusion.rows) - set(data.rows.tolist())):
-                raise InputError(
-                    f"exclude: {data.source} has no data in row {unknown[0]}; "
-                    f"rows are numbered as in the file, from {data.rows[0]} to {data.rows[-1]}"
-                )
-            reason = f": {exclusion.reason.rstrip('.')}" if exclusion.reason else ""
-            job.notes.append(f"The study excludes row {listing(exclusion.rows)}{reason}.")
-    excluded = [row for exclusion in section.exclude for row in exclusion.rows]
-    job.result.data = data.select(~np.isin(data.rows, excluded))
-    job.result.simulated = section.simulated or _is_labelled_simulated(data)
+        names = [section.file] if isinstance(section.file, str) else section.file
+        paths = find_files([refuse_escapes(name) for name in names], job.path.parent)
+        for path in paths:
+            job.folder.protect(path)
+        tables = align([section.read(job, path) for path in paths])
+        preparer = Preparer(section, job.study.channels, section.time)
+        data = stack(preparer.prepare(tables, paths))
+    job.notes += [*preparer.notes, *data.notes]
+    job.result.data = data
+    job.result.simulated = section.simulated or any(map(_is_labelled_simulated, tables))
+    job.result.summary[_PREPARATION] = preparer.steps
 
 
 def add_channels(job: Job) -> None:
@@ -88,14 +84,16 @@ def describe_data(job: Job) -> None:
         return
     inputs = [channel.name for channel in job.training.inputs] if job.training else []
     notes = [*job.notes, *(job.training.notes if job.training else ())]
+    steps = job.result.summary.pop(_PREPARATION, [])
     summary = {
         "source": data.source,
         "rows": len(data),
         "simulated": job.result.simulated,
         "sha256": data.digest(),
         "notes": notes,
+        "steps": steps,
     }
-    job.record("data", summary, data_section(data, inputs, notes, simulated=job.result.simulated))
+    job.record("data", summary, data_section(data, inputs, notes, steps, simulated=job.result.simulated))
 
 
 def _is_labelled_simulated(data: Dataset) -> bool:

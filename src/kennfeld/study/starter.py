@@ -37,16 +37,17 @@ def write_starter(file: Path, out: Path, **options: Any) -> None:
     inputs = [name for name in names if _SET_BY_THE_BENCH.search(_words(name))]
     inputs = inputs if 0 < len(inputs) < len(names) else names[:-1]
     outputs = [name for name in names if name not in inputs]
-    here, there = out.resolve().parent, file.resolve()
-    location = Path(os.path.relpath(there, here)) if here.anchor == there.anchor else there
+    options |= {"dbc": _relative(Path(options["dbc"]), out)} if options.get("dbc") else {}
     lines = [
         f"title = {_toml(file.stem)}",
         "seed = 0",
         "",
         "[data]",
-        f"file = {_toml(location.as_posix())}   # relative to this file",
-        *(f"{key} = {_toml(value)}" for key, value in options.items() if value),
+        f"file = {_toml(_relative(file, out))}   # relative to this file",
+        *(f"{key} = {_toml(value)}" for key, value in options.items() if value or value is False),
         '# exclude = [{ rows = [14], reason = "misfire" }]',
+        f"# keep = [{_toml(f'{as_operand(names[0])} > 0')}]   # conditions that a row must meet",
+        f"# steady = {{ band = {{ {_toml(names[0])} = 1 }}, duration = 10 }}   # a log's settled windows",
         "",
         "# [channels]   # short names, other units and derived channels",
         f"# short_name = {_toml(names[0])}",
@@ -59,6 +60,11 @@ def write_starter(file: Path, out: Path, **options: Any) -> None:
         *_calibration(data, inputs, outputs),
     ]
     write_atomically(out, "\n".join([*lines, ""]).encode())
+
+
+def _relative(file: Path, study: Path) -> str:
+    here, there = study.resolve().parent, file.resolve()
+    return (Path(os.path.relpath(there, here)) if here.anchor == there.anchor else there).as_posix()
 
 
 def _calibration(data: Dataset, inputs: list[str], outputs: list[str]) -> list[str]:

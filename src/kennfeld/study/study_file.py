@@ -9,13 +9,21 @@ from pydantic import ValidationError
 from kennfeld.core.errors import InputError, located
 from kennfeld.core.explanations import explain, shortened
 from kennfeld.core.files import read_bytes
+from kennfeld.formats.limits import MAX_STUDY_BYTES, check_size
 from kennfeld.formats.rows import decode
 from kennfeld.study.schema import Study
+
+# Strings and comments are matched only so that they are passed over.
+_PASTED = re.compile(
+    r"""("{3}[\s\S]*?"{3}|'{3}[\s\S]*?'{3}|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*'|#.*)|\u00a0|^```\w*$""",
+    re.MULTILINE,
+)
 
 
 def load_study(path: Path) -> Study:
     """The checked content of a study file."""
-    text = decode(read_bytes(path), path.name)
+    check_size(path, MAX_STUDY_BYTES)
+    text = _as_typed(decode(read_bytes(path), path.name))
     with located(path.name):
         try:
             document = tomllib.loads(text)
@@ -26,6 +34,12 @@ def load_study(path: Path) -> Study:
             raise InputError("its brackets are nested too deeply; this is not a study file") from None
         except ValidationError as error:
             raise InputError(explain(error, document)) from None
+
+
+def _as_typed(text: str) -> str:
+    """Without what copying from a page adds: a code fence, and no-break spaces outside of strings."""
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return _PASTED.sub(lambda found: found[1] or " ", text)
 
 
 def _syntax_message(cause: str, text: str) -> str:

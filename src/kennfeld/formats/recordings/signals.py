@@ -65,6 +65,7 @@ def as_table(signals: Sequence[Signal], source: str, options: ReadOptions) -> Da
     """The signals side by side. Different time bases give a row for every instant of any of them."""
     if not any(len(signal.values) for signal in signals):
         raise InputError(f"{source} holds no samples; check that it is the right file")
+    signals = [_in_seconds(signal) for signal in signals]
     times = list({id(s.time): s.time for s in signals if s.time is not None}.values())
     is_timed = all(signal.time is not None for signal in signals)
     if not is_timed and (len({len(signal.values) for signal in signals}) > 1 or not _are_equal(times)):
@@ -81,13 +82,28 @@ def as_table(signals: Sequence[Signal], source: str, options: ReadOptions) -> Da
     if is_timed and (options.step or not _are_equal(times)):
         instants = np.unique(np.concatenate(times))
         with located(source):
-            at = even_times(instants[0], instants[-1], options.step) if options.step else instants
+            at = (
+                even_times(instants[0], instants[-1], options.step, len(channels))
+                if options.step
+                else instants
+            )
         check_table(len(at), len(channels), source)
         held = (_held(signal, column, at) for signal, column in zip(signals, columns, strict=True))
         return Dataset(dict(zip(channels, [at, *held], strict=True)), source=source)
     check_table(len(signals[0].values), len(channels), source)
     data = Dataset(dict(zip(channels, [*times[:1], *columns], strict=True)), source=source)
     return resample(data, options.step, options.time) if options.step else data
+
+
+def _in_seconds(signal: Signal) -> Signal:
+    """Dates and durations as seconds, counted as for a clock in a text file."""
+    values = signal.values
+    if values.dtype.kind == "M":
+        known = values[~np.isnat(values)]
+        values = values - (known[0].astype("datetime64[D]") if len(known) else values)
+    if values.dtype.kind != "m":
+        return signal
+    return Signal(Channel(signal.channel.name, "s"), values / np.timedelta64(1, "s"), signal.time)
 
 
 def _are_equal(times: Sequence[Floats]) -> bool:

@@ -1,0 +1,72 @@
+"""Conditions on rows. Unlike a limit on a model, they are exact, and can compare text."""
+
+import operator
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from kennfeld.core.arrays import Flags
+from kennfeld.core.dataset import Dataset
+from kennfeld.core.errors import InputError
+from kennfeld.core.explanations import shortened
+from kennfeld.core.expressions import MAX_LENGTH, Expression
+
+_RELATIONS: dict[str, Callable[[Any, Any], Any]] = {
+    "<=": operator.le, "≤": operator.le, ">=": operator.ge, "≥": operator.ge, "==": operator.eq,
+    "!=": operator.ne, "≠": operator.ne, "<": operator.lt, ">": operator.gt, "=": operator.eq,
+}  # fmt: skip
+_TOKEN = re.compile(rf"""`[^`]*`|"[^"]*"|'[^']*'|({"|".join(_RELATIONS)})""")
+_TEXT = re.compile(r""""([^"]*)"|'([^']*)'""")
+
+
+@dataclass(frozen=True)
+class Condition:
+    """A comparison such as `torque > 0`, `80 <= T_oil <= 100` or `state == 'warm'`."""
+
+    text: str
+    sides: tuple[Expression | str, ...]
+    relations: tuple[str, ...]
+
+    @classmethod
+    def parse(cls, text: str) -> "Condition":
+        """Split at the comparisons, and parse each side as a formula or as quoted text."""
+        found = [match for match in _TOKEN.finditer(text[:MAX_LENGTH]) if match[1]]
+        edges = [0, *(edge for match in found for edge in match.span()), len(text)]
+        parts = [text[start:end].strip() for start, end in zip(edges[::2], edges[1::2], strict=True)]
+        sides = tuple(part[1:-1] if _TEXT.fullmatch(part) else Expression.parse(part) for part in parts)
+        condition = cls(text, sides, tuple(match[1] for match in found))
+        if not found or not condition.names:
+            raise InputError(f'"{shortened(text)}" must compare a channel, as in "torque > 0"')
+        is_equality = _RELATIONS[found[0][1]] in (operator.eq, operator.ne) and len(found) == 1
+        if condition._labels and not (is_equality and condition.names[0] in [p.strip("`") for p in parts]):
+            raise InputError(f'"{shortened(text)}": compare text with one channel, by == or !=')
+        return condition
+
+    @property
+    def names(self) -> list[str]:
+        """The channels that it uses."""
+        return [name for side in self.sides if isinstance(side, Expression) for name in side.names]
+
+    @property
+    def _labels(self) -> list[str]:
+        return [side for side in self.sides if isinstance(side, str)]
+
+    def judge(self, data: Dataset) -> tuple[Flags, Flags]:
+        """Which rows meet it, and which lack a value to tell."""
+        if self._labels:
+            cells = np.array([str(cell).strip().casefold() for cell in data[self.names[0]]])
+            if data.is_numeric(self.names[0]) and not np.isnan(data[self.names[0]]).all():
+                raise InputError(f'"{self.text}": "{self.names[0]}" holds numbers; leave out the quotes')
+            met = _RELATIONS[self.relations[0]](cells, self._labels[0].strip().casefold())
+            return met, np.zeros(len(data), bool)
+        columns = {name: data.numbers(name) for name in self.names}
+        values = [
+            np.broadcast_to(side(columns), len(data)) for side in self.sides if not isinstance(side, str)
+        ]
+        unknown = np.asarray(np.isnan(values).any(axis=0))
+        holds = [_RELATIONS[r](*pair) for r, pair in zip(self.relations, pairwise(values), strict=True)]
+        return np.all(holds, axis=0) & ~unknown, unknown
