@@ -2,18 +2,9 @@ import numpy as np
 import pytest
 
 import kennfeld as kf
-from kennfeld import InputError, read
+from kennfeld import InputError
 
 NAN = np.nan
-
-
-@pytest.fixture
-def text(tmp_path):
-    def read_text(content, encoding="utf-8", **options):
-        (tmp_path / "bench.csv").write_bytes(content.encode(encoding))
-        return read(tmp_path / "bench.csv", **options)
-
-    return read_text
 
 
 @pytest.mark.parametrize(
@@ -26,6 +17,18 @@ def text(tmp_path):
         "# exported today\nspeed  torque\n[rpm]  [Nm]\n 1000   80.5\n 2000  -95.25\n",
         "speed [rpm];torque [Nm]\n1.000;80,5\nspeed [rpm];torque [Nm]\n2.000;-95,25\n",
         ",speed [rpm],,torque [Nm]\n,1000,,80.5\n,,,\n,2000,,-95.25\n",
+        "```csv\nspeed [rpm],torque [Nm]\n1000,80.5\n2000,-95.25\n```\n",
+        "| speed [rpm] | torque [Nm] |\n|---|---:|\n| 1000 | 80.5 |\n| 2000 | -95.25 |\n",
+        "speed,torque\n1000 rpm,80.5Nm\n2000 1/min,-95.25 Nm\n",
+        "speed [rpm],torque [Nm]\n\uff11\uff10\uff10\uff10,\uff18\uff10\uff0e\uff15\n2000,95.25-\n",
+        "sep=;\rspeed [rpm];torque [Nm]\r1\u00a0000;8,05E+01\r2 000;-95,25\r",
+        'speed [rpm],torque [Nm]\n"1,000",80.5\n"2,000",-95.25\n',
+        "Engine;4711\nDate;2025-02-03\nLimits;0;100\n\nspeed [rpm];torque [Nm]\n1000;80,5\n2000;-95,25\n",
+        "Set,Measured\nspeed,torque\nrpm,Nm\nREAL,DOUBLE\n1000,80.5\n2000,-95.25\n",
+        "# speed [rpm] torque [Nm]\n1.0e3 8.05D+01\n# 1500 0\n2.0e3 -95.25\n",
+        "speed [rpm]   torque [Nm]\n-----------   -----------\n1000          80.5\n2000          -95.25\n",
+        "speed [rpm]\ttorque [Nm]\n1000\t80.5\nMARK 001\n2000\t-95.25\nMean\t-7.375\nEnd of file\n",
+        "speed [rpm],torque [Nm]\n1000,80.5\n\ufeffspeed [rpm],torque [Nm]\n2000,-95.25\n",
     ],
 )
 def test_every_dialect_gives_the_same_table(text, content):
@@ -85,7 +88,75 @@ def test_refusals(text, content, message):
 
 def test_a_nul_byte_is_named_by_its_row(tmp_path):
     (tmp_path / "a.csv").write_text(
-        "speed [rpm],torque [Nm],note\n" + "1500,45.25,ok\n" * 9 + "2500,80.5,o\0k\n"
+        "speed [rpm],torque [Nm],note\n" + "1500,45.25,ok\n" * 9 + "2500,80\0\0\0\n"
     )
     with pytest.raises(kf.InputError, match="row 11 holds a NUL"):
         kf.read(tmp_path / "a.csv")
+
+
+def test_a_nul_that_pads_a_text_is_dropped(text):
+    assert text("n,note\n1,ok\0\n2,fine\n")["note"].tolist() == ["ok", "fine"]
+
+
+def test_rows_that_are_not_data_are_listed(text):
+    data = text("n,a,b\n1,2,3\n2,4,5\nTotal,6,8\n")
+    assert (data["a"].tolist(), data.notes) == ([2, 4], ('Not read as data in bench.csv: row 4 ("Total").',))
+
+
+def test_a_typo_in_the_first_row_does_not_move_the_header(text):
+    data = text("a,b\noops,2\n3,4\n5,6\n")
+    assert (data.names, data["b"].tolist()) == (["a", "b"], [2, 4, 6])
+
+
+def test_numbered_columns_are_a_header(text):
+    assert text("angle,1,2,3\n0,5.5,5.6,5.7\n1,6.5,6.6,6.7\n")["2"].tolist() == [5.6, 6.6]
+
+
+def test_names_with_spaces_in_aligned_columns(text):
+    data = text("Engine speed   Oil temp   Note\n1000   80.5   cold start\n2000   90.5   ok\n")
+    assert (data["oil temp"].tolist(), data["note"].tolist()) == ([80.5, 90.5], ["cold start", "ok"])
+
+
+def test_an_accent_saved_as_a_separate_character_is_the_same_name_and_label(text):
+    data = text("O\u0308l,mode\n1,gepru\u0308ft\n2,geprüft\n")
+    assert (data.names[0], set(data["mode"])) == ("Öl", {"geprüft"})
+
+
+def test_a_no_break_space_in_a_label_is_a_space(text):
+    assert set(text("n,mode\n1,full\u00a0load\n2,full load\n")["mode"]) == {"full load"}
+
+
+def test_text_saved_with_the_ending_of_a_workbook(text):
+    assert text("a\tb\n1\t2\n3\t4\n", name="export.xls")["b"].tolist() == [2, 4]
+
+
+def test_only_the_named_channels_and_the_clock_are_loaded(text):
+    assert text("time,a,b\n0,1,2\n1,3,4\n", channels=["B"]).names == ["time", "b"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("n;a\n1;1.234\n2;2.345\n", "set decimal"),
+        ("n;a\n1;1,5\n2;2.5\n3;3,5\n", 'row 3, "a": "2.5" has another decimal sign'),
+        ("n,a\n1,2 bar\n2,300 kPa\n", '"300 kPa" is not in bar'),
+        ("n,a [bar]\n1,2\n2,300 kPa\n", '"300 kPa" is not in bar'),
+        ("n,a\n1,20%\n2,0.3\n", '"0.3" could be a percentage or a fraction'),
+        ("n,a\n1,5\n2,(12.5)\n", "could be negative"),
+        ("n;a\n1;2,5\n2;01.05.2025\n3;3,5\n", "date among numbers"),
+        ("n,a\n1,5\n2,10³\n", "is not a number"),
+        ("n,a\n1,5\n2,1_0\n", "is not a number"),
+        ("n,a\n1,5\n2,ca. 7\n", "is not a number"),
+        ("n a b\n1 2 3\n4 6\n7 8 9\n1 2 3\n", "row 3: 2 values under 3 names"),
+        ("n,a,\n1,2,\n3,4,5,\n6,7,\n", "row 3: 3 values under 2 names"),
+        ('n,a\n1,"2\n3,4\n5,6\n', "quotation marks"),
+        ("a\n1,5\n2,5\n3,5\n", "one column with decimal commas"),
+    ],
+)
+def test_what_is_ambiguous_is_never_guessed(text, content, message):
+    with pytest.raises(InputError, match=message):
+        text(content).numbers("a")
+
+
+def test_the_delimiter_settles_a_single_column(text):
+    assert text("a\n1,5\n2,5\n", delimiter=";")["a"].tolist() == [1.5, 2.5]

@@ -7,6 +7,7 @@ import json
 import zipfile
 import zlib
 from collections.abc import Iterable
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,11 @@ RECOMPUTED = {"recomputed": True}
 
 _MANIFEST = "manifest.json"
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, TypeError, LookupError, AttributeError,
-           RuntimeError, ArithmeticError, MemoryError, OSError)  # fmt: skip
+           RuntimeError, ArithmeticError, MemoryError, OSError, SyntaxError, TokenError)  # fmt: skip
+
+
+def _array_name(content: bytes) -> str:
+    return f"arrays/{hashlib.sha256(content).hexdigest()[:16]}.npy"
 
 
 def pack(tree: Any) -> bytes:
@@ -33,8 +38,7 @@ def pack(tree: Any) -> bytes:
         if isinstance(node, np.ndarray):
             stream = io.BytesIO()
             np.save(stream, node, allow_pickle=False)
-            name = f"arrays/{hashlib.sha256(stream.getvalue()).hexdigest()[:16]}.npy"
-            members[name] = stream.getvalue()
+            members[name := _array_name(stream.getvalue())] = stream.getvalue()
             return {"array": name}
         if dataclasses.is_dataclass(node):
             stored = [f.name for f in dataclasses.fields(node) if f.metadata != RECOMPUTED]
@@ -65,7 +69,9 @@ def unpack(content: bytes, classes: Iterable[type]) -> Any:
         if "entries" in node:
             return {key: decode(entry) for key, entry in node["entries"].items()}
         if "array" in node:
-            return np.load(io.BytesIO(archive.read(node["array"])), allow_pickle=False)
+            if _array_name(stored := archive.read(node["array"])) != node["array"]:
+                raise ValueError("an array was changed")
+            return np.load(io.BytesIO(stored), allow_pickle=False)
         if node["type"] not in allowed:
             raise InputError(f'it holds a "{node["type"]}", which this version lacks; upgrade kennfeld')
         return allowed[node["type"]](**{name: decode(field) for name, field in node["fields"].items()})

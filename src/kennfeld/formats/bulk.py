@@ -2,77 +2,114 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from kennfeld.core.arrays import Floats
+from kennfeld.core.arrays import Floats, Integers
 from kennfeld.formats.cells import is_value
-from kennfeld.formats.collecting import Table
+from kennfeld.formats.columns import Column
 from kennfeld.formats.layout import Layout
 
 
-def add_in_bulk(table: Table, block: str, row: int, delimiter: str, layout: Layout) -> int:
-    """Add a block that starts at this row, and count its rows; 0 if some line needs a closer look."""
-    import pyarrow
-    from pyarrow import csv
+@dataclass(frozen=True)
+class Parsed:
+    """A block's rows of data, by their positions among its `lines`, and the cells of each wanted column."""
 
-    content = block.encode()
-    if delimiter == " " and b'"' not in content:
-        content = b"\n".join([b" ".join(line.split()) for line in content.split(b"\n")])
-    kinds = Counter(column.kind for column in table.columns)
-    sign = "," if kinds[","] > kinds["."] else "."
-    plain = {column.position for column in table.columns if column.is_plain(sign)}
-    positions = sorted({0, *(column.position for column in table.columns)})
-    width = len(layout.channels) + _has_trailing_delimiter(content, delimiter, len(layout.channels))
-    spare = list(range(len(layout.channels), width))
-    types = {str(at): pyarrow.float64() if at in plain else pyarrow.string() for at in positions + spare}
-    try:
-        parsed = csv.read_csv(
-            pyarrow.py_buffer(content),
-            csv.ReadOptions(
-                column_names=[str(at) for at in range(width)], use_threads=False, block_size=len(content) + 1
-            ),
-            csv.ParseOptions(delimiter=delimiter),
-            csv.ConvertOptions(
-                column_types=types,
-                include_columns=list(types),
-                null_values=sorted({""}.union(*(column.blanks for column in table.columns))),
-                decimal_point=sign,
-            ),
-            memory_pool=pyarrow.system_memory_pool(),
+    lines: int
+    rows: Integers
+    cells: list[Floats | Sequence[str]]
+
+
+@dataclass(frozen=True)
+class Parser:
+    """What the rows so far have shown. It never changes, so threads can share it.
+
+    Attributes:
+        positions: The wanted columns.
+        plain: Those that Arrow reads as numbers. The others come back as text.
+        is_whole: No number has shown the decimal sign yet, so the first that does must be looked at.
+        blanks: The spellings of "missing".
+    """
+
+    layout: Layout = field(compare=False)
+    delimiter: str
+    decimal: str
+    positions: tuple[int, ...]
+    plain: frozenset[int]
+    is_whole: bool
+    blanks: frozenset[str]
+
+    @classmethod
+    def of(cls, columns: Sequence[Column], layout: Layout, delimiter: str) -> "Parser":
+        """The parser for the columns as they stand."""
+        kinds = Counter(column.kind for column in columns)
+        decimal = "," if kinds[","] > kinds["."] else "."
+        plain = frozenset(column.position for column in columns if column.is_plain(decimal))
+        is_whole = not any(form.marks for c in columns if c.position in plain for form in c.forms)
+        blanks = frozenset([""]).union(*(column.blanks for column in columns))
+        return cls(
+            layout, delimiter, decimal, tuple(column.position for column in columns), plain, is_whole, blanks
         )
-    except pyarrow.ArrowInvalid:
-        return 0
-    cells = {int(name): _cells(parsed[name], int(name) in plain) for name in types}
-    count = np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n")) + (not content.endswith(b"\n"))
-    rows = np.arange(row, row + count)
-    if parsed.num_rows != count:
-        rows = rows[[bool(line) for line in content.removesuffix(b"\n").split(b"\n")]]
-    is_usual = parsed.num_rows == len(rows) > 0 and not any(any(cells[at]) for at in spare)
-    if not is_usual or b"\0" in content or not _are_all_data(cells, plain, layout):
-        return 0
-    table.add(rows, [cells[column.position] for column in table.columns])
-    return int(count)
 
+    def parse(self, block: str) -> Parsed | None:
+        """None if some line needs a closer look."""
+        content = block.encode()
+        if self.delimiter == " " and b'"' not in content:
+            content = b"\n".join([b" ".join(line.split()) for line in content.split(b"\n")])
+        if b"\0" in content or (cells := self._columns(content)) is None:
+            return None
+        lines = int(np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n")))
+        rows = np.arange(lines := lines + (not block.endswith("\n")))
+        if len(cells[0]) != lines:
+            rows = np.flatnonzero([bool(line) for line in content.split(b"\n")])
+        if len(cells[0]) != len(rows) or not len(rows) or not self._are_all_data(cells):
+            return None
+        return Parsed(lines, rows, [cells[at] for at in self.positions])
 
-def _has_trailing_delimiter(content: bytes, delimiter: str, width: int) -> bool:
-    line = content[: content.find(b"\n")]
-    return line.endswith(delimiter.encode()) and line.count(delimiter.encode()) == width
+    def _columns(self, content: bytes) -> dict[int, Any] | None:
+        import pyarrow
+        from pyarrow import csv
 
+        width, line = len(self.layout.channels), content[: content.find(b"\n")]
+        has_spare = line.endswith(mark := self.delimiter.encode()) and line.count(mark) == width
+        wanted = sorted({0, *self.positions, *[width] * has_spare})
+        number = pyarrow.int64() if self.is_whole else pyarrow.float64()
+        types = {str(at): number if at in self.plain else pyarrow.string() for at in wanted}
+        names = [str(at) for at in range(width + has_spare)]
+        try:
+            table = csv.read_csv(
+                pyarrow.py_buffer(content),
+                csv.ReadOptions(column_names=names, use_threads=False, block_size=len(content) + 1),
+                csv.ParseOptions(delimiter=self.delimiter),
+                csv.ConvertOptions(
+                    column_types=types,
+                    include_columns=list(types),
+                    null_values=list(self.blanks),
+                    decimal_point=self.decimal,
+                ),
+                memory_pool=pyarrow.system_memory_pool(),  # Arrow's own keeps tens of megabytes a thread
+            )
+        except pyarrow.ArrowInvalid:
+            return None
+        cells = {
+            at: _cells(column, at in self.plain) for at, column in zip(wanted, table.columns, strict=True)
+        }
+        return None if any(cells.pop(width, ())) else cells
 
-def _are_all_data(cells: dict[int, Any], plain: set[int], layout: Layout) -> bool:
-    """Empty rows, remarks and repeated headers have no numbers; comments and totals start with a word."""
-    is_blank = np.ones(len(cells[0]), bool)
-    for at in plain:
-        is_blank &= np.isnan(cells[at])
-    texts = [column for at, column in cells.items() if at not in plain]
-    if not all(any(is_value(column[row]) for column in texts) for row in np.flatnonzero(is_blank)):
-        return False
-    words = [] if 0 in plain else [cell for cell in cells[0] if not cell[:1].isdigit()]
-    return not any(map(layout.needs_a_look, set(words))) and (
-        bool(plain) or not any(head[0] in words for head in layout.head)
-    )
+    def _are_all_data(self, cells: dict[int, Any]) -> bool:
+        """Empty rows, remarks and repeated headers have no numbers; comments and totals start with a word."""
+        is_blank = np.ones(len(cells[0]), bool)
+        for at in self.plain:
+            if not (is_blank := is_blank & np.isnan(cells[at])).any():
+                break
+        texts = [column for at, column in cells.items() if at not in self.plain]
+        if not all(any(is_value(column[row]) for column in texts) for row in np.flatnonzero(is_blank)):
+            return False
+        words = set() if 0 in self.plain else {cell for cell in cells[0] if not "0" <= cell < ":"}
+        is_repeat = not self.plain and any(head[0] in words for head in self.layout.head)
+        return not is_repeat and not any(map(self.layout.needs_a_look, words))
 
 
 def _cells(column: Any, is_plain: bool) -> Floats | Sequence[str]:
@@ -81,7 +118,7 @@ def _cells(column: Any, is_plain: bool) -> Floats | Sequence[str]:
     # Straight from the buffers, because `to_numpy` imports pandas where that is installed.
     array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     validity, data = array.buffers()
-    values = np.frombuffer(data or b"", float, len(array))
+    values = np.frombuffer(data or b"", str(array.type), len(array)).astype(float, copy=False)
     if not array.null_count:
         return values
     is_valid = np.unpackbits(np.frombuffer(validity, np.uint8), count=len(array), bitorder="little")

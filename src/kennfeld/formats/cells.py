@@ -100,7 +100,8 @@ def as_text(cell: Cell) -> str:
     """The cell as a spreadsheet shows it: without the apostrophe that keeps it from being a formula."""
     if isinstance(cell, float):
         return f"{cell:.15g}"
-    return unicodedata.normalize("NFC", cell[1:] if cell.startswith(("'=", "'+", "'-", "'@")) else cell)
+    shown = cell[1:] if cell.startswith(("'=", "'+", "'-", "'@")) else cell
+    return unicodedata.normalize("NFC", shown).replace("\u00a0", " ")
 
 
 def _ordinary(character: str) -> str:

@@ -108,7 +108,9 @@ class Table:
 
     def _store(self, column: Column, cells: Sequence[Cell] | Floats, parsed: Any, place: slice) -> None:
         if isinstance(cells, np.ndarray):
-            column.values[place] = cells
+            column.values[place] = (
+                np.where(np.isinf(cells), np.nan, cells) if np.isinf(cells).any() else cells
+            )
         elif column.kind == TEXT:
             texts = {cell: as_text(cell) for cell in set(cells)}
             column.texts += map(texts.__getitem__, cells)
@@ -161,11 +163,12 @@ class Table:
                 return column.channel, np.full(self._count, "?", object)
             unit = "s"
         else:
-            values[np.isinf(values) | np.isin(values, self._options.sentinels)] = np.nan
+            for mark in self._options.sentinels:
+                values[values == mark] = np.nan
             unit = unit or next((form.unit for form in column.forms if form.unit), "")
         values.flags.writeable = False
         return Channel(name, unit), values
 
 
-def _strings(cells: Sequence[Cell]) -> list[str]:
-    return [cell if isinstance(cell, str) else "" for cell in cells]
+def _strings(cells: Sequence[Any]) -> Sequence[str]:
+    return [cell if isinstance(cell, str) else "" for cell in cells] if float in map(type, cells) else cells

@@ -61,19 +61,19 @@ def find_head(
     typical = [line for line in lines[is_given:] if line.values and not is_comment(line.cells)]
     typical = typical[len(typical) // 2 :][-_TYPICAL_ROWS:]
     if not typical and not is_given:
-        raise InputError(f"{source} holds no numbers; check that it is the right file and sheet")
+        raise InputError(f"{source} holds no row of numbers; check that it is the right file and sheet")
     if is_spaced and typical:  # prose with a number in it has lines of many lengths
         length = Counter(len(line.cells) for line in reversed(typical[-6:])).most_common(1)[0][0]
         typical = [line for line in typical if len(line.cells) == length]
     values = Counter(at for line in typical for at in line.values)
     words = Counter(at for line in typical for at in line.words)
-    measured = frozenset(at for at in values if values[at] >= words[at]) or frozenset(values)
+    measured = frozenset(at for at in values if 2 * values[at] >= len(typical)) or frozenset(values)
     names: int | None = 0
     units = 1 if len(lines) > 1 and _is_unit_row(lines[1].cells) else None
     start = 2 if units else 1
     if not is_given:
         usual = median_high(len(line.values & measured) for line in typical)
-        names, units, start = _Search(lines, measured, frozenset(words) - measured, usual).head()
+        names, units, start = _Search(lines, measured, frozenset(words | values) - measured, usual).head()
     named = frozenset() if names is None else whole[names].words
     aside = [block for block in others if named and _is_aside(block, named, whole[start:])]
     width = max((len(line.cells) for line in typical), default=0)
@@ -96,7 +96,7 @@ def is_bracketed(text: str) -> bool:
 
 @dataclass(frozen=True)
 class _Search:
-    """The rows, and what the typical ones show: columns of values, columns of labels, and values a row."""
+    """The rows, and what the typical ones show: columns of values, the other columns, and values a row."""
 
     lines: list[_Line]
     measured: frozenset[int]
@@ -157,7 +157,7 @@ class _Search:
 
 
 def _blocks(lines: list[_Line]) -> list[frozenset[int]]:
-    """The runs of columns between empty ones, that with the most values first; or all as one, if it is narrow."""
+    """The runs of columns between empty ones, that with the most values first. Narrow ones stay together."""
     filled = {at for line in lines for at, cell in enumerate(line.cells) if cell != ""}
     values = Counter(at for line in lines for at in line.values)
     runs = [frozenset(run) for used, run in groupby(range(max(filled) + 1), filled.__contains__) if used]

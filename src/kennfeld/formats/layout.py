@@ -85,13 +85,11 @@ class Layout:
         return [f"Not read as data in {self.source}: {place}." for place in places]
 
     def _is_data(self, number: int, cells: list[Cell]) -> bool:
-        if not (filled := _trimmed(cells)) or filled in self.head or is_comment(cells):
+        if not (filled := _trimmed(cells)) or filled in self.head or is_comment(cells) or _is_rule(cells):
             return False
         at, first = next((at, cell) for at, cell in enumerate(filled) if cell != "")
         if isinstance(first, float) or is_missing(first) or is_value(first):
             return True
-        if _is_rule(cells):
-            return False
         is_alone = at == len(filled) - 1 and len(self.channels) > 1
         is_summary = _label(first) in _SUMMARIES and at in self.measured
         if is_summary or (is_alone and ((at == 0 and at in self.measured) or len(cells) == 1)):

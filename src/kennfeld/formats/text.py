@@ -1,29 +1,31 @@
 """Delimited text, block by block. Arrow parses the blocks that hold nothing but rows of data."""
 
-import csv
-import re
-from collections import Counter
+import os
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from kennfeld.core.dataset import Dataset
 from kennfeld.core.errors import InputError
-from kennfeld.formats.bulk import add_in_bulk
-from kennfeld.formats.cells import is_value
+from kennfeld.formats.bulk import Parsed, Parser
 from kennfeld.formats.collecting import Table
+from kennfeld.formats.delimited import find_delimiter, split_rows
 from kennfeld.formats.layout import Layout, find_layout
 from kennfeld.formats.limits import MAX_LINE_LENGTH
 from kennfeld.formats.options import ReadOptions
-from kennfeld.formats.rows import Cell, Row, find_encoding
+from kennfeld.formats.rows import find_encoding
 
-HEAD_SIZE, BLOCK_SIZE = 2**16, 2**21
-_HEAD_LINES, _SNIFFED_LINES, _SNIFFED_SIZE = 20, 100, 2**13
-_WORTH_ARROW = 2**14  # characters
+HEAD_SIZE, BLOCK_SIZE = 2**15, 2**20
+_HEAD_LINES = 20
+WORTH_ARROW = 2**13
+_THREADS = min(os.cpu_count() or 1, 4)
+_SURVEYED_SIZE = 2**18
 _LINES_IN_A_CELL = 100
-_PADDING = re.compile(r'(?:(?<=[^\W\d])|^)\0+(?=[,;\t|"]|$)', re.MULTILINE)
-_WIDE_GAP = re.compile(r"\s{2,}")
 
 
 def read_text(path: Path, options: ReadOptions) -> Dataset:
@@ -31,46 +33,76 @@ def read_text(path: Path, options: ReadOptions) -> Dataset:
     source = path.name
     encoding, capacity = _survey(path)
     head = next(_blocks(path, encoding, options.header_row), "")
-    delimiter = options.delimiter or _delimiter(head)
-    top = _rows(head, 1, delimiter, source)
+    delimiter = options.delimiter or find_delimiter(head)
+    top = split_rows(head, 1, delimiter, source)
     layout = find_layout(top, source, options, delimiter)
     table = Table(layout, options, capacity, delimiter)
     while True:
         table.add_rows(top)
-        blocks, row = _blocks(path, encoding, options.header_row), len(top) + 1
-        next(blocks)
-        for block in blocks:
-            row += _add(table, block, row, delimiter, layout)
+        _Feeder(table, layout, delimiter, len(top) + 1).feed(
+            islice(_blocks(path, encoding, options.header_row), 1, None)
+        )
         if not table.is_stale:
             return table.dataset()
         table.restart()
 
 
-def _add(table: Table, block: str, row: int, delimiter: str, layout: Layout) -> int:
-    """Add a block that starts at this row, and count its rows. Halving it isolates an unusual line."""
-    if len(block) >= _WORTH_ARROW:
-        if count := add_in_bulk(table, block, row, delimiter, layout):
-            return count
+@dataclass
+class _Feeder:
+    """Passes the blocks below the head to the table, in order. `row` is the number of the next row."""
+
+    table: Table
+    layout: Layout
+    delimiter: str
+    row: int
+
+    def feed(self, blocks: Iterator[str]) -> None:
+        """A few blocks are parsed ahead, on other threads."""
+        ahead = deque[tuple[str, Parser, Future[Parsed | None]]]()
+        with ThreadPoolExecutor(_THREADS) as pool:
+            while True:
+                parser = self._parser()
+                for block in islice(blocks, _THREADS + 2 - len(ahead)):
+                    ahead.append((block, parser, pool.submit(_in_bulk, parser, block)))
+                if not ahead:
+                    return
+                block, used, result = ahead.popleft()
+                self._add(block, result.result() if used == parser else _in_bulk(parser, block))
+
+    def _parser(self) -> Parser:
+        return Parser.of(self.table.columns, self.layout, self.delimiter)
+
+    def _add(self, block: str, parsed: Parsed | None) -> None:
+        """Halving a block that Arrow cannot take isolates its unusual lines."""
         cut = block.find("\n", len(block) // 2) + 1
-        if 0 < cut < len(block) and block.count('"', 0, cut) % 2 == 0:
-            count = _add(table, block[:cut], row, delimiter, layout)
-            return count + _add(table, block[cut:], row + count, delimiter, layout)
-    rows = _rows(block, row, delimiter, layout.source, len(layout.channels))
-    table.add_rows(rows)
-    return len(rows)
+        if parsed:
+            self.table.add(self.row + parsed.rows, parsed.cells)
+            self.row += parsed.lines
+        elif len(block) >= WORTH_ARROW and 0 < cut < len(block) and block.count('"', 0, cut) % 2 == 0:
+            for half in (block[:cut], block[cut:]):
+                self._add(half, _in_bulk(self._parser(), half))
+        else:
+            rows = split_rows(block, self.row, self.delimiter, self.layout.source, len(self.layout.channels))
+            self.table.add_rows(rows)
+            self.row += len(rows)
+
+
+def _in_bulk(parser: Parser, block: str) -> Parsed | None:
+    return parser.parse(block) if len(block) >= WORTH_ARROW else None
 
 
 def _survey(path: Path) -> tuple[str, int]:
-    """The encoding, from the first part that is not ASCII, and the most rows there can be."""
-    sample, ends = b"", 1
+    """The encoding, from the first part that is not ASCII, and the most rows that there can be."""
+    sample, ends, is_settled = b"", 1, False
     with path.open("rb") as stream:
-        while chunk := stream.read(BLOCK_SIZE // 8) + stream.readline(HEAD_SIZE):
-            if not sample or (sample.isascii() and not chunk.isascii()):
-                sample = chunk
+        while chunk := stream.read(_SURVEYED_SIZE) + stream.readline(_SURVEYED_SIZE):
             codes = np.frombuffer(chunk, np.uint8)
-            ends += int(np.count_nonzero(codes == ord("\n")))
+            if not is_settled and (is_settled := bool(codes.max() > 127)):
+                sample = chunk
+            sample = sample or chunk[:1024]
+            ends += int(np.count_nonzero(is_feed := codes == ord("\n")))
             if b"\r" in chunk:
-                ends += int(np.count_nonzero((codes == ord("\r")) & (np.roll(codes, -1) != ord("\n"))))
+                ends += 1 + int(np.count_nonzero((codes[:-1] == ord("\r")) & ~is_feed[1:]))
     return find_encoding(sample, path.name, whole=False), ends
 
 
@@ -100,66 +132,3 @@ def _blocks(path: Path, encoding: str, header_row: int | None) -> Iterator[str]:
                 block = stream.read(BLOCK_SIZE) + line()
         except UnicodeError:
             raise InputError(f"{path.name} changes its encoding part-way; save it as UTF-8 text") from None
-
-
-def _delimiter(head: str) -> str:
-    import clevercsv
-
-    # Titles, names and comments follow no dialect, so the sample is from below them.
-    lines = [line.strip(" ") for line in head.split("\n") if line.strip() and not line.startswith(("#", "`"))]
-    lines = lines[len(lines) // 3 :][-_SNIFFED_LINES:]
-    lines = lines[-max(3, len(lines) * _SNIFFED_SIZE // (sum(map(len, lines)) or 1)) :]
-    sample = "\n".join(re.sub(" +", " ", line[:_SNIFFED_SIZE]) for line in lines).replace("\0", "")
-    dialect = clevercsv.Sniffer().sniff(sample, delimiters=[",", ";", "\t", "|", " "]) if sample else None
-    return (dialect and dialect.delimiter) or "\t"
-
-
-def _rows(block: str, first: int, delimiter: str, source: str, width: int = 0) -> list[Row]:
-    """The block's rows, numbered as a spreadsheet would."""
-    if "\0" in block and (at := (block := _PADDING.sub("", block)).find("\0")) >= 0:
-        row = first + block.count("\n", 0, at)
-        raise InputError(
-            f"{source}, row {row} holds a NUL byte, as a file cut off by a crash does; remove it"
-        )
-    lines = [line.strip(" \ufeff\x1a") + "\n" for line in block.removesuffix("\n").split("\n")]
-    if delimiter == " ":
-        lines = [line.replace("\t", " ").strip() + "\n" for line in lines]
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    rows: list[Row] = []
-    taken = 0
-    try:
-        for cells in reader:
-            if reader.line_num > taken + 1 or (cells and cells[-1].endswith("\n")):
-                _check_quotes(lines[taken : reader.line_num], delimiter)
-            taken = reader.line_num
-            rows.append((first + len(rows), [cell.strip() for cell in cells]))
-    except csv.Error as error:
-        raise InputError(f"{source}, row {first + len(rows)}: {error}; check its quotation marks") from None
-    return _regrouped(rows, lines, width) if delimiter == " " and len(rows) == len(lines) else rows
-
-
-def _check_quotes(lines: list[str], delimiter: str) -> None:
-    """A quotation mark that is never closed would swallow the rows below it."""
-    list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True))
-
-
-def _regrouped(rows: list[Row], lines: list[str], width: int) -> list[Row]:
-    """Where spaces part the cells, they also stand in `Engine speed`, `torque [Nm]` and `# x y`."""
-    lengths = Counter([len(cells) for _, cells in reversed(rows) if any(map(is_value, cells))][:6])
-    wide = Counter(len(_WIDE_GAP.split(line.strip())) for line in lines[-6:] if line.strip())
-    width = width or max(lengths, key=lengths.__getitem__, default=0)
-    if len(lengths) > 1 and len(wide) == 1 and min(wide) > 1:  # remarks of several words
-        width = min(wide)
-    return [(n, _fitted(cells, line, width)) for (n, cells), line in zip(rows, lines, strict=True)]
-
-
-def _fitted(cells: list[Cell], line: str, width: int) -> list[Cell]:
-    if cells[:1] == ["#"]:
-        cells = [f"# {' '.join(map(str, cells[1:2]))}", *cells[2:]]
-    if len(cells) <= width:
-        return cells
-    units_joined: list[Cell] = list(re.findall(r"\S+(?: +(?:\[[^]]*]|\([^)]*\)))?", line.removeprefix("# ")))
-    by_gaps: list[Cell] = list(_WIDE_GAP.split(line.strip()))
-    unlabelled = cells[1:] if str(cells[0]).endswith(":") and not any(map(is_value, cells)) else []
-    options = (unlabelled, by_gaps, units_joined if not any(map(is_value, cells)) else [])
-    return next((option for option in options if len(option) == width), cells)

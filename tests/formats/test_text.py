@@ -1,0 +1,129 @@
+"""Random tables in every dialect, and files long enough to be read in blocks."""
+
+import csv
+import io
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from kennfeld import InputError, read
+from kennfeld.formats import text as reader
+
+NAMES = ["speed", "torque", "T_oil", "NOx", "Öldruck", "lambda"]
+UNITS = ["rpm", "Nm", "°C", "ppm", "bar", "-"]
+DIALECTS = st.fixed_dictionaries({
+    "delimiter": st.sampled_from(",;\t |"),
+    "decimal": st.sampled_from(".,"),
+    "thousands": st.sampled_from(["", "", "mark", "'", "\u00a0"]),
+    "minus": st.sampled_from("-−"),
+    "missing": st.sampled_from(["", "n.a.", "#N/A", "-", "NaN", "-9999"]),
+    "units": st.sampled_from(["[]", "()", "row", "no header"]),
+    "title": st.sampled_from(["", "Bench 4, engine 7\n\n", "# exported today\n# by the bench\n"]),
+    "quoting": st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    "newline": st.sampled_from(["\n", "\r\n", "\r"]),
+    "encoding": st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+    "trailing": st.booleans(),
+    "interrupted": st.booleans(),
+})  # fmt: skip
+
+
+def spelled(value, dialect):
+    if np.isnan(value):
+        return dialect["missing"] or ("-" if dialect["delimiter"] == " " else "")
+    decimal, thousands = dialect["decimal"], dialect["thousands"]
+    thousands = ".,".replace(decimal, "") if thousands == "mark" else thousands
+    minus = "-" if dialect["encoding"] == "cp1252" else dialect["minus"]
+    return f"{value:,.2f}".translate({ord(","): thousands, ord("."): decimal, ord("-"): minus})
+
+
+def written(values, dialect):
+    names, units, style = NAMES[: values.shape[1]], UNITS[: values.shape[1]], dialect["units"]
+    head = {"row": [names, units], "no header": []}.get(style)
+    head = (
+        [[f"{n} {style[0]}{u}{style[1]}" for n, u in zip(names, units, strict=True)]]
+        if head is None
+        else head
+    )
+    rows = [[spelled(value, dialect) for value in row] for row in values]
+    if dialect["interrupted"]:
+        rows[len(rows) // 2 : len(rows) // 2] = [[], *head]
+    stream = io.StringIO()
+    writer = csv.writer(
+        stream, delimiter=dialect["delimiter"], quoting=dialect["quoting"], lineterminator="\n"
+    )
+    is_trailing = dialect["trailing"] and dialect["delimiter"] != " "
+    writer.writerows(row + [""] * (is_trailing and bool(row)) for row in head + rows)
+    content = (dialect["title"] if head else "") + stream.getvalue()
+    return content.replace("\n", dialect["newline"]).encode(dialect["encoding"])
+
+
+@pytest.fixture
+def small_blocks():
+    with patch.multiple(reader, HEAD_SIZE=200, BLOCK_SIZE=400, WORTH_ARROW=60):
+        yield
+
+
+@settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(DIALECTS, st.sampled_from([3, 8, 90]), st.integers(2, 6), st.integers(0, 999))
+def test_a_random_table_comes_back_from_any_dialect(tmp_path, small_blocks, dialect, rows, columns, seed):
+    rng = np.random.default_rng(seed)
+    values = (rng.normal(size=(rows, columns)) * 10.0 ** rng.integers(0, 6, columns)).round(2)
+    values[:, 1:][rng.random((rows, columns - 1)) < 0.1] = np.nan
+    values[0, -1] = 1.25  # a column with neither a name nor a value is none
+    values[-1] = 2.5
+    (tmp_path / "a.txt").write_bytes(written(values, dialect))
+    data = read(tmp_path / "a.txt", missing_values=[-9999])
+    np.testing.assert_array_equal(data.matrix(data.names), values)
+    if dialect["units"] != "no header":
+        assert [(c.name, c.unit) for c, _ in data.items()] == list(zip(NAMES, UNITS, strict=True))[:columns]
+
+
+def long(last, first="{n};{n}"):
+    return "n;a\n" + "".join(first.format(n=n) + "\n" for n in range(200)) + last + "\n" + "7;7\n" * 50
+
+
+@pytest.mark.usefixtures("small_blocks")
+class TestALateCell:
+    def test_settles_the_decimal_sign_of_early_ones(self, text):
+        assert text(long("0,5;1", "{n};1.234"))["a"][[0, 199, 200]].tolist() == [1234, 1234, 1]
+        assert text(long("0.5;1", "{n};1.234"))["a"][[0, 199, 200]].tolist() == [1.234, 1.234, 1]
+
+    def test_with_a_thousands_point_is_not_read_as_a_fraction(self, text):
+        assert text(long("1;1.234", "{n},5;{n},5"))["a"][200] == 1234
+
+    @pytest.mark.parametrize("cell", ["oops", "1,234", "1.234"])
+    def test_that_is_unclear_is_named_by_its_row(self, text, cell):
+        with pytest.raises(InputError, match=f'row 203, "a": "{cell}"'):
+            text(long(f"\n1;{cell}")).numbers("a")
+
+    def test_that_is_not_ascii_decides_the_encoding(self, text):
+        with patch.object(reader, "_SURVEYED_SIZE", 100):
+            assert text(long("1;Öl geprüft", "{n};ok"), "cp1252")["a"][200] == "Öl geprüft"
+
+    @pytest.mark.parametrize("line", ["", ";", "n;a", "# 1;2", "Mean;3", "Paused"])
+    def test_in_a_line_that_is_no_data_costs_only_that_line(self, text, line):
+        assert text(long(line)).rows.tolist() == [*range(2, 202), *range(203, 253)]
+
+    def test_with_a_line_break_stays_in_its_row(self, text):
+        data = text("n;a\n" + '1;"two\nlines"\n' * 200)
+        assert (set(data["a"]), data.rows[-1]) == ({"two\nlines"}, 201)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [("1," * 20_001, "20002 columns"), ("1" * 2**22, "line of more than")],
+    ids=["columns", "line"],
+)
+def test_limits(text, content, message):
+    with pytest.raises(InputError, match=message):
+        text(content, delimiter=",")
+
+
+def test_a_file_past_the_limit_is_refused_unread(tmp_path):
+    with (tmp_path / "a.csv").open("wb") as stream:
+        stream.truncate(2**33 + 2**20)
+    with pytest.raises(InputError, match="8193 MiB, and the limit is 8192"):
+        read(tmp_path / "a.csv")

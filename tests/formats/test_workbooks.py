@@ -1,0 +1,96 @@
+import datetime as dt
+import zipfile
+
+import openpyxl
+import pytest
+
+from kennfeld import InputError, read
+from kennfeld.formats import limits
+
+TABLE = [
+    ["Bench 4"],
+    [],
+    ["speed", "torque", "T_oil"],
+    ["rpm", "Nm", "°C"],
+    [1000, "80,5", 90],
+    [2000, -95.25, 91],
+]
+
+
+def xlsx(path, **sheets):
+    book = openpyxl.Workbook(write_only=True)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+    return path
+
+
+def xls(path, data):
+    import xlwt
+
+    sheet = (book := xlwt.Workbook()).add_sheet("data")
+    for row, cells in enumerate(data):
+        for column, cell in enumerate(cells):
+            sheet.write(row, column, cell)
+    book.save(path)
+    return path
+
+
+def ods(path, data):
+    import pandas as pd
+
+    pd.DataFrame([[*row, None, None, None][:3] for row in data]).to_excel(
+        path, engine="odf", header=False, index=False
+    )
+    return path
+
+
+@pytest.mark.parametrize("write", [xlsx, xls, ods])
+def test_each_kind_of_workbook(tmp_path, write):
+    data = read(write(tmp_path / f"Prüfstand 4.{write.__name__}", data=TABLE))
+    assert [channel.header for channel, _ in data.items()] == ["speed [rpm]", "torque [Nm]", "T_oil [°C]"]
+    assert (data["torque"].tolist(), data.rows.tolist()) == ([80.5, -95.25], [5, 6])
+
+
+def test_a_sheet_of_notes_is_passed_over_and_two_tables_need_a_choice(tmp_path):
+    assert len(read(xlsx(tmp_path / "a.xlsx", notes=[["Engine", 4711]], data=TABLE))) == 2
+    with pytest.raises(InputError, match='"cold", "warm"; choose one with the setting sheet'):
+        read(xlsx(tmp_path / "b.xlsx", cold=TABLE, warm=TABLE))
+    assert len(read(tmp_path / "b.xlsx", sheet=" Warm")) == 2
+
+
+def test_constants_beside_the_table_are_not_its_channels(tmp_path):
+    rows = [
+        ["a", "b", "c", None, "bore", 86],
+        [1, 2, 3, None, "rod", 118],
+        [4, 5, 6],
+        [None] * 4 + ["ratio", 21],
+    ]
+    data = read(xlsx(tmp_path / "a.xlsx", data=rows))
+    assert data.matrix(data.names).tolist() == [[1, 2, 3], [4, 5, 6]]
+    assert "column 5, 6" in data.notes[0]
+
+
+def test_times_dates_and_durations(tmp_path):
+    start, second = dt.datetime(2025, 2, 3, 23, 59, 59), dt.timedelta(seconds=1)
+    rows = [[start + n * second, (start + n * second).time(), (90_000 + n) * second] for n in range(3)]
+    data = read(xlsx(tmp_path / "a.xlsx", data=[["stamp", "clock", "running"], *rows]))
+    assert data.matrix(data.names).tolist() == [[86_399 + n, 86_399 + n, 90_000 + n] for n in range(3)]
+
+
+def test_a_stray_cell_in_a_far_corner_is_refused_before_the_sheet_is_loaded(tmp_path):
+    book = openpyxl.Workbook()
+    book.active["A1"], book.active["XFD1048576"] = 1, 2
+    book.save(tmp_path / "a.xlsx")
+    with pytest.raises(InputError, match="1048576 rows and 16384 columns"):
+        read(tmp_path / "a.xlsx")
+
+
+def test_the_unpacked_size_is_limited(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_UNPACKED_BYTES", 2**20)
+    with zipfile.ZipFile(xlsx(tmp_path / "a.xlsx", data=TABLE), "a", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/padding.xml", " " * 2**21)
+    with pytest.raises(InputError, match="unpacks to 2 MiB"):
+        read(tmp_path / "a.xlsx")
