@@ -55,7 +55,8 @@ def test_values(data):
 
 
 def test_the_nist_problems_below_their_prose(data):
-    assert len(files := sorted(data.glob("nist/*.dat"))) == 27
+    files = sorted(data.glob("nist/*.dat"))
+    assert len(files) == 27
     for file in files:
         table = read(file)
         assert len(table) == int(re.search(r"Number of Observations: +(\d+)", file.read_text())[1])

@@ -58,7 +58,8 @@ def test_a_small_step_back_is_no_new_day(text):
 
 
 def test_days_as_a_spreadsheet_counts_them_are_not_taken_for_seconds(text):
-    days = 45_700 + np.arange(3) / 86_400
+    assert text(log(*45_700.5 + np.arange(3) / 86_400))["Time"].tolist() == [43_200, 43_201, 43_202]
+    days = 45_700 + 7 * np.arange(3) / 86_400
     with pytest.raises(InputError, match=r"\[s\] or \[d\]"):
         seconds(text(log(*days)))
-    np.testing.assert_allclose(np.diff(seconds(text(log(*days, name="Time [d]")))), 1, atol=1e-4)
+    np.testing.assert_allclose(np.diff(seconds(text(log(*days, name="Time [d]")))), 7, atol=1e-4)

@@ -108,6 +108,20 @@ def test_a_typo_in_the_first_row_does_not_move_the_header(text):
     assert (data.names, data["b"].tolist()) == (["a", "b"], [2, 4, 6])
 
 
+@pytest.mark.parametrize(
+    "preamble",
+    [
+        "Test 4\tcold\tA\n",
+        "LabVIEW Measurement\nChannels\t2\nSamples\t1\t1\nY_Unit_Label\tV\tV\nDelta_X\t0.1\t0.1\n",
+        "".join(f"Description of sensor {n}: as calibrated\n" for n in range(1500)),
+    ],
+    ids=["title", "details", "long"],
+)
+def test_preambles(text, preamble):
+    data = text(preamble + "T\tV\th\n" + "0.1\t1.5\t2.5\n" * 300)
+    assert (data.names, len(data)) == (["T", "V", "h"], 300)
+
+
 def test_numbered_columns_are_a_header(text):
     assert text("angle,1,2,3\n0,5.5,5.6,5.7\n1,6.5,6.6,6.7\n")["2"].tolist() == [5.6, 6.6]
 
@@ -150,7 +164,11 @@ def test_only_the_named_channels_and_the_clock_are_loaded(text):
         ("n a b\n1 2 3\n4 6\n7 8 9\n1 2 3\n", "row 3: 2 values under 3 names"),
         ("n,a,\n1,2,\n3,4,5,\n6,7,\n", "row 3: 3 values under 2 names"),
         ('n,a\n1,"2\n3,4\n5,6\n', "quotation marks"),
-        ("a\n1,5\n2,5\n3,5\n", "one column with decimal commas"),
+        ("a\n1,5\n2,5\n3,5\n", "names that do not fit"),
+        ("a,b\n1,5,2,5\n3,5,4,5\n", "names that do not fit"),
+        ("a,b\n1 000,2\n2 000,3\n", "names that do not fit"),
+        ("id,a\nP1,err\nP2,3\nP3,4\n", 'row 2, "a": "err"'),
+        ("a,b\nbar,Nm\n1,2\n3,4\na,b\nkPa,Nm\n5,6\n7,8\n", 'row 6, "a": "kPa"'),
     ],
 )
 def test_what_is_ambiguous_is_never_guessed(text, content, message):

@@ -17,6 +17,7 @@ from kennfeld.core.units import convert, is_convertible
 
 TIME = Channel("time", "s")
 MAX_VALUES = 2**28
+SERIAL_DAYS = (36_526, 73_051)  # the years 2000 to 2100, as a spreadsheet counts them
 
 _NAMES = {"time", "t", "zeit", "timestamp", "timestamps", "zeitstempel", "uhrzeit", "datetime", "clock"}
 _NAMES |= {"dateandtime", "datumzeit", "elapsed", "elapsedtime", "tout"}
@@ -124,8 +125,10 @@ def advance(data: Dataset, delays: Mapping[str, float], time: str | None = None)
 
 
 def _looks_like_days(time: Floats) -> bool:
-    """The years 2000 to 2100, in steps of a minute or less."""
-    return bool(36_526 < time[0] < 73_051 and 0 < np.ptp(time) < 7e-4 * (len(time) - 1))
+    """Serial days, in steps of a minute or less."""
+    return bool(
+        SERIAL_DAYS[0] < time[0] < SERIAL_DAYS[1] and np.ptp(time) > 0 and np.median(np.diff(time)) < 7e-4
+    )
 
 
 def readings(time: Floats, column: NDArray[Any], at: Floats, longest: float | None = None) -> NDArray[Any]:

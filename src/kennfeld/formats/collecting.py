@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 from kennfeld.core.arrays import Floats, Integers
 from kennfeld.core.dataset import Channel, Dataset
 from kennfeld.core.errors import InputError
+from kennfeld.core.timebase import is_time_name
 from kennfeld.formats.cells import Form, Number, as_text, read_number
 from kennfeld.formats.columns import CLOCK, DATE, STORED, TEXT, WORD, Column, decide
 from kennfeld.formats.layout import Layout
 from kennfeld.formats.limits import check_table
 from kennfeld.formats.options import ReadOptions
 from kennfeld.formats.rows import Cell, Row
-from kennfeld.formats.stamps import DAY, HOUR, day_numbers, read_stamps, running_seconds
+from kennfeld.formats.stamps import DAY, HOUR, day_numbers, read_stamps, running_seconds, serial_seconds
 
 
 class Table:
@@ -166,6 +167,8 @@ class Table:
             for mark in self._options.sentinels:
                 values[values == mark] = np.nan
             unit = unit or next((form.unit for form in column.forms if form.unit), "")
+            if not unit and is_time_name(name) and (running := serial_seconds(values)) is not None:
+                values, unit = running, "s"
         values.flags.writeable = False
         return Channel(name, unit), values
 

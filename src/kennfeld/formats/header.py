@@ -1,5 +1,6 @@
 """Which of a file's first rows name the columns, which give their units, and where the data begin."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 from itertools import groupby
@@ -61,7 +62,9 @@ def find_head(
     typical = [line for line in lines[is_given:] if line.values and not is_comment(line.cells)]
     typical = typical[len(typical) // 2 :][-_TYPICAL_ROWS:]
     if not typical and not is_given:
-        raise InputError(f"{source} holds no row of numbers; check that it is the right file and sheet")
+        raise InputError(
+            f"{source} holds no row of numbers; check that it is the right file and sheet, or set header_row"
+        )
     if is_spaced and typical:  # prose with a number in it has lines of many lengths
         length = Counter(len(line.cells) for line in reversed(typical[-6:])).most_common(1)[0][0]
         typical = [line for line in typical if len(line.cells) == length]
@@ -117,7 +120,7 @@ class _Search:
         with_units = [at for at in named if at + 1 < first and _is_unit_row(lines[at + 1].cells)]
         if with_units and all(at in wide for at in range(with_units[-1] + 2, named[-1] + 1)):
             return with_units[-1], with_units[-1] + 1, max(with_units[-1] + 2, named[-1] + 1)
-        below = {line.cells[at] for line in lines[first:] if self._is_data(line) for at in line.words}
+        below = {_stem(line.cells[at]) for line in lines[first:] if self._is_data(line) for at in line.words}
         header = ([at for at in named if not _is_a_state(lines[at], below)] or named)[-1]
         has_units_above = header - 1 in wide and _is_unit_row(lines[header - 1].cells)
         return header, header - 1 if has_units_above else None, header + 1
@@ -139,6 +142,9 @@ class _Search:
         heads = [
             at for at, line in enumerate(lines) if self.measured <= line.words and not is_comment(line.cells)
         ]
+        clean = next((at for at in full if not lines[at].words & self.measured), -1)
+        if above := [at for at in heads if at < clean and not _is_a_state(lines[at], set())]:
+            return next(at for at in full if at > above[-1])
         details = [at for at in full if at < heads[0]] if heads else full
         if len(details) >= min(len(full), _MOST_DETAILS + 1) or _is_a_state(lines[heads[0]], set()):
             return full[0]
@@ -171,10 +177,15 @@ def _is_aside(block: frozenset[int], named: frozenset[int], body: list[_Line]) -
     return any(has_values) and (not all(has_values) or any(line.words & block for line in body))
 
 
-def _is_a_state(line: _Line, below: set[Cell]) -> bool:
+def _stem(label: Cell) -> str:
+    """`P1` and `P12` are labels of one kind."""
+    return re.sub("[0-9]+", "0", str(label))
+
+
+def _is_a_state(line: _Line, below: set[str]) -> bool:
     """Words that recur below, or one word in every column, are a row of data and not its names."""
     words = [line.cells[at] for at in line.words]
-    return any(word in below for word in words) or (len(words) > 2 and len(set(words)) == 1)
+    return any(_stem(word) in below for word in words) or (len(words) > 2 and len(set(words)) == 1)
 
 
 def _is_unit_row(cells: list[Cell]) -> bool:
@@ -182,4 +193,6 @@ def _is_unit_row(cells: list[Cell]) -> bool:
     telling = [text for text in texts if text not in ("-", "1")]
     if any(map(is_value, telling)) or not telling:
         return set(texts) == {"-"}
-    return 2 * sum(is_bracketed(text) or is_unit(text) for text in telling) >= len(telling)
+    units = [text for text in telling if is_bracketed(text) or is_unit(text)]
+    is_symbols = all(len(unit) == 1 and unit.isalpha() for unit in units)  # T, V and h are names too
+    return len(units) >= len(telling) / (1 if is_symbols else 2)

@@ -14,7 +14,7 @@ from kennfeld.formats.limits import check_table
 from kennfeld.formats.options import ReadOptions, distinct
 from kennfeld.formats.rows import Cell, Row
 
-_SEARCHED_ROWS, _SEARCHED_CELLS, _FEWEST_SEARCHED = 1000, 100_000, 20
+_SEARCHED_ROWS, _SEARCHED_CELLS, _FEWEST_SEARCHED = 5000, 100_000, 20
 _TOTALS = {"total", "totals", "grand total", "sum", "mean", "average", "summe", "mittelwert", "gesamt"}
 _SUMMARIES = _TOTALS | {"avg", "std", "stdev", "std dev", "min", "max", "minimum", "maximum", "median"}
 _LAST_ROWS = 5
@@ -114,10 +114,11 @@ def find_layout(rows: list[Row], source: str, options: ReadOptions, delimiter: s
         top, source, options.absent, is_given=bool(options.header_row), is_spaced=delimiter == " "
     )
     names, units = ([] if at is None else top[at][1] for at in (head.names, head.units))
-    if not names and head.start and delimiter == "," and _could_be_one_column(top[head.start - 1 :]):
+    if not names and head.start and _could_be_names(top[head.start - 1 :], delimiter):
         raise InputError(
-            f'{source}: "{top[head.start - 1][1][0]}" could name one column with decimal commas, or be a '
-            'title above two; set delimiter = ";" for the one, or add names for the two'
+            f"{source}, row {top[head.start - 1][0]} could be a title, or names that do not fit the "
+            f"{head.width} values below, as with decimal commas between commas; "
+            "set delimiter, quote the numbers, or put an empty line below a title"
         )
     width = len(names) or head.width
     cells = zip_longest(range(width), names, units[:width], fillvalue="")
@@ -137,10 +138,15 @@ def find_layout(rows: list[Row], source: str, options: ReadOptions, delimiter: s
     )
 
 
-def _could_be_one_column(rows: list[Row]) -> bool:
-    (_, title), *data = rows
-    is_split = all(len(cells) < 3 and "." not in "".join(map(str, cells)) for _, cells in data)
-    return len(title) == 1 and is_split and not is_comment(title)
+def _could_be_names(rows: list[Row], delimiter: str) -> bool:
+    """Would the line directly above a table without a header fit it, if the cells were parted otherwise?"""
+    (number, title), *data = rows
+    if not delimiter or not data or data[0][0] != number + 1 or is_comment(title):
+        return False
+    if delimiter != ",":
+        return len(_trimmed(title)) > 1 if delimiter != " " else len(title) == 1 and "," in str(title[0])
+    has_points = any("." in "".join(map(str, cells)) for _, cells in data)
+    return not has_points and max(len(cells) for _, cells in data) <= 2 * len(title)
 
 
 def _is_rule(cells: list[Cell]) -> bool:

@@ -14,12 +14,14 @@ import numpy as np
 
 from kennfeld.core.arrays import Floats
 from kennfeld.core.errors import InputError
+from kennfeld.core.timebase import SERIAL_DAYS
 
 HOUR, DAY = 3600, 86_400
 # Units in a header that say how a clock is written.
 CLOCK_UNITS = ("hh:mm", "h:mm", "h:min", "mm:ss", "m:ss", "min:s")
 
-_LONGEST = 48
+_LONGEST, _TELLING_ROWS = 48, 100
+_USUAL_PERIODS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.25, 0.5, 1, 2, 5, 10, 15, 30, 60)
 _MONTHS = "jan feb mar|mär|mrz apr may|mai jun jul aug sep oct|okt nov dec|dez".split()  # noqa: SIM905
 _NAME = rf"(?P<name>{'|'.join(_MONTHS)})[a-z]{{0,6}}\.?"
 _DATES = (
@@ -102,6 +104,19 @@ def running_seconds(clock: Floats, dates: Floats | None, day_first: bool | None,
     running = clock.copy()
     running[known] += turn * np.cumsum(turns)
     return running
+
+
+def serial_seconds(days: Floats) -> Floats | None:
+    """A spreadsheet's serial days as seconds since the first midnight; None unless they are clearly that.
+
+    They are if they lie in this century and step by a usual period: no logger samples at 86.4 kHz.
+    """
+    start = days[:_TELLING_ROWS][~np.isnan(days[:_TELLING_ROWS])]
+    if len(start) < 3 or not SERIAL_DAYS[0] < start[0] < SERIAL_DAYS[1]:
+        return None
+    if not np.isclose(DAY * np.median(np.diff(start)), _USUAL_PERIODS, rtol=0.01, atol=0).any():
+        return None
+    return np.asarray(np.round(DAY * (days - np.floor(start[0])), 3))
 
 
 @lru_cache(maxsize=1024)

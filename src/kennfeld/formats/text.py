@@ -22,10 +22,11 @@ from kennfeld.formats.rows import find_encoding
 
 HEAD_SIZE, BLOCK_SIZE = 2**15, 2**20
 _HEAD_LINES = 20
+_NO_DIGITS = str.maketrans("", "", "0123456789")
 WORTH_ARROW = 2**13
 _THREADS = min(os.cpu_count() or 1, 4)
 _SURVEYED_SIZE = 2**18
-_LINES_IN_A_CELL = 100
+_LINES_IN_A_CELL, _PROBE = 100, 2**13
 
 
 def read_text(path: Path, options: ReadOptions) -> Dataset:
@@ -33,7 +34,7 @@ def read_text(path: Path, options: ReadOptions) -> Dataset:
     source = path.name
     encoding, capacity = _survey(path)
     head = next(_blocks(path, encoding, options.header_row), "")
-    delimiter = options.delimiter or find_delimiter(head)
+    delimiter = options.delimiter or find_delimiter(head.split("\n", (options.header_row or 1) - 1)[-1])
     top = split_rows(head, 1, delimiter, source)
     layout = find_layout(top, source, options, delimiter)
     table = Table(layout, options, capacity, delimiter)
@@ -106,6 +107,10 @@ def _survey(path: Path) -> tuple[str, int]:
     return find_encoding(sample, path.name, whole=False), ends
 
 
+def _is_prose(text: str) -> bool:
+    return len(text.translate(_NO_DIGITS)) > 0.8 * len(text)
+
+
 def _blocks(path: Path, encoding: str, header_row: int | None) -> Iterator[str]:
     """The text in pieces that end with a row. The first holds the header."""
     with path.open(encoding=encoding) as stream:
@@ -122,6 +127,9 @@ def _blocks(path: Path, encoding: str, header_row: int | None) -> Iterator[str]:
             block = stream.read(HEAD_SIZE) + line()
             lacking = _HEAD_LINES + (header_row or 0) - block.count("\n")
             block += "".join(text for _, text in zip(range(lacking), iter(line, ""), strict=False))
+            # A long preamble ends where the lines are mostly digits.
+            while len(block) < BLOCK_SIZE and _is_prose(block[-_PROBE:]) and (more := stream.read(HEAD_SIZE)):
+                block += more + line()
             while block:
                 is_open = '"' in block and block.count('"') % 2
                 for _ in range(_LINES_IN_A_CELL if is_open else 0):

@@ -1,5 +1,6 @@
 """The report on the data."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -11,6 +12,7 @@ from kennfeld.report.page import Block, Bullets, Figures, Heading, Section, Tabl
 
 _MOST_QUOTED = 3
 _MOST_PAIRED = 7
+_NUMBER = re.compile(r"(?![0-9]{4}-)[-+−]?[0-9?]|$")  # but not a date
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,16 @@ def channel_table(data: Dataset) -> Table:
         else:
             rows.append([channel.name, channel.unit, "text", None, None, int((column == "").sum())])
     return Table(["Channel", "Unit", "Holds", "Least", "Greatest", "Missing"], rows)
+
+
+def reading_notes(data: Dataset) -> list[str]:
+    """What the reader left out, and why each column that mostly holds numbers is text."""
+    numeric = [
+        name
+        for name in data.faults
+        if np.mean([_NUMBER.match(c) is not None for c in data[name][:200]]) > 0.5
+    ]
+    return [*data.notes, *(data.faults[name] for name in numeric)]
 
 
 def pair_grid(channels: Sequence[Channel], draw: Callable[[Panel, str, str, bool], None]) -> Figure:

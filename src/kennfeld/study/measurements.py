@@ -9,6 +9,7 @@ from kennfeld.core.channels import define_channels
 from kennfeld.core.dataset import Dataset
 from kennfeld.core.errors import located
 from kennfeld.core.files import refuse_escapes
+from kennfeld.core.timebase import is_time_name, resample
 from kennfeld.formats.batches import align, find_files, stack
 from kennfeld.formats.tables import ReadOptions, read
 from kennfeld.report.data import data_section
@@ -69,6 +70,24 @@ def read_data(job: Job) -> None:
     job.result.data = data
     job.result.simulated = section.simulated or any(map(_is_labelled_simulated, tables))
     job.result.summary[_PREPARATION] = preparer.steps
+
+
+def read_like_data(job: Job, file: str, sheet: str | None) -> Dataset:
+    """Another file of the campaign, such as a test set, with the marks, delays and filters of `[data]`."""
+    if (section := job.study.data) is None:
+        return read(job.input(file), sheet=sheet)
+    own = {"sheet": sheet, "header_row": None, "delimiter": None, "exclude": ()}
+    section, path = section.model_copy(update=own), job.input(file)
+    data = section.model_copy(update={"step": None, "time": None}).read(job, path)
+    if not (section.time in data if section.time else any(map(is_time_name, data))):  # points, and no log
+        section = section.model_copy(update={"delay": {}, "steady": None})
+    elif section.step:
+        data = resample(data, section.step, section.time)
+    preparer = Preparer(section, job.study.channels, section.time)
+    (data,) = preparer.prepare([data], [path])
+    counts = [f"{step.action}: {step.rows:,} {step.effect}" for step in preparer.steps[1:] if step.rows]
+    job.notes += [*data.notes, *([f"Rows of {data.source}. {'; '.join(counts)}."] if counts else [])]
+    return data
 
 
 def add_channels(job: Job) -> None:

@@ -28,6 +28,20 @@ def datasets(draw):
     return maps
 
 
+@given(
+    maps=datasets(),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+    newline=st.sampled_from(["\n", "\r\n", "\n\n", " \t\n", "\n* a comment\n"]),
+)
+def test_a_random_dcm_is_the_same_however_it_is_saved(tmp_path_factory, maps, encoding, newline):
+    write_maps(path := tmp_path_factory.getbasetemp() / "saved.dcm", maps)
+    lines = [line for line in path.read_text("utf-8-sig").splitlines() if "encoding=" not in line]
+    path.write_bytes(newline.join(lines).encode(encoding))
+    for table in maps:
+        found = read_calibration(path)[table.label]
+        assert (found.quantity, found.values.tolist()) == (table.quantity, table.values.tolist())
+
+
 @pytest.mark.parametrize("ending", ["dcm", "cdfx", "xlsx"])
 @given(maps=datasets())
 def test_random_maps_read_back_equal(tmp_path_factory, ending, maps):

@@ -82,7 +82,7 @@ def test_matlab_5(tmp_path):
 
     run = {"speed": [1.0, 2, 3], "p": [[1, 2], [3, 4], [5, 6]], "bore": 86, "operator": "bench 4"}
     savemat(tmp_path / "a.mat", {"run": run, "other": {"x": [1, 2]}})
-    with pytest.raises(InputError, match='"speed" has 3, "x" has 2.*channels or sheet'):
+    with pytest.raises(InputError, match=r'"speed" has 3, "x" has 2.*channels or sheet'):
         read(tmp_path / "a.mat")
     data = read(tmp_path / "a.mat", sheet="run")
     assert (data.names, data["p[2]"].tolist()) == (["speed", "p[1]", "p[2]"], [2, 4, 6])
