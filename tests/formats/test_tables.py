@@ -3,6 +3,7 @@ import pytest
 
 import kennfeld as kf
 from kennfeld import InputError
+from kennfeld.report.data import reading_notes
 
 NAN = np.nan
 
@@ -120,6 +121,11 @@ def test_a_typo_in_the_first_row_does_not_move_the_header(text):
 def test_preambles(text, preamble):
     data = text(preamble + "T\tV\th\n" + "0.1\t1.5\t2.5\n" * 300)
     assert (data.names, len(data)) == (["T", "V", "h"], 300)
+
+
+def test_inspecting_explains_a_spoilt_column_but_not_remarks_or_dates(text):
+    notes = reading_notes(text("day,a,note\n2025-02-03,1,ok\n2025-02-04,oops,ok\n2025-02-05,3,hot\n"))
+    assert [note.split(":")[0] for note in notes] == ['bench.csv, row 3, "a"']
 
 
 def test_numbered_columns_are_a_header(text):
