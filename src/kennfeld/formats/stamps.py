@@ -97,12 +97,16 @@ def running_seconds(clock: Floats, dates: Floats | None, day_first: bool | None,
     if dates is not None and len(on := dates[known]) and (on != on[0]).any() and not np.isnan(on[0]):
         days = day_numbers(dates, day_first)
         return clock + DAY * (days - float(days[known][0]))
-    steps = np.diff(clock[known], prepend=clock[known][:1])
+    readings = clock if known.all() else clock[known]
+    steps = np.diff(readings)
     turns = (steps < -turn / 2).astype(np.int8) - (steps > turn - 2)
-    if not turns.any() or clock[known].max() > turn:
+    if not turns.any() or readings.max() > turn:
         return clock
-    running = clock.copy()
-    running[known] += turn * np.cumsum(turns)
+    running = np.zeros(len(clock))  # worked on in place, since a log has millions of rows
+    running[known] = np.insert(turns, 0, 0)
+    np.cumsum(running, out=running)
+    running *= turn
+    running += clock
     return running
 
 

@@ -20,7 +20,7 @@ from kennfeld.formats.limits import MAX_LINE_LENGTH
 from kennfeld.formats.options import ReadOptions
 from kennfeld.formats.rows import find_encoding
 
-HEAD_SIZE, BLOCK_SIZE = 2**15, 2**20
+HEAD_SIZE, BLOCK_SIZE = 2**15, 2**21
 _HEAD_LINES = 20
 _NO_DIGITS = str.maketrans("", "", "0123456789")
 WORTH_ARROW = 2**13
