@@ -117,3 +117,14 @@ def test_predict_converts_a_file_to_the_units_of_the_model(run, tmp_path):
     run(study, a="T [°C],y\n" + rows, b="T (deg F),n\n212,1\n122,2\n")
     predicted = predict_file(tmp_path / "run/model.kfm", tmp_path / "b.csv", tmp_path / "out.csv")
     assert predicted["y"] == pytest.approx([200, 100], abs=1e-3)
+
+
+def test_a_validation_file_gets_the_filters_of_the_data(run):
+    study = """
+        data = { file = "a.csv", keep = "y > 0" }
+        model = { kind = "polynomial", inputs = ["x"], outputs = ["y"] }
+        validation = { file = "b.csv" }
+        """
+    rows = "".join(f"{x},{2 * x}\n" for x in range(1, 13))
+    result = run(study, a="x,y\n" + rows, b="x,y\n1.5,3\n2.5,-1\n3.5,7\n4.5,9\n")
+    assert "Rows of b.csv. Not y > 0: 1 left out." in result.summary["data"]["notes"]

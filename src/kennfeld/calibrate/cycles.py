@@ -12,13 +12,14 @@ from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.channels import Derivation, derive
 from kennfeld.core.dataset import Channel, Dataset, as_dataset
 from kennfeld.core.errors import InputError, listing
+from kennfeld.core.timebase import is_time_name, time_channel
 from kennfeld.core.units import convert, same_unit
 from kennfeld.formats.tables import ReadOptions, read
 from kennfeld.physics.vehicle import Vehicle
 
 MOST_POINTS = 4096  # a longer trace is pooled into as many bins
 _PAUSE = 50  # times the usual step of a trace
-_TIMES, _ROAD_SPEEDS = ("time", "time_s"), ("speed_kph", "vehicle_speed", "speed")
+_ROAD_SPEEDS = ("speed_kph", "vehicle_speed", "speed")
 
 
 class Cycle(ReadOptions):
@@ -40,7 +41,7 @@ class Cycle(ReadOptions):
         if isinstance(given, str | Path):
             return {"file": given}
         if isinstance(given, dict) and (
-            given.keys() & cls.model_fields or any(map(_is_text, given.values()))
+            given.keys() & {"file", "data", "vehicle"} or any(map(_is_text, given.values()))
         ):
             return given | ({} if given.get("data") is None else {"data": as_dataset(given["data"])})
         return {"data": as_dataset(given)} if hasattr(given, "items") else given
@@ -81,9 +82,9 @@ class Trace:
         table = cycle.table()
         if not len(table):
             raise InputError(f"{table.source} has no rows; give at least one operating point")
-        shares = _shares(table)
+        shares = _shares(table, cycle.time)
         if cycle.vehicle:
-            table = _driven(table, cycle.vehicle, axes)
+            table = _driven(table, _seconds(table, cycle.time), cycle.vehicle, axes)
         table, marked = _without_marks(table)
         table = derive(table, [axis.name for axis in axes], derivations)
         positions = np.column_stack([table.numbers(axis.name, axis.unit) for axis in axes])
@@ -112,7 +113,7 @@ def _is_text(value: Any) -> bool:
     return isinstance(value, str)
 
 
-def _shares(table: Dataset) -> Floats:
+def _shares(table: Dataset, clock: str | None) -> Floats:
     """From the weights; or from the times, with each row lasting until the next."""
     if "weight" in table:
         weights = table.numbers("weight")
@@ -120,7 +121,7 @@ def _shares(table: Dataset) -> Floats:
         if not weights.any():
             raise InputError(f'{table.source}: every "weight" is zero; give the modes their weights')
         return np.asarray(weights / weights.sum())
-    steps = np.diff(time := _seconds(table))
+    steps = np.diff(time := _seconds(table, clock))
     _refuse(table, np.isnan(time), "the time is missing; fill it in")
     _refuse(table, np.r_[False, steps <= 0], 'the time does not rise; name a column of durations "weight"')
     usual = np.median(steps) if len(steps) else 1.0
@@ -129,21 +130,22 @@ def _shares(table: Dataset) -> Floats:
     return np.asarray(np.r_[steps, usual] / (steps.sum() + usual))
 
 
-def _seconds(table: Dataset) -> Floats:
-    if (name := next((name for name in _TIMES if name in table), None)) is None:
+def _seconds(table: Dataset, clock: str | None) -> Floats:
+    if clock is None and not any(map(is_time_name, table)):
         raise InputError(
             f'{table.source} has no column "time" or "weight", only {listing(table.names)}; add one'
         )
-    return table.numbers(name, "s")
+    channel = time_channel(table, clock)
+    return convert(table.numbers(channel.name), channel.unit, "s")
 
 
-def _driven(table: Dataset, vehicle: Vehicle, axes: Sequence[Channel]) -> Dataset:
+def _driven(table: Dataset, time: Floats, vehicle: Vehicle, axes: Sequence[Channel]) -> Dataset:
     """A vehicle's speed trace with the engine's operating points, under the names of the axes."""
     if (name := next((name for name in _ROAD_SPEEDS if name in table), None)) is None or len(table) < 2:
         raise InputError(f'{table.source}: a vehicle needs a trace of "speed_kph" over "time"; add it')
     speed = table.numbers(name, "km/h")
     _refuse(table, ~(speed >= 0), f'"{name}" is negative or missing; correct it')
-    drive = vehicle.drive(_seconds(table), speed)
+    drive = vehicle.drive(time, speed)
     table = table.with_column(Channel("vehicle_speed", "km/h"), speed)
     for axis in axes:
         if (role := _role(axis)) is None:

@@ -34,12 +34,24 @@ class Reading:
         missing_values: A cell that means "not measured", such as -9999. May be repeated.
         decimal: The decimal sign, where the file does not show it.
         header_row: The row that holds the names, where it is not found.
+        delimiter: What parts the cells, where it is not found.
+        day_first: Is 01/02/2025 in February? Only where the dates do not show it.
+        channels: Load only this channel, and the clock. May be repeated.
+        dbc: The database that decodes a CAN log.
+        step: Give a row every so many seconds.
+        time: The log's clock, if it is not named like one.
     """
 
     sheet: str | None = None
     missing_values: tuple[str, ...] = ()
     decimal: Literal[".", ","] | None = None
     header_row: Annotated[int | None, Parameter(validator=lambda _, row: _require_positive(row))] = None
+    delimiter: Literal[",", ";", "\t", "|", " "] | None = None
+    day_first: Annotated[bool | None, Parameter(negative="--month-first")] = None
+    channels: tuple[str, ...] = ()
+    dbc: Path | None = None
+    step: float | None = None
+    time: str | None = None
 
 
 def _require_positive(row: int | None) -> None:

@@ -46,11 +46,13 @@ def show_table(table: "Table") -> None:
 
 def show_data(data: "Dataset") -> None:
     """Print what was read from a file."""
-    from kennfeld.report.data import channel_table
+    from kennfeld.report.data import channel_table, reading_notes
     from kennfeld.report.page import count
 
     say(f"{data.source}: {count(len(data), 'row')}, {count(len(data.names), 'channel')}", "bold")
     show_table(channel_table(data))
+    for note in reading_notes(data):
+        say(f"Note: {note}", "yellow")
 
 
 def show_result(result: "Result") -> None:

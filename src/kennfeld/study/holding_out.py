@@ -11,10 +11,10 @@ from kennfeld.core.dataset import Dataset
 from kennfeld.core.errors import InputError, listing, suggestion
 from kennfeld.core.settings import Settings
 from kennfeld.design.plan import VALIDATION, has_role
-from kennfeld.formats.tables import read
 from kennfeld.models.acceptance import split
 from kennfeld.models.training import Training
 from kennfeld.study.job import Job
+from kennfeld.study.measurements import read_like_data
 
 
 class ValidationSection(Settings):
@@ -66,9 +66,7 @@ def fitted_and_unseen(job: Job) -> tuple[Dataset, Dataset | None]:
     assert data is not None  # the schema requires a source of data
     with job.within("validation"):
         if scheme.file:
-            source = job.study.data
-            options = source.model_dump(include={"missing_values", "decimal"}) if source else {}
-            test = read(job.input(scheme.file), sheet=scheme.sheet, **options)
+            test = read_like_data(job, scheme.file, scheme.sheet)
             test = derive(
                 test,
                 [d.channel.name for d in job.derivations if _is_used(job, d.channel.name)],

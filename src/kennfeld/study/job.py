@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from kennfeld.core.channels import Derivation
-from kennfeld.core.errors import InputError, located
+from kennfeld.core.errors import located
+from kennfeld.core.files import refuse_escapes
 from kennfeld.core.progress import Progress
 from kennfeld.core.settings import Settings
 from kennfeld.models.training import Training
@@ -48,11 +49,7 @@ class Job:
 
     def input(self, name: str) -> Path:
         """A file that the study names, relative to the study. It is protected, and listed in the report."""
-        if not name.isprintable():
-            raise InputError(
-                f"the path {name!r} holds a backslash escape; write it with / or in 'single quotes'"
-            )
-        path = self.path.parent / Path(name.replace("\\", "/")).expanduser()
+        path = self.path.parent / Path(refuse_escapes(name).replace("\\", "/")).expanduser()
         self.folder.protect(path)
         return path
 

@@ -11,7 +11,6 @@ from kennfeld.calibrate.points.truth import true_front
 from kennfeld.core.archive import pack
 from kennfeld.core.dataset import Channel
 from kennfeld.formats.table_files import write_table
-from kennfeld.formats.tables import read
 from kennfeld.report.optima import confirmation_section, optimisation_section
 from kennfeld.study.job import Job
 from kennfeld.study.judging import true_engine
@@ -68,7 +67,7 @@ def confirm_at_bench(job: Job) -> None:
     """Compare the model with the new measurements."""
     if (section := job.study.confirm) and (model := job.result.model):
         with job.within("confirm"):
-            bench = read(job.input(section.file), **section.options)
+            bench = section.read(job, job.input(section.file))
             job.result.confirmation = found = confirm(
                 model, bench, section.tolerance, responses=section.responses
             )

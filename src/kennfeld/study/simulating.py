@@ -103,7 +103,7 @@ def _where(job: Job) -> dict[str, Any]:
 
 
 def _check_against_bench(job: Job, section: SimulateSection, bench: BenchSection) -> None:
-    measured, engine = read(job.input(bench.file), **bench.options), job.result.engine
+    measured, engine = bench.read(job, job.input(bench.file)), job.result.engine
     channels: dict[str, Any] = {"inputs": bench.inputs, "responses": bench.responses}
     comparison = compare(engine or section, measured, **channels, **_where(job))
     if engine is None or not bench.fit:
