@@ -42,7 +42,18 @@ def test_links_lead_to_a_page_and_a_heading(page):
 
 
 @pytest.mark.parametrize(
-    "name", ["models", "calibration", "optimising", "networks", "engines", "datasets", "tables", "next-runs"]
+    "name",
+    [
+        "models",
+        "calibration",
+        "optimising",
+        "networks",
+        "engines",
+        "datasets",
+        "tables",
+        "next-runs",
+        "export",
+    ],
 )
 def test_the_python_examples_run(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

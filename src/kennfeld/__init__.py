@@ -10,7 +10,18 @@ from kennfeld.core.errors import InfeasibleError, InputError, KennfeldError
 from kennfeld.core.version import __version__
 
 if TYPE_CHECKING:
-    from kennfeld import calibrate, combustion, design, engines, formats, models, physics, sklearn, solvers
+    from kennfeld import (
+        calibrate,
+        combustion,
+        design,
+        engines,
+        export,
+        formats,
+        models,
+        physics,
+        sklearn,
+        solvers,
+    )
     from kennfeld.core.dataset import Channel, Dataset
     from kennfeld.core.maps import Map
     from kennfeld.core.parallel import cluster
@@ -45,6 +56,7 @@ __all__ = [
     "combustion",
     "design",
     "engines",
+    "export",
     "formats",
     "load",
     "models",

@@ -146,3 +146,39 @@ def test_each_cell_takes_its_best_mode_and_the_ecu_switches_halfway(others):
 def test_wrong_settings_name_their_cause(model, spark, changes, message):
     with pytest.raises(kf.InputError, match=message):
         optimise_maps(model, from_base(spark, **changes))
+
+
+@pytest.fixture(scope="module")
+def injection():
+    speed, torque, soi = np.random.default_rng(0).choice([0, 0.3, 0.6, 1], (3, 200)) * [[4000], [250], [10]]
+    data = {"speed": speed, "torque": torque, "soi": soi, "fuel": 9 + 0.01 * (soi - 12) ** 2}
+    data["nox"] = 10 + 0.005 * speed + 0.2 * torque + 2 * soi
+    return Polynomial().fit(data, inputs=["speed", "torque", "soi"], outputs=["fuel", "nox"])
+
+
+def test_a_level_is_given_up_only_where_it_breaks_a_limit_on_the_way_to_the_next_cell(injection):
+    axes, maps = {"speed": [800, 2400, 4000], "torque": [0, 125, 250]}, {"soi": {"levels": [5, 10]}}
+    found = optimise_maps(injection, Calibrate(minimize="fuel", limits=["nox <= 92"], axes=axes, maps=maps))
+    assert found["soi"].values.tolist() == [[10, 10, 10], [10, 10, 10], [10, 5, 5]]
+    cycle = {"speed": [800, 2400, 3500], "torque": [0, 125, 250], "weight": [1, 2, 4]}
+    budget = Calibrate(
+        minimize="cycle_mean(fuel)", limits=["cycle_mean(nox) <= 73"], cycle=cycle, axes=axes, maps=maps
+    )
+    assert optimise_maps(injection, budget).audit.passed
+
+
+def test_limits_hold_where_a_cycle_runs_beyond_the_breakpoints(injection):
+    cycle = {"speed": [1000, 4000], "torque": [50, 250], "weight": [1, 1]}
+    roles = {"axes": {"speed": [800, 2400], "torque": [0, 125]}, "maps": {"soi": {}}, "cycle": cycle}
+    found = optimise_maps(injection, Calibrate(minimize="cycle_mean(fuel)", limits=["nox <= 90"], **roles))
+    assert found["soi"](4000, 250) == pytest.approx(5, abs=1e-3)
+
+
+def test_an_unknown_spelling_of_a_unit_can_be_named(model):
+    base = BASE | {"KF_SPARK": kf.Map("KF_SPARK", SPARK.x, SPARK.y, SPARK.values, kf.Channel("", "Zw-Grad"))}
+    with pytest.raises(kf.InputError, match='"Zw-Grad" = "deg"'):
+        optimise_maps(model, from_base(base=base))
+    assert (
+        optimise_maps(model, from_base(base=base, unit_names={"Zw-Grad": "deg"}))["spark"].quantity.unit
+        == "Zw-Grad"
+    )

@@ -194,6 +194,8 @@ def test_the_smallest_relaxation_is_enough_and_hardly_more(lever, model, setting
         ({"cycle": {"mode": [0, np.nan], "time": [0, 1]}}, 'row 2: "mode" is missing'),
         ({"cycle": {"mode": [10, 90], "time": [0, 1]}}, "100% of .* outside the measured region"),
         ({"cycle": {"mod": [0, 1], "time": [0, 1]}}, 'no channel "mode"'),
+        ({"cycle": {"mode": [0, 1], "time": [0, 1], "Weights": [1, 5]}}, '"Weights" may hold weights'),
+        ({"cycle": {"mode": [0, 1, -9999], "time": [0, 1, 2]}}, "row 3: it is too far below zero"),
         ({"cycle": None}, "there is no cycle"),
         ({"minimize": "y", "limits": []}, "no formula uses the cycle"),
         ({"limits": ["cycle_mean(y) <= n"]}, '"n" varies from point to point'),

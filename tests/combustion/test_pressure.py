@@ -196,3 +196,14 @@ def test_files_in_other_units_and_layouts_give_the_same(tmp_path):
         assert reader.analyze(tmp_path / name).matrix(["imep_net", "ca50"]) == pytest.approx(
             expected, rel=1e-4
         )
+
+
+def test_a_clipped_peak_an_early_encoder_and_metres_are_refused(shared):
+    measured = np.loadtxt(shared / "data/pressure/18.0NM_DME_ULSD_18ESRRaw.txt")
+    yanmar = Cylinder(bore_mm=86, stroke_mm=75, rod_mm=118, compression_ratio=21.2)
+    with pytest.raises(kf.InputError, match="its peak is clipped"):
+        analyze(ANGLE, np.minimum(ideal(), 0.85 * ideal().max()), CYLINDER)
+    with pytest.raises(kf.InputError, match="far below what compression gives"):
+        analyze(measured[:, 0] - 8, measured[:, 1:].T, yanmar)
+    with pytest.raises(kf.InputError, match="bore_mm"):
+        Cylinder(bore_mm=0.086, stroke_mm=0.075, rod_mm=0.118, compression_ratio=21.2)

@@ -117,3 +117,23 @@ def test_a_torque_structure_is_recovered():
 def test_wrong_settings_name_their_cause(recipe, message):
     with pytest.raises(kf.InputError, match=message):
         Tables(**recipe).fit({"x": np.arange(20), "y": np.arange(20) ** 2}, inputs=["x"], outputs=["y"])
+
+
+def test_tables_find_their_outputs_by_name_and_never_by_order():
+    data = {"x": np.arange(9), "fuel": np.arange(9), "power [kW]": 10 * np.arange(9)}
+
+    def ends(**tables):
+        model = Tables(tables=tables).fit(data, inputs=["x"], outputs=["fuel", "power"])
+        return {table.label: round(table.values[-1]) for table in fitted_maps(model)}
+
+    assert ends(KL_POWER={}, KL_FUEL={}) == {"KL_POWER": 80, "KL_FUEL": 8}
+    assert ends(A={"output": "power"}, B={"output": "fuel"}) == {"A": 80, "B": 8}
+    with pytest.raises(kf.InputError, match="not clear which table"):
+        ends(A={}, B={})
+    with pytest.raises(kf.InputError, match='is in "W"'):
+        ends(KL_POWER={"unit": "W"}, KL_FUEL={})
+
+
+def test_rows_beyond_the_breakpoints_do_not_drag_the_edges():
+    table = curve(np.arange(21.0), 2 * np.arange(21.0), x=[5, 10, 15])
+    assert (table.values, table.beyond) == (pytest.approx([10, 20, 30], abs=1e-3), 10)

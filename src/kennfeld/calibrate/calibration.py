@@ -119,7 +119,7 @@ class Calibration:
 
     def marks_of(self, table: Map) -> NDArray[np.str_]:
         """The same for the cells of one map. A curve's cell is marked if all along the other axis are."""
-        own, marks = [self.axes.index(axis) for axis in table.axes], []
+        own, marks = [[a.name for a in self.axes].index(axis.name) for axis in table.axes], []
         shares = interpolation(table.breakpoints, grid_points(self.breakpoints)[:, own]) == 1
         for flags in (self.extrapolated, self.holes | self.extrapolated):
             marks.append(shares.T @ (~flags.ravel()).astype(float) == 0)

@@ -13,7 +13,7 @@ from kennfeld.core.boundary import Boundary
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError, located, suggestion
 from kennfeld.core.maps import Map, as_label, grid_points, interpolation, round_to_step
-from kennfeld.core.units import same_unit
+from kennfeld.core.units import is_convertible, same_unit
 from kennfeld.formats.ecu.calibration import Calibration
 
 _SLACK = 1e-9  # in steps: 0.3 / 0.1 must count as 3
@@ -52,6 +52,7 @@ class Control:
         measured: tuple[float, float],
         axes: Mapping[Channel, Sequence[float] | None],
         base: Mapping[str, Map] | None,
+        unit_names: Mapping[str, str],
     ) -> "Control":
         """Check the settings. `axes` are the calibration's, with their breakpoints if it gives them."""
         if measured[0] == measured[1]:
@@ -65,7 +66,7 @@ class Control:
         own = {known[_position(name, known)]: points for name, points in (settings.axes or {}).items()}
         chosen = {axis: points or axes[axis] for axis, points in (own or axes).items()}
         if base is not None:
-            table = _from_base(base, label, channel, chosen)
+            table = _from_base(base, label, channel, chosen, unit_names)
         elif lacking := [axis.name for axis, points in chosen.items() if points is None]:
             raise InputError(f'the axis "{lacking[0]}" has no breakpoints; list them, or name a base')
         else:
@@ -227,7 +228,11 @@ def _position(name: str, axes: Sequence[Channel]) -> int:
 
 
 def _from_base(
-    base: Mapping[str, Map], label: str, channel: Channel, axes: Mapping[Channel, Sequence[float] | None]
+    base: Mapping[str, Map],
+    label: str,
+    channel: Channel,
+    axes: Mapping[Channel, Sequence[float] | None],
+    unit_names: Mapping[str, str],
 ) -> Map:
     """The base's map under the model's names. Nothing is converted, so what is audited is what is written."""
     if not isinstance(base, Calibration) and label not in base:
@@ -241,10 +246,13 @@ def _from_base(
             )
         parts = zip(("values", "x breakpoints", "y breakpoints"), (table.quantity, *table.axes), strict=False)
         for (part, stored), ours in zip(parts, (channel, *axes), strict=True):
-            if not same_unit(stored.unit, ours.unit):
+            if not same_unit(unit_names.get(stored.unit, stored.unit), ours.unit):
+                remedy = f'if they are the same, add unit_names = {{ "{stored.unit}" = "{ours.unit}" }}'
+                if is_convertible(stored.unit, ours.unit):
+                    remedy = f'add {ours.name} = {{ unit = "{stored.unit}" }} to [channels]'
                 raise InputError(
                     f'its {part} are in "{stored.unit}", but "{ours.name}" is in "{ours.unit}"; check the '
-                    f'order of the axes, or add {ours.name} = {{ unit = "{stored.unit}" }} to [channels]'
+                    f"order of the axes, or {remedy}"
                 )
         for (axis, given), points in zip(axes.items(), table.breakpoints, strict=True):
             if given is not None and not np.array_equal(given, points):
@@ -253,4 +261,8 @@ def _from_base(
                 )
             if len(points) > MAX_BREAKPOINTS:
                 raise InputError(f"{len(points)} breakpoints are more than the limit of {MAX_BREAKPOINTS}")
-    return replace(table, quantity=channel, axes=tuple(axes))
+    pairs = zip((table.quantity, *table.axes), (channel, *axes), strict=True)
+    named = [
+        Channel(ours.name, stored.unit if stored.unit in unit_names else ours.unit) for stored, ours in pairs
+    ]
+    return replace(table, quantity=named[0], axes=tuple(named[1:]))

@@ -1,5 +1,6 @@
 """A drive cycle, from its table to weighted operating points."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -44,7 +45,11 @@ class Cycle(ReadOptions):
             given.keys() & {"file", "data", "vehicle"} or any(map(_is_text, given.values()))
         ):
             return given | ({} if given.get("data") is None else {"data": as_dataset(given["data"])})
-        return {"data": as_dataset(given)} if hasattr(given, "items") else given
+        return (
+            {"data": given if isinstance(given, Dataset) else Dataset(given, source="the cycle")}
+            if hasattr(given, "items")
+            else given
+        )
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -76,9 +81,13 @@ class Trace:
 
     @classmethod
     def of(
-        cls, cycle: Cycle, axes: Sequence[Channel], least: Floats, derivations: Sequence[Derivation] = ()
+        cls,
+        cycle: Cycle,
+        axes: Sequence[Channel],
+        measured: tuple[Floats, Floats],
+        derivations: Sequence[Derivation] = (),
     ) -> "Trace":
-        """Read and check a cycle. `least` holds the least measured value of each axis."""
+        """Read and check a cycle. `measured` holds each axis's least and greatest measured value."""
         table = cycle.table()
         if not len(table):
             raise InputError(f"{table.source} has no rows; give at least one operating point")
@@ -88,8 +97,12 @@ class Trace:
         table, marked = _without_marks(table)
         table = derive(table, [axis.name for axis in axes], derivations)
         positions = np.column_stack([table.numbers(axis.name, axis.unit) for axis in axes])
-        stopped = (positions == 0) & [bool(axis.unit) and same_unit(axis.unit, "rpm") for axis in axes]
-        motoring = marked | ((stopped & (least > 0)) | ((positions < 0) & (least >= 0))).any(axis=1)
+        least, most = measured
+        is_speed = [bool(axis.unit) and same_unit(axis.unit, "rpm") for axis in axes]
+        stopped, braked = (positions == 0) & is_speed & (least > 0), (positions < 0) & (least >= 0)
+        motoring, absurd = marked | (stopped | braked).any(axis=1), braked & (is_speed | (positions < -most))
+        cause = "it is too far below zero to be motoring; correct it, or mark the row in a column motoring"
+        _refuse(table, absurd.any(axis=1) & ~marked, cause)
         for axis, column in zip(axes, positions.T, strict=True):
             _refuse(table, np.isnan(column) & ~motoring, f'"{axis.name}" is missing; fill it in')
         if not (fired := ~motoring & (shares > 0)).any():
@@ -121,6 +134,10 @@ def _shares(table: Dataset, clock: str | None) -> Floats:
         if not weights.any():
             raise InputError(f'{table.source}: every "weight" is zero; give the modes their weights')
         return np.asarray(weights / weights.sum())
+    if meant := [name for name in table if re.search("weight|gewicht|duration|^wf$", name, re.IGNORECASE)]:
+        raise InputError(
+            f'{table.source}: "{meant[0]}" may hold weights; name it "weight", or else remove it'
+        )
     steps = np.diff(time := _seconds(table, clock))
     _refuse(table, np.isnan(time), "the time is missing; fill it in")
     _refuse(table, np.r_[False, steps <= 0], 'the time does not rise; name a column of durations "weight"')

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from kennfeld.calibrate.controls import Control, middles, place
+from kennfeld.calibrate.cycles import Trace
 from kennfeld.calibrate.quantities import match_name
 from kennfeld.calibrate.settings import Calibrate
 from kennfeld.core.arrays import Flags, Floats, Integers
@@ -37,7 +38,13 @@ class Grid:
         cell_points: The audit point at each cell.
     """
 
-    def __init__(self, settings: Calibrate, inputs: Sequence[Channel], boundary: Boundary) -> None:
+    def __init__(
+        self,
+        settings: Calibrate,
+        inputs: Sequence[Channel],
+        boundary: Boundary,
+        traces: Mapping[str, Trace] | None = None,
+    ) -> None:
         self.axis_columns, self.columns, self._held = _assign_roles(settings, inputs, boundary)
         self.axes = tuple(inputs[column] for column in self.axis_columns)
         self.free: Flags = np.isin(np.arange(len(inputs)), self.columns)
@@ -59,7 +66,12 @@ class Grid:
                 f"{count} cells are more than the limit of {MAX_UNKNOWNS}; use fewer breakpoints"
             )
 
-        self.fine_breakpoints = tuple(self._refined(at, owns[at]) for at in range(len(self.axes)))
+        visited = np.vstack(
+            [grid_points(self.breakpoints), *(trace.positions for trace in (traces or {}).values())]
+        )
+        self.fine_breakpoints = tuple(
+            self._refined(at, owns[at], along) for at, along in enumerate(visited.T)
+        )
         self.fine_shape = tuple(len(axis) for axis in reversed(self.fine_breakpoints))
         self.positions = grid_points(self.fine_breakpoints)
         self.weights: Any = interpolation(self.breakpoints, self.positions)
@@ -77,7 +89,9 @@ class Grid:
         for (name, table), column in zip(settings.maps.items(), self.columns, strict=True):
             with located(f"maps.{name}"):
                 measured = boundary.low[column], boundary.high[column]
-                controls.append(control := Control.of(inputs[column], table, measured, axes, base))
+                controls.append(
+                    control := Control.of(inputs[column], table, measured, axes, base, settings.unit_names)
+                )
                 along = [self.axis_columns[at] for at in control.axes]
                 bounds.append(control.bounds(Boundary(boundary.points[:, along])))
         labels = [control.table.label for control in controls]
@@ -93,7 +107,7 @@ class Grid:
         if (self.low == self.high).all():
             raise InputError("every cell is locked, so there is nothing to optimise; free some")
 
-    def _refined(self, at: int, owns: list[Floats]) -> Floats:
+    def _refined(self, at: int, owns: list[Floats], visited: Floats) -> Floats:
         """Each gap of one axis, cut so that each gap of each map has `REFINEMENT` audit points."""
         axis = self.breakpoints[at]
         gaps, centres = np.diff(axis), middles(axis)
@@ -102,6 +116,11 @@ class Grid:
             int
         )
         parts = [start + gap * np.arange(n) / n for start, gap, n in zip(axis, gaps, counts, strict=False)]
+        # A cycle may run beyond the breakpoints, where the ECU holds the edge values.
+        parts += [
+            np.linspace(*ends, REFINEMENT + 1)
+            for ends in ((visited.min(), axis[0]), (axis[-1], visited.max()))
+        ]
         for control in self.controls:
             if control.settings.levels and at in control.axes:  # both sides of each switch
                 own = control.table.breakpoints[control.axes.index(at)]

@@ -2,13 +2,16 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from kennfeld.calibrate.account import account, prices, relaxations
 from kennfeld.calibrate.audit import audit
 from kennfeld.calibrate.calibration import Calibration, SweepPoint
 from kennfeld.calibrate.problem import Problem
 from kennfeld.calibrate.settings import Calibrate
 from kennfeld.calibrate.settling import NEGLIGIBLE, finish, settle
-from kennfeld.calibrate.start import search
+from kennfeld.calibrate.start import Start, search
+from kennfeld.calibrate.totals import totals
 from kennfeld.calibrate.working_set import Outcome, WorkingSet
 from kennfeld.core.arrays import Floats
 from kennfeld.core.parallel import one_blas_thread
@@ -16,6 +19,7 @@ from kennfeld.core.progress import Progress, silent
 from kennfeld.models.model import Model
 
 _DISTINCT_STARTS = 0.35  # of a control's range
+_MOST_SEARCHES = 12
 
 
 def optimise_maps(model: Model, settings: Calibrate, *, progress: Progress = silent) -> Calibration:
@@ -40,7 +44,7 @@ def optimise_maps(model: Model, settings: Calibrate, *, progress: Progress = sil
 def _optimise(problem: Problem, progress: Progress, *, relax: bool = False) -> Calibration:
     task, grid = "Optimising the maps", problem.grid
     progress(task, 0, 5)
-    start = search(problem)
+    start = _start(problem)
 
     def fenced(problem: Problem, values: Floats, evenly: bool = False) -> WorkingSet:
         work = WorkingSet(problem, start.scales, evenly=evenly)
@@ -50,7 +54,9 @@ def _optimise(problem: Problem, progress: Progress, *, relax: bool = False) -> C
     work = fenced(problem, start.best)
     progress(task, 1, 5)
     smooth = settle(work, start.best)
-    if (abs(start.consensus - smooth.values) > _DISTINCT_STARTS * grid.unit).any():
+    if (
+        abs(start.consensus - smooth.values) > _DISTINCT_STARTS * grid.unit
+    ).any() and not grid.discrete.any():
         smooth = min(smooth, settle(work, start.consensus), key=_merit)
     progress(task, 2, 5)
     pointwise = settle(work, smooth.values, coupled=False)
@@ -68,13 +74,23 @@ def _optimise(problem: Problem, progress: Progress, *, relax: bool = False) -> C
 
     calibration = account(work.problem, outcome, values, pointwise.values, smooth.values)
     if calibration.audit.passed:
-        calibration = replace(calibration, prices=prices(work, outcome))
+        calibration = replace(calibration, prices=prices(work, outcome) if grid.movable.any() else {})
     elif relax:
         even = fenced(work.problem, outcome.values, evenly=True)
         nearest = audit(work.problem, finish(even, settle(even, outcome.values))[1])
         calibration = replace(calibration, relaxations=relaxations(work, [nearest, calibration.audit]))
     progress(task, 5, 5)
     return calibration
+
+
+def _start(problem: Problem) -> Start:
+    """With levels alone no solve follows, so the search itself must leave the budgets their allowances."""
+    start, reserves = search(problem), np.zeros(len(problem.formulas.budgets))
+    for attempt in range(0 if problem.grid.movable.any() else _MOST_SEARCHES):
+        if not ((excess := totals(problem, start.best).excess) > 0).any() or not np.isfinite(excess).all():
+            break
+        start = search(problem, reserves := reserves + 1.5**attempt * np.maximum(excess, 0))
+    return start
 
 
 def _merit(outcome: Outcome) -> float:

@@ -28,13 +28,16 @@ class Pricing:
     prices: Floats
 
 
-def price(formulas: Formulas, values: Floats, weights: Floats, missed: Floats) -> Pricing:
+def price(
+    formulas: Formulas, values: Floats, weights: Floats, missed: Floats, reserves: Floats | float = 0.0
+) -> Pricing:
     """Find the prices at which each point's cheapest candidate keeps the budgets.
 
     Args:
         values: Of each mean's formula, shape (means, points, candidates).
         weights: Of each point in each mean, shape (means, points).
         missed: What each candidate is charged for breaking a local limit, in units of the regret.
+        reserves: How much of each budget to leave unspent.
     """
     undefined = ~np.isfinite(values).all(axis=0)
     values = np.where(undefined, 0, values)
@@ -58,12 +61,15 @@ def price(formulas: Formulas, values: Floats, weights: Floats, missed: Floats) -
         best = np.argmin(np.einsum("mp,mpc->pc", pulls(), values) + charged, axis=1)
         return np.asarray(np.sum(weights * values[:, each, best], axis=1))
 
+    def overspent() -> Floats:
+        return np.asarray(formulas.totals(chosen_means())[1:] + reserves)
+
     for _ in range(_SWEEPS if len(prices) or len(means) > 1 else 0):
         for at in range(len(prices)):
             prices[at], bracket = 0, np.log([1 / _DEAREST, _DEAREST]) + np.log(scales[0] / scales[1 + at])
-            for _ in range(_HALVINGS if formulas.totals(chosen_means())[1 + at] > 0 else 0):
+            for _ in range(_HALVINGS if overspent()[at] > 0 else 0):
                 prices[at] = np.exp(bracket.mean())
-                bracket[int(formulas.totals(chosen_means())[1 + at] <= 0)] = bracket.mean()
+                bracket[int(overspent()[at] <= 0)] = bracket.mean()
                 prices[at] = np.exp(bracket[1])
         slopes = formulas.slopes(chosen_means())
     cost = np.einsum("mp,mpc->pc", pulls(), values) + _UNDEFINED * undefined

@@ -72,7 +72,7 @@ class Problem:
             settings, model.input_channels, model.outputs, model.boundary, model.derivations
         )
         if (boundary := measured_region(model, formulas.aims, formulas.expressions)) is not model.boundary:
-            grid = Grid(settings, model.input_channels, boundary)
+            grid = Grid(settings, model.input_channels, boundary, traces)
         means = tuple(Quantity.of(model, mean.expression) for mean in formulas.means)
         constraints = tuple(Constraint.of(model, limit, settings.confidence) for limit in formulas.limits)
         return cls(model, settings, grid, Region.of(grid, boundary), formulas, traces, means, constraints)
@@ -103,10 +103,12 @@ def check(
 ) -> tuple[Grid, Formulas, dict[str, Trace]]:
     """The grid, formulas and cycles. This needs no fitted model, so mistakes show before the wait."""
     grid, traces = Grid(settings, inputs, boundary), {}
+    measured = boundary.low[grid.axis_columns], boundary.high[grid.axis_columns]
     for name, cycle in (({THE_CYCLE: settings.cycle} if settings.cycle else {}) | settings.cycles).items():
         with located(f"cycles.{name}" if name else "cycle"):
-            traces[name] = Trace.of(cycle, grid.axes, boundary.low[grid.axis_columns], derivations)
+            traces[name] = Trace.of(cycle, grid.axes, measured, derivations)
             _require_measured(traces[name], grid, boundary)
+    grid = Grid(settings, inputs, boundary, traces) if traces else grid
     formulas = Formulas.of(settings, [*(c.name for c in inputs), *outputs], derivations, traces)
     changing = {*outputs, *(control.table.quantity.name for control in grid.controls)}
     if not any(changing & set(aim.names) for aim in formulas.aims):

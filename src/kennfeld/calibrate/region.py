@@ -72,8 +72,14 @@ class Region:
 
     @cached_property
     def extrapolated(self) -> Flags:
-        """For each audit point, whether an unsupported cell has a share in it."""
-        return np.asarray(self.grid.weights @ (~self.supported).astype(float) > 0)
+        """For each audit point, whether an unsupported cell has a share in it, or it lies beyond all."""
+        grid = self.grid
+        ends = grid.cell_positions[[0, -1]]
+        beyond = ((grid.positions < ends[0]) | (grid.positions > ends[1])).any(axis=1)
+        beyond[beyond] = ~Boundary(self.boundary.points[:, grid.axis_columns]).contains(
+            grid.positions[beyond]
+        )
+        return np.asarray(beyond | (grid.weights @ (~self.supported).astype(float) > 0))
 
     @cached_property
     def slivers(self) -> Flags:

@@ -105,6 +105,7 @@ class Calibrate(Settings):
         fixed: The inputs to hold at one value.
         smoothness: The weight of the curvature penalty; 0 turns it off.
         base: The dataset to start from: a DCM, CDFX or xlsx file, or maps by label.
+        unit_names: For spellings of units in the base that are not known, the same unit as usually written.
         cycle: What `cycle_mean(x)` is taken over.
         cycles: By name, what `cycle_mean(x, name)` is taken over.
         sweep: For the left side of one limit, further bounds to solve with.
@@ -119,6 +120,7 @@ class Calibrate(Settings):
     fixed: dict[str, float] = Field(default_factory=dict)
     smoothness: NonNegativeFloat = 1.0
     base: str | Path | InstanceOf[Mapping] | None = None  # type: ignore[type-arg]
+    unit_names: dict[str, str] = Field(default_factory=dict)
     cycle: Cycle | None = None
     cycles: dict[str, Cycle] = Field(default_factory=dict)
     sweep: dict[str, Annotated[tuple[float, ...], Field(min_length=1, max_length=20)]] = Field(

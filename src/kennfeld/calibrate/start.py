@@ -1,9 +1,11 @@
 """A global search in each cell, from which the local solver starts."""
 
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 
+from kennfeld.calibrate.controls import middles
 from kennfeld.calibrate.pricing import price
 from kennfeld.calibrate.problem import Problem
 from kennfeld.calibrate.region import nearest
@@ -35,8 +37,8 @@ class Start:
     scales: Floats
 
 
-def search(problem: Problem) -> Start:
-    """Try settings spread over each supported cell's slice of the hull."""
+def search(problem: Problem, reserves: Floats | float = 0.0) -> Start:
+    """Try settings spread over each supported cell's slice of the hull, leaving `reserves` of the budgets."""
     from scipy.ndimage import gaussian_filter
 
     grid, searched = problem.grid, _searched(problem)
@@ -50,11 +52,11 @@ def search(problem: Problem) -> Start:
     for at in np.flatnonzero(grid.discrete):
         candidates[..., at] = grid.controls[at].rounded(candidates[..., at])
 
-    def inputs(settings: Floats) -> Floats:
-        return grid.inputs(positions.repeat(settings.shape[1], axis=0), settings)
+    def inputs(settings: Floats, at: Floats = positions) -> Floats:
+        return grid.inputs(at.repeat(settings.shape[1], axis=0), settings)
 
-    def violation(settings: Floats, confident: bool) -> Floats:
-        total = np.zeros(len(x := inputs(settings)))
+    def violation(settings: Floats, confident: bool, at: Floats = positions) -> Floats:
+        total = np.zeros(len(x := inputs(settings, at)))
         for constraint in problem.constraints:
             excess = constraint.excess if confident else replace(constraint.excess, z=None)
             total += np.maximum(excess.evaluate(x) / constraint.scale, 0)
@@ -66,15 +68,29 @@ def search(problem: Problem) -> Start:
     weights = [
         np.bincount(donor, on_cells(problem, *problem.points(m.cycle))) for m in problem.formulas.means
     ]
-    missed = violation(candidates, confident=False)
-    pricing = price(problem.formulas, values, np.array(weights), missed)
+    # A level holds up to halfway to the next cell, and some setting of the other maps must suit it there.
+    unsuited = np.zeros((len(positions), count))
+    if grid.discrete.any() and problem.constraints:
+        levels = np.unique(
+            candidates[..., grid.discrete].reshape(-1, grid.discrete.sum()), axis=0, return_inverse=True
+        )[1]
+        slots = np.arange(len(positions))[:, None], levels.reshape(-1, count)
+        for corner in _corners(problem, searched):
+            least = np.full((len(positions), levels.max() + 1), np.inf)
+            np.minimum.at(least, slots, violation(candidates, True, corner))
+            unsuited = np.maximum(unsuited, (least - least.min(axis=1, keepdims=True))[slots])
+        unsuited += _VIOLATION_WEIGHT * (unsuited > 0)
+    missed = violation(candidates, confident=False) + unsuited
+    pricing = price(problem.formulas, values, np.array(weights), missed, reserves)
     merit = pricing.regret + missed
     tolerable = np.where(missed <= missed.min(axis=1, keepdims=True) + 0.03 * _VIOLATION_WEIGHT, 0, np.inf)
     ends = np.hstack([(tolerable[..., None] + sign * candidates).argmin(axis=1) for sign in (1, -1)])
 
     each = np.arange(len(positions))[:, None]
     finalists = np.argsort(merit, axis=1, kind="stable")[:, :_FINALISTS]
-    final = pricing.regret[each, finalists] + violation(candidates[each, finalists], confident=True)
+    final = (pricing.regret + unsuited)[each, finalists] + violation(
+        candidates[each, finalists], confident=True
+    )
     best = finalists[each[:, 0], final.argmin(axis=1)]
 
     pooled = np.zeros((grid.cells, count))
@@ -97,6 +113,17 @@ def _searched(problem: Problem) -> Flags:
     lattice = np.zeros(grid.shape, dtype=bool)
     lattice[(slice(stride // 2, None, max(stride, 1)),) * len(grid.shape)] = True
     return searched if (searched := supported & lattice.ravel()).any() else supported
+
+
+def _corners(problem: Problem, cells: Flags) -> list[Floats]:
+    """The corners of the patch of audit points that lie nearer to each cell than to any other."""
+    grid, ends = problem.grid, []
+    for axis, fine, along in zip(
+        grid.breakpoints, grid.fine_breakpoints, grid.cell_positions[cells].T, strict=True
+    ):
+        edges, at = np.r_[fine[0], middles(axis), fine[-1]], np.searchsorted(axis, along)
+        ends.append((edges[at], edges[at + 1]))
+    return [np.column_stack(corner) for corner in product(*ends)]
 
 
 def _require_values(problem: Problem) -> None:

@@ -9,7 +9,7 @@ from kennfeld.calibrate.clouds import FORBIDDEN, Clouds, explore
 from kennfeld.calibrate.feasibility import chance_of_success
 from kennfeld.calibrate.grid import Grid
 from kennfeld.calibrate.problem import Constraint, check
-from kennfeld.calibrate.quantities import Quantity
+from kennfeld.calibrate.quantities import Quantity, match_name
 from kennfeld.calibrate.sampling import BACKGROUND
 from kennfeld.calibrate.settings import Calibrate
 from kennfeld.calibrate.stakes import Stakes, stakes
@@ -62,6 +62,12 @@ def suggest(
 
         def viability(rows: Floats) -> Floats:
             odds = space.contains(rows).astype(float)
+            for name, table in settings.maps.items():
+                along, ends = (
+                    rows[:, model.inputs.index(match_name(name, model.inputs, "an input"))],
+                    table.range,
+                )
+                odds *= (along >= ends[0]) & (along <= ends[1]) if ends else 1
             odds[odds > 0] = chance(rows[odds > 0])
             return np.where(odds >= _LEAST_CHANCE, odds, 0)
 

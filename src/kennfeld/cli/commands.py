@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 
 from cyclopts import App, CycloptsError, Parameter
 
+from kennfeld.cli.exporting import export
 from kennfeld.cli.pressure import combustion
 from kennfeld.core.errors import KennfeldError
 from kennfeld.core.version import __version__
@@ -184,7 +185,8 @@ def diff(before: Path, after: Path, /, *, tolerance: float = 0) -> None:
     say(f"{len(differences)} of {len({*datasets[0].parameters, *datasets[1].parameters})} labels differ.")
 
 
-app.command(combustion, sort_key=5)
+app.command(export, sort_key=4)
+app.command(combustion, sort_key=7)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -75,6 +75,7 @@ class CombustionModel(Model):
         Returns:
             The next state, and the prediction of each output, which does not depend on the measurements.
         """
+        given = given if hasattr(given, "__array_namespace__") else np.asarray(given, dtype=float)
         count, wanted = len(self.input_channels), len(self.input_channels) + len(self.responses)
         if given.shape != (wanted,) or state.shape != self.adaptation.state.shape:
             raise InputError(

@@ -19,8 +19,8 @@ class Cylinder(Settings):
         21.2
     """
 
-    bore_mm: float = Field(gt=0)
-    stroke_mm: float = Field(gt=0)
+    bore_mm: float = Field(ge=10)  # less is a length in metres or inches
+    stroke_mm: float = Field(ge=10)
     rod_mm: float = Field(gt=0)
     compression_ratio: float = Field(gt=1)
 

@@ -32,7 +32,7 @@ class Vehicle(Settings):
         idle_torque_nm: What the auxiliaries take whenever the engine fires.
     """
 
-    mass_kg: PositiveFloat = 1500
+    mass_kg: float = Field(default=1500, ge=50)
     rolling: NonNegativeFloat = 0.01
     drag_area_m2: NonNegativeFloat = 0.68
     road_load: tuple[float, float, float] | None = None
@@ -50,6 +50,8 @@ class Vehicle(Settings):
     def _ordered(self) -> Self:
         if any(low <= high for low, high in pairwise(self.gears)):
             raise InputError("list the gears' ratios from the first gear on, so that they fall")
+        if self.road_load and self.model_fields_set & {"rolling", "drag_area_m2"}:
+            raise InputError("road_load stands in for rolling and drag_area_m2; remove one or the others")
         return self
 
     def drive(self, time_s: Floats, speed_kph: Floats) -> Drive:

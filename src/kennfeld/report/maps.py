@@ -29,6 +29,8 @@ def calibration_section(calibration: Calibration, settings: Calibrate, plan: Dat
         if settings.confidence == 0.5
         else f"at {100 * settings.confidence:g}% confidence"
     )
+    if settings.confidence > 0.5 and any("==" in limit for limit in settings.limits):
+        confidence += " (equalities on the prediction)"
     points = count(audit.extrapolated.size, "point")
     blocks: list[Block] = [
         Text(goal + (", as the mean over the cells inside the measured region." if over_cells else "."))
@@ -41,7 +43,7 @@ def calibration_section(calibration: Calibration, settings: Calibrate, plan: Dat
         blocks += [
             Heading("Margins"),
             Text(
-                f"The distance from each limit {confidence} (equalities on the mean), for the rounded maps "
+                f"The distance from each limit {confidence}, for the rounded maps "
                 f"interpolated at {points}. It is negative where a limit is broken."
             ),
             _margin_table(audit, calibration.axes),

@@ -26,4 +26,9 @@ def tables_section(tables: Sequence[FittedTable]) -> Section:
         for table in tables
         if not table.hits.all()
     ]
+    cautions += [
+        f"{table.label} is scored on, but not fitted to, {count(table.beyond, 'row')} beyond its axes."
+        for table in tables
+        if table.beyond
+    ]
     return Section("Fitted tables", blocks, cautions=cautions)

@@ -15,6 +15,7 @@ from kennfeld.study import (
     accepting,
     calibrating,
     combustion,
+    exporting,
     judging,
     measurements,
     modelling,
@@ -57,6 +58,7 @@ STAGES: tuple[Callable[[Job], None], ...] = (
     calibrating.calibrate_maps,
     judging.judge_maps,
     suggesting.propose,
+    exporting.export_results,
 )
 
 

@@ -10,6 +10,7 @@ from kennfeld.combustion import Compare
 from kennfeld.core.channels import ChannelSettings
 from kennfeld.core.errors import InputError
 from kennfeld.core.settings import Settings
+from kennfeld.export import Export
 from kennfeld.study.holding_out import ValidationSection
 from kennfeld.study.measurements import DataSection
 from kennfeld.study.modelling import ModelSection
@@ -31,6 +32,7 @@ _NEEDS = {
     "optimize": ("model",),
     "confirm": ("model",),
     "calibrate": ("model",),
+    "export": ("model",),
     "suggest": ("calibrate",),
 }
 _STARTS = ("design", *_SOURCES)
@@ -55,6 +57,7 @@ class Study(Settings):
     confirm: ConfirmSection | None = None
     calibrate: Calibrate | None = None
     suggest: SuggestSection | None = None
+    export: Export | None = None
 
     @model_validator(mode="after")
     def _complete(self) -> Self:

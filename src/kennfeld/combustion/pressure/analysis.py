@@ -106,6 +106,9 @@ def analyze(angle_deg: ArrayLike, pressure_bar: ArrayLike, cylinder: Cylinder, *
         )
     found = {name: _spaced(np.concatenate([part[name] for part in parts]), whole) for name in parts[0]}
     apparent, burnt, sampling = found.pop("apparent"), found.pop("burnt"), analyser.sampling
+    level.require_compression(
+        analyser.law, apparent, found["peak_pressure [bar]"], ~np.isnan(found["ca50 [deg]"])
+    )
     cycles = Cycles(found | (_wiebe_columns(analyser.law.angle, burnt) if options.wiebe else {}))
     ordered = sampling.angle[sampling.order]
     pegged = mean[sampling.order] + np.nanmean(cycles["peg_shift"])
@@ -127,6 +130,7 @@ class _Analyser:
                 "dead centre, in steps of at most 10 deg; record more, or set tdc_offset_deg or closed_deg"
             )
         level.require_phase(sampling, mean, settings.tdc_offset_deg)
+        level.require_unclipped(sampling, some)
         if not isinstance(settings.peg, str) and not sampling.covers(-180, -175):
             raise InputError('pegging to a pressure needs the angle -180, which is missing; use "polytropic"')
         self.sampling, self.law = sampling, FirstLaw(cylinder, np.arange(start, stop + 1.0), settings)

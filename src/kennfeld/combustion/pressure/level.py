@@ -12,6 +12,8 @@ from kennfeld.core.errors import InputError
 
 _COMPRESSED_DEG = -45  # nothing has burnt yet
 _INDEX_DOUBT = 0.07  # a polytropic index further than this from the expected one shows an offset
+_CLIPPED_DEG, _SAMPLE = 5, 100
+_MOST_LOST = 1.1  # of the peak pressure times the clearance volume; engines show up to 0.6
 _ADRIFT = 0.1  # of the cycles
 _FIRED = 1.05  # pressure after over pressure before, at equal volumes; motored, it is below 1
 _LEAST_BAR, _MOST_BAR, _MOST_PEAK_BAR, _LEAST_EXHAUST_BAR = 0.08, 9.0, 500.0, 0.45
@@ -101,6 +103,29 @@ def require_phase(sampling: Sampling, mean: Floats, offset: float) -> None:
         raise InputError(
             f"the pressure peaks at {recorded:.4g} deg, so firing top dead centre is not at {offset:g}; "
             f"give its angle as tdc_offset_deg, probably {round(recorded / 90) * 90}"
+        )
+
+
+def require_unclipped(sampling: Sampling, cycles: Floats) -> None:
+    """Raise if a cycle rests at its highest value for longer than rounding explains."""
+    flat = (cycles == cycles.max(axis=1, keepdims=True)) & (np.ptp(cycles, axis=1, keepdims=True) > 0)
+    counts, step = flat.sum(axis=1), np.median(np.diff(sampling.angle[sampling.order]))
+    if (counts.max() - 1) * step >= _CLIPPED_DEG and counts.max() > 2:
+        raise InputError(
+            f"the pressure stays at {cycles[counts.argmax()].max():g} for {counts.max() * step:.0f} deg, so "
+            "its peak is clipped; record it again with a wider range"
+        )
+
+
+def require_compression(law: FirstLaw, apparent: Array, peak_bar: Array, fired: Flags) -> None:
+    """Raise if fired cycles seem to lose far more heat before their burn than any wall could take."""
+    sums = np.cumsum(apparent[np.flatnonzero(fired)[:_SAMPLE]][:, law.angle <= 10], axis=1)
+    early = (sums[:, 9:] - sums[:, :-9]) / 9  # the mean over 9 deg, since ringing is no loss
+    lost = np.max(np.maximum.accumulate(early, axis=1) - early, axis=1)
+    if fired.any() and np.median(lost / (1e5 * peak_bar[fired][:_SAMPLE] * law.volume.min())) > _MOST_LOST:
+        raise InputError(
+            "the pressure near top dead centre is far below what compression gives; check the compression "
+            "ratio, and set tdc_offset_deg or give a motored trace"
         )
 
 

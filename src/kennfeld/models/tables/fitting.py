@@ -200,4 +200,4 @@ def _moved(table: FittedTable, axis: int, point: int, side: int, share: float) -
 
 def readable(values: Any, span: float) -> Any:
     """Rounded to about a thousandth of `span`."""
-    return np.round(values, 2 - int(np.floor(np.log10(span / 2))))
+    return np.round(values, 2 - int(np.floor(np.log10(span / 2)))) + 0.0

@@ -21,6 +21,7 @@ class FittedTable:
     Attributes:
         hits: For each cell, the rows that lie nearer to it than to any other.
         smoothness: The weight that its curvature had.
+        beyond: How many rows lay beyond the breakpoints, and were not fitted.
     """
 
     label: str
@@ -30,6 +31,7 @@ class FittedTable:
     axes: tuple[Channel, ...]
     hits: Floats
     smoothness: float
+    beyond: int = 0
 
     @property
     def map(self) -> Map:
@@ -39,11 +41,7 @@ class FittedTable:
 
     def __call__(self, *position: Array) -> Array:
         """The looked-up values, as `Map` gives them, on the array API."""
-        xp = position[0].__array_namespace__()
-        across = hats(self.breakpoints[0], position[0]) @ xp.asarray(self.values).T
-        return (
-            across if len(position) == 1 else xp.sum(across * hats(self.breakpoints[1], position[1]), axis=-1)
-        )
+        return look_up(self.breakpoints, self.values, *position)
 
     def shares(self, *position: Array) -> Array:
         """Each cell's share in the values at these positions, shape (points, cells)."""
@@ -56,6 +54,13 @@ class FittedTable:
             .__array_namespace__()
             .reshape(down[:, :, None] * across[:, None], (across.shape[0], -1))
         )
+
+
+def look_up(breakpoints: tuple[Floats, ...], values: Floats, *position: Array) -> Array:
+    """A curve's or map's values at these positions."""
+    xp = position[0].__array_namespace__()
+    across = hats(breakpoints[0], position[0]) @ xp.asarray(values).T
+    return across if len(position) == 1 else xp.sum(across * hats(breakpoints[1], position[1]), axis=-1)
 
 
 def hats(axis: Floats, position: Array) -> Array:

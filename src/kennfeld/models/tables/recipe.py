@@ -7,13 +7,14 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from kennfeld.core.arrays import Floats, Integers
+from kennfeld.core.arrays import Flags, Floats, Integers
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError, located, suggestion
 from kennfeld.core.expressions import as_operand, written
 from kennfeld.core.maps import Map, as_label, check_label, grid_points
 from kennfeld.core.parallel import parallel_map
 from kennfeld.core.progress import Progress
+from kennfeld.core.units import same_unit
 from kennfeld.models.candidate import Candidate
 from kennfeld.models.linearised import linearised_fit
 from kennfeld.models.model import Model
@@ -25,6 +26,7 @@ from kennfeld.models.training import Sample, Training
 from kennfeld.models.transforms import Transform
 
 MAX_CELLS = 2000
+_OVERHANG = 0.05  # of the outermost gap: a bench never hits a set point exactly
 _FOLDS, _STRETCHES = 5, 50
 # Smoothness and steps. Stiff tables have fewer local optima, and single steps wake a table that lies
 # inside a flat one.
@@ -82,8 +84,23 @@ class Tables(Recipe):
     def _parts(self, training: Training, sample: Sample) -> tuple[str, dict[str, Table]]:
         if self.formula is not None:
             return self.formula, self.tables
-        named = list(self.tables.items()) or [(as_label(f"KF_{c.name}"), Table()) for c in training.outputs]
-        label, table = named[training.outputs.index(sample.channel)]
+        name, unit = sample.channel.name, sample.channel.unit
+        found = [
+            label for label, table in self.tables.items() if _holds(label, table, name, len(training.outputs))
+        ]
+        if self.tables and len(found) != 1:
+            raise InputError(
+                f'it is not clear which table holds "{name}"; give one of them output = "{name}"'
+            )
+        label, table = (found[0], self.tables[found[0]]) if found else (as_label(f"KF_{name}"), Table())
+        if others := [
+            c.name for c in training.outputs if c.name != name and found and _holds(label, table, c.name, 2)
+        ]:
+            raise InputError(f'{label} could hold "{name}" or "{others[0]}"; set its output')
+        if not same_unit(table.unit, unit):
+            raise InputError(
+                f'{label} is in "{table.unit}", but "{name}" is in "{unit}"; convert it in [channels]'
+            )
         return f"{label}({', '.join(map(as_operand, _varied(training)))})", {label: table}
 
     def _fit_all(self, training: Training, workers: int | None, progress: Progress) -> list[Candidate]:
@@ -108,6 +125,12 @@ def fitted_maps(model: Model) -> list[Map]:
     return [table.map for table in fitted_tables(model)]
 
 
+def _holds(label: str, table: Table, output: str, outputs: int) -> bool:
+    if table.output is not None:
+        return table.output.casefold() == output.casefold()
+    return outputs == 1 or f"_{as_label(output)}_".casefold() in f"_{label}_".casefold()
+
+
 def _varied(training: Training) -> list[str]:
     return [
         channel.name for channel, column in zip(training.inputs, training.x.T, strict=True) if np.ptp(column)
@@ -118,9 +141,13 @@ def _fit(training: Training, sample: Sample, formula: str, tables: dict[str, Tab
     transform = Transform.fit("none", sample.y)
     target, settings = transform.forward(sample.y), list(tables.values())
     lookups = _start(training, sample, formula, tables, transform)
-    fitting, folds = Fitting(sample.x, target, settings, lookups), _folds(sample)
+    within = _within(training, sample, formula, tables)
+    fitting, folds = (
+        Fitting(sample.x[within], target[within], settings, lookups),
+        _folds(sample.select(within)),
+    )
     for smoothness, steps in _FIRST_STAGES if len(tables) > 1 else _FIRST_STAGES[-1:]:
-        lookups = _spread_over_use(fitting.solve(lookups, smoothness, steps)[0], settings, sample.x)
+        lookups = _spread_over_use(fitting.solve(lookups, smoothness, steps)[0], settings, fitting.x)
         fitting = replace(fitting, start=lookups)
     if any(table.place_breakpoints for table in settings):
         # The breakpoints must do the work: under a stiff penalty they would hardly matter.
@@ -129,13 +156,16 @@ def _fit(training: Training, sample: Sample, formula: str, tables: dict[str, Tab
     lookups = fitting.tidied(fitting.solve(lookups, smoothness)[0])
 
     hits = {table.label: np.zeros(table.values.shape) for table in lookups.tables}
-    for table, position in lookups.positions(sample.x):
+    for table, position in lookups.positions(fitting.x):
         pairs = zip(table.breakpoints, position, strict=True)
         cells = [np.searchsorted((axis[1:] + axis[:-1]) / 2, along) for axis, along in pairs]
         np.add.at(hits[table.label], tuple(cells[::-1]), 1)
     final = tuple(
         replace(
-            table, hits=hits[table.label], smoothness=smoothness if own.smoothness is None else own.smoothness
+            table,
+            hits=hits[table.label],
+            beyond=int((~within).sum()),
+            smoothness=smoothness if own.smoothness is None else own.smoothness,
         )
         for table, own in zip(lookups.tables, settings, strict=True)
     )
@@ -148,9 +178,26 @@ def _fit(training: Training, sample: Sample, formula: str, tables: dict[str, Tab
         whole[fitting.free] = whitening @ root
         return replace(lookups, tables=final, covariance_root=whole, lack_of_fit=lack_of_fit)
 
-    jacobian = fitting.jacobian(lookups) @ whitening
+    jacobian = np.zeros((len(target), len(whitening)))
+    jacobian[within] = fitting.jacobian(lookups) @ whitening
     fit = linearised_fit(sample.x, target, lookups.mean(sample.x), jacobian, build, ridge=1, with_prior=True)
     return Candidate(sample, transform, fit)
+
+
+def _within(training: Training, sample: Sample, formula: str, tables: dict[str, Table]) -> Flags:
+    """The rows whose inputs lie within the given breakpoints. The others would drag the edge cells along."""
+    box, names = training.boundary, [channel.name for channel in training.inputs]
+    raw, within = (box.low + box.high + sample.x * box.span) / 2, np.ones(len(sample.y), dtype=bool)
+    for label, table in tables.items():
+        for operands in calls(parsed(formula, tuple(tables)), label):
+            for axis, operand in zip((table.x, table.y), operands, strict=False):
+                if isinstance(axis, tuple) and isinstance(operand, str) and not table.fixed:
+                    along = raw[:, names.index(operand)]
+                    within &= along >= axis[0] - _OVERHANG * (axis[1] - axis[0])
+                    within &= along <= axis[-1] + _OVERHANG * (axis[-1] - axis[-2])
+    if within.sum() < 4:
+        raise InputError("hardly a row lies within the breakpoints; check their order and their units")
+    return within
 
 
 def _start(

@@ -21,6 +21,7 @@ class Table(Settings):
     """A curve or a map.
 
     Attributes:
+        output: Without a formula, what it holds. Default: the only output, or the one in its label.
         x: The breakpoints, or how many to spread over the data.
         y: The same for a map's second axis.
         range: The least and the greatest value.
@@ -32,6 +33,7 @@ class Table(Settings):
         unit: Of its values.
     """
 
+    output: str | None = None
     x: _Axis = 8
     y: _Axis | None = None
     range: tuple[float, float] | None = None

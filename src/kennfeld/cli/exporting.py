@@ -1,0 +1,48 @@
+"""The `export` command."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+
+def export(
+    model: Path,
+    /,
+    *,
+    to: tuple[Literal["c", "onnx", "fmu"], ...],
+    out: Path,
+    precision: Literal["float", "double"] = "float",
+    prefix: str = "model",
+    fmi: Literal[2, 3] = 2,
+    distil: Literal["mlp", "tables"] | None = None,
+    rom_bytes: int | None = None,
+) -> None:
+    """Write a saved model, or the maps of a dataset, as C, ONNX or an FMU.
+
+    Args:
+        model: A model.kfm, or a DCM, CDFX or xlsx file.
+        to: The format. May be repeated.
+        out: The folder.
+        precision: Of the interface of C and ONNX.
+        prefix: The name of the files, and the beginning of every name in the C.
+        fmi: The version of an FMU.
+        distil: Export a small model that imitates this one.
+        rom_bytes: The most that its constants may take. Default: 4096.
+    """
+    from kennfeld.cli.terminal import progress_bars, say, show_table
+    from kennfeld.export import Export
+    from kennfeld.report.exports import export_section
+    from kennfeld.report.page import Table
+    from kennfeld.study.exporting import export_file
+
+    small: Any = {
+        key: value for key, value in {"into": distil, "rom_bytes": rom_bytes}.items() if value is not None
+    }
+    settings = Export(to=to, precision=precision, prefix=prefix, fmi=fmi, distil=small or None)
+    with progress_bars() as progress:
+        section = export_section([export_file(model, out, settings, progress)])
+    say(f"Wrote into {out}:", "bold")
+    for block in section.blocks:
+        if isinstance(block, Table):
+            show_table(block)
+    for caution in section.cautions:
+        say(f"Note: {caution}", "yellow")

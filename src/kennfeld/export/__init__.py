@@ -1,0 +1,6 @@
+"""Any model, or maps, as C for an ECU, as ONNX or as an FMU."""
+
+from kennfeld.export.distilling import Distil, Distilled, distil
+from kennfeld.export.exporter import Export, Exported, export
+
+__all__ = ["Distil", "Distilled", "Export", "Exported", "distil", "export"]
