@@ -183,3 +183,23 @@ def test_a_study_exports_its_model_and_its_maps(study):
     assert found[0] == pytest.approx([float(table(2500, 0.5)) for table in result.calibration.maps], rel=1e-5)
     assert "passed" in self_test(result.folder).stdout
     assert "Deviation from Python" in (result.folder / "report.html").read_text("utf-8")
+
+
+def test_an_input_that_float_cannot_hold_is_refused():
+    data = {"p": 1e6 + np.linspace(0, 10, 30), "y": np.linspace(0, 10, 30)}
+    with pytest.raises(kf.InputError, match='precision "double"'):
+        export(Polynomial(degree=1).fit(data, inputs=["p"], outputs=["y"]))
+
+
+def test_symbols_are_spelt_out():
+    assert (identifiers(["λ", "Δp", "η_vol"]), comment("kΩ ‰ °C")) == (
+        ["lambda", "Deltap", "eta_vol"],
+        "kOmega permille degC",
+    )
+
+
+def test_the_header_of_a_distilled_model_says_so():
+    header = export(kf.load(STORED / "gp.kfm"), Export(distil={"into": "tables", "rom_bytes": 600})).files[
+        "model.h"
+    ]
+    assert b"DISTILLED" in header

@@ -1,6 +1,7 @@
 """What finished maps achieve, what holds them back, and what each limit costs."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,8 +23,7 @@ def account(
     problem: Problem, outcome: Outcome, values: Floats, pointwise: Floats, smooth: Floats
 ) -> Calibration:
     """The result for these stored values, beside those of two earlier stages and the base's."""
-    grid, checked, base = problem.grid, audit(problem, values), None
-    objective, means = figures(problem, values)
+    grid, base = problem.grid, None
     if grid.base is not None:
         strays = int(problem.region.strays(grid.base).sum())
         base = Base(grid.maps(grid.base), *figures(problem, grid.base), audit(problem, grid.base), strays)
@@ -37,24 +37,31 @@ def account(
         for name, trace in problem.traces.items()
     }
     return Calibration(
-        tables=grid.maps(values),
+        **appraised(problem, values),
         axes=grid.axes,
         breakpoints=grid.breakpoints,
-        audit=checked,
-        objective=objective,
         unsmoothed_objective=figures(problem, pointwise)[0],
         smooth_objective=figures(problem, smooth)[0],
-        means=means,
-        cell_objective=problem.means[0]
-        .evaluate(grid.looked_up(values)[grid.cell_points])
-        .reshape(grid.shape),
         extrapolated=~problem.region.supported.reshape(grid.shape),
-        holes=checked.holes.ravel()[grid.cell_points].reshape(grid.shape),
         binding=_binding(problem, outcome).reshape(grid.shape),
         converged=outcome.solution.converged,
         cycles=cycles,
         base=base,
     )
+
+
+def appraised(problem: Problem, values: Floats) -> dict[str, Any]:
+    """The fields of a Calibration that follow from the stored values alone."""
+    grid, checked, (objective, means) = problem.grid, audit(problem, values), figures(problem, values)
+    by_cell = problem.means[0].evaluate(grid.looked_up(values)[grid.cell_points])
+    return {
+        "tables": grid.maps(values),
+        "audit": checked,
+        "objective": objective,
+        "means": means,
+        "cell_objective": by_cell.reshape(grid.shape),
+        "holes": checked.holes.ravel()[grid.cell_points].reshape(grid.shape),
+    }
 
 
 def figures(problem: Problem, values: Floats) -> tuple[float, dict[str, float]]:

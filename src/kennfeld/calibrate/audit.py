@@ -136,6 +136,16 @@ def audit(problem: Problem, values: Floats) -> Audit:
                 place = control.place(upper[beyond.argmax()])
                 violations.append(Violation(rule.name, count, float(beyond.max()), place, False))
 
+    for control, own, low, high in zip(
+        grid.controls, *map(grid.split, (values, grid.low, grid.high)), strict=True
+    ):
+        if values is not grid.base and (gaps := control.misfits(own, low, high)).any():
+            name, place = (
+                f"the range, steps and locks of {control.table.label}",
+                control.place(int(gaps.argmax())),
+            )
+            violations.append(Violation(name, int((gaps > 0).sum()), float(gaps.max()), place, False))
+
     holes = model.in_hole(model.as_data(x)) & ~region.extrapolated
     marks = region.extrapolated.reshape(grid.fine_shape), holes.reshape(grid.fine_shape)
     return Audit(

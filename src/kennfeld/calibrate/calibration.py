@@ -1,6 +1,7 @@
 """What the map optimiser returns."""
 
 from dataclasses import dataclass, field
+from html import escape
 
 import numpy as np
 from numpy.typing import NDArray
@@ -69,6 +70,7 @@ class Calibration:
         converged: Whether the last solve reached an optimum. The audit holds either way.
         prices: For each limit, the objective gained for each unit by which it is relaxed, to first order.
         relaxations: If the audit failed: by how much to relax limits, together, so that maps exist.
+        edits: How many cells were changed by hand after the optimisation.
     """
 
     tables: tuple[Map, ...]
@@ -89,6 +91,14 @@ class Calibration:
     prices: dict[str, float] = field(default_factory=dict)
     relaxations: dict[str, float] = field(default_factory=dict)
     sweep: tuple[SweepPoint, ...] = ()
+    edits: int = 0
+
+    def _repr_html_(self) -> str:
+        return (
+            "".join(table._repr_html_() for table in self.tables)
+            if self.audit.passed
+            else escape(self.failure)
+        )
 
     @property
     def maps(self) -> tuple[Map, ...]:
@@ -110,7 +120,9 @@ class Calibration:
             "The maps must stay within the measured settings, so first check whether those reach far enough "
             "there. Else narrow the axes, allow larger steps, or relax the limit or the confidence."
         )
-        return "\n".join([*lines, remedy])
+        return "\n".join(
+            [*lines, "Cells were edited by hand; take those edits back." if self.edits else remedy]
+        )
 
     @property
     def marks(self) -> NDArray[np.str_]:

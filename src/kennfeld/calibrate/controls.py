@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kennfeld.calibrate.settings import MAX_BREAKPOINTS, MapSettings
+from kennfeld.calibrate.settings import MAX_BREAKPOINTS, Cell, MapSettings
 from kennfeld.core.arrays import Flags, Floats, Integers
 from kennfeld.core.boundary import Boundary
 from kennfeld.core.dataset import Channel
@@ -80,7 +80,7 @@ class Control:
                 f"it was measured from {measured[0]:g} to {measured[1]:g}, where its range and resolution "
                 "leave no choice of values; change them"
             )
-        _ = control.rules, control.locked
+        _ = control.rules, control.locked, control.given(settings.edits)
         return control
 
     @property
@@ -107,9 +107,9 @@ class Control:
 
     @cached_property
     def locked(self) -> Flags:
-        """The cells that keep the base's values."""
+        """The cells that keep the base's values, or are pinned."""
         blocks = self.settings.locked
-        locked = np.full(self.size, blocks is True)
+        locked = ~np.isnan(self.given(self.settings.pinned)) | (blocks is True)
         for block in () if isinstance(blocks, bool) else blocks:
             inside = np.ones(self.size, dtype=bool)
             for name, ends in block.items():
@@ -120,6 +120,18 @@ class Control:
                 raise InputError(f"locked: no cell lies at {block}; give a breakpoint, or [from, to]")
             locked |= inside
         return locked
+
+    def given(self, cells: Sequence[Cell]) -> Floats:
+        """The values of these cells, and NaN for the others."""
+        values = np.full(self.size, np.nan)
+        for cell in cells:
+            is_there = len(cell.at) == len(self.axes) and np.isclose(self.positions, cell.at, 1e-12, 0).all(
+                axis=1
+            )
+            if not np.any(is_there):
+                raise InputError(f"no cell lies at {list(cell.at)}; give its breakpoints, x first")
+            values[is_there] = cell.value
+        return values
 
     def bounds(self, operating: Boundary) -> tuple[Floats, Floats]:
         """Each cell's least and greatest value. `operating` is the measured region of the map's axes.
@@ -142,7 +154,14 @@ class Control:
             ends = np.array(
                 [np.where(allowed, levels, np.inf).min(1), np.where(allowed, levels, -np.inf).max(1)]
             )
-        low, high = np.where(self.locked, base, ends)
+        pins = self.given(self.settings.pinned)
+        if (wrong := self.misfits(pins, *ends) > 0).any():
+            at = int(wrong.argmax())
+            raise InputError(
+                f"pinned: {pins[at]:g} at {self.place(at)} must be a value that the map can hold, "
+                f"from {ends[0, at]:g} to {ends[1, at]:g}"
+            )
+        low, high = np.where(self.locked, np.where(np.isnan(pins), base, pins), ends)
         if (low > high).any():
             at = int((low > high).argmax())
             raise InputError(
@@ -150,6 +169,12 @@ class Control:
                 "of that; raise max_change, or lock the cell"
             )
         return low, high
+
+    def misfits(self, values: Floats, low: Floats, high: Floats) -> Floats:
+        """How far each value lies from the nearest that its bounds and steps allow; 0 for NaN."""
+        known = np.where(np.isnan(values), low, values)
+        gaps = abs(np.clip(self.rounded(known), low, high) - known)
+        return np.where(~np.isnan(values) & (gaps > _SLACK * np.ptp(self.measured)), gaps, 0)
 
     def rounded(self, values: Floats) -> Floats:
         """The nearest values that the ECU can store."""

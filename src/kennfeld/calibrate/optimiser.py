@@ -7,6 +7,7 @@ import numpy as np
 from kennfeld.calibrate.account import account, prices, relaxations
 from kennfeld.calibrate.audit import audit
 from kennfeld.calibrate.calibration import Calibration, SweepPoint
+from kennfeld.calibrate.editing import edited
 from kennfeld.calibrate.problem import Problem
 from kennfeld.calibrate.settings import Calibrate
 from kennfeld.calibrate.settling import NEGLIGIBLE, finish, settle
@@ -32,13 +33,13 @@ def optimise_maps(model: Model, settings: Calibrate, *, progress: Progress = sil
     """
     variants, sweep = settings.swept(), []
     with one_blas_thread():
-        calibration = _optimise(Problem.of(model, settings), progress, relax=True)
+        calibration = _optimise(problem := Problem.of(model, settings), progress, relax=True)
         for done, (bound, variant) in enumerate(variants.items()):
             progress("Sweeping the limit", done, len(variants))
             other = calibration if variant is settings else _optimise(Problem.of(model, variant), silent)
             sweep.append(SweepPoint(bound, other.objective, other.audit.passed))
             progress("Sweeping the limit", done + 1, len(variants))
-    return replace(calibration, sweep=tuple(sweep))
+    return edited(replace(calibration, sweep=tuple(sweep)), problem, settings)
 
 
 def _optimise(problem: Problem, progress: Progress, *, relax: bool = False) -> Calibration:

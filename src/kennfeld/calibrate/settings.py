@@ -47,6 +47,13 @@ Breakpoints = Annotated[tuple[float, ...], AfterValidator(_rising)]
 Axes = Annotated[dict[str, Breakpoints | None], BeforeValidator(_named), Field(min_length=1, max_length=2)]
 
 
+class Cell(Settings):
+    """A value for the cell `at` these breakpoints of its map, x first."""
+
+    at: tuple[float, ...] = Field(min_length=1, max_length=2)
+    value: float
+
+
 class MapSettings(Settings):
     """One map: the input that it sets, in that input's unit.
 
@@ -62,6 +69,8 @@ class MapSettings(Settings):
         max_change: The largest change from the base.
         locked: True for all cells; or blocks of cells that keep the base's values, each given by a
             breakpoint or a `[from, to]` on one axis or both.
+        pinned: Cells that keep a given value, while the others are optimised around them.
+        edits: Cells that are changed after the optimisation. The result is audited again.
     """
 
     label: str | None = None
@@ -74,6 +83,8 @@ class MapSettings(Settings):
     levels: tuple[float, ...] | None = Field(default=None, min_length=2, max_length=16)
     max_change: PositiveFloat | None = None
     locked: bool | tuple[dict[str, float | tuple[float, float]], ...] = False
+    pinned: tuple[Cell, ...] = ()
+    edits: tuple[Cell, ...] = ()
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -146,6 +157,11 @@ class Calibrate(Settings):
         """Is the objective the mean over the cells, and not a formula of cycles?"""
         goal = Expression.parse(self.goal, [CYCLE_MEAN])
         return goal.with_calls(CYCLE_MEAN, lambda *_: 0.0) == goal
+
+    def unedited(self) -> "Calibrate":
+        """The settings that the optimiser solves."""
+        maps = {name: table.model_copy(update={"edits": ()}) for name, table in self.maps.items()}
+        return self.model_copy(update={"maps": maps})
 
     def swept(self) -> dict[float, "Calibrate"]:
         """The settings at each bound of the sweep, and these at their own, in rising order."""

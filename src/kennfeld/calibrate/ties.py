@@ -42,7 +42,7 @@ def _steps(grid: Grid) -> tuple[sparse.csr_array, Floats, Floats]:
         low[kept] / unit[kept] + SOLVER_MARGIN,
         high[kept] / unit[kept] - SOLVER_MARGIN,
     )
-    if grid.base is not None and kept.any():
+    if (grid.base is not None or (grid.low == grid.high).any()) and kept.any():
         room = _least_widening(grid, steps, low, high)
         low, high = low - room, high + room
     return steps, low, high

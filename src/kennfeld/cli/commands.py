@@ -185,6 +185,27 @@ def diff(before: Path, after: Path, /, *, tolerance: float = 0) -> None:
     say(f"{len(differences)} of {len({*datasets[0].parameters, *datasets[1].parameters})} labels differ.")
 
 
+@app.command(sort_key=8)
+def serve(
+    folder: Path = Path(), /, *, port: int = 0, host: str = "127.0.0.1", no_browser: bool = False
+) -> None:
+    """Open the workbench: a whole calibration in the browser.
+
+    Args:
+        folder: The only folder whose studies and data it can reach.
+        port: Default: any that is free.
+        host: The address to listen on. Any but the default lets other machines connect, unencrypted.
+        no_browser: Only print the address.
+    """
+    from kennfeld.cli.terminal import say
+    from kennfeld.workbench import server
+
+    def announce(address: str) -> None:
+        say(f"The workbench is at {address}\nCtrl-C stops it.")
+
+    server.serve(folder, host, port, announce, browse=not no_browser and sys.stdout.isatty())
+
+
 app.command(export, sort_key=4)
 app.command(combustion, sort_key=7)
 

@@ -4,6 +4,7 @@ The hull is kept as its points. The nearest point of the hull to any other is a 
 least-squares problem in any number of dimensions, whereas the count of facets explodes beyond six.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,7 +15,7 @@ from kennfeld.core.arrays import Flags, Floats
 TOLERANCE = 1e-6  # as a share of each input's measured range
 _FACET_DIMENSIONS = 6
 _FEW_POINTS = 300  # below this, finding the facets costs more than it saves
-_HELD_WEIGHT = 1e3
+_HELD_WEIGHT, _OFF_THE_LINE = 1e3, 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +61,17 @@ class Boundary:
         """For each row of `x`, the nearest point of the hull that differs only in the `free` inputs."""
         weights = np.where(free, 1.0, _HELD_WEIGHT)
         return self._project((x - self.low) / self.span, weights) * self.span + self.low
+
+    def chords(self, point: Floats, inputs: Iterable[int] | None = None) -> Floats:
+        """Along each input, where the line through `point` enters and leaves the hull; NaN if it misses."""
+        ends = []
+        for column in range(len(point)) if inputs is None else inputs:
+            free, targets = np.arange(len(point)) == column, np.tile(point, (2, 1))
+            targets[:, column] = self.low[column], self.high[column]
+            found = self.nearest(targets, free)
+            is_met = (abs(found - point) / self.span)[:, ~free].max(initial=0) < _OFF_THE_LINE
+            ends.append(found[:, column] if is_met else np.full(2, np.nan))
+        return np.array(ends)
 
     def planes(self, x: Floats, free: Flags) -> tuple[Floats, Floats]:
         """For each row of `x` outside the hull, a plane `normal @ point <= offset` that cuts it off.

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from kennfeld.core.arrays import Floats, Integers
 from kennfeld.core.errors import InputError, listing, located, suggestion
+from kennfeld.core.notebook import html_table
 from kennfeld.core.units import convert, is_difference, split_header
 
 
@@ -95,6 +96,12 @@ class Dataset:
 
     def __repr__(self) -> str:
         return f"<Dataset: {len(self)} rows of {listing(c.header for c in self._channels.values())}>"
+
+    def _repr_html_(self) -> str:
+        rows = zip(self.rows, *(column for _, column in self.items()), strict=True)
+        return html_table(
+            f"{self.source}: {len(self):,} rows", ["row", *(c.header for c, _ in self.items())], rows
+        )
 
     def items(self) -> Iterator[tuple[Channel, NDArray[Any]]]:
         """Each channel with its column."""

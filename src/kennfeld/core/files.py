@@ -58,3 +58,11 @@ def refuse_overwriting(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
             raise InputError(
                 f"{output} is an input and would be overwritten; move it elsewhere, or choose another --out"
             )
+
+
+def require_within(path: Path, folder: Path) -> None:
+    """Raise unless the path lies in this resolved folder, wherever its symbolic links lead."""
+    if "\0" in str(path) or not Path(os.path.realpath(path)).is_relative_to(folder):
+        raise InputError(
+            f"{path.name!r} lies outside the folder that is served; copy it there, or serve a folder above"
+        )

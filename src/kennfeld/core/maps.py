@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from kennfeld.core.arrays import Floats
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError
+from kennfeld.core.notebook import html_table
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -49,6 +50,14 @@ class Map:
     def breakpoints(self) -> tuple[Floats, ...]:
         """The x axis, then the y axis if there is one."""
         return (self.x,) if self.y is None else (self.x, self.y)
+
+    def _repr_html_(self) -> str:
+        corner, sides = (
+            " \\ ".join(axis.header for axis in self.axes[::-1]),
+            [""] if self.y is None else self.y,
+        )
+        rows = ([side, *row] for side, row in zip(sides, np.atleast_2d(self.values), strict=True))
+        return html_table(f"{self.label}: {self.quantity.header}", [corner, *self.x], rows, len(sides))
 
     def __call__(self, *position: ArrayLike) -> Floats:
         """Look up x (and y) as an ECU does: linear between breakpoints, constant beyond the ends."""

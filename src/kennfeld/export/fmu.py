@@ -52,7 +52,7 @@ def fmu_bytes(program: Program, name: str, fmi: int) -> tuple[bytes, str]:
     if compiler := next(
         filter(None, map(shutil.which, (os.environ.get("CC") or "cc", "gcc", "clang"))), None
     ):
-        members[_binary_path(name, fmi)], note = _compiled(compiler, sources, name, fmi), ""
+        members[_binary_path(name, fmi)], note = _compiled(compiler, sources, name), ""
     stream = io.BytesIO()
     with zipfile.ZipFile(stream, "w") as archive:
         for member, content in members.items():
@@ -100,11 +100,11 @@ def _binary_path(name: str, fmi: int) -> str:
     return f"binaries/{f'{short}64' if fmi == 2 else f'{machine}-{long}'}/{name}.{ending}"
 
 
-def _compiled(compiler: str, sources: dict[str, str], name: str, fmi: int) -> bytes:
+def _compiled(compiler: str, sources: dict[str, str], name: str) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         for file, text in sources.items():
             Path(folder, file).write_text(text, "utf-8")
-        flags = "-std=c99", "-O2", "-shared", "-fPIC", f"-DFMI{fmi}_OVERRIDE_FUNCTION_PREFIX"
+        flags = "-std=c99", "-O2", "-shared", "-fPIC"
         line = [compiler, *flags, f"{name}_fmu.c", "-o", "binary.out", "-lm"]
         done = subprocess.run(line, cwd=folder, capture_output=True, text=True, errors="replace", check=False)
         if done.returncode:

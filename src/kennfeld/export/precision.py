@@ -56,6 +56,12 @@ def prepare(function: Function, interface: Precision) -> Program:
     shapes = [np.shape(array) for array in function.start(function.probe_start)] if function.start else []
     start = trace(function.start, [function.probe_start.shape]) if function.start else None
     expected = _run(function, lambda arrays: function.flagged(*arrays), probes, shapes, np.float64)
+    # What the interface rounds off the inputs counts as error too.
+    exact = (
+        _run(function, lambda arrays: function.flagged(*arrays), function.probes, shapes, np.float64)
+        if interface == "float"
+        else expected
+    )
     with np.errstate(all="ignore"):
         values = np.where(np.isfinite(expected[:, :-1]), expected[:, :-1], np.nan)
         sizes, ranges = np.fmax.reduce(abs(values)), np.fmax.reduce(values) - np.fmin.reduce(values)
@@ -82,9 +88,14 @@ def prepare(function: Function, interface: Precision) -> Program:
             TYPES[arithmetic],
         )
         with np.errstate(all="ignore"):
-            gaps = abs((found := found.astype(TYPES[interface])) - expected) / np.r_[ranges, 1]
+            gaps = (
+                abs((found := found.astype(TYPES[interface])) - [expected, exact]).max(axis=0)
+                / np.r_[ranges, 1]
+            )
         errors = np.where(
-            (found == expected) | (np.isnan(found) & np.isnan(expected)), 0, np.nan_to_num(gaps, nan=np.inf)
+            ((found == expected) & (found == exact)) | (np.isnan(found) & np.isnan(expected)),
+            0,
+            np.nan_to_num(gaps, nan=np.inf),
         ).max(axis=0)
         if errors.max() <= TOLERANCES[interface] / (1 if constants == "double" else _HEADROOM):
             return Program(

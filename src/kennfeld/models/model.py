@@ -15,6 +15,7 @@ from kennfeld.core.channels import Derivation, derive
 from kennfeld.core.dataset import Channel, Dataset, as_dataset
 from kennfeld.core.errors import InputError, listing, located, suggestion
 from kennfeld.core.files import PathLike, read_bytes, write_atomically
+from kennfeld.core.notebook import html_table
 from kennfeld.core.parallel import parallel_map
 from kennfeld.models.regressor import Regressor
 from kennfeld.models.response import Response
@@ -59,6 +60,18 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<Model: {listing(self.inputs)} -> {listing(self.outputs)}; {len(self.rows)} rows>"
+
+    def _repr_html_(self) -> str:
+        rows = [
+            [
+                r.channel.header,
+                r.regressor.describe(),
+                np.sqrt(np.nanmean((r.measured - r.leave_one_out) ** 2)),
+            ]
+            for r in self.responses
+        ]
+        caption = f"Model of {listing(c.header for c in self.input_channels)}, from {len(self.rows):,} rows"
+        return html_table(caption, ["Response", "Model", "Leave-one-out RMSE"], rows, len(rows))
 
     def response(self, name: str) -> Response:
         """The part that predicts one output."""

@@ -10,7 +10,7 @@ from kennfeld.report.figure import BLUE, RED, Figure, label
 from kennfeld.report.page import Block, Bullets, Figures, Heading, Table, Text, count
 
 
-def cycle_blocks(calibration: Calibration) -> list[Block]:
+def cycle_blocks(calibration: Calibration, *, with_figures: bool = True) -> list[Block]:
     """Where each cycle spends its time, and how each budget stands."""
     if not calibration.cycles:
         return []
@@ -33,7 +33,7 @@ def cycle_blocks(calibration: Calibration) -> list[Block]:
             ["Cycle", "Motoring, % of the time", "Outside the measured region, %"],
             [[cycle.source, 100 * cycle.motoring, 100 * cycle.outside] for cycle in cycles],
         ),
-        Figures(figures),
+        Figures(figures * with_figures),
     ]
     if not calibration.base:
         blocks.append(

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from kennfeld.core.dataset import Channel, Dataset
-from kennfeld.report.figure import Figure, Panel, label, some
+from kennfeld.core.errors import InputError
+from kennfeld.core.timebase import time_channel
+from kennfeld.report.figure import ROW_POINTS, Figure, Panel, label, some
 from kennfeld.report.page import Block, Bullets, Figures, Heading, Section, Table, Text, count
 
 _MOST_QUOTED = 3
-_MOST_PAIRED = 7
+_MOST_PAIRED, _MOST_TRACED = 7, 5000
 _NUMBER = re.compile(r"(?![0-9]{4}-)[-+−]?[0-9?]|$")  # but not a date
 
 
@@ -71,9 +73,26 @@ def scatter_matrix(data: Dataset, names: Sequence[str]) -> Figure:
         return figure
 
     def draw(panel: Panel, x: str, y: str, _: bool) -> None:
-        panel.points(shown[x], shown[y], size=3.5)
+        panel.points(shown[x], shown[y], size=4.5, customdata=shown.rows, **ROW_POINTS)
 
     return pair_grid([data.channel(name) for name in names], draw)
+
+
+def trace_figure(data: Dataset, names: Sequence[str]) -> Figure | None:
+    """These channels of a log over its clock; None for a table that has none."""
+    try:
+        clock = time_channel(data)
+    except InputError:
+        return None
+    shown = data.select(np.unique(np.linspace(0, len(data) - 1, min(len(data), _MOST_TRACED)).astype(int)))
+    names = [name for name in names if name != clock.name][:_MOST_PAIRED] or [clock.name]
+    figure = Figure(130 * len(names) + 70, len(names), gaps=(0, 0.03))
+    for row, name in enumerate(names):
+        is_last = row == len(names) - 1
+        panel = figure.panel(row, 0, label(clock.header) * is_last, label(data.channel(name).header, 16))
+        panel.axis("x").update({"showticklabels": is_last} | ({"matches": "x"} if row else {}))
+        panel.line(shown[clock.name], shown[name], customdata=shown.rows, **ROW_POINTS)
+    return figure
 
 
 def data_section(

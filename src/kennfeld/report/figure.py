@@ -16,6 +16,11 @@ SERIES = (BLUE, ORANGE, GREEN, RED, PURPLE, SKY, YELLOW)
 GREY, INK, BAND, SHADE = "#8793A1", "#1C2733", "rgba(0,114,178,0.2)", "rgba(135,147,161,0.22)"
 
 MOST_POINTS = 2000
+# For points whose `customdata` are rows of the data. In the workbench, `meta` makes them clickable.
+ROW_POINTS: dict[str, Any] = {
+    "meta": "rows",
+    "hovertemplate": "row %{customdata}<br>%{x:.5g}, %{y:.5g}<extra></extra>",
+}
 
 _AXIS = {
     "gridcolor": "#E7ECF2",

@@ -46,7 +46,7 @@ def calibration_section(calibration: Calibration, settings: Calibrate, plan: Dat
                 f"The distance from each limit {confidence}, for the rounded maps "
                 f"interpolated at {points}. It is negative where a limit is broken."
             ),
-            _margin_table(audit, calibration.axes),
+            margin_table(audit, calibration.axes),
             Tabs(
                 [
                     (limit.text, [Figures([_margin_figure(audit, limit, calibration.axes)])])
@@ -108,6 +108,10 @@ def cautions(calibration: Calibration) -> list[str]:
         for cycle in calibration.cycles.values()
         if cycle.outside
     ]
+    if calibration.edits:
+        found.append(
+            f"Changed by hand after the optimisation, and audited again: {count(calibration.edits, 'cell')}."
+        )
     if not calibration.converged:
         found.append(
             "The solver stopped before an optimum: the maps hold the limits, but better ones may exist."
@@ -161,7 +165,8 @@ def _cell_figures(calibration: Calibration, settings: Calibrate) -> list[Figure]
     return [figure, objective[0]]
 
 
-def _margin_table(audit: Audit, axes: Sequence[Channel]) -> Table:
+def margin_table(audit: Audit, axes: Sequence[Channel]) -> Table:
+    """Where each limit is tightest."""
     points = grid_points(audit.breakpoints)
     rows = [
         [limit.text, limit.margin.min(), *points[limit.margin.argmin()], int((limit.margin < 0).sum())]

@@ -1,18 +1,19 @@
 """The report on the models: scorecard, residuals and intersection plots."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
 from kennfeld.core.arrays import Floats
-from kennfeld.core.errors import listing
+from kennfeld.core.errors import InputError, listing
+from kennfeld.core.maps import grid_points
 from kennfeld.models.model import Model
 from kennfeld.models.validation import HeldOut, Outlier, Validation
-from kennfeld.report.figure import GREY, INK, RED, SHADE, Figure, label, some
+from kennfeld.report.figure import GREY, INK, RED, ROW_POINTS, SHADE, Figure, label, some
 from kennfeld.report.page import Block, Figures, Heading, Section, Table, Tabs, Text, count, number
 
-_SWEEP = 61
+_SWEEP, _CONTOUR = 61, 41
 _WEAK_R2, _LOW_COVERAGE = 0.7, 0.8
 _MOST_OUTLIERS = 50
 _DISAGREEMENT, _ROWS_TO_TELL = 1.15, 100
@@ -71,7 +72,7 @@ def residual_figure(held_out: HeldOut, source: str) -> Figure:
     for column, (x, y, *titles) in enumerate(views):
         panel, ends = figure.panel(0, column, *titles), [x.min(), x.max()]
         panel.line(ends, [0, 0] if column else ends, GREY, "dash", hoverinfo="skip")
-        hover: dict[str, Any] = {"hovertemplate": "row %{customdata}<br>%{x:.5g}, %{y:.5g}<extra></extra>"}
+        hover = ROW_POINTS
         panel.points(x[ordinary], y[ordinary], customdata=held_out.rows[ordinary], **hover)
         if suspect.any():
             style = {
@@ -89,7 +90,7 @@ def intersection_figure(
 ) -> Figure:
     """Each response along each input through one point; by default the centre of the data."""
     box, inputs, outputs = model.boundary, len(model.inputs), len(model.outputs)
-    at = _centre(model) if at is None else at
+    at = centre(model) if at is None else at
     figure = Figure(max(320, 150 * outputs + 100), outputs, inputs, (0.015, 0.1 / outputs))
     sweeps = np.tile(at, (inputs, _SWEEP, 1))
     for column in range(inputs):
@@ -134,12 +135,50 @@ def intersection_figure(
     return figure
 
 
+def contour_figure(model: Model, at: Floats, x: str, y: str, output: str) -> list[Figure]:
+    """A response and its sigma over two inputs, the others as in `at`. What was not measured is veiled."""
+    if x == y or not {x, y} <= set(model.inputs) or at.shape != (len(model.inputs),):
+        raise InputError("choose two different inputs")
+    box, columns, channel = (
+        model.boundary,
+        [model.inputs.index(x), model.inputs.index(y)],
+        model.response(output).channel,
+    )
+    axes = tuple(np.linspace(box.low[column], box.high[column], _CONTOUR) for column in columns)
+    rows = np.tile(at, (_CONTOUR**2, 1))
+    rows[:, columns] = grid_points(axes)
+    # Each row of the grid crosses the hull once, so its two ends there are enough.
+    ends = np.array([box.chords(row, columns[:1])[0] for row in rows[::_CONTOUR]])
+    veil = np.where((axes[0] >= ends[:, :1]) & (axes[0] <= ends[:, 1:]), np.nan, 1)
+    one, figures = replace(model, responses=(model.response(output),)), []
+    for title, predict, colours in (("", one.predict, "Viridis"), ("σ of ", one.predict_std, "Cividis")):
+        panel = (figure := Figure(400)).panel(0, 0, *(label(model.input_channels[c].header) for c in columns))
+        bar = {"title": {"text": label(title + channel.header, 40), "side": "right"}, "thickness": 12}
+        z = predict(model.as_data(rows))[output].reshape(_CONTOUR, _CONTOUR)
+        panel.add(
+            "contour",
+            x=axes[0],
+            y=axes[1],
+            z=z,
+            colorscale=colours,
+            colorbar=bar,
+            contours={"showlabels": True},
+        )
+        shade = [[0, "rgba(255,255,255,0.6)"], [1, "rgba(255,255,255,0.6)"]]
+        panel.add(
+            "heatmap", x=axes[0], y=axes[1], z=veil, colorscale=shade, showscale=False, hoverinfo="skip"
+        )
+        panel.points(at[columns[:1]], at[columns[1:]], RED, 13, marker={"symbol": "cross", "opacity": 1})
+        figures.append(figure)
+    return figures
+
+
 def model_section(
     validation: Validation, at: Floats | None = None, limits: Mapping[str, Sequence[float]] | None = None
 ) -> Section:
     """Everything about the models. The intersection plots pass through `at`."""
     model, responses = validation.model, validation.responses
-    point = _centre(model) if at is None else at
+    point = centre(model) if at is None else at
     place = ", ".join(
         f"{c.name} = {number(v)} {c.unit}".rstrip() for c, v in zip(model.input_channels, point, strict=True)
     )
@@ -197,7 +236,7 @@ def model_section(
     return Section("Models", blocks, ("neutral", headline, sentence), tiles, cautions)
 
 
-def _centre(model: Model) -> Floats:
+def centre(model: Model) -> Floats:
     """The mean of the measured inputs, to a hundredth or so of each one's range."""
     box = model.boundary
     step = 10 ** np.floor(np.log10(box.span / 100))

@@ -1,5 +1,7 @@
 """The report on optimal points and fronts, and on their confirmation at the bench."""
 
+from typing import Any
+
 import numpy as np
 
 from kennfeld.calibrate.confirmation import Confirmation
@@ -41,7 +43,7 @@ def front_figure(found: Optimisation, optimum: Optimum, true_front: Floats | Non
                 showlegend=at == 1,
             )
         errors = {"error_x": bars(found.objectives[at]), "error_y": bars(found.objectives[0])}
-        panel.points(x, y, BLUE, 6, name="Predicted", showlegend=at == 1, **errors)
+        panel.points(x, y, BLUE, 6, name="Predicted", showlegend=at == 1, **errors, **_settings(optimum.x))
         rows, names = zip(*_notable(found, optimum).items(), strict=True)
         marker = {"color": ORANGE, "size": 10, "symbol": "diamond"}
         shown = {
@@ -50,7 +52,14 @@ def front_figure(found: Optimisation, optimum: Optimum, true_front: Floats | Non
             "textposition": "top center",
             "cliponaxis": False,
         }
-        panel.add("scatter", x=x[list(rows)], y=y[list(rows)], marker=marker, **shown)
+        panel.add(
+            "scatter",
+            x=x[list(rows)],
+            y=y[list(rows)],
+            marker=marker,
+            **shown,
+            **_settings(optimum.x[list(rows)]),
+        )
     figure.legend()
     return figure
 
@@ -192,6 +201,11 @@ def confirmation_section(confirmation: Confirmation) -> Section:
         tiles=[(f"{values - len(flagged)} of {values}", "bench values confirmed")],
         cautions=cautions,
     )
+
+
+def _settings(x: Floats) -> dict[str, Any]:
+    """In the workbench, a click on such a point shows its inputs."""
+    return {"meta": "settings", "customdata": x.tolist()}
 
 
 def _notable(found: Optimisation, optimum: Optimum) -> dict[int, str]:

@@ -3,8 +3,9 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from importlib.resources import files
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from kennfeld.report.figure import Figure
 
@@ -61,6 +62,7 @@ class Section:
         verdict: A tone, a headline and a sentence. The last section that has one leads the page.
         tiles: Key figures, each a value and a caption.
         cautions: What a reader must know before trusting the result.
+        key: The stage's entry in `results.json`.
     """
 
     title: str
@@ -68,6 +70,7 @@ class Section:
     verdict: tuple[Tone, str, str] | None = None
     tiles: Sequence[tuple[str, str]] = field(default_factory=tuple)
     cautions: Sequence[str] = field(default_factory=tuple)
+    key: str = ""
 
 
 @dataclass(frozen=True)
@@ -106,7 +109,36 @@ def count(amount: int, noun: str) -> str:
 
 def render(title: str, description: str, sections: Sequence[Section]) -> str:
     """A page that needs no network. All text is escaped."""
-    from jinja2 import Environment, StrictUndefined
+    from markupsafe import Markup
+
+    assets = files("kennfeld.report") / "assets"
+    page: str = (
+        _templates()
+        .get_template("report.html")
+        .render(
+            title=title,
+            description=description,
+            sections=sections,
+            **vars(Overview.of(sections)),
+            style=Markup(
+                "".join((assets / name).read_text("utf-8") for name in ("report.css", "blocks.css"))
+            ),
+            behaviour=Markup((assets / "report.js").read_text("utf-8")),
+            plotly=Markup((files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8")),
+        )
+    )
+    return page
+
+
+def fragment(blocks: Sequence[Block]) -> str:
+    """The blocks as they stand in the report. Each figure holds its JSON, to be drawn by the page."""
+    show = _templates().get_template("blocks.html").module.show
+    return "".join(map(show, blocks))
+
+
+@cache
+def _templates() -> Any:
+    from jinja2 import Environment, PackageLoader, StrictUndefined
     from markupsafe import Markup
     from plotly.io.json import to_json_plotly
 
@@ -114,16 +146,11 @@ def render(title: str, description: str, sections: Sequence[Section]) -> str:
         return Markup(to_json_plotly(figure.as_dict()).replace("<", "\\u003c"))
 
     environment = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=PackageLoader("kennfeld.report", "assets"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
     environment.filters |= {"number": number, "script": script, "kind": lambda block: type(block).__name__}
-    assets = files("kennfeld.report") / "assets"
-    return environment.from_string((assets / "report.html").read_text("utf-8")).render(
-        title=title,
-        description=description,
-        sections=sections,
-        **vars(Overview.of(sections)),
-        style=Markup((assets / "report.css").read_text("utf-8")),
-        behaviour=Markup((assets / "report.js").read_text("utf-8")),
-        plotly=Markup((files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8")),
-    )
+    return environment

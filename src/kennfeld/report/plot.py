@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from kennfeld.calibrate import Optimisation
 from kennfeld.combustion import Cycles
 from kennfeld.core.dataset import Dataset
 from kennfeld.core.errors import InputError
@@ -10,11 +11,13 @@ from kennfeld.models.model import Model
 from kennfeld.report.data import scatter_matrix
 from kennfeld.report.fields import map_figures
 from kennfeld.report.models import intersection_figure
+from kennfeld.report.optima import front_figure
 from kennfeld.report.pressure import pressure_figure
+from kennfeld.solvers.front import Front
 
 
-def plot(subject: Dataset | Model | Map) -> Any:
-    """A plotly figure: a dataset's scatter matrix, a model's intersection plots or a map's heat map."""
+def plot(subject: Dataset | Model | Map | Front | Optimisation) -> Any:
+    """A plotly figure: a dataset's scatter matrix, a model's intersection plots, a front or a map."""
     import plotly.graph_objects
 
     match subject:
@@ -26,6 +29,15 @@ def plot(subject: Dataset | Model | Map) -> Any:
             figure = intersection_figure(subject)
         case Map():
             figure = map_figures(subject)[0]
+        case Front():
+            columns = {f"f[{at}]": column for at, column in enumerate(subject.f.T)}
+            figure = scatter_matrix(Dataset(columns), list(columns))
+        case Optimisation() if len(subject.objectives) > 1 and not subject.failure:
+            figure = front_figure(subject, subject.optima[0])
+        case Optimisation():
+            figure = scatter_matrix(subject.table(), [channel.name for channel in subject.inputs])
         case _:
-            raise InputError(f"cannot plot a {type(subject).__name__}; give a dataset, a model or a map")
+            raise InputError(
+                f"cannot plot a {type(subject).__name__}; give a dataset, a model, a front or a map"
+            )
     return plotly.graph_objects.Figure(figure.as_dict())

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from kennfeld.core.arrays import Floats
 from kennfeld.core.errors import InputError
+from kennfeld.core.notebook import html_table
 
 _MOST_EXACT_OBJECTIVES = 4
 _BULGE = 0.01  # of the objectives' ranges; a front that bulges less has no knee
@@ -31,6 +32,12 @@ class Front:
 
     def __repr__(self) -> str:
         return f"<Front: {len(self.f)} points, {self.f.shape[1]} objectives>"
+
+    def _repr_html_(self) -> str:
+        header = [
+            f"{name}[{at}]" for name, part in (("f", self.f), ("x", self.x)) for at in range(part.shape[1])
+        ]
+        return html_table(f"Front of {len(self.f)} points", header, np.hstack([self.f, self.x]).tolist())
 
     def hypervolume(self, reference: ArrayLike | None = None) -> float:
         """The volume that the front dominates, up to `reference`.

@@ -5,8 +5,9 @@ from typing import Any
 
 from kennfeld.calibrate.calibration import CALIBRATION_CLASSES, Calibration
 from kennfeld.calibrate.checklist import confirmation_plan
+from kennfeld.calibrate.editing import edited
 from kennfeld.calibrate.optimiser import optimise_maps
-from kennfeld.calibrate.problem import check
+from kennfeld.calibrate.problem import Problem, check
 from kennfeld.calibrate.settings import Calibrate
 from kennfeld.core.archive import pack
 from kennfeld.formats.ecu.calibration import read_calibration
@@ -42,12 +43,15 @@ def calibrate_maps(job: Job) -> None:
     if settings is None or model is None:
         return
     with job.within("calibrate"):
-        job.result.calibration = calibration = job.cache.get(
+        job.result.optimised = calibration = job.cache.get(
             "maps",
-            job.cache.key(pack(model), settings_key(settings)),
+            job.cache.key(pack(model), settings_key(plain := settings.unedited())),
             CALIBRATION_CLASSES,
-            lambda: optimise_maps(model, settings, progress=job.progress),
+            lambda: optimise_maps(model, plain, progress=job.progress),
         )
+        if plain != settings:
+            calibration = edited(calibration, Problem.of(model, plain), settings)
+    job.result.calibration = calibration
     if calibration.audit.passed:
         _write(job, calibration, settings)
         write_table(job.output(CONFIRMATION), plan := confirmation_plan(calibration, model, settings))

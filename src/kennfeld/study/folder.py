@@ -12,7 +12,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from kennfeld.core.errors import InputError
-from kennfeld.core.files import read_bytes, refuse_overwriting, write_atomically
+from kennfeld.core.files import read_bytes, refuse_overwriting, require_within, write_atomically
 
 RESULTS, REPORT, MODEL = "results.json", "report.html", "model.kfm"
 CONFIRMATION, SUGGESTED = "confirmation.csv", "suggested.csv"
@@ -30,10 +30,12 @@ class RunFolder:
 
     Attributes:
         inputs: The files that the run has read. They are neither moved nor overwritten.
+        root: If given, the only folder in which the run may read and write.
     """
 
     path: Path
     inputs: list[Path] = field(default_factory=list)
+    root: Path | None = None
 
     @property
     def cache(self) -> Path:
@@ -56,6 +58,8 @@ class RunFolder:
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """Keep other runs out. What is staged and not published within is thrown away."""
+        for path in (self._staging, self._previous, self.runs, self.cache / "lock", self.cache / "networks"):
+            self.confine(path)
         was_there, lock = self.path.exists(), FileLock(self.cache / "lock", timeout=0)
         try:
             lock.acquire()
@@ -75,8 +79,15 @@ class RunFolder:
             if is_unused:
                 shutil.rmtree(self.path, ignore_errors=True)
 
+    def confine(self, path: Path) -> Path:
+        """The path, if the run may touch it."""
+        if self.root:
+            require_within(path, self.root)
+        return path
+
     def protect(self, source: Path) -> None:
         """Note a file that the run reads."""
+        self.confine(source)
         refuse_overwriting([*(self.path / name for name in _RESERVED), *self._previous.glob("*")], [source])
         self.inputs.append(source)
 

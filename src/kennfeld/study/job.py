@@ -1,7 +1,7 @@
 """What the stages of one run share."""
 
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -60,7 +60,7 @@ class Job:
     def record(self, key: str, summary: Any, section: Section) -> None:
         """Add a stage's entry to `results.json` and its section to the report."""
         self.result.summary[key] = plain(summary)
-        self.result.sections.append(section)
+        self.result.sections.append(replace(section, key=key))
 
     def seeded(self, settings: Seeded) -> Seeded:
         """The settings with the study's seed, unless they have their own."""

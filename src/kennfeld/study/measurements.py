@@ -60,6 +60,8 @@ def read_data(job: Job) -> None:
         return
     with job.within("data"):
         names = [section.file] if isinstance(section.file, str) else section.file
+        for name in names:
+            job.folder.confine(job.path.parent / Path(refuse_escapes(name).replace("\\", "/")).expanduser())
         paths = find_files([refuse_escapes(name) for name in names], job.path.parent)
         for path in paths:
             job.folder.protect(path)

@@ -1,14 +1,15 @@
 """The `[model]` section: fit, score on unseen rows, and save."""
 
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from pydantic import Field, InstanceOf, model_validator
 
 from kennfeld.core.archive import pack
 from kennfeld.core.errors import InputError, listing, suggestion
-from kennfeld.core.expressions import CYCLE_MEAN, parse_limits
+from kennfeld.core.expressions import CYCLE_MEAN, Limit, parse_limits
 from kennfeld.core.settings import Settings
 from kennfeld.formats.map_files import write_maps
 from kennfeld.models.equations import equations
@@ -28,6 +29,9 @@ from kennfeld.study.folder import MODEL, TABLE_FILES
 from kennfeld.study.holding_out import fitted_and_unseen, validation_scheme
 from kennfeld.study.job import Job
 from kennfeld.study.kinds import KINDS
+
+if TYPE_CHECKING:
+    from kennfeld.study.schema import Study
 
 _ROLES = ("inputs", "outputs")
 
@@ -93,7 +97,7 @@ def fit_model(job: Job) -> None:
     model.save(job.output(MODEL))
     job.result.model, job.result.validation = model, replace(validation, model=model)
     summary = _summary(validation) | {"recipe": recipe}
-    job.record("model", summary, model_section(validation, limits=_limit_lines(job, model.outputs)))
+    job.record("model", summary, model_section(validation, limits=limit_lines(job.study, model.outputs)))
     if written := {
         r.channel.name: equations(model, r.channel.name)
         for r in model.responses
@@ -115,20 +119,31 @@ def study_recipe(job: Job, section: ModelSection) -> Recipe:
     recipe = section.recipe
     if isinstance(recipe, MLPSearch):
         recipe = recipe.model_copy(
-            update={"store": job.path.parent / (recipe.store or job.folder.cache.resolve() / "networks")}
+            update={
+                "store": job.folder.confine(
+                    job.path.parent / (recipe.store or job.folder.cache.resolve() / "networks")
+                )
+            }
         )
     return job.seeded(recipe)
 
 
-def _limit_lines(job: Job, outputs: list[str]) -> dict[str, list[float]]:
+def limit_lines(study: "Study", outputs: list[str]) -> dict[str, list[float]]:
     """For each response, the constants that the study's limits compare it with."""
     lines: dict[str, list[float]] = {}
-    for text in job.study.calibrate.limits if job.study.calibrate else ():
-        for limit in parse_limits(text, [CYCLE_MEAN]):
+    sections = (study.calibrate, study.optimize)
+    for text in dict.fromkeys(text for section in sections if section for text in section.limits):
+        for limit in _parsed(text):
             match limit.excess.tree:
                 case ("Sub", str(name), float(level)) | ("Sub", float(level), str(name)) if name in outputs:
                     lines.setdefault(name, []).append(level)
     return lines
+
+
+def _parsed(text: str) -> list[Limit]:
+    with suppress(InputError):  # its own section reports the mistake
+        return parse_limits(text, [CYCLE_MEAN])
+    return []
 
 
 def _summary(validation: Validation) -> dict[str, Any]:

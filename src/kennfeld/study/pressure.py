@@ -58,7 +58,7 @@ def analyse_pressure(job: Job) -> None:
         return
     with job.within("pressure"):
         motored = job.input(section.motored) if section.motored else None
-        place = job.path.parent / Path(section.traces.replace("\\", "/")).expanduser()
+        place = job.folder.confine(job.path.parent / Path(section.traces.replace("\\", "/")).expanduser())
         files = trace_files(place, job.folder.inputs) if place.is_dir() else [job.input(section.traces)]
         for file in files:
             job.folder.protect(file)

@@ -38,6 +38,7 @@ class Result:
         engine: The virtual engine, as fitted if it was.
         comparison: The simulator against the bench; after a fit, by the least flattering errors there are.
         data: The rows that were used, with the study's `[channels]`.
+        optimised: `calibration` before any cell was edited by hand.
         simulated: Whether they come from a simulator.
     """
 
@@ -67,6 +68,7 @@ class Result:
     true_front: TrueFront | None = None
     confirmation: Confirmation | None = None
     calibration: Calibration | None = None
+    optimised: Calibration | None = None
     true_loss: TrueLoss | None = None
     suggested: Dataset | None = None
 

@@ -32,7 +32,16 @@ from kennfeld.study.result import Result
 from kennfeld.study.schema import Study
 from kennfeld.study.study_file import load_study
 
-# Each returns at once if its section is absent. Checks come before the first long wait.
+# These take the data, and find mistakes before the first long wait.
+CHECKS: tuple[Callable[[Job], None], ...] = (
+    measurements.add_channels,
+    modelling.collect_rows,
+    accepting.check_tolerances,
+    combustion.check_comparison,
+    optimizing.check_optimisation,
+    calibrating.check_calibration,
+)
+# Each returns at once if its section is absent.
 STAGES: tuple[Callable[[Job], None], ...] = (
     planning.plan_runs,
     simulating.simulate,
@@ -40,12 +49,7 @@ STAGES: tuple[Callable[[Job], None], ...] = (
     simulating.describe_simulation,
     measurements.read_data,
     pressure.analyse_pressure,
-    measurements.add_channels,
-    modelling.collect_rows,
-    accepting.check_tolerances,
-    combustion.check_comparison,
-    optimizing.check_optimisation,
-    calibrating.check_calibration,
+    *CHECKS,
     screening.check_drift,
     measurements.describe_data,
     screening.analyse_variance,
@@ -77,7 +81,10 @@ def run(
         InputError: The study or a file is wrong. The run folder's results are as they were.
         InfeasibleError: The limits cannot be met. The report is written, and says where they fail.
     """
-    result = _run(load_study(Path(study)), Path(study), out, scheduler, progress)
+    path = Path(study)
+    result = execute(
+        load_study(path), path, RunFolder(Path(out or default_folder(path))), scheduler, progress
+    )
     if result.failure:
         raise InfeasibleError(f"{result.failure}\nSee {result.folder / REPORT}")
     return result
@@ -98,13 +105,19 @@ def suggest(
         raise InputError(f"{path.name}: runs are suggested for a calibration; add [calibrate]")
     given = {key: value for key, value in {"count": count, "rounds": rounds}.items() if value is not None}
     section = suggesting.SuggestSection(**dict(settings.suggest or ()) | given)
-    return _run(settings.model_copy(update={"suggest": section}), path, out, None, progress)
+    folder = RunFolder(Path(out or default_folder(path)))
+    return execute(settings.model_copy(update={"suggest": section}), path, folder, None, progress)
 
 
-def _run(
-    settings: Study, path: Path, out: PathLike | None, scheduler: str | None, progress: Progress
+def default_folder(study: Path) -> Path:
+    """Where a study's results go."""
+    return study.with_name(f"{study.stem}-run")
+
+
+def execute(
+    settings: Study, path: Path, folder: RunFolder, scheduler: str | None, progress: Progress
 ) -> Result:
-    folder = RunFolder(path.with_name(f"{path.stem}-run") if out is None else Path(out))
+    """Run the stages, and publish. Limits that are missed are in the result's `failure`."""
     folder.protect(path)
     job = Job(settings, path, folder, progress, Result(settings.title or path.stem, folder.path))
     with folder.claimed(), cluster(scheduler):

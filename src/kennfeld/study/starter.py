@@ -67,29 +67,43 @@ def _relative(file: Path, study: Path) -> str:
     return (Path(os.path.relpath(there, here)) if here.anchor == there.anchor else there).as_posix()
 
 
+def starting_calibration(data: Dataset, inputs: list[str], outputs: list[str]) -> dict[str, Any]:
+    """A `[calibrate]` section that runs: the first inputs are its axes, and the others its maps."""
+    axes, maps = {}, {}
+    for name in inputs[: min(2, len(inputs) - 1)]:
+        levels = _levels(data, name)
+        even = np.linspace(levels[0], levels[-1], _BREAKPOINTS + 2)[1:-1]
+        axes[name] = even.round(1 - int(np.floor(np.log10(even[1] - even[0] or 1)))).tolist()
+    for name in inputs[len(axes) :]:
+        maps[name] = {
+            "resolution": float(f"1e{np.floor(np.log10(np.ptp(_levels(data, name)) / 100 or 1)):.0f}")
+        }
+    return {
+        "maximize" if _WANTED.search(_words(outputs[0])) else "minimize": as_operand(outputs[0]),
+        "limits": [f"{as_operand(outputs[-1])} <= {np.nanpercentile(data[outputs[-1]], 90):.3g}"],
+        "confidence": 0.9,
+        "axes": axes,
+        "maps": maps,
+    }
+
+
 def _calibration(data: Dataset, inputs: list[str], outputs: list[str]) -> list[str]:
     if len(inputs) < 2:
         return []
-    axes = inputs[: min(2, len(inputs) - 1)]
-    level = np.nanpercentile(data[outputs[-1]], 90)
+    section = starting_calibration(data, inputs, outputs)
+    axes, maps = section.pop("axes"), section.pop("maps")
     lines = [
         "For ECU maps, remove one # from the lines below and set your own objective, limits and axes.",
         "[calibrate]",
-        f"{'maximize' if _WANTED.search(_words(outputs[0])) else 'minimize'} = "
-        f"{_toml(as_operand(outputs[0]))}",
-        f"limits = [{_toml(f'{as_operand(outputs[-1])} <= {level:.3g}')}]",
-        "confidence = 0.9",
+        *(f"{key} = {_toml(value)}" for key, value in section.items()),
         "[calibrate.axes]   # first x, then y",
+        *(f"{_toml(name)} = {_toml(points)}" for name, points in axes.items()),
     ]
-    for name in axes:
-        levels = _levels(data, name)
-        even = np.linspace(levels[0], levels[-1], _BREAKPOINTS + 2)[1:-1]
-        lines.append(
-            f"{_toml(name)} = {_toml(even.round(1 - int(np.floor(np.log10(even[1] - even[0])))).tolist())}"
-        )
-    for name in inputs[len(axes) :]:
-        step = 10.0 ** int(np.floor(np.log10(np.ptp(_levels(data, name)) / 100)))
-        lines += [f"[calibrate.maps.{_toml(name)}]", f"resolution = {step:g}   # the ECU's step"]
+    for name, table in maps.items():
+        lines += [
+            f"[calibrate.maps.{_toml(name)}]",
+            f"resolution = {table['resolution']:g}   # the ECU's step",
+        ]
     return ["", f"## {lines[0]}", *(f"# {line}" for line in lines[1:])]
 
 

@@ -22,9 +22,18 @@ _PASTED = re.compile(
 
 def load_study(path: Path) -> Study:
     """The checked content of a study file."""
+    return parse_study(study_text(path), path.name)
+
+
+def study_text(path: Path) -> str:
+    """The file as TOML, however it was saved."""
     check_size(path, MAX_STUDY_BYTES)
-    text = _as_typed(decode(read_bytes(path), path.name))
-    with located(path.name):
+    return _as_typed(decode(read_bytes(path), path.name))
+
+
+def parse_study(text: str, name: str) -> Study:
+    """The checked content of that text."""
+    with located(name):
         try:
             document = tomllib.loads(text)
             return Study.model_validate(document)

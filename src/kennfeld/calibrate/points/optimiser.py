@@ -1,6 +1,7 @@
 """From a model and settings to checked optima."""
 
 from dataclasses import dataclass
+from html import escape
 from typing import Any
 
 import numpy as np
@@ -84,6 +85,9 @@ class Optimisation:
             {o.knee: "knee", o.chosen: "chosen"}.get(at, "") for o in self.optima for at in range(len(o.x))
         ]
         return Dataset(columns | {Channel("mark"): marks}, source="optimum")
+
+    def _repr_html_(self) -> str:
+        return escape(self.failure) if self.failure else self.table()._repr_html_()
 
     def best(self) -> Dataset:
         """The chosen point at each operating point."""

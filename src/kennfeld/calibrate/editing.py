@@ -1,0 +1,27 @@
+"""Cells changed by hand, and the audit that they must pass like any other."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from kennfeld.calibrate.account import appraised
+from kennfeld.calibrate.calibration import Calibration
+from kennfeld.calibrate.problem import Problem
+from kennfeld.calibrate.settings import Calibrate
+from kennfeld.core.errors import located
+
+
+def edited(calibration: Calibration, problem: Problem, settings: Calibrate) -> Calibration:
+    """The optimised maps with the `edits` of these settings, judged anew. `problem` is what they solved."""
+    if not any(table.edits for table in settings.maps.values()):
+        return calibration
+    parts = []
+    for (name, own), control, table in zip(
+        settings.maps.items(), problem.grid.controls, calibration.tables, strict=True
+    ):
+        with located(f"maps.{name}: edits"):
+            given = control.given(own.edits)
+        parts.append(np.where(np.isnan(given), table.values.ravel(), given))
+    problem = problem.releasing(calibration.extrapolated.ravel())
+    count = sum(len(table.edits) for table in settings.maps.values())
+    return replace(calibration, **appraised(problem, np.concatenate(parts)), edits=count, relaxations={})

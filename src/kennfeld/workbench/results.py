@@ -1,0 +1,121 @@
+"""What the page shows of a study's last run. It is kept in the run folder, so it outlives the server."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from kennfeld.calibrate.calibration import CALIBRATION_CLASSES, Calibration
+from kennfeld.calibrate.editing import edited
+from kennfeld.calibrate.problem import Problem
+from kennfeld.calibrate.settings import Calibrate
+from kennfeld.core.archive import pack, unpack
+from kennfeld.core.errors import InputError
+from kennfeld.core.files import read_bytes, require_within, write_atomically
+from kennfeld.core.progress import Progress
+from kennfeld.models.model import load
+from kennfeld.report.page import Overview, fragment
+from kennfeld.study.folder import MODEL, RESULTS, RunFolder, digest
+from kennfeld.study.result import plain
+from kennfeld.study.runner import default_folder, execute
+from kennfeld.study.schema import Study
+from kennfeld.study.study_file import load_study
+
+_VIEW, _MAPS = "view.json", "view-maps.zip"
+
+
+def run_and_keep(path: Path, root: Path, progress: Progress) -> None:
+    """Run the study as the command line does, but only on files within `root`."""
+    study, folder = load_study(path), RunFolder(default_folder(path), root=root)
+    result = execute(study, path, folder, None, progress)
+    if result.optimised:
+        write_atomically(folder.cache / _MAPS, pack(result.optimised))
+    view = {
+        "study": _described(study),
+        "unedited": _described(_unedited(study)),
+        "inputs": _stamps([source for source in folder.inputs if source != path]),
+        "results": digest(folder.path / RESULTS),
+        "overview": plain(Overview.of(result.sections)),
+        "sections": [{"key": s.key, "title": s.title, "html": fragment(s.blocks)} for s in result.sections],
+        "files": {file.name: digest(file) for file in result.files},
+        "optimum": result.optimisation
+        and [plain(o.x[o.chosen]) for o in result.optimisation.optima if len(o.x)],
+        "has_maps": result.optimised is not None,
+    }
+    write_atomically(folder.cache / _VIEW, json.dumps(view).encode())
+
+
+@dataclass(eq=False)
+class Results:
+    """One finished run."""
+
+    folder: RunFolder
+    view: dict[str, Any]
+
+    @classmethod
+    def of(cls, path: Path, root: Path, known: "Results | None") -> "Results | None":
+        """None if the folder holds no run that the workbench made. `known` is reused if it is that run."""
+        folder = RunFolder(default_folder(path), root=root)
+        with suppress(InputError, ValueError, KeyError, TypeError):
+            require_within(folder.cache / _VIEW, root)
+            current = digest(folder.path / RESULTS)
+            if known and known.view["results"] == current:
+                return known
+            if (view := json.loads(read_bytes(folder.cache / _VIEW)))["results"] == current:
+                return cls(folder, view)
+        return None
+
+    def is_of(self, study: Study | None, *, but_for_edits: bool = False) -> bool:
+        """Would a run of this study give these results?"""
+        if study is None or _stamps(list(map(Path, self.view["inputs"]))) != self.view["inputs"]:
+            return False
+        return bool(
+            self.view["unedited"] == _described(_unedited(study))
+            if but_for_edits
+            else self.view["study"] == _described(study)
+        )
+
+    def content(self, name: str) -> bytes:
+        """One of the run's files, if it is as the run wrote it."""
+        if name not in self.view["files"]:
+            raise InputError(f"the last run wrote no {name}")
+        self.folder.confine(path := self.folder.path / name)
+        if digest(path) != self.view["files"][name]:
+            raise InputError(f"{name} was changed after the run; run the study again")
+        return read_bytes(path)
+
+    @cached_property
+    def model(self) -> Any:
+        self.content(MODEL)
+        return load(self.folder.path / MODEL)
+
+    def calibration(self, settings: Calibrate) -> Calibration:
+        """The optimised maps with the hand edits of these settings, which are otherwise the run's."""
+        if not any(table.edits for table in settings.maps.values()):
+            return self.optimised
+        if "_problem" not in vars(self):
+            self._problem = Problem.of(self.model, settings.unedited())
+        return edited(self.optimised, self._problem, settings)
+
+    @cached_property
+    def optimised(self) -> Calibration:
+        """The maps before any hand edit."""
+        self.folder.confine(path := self.folder.cache / _MAPS)
+        found: Calibration = unpack(read_bytes(path), CALIBRATION_CLASSES)
+        return found
+
+
+def _unedited(study: Study) -> Study:
+    return study.model_copy(update={"calibrate": study.calibrate and study.calibrate.unedited()})
+
+
+def _described(study: Study) -> str:
+    """The text of a cycle that is given by its columns holds only their names."""
+    cycles = (study.calibrate.cycle, *study.calibrate.cycles.values()) if study.calibrate else ()
+    return repr([study, *(cycle.data.digest() for cycle in cycles if cycle and cycle.data)])
+
+
+def _stamps(paths: list[Path]) -> dict[str, list[int]]:
+    return {str(p): [p.stat().st_size, p.stat().st_mtime_ns] if p.exists() else [] for p in paths}

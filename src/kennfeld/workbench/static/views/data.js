@@ -1,0 +1,87 @@
+import { ask, button, card, empty, h, header, labelled, shown, table } from "../dom.js";
+import { TEXT, choice, formulas, input, problem } from "../fields.js";
+import { blocks, runFirst } from "../report.js";
+import { Refusal, amend, announce, change, events, get, open, valueAt } from "../server.js";
+
+const PAGE = 50;
+const ROLES = { "": "unused", inputs: "input", outputs: "response" };
+let paging = { name: "", first: 0, plotted: [] };
+
+// Any plot of rows leads here.
+async function inspect(row) {
+  const { values } = await get("row", { row });
+  const content = [h("div.tall", null, table("plain", ["Channel", "Value"], values.map(([name, value]) => [name, shown(value, 6)]))),
+    labelled("Reason to exclude it", h("input", { name: "reason", autofocus: true, autocomplete: "off" }))];
+  const given = await ask(`Row ${row}`, content, "Exclude");
+  if (given) await amend("exclude", () => ({ row, reason: given.reason }));
+}
+events.addEventListener("rows", ({ detail }) => inspect(detail));
+
+function setRole(name, role) {
+  return change(() => ["inputs", "outputs"].map((key) => {
+    const others = (valueAt(["model", key]) ?? []).filter((other) => other !== name);
+    return [["model", key], key === role ? [...others, name] : others];
+  }));
+}
+
+function channelRow([name, unit, holds, low, high, missing], plotted) {
+  if (holds !== "numbers") return [name, "text", "", "", shown(missing), ""];
+  const entry = () => valueAt(["channels", name]);
+  const withUnit = (given) => {
+    const source = typeof entry() === "string" ? entry() : entry()?.source;
+    return [[["channels", name], given || source ? { source, unit: given } : null]];
+  };
+  const toggle = () => {
+    paging.plotted = plotted.includes(name) ? plotted.filter((other) => other !== name) : [...plotted, name];
+    announce("study");
+  };
+  const role = Object.keys(ROLES).find((key) => valueAt(["model", key])?.includes(name)) ?? "";
+  return [
+    name,
+    choice(`role of ${name}`, role, ROLES, (chosen) => setRole(name, chosen)),
+    input(`unit of ${name}`, unit, TEXT, withUnit, { size: 5 }),
+    `${shown(low, 4)} to ${shown(high, 4)}`,
+    shown(missing),
+    h("input", { type: "checkbox", id: `plot-${name}`, "aria-label": `plot ${name}`, checked: plotted.includes(name), onchange: toggle }),
+  ];
+}
+
+function exclusions() {
+  const entries = () => valueAt(["data", "exclude"]) ?? [];
+  const restore = (at) => change(() => [[["data", "exclude"], entries().length > 1 ? entries().toSpliced(at, 1) : null]]);
+  const rows = entries().map((entry, at) => [(entry.rows ?? [entry]).join(", "), entry.reason, button("Restore", () => restore(at))]);
+  return card("Left out",
+    rows.length ? table("form", ["Rows", "Reason", ""], rows) : h("p", null, "Click a point in any plot of rows to exclude it."),
+    formulas("Keep only rows where", ["data", "keep"], "Add a condition, such as T_oil >= 80"));
+}
+
+function rowTable(page) {
+  const turn = (by) => () => {
+    paging.first += by;
+    announce("study");
+  };
+  const last = Math.min(paging.first + PAGE, page.count);
+  const rows = page.rows.map(([row, ...cells]) => [button(String(row), () => inspect(row), { "aria-label": `row ${row}` }), ...cells.map((cell) => shown(cell, 7))]);
+  return card(null,
+    h("div.row", null, h("h2", null, "As it was read"), `${paging.first + 1} to ${last} of ${page.count}`,
+      button("Earlier", turn(-PAGE), { id: "earlier", disabled: !paging.first }), button("Later", turn(PAGE), { id: "later", disabled: last === page.count })),
+    h("div.tall", null, table("plain", ["Row", ...page.channels.map(([name, unit]) => header({ name, unit }))], rows)));
+}
+
+export default async function data() {
+  if (paging.name !== open.name) paging = { name: open.name, first: 0, plotted: [] };
+  let page;
+  try {
+    page = await get("data", { first: paging.first, plotted: paging.plotted });
+  } catch (error) {
+    if (!(error instanceof Refusal)) throw error;
+    if (open.state.problem) return h("div", null, empty("The data cannot be read", error.message), valueAt(["data"]) && exclusions());
+    return valueAt(["simulate"]) ? runFirst("The simulator makes the data.") : empty("No data", "Measure the plan, then drop the file on the start page.");
+  }
+  const channels = card(`${page.source}: ${page.count} rows`,
+    table("form", ["Channel", "Role", "Unit", "Range", "Missing", "Plot"], page.channels.map((row) => channelRow(row, page.plotted))));
+  const view = h("div.split.wide", null,
+    h("div", null, channels, valueAt(["data"]) && exclusions()),
+    h("div", null, card("Where the points lie", blocks(page.html)), rowTable(page)));
+  return problem(view, "data", "channels", "model");
+}

@@ -1,0 +1,26 @@
+import { button, card, empty, h } from "../dom.js";
+import { choice, problem } from "../fields.js";
+import { sectionsOr } from "../report.js";
+import { announce, change, go, open, valueAt } from "../server.js";
+
+const KEYS = ["model", "acceptance", "learning_curve", "equations", "networks", "tables"];
+const KINDS = { auto: "Auto: the best of several", gp: "Gaussian process", polynomial: "Polynomial", rbf: "RBF", gmdh: "GMDH", mlp: "Neural network", tables: "Tables" };
+
+// Each kind has settings of its own, which the next would refuse.
+function setKind(kind) {
+  const others = () => Object.keys(valueAt(["model"])).filter((key) => !["inputs", "outputs", "kind", "seed", "non_negative"].includes(key));
+  return change(() => [...others().map((key) => [["model", key], null]), [["model", "kind"], kind]]);
+}
+
+export default async function models() {
+  const model = valueAt(["model"]);
+  if (!model) return empty("No model", "Choose inputs and responses first.", button("Go to Data", () => go("Data")));
+  const kind = model.kind ?? "auto";
+  const groups = Object.fromEntries([["", "random folds"], ...open.state.channels.map(({ name }) => [name, `whole values of ${name}`])]);
+  const settings = card(null, h("div.row", null,
+    h("h2", null, `${model.outputs.join(", ")} from ${model.inputs.join(", ")}`),
+    h("label", null, "Kind", choice("Kind of model", kind, { [kind]: kind, ...KINDS }, setKind)),
+    h("label", null, "Scored on", choice("Scored on", valueAt(["validation", "groups"]) ?? "", groups, (name) => change(() => [[["validation", "groups"], name || null]]))),
+    button("Fit", () => announce("run"))));
+  return problem(h("div", null, settings, await sectionsOr(KEYS, "Scores on unseen rows, residuals and suspected outliers show here.")), "model", "validation");
+}
