@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import analytic
@@ -41,3 +42,14 @@ def study(tmp_path):
         return tmp_path / "study.toml"
 
     return write
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("Chromium is not installed")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        arguments = ["--disable-background-networking", "--enable-unsafe-swiftshader"]
+        yield playwright.chromium.launch(executable_path=chromium, args=arguments)

@@ -1,25 +1,11 @@
 """The report as Chromium shows it."""
 
-import shutil
-
 import openpyxl
-import pytest
 from analytic import MAP_STUDY
 
 import kennfeld as kf
 
 MARKUP = "<i>x</i></script>"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("Chromium is not installed")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        arguments = ["--disable-background-networking", "--enable-unsafe-swiftshader"]
-        yield playwright.chromium.launch(executable_path=chromium, args=arguments)
 
 
 def test_it_draws_offline_and_shows_names_as_text(browser, study, tmp_path):

@@ -13,7 +13,7 @@ from kennfeld.models.response import Response
 from kennfeld.report.models import centre
 
 _SWEEP, _Z = 31, 1.645
-_NEARBY, _REACH = 12, 0.35  # rows, and their distance in the other inputs as a share of the ranges
+_NEARBY, _REACH = 12, 0.22  # rows, and their RMS distance in the other inputs as a share of the ranges
 
 
 def frame(model: Any, limits: Mapping[str, Sequence[float]]) -> dict[str, Any]:
@@ -25,16 +25,16 @@ def frame(model: Any, limits: Mapping[str, Sequence[float]]) -> dict[str, Any]:
         {"name": c.name, "unit": c.unit, "low": low, "high": high, "start": start}
         for c, low, high, start in zip(model.input_channels, box.low, box.high, centre(model), strict=True)
     ]
-    outputs = []
-    for response in model.responses:
-        levels = limits.get(response.channel.name, ())
-        seen = np.r_[np.nanpercentile(response.measured, [0, 99]), levels]
-        outputs.append({**vars(response.channel), "low": seen.min(), "high": seen.max(), "limits": levels})
+    outputs = [{**vars(r.channel), "limits": limits.get(r.channel.name, ())} for r in model.responses]
     return {"inputs": inputs, "outputs": outputs}
 
 
 def sections(model: Model, at: Floats) -> dict[str, Any]:
-    """Each response along each input through `at`, with its 90% interval and the measurements nearby."""
+    """Each response along each input through `at`, with its 90% interval and the measurements nearby.
+
+    A nearby row differs in the other inputs too. It is therefore shown as far from the curve as it lies
+    from its own leave-one-out prediction.
+    """
     box, count = model.boundary, len(model.inputs)
     if at.shape != (count,) or not np.isfinite(at).all():
         raise InputError(f"give a number for each of the {count} inputs")
@@ -52,18 +52,22 @@ def sections(model: Model, at: Floats) -> dict[str, Any]:
     with team(None, len(model.responses)) as spread:
         found = np.array(list(spread(curves, model.responses)))
     squares = ((box.points - at) / box.span) ** 2
-    nearby = []
+    nearby, lines = [], found[..., :-1].reshape(len(found), 3, count, _SWEEP)
     for column in range(count):
-        distances = np.sqrt(np.maximum(squares.sum(axis=1) - squares[:, column], 0))
+        distances = np.sqrt(np.maximum(squares.sum(axis=1) - squares[:, column], 0) / max(count - 1, 1))
         rows = np.argsort(distances)[:_NEARBY]
         rows = rows[distances[rows] < _REACH]
-        measured = [response.measured[rows] for response in model.responses]
+        measured = [
+            np.interp(box.points[rows, column], sweeps[column, :, column], line)
+            + (r.measured - r.leave_one_out)[rows]
+            for r, line in zip(model.responses, lines[:, 1, column], strict=True)
+        ]
         nearness = 1 - distances[rows] / _REACH
         nearby.append(
             {"rows": model.rows[rows], "x": box.points[rows, column], "y": measured, "nearness": nearness}
         )
     return {
-        "curves": found[..., :-1].reshape(len(found), 3, count, _SWEEP),
+        "curves": lines,
         "here": found[..., -1],
         "inside": bool(model.inside(model.as_data(at[None]))[0]),
         "measured": box.chords(at),

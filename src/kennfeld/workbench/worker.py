@@ -25,6 +25,7 @@ class Status:
     state: Literal["idle", "running", "done", "failed", "cancelled"] = "idle"
     tasks: dict[str, tuple[int, int]] = field(default_factory=dict)
     message: str = ""
+    cancelling: bool = False
 
 
 class Worker:
@@ -50,8 +51,7 @@ class Worker:
     def cancel(self) -> None:
         """Stop the process. It first gets a moment to end any simulator that it has started."""
         with self._lock:
-            if self.status.state == "running":
-                self.status.state = "cancelled"
+            self.status.cancelling = True
             process, self._process = self._process, None
             if process is not None:
                 with suppress(ValueError, subprocess.TimeoutExpired):  # Windows has no such signal
@@ -59,6 +59,8 @@ class Worker:
                     process.wait(_PATIENCE_S)
                 process.kill()
                 process.wait()
+            if self.status.state == "running":
+                self.status.state = "cancelled"
 
 
 def _follow(process: "subprocess.Popen[str]", study: Path, status: Status) -> None:
@@ -71,16 +73,16 @@ def _follow(process: "subprocess.Popen[str]", study: Path, status: Status) -> No
         news = json.loads(line)
         if "task" in news:
             status.tasks = status.tasks | {news["task"]: (news["done"], news["total"])}
-        elif status.state == "running":
+        else:
             status.message, status.state = news["message"], news["state"]
             return
-    if status.state == "running":
+    if not status.cancelling:
         status.message = "The run crashed, perhaps for want of memory. Earlier results are untouched."
         status.state = "failed"
 
 
 def _serve(root: Path) -> None:
-    """Take a study's path from each line of the input. A user's function may print, so the pipes are moved."""
+    """Take a study's path from each line of the input. Users' functions may print, so the pipes move."""
     from kennfeld.workbench.results import run_and_keep
 
     orders, pipe = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w", buffering=1)

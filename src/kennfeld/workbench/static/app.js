@@ -1,7 +1,7 @@
 // The frame: which view shows, and how the run stands.
 import { h } from "./dom.js";
 import { tidy } from "./report.js";
-import { Refusal, amend, events, get, inTurn, open, post, reload } from "./server.js";
+import { Refusal, amend, busy, events, get, inTurn, open, post, reload } from "./server.js";
 import data from "./views/data.js";
 import explore from "./views/explore.js";
 import maps from "./views/maps.js";
@@ -115,7 +115,7 @@ async function startRun() {
   await follow(await inTurn(() => post("run")));
 }
 
-events.addEventListener("study", render);
+events.addEventListener("study", () => busy(render()));
 events.addEventListener("run", startRun);
 $("#run").onclick = startRun;
 $("#cancel").onclick = () => post("cancel");

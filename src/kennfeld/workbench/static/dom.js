@@ -8,7 +8,7 @@ export function h(name, properties, ...children) {
     if (key.startsWith("on")) element[key] = value;
     else if (value !== false && value != null) element.setAttribute(key, value === true && !key.startsWith("aria") ? "" : value);
   }
-  element.append(...children.flat(3).filter((child) => child !== false && child != null && child !== ""));
+  element.append(...children.flat(Infinity).filter((child) => child !== false && child != null && child !== ""));
   return element;
 }
 

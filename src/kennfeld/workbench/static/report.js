@@ -3,7 +3,7 @@ import { button, card, empty, h } from "./dom.js";
 import { announce, get, open } from "./server.js";
 
 const dark = matchMedia("(prefers-color-scheme: dark)");
-const DARK = { "#1C2733": "#e3e9f0", "#E7ECF2": "#28323e", "#B9C3CE": "#556374", "#0072B2": "#56B4E9", "#EEF2F6": "#232d39" };
+const DARK = { "#DCE2E9": "#2d3846", "#1C2733": "#e3e9f0", "#E7ECF2": "#28323e", "#B9C3CE": "#556374", "#0072B2": "#56B4E9", "#EEF2F6": "#232d39" };
 
 function draw(element) {
   let text = element.figure;

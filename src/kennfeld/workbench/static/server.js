@@ -36,12 +36,23 @@ export async function reload() {
   announce("study");
 }
 
+let pending = 0;
+export async function busy(work) {
+  const mark = (by) => document.querySelector("main").setAttribute("aria-busy", (pending += by) > 0);
+  mark(1);
+  try {
+    return await work;
+  } finally {
+    mark(-1);
+  }
+}
+
 // Changes wait for each other, since each must name the version that it changes.
 let queue = Promise.resolve();
 export function inTurn(work) {
   const done = queue.then(work);
   queue = done.catch(() => {});
-  return done;
+  return busy(done);
 }
 
 export function amend(route, body) {

@@ -2,7 +2,7 @@
 import { card, empty, h, header, labelled, shown } from "../dom.js";
 import { choice, number } from "../fields.js";
 import { blocks, runFirst, tidy } from "../report.js";
-import { Refusal, get, open, post } from "../server.js";
+import { Refusal, announce, get, open, post } from "../server.js";
 
 const SIDE = 1000; // of each plot's own coordinates
 
@@ -19,13 +19,21 @@ function scale(low, high, padding) {
   return { low: low - room, high: high + room, share(value) { return (value - this.low) / (this.high - this.low); } };
 }
 
+// What a response's plots must hold: its curves, and the limits that are near them.
+function extent(found, row, limits) {
+  const seen = [...found.curves[row][1].flat(), ...found.here[row]].filter((value) => value !== null);
+  const [low, high] = [Math.min(...seen), Math.max(...seen)];
+  const near = limits.filter((level) => level > 2 * low - high && level < 2 * high - low);
+  return [Math.min(low, ...near), Math.max(high, ...near)];
+}
+
 // One response along one input. Returns its element, and the function that redraws it.
 function plot(across, up, limits) {
   const x = (value) => (SIDE * across.share(value)).toFixed(1);
   const y = (value) => Math.max(-9 * SIDE, Math.min(9 * SIDE, SIDE * (1 - up.share(value)))).toFixed(1);
   const path = (name, d) => h(`path.${name}`, { d });
   const level = (value) => `M0 ${y(value)}H${SIDE}`;
-  const lines = [...ticks(up.low, up.high, 4).map(level), ...ticks(across.low, across.high, 5).map((value) => `M${x(value)} 0V${SIDE}`)];
+  const lines = [...ticks(up.low, up.high, 7).map(level), ...ticks(across.low, across.high, 6).map((value) => `M${x(value)} 0V${SIDE}`)];
   const [veil, band, curve, cursor, dot] = ["veil", "band", "curve", "cursor", "dot"].map((name) => path(name));
   const near = h("g.near");
   const svg = h("svg", { viewBox: `0 0 ${SIDE} ${SIDE}`, preserveAspectRatio: "none" },
@@ -45,14 +53,14 @@ function plot(across, up, limits) {
 function setting(input, across, move, settled) {
   const step = 10 ** Math.floor(Math.log10((across.high - across.low) / 150));
   const round = (value) => Math.min(input.high, Math.max(input.low, Number(shown(Math.round(value / step) * step, 12))));
-  const slider = h("input", { type: "range", min: input.low, max: input.high, step: "any", "aria-label": `${input.name} slider`, onchange: settled });
-  const box = h("input", { "aria-label": input.name, inputmode: "decimal" });
+  const slider = h("input", { type: "range", id: `slider-${input.name}`, min: input.low, max: input.high, step: "any", "aria-label": `${input.name} slider`, onchange: settled });
+  const box = h("input", { id: `value-${input.name}`, "aria-label": input.name, inputmode: "decimal" });
   slider.oninput = () => move(round(Number(slider.value)));
   box.onchange = async () => {
     move(number(box.value));
     settled();
   };
-  const marks = ticks(across.low, across.high, 5).map((value) => h("span.tick", { style: `left:${100 * across.share(value)}%` }, shown(value)));
+  const marks = ticks(across.low, across.high, 6).map((value) => h("span.tick", { style: `left:${100 * across.share(value)}%` }, shown(value)));
   return {
     element: h("div.setting", null, h("div.ticks", null, marks), slider, labelled(header(input), box)),
     show(value) { slider.value = box.value = shown(value, 6); },
@@ -63,9 +71,11 @@ function setting(input, across, move, settled) {
   };
 }
 
+let chosen = {};
 function contours({ inputs, outputs }) {
   const names = inputs.map(({ name }) => name);
-  const chosen = { x: names[0], y: names[1], output: outputs[0].name };
+  const isKnown = names.includes(chosen.x) && names.includes(chosen.y) && outputs.some(({ name }) => name === chosen.output);
+  if (!isKnown) chosen = { x: names[0], y: names[1], output: outputs[0].name };
   const holder = h("div", { style: "min-height:416px" });
   let isSeen = false;
   async function redraw() {
@@ -84,13 +94,24 @@ function contours({ inputs, outputs }) {
   return { element: names.length > 1 && card(null, controls, holder), redraw };
 }
 
-function grid(frame, badge, settled) {
+function grid(frame, first, badge, contour) {
+  // The scales hold still during a drag, and follow once it ends.
+  let drawing = Promise.resolve();
+  let last = first;
+  async function settled() {
+    await drawing;
+    const fits = ({ up }, row) => {
+      const [low, high] = extent(last, row, frame.outputs[row].limits).map((end) => up.share(end));
+      return low >= 0 && high <= 1 && (high - low > 0.5 || high === low);
+    };
+    return rows.every(fits) ? contour() : announce("study");
+  }
   const acrosses = frame.inputs.map(({ low, high }) => scale(low, high, 0));
   const settings = frame.inputs.map((input, column) => setting(input, acrosses[column], (value) => move(column, value), settled));
-  const rows = frame.outputs.map((output) => {
-    const up = scale(output.low, output.high, 0.08);
+  const rows = frame.outputs.map((output, row) => {
+    const up = scale(...extent(first, row, output.limits), 0.14);
     const [value, interval] = [h("strong"), h("small")];
-    const marks = ticks(up.low, up.high, 4).map((tick) => h("span.tick", { style: `top:${100 * (1 - up.share(tick))}%` }, shown(tick, 4)));
+    const marks = ticks(up.low, up.high, 7).map((tick) => h("span.tick", { style: `top:${100 * (1 - up.share(tick))}%` }, shown(tick, 4)));
     const plots = acrosses.map((across) => plot(across, up, output.limits));
     plots.forEach(({ element }, column) => {
       element.onpointerdown = (event) => {
@@ -100,19 +121,14 @@ function grid(frame, badge, settled) {
       element.onpointermove = (event) => element.hasPointerCapture(event.pointerId) && settings[column].follow(event, element);
       element.onpointerup = settled;
     });
-    return { side: h("div.response", null, header(output), value, interval, marks), value, interval, plots };
+    return { side: h("div.response", null, header(output), value, interval, marks), value, interval, plots, up };
   });
   const height = `clamp(84px, calc((100vh - 225px) / ${rows.length} - 5px), 330px)`;
   const element = h("div.explore", { style: `grid-template-columns:185px repeat(${settings.length},minmax(0,1fr));grid-template-rows:repeat(${rows.length},${height}) auto` },
     rows.map(({ side, plots }) => [side, plots.map((each) => each.element)]), h("div"), settings.map((each) => each.element));
 
-  // One request at a time; a drag meanwhile is answered by the next.
-  let isBusy = false;
-  async function redraw() {
-    if (isBusy) return;
-    isBusy = true;
-    const at = open.at;
-    const found = await post("explore", { at }).finally(() => { isBusy = false; });
+  function show(found, at) {
+    last = found;
     rows.forEach(({ value, interval, plots }, row) => {
       const [low, middle, high] = found.here[row];
       value.textContent = shown(middle, 4);
@@ -122,16 +138,21 @@ function grid(frame, badge, settled) {
     badge.textContent = found.inside ? "Inside the measured region" : "Outside the measured region";
     badge.classList.toggle("bad", !found.inside);
     element.dispatchEvent(new Event("drawn"));
-    if (at !== open.at) await redraw();
+  }
+  // One request at a time; a drag meanwhile is answered by the next.
+  let asked = open.at;
+  async function redraw() {
+    if (asked !== open.at) show(await post("explore", { at: (asked = open.at) }), asked);
   }
   function move(column, value) {
     open.at = open.at.with(column, value);
     sessionStorage.setItem(open.name, JSON.stringify(open.at));
     settings[column].show(value);
-    redraw();
+    drawing = drawing.catch(() => {}).then(redraw);
   }
+  show(first, open.at);
   settings.forEach((each, column) => each.show(open.at[column]));
-  return { element, redraw };
+  return element;
 }
 
 export default async function explore() {
@@ -147,9 +168,8 @@ export default async function explore() {
   if (open.at?.length !== frame.inputs.length) open.at = frame.inputs.map(({ start }) => start);
   const badge = h("span.badge");
   const below = contours(frame);
-  const plots = grid(frame, badge, below.redraw);
-  await plots.redraw();
-  const keys = { band: "Prediction, 90% interval", near: "Measured nearby", limit: "Limit", veil: "Not measured" };
+  const plots = grid(frame, await post("explore", { at: open.at }), badge, below.redraw);
+  const keys = { band: "Prediction, 90% interval", near: "Nearby rows, by their leave-one-out errors", limit: "Limit", veil: "Not measured" };
   const legend = h("div.row", { style: "margin-top:0" }, h("h2", null, "Drag in any plot"), Object.entries(keys).map(([name, text]) => h(`span.key.${name}`, null, text)), badge);
-  return h("div", null, card(null, legend, plots.element), below.element);
+  return h("div", null, card(null, legend, plots), below.element);
 }

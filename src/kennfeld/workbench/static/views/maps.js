@@ -28,7 +28,7 @@ function inputSettings(name) {
   const details = {
     axes: () => (valueAt(at("base")) ? h("p", null, "Breakpoints from the base") : keyInput(`${name} breakpoints`, at("axes", name), NUMBERS)),
     fixed: () => keyInput(`${name} value`, at("fixed", name), NUMBER),
-    maps: () => table("form", ["Label", "From, to", "Step", "Largest jump"], [[part("label", TEXT, name), part("range", NUMBERS), part("resolution", NUMBER), part("max_step", NUMBER)]]),
+    maps: () => table("form.inputs", ["Label", "From, to", "Step", "Max jump"], [[part("label", TEXT, name), part("range", NUMBERS), part("resolution", NUMBER), part("max_step", NUMBER)]]),
   };
   const roles = { ...(role ? {} : { "": "no role" }), axes: "is an axis", maps: "is a map", fixed: "is fixed" };
   return [h("div.row", null, h("strong", null, name), choice(`role of ${name}`, role, roles, (chosen) => setRole(name, chosen))), details[role]?.()];

@@ -16,11 +16,12 @@ export default async function models() {
   const model = valueAt(["model"]);
   if (!model) return empty("No model", "Choose inputs and responses first.", button("Go to Data", () => go("Data")));
   const kind = model.kind ?? "auto";
-  const groups = Object.fromEntries([["", "random folds"], ...open.state.channels.map(({ name }) => [name, `whole values of ${name}`])]);
+  const groups = Object.fromEntries([["", "random folds, or the plan's validation runs"], ...open.state.channels.map(({ name }) => [name, `whole values of ${name}`])]);
   const settings = card(null, h("div.row", null,
-    h("h2", null, `${model.outputs.join(", ")} from ${model.inputs.join(", ")}`),
+    h("h2", null, "Fit"),
     h("label", null, "Kind", choice("Kind of model", kind, { [kind]: kind, ...KINDS }, setKind)),
     h("label", null, "Scored on", choice("Scored on", valueAt(["validation", "groups"]) ?? "", groups, (name) => change(() => [[["validation", "groups"], name || null]]))),
-    button("Fit", () => announce("run"))));
+    button("Fit now", () => announce("run"))),
+  h("p", null, `${model.outputs.join(", ")} from ${model.inputs.join(", ")}. Click a point in a plot to see its row, or to exclude it.`));
   return problem(h("div", null, settings, await sectionsOr(KEYS, "Scores on unseen rows, residuals and suspected outliers show here.")), "model", "validation");
 }

@@ -25,7 +25,7 @@ function factor(name) {
 function design() {
   const added = input("New factor", null, TEXT, (name) => [[[...FACTORS, name], { range: [0, 100] }]], { placeholder: "Add a factor" });
   return card("Test plan",
-    table("form", ["Factor", "From, to", "Unit", "Step"], [...Object.keys(valueAt(FACTORS)).map(factor), [added, "", "", ""]]),
+    table("form.inputs", ["Factor", "From, to", "Unit", "Step"], [...Object.keys(valueAt(FACTORS)).map(factor), [added, "", "", ""]]),
     keyChoice("Kind", ["design", "kind"], KINDS, "latin_hypercube"),
     field("Runs", ["design", "runs"], NUMBER),
     field("Validation runs", ["design", "validation"], NUMBER, { placeholder: "0" }),

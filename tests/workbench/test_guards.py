@@ -1,0 +1,102 @@
+"""Each guard, through the browser's own requests to a server that the test has started."""
+
+import http.client
+import time
+from urllib.parse import urlsplit
+
+import analytic
+import pytest
+
+import kennfeld as kf
+from kennfeld.formats import write_table
+
+
+@pytest.fixture(scope="module")
+def call(browser, served):
+    requests = browser.new_context().request
+
+    def fetch(method, route, body=None, headers=None, **query):
+        headers = {"X-Token": served.token} | (headers or {})
+        return requests.fetch(
+            f"{served.origin}/api/{route}", method=method, params=query, headers=headers, data=body
+        )
+
+    write_table(served.folder / "bench.csv", kf.Dataset(analytic.bench(rows=40)))
+    (served.folder / "link.csv").symlink_to(served.folder.parent / "private.csv")
+    (served.folder / "up").symlink_to(served.folder.parent)
+    (served.folder.parent / "outside.toml").write_text(analytic.MODEL_STUDY)
+    return fetch
+
+
+def changed(call, served, text, path, value):
+    (served.folder / "study.toml").write_text(text)
+    version = call("GET", "study", study="study.toml").json()["version"]
+    body = {"version": version, "changes": [{"path": path, "value": value}]}
+    return call("POST", "study", body, study="study.toml").json()
+
+
+def test_only_the_token_the_host_and_the_page_itself_get_an_answer(call, served, browser):
+    assert call("GET", "start").ok
+    for headers in (
+        {"X-Token": ""},
+        {"X-Token": "ö"},
+        {"Origin": "http://example.test"},
+        {"Origin": "null"},
+        {"Host": "example.test"},
+    ):
+        assert call("GET", "start", headers=headers).status == 403
+    assert browser.new_page().goto(served.origin).status == 403
+
+
+@pytest.mark.parametrize("name", ["../outside.toml", "up/outside.toml", "/outside.toml"])
+def test_a_study_outside_the_folder_does_not_open(call, name):
+    assert "outside the folder" in call("GET", "study", study=name).json()["error"]
+
+
+@pytest.mark.parametrize(
+    "name", ["../private.csv", "link.csv", "up/private.csv", "up/*.csv", "li*.csv", "~/private.csv"]
+)
+def test_data_outside_the_folder_are_neither_shown_nor_run(call, served, name):
+    assert "error" in call("POST", "new/data", {"name": name, "options": {}}).json()
+    answer = changed(call, served, analytic.MODEL_STUDY, ["data", "file"], name)
+    assert "outside the folder" in (answer.get("error") or answer["problem"])
+    (served.folder / "study.toml").write_text(f'[data]\nfile = "{name}"')
+    assert "outside the folder" in call("GET", "data", study="study.toml").json()["error"]
+    call("POST", "run", study="study.toml")
+    while (status := call("GET", "run").json())["state"] == "running":
+        time.sleep(0.05)
+    assert "outside the folder" in status["message"]
+
+
+@pytest.mark.parametrize(
+    ("path", "value"),
+    [
+        (["simulate", "function"], "other.py:run"),
+        (["simulate"], {"command": ["true"]}),
+        (["simulate"], {"fmu": "model.fmu"}),
+        (["simulate", "depends_on"], ["bench.csv"]),
+    ],
+)
+def test_the_page_cannot_change_what_is_run(call, served, path, value):
+    text = '[design]\nruns = 5\nfactors = { a = [0, 1] }\n[simulate]\nfunction = "engine.py:run"\n'
+    assert "cannot change a command" in changed(call, served, text, path, value)["error"]
+    assert (served.folder / "study.toml").read_text() == text
+    assert changed(call, served, text, ["design", "runs"], 6)["study"]["design"]["runs"] == 6
+
+
+def test_an_upload_stays_in_the_folder_and_replaces_nothing(call, served):
+    before = (served.folder / "bench.csv").read_bytes()
+    names = [
+        call("PUT", "upload", b"a\n1", name=name).json().get("name")
+        for name in ("bench.csv", "../x.csv", "link.csv", "a.toml", "a.fmu")
+    ]
+    assert names == ["bench-2.csv", "x.csv", "link-2.csv", None, None]
+    assert (served.folder / "bench.csv").read_bytes() == before
+
+
+def test_an_oversized_upload_is_refused_before_it_is_read(served):
+    connection = http.client.HTTPConnection(urlsplit(served.origin).netloc, timeout=30)
+    connection.request(
+        "PUT", "/api/upload?name=big.csv", headers={"X-Token": served.token, "Content-Length": 2**31}
+    )
+    assert connection.getresponse().status == 413
