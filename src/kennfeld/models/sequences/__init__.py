@@ -1,0 +1,1 @@
+"""Models of time series: trips, the TCN and the ConvLSTM, their training and their scores."""
