@@ -124,6 +124,11 @@ class Circuit(Settings):
         """The inputs that are the far end of a path."""
         return list(dict.fromkeys(e for ends in self.paths.values() for e in ends if e not in self.nodes))
 
+    @property
+    def signals(self) -> set[str]:
+        """The inputs and thermostats that formulas use."""
+        return {name for _, terms in self.sums() for text in terms for name in Expression.parse(text).names}
+
     def sums(self) -> Iterator[tuple[str, dict[str, float]]]:
         """Each sum of terms, by the name that its constants begin with."""
         yield from ((f"{name}.watts", part.watts) for name, part in self.sources.items())

@@ -14,32 +14,38 @@ from kennfeld.models.sequences.loops import compiled_loop
 from kennfeld.models.sequences.trips import Trips
 from kennfeld.thermal.lanes import Lanes, simulate
 from kennfeld.thermal.network import LONGEST_STEP_S, Correction, Network
-from kennfeld.thermal.physical import CircuitRecipe, moved
+from kennfeld.thermal.physical import CircuitRecipe, Mismatch, moved, paces
 
 _SMOOTH_K = 0.5
-_MOST_PHASES = 8
+_REFITS = 15
 
 
 class Hybrid(CircuitRecipe):
     """The fitted heat network, with each flow scaled within bounds by a network of the inputs and the state.
 
     Scaling leaves heat flowing from hot to cold and conserved between nodes, so the model cannot run away.
-    Each member of the ensemble is trained without some of the trips. Its errors on those choose the epoch
-    that is kept, and calibrate the standard deviation.
+    Each member of the ensemble is trained without some of the trips, and its errors on those calibrate the
+    standard deviation.
+
+    Trips differ in ways that no input shows, such as the cabin heater's setting or a filter's regeneration.
+    In training each trip therefore has factors of its own, its habits, which are then thrown away. Without
+    them the networks learn to recognise a trip by its weather.
 
     Attributes:
         hidden: The units of each member's network.
         bound: The largest factor by which a flow is raised or lowered.
-        penalty: On the squares of the weights, in kelvins of mean error. It pulls towards plain physics.
+        penalty: On the squares of the weights, in kelvins of one trip's mean error. It pulls towards physics.
+        trip_penalty: The same for the habits. Raise it if the logs show all that differs between trips.
     """
 
     kind: Literal["hybrid"] = "hybrid"
     members: int = Field(default=6, ge=2, le=32)
     hidden: int = Field(default=16, ge=1, le=256)
     bound: float = Field(default=4.0, gt=1, le=100)
-    epochs: PositiveInt = 400
-    learning_rate: PositiveFloat = 0.02
-    penalty: NonNegativeFloat = 2e-3
+    epochs: PositiveInt = 160
+    learning_rate: PositiveFloat = 0.015
+    penalty: NonNegativeFloat = 0.1
+    trip_penalty: PositiveFloat = 0.3
 
     def fit_trips(self, trips: Trips, progress: Progress = silent) -> DynamicModel:
         trips.require_several()
@@ -56,15 +62,21 @@ class Hybrid(CircuitRecipe):
         order = np.random.default_rng(self.seed).permutation(len(trips))
         unseen = order % folds == np.arange(self.members)[:, None] % folds
 
+        # A member's constants must not have seen its held-out trips either, or its errors there say little.
+        mismatch = Mismatch.of(guess := plain.with_constants(plain.circuit.guesses()), filled)
+        fitted = np.log([plain.constants[n] / guess.constants[n] for n in names]) / paces(names)
+        blind = np.array([mismatch.without(out).minimum(fitted, _REFITS) for out in unseen[:folds]])
+        plain = plain.with_constants(
+            moved(guess, names, blind[np.arange(self.members) % folds].T[:, :, None])
+        )
+
         def build(unknowns: dict[str, Array]) -> Network:
             weights = {name: unknowns[name] for name in correction.weights}
-            zeros = 0 * unknowns["head bias"][:, 0]
-            constants = {n: zeros + v for n, v in plain.constants.items()} | moved(
-                plain, names, unknowns["constants"]
-            )
+            constants = {name: value + np.zeros((self.members, 1)) for name, value in plain.constants.items()}
+            constants |= moved(plain, names, unknowns["constants"].swapaxes(0, 1))
             return replace(plain, constants=constants, correction=replace(correction, weights=weights))
 
-        start = correction.weights | {"constants": np.zeros((len(names), self.members, 1))}
+        start = correction.weights | {"constants": np.zeros((self.members, len(names), 1))}
         network = build(self._train(build, start, filled, unseen, progress))
         return DynamicModel.of(network, trips, *_calibration(network, filled, unseen))
 
@@ -86,48 +98,48 @@ class Hybrid(CircuitRecipe):
     def _train(
         self, build: Callable[[Any], Network], start: Any, trips: Trips, unseen: Flags, progress: Progress
     ) -> dict[str, Floats]:
-        """Adam on all members at once, in long steps. Each epoch samples the inputs at another phase."""
+        """Adam on all members at once, in steps as long as the network allows. Each keeps its best epoch."""
         import jax
         import jax.numpy as xp
         import optax
 
         stride = max(int(LONGEST_STEP_S / trips.sampling.step), 1)
-        phases = np.unique(np.linspace(0, stride - 1, _MOST_PHASES).round().astype(int))
-        views = [Lanes.of(trips, stride, phase) for phase in phases]
+        lanes = Lanes.of(trips, stride)
         gains = np.array([build(start).celsius[c.name][0] for c in trips.outputs])[:, None, None]
-        read, out = np.isfinite(views[0].y)[:, :, None], np.moveaxis(unseen[:, views[0].trip], 0, 1)[:, None]
-        shares = [
-            np.float32(m / np.maximum(m.sum(axis=(0, 1, 3), keepdims=True), 1))
-            for m in (read & ~out, read & out)
-        ]
-        adam = optax.adam(
-            optax.warmup_cosine_decay_schedule(0, self.learning_rate, 10, self.epochs + 11), b2=0.99
-        )
+        seen = np.isfinite(lanes.y)[:, :, None] & ~np.moveaxis(unseen[:, lanes.trip], 0, 1)[:, None]
+        shares = np.float32(seen / np.maximum(seen.sum(axis=(0, 1, 3), keepdims=True), 1))
+        rate = optax.warmup_cosine_decay_schedule(0, self.learning_rate, 10, self.epochs + 11)
+        adam = optax.chain(optax.zero_nans(), optax.clip_by_global_norm(3.0), optax.adam(rate, b2=0.99))
+        prices = {"hidden": self.penalty, "head": self.penalty, "habits": self.trip_penalty}
+        prices |= {"constants": 4 * self.penalty, "head bias": 4 * self.penalty}
 
-        def loss(unknowns: Any, lanes: Lanes, shares: Any) -> tuple[Array, Array]:
+        def loss(unknowns: Any, lanes: Lanes, shares: Array) -> tuple[Array, Array]:
             network = replace(build(unknowns), seconds=stride * trips.sampling.step)
-            errors = (simulate(network, lanes, recompute=True) - xp.nan_to_num(lanes.y)[:, :, None]) * gains
-            sizes = xp.sqrt(errors**2 + _SMOOTH_K**2)
-            squares = sum(xp.sum(unknowns[name] ** 2) for name in ("hidden", "head", "constants"))
-            return xp.sum(shares[0] * sizes) + self.penalty * squares, xp.sum(shares[1] * xp.abs(errors))
-
-        def update(unknowns: Any, moments: Any, lanes: Lanes, shares: Any) -> tuple[Any, Any, Array]:
-            slopes, held_out = jax.grad(loss, has_aux=True)(unknowns, lanes, shares)
-            change, moments = adam.update(
-                jax.tree.map(lambda g: xp.clip(xp.nan_to_num(g), -3, 3), slopes), moments
+            shifts = xp.moveaxis(unknowns["habits"][:, :, lanes.trip], 2, 0)
+            errors = (simulate(network, lanes, shifts) - xp.nan_to_num(lanes.y)[:, :, None]) * gains
+            each = xp.sum(shares * xp.sqrt(errors**2 + _SMOOTH_K**2), axis=(0, 1, 3))
+            each += sum(p * xp.sum(unknowns[name] ** 2, axis=(1, 2)) for name, p in prices.items()) / len(
+                trips
             )
-            return optax.apply_updates(unknowns, change), moments, held_out
+            return xp.sum(each), each
 
-        unknowns = best = jax.tree.map(np.float32, start)
-        moments, least, advance = adam.init(unknowns), np.inf, compiled_loop(update)
+        def update(state: Any, lanes: Lanes, shares: Array) -> Any:
+            unknowns, moments, best, least = state
+            slopes, each = jax.grad(loss, has_aux=True)(unknowns, lanes, shares)
+            change, moments = jax.vmap(adam.update)(slopes, moments)
+            best = jax.tree.map(lambda a, b: xp.where((each < least)[:, None, None], a, b), unknowns, best)
+            return optax.apply_updates(unknowns, change), moments, best, xp.fmin(each, least)
+
+        habits = np.zeros((*start["head bias"].shape[:2], len(trips)))
+        unknowns, advance = jax.tree.map(np.float32, start | {"habits": habits}), compiled_loop(update)
+        moments = jax.tree.map(np.asarray, jax.vmap(adam.init)(unknowns))
+        state = unknowns, moments, unknowns, np.full(self.members, np.inf, np.float32)
         for epoch in range(self.epochs):
             progress("Training the hybrid", epoch, self.epochs)
-            later, moments, held_out = advance(unknowns, moments, views[epoch % len(views)], shares)
-            if float(held_out) < least:
-                best, least = unknowns, float(held_out)
-            unknowns = later
+            state = advance(state, lanes, shares)
+            np.asarray(state[3])  # waits for the epoch, so that progress is true and Ctrl-C is heard
         progress("Training the hybrid", self.epochs, self.epochs)
-        return {name: np.asarray(value, dtype=float) for name, value in best.items()}
+        return {name: np.asarray(value, dtype=float) for name, value in state[2].items()}
 
 
 def _calibration(network: Network, trips: Trips, unseen: Flags) -> tuple[Floats, Floats]:

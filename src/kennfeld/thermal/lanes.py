@@ -1,10 +1,12 @@
 """Trips packed side by side, so that one scan simulates them all."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from kennfeld.core.arrays import Array
+from kennfeld.models.sequences.system import padded
 from kennfeld.models.sequences.trips import Trips
 from kennfeld.thermal.network import Network
 
@@ -25,8 +27,8 @@ class Lanes(NamedTuple):
     trip: Array
 
     @classmethod
-    def of(cls, trips: Trips, stride: int = 1, phase: int = 0) -> "Lanes":
-        """Every `stride`th step of filled trips. The inputs are those from `phase` steps later."""
+    def of(cls, trips: Trips, stride: int = 1) -> "Lanes":
+        """Every `stride`th step of filled trips. The inputs are their means over each stride."""
         lengths = np.array([len(trip.y[::stride]) for trip in trips.trips])
         used, places = list[int](), {}
         for position in np.argsort(-lengths, kind="stable").tolist():
@@ -41,29 +43,30 @@ class Lanes(NamedTuple):
         )
         for position, (lane, first) in places.items():
             trip = trips.trips[position]
-            x[first:, :, lane] = trip.x[
-                np.minimum(np.arange(steps - first) * stride + phase, len(trip.x) - 1)
-            ]
+            strides = padded(trip.x, lengths[position] * stride).reshape(lengths[position], stride, -1)
+            x[first:, :, lane] = padded(strides.mean(axis=1), steps - first)
             y[first : first + lengths[position], :, lane] = trip.y[::stride]
             lanes.initial[first:, :, lane], lanes.trip[first:, lane] = trip.y[0], position
             lanes.is_first[first, lane] = True
         return lanes
 
 
-def simulate(network: Network, lanes: Lanes, *, recompute: bool = False) -> Array:
+def simulate(network: Network, lanes: Lanes, shifts: Array | None = None) -> Array:
     """The free runs, shape (steps, outputs, lanes), or (steps, outputs, members, lanes). For JAX only.
 
     Args:
-        recompute: A gradient repeats each step, and so keeps only the states.
+        shifts: For a hybrid, what is added to its networks' outputs, shape (steps, members, flows, lanes).
     """
     import jax
     import jax.numpy as xp
 
     def advance(state: Array, row: tuple[Array, ...]) -> tuple[Array, Array]:
-        inputs, initial, is_first = row
-        state = xp.where(is_first, network.start(initial)[0], state)
-        return network.later(state, inputs), network.readings(state, xp)
+        inputs, initial, is_first, shift = row
+        state, now = xp.where(is_first, network.start(initial)[0], state), network
+        if network.correction and shift is not None:
+            now = replace(network, correction=network.correction.shifted(shift))
+        return now.later(state, inputs), network.readings(state, xp)
 
-    rows = lanes.x, lanes.initial, lanes.is_first
-    step = jax.checkpoint(advance, prevent_cse=False) if recompute else advance
+    # A gradient repeats each step, and so keeps only the states.
+    step, rows = jax.checkpoint(advance, prevent_cse=False), (lanes.x, lanes.initial, lanes.is_first, shifts)
     return jax.lax.scan(step, network.start(xp.asarray(lanes.initial[0]))[0], rows)[1]

@@ -15,7 +15,7 @@ from kennfeld.models.sequences.system import State, System, padded, scanner, thr
 from kennfeld.physics.heat import advance, exchanger_conductance, opening
 from kennfeld.thermal.circuit import Circuit
 
-LONGEST_STEP_S = 4.0  # a thermostat that is looked at less often hunts
+LONGEST_STEP_S = 2.0  # a thermostat that is looked at less often hunts
 _MOST_SUBSTEPS, _ORIGINS = 1000, 1024
 _LARGEST_TERM = 1e15  # a formula that divides by zero must not give an infinite flow
 
@@ -39,6 +39,10 @@ class Correction:
     scale: Floats
     bound: float
     weights: dict[str, Array]
+
+    def shifted(self, shift: Array) -> "Correction":
+        """With this added to each network's outputs, before they are bounded."""
+        return replace(self, weights=self.weights | {"head bias": self.weights["head bias"] + shift})
 
     def factors(self, features: Sequence[Array], xp: Any) -> Array:
         """From features of shape (members, lanes) to (members, flows, lanes)."""

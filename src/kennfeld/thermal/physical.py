@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import PositiveInt, model_validator
 
-from kennfeld.core.arrays import Array, Floats
+from kennfeld.core.arrays import Array, Flags, Floats
 from kennfeld.core.errors import InputError
 from kennfeld.core.parallel import one_blas_thread
 from kennfeld.core.progress import Progress, silent
@@ -75,21 +75,14 @@ class HeatNetwork(CircuitRecipe):
 
     def fit_trips(self, trips: Trips, progress: Progress = silent) -> DynamicModel:
         mismatch = Mismatch.of(self.guess(filled := trips.filled()), filled)
-        x, last = np.zeros(len(mismatch.names)), np.inf
-        if not np.isfinite(mismatch.loss(x)):
+        if not np.isfinite(mismatch.loss(x := np.zeros(len(mismatch.names)))):
             raise InputError("the network's first guesses give no finite temperatures; check its formulas")
-        with one_blas_thread():
-            for count, epoch in enumerate(islice(descend(mismatch, x, 1.0), self.epochs if len(x) else 0)):
-                progress("Fitting the heat network", count, self.epochs)
-                x, gain, last = epoch.x, last - epoch.loss, epoch.loss
-                if gain < _SETTLED * last:
-                    break
-            spread = mismatch.standard_errors(x) * paces(mismatch.names)
-        progress("Fitting the heat network", self.epochs, self.epochs)
+        x = mismatch.minimum(x, self.epochs, progress)
+        spread, error = mismatch.jackknife(x)
         constants = {name: float(v) for name, v in moved(mismatch.network, mismatch.names, x).items()}
-        uncertainty = dict(zip(mismatch.names, spread.tolist(), strict=True))
+        uncertainty = dict(zip(mismatch.names, (spread * paces(mismatch.names)).tolist(), strict=True))
         network = replace(mismatch.network.with_constants(constants), uncertainty=uncertainty)
-        return DynamicModel.of(network, trips, mismatch.rms(x))
+        return DynamicModel.of(network, trips, error)
 
 
 def paces(names: list[str]) -> Floats:
@@ -139,6 +132,23 @@ class Mismatch:
         weight = network.seconds / _INDEPENDENT_S / SMOOTH_K**2
         return cls(network, names, Lanes.of(trips), compiled_loop(errors), compiled_loop(slopes), weight)
 
+    def without(self, trips: Flags) -> "Mismatch":
+        """The same, blind to the marked trips. Nothing is compiled again."""
+        y = np.where(trips[self.lanes.trip][:, None], np.nan, self.lanes.y)
+        return replace(self, lanes=self.lanes._replace(y=y))
+
+    def minimum(self, x: Floats, epochs: int, progress: Progress = silent) -> Floats:
+        """The best unknowns, by Levenberg-Marquardt from `x`."""
+        last = np.inf
+        with one_blas_thread():
+            for count, epoch in enumerate(islice(descend(self, x, 1.0), epochs if len(x) else 0)):
+                progress("Fitting the heat network", count, epochs)
+                x, gain, last = epoch.x, last - epoch.loss, epoch.loss
+                if gain < _SETTLED * last:
+                    break
+        progress("Fitting the heat network", epochs, epochs)
+        return x
+
     def loss(self, x: Floats) -> float:
         return self._loss(x, self._at(self.errors, x))
 
@@ -152,34 +162,33 @@ class Mismatch:
         weights = self._weights(errors)
         return Linearisation(*probe(x, errors), Primal(self._curvature(jacobian, weights)), probe)
 
-    def standard_errors(self, x: Floats) -> Floats:
-        """From leaving out one trip after another, since errors within a trip are far from independent.
+    def jackknife(self, x: Floats) -> tuple[Floats, Floats]:
+        """The unknowns' standard errors and each output's RMSE, from leaving out one trip after another.
 
-        The spread of the guess remains wherever the logs say nothing.
+        Errors within a trip are far from independent, so the usual covariance would be much too small.
+        Each trip costs one Gauss-Newton step. The spread of a guess remains wherever the logs say nothing.
+        With only one trip, the RMSE is a training error.
         """
-        if not len(x):
-            return x
-        errors, jacobian = self._at(self.errors, x), self._at(self.slopes, x).reshape(len(x), -1)
-        weights = self._weights(errors)
-        curvature = self._curvature(jacobian, weights)
-        owner, shifts = np.broadcast_to(self.lanes.trip[:, None], errors.shape).ravel(), []
-        for trip in np.unique(owner):
-            own, w = jacobian[:, owner == trip], weights[owner == trip]
-            pull = own @ (w * errors.ravel()[owner == trip])
-            shifts.append(np.linalg.solve(curvature - (own * w) @ own.T, pull))
-        inverse = np.linalg.inv(curvature)
-        unseen = np.sum(inverse**2, axis=0) / _PRIOR**2
-        return np.asarray(
-            np.sqrt(
-                np.diag(inverse) if len(shifts) < 2 else np.var(shifts, axis=0) * (len(shifts) - 1) + unseen
-            )
+        errors = self._at(self.errors, x)
+        jacobian, weights = self._at(self.slopes, x).reshape(len(x), errors.size), self._weights(errors)
+        curvature, unseen = self._curvature(jacobian, weights), errors.ravel().copy()
+        inverse, owner = (
+            np.linalg.inv(curvature),
+            np.broadcast_to(self.lanes.trip[:, None], errors.shape).ravel(),
         )
-
-    def rms(self, x: Floats) -> Floats:
-        """Each output's training error, in its own unit."""
-        gains = [self.network.celsius[name][0] for name in self.network.outputs]
-        squares = np.sum(self._at(self.errors, x) ** 2, axis=(0, 2))
-        return np.asarray(np.sqrt(squares / np.isfinite(self.lanes.y).sum(axis=(0, 2))) / gains)
+        variance, shifts = np.diag(inverse), []
+        if owner.max() > 0:
+            for rows in (owner == trip for trip in range(owner.max() + 1)):
+                own, w = jacobian[:, rows], weights[rows]
+                shifts.append(np.linalg.solve(curvature - (own * w) @ own.T, own @ (w * unseen[rows])))
+                unseen[rows] += shifts[-1] @ own
+            variance = np.var(shifts, axis=0) * (len(shifts) - 1) + np.sum(inverse**2, axis=0) / _PRIOR**2
+        squares = np.sum(unseen.reshape(errors.shape) ** 2, axis=(0, 2)) / np.isfinite(self.lanes.y).sum(
+            axis=(0, 2)
+        )
+        return np.sqrt(variance), np.sqrt(squares) / [
+            self.network.celsius[name][0] for name in self.network.outputs
+        ]
 
     def _at(self, function: Callable[..., Any], x: Floats) -> Floats:
         import jax

@@ -28,7 +28,7 @@ class Roles(Settings):
         load: What the engine's heat rises with, such as fuel flow or torque. Default: all other inputs.
         valve: The electric valve's opening. Without it the radiator has a thermostat.
         heater: The cabin blower. Without it the cabin takes more heat the colder the air is.
-        block: Give the engine's metal a node of its own.
+        block: Give the engine's metal two nodes: the liner, which the flame heats, and the block.
     """
 
     coolant: str | None = None
@@ -93,16 +93,16 @@ def cooling_circuit(roles: Roles, trips: Trips) -> Circuit:
         return found
 
     running = f"min({{engine_speed}} / {0.1 * signals[named['engine_speed']].max():.3g}, 1)"
-    firing = [("{engine_speed}", 1.0)]
+    firing = [running, "{engine_speed}"]
     for name in [n for n in inputs if n not in named.values()] if roles.load is None else roles.load:
         # A pedal or a pressure does not read zero at no load.
         least = max(float(np.quantile(signals[name], 0.01)), 0)
         load = as_operand(name).replace("{", "{{").replace("}", "}}")
         load = f"max({load} - {least:.3g}, 0)" if least else load
-        firing += [(f"{load} * {running}", 1.0), (f"{load} * {{engine_speed}}", 1.0)]
+        firing += [f"{load} * {running}", f"{load} * {{engine_speed}}"]
 
     def heat(into: str, watts: float) -> dict[str, Any]:
-        return {"into": into, "watts": terms(*((formula, watts / len(firing)) for formula, _ in firing))}
+        return {"into": into, "watts": terms(*((formula, watts / len(firing)) for formula in firing))}
 
     def path(one: str, other: str, *pairs: tuple[str, float]) -> dict[str, Any]:
         return {"between": (one, other), "watts_per_kelvin": terms(*pairs)}
@@ -112,13 +112,15 @@ def cooling_circuit(roles: Roles, trips: Trips) -> Circuit:
 
     gate = "{valve}" if "valve" in named else "thermostat"
     ram = terms(("1", 100), ("{vehicle_speed}", 1000), ("{fan}", 600))
-    nodes, sources = {coolant: {"capacity": 20e3}}, {"combustion": heat(coolant, 5e3)}
+    nodes = {coolant: {"capacity": 20e3}}
+    sources = {"combustion": heat("liner" if roles.block else coolant, 7e3)}
     paths = {"bypass": path(coolant, air, ("1", 8), ("{vehicle_speed}", 8))}
     pumped = terms((f"{gate} * {{engine_speed}}", 1500))
     coolers = {"radiator": exchanger(air, 1000, pumped, ram, arrangement="cross")}
     if roles.block:
-        nodes["block"], sources["walls"] = {"capacity": 50e3}, heat("block", 4e3)
-        paths["jacket"] = path("block", coolant, ("1", 200), ("{engine_speed}", 300))
+        nodes |= {"liner": {"capacity": 3e3}, "block": {"capacity": 40e3}}
+        paths["wall"] = path("liner", coolant, ("1", 100), ("{engine_speed}", 100))
+        paths["jacket"] = path("block", coolant, ("1", 100), ("{engine_speed}", 200))
     if oil:
         nodes[oil], sources["pistons"] = {"capacity": 15e3}, heat(oil, 1.5e3)
         paths["sump"] = path(oil, air, ("1", 4), ("{vehicle_speed}", 6))

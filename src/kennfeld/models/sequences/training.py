@@ -18,6 +18,7 @@ from kennfeld.core.files import read_bytes, write_atomically
 from kennfeld.core.progress import Progress, silent
 from kennfeld.core.version import __version__
 from kennfeld.models.dynamic import DynamicModel
+from kennfeld.models.sequences.loops import compiled
 from kennfeld.models.sequences.recipe import DynamicRecipe, free_run_error
 from kennfeld.models.sequences.system import System
 from kennfeld.models.sequences.trips import Trips
@@ -61,7 +62,7 @@ class NetworkRecipe(DynamicRecipe):
     epochs: PositiveInt = 300
     patience: PositiveInt = 100
     learning_rate: PositiveFloat = 3e-3
-    dropout: float = Field(default=0.1, ge=0, lt=1)
+    dropout: float = Field(default=0.0, ge=0, lt=1)
     validation_share: float = Field(default=0.15, gt=0, le=0.5)
     store: Path | None = Field(default=None, exclude=True, repr=False)
 
@@ -93,7 +94,7 @@ class NetworkRecipe(DynamicRecipe):
             # The running mean of the weights is what is judged and kept: it is steadier than the last ones.
             return weights, average + (weights - average) * (0.01 + 0.99 / (count + 1)), moments, count + 1
 
-        return (flat, flat, adam.init(flat), np.float32(0)), jax.jit(update)
+        return (flat, flat, adam.init(flat), np.float32(0)), compiled(update)
 
     def _train(self, lesson: Lesson, path: Path | None, progress: Progress) -> Weights:
         import jax
@@ -101,7 +102,7 @@ class NetworkRecipe(DynamicRecipe):
 
         unravel: Any = ravel_pytree({k: np.float32(w) for k, w in lesson.weights.items()})[1]
         state, update = self.updater(lesson)
-        predict = jax.jit(lambda flat, batch: lesson.predict(unravel(flat), batch))
+        predict = compiled(lambda flat, batch: lesson.predict(unravel(flat), batch))
         best, saved, errors = np.asarray(state[0]), time.monotonic(), list[float]()
         with suppress(InputError):
             if path:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -125,8 +126,9 @@ class Trips:
         if twice := [name for name in names if names.count(name) > 1]:
             raise InputError(f'"{twice[0]}" is listed twice; remove one')
         first = sampling.stretches(logs[0], names)[0]
-        channels = (tuple(map(first.channel, group)) for group in (inputs, outputs))
-        trips = cls(next(channels), next(channels), sampling, ()).of(logs)
+        defined = {derivation.channel.name: derivation.channel for derivation in sampling.derivations}
+        channels = [defined.get(name) or first.channel(name) for name in names]
+        trips = cls(tuple(channels[: len(inputs)]), tuple(channels[len(inputs) :]), sampling, ()).of(logs)
         trips._refuse_copies()
         return trips
 
@@ -168,6 +170,16 @@ class Trips:
         out = np.random.default_rng(seed).permutation(len(self)) < count
         kept, rest = (tuple(t for t, o in zip(self.trips, out, strict=True) if o == side) for side in (0, 1))
         return replace(self, trips=kept), replace(self, trips=rest)
+
+    def require_unseen(self, fitted: "Trips") -> None:
+        """Raise if one of these trips is also among those."""
+        for trip, other in product(self.trips, fitted.trips):
+            if np.array_equal(trip.x, other.x, equal_nan=True) and np.array_equal(
+                trip.y, other.y, equal_nan=True
+            ):
+                raise InputError(
+                    f"the test trip {trip.name} is the same as {other.name}, which is fitted on; remove one"
+                )
 
     def require_several(self) -> None:
         """Raise if no whole trip can be held out."""

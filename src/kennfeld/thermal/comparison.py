@@ -1,0 +1,129 @@
+"""Several kinds of thermal model side by side, on the same trips."""
+
+from dataclasses import dataclass, field
+from typing import Literal, Self, TypeAlias
+
+from pydantic import Field, PositiveInt, model_validator
+
+from kennfeld.core.errors import InputError, located
+from kennfeld.core.settings import Settings
+from kennfeld.models.dynamic import DynamicModel
+from kennfeld.models.sequences.convlstm import ConvLSTM
+from kennfeld.models.sequences.scores import HORIZON, HOT_DEGC, WARM_DEGC, Evaluation
+from kennfeld.models.sequences.search import Sweep
+from kennfeld.models.sequences.tcn import TCN
+from kennfeld.models.sequences.trips import Trips
+from kennfeld.thermal.circuit import Circuit, Thermostat
+from kennfeld.thermal.hybrid import Hybrid
+from kennfeld.thermal.physical import HeatNetwork
+from kennfeld.thermal.preset import Roles
+from kennfeld.thermal.strategies import Outcome, controlled, outcome
+
+Kind: TypeAlias = Literal["physics", "tcn", "convlstm", "residual", "hybrid"]
+
+LOGGED = "as logged"
+WITH_CIRCUIT = ("physics", "residual", "hybrid")
+
+
+class Search(Settings):
+    """How the shapes of "tcn" and "convlstm" are searched. The attributes are those of `SequenceSearch`."""
+
+    scheme: Literal["genetic", "published"] = "genetic"
+    population: int = Field(default=4, ge=4, le=1000)
+    generations: int = Field(default=1, ge=0, le=1000)
+
+
+class Thermal(Settings):
+    """The `[thermal]` section.
+
+    Attributes:
+        model: The kind that is saved. It is chosen here, and never by the test trips.
+        compare: Further kinds to score beside it.
+        horizon: The steps ahead of the middle mode.
+        warm: The temperature that ends a warm-up, in degC.
+        hot: From which an underestimate counts.
+        tcn: The settings of that kind, and of the network in "residual".
+        strategies: Each a set of controllers, by the command or thermostat that they replace.
+    """
+
+    inputs: tuple[str, ...] = Field(min_length=1)
+    outputs: tuple[str, ...] = Field(min_length=1)
+    model: Kind = "hybrid"
+    compare: tuple[Kind, ...] = ()
+    roles: Roles = Roles()
+    network: Circuit | None = None
+    hybrid: Hybrid = Hybrid()
+    tcn: TCN = TCN()
+    convlstm: ConvLSTM = ConvLSTM()
+    search: Search | None = None
+    horizon: PositiveInt = Field(default=HORIZON, le=3600)
+    warm: float = WARM_DEGC
+    hot: float = HOT_DEGC
+    strategies: dict[str, dict[str, Thermostat]] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        if {"network", "roles"} & self.hybrid.model_fields_set:
+            raise InputError(
+                "all kinds share one circuit; move network or roles from hybrid up into [thermal]"
+            )
+        for kind in ("hybrid", "tcn", "convlstm"):
+            is_fitted = kind in self.kinds or (kind == "tcn" and "residual" in self.kinds)
+            if kind in self.model_fields_set and not is_fitted:
+                raise InputError(f'"{kind}" has settings, but is not fitted; add it to compare')
+        if self.search and not {"tcn", "convlstm"} & set(self.kinds):
+            raise InputError('search has nothing to work on; add "tcn" or "convlstm" to compare')
+        if (self.strategies or self.network) and "physics" not in self.kinds:
+            raise InputError('strategies and network need a heat network; add "physics" to compare')
+        if LOGGED in self.strategies:
+            raise InputError(f'"{LOGGED}" is the run without a strategy; choose another name')
+        return self
+
+    @property
+    def kinds(self) -> list[Kind]:
+        """What is fitted, in order. The plain network comes first, since hybrids start from it."""
+        kinds = [*self.compare, self.model]
+        first: list[Kind] = ["physics"] if set(kinds) & set(WITH_CIRCUIT) else []
+        return list(dict.fromkeys([*first, *kinds]))
+
+    @property
+    def physics(self) -> HeatNetwork:
+        """The recipe of the plain network."""
+        return HeatNetwork(network=self.network, roles=self.roles)
+
+    def strategy_models(self, model: DynamicModel) -> dict[str, DynamicModel]:
+        """The model as it is, and under each strategy."""
+        models = {LOGGED: model}
+        for name, controllers in self.strategies.items():
+            with located(f'strategy "{name}"'):
+                models[name] = controlled(model, controllers)
+        return models
+
+    def outcomes(self, model: DynamicModel, trips: Trips) -> dict[str, list[Outcome]]:
+        """Each strategy on each trip."""
+        commands = list(dict.fromkeys(name for strategy in self.strategies.values() for name in strategy))
+        models = self.strategy_models(model) if self.strategies else {}
+        return {name: [outcome(m, t, commands, self.warm) for t in trips.trips] for name, m in models.items()}
+
+
+@dataclass(frozen=True, eq=False)
+class ThermalComparison:
+    """Models by their kind, fitted on `training` and scored on `test`.
+
+    Attributes:
+        chosen: The kind that was saved.
+        outcomes: For each strategy, on each test trip.
+    """
+
+    training: Trips
+    test: Trips
+    chosen: str
+    models: dict[str, DynamicModel]
+    scores: dict[str, Evaluation]
+    sweeps: dict[str, Sweep] = field(default_factory=dict)
+    outcomes: dict[str, list[Outcome]] = field(default_factory=dict)
+
+
+def flow_kind(models: dict[str, DynamicModel]) -> str:
+    """The kind whose flows are shown and controlled."""
+    return "hybrid" if "hybrid" in models else "physics"
