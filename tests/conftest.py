@@ -12,6 +12,8 @@ from kennfeld.formats.table_files import write_table
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
+os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"  # tests leave nothing in the user's cache
+
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 

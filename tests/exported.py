@@ -82,7 +82,9 @@ def in_fmu(folder, rows, name="model", step=1.0, **start_values):
     path = str(folder / f"{name}.fmu")
     assert fmpy.validation.validate_fmu(path) == []
     description = fmpy.read_model_description(path)
-    fmu = fmpy.instantiate_fmu(fmpy.extract(path, folder / f"{name}-unpacked"), description, "CoSimulation")
+    fmu = fmpy.instantiate_fmu(
+        fmpy.extract(path, folder / f"{name}-unpacked-{step}"), description, "CoSimulation"
+    )
     references = {
         role: [v.valueReference for v in description.modelVariables if v.causality == role]
         for role in ("input", "output")

@@ -6,6 +6,7 @@ A stored file is never made again: it shows that every later version opens it an
 from pathlib import Path
 
 import numpy as np
+from thermal_models import KINDS, drive_log, tiny_model
 
 import kennfeld as kf
 from kennfeld.models import GMDH, MLP, RBF, Auto, GaussianProcess, Polynomial, Tables
@@ -63,8 +64,13 @@ STATIC |= {
 }
 
 
+DYNAMIC = {kind: lambda kind=kind: tiny_model(kind) for kind in KINDS}
+
+
 def predictions(model):
-    """Means and sigmas between some of its rows."""
+    """Means and sigmas between some of its rows, or over a drive."""
+    if hasattr(model, "free_run"):
+        return (run := model.free_run(drive_log(seed=5))).matrix(run.names)[::60]
     rows = model.as_data((model.boundary.points[:5] + model.boundary.points[5:10]) / 2)
     return np.hstack(
         [model.predict(rows).matrix(model.outputs), model.predict_std(rows).matrix(model.outputs)]
@@ -72,7 +78,7 @@ def predictions(model):
 
 
 if __name__ == "__main__":
-    for name, fit in STATIC.items():
+    for name, fit in (STATIC | DYNAMIC).items():
         if not (path := STORED / f"{name}.kfm").exists():
             (model := fit()).save(path)
             np.savetxt(path.with_suffix(".txt"), predictions(model))

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
         physics,
         sklearn,
         solvers,
+        thermal,
     )
     from kennfeld.core.dataset import Channel, Dataset
     from kennfeld.core.maps import Map
@@ -67,6 +68,7 @@ __all__ = [
     "run",
     "sklearn",
     "solvers",
+    "thermal",
 ]
 
 

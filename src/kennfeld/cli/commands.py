@@ -10,6 +10,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 from kennfeld.cli.exporting import export
 from kennfeld.cli.pressure import combustion
+from kennfeld.core.compiled import keep_compiled_code
 from kennfeld.core.errors import KennfeldError
 from kennfeld.core.version import __version__
 
@@ -212,6 +213,7 @@ app.command(combustion, sort_key=7)
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. Returns 0 when done, 2 for bad input, 3 if the limits cannot be met."""
+    keep_compiled_code()
     try:
         app(arguments, exit_on_error=False)
     except CycloptsError:

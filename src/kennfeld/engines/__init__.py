@@ -6,6 +6,7 @@ from kennfeld.engines.engine import BUNDLED, Engine, Input, Traces, load
 from kennfeld.engines.fitting import EngineFit, fit
 from kennfeld.engines.simulate import Simulate
 from kennfeld.engines.simulation import Failure, Simulation
+from kennfeld.engines.virtual_vehicle import VirtualVehicle, synthetic_trace
 
 __all__ = [
     "BUNDLED",
@@ -19,7 +20,9 @@ __all__ = [
     "Simulate",
     "Simulation",
     "Traces",
+    "VirtualVehicle",
     "compare",
     "fit",
     "load",
+    "synthetic_trace",
 ]

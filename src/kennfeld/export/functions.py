@@ -11,12 +11,13 @@ from kennfeld.core.arrays import Array, Floats
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError
 from kennfeld.core.maps import Map
+from kennfeld.models.dynamic import DynamicModel
 from kennfeld.models.model import Model
 from kennfeld.models.tables.lookups import look_up
 
 OUT_OF_RANGE, NOT_FINITE = 1, 2
 _SLACK = 1e-6  # of each range, and of its size: a float cannot hold its ends exactly
-_PROBES, _STEPS = 400, 1500
+_PROBES, _STEPS, _HELD = 400, 1500, 15
 
 State = tuple[Array, ...]
 
@@ -67,6 +68,8 @@ def functions_of(subject: Any) -> list[Function]:
     """Those of a model, or of maps."""
     if isinstance(subject, CombustionModel):
         return [_static(subject), _adaptive(subject)]
+    if isinstance(subject, DynamicModel):
+        return [_dynamic(subject)]
     if isinstance(subject, Model):
         return [_static(subject)]
     maps = [subject] if isinstance(subject, Map) else getattr(subject, "maps", subject)
@@ -116,6 +119,21 @@ def _adaptive(model: CombustionModel) -> Function:
         f"{static.description}. Each step predicts, then learns from the measurements that are not NaN",
         (*static.inputs, *feedback), static.outputs, np.r_[static.low, missing], np.r_[static.high, missing],
         step, rows, "_adaptive", lambda given: (given.__array_namespace__().asarray(model.start()),),
+    )  # fmt: skip
+
+
+def _dynamic(model: DynamicModel) -> Function:
+    """Its probes are a made-up drive: every input wanders about its mean, and one reading is lost."""
+    random, shape = np.random.default_rng(0), (_STEPS // _HELD, len(model.inputs))
+    shares = random.uniform(-1, 1, shape).repeat(_HELD, axis=0) ** 3
+    probes = model.typical + shares * np.where(
+        shares > 0, model.high - model.typical, model.typical - model.low
+    )
+    probes[_HELD, 0] = np.nan
+    return Function(
+        f"{model.system.describe()}. A step gives the outputs at the instant at which its inputs were read",
+        model.input_channels, model.output_channels, model.low, model.high, model.step, probes,
+        "", model.start, model.output_channels, model.usual_start, model.time_step,
     )  # fmt: skip
 
 

@@ -17,6 +17,7 @@ from kennfeld.core.errors import InputError, listing, located, suggestion
 from kennfeld.core.files import PathLike, read_bytes, write_atomically
 from kennfeld.core.notebook import html_table
 from kennfeld.core.parallel import parallel_map
+from kennfeld.models.dynamic import DynamicModel, dynamic_classes
 from kennfeld.models.regressor import Regressor
 from kennfeld.models.response import Response
 from kennfeld.models.transforms import Transform
@@ -147,11 +148,11 @@ def model_classes() -> Sequence[type]:
     return [Model, Response, Transform, Boundary, Channel, Derivation, *above, *Regressor.stored_classes()]
 
 
-def load(path: PathLike) -> Model:
+def load(path: PathLike) -> Model | DynamicModel:
     """Read a model from a `.kfm` file. The file holds only data; nothing in it is executed."""
     content = read_bytes(path)
     with located(f"{Path(path).name} is not a usable model"):
-        model = unpack(content, model_classes())
-        if not isinstance(model, Model):
+        model = unpack(content, [*model_classes(), *dynamic_classes()])
+        if not isinstance(model, Model | DynamicModel):
             raise InputError("it holds something else; choose a run's model.kfm")
     return model

@@ -14,10 +14,10 @@ from kennfeld.study.job import Job
 def export_results(job: Job) -> None:
     """The model and, if they passed their audit, the maps."""
     settings, result = job.study.export, job.result
-    if settings is None or result.model is None:
+    if settings is None or (model := result.model or result.dynamic_model) is None:
         return
     with job.within("export"):
-        exports = [export(result.model, settings, progress=job.progress)]
+        exports = [export(model, settings, progress=job.progress)]
         if result.calibration and result.calibration.audit.passed:
             prefix = "maps" if settings.prefix == "model" else f"{settings.prefix}_maps"
             exports.append(

@@ -9,6 +9,7 @@ from kennfeld.core.errors import InputError
 from kennfeld.core.files import refuse_overwriting
 from kennfeld.formats.table_files import write_table
 from kennfeld.formats.tables import read
+from kennfeld.models.dynamic import DynamicModel
 from kennfeld.models.model import Model, load
 
 INSIDE = "inside"
@@ -18,7 +19,19 @@ def predict_file(model_file: Path, file: Path, out: Path, **options: Any) -> Dat
     """Write and return `<output>`, `<output>_std` and `inside`. `options` go to `read`."""
     refuse_overwriting([out], [model_file, file])
     model = load(model_file)
-    data = model.as_data(model.input_matrix(_read_as_fitted(model, file, options)))
+    data = _read_as_fitted(model, file, options)
+    if isinstance(model, DynamicModel):
+        table = Dataset({Channel(c.name): column for c, column in model.free_run(data).items()})
+    else:
+        table = _row_by_row(model, data)
+    if out.exists() and not _holds_predictions(out):
+        raise InputError(f"{out} holds something other than predictions; delete it, or choose another --out")
+    write_table(out, table)
+    return table
+
+
+def _row_by_row(model: Model, raw: Dataset) -> Dataset:
+    data = model.as_data(model.input_matrix(raw))
     values, spreads = model.predict(data), model.predict_std(data)
     columns = [
         (name + ending, table[name])
@@ -28,21 +41,18 @@ def predict_file(model_file: Path, file: Path, out: Path, **options: Any) -> Dat
     names = [name for name, _ in columns] + [INSIDE]
     if twice := [name for name in names if names.count(name) > 1]:
         raise InputError(f'two columns would be named "{twice[0]}"; rename that response in [channels]')
-    table = Dataset({Channel(name): column for name, column in [*columns, (INSIDE, model.inside(data))]})
-    if out.exists() and not _holds_predictions(out):
-        raise InputError(f"{out} holds something other than predictions; delete it, or choose another --out")
-    write_table(out, table)
-    return table
+    return Dataset({Channel(name): column for name, column in [*columns, (INSIDE, model.inside(data))]})
 
 
 def _holds_predictions(path: Path) -> bool:
     with suppress(InputError):
         *values, last = read(path).names
+        values = values[1:] if len(values) % 2 and values[0] == "time" else values
         return last == INSIDE and [f"{name}_std" for name in values[::2]] == values[1::2]
     return False
 
 
-def _read_as_fitted(model: Model, file: Path, options: dict[str, Any]) -> Dataset:
+def _read_as_fitted(model: Model | DynamicModel, file: Path, options: dict[str, Any]) -> Dataset:
     """With the study's marks for missing values, and from the study's worksheet if the file has it."""
     options = options | {"missing_values": (*model.missing_values, *options.get("missing_values", ()))}
     if model.sheet and not options.get("sheet"):

@@ -21,9 +21,11 @@ from kennfeld.core.dataset import Dataset
 from kennfeld.design import Drift, Plan, Screening, SobolIndices
 from kennfeld.engines import Comparison, Engine, EngineFit, Simulation
 from kennfeld.models.acceptance import Acceptance, LearningCurve
+from kennfeld.models.dynamic import DynamicModel
 from kennfeld.models.model import Model
 from kennfeld.models.validation import Validation
 from kennfeld.report.page import Section
+from kennfeld.thermal.comparison import ThermalComparison
 
 
 @dataclass(repr=False, eq=False)
@@ -64,6 +66,8 @@ class Result:
     learning_curve: LearningCurve | None = None
     model: Model | None = None
     combustion: CombustionComparison | None = None
+    thermal: ThermalComparison | None = None
+    dynamic_model: DynamicModel | None = None
     optimisation: Optimisation | None = None
     true_front: TrueFront | None = None
     confirmation: Confirmation | None = None

@@ -25,6 +25,7 @@ from kennfeld.study import (
     screening,
     simulating,
     suggesting,
+    thermal,
 )
 from kennfeld.study.folder import INFEASIBLE, REPORT, RunFolder, digest
 from kennfeld.study.job import Job
@@ -56,6 +57,7 @@ STAGES: tuple[Callable[[Job], None], ...] = (
     modelling.fit_model,
     accepting.judge_model,
     combustion.compare_families,
+    thermal.model_trips,
     screening.rank_inputs,
     optimizing.optimise,
     optimizing.confirm_at_bench,

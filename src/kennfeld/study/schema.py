@@ -12,6 +12,7 @@ from kennfeld.core.errors import InputError
 from kennfeld.core.settings import Settings
 from kennfeld.export import Export
 from kennfeld.study.holding_out import ValidationSection
+from kennfeld.study.logs import DriveSection, LogsSection
 from kennfeld.study.measurements import DataSection
 from kennfeld.study.modelling import ModelSection
 from kennfeld.study.optimizing import ConfirmSection
@@ -20,11 +21,13 @@ from kennfeld.study.pressure import PressureSection
 from kennfeld.study.screening import ScreenSection
 from kennfeld.study.simulating import SimulateSection
 from kennfeld.study.suggesting import SuggestSection
+from kennfeld.thermal.comparison import Thermal
 
 _SOURCES = ("data", "simulate", "pressure")
+_DRIVES = ("logs", "drive")
 # For a section, the sections of which it needs at least one.
 _NEEDS = {
-    "channels": _SOURCES,
+    "channels": (*_SOURCES, *_DRIVES),
     "screen": _SOURCES,
     "model": _SOURCES,
     "validation": ("model",),
@@ -32,10 +35,11 @@ _NEEDS = {
     "optimize": ("model",),
     "confirm": ("model",),
     "calibrate": ("model",),
-    "export": ("model",),
+    "export": ("model", "thermal"),
     "suggest": ("calibrate",),
+    "thermal": _DRIVES,
 }
-_STARTS = ("design", *_SOURCES)
+_STARTS = ("design", *_SOURCES, *_DRIVES)
 
 
 class Study(Settings):
@@ -48,11 +52,14 @@ class Study(Settings):
     simulate: SimulateSection | None = None
     data: DataSection | None = None
     pressure: PressureSection | None = None
+    logs: LogsSection | None = None
+    drive: DriveSection | None = None
     channels: dict[str, ChannelSettings] = Field(default_factory=dict)
     screen: ScreenSection | None = None
     model: ModelSection | None = None
     validation: ValidationSection | None = None
     combustion: Compare | None = None
+    thermal: Thermal | None = None
     optimize: Optimize | None = None
     confirm: ConfirmSection | None = None
     calibrate: Calibrate | None = None
@@ -66,6 +73,15 @@ class Study(Settings):
                 raise InputError(f"[{section}] has nothing to work on; add {_either(sources)}")
         if not any(getattr(self, section) for section in _STARTS):
             raise InputError(f"there is nothing to run; add {_either(_STARTS)}")
+        return self
+
+    @model_validator(mode="after")
+    def _drives_alone(self) -> Self:
+        present = [section for section in _STARTS if getattr(self, section)]
+        if present[-1] in _DRIVES and len(present) > 1:
+            raise InputError(f"[{present[0]}] and [{present[-1]}] are two sources of data; keep one")
+        if present[-1] in _DRIVES and not self.thermal:
+            raise InputError(f"[{present[-1]}] gives trips for a dynamic model; add [thermal]")
         return self
 
     @model_validator(mode="after")

@@ -1,0 +1,68 @@
+"""Every dynamic kind of model in every format, against its free run in Python."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from exported import assert_agree, in_c, in_fmu, in_onnx, self_test
+from stored_models import DYNAMIC, STORED, predictions
+from thermal_models import INPUTS, OUTPUTS, drive_log
+
+import kennfeld as kf
+from kennfeld.export import Export, export
+from kennfeld.export.c_files import c_code
+from kennfeld.export.functions import Function
+from kennfeld.export.precision import prepare
+
+
+@pytest.fixture(scope="module", params=DYNAMIC)
+def kind(request):
+    return request.param
+
+
+def test_a_stored_model_opens_and_predicts_as_it_did(kind):
+    assert predictions(kf.load(STORED / f"{kind}.kfm")) == pytest.approx(
+        np.loadtxt(STORED / f"{kind}.txt"), rel=1e-6
+    )
+
+
+@pytest.mark.parametrize(
+    ("precision", "type_", "share"), [("float", np.float32, 1e-4), ("double", np.float64, 1e-9)]
+)
+def test_every_format_follows_the_free_run(kind, tmp_path, precision, type_, share):
+    model, log = kf.load(STORED / f"{kind}.kfm"), drive_log(seed=9, steps=400, start=35.0)
+    log = log.with_column(log.channel("fuel"), np.where(np.arange(400) == 55, np.nan, log["fuel"]))
+    formats = ["c", "onnx", "fmu"][: 2 + (precision == "double")]
+    export(model, Export(to=formats, precision=precision, fmi=2 + len(kind) % 2)).write(tmp_path)
+    rows, expected = log.matrix(INPUTS), model.predict(log).matrix(OUTPUTS)
+    assert "passed" in self_test(tmp_path).stdout
+    runs = [in_c(tmp_path, rows, 2, type_, start=[35, 35]), in_onnx(tmp_path, rows, type_, start=[35, 35])]
+    runs += [in_fmu(tmp_path, rows, start_coolant=35, start_oil=35)] if "fmu" in formats else []
+    for found, status in runs:
+        assert_agree(found, expected, share)
+        assert np.flatnonzero(status == 2).tolist() == [55]
+    assert ("oldest" in (tmp_path / "model.h").read_text()) == (kind not in ("physics", "hybrid"))
+
+
+def test_an_fmu_steps_as_often_as_its_own_time_step_has_passed(tmp_path):
+    model, log = kf.load(STORED / "physics.kfm"), drive_log(steps=100, start=35.0)
+    export(model, Export(to="fmu")).write(tmp_path)
+    rows, expected = log.matrix(INPUTS), model.predict(log).matrix(OUTPUTS)
+    starts = {"start_coolant": 35, "start_oil": 35}
+    assert_agree(in_fmu(tmp_path, rows[::10], step=10.0, **starts)[0], expected[9::10], 1e-9)
+    assert_agree(in_fmu(tmp_path, rows.repeat(10, axis=0), step=0.1, **starts)[0][9::10], expected, 1e-9)
+
+
+def test_a_slow_drift_at_360_k_is_not_lost_behind_a_float_interface(tmp_path):
+    def step(state, rate):
+        return (state[0] + 0.01 * rate,), state[0]
+
+    kelvin, probes = (kf.Channel("T", "K"),), np.linspace(0, 50, 200)[:, None]
+    function = Function("A mass", (kf.Channel("rate"),), kelvin, np.zeros(1), np.full(1, 50), step, probes)
+    function = replace(
+        function, start=lambda given: (given,), start_channels=kelvin, probe_start=np.full(1, 360.0)
+    )
+    for name, text in c_code(prepare(function, "float"), "model").files.items():
+        (tmp_path / name).write_text(text)
+    found = in_c(tmp_path, np.full((10_001, 1), 1e-3), 1, np.float32, start=[360])[0]
+    assert found[-1] == pytest.approx(360.1, abs=1e-4)
