@@ -68,7 +68,7 @@ def slsqp(programme, start):
 def main():
     model, settings = calibration()
     problem = Problem.of(model, settings)
-    work, flat = WorkingSet(problem, 1.0), np.zeros((problem.grid.cells, len(CONTROLS)))
+    work, flat = WorkingSet(problem, np.ones(1)), np.zeros(len(problem.grid.owner))
     work.watched[:, problem.grid.cell_points] = True
     programme = work.solve(flat).programme
     start = programme.start(flat)

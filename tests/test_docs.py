@@ -1,6 +1,7 @@
 """The manual's examples are valid, and its links lead somewhere."""
 
 import re
+import runpy
 import tomllib
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pytest
 from pydantic import TypeAdapter
 
 import kennfeld as kf
+from kennfeld.cli import main
 from kennfeld.study.schema import Study
 
 ROOT = Path(__file__).parents[1]
@@ -35,10 +37,17 @@ def test_each_section_shown_is_accepted(code):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_links_lead_to_a_page_and_a_heading(page):
     for target, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text("utf-8")):
-        headings = re.findall(
-            r"^#+ (.*)", (page.parent / (target or page.name)).read_text("utf-8"), re.MULTILINE
-        )
+        text = (page.parent / (target or page.name)).read_text("utf-8", "replace")
+        headings = re.findall(r"^#+ (.*)", text, re.MULTILINE)
         assert anchor in ["", *(re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings)]
+
+
+def bench():
+    speed, load, spark = np.random.default_rng(0).uniform([[1000], [20], [0]], [[5000], [100], [40]], (3, 80))
+    columns = {"speed": speed, "load": load, "spark": spark}
+    return kf.Dataset(
+        columns | {"torque": 2 * load - 0.04 * (spark - 25) ** 2, "knock": (spark + load / 3) / 55}
+    )
 
 
 @pytest.mark.parametrize(
@@ -53,17 +62,34 @@ def test_links_lead_to_a_page_and_a_heading(page):
         "tables",
         "next-runs",
         "export",
+        "files",
     ],
 )
 def test_the_python_examples_run(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    speed, load, spark = np.random.default_rng(0).uniform([[1000], [20], [0]], [[5000], [100], [40]], (3, 80))
-    columns = {"speed": speed, "load": load, "spark": spark}
-    data = kf.Dataset(
-        columns | {"torque": 2 * load - 0.04 * (spark - 25) ** 2, "knock": (spark + load / 3) / 55}
-    )
-    kf.formats.write_table("bench.csv", data)
-    model = kf.models.Polynomial().fit(data, inputs=list(columns), outputs=["torque", "knock"])
+    kf.formats.write_table("bench.csv", data := bench())
+    (tmp_path / "logs").mkdir()
+    kf.formats.write_table("logs/a.csv", kf.Dataset({"time": np.arange(60), "speed": 2000, "NOx": 400}))
+    model = kf.models.Polynomial().fit(data, inputs=data.names[:3], outputs=["torque", "knock"])
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / f"docs/{name}.md").read_text("utf-8"), re.DOTALL)
     assert blocks
     exec("\n".join(blocks), {"kf": kf, "np": np, "data": data, "model": model})
+
+
+def test_the_first_calibration_runs_as_it_is_printed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    kf.formats.write_table("bench.csv", bench())
+    text = (ROOT / "docs/first-calibration.md").read_text("utf-8")
+    (tmp_path / "study.toml").write_text(re.search(r"```toml\n(.*?)```", text, re.DOTALL)[1])
+    for command in re.findall(r"```sh\nkennfeld (.*)\n", text):
+        assert main(command.split()) == 0
+    assert {"maps.dcm", "confirmation.csv", "report.html"} < {
+        path.name for path in tmp_path.glob("study-run/*")
+    }
+
+
+def test_the_reference_is_that_of_this_source():
+    written = (ROOT / "docs/reference.md").read_text("utf-8")
+    assert runpy.run_path(ROOT / "docs/make_reference.py")["reference"]() == written, (
+        "run docs/make_reference.py"
+    )
