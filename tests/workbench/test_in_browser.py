@@ -2,6 +2,7 @@
 
 import io
 import re
+import tomllib
 import zipfile
 
 import analytic
@@ -47,7 +48,9 @@ def press(page, name):
 
 
 def enter(page, name, text):
-    page.get_by_role("textbox", name=name, exact=True).fill(text)
+    page.get_by_role("textbox", name=name, exact=True).click()
+    page.keyboard.press("Control+A")
+    page.keyboard.type(text)
     page.keyboard.press("Enter")
 
 
@@ -166,7 +169,7 @@ def test_a_hand_edit_is_audited_at_once_and_a_broken_map_cannot_be_downloaded(pa
     )
     assert main(["run", str(study), "--out", str(tmp_path / "broken")]) == 3
     enter(page, "KF_SPARK at 2000, 0.8", "12.1")
-    sees(page, "the range, steps and locks of KF_SPARK")
+    sees(page, "no multiple of the step 0.75; the nearest is 12")
 
     page.get_by_role("textbox", name="KF_SPARK at 2000, 0.8").evaluate(
         """box => { box.focus(); const clipboardData = new DataTransfer();
@@ -243,3 +246,22 @@ def test_a_bad_file_gets_its_reason(page, tmp_path):
     (tmp_path / "engine.py").write_text("print(1)")
     page.get_by_label("Data file").set_input_files(tmp_path / "engine.py")
     sees(page, re.compile("engine.py is no table"))
+
+
+def test_typing_on_while_a_list_closes_up_changes_the_right_limit(page, served):
+    limits = '[\n  "knock <= 1",\n  "fuel >= 10",\n  "spark <= 35",  # protects the pistons\n]'
+    study = opened(page, served, "typing", analytic.MAP_STUDY.replace('["knock <= 1"]', limits))
+    view(page, "Maps")
+    page.get_by_role("textbox", name="Limits 1", exact=True).fill("")
+    for key in ("Tab", "End"):
+        page.keyboard.press(key)
+    page.wait_for_selector("main[aria-busy=false]")
+    page.keyboard.type("0\n")
+    for role in ("fixed", "maps"):
+        page.wait_for_selector("main[aria-busy=false]")
+        page.get_by_label("role of spark").select_option(role)
+        page.get_by_role("textbox", name="spark value" if role == "fixed" else "spark label").wait_for()
+    section = tomllib.loads(study.read_text())["calibrate"]
+    assert section["limits"] == ["fuel >= 100", "spark <= 35"]
+    assert section["maps"]["spark"] == {"label": "KF_SPARK", "resolution": 0.75}
+    assert "# protects the pistons" in study.read_text()

@@ -160,6 +160,7 @@ class Control:
             raise InputError(
                 f"pinned: {pins[at]:g} at {self.place(at)} must be a value that the map can hold, "
                 f"from {ends[0, at]:g} to {ends[1, at]:g}"
+                + (f" in steps of {self.step:g}" if self.step else "")
             )
         low, high = np.where(self.locked, np.where(np.isnan(pins), base, pins), ends)
         if (low > high).any():

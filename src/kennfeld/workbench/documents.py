@@ -1,13 +1,16 @@
 """A study file as the page edits it: comments stay, and no other writer's change is lost."""
 
 import hashlib
+import json
 import tomllib
 from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
 from pathlib import Path
 from typing import Any
 
 import tomlkit
 from pydantic import BaseModel
+from tomlkit.items import AoT
 
 from kennfeld.core.errors import InputError, KennfeldError
 from kennfeld.core.files import read_bytes, require_within, write_atomically
@@ -70,6 +73,7 @@ class Document:
         parse_study(text, self.path.name)
         if _programs(tomllib.loads(text)) != _programs(before):
             raise InputError("the page cannot change a command, function or FMU; edit the study file itself")
+        text = text.replace("\r\n", "\n").replace("\n", "\r\n" if b"\r\n" in old else "\n")
         write_atomically(self.path, text.encode())
         self._history = [*self._history[-_MOST_UNDONE:], (old, self.version)]
 
@@ -118,10 +122,28 @@ def _apply(document: tomlkit.TOMLDocument, change: Change) -> None:
         table = table[name]
     if change.value is None:
         table.pop(key, None)
+    elif isinstance(table.get(key), list) and isinstance(change.value, list):
+        _patch(table[key], change.value)
     else:
         table[key] = (
             _item(change.value) if parents or not isinstance(change.value, dict) else _section(change.value)
         )
+
+
+def _patch(items: Any, wanted: list[Any]) -> None:
+    """Change only the items that differ, so that the others keep their comments."""
+    old, new = (
+        [json.dumps(item, sort_keys=True, default=str) for item in side] for side in (items.unwrap(), wanted)
+    )
+    make = _section if isinstance(items, AoT) else _item
+    for action, start, end, first, last in reversed(SequenceMatcher(None, old, new, False).get_opcodes()):
+        for step in reversed(range(max(end - start, last - first) if action != "equal" else 0)):
+            if first + step >= last:
+                del items[start + step]
+            elif start + step >= end:
+                items.insert(end, make(wanted[first + step]))
+            else:
+                items[start + step] = make(wanted[first + step])
 
 
 def _section(content: dict[str, Any]) -> Any:

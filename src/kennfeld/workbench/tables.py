@@ -9,6 +9,7 @@ from kennfeld.calibrate.calibration import Calibration
 from kennfeld.calibrate.settings import Calibrate
 from kennfeld.core.dataset import Dataset
 from kennfeld.core.errors import InputError
+from kennfeld.core.timebase import is_time_name
 from kennfeld.report.budgets import cycle_blocks, gain_blocks
 from kennfeld.report.data import channel_table, scatter_matrix, trace_figure
 from kennfeld.report.fields import change_figures, map_figures
@@ -34,6 +35,7 @@ def data_page(data: Dataset, study: Study, first: int, plotted: list[str]) -> di
         "channels": channel_table(data).rows,
         "rows": list(zip(page.rows.tolist(), *(column.tolist() for _, column in page.items()), strict=True)),
         "plotted": shown,
+        "is_log": any(map(is_time_name, data)),
         "html": fragment(blocks),
     }
 

@@ -33,7 +33,7 @@ function showStatus() {
   const isRunning = run.state === "running";
   const [task, [done, total]] = Object.entries(run.tasks ?? {}).findLast(([, [a, b]]) => a < b) ?? ["Running", [0, 0]];
   const idle = !state ? "" : state.problem ? "The study has a mistake" : state.current ? "Up to date" : state.run ? "Changed since the run" : "Not run yet";
-  $("#status").textContent = isRunning ? `${task}…` : idle;
+  $("#status").textContent = isRunning ? `${run.study === open.name ? "" : `${run.study}: `}${task}…` : idle;
   $("#status").title = state?.problem ?? "";
   $("#status").className = isRunning || state?.current ? "" : "stale";
   if (done) Object.assign($("#progress"), { max: total, value: done });
@@ -73,7 +73,7 @@ async function render() {
     again.focus({ preventScroll: true });
     if (typing.tagName === "INPUT" && typing.selectionStart !== null) {
       if (typing.value !== typing.defaultValue) again.value = typing.value;
-      again.setSelectionRange(typing.selectionStart, typing.selectionEnd);
+      if (again.value === typing.value) again.setSelectionRange(typing.selectionStart, typing.selectionEnd);
     }
   }
   scrollTo(0, top);
@@ -121,6 +121,12 @@ $("#run").onclick = startRun;
 $("#cancel").onclick = () => post("cancel");
 $("#undo").onclick = () => amend("undo", () => ({}));
 $("#alert button").onclick = () => alert("");
+addEventListener("keydown", (event) => {
+  const { key, ctrlKey, metaKey, target } = event;
+  if (key !== "z" || !(ctrlKey || metaKey) || target.value !== target.defaultValue || !open.state?.can_undo) return;
+  event.preventDefault();
+  $("#undo").click();
+});
 addEventListener("hashchange", route);
 // Someone may have changed the file while the window was not in front.
 addEventListener("focus", () => open.state && inTurn(async () => {

@@ -2,23 +2,34 @@
 import { button, h, labelled } from "./dom.js";
 import { Refusal, announce, change, open, valueAt } from "./server.js";
 
+// Either sign may be the decimal one. Where the browser's language groups thousands with it, that is a doubt.
+const GROUPED = (1.5).toLocaleString().includes(",") ? /^[-+]?[1-9]\d{0,2}\.\d\d0$/ : /^[-+]?[1-9]\d{0,2},\d{3}$/;
+
 export function number(text) {
   const plain = text.trim().replace("−", "-");
-  if (/^[-+]?[1-9]\d{0,2},\d{3}$/.test(plain)) throw new Refusal(`"${plain}" is ambiguous; write it with a decimal point, or without the comma`);
+  if (GROUPED.test(plain)) throw new Refusal(`"${plain}" is ambiguous; write thousands without a separator, and decimals with a point and no final zero`);
   if (!/^[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?$/i.test(plain)) throw new Refusal(`"${plain}" is not a number`);
   return Number(plain.replace(",", "."));
 }
 
 export const TEXT = { show: (value) => (typeof value === "object" ? JSON.stringify(value) : value), parse: (text) => text };
 export const NUMBER = { show: String, parse: number };
-export const NUMBERS = { show: (list) => [list].flat().join(" "), parse: (text) => text.split(/,?\s+|\s*;\s*/).map(number) };
+export const NUMBERS = {
+  show: (list) => [list].flat().join(" "),
+  parse(text) {
+    const words = text.split(/,?\s+|\s*;\s*/);
+    if (words.some((word) => word.includes(","))) throw new Refusal("Part the numbers with spaces, and write decimals with a point");
+    return words.map(number);
+  },
+};
 
 // It saves when it is left. A value that is refused stays in it, with the reason below.
-export function input(name, value, kind, changes, properties) {
-  const id = `field-${name}`;
+// `identify` names a field of a list by its text, since its position may change while it is typed in.
+export function input(name, value, kind, changes, { identify = () => name, confirm = () => true, ...properties } = {}) {
   const saved = value == null ? "" : kind.show(value);
+  const id = `field-${identify(saved)}`;
   const refused = open.refused?.id === id && open.refused;
-  const isBlamed = saved && open.state.problem.includes(`"${saved}"`);
+  const isBlamed = saved && !name.startsWith("unit") && open.state.problem.includes(`"${saved}"`);
   let sent = refused ? refused.text : saved;
   const field = h("input", { id, value: sent, "aria-label": name, "aria-invalid": Boolean(refused || isBlamed), autocomplete: "off", ...properties });
   async function commit() {
@@ -27,15 +38,18 @@ export function input(name, value, kind, changes, properties) {
     sent = field.defaultValue = text;
     try {
       const parsed = text === "" ? null : kind.parse(text);
+      if (!(await confirm(parsed))) return announce("study");
+      field.id = `field-${identify(text)}`;
       await change(() => changes(parsed));
     } catch (error) {
       if (!(error instanceof Refusal) || error.conflict) throw error;
+      field.id = id;
       open.refused = { id, text, message: error.message };
       announce("study");
     }
   }
   field.onblur = commit;
-  field.onkeydown = ({ key }) => key === "Enter" && commit();
+  field.addEventListener("keydown", ({ key }) => key === "Enter" && commit());
   return [field, (refused || isBlamed) && h("p.problem", { role: "alert" }, refused ? refused.message : open.state.problem)];
 }
 
@@ -56,11 +70,15 @@ export function keyChoice(name, path, options, usual = "") {
 export function formulas(name, path, placeholder) {
   const current = () => [valueAt(path) ?? []].flat();
   const lines = [...current(), null].map((text, at) => {
+    let mine = text;
     const changes = (typed) => {
-      const list = current().toSpliced(at, 1, typed).filter(Boolean);
-      return [[path, list.length ? list : null]];
+      const list = current().includes(mine) ? current().map((other) => (other === mine ? typed : other)) : [...current(), typed];
+      const kept = [...new Set(list.filter(Boolean))];
+      mine = typed;
+      return [[path, kept.length ? kept : null]];
     };
-    return h("label", null, input(`${name} ${at + 1}`, text, TEXT, changes, { placeholder: text ? null : placeholder }));
+    const identify = (saved) => `${name}: ${saved}`;
+    return h("label", null, input(`${name} ${at + 1}`, text, TEXT, changes, { identify, placeholder: text ? null : placeholder }));
   });
   return [h("h3", null, name), lines];
 }
@@ -76,3 +94,10 @@ export function problem(view, ...sections) {
 
 export const remover = (text, section) => h("div.row", null, button(text, () => change(() => [[[section], null]])));
 export const operand = (name) => (/^[\p{L}_][\p{L}\d_]*$/u.test(name) ? name : `\`${name}\``);
+
+// Settings that a choice removes come back when it is chosen again.
+const shelf = new Map();
+export function shelved(key, value) {
+  if (value != null) shelf.set(JSON.stringify([open.name, key]), value);
+  return shelf.get(JSON.stringify([open.name, key]));
+}

@@ -67,7 +67,10 @@ export async function sections(wanted) {
     .map((section) => (section.element ??= card(section.title, blocks(section.html))));
 }
 
-export const runFirst = (text) => empty("Nothing to show yet", text, button("Run the study", () => announce("run"), { class: "primary" }));
+export function runFirst(text) {
+  if (open.state.problem) return empty("The study has a mistake", open.state.problem);
+  return empty("Nothing to show yet", text, button("Run the study", () => announce("run"), { class: "primary" }));
+}
 
 export async function sectionsOr(keys, text) {
   const found = await sections((key) => keys.includes(key));

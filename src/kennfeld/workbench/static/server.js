@@ -63,6 +63,7 @@ export function amend(route, body) {
       announce("study");
     } catch (error) {
       if (error.conflict) await reload();
+      else announce("study"); // a refused choice goes back to what the file holds
       throw error;
     }
   });

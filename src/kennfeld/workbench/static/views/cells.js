@@ -13,7 +13,17 @@ const same = (one, other) => String(one.at) === String(other.at);
 const without = (cells, others) => cells.filter((cell) => !others.some((other) => same(cell, other)));
 const store = (map, key, cells) => [path(map, key), cells.length ? cells : null];
 const cellAt = (map, row, column, value = map.values[row][column]) => ({ at: map.y ? [map.x[column], map.y[row]] : [map.x[column]], value });
-const edit = (map, cells) => change(() => [store(map, "edits", [...without(listed(map, "edits"), cells), ...cells])]);
+
+function edit(map, cells) {
+  const step = valueAt(path(map, "resolution"));
+  for (const cell of cells) {
+    const nearest = step ? Number(shown(Math.round(cell.value / step) * step, 12)) : cell.value;
+    const place = `At ${cell.at.join(", ")}`;
+    if (nearest !== cell.value) throw new Refusal(`${place}, ${cell.value} is no multiple of the step ${step}; the nearest is ${nearest}.`);
+    if (listed(map, "pinned").some((other) => same(cell, other) && other.value !== cell.value)) throw new Refusal(`${place}, the cell is locked; free it first.`);
+  }
+  return change(() => [store(map, "edits", [...without(listed(map, "edits"), cells), ...cells])]);
+}
 
 function selected(map) {
   const span = (axis, count) => {
@@ -24,7 +34,10 @@ function selected(map) {
 }
 
 async function paste(map, text) {
-  const rows = text.replace(/[\r\n]+$/, "").split(/\r?\n/).map((line) => line.split("\t").map(number));
+  const rows = text.replace(/[\r\n]+$/, "").split(/\r?\n/).map((line, row) => line.split("\t").map((word, column) => {
+    if (!word.trim()) throw new Refusal(`Row ${row + 1}, column ${column + 1} of what was pasted is empty.`);
+    return number(word);
+  }));
   const [[[top, left]]] = selected(map);
   if (top + rows.length > map.values.length || rows.some((row) => left + row.length > map.x.length)) {
     throw new Refusal(`${rows.length} by ${rows[0].length} values do not fit there; copy them without their breakpoints.`);
@@ -79,13 +92,16 @@ export function cellTable(map, maps) {
       if (box.value === box.defaultValue || box.closest("[data-leaving]")) return;
       const typed = box.value;
       box.value = box.defaultValue;
-      const edited = cellAt(map, row, column, number(typed));
+      const saving = edit(map, [cellAt(map, row, column, number(typed))]);
       box.value = box.defaultValue = typed;
-      await edit(map, [edited]);
+      await saving;
     };
     box.onfocus = () => {
       if (String(selection.to) !== String([row, column])) select([row, column]);
       box.select();
+    };
+    box.onclick = () => {
+      if (box.value === box.defaultValue) box.select();
     };
     box.onpointerdown = ({ shiftKey }) => select([row, column], shiftKey);
     box.onpointerenter = ({ buttons }) => buttons === 1 && select([row, column], true);
@@ -113,6 +129,7 @@ export function cellTable(map, maps) {
   };
   grid.onpaste = (event) => {
     event.preventDefault();
+    event.target.value = event.target.defaultValue;
     if (!isChange) paste(map, event.clipboardData.getData("text/plain"));
   };
   mark();

@@ -1,5 +1,5 @@
 import { button, card, empty, h, labelled, shown, table } from "../dom.js";
-import { NUMBER, NUMBERS, TEXT, choice, field, formulas, input, keyInput, problem, remover } from "../fields.js";
+import { NUMBER, NUMBERS, TEXT, choice, field, formulas, input, keyInput, problem, remover, shelved } from "../fields.js";
 import { blocks, runFirst, sections } from "../report.js";
 import { Refusal, announce, change, get, go, open, upload, valueAt } from "../server.js";
 import { cellTable } from "./cells.js";
@@ -19,7 +19,7 @@ async function setRole(name, role) {
   const named = (key) => key === "axes" && Array.isArray(valueAt(at("axes")));
   await change(() => Object.keys(first).map((key) => (named(key)
     ? [at("axes"), [...axes().filter((other) => other !== name), ...(role === key ? [name] : [])]]
-    : [at(key, name), key === role ? first[key] : null])));
+    : [at(key, name), { [role]: shelved(at(key, name), valueAt(at(key, name))) ?? first[key] }[key] ?? null])));
 }
 
 function inputSettings(name) {
@@ -31,7 +31,9 @@ function inputSettings(name) {
     maps: () => table("form.inputs", ["Label", "From, to", "Step", "Max jump"], [[part("label", TEXT, name), part("range", NUMBERS), part("resolution", NUMBER), part("max_step", NUMBER)]]),
   };
   const roles = { ...(role ? {} : { "": "no role" }), axes: "is an axis", maps: "is a map", fixed: "is fixed" };
-  return [h("div.row", null, h("strong", null, name), choice(`role of ${name}`, role, roles, (chosen) => setRole(name, chosen))), details[role]?.()];
+  const drop = () => change(() => ["edits", "pinned"].map((key) => [at("maps", name, key), null]));
+  const dropper = (valueAt(at("maps", name, "edits")) || valueAt(at("maps", name, "pinned"))) && button("Drop edits and locks", drop);
+  return [h("div.row", null, h("strong", null, name), choice(`role of ${name}`, role, roles, (chosen) => setRole(name, chosen)), dropper), details[role]?.()];
 }
 
 // A file's name, which an upload fills in.
@@ -42,6 +44,12 @@ function fileField(name, key, changes) {
   };
   const value = valueAt(at(key));
   return [labelled(name, input(name, value?.file ?? value, TEXT, changes, { placeholder: "none" })), h("input", { type: "file", "aria-label": `Upload: ${name}`, onchange: take })];
+}
+
+// A base brings its own breakpoints.
+function setBase(file) {
+  const own = shelved(at("axes"), Array.isArray(valueAt(at("axes"))) ? null : valueAt(at("axes")));
+  return [[at("base"), file], [at("axes"), file ? axes() : own ?? Object.fromEntries(axes().map((name) => [name, [0, 1]]))]];
 }
 
 function settings() {
@@ -55,7 +63,7 @@ function settings() {
     field("Confidence", at("confidence"), NUMBER, { placeholder: "0.9" }),
     h("h3", null, "Inputs"), valueAt(["model", "inputs"]).map(inputSettings),
     h("h3", null, "Files"),
-    fileField("Base dataset", "base", (file) => [[at("base"), file], ...(file ? [[at("axes"), axes()]] : [])]),
+    fileField("Base dataset", "base", setBase),
     fileField("Cycle", "cycle", setCycle),
     remover("Remove the maps", "calibrate"));
 }

@@ -1,5 +1,5 @@
 import { button, card, empty, h } from "../dom.js";
-import { choice, problem } from "../fields.js";
+import { choice, problem, shelved } from "../fields.js";
 import { sectionsOr } from "../report.js";
 import { announce, change, go, open, valueAt } from "../server.js";
 
@@ -8,8 +8,12 @@ const KINDS = { auto: "Auto: the best of several", gp: "Gaussian process", polyn
 
 // Each kind has settings of its own, which the next would refuse.
 function setKind(kind) {
-  const others = () => Object.keys(valueAt(["model"])).filter((key) => !["inputs", "outputs", "kind", "seed", "non_negative"].includes(key));
-  return change(() => [...others().map((key) => [["model", key], null]), [["model", "kind"], kind]]);
+  return change(() => {
+    const own = Object.entries(valueAt(["model"])).filter(([key]) => !["inputs", "outputs", "kind", "seed", "non_negative"].includes(key));
+    shelved(["kind", valueAt(["model", "kind"]) ?? "auto"], own);
+    const changes = [...own.map(([key]) => [key, null]), ["kind", kind], ...(shelved(["kind", kind]) ?? [])];
+    return changes.map(([key, value]) => [["model", key], value]);
+  });
 }
 
 export default async function models() {

@@ -23,7 +23,7 @@ export function downloads(names) {
 export default async function results() {
   const { overview, files, problem } = open.state;
   const mistake = problem && card(null, h("p.problem", { role: "alert" }, problem));
-  if (!overview) return h("div", null, mistake, runFirst(valueAt(["description"]) ?? "The verdict, the report and every file show here."));
+  if (!overview) return runFirst(valueAt(["description"]) ?? "The verdict, the report and every file show here.");
   const [tone, headline, sentence] = overview.verdict ?? ["neutral", "The study has run", ""];
   const exports = Object.entries(EXPORTS).map(([to, text]) => offer(text, () => download("export", { to }, `model-${to}.zip`)));
   return h("div", null, mistake,
