@@ -44,3 +44,16 @@ def test_a_corrected_clock_stands_still_and_a_restarted_one_is_refused():
 def test_a_temperature_is_no_clock():
     with pytest.raises(InputError, match="setting time"):
         seconds(Dataset({"T": [20, 30], "t [degC]": [20, 30]}))
+
+
+@pytest.mark.parametrize("per_second", [1, 1e3, 1e6, 1e9])
+def test_a_clock_that_counts_from_1970_shows_its_unit(per_second):
+    log = Dataset({"timestamp": (1.7e9 + np.array([0, 0.1, 0.2, 0.3])) * per_second, "NOx": [0, 0, 5, 6]})
+    np.testing.assert_array_equal(advance(log, {"NOx": 0.2})["NOx"], [5, 6, NAN, NAN])
+
+
+@pytest.mark.parametrize(("name", "step"), [("timestamp", 100), ("timestamp", 10), ("time", 1000)])
+def test_a_clock_that_could_count_milliseconds_is_refused(name, step):
+    with pytest.raises(InputError, match="could be seconds or milliseconds"):
+        seconds(Dataset({name: step * np.arange(3)}))
+    assert seconds(Dataset({f"{name} [s]": step * np.arange(3)}))[1] == step

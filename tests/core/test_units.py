@@ -28,6 +28,13 @@ from kennfeld.core.units import convert, split_header
         (1, "lb/hp-hr", "g/kWh", 608.2774),
         (1, "m³/h", "l/min", 16.66667),
         (1, "kJ/(kg·K)", "J/kg/K", 1000),
+        (3.6, "KG/H", "g/s", 1),
+        (3.6, "kg/H", "G/S", 1),
+        (60, "L/H", "l/min", 1),
+        (250, "G/KWH", "kg/kWh", 0.25),
+        (2.5, "100 kPa", "bar", 2.5),
+        (1.5, "10^3/min", "x100 rpm", 15),
+        (1.5, "1000/min", "rpm", 1500),
         (0.5, "%", "ppm", 5000),
         (3, "furlongs", "furlongs", 3),
     ],
@@ -38,7 +45,19 @@ def test_conversions(value, source, target, expected):
 
 @pytest.mark.parametrize(
     "units",
-    ["Nm kW", "Nm J", "deg %", "barg bar", "furlongs m", "degC Δ°C", "mPa MPa", "Nm3/h m3/h", "degBTDC s"],
+    [
+        "Nm kW",
+        "Nm J",
+        "deg %",
+        "barg bar",
+        "furlongs m",
+        "degC Δ°C",
+        "mPa MPa",
+        "Nm3/h m3/h",
+        "degBTDC s",
+        "mm3/H l/h",
+        "MG/H kg/h",
+    ],
 )
 def test_units_that_cannot_agree(units):
     with pytest.raises(InputError, match="correct the unit"):
@@ -75,3 +94,49 @@ def test_a_derived_difference_takes_both_temperatures_on_one_scale():
 )
 def test_headers(header, parts):
     assert split_header(header) == parts
+
+
+def in_celsius(name):
+    return Dataset({f"{name} [degF]": [212]}).numbers(name, "degC")[0]
+
+
+@pytest.mark.parametrize(
+    "name", ["CAC_dT", "Oil dT", "dT1", "dTemp", "DeltaT", "Temperaturdifferenz", "T_oil_std"]
+)
+def test_names_of_differences(name):
+    assert in_celsius(name) == pytest.approx(212 / 1.8)
+
+
+@pytest.mark.parametrize("name", ["DTC_temp", "Differenzial_Oel", "OilT", "HeadTemp", "LoadT", "T_diffuser"])
+def test_names_of_temperatures(name):
+    assert in_celsius(name) == pytest.approx(100)
+
+
+@pytest.mark.parametrize("name", ["TDiff", "TempRise", "TEMPRISE", "DT1", "T_std", "T_differential", "T1-T2"])
+def test_a_doubtful_name_is_refused_until_a_unit_settles_it(name):
+    with pytest.raises(InputError, match="could be a difference"):
+        in_celsius(name)
+    data = Dataset({f"{name} [degF]": [212]})
+    assert [data.numbers(name, u)[0] for u in ("delta K", "K abs")] == pytest.approx([212 / 1.8, 373.15])
+
+
+@pytest.mark.parametrize(
+    ("formula", "fahrenheit"),
+    [
+        ("abs(T1 - T2)", 54),
+        ("(T1 - T2) / 2", 27),
+        ("T1 - (T2 + T3) / 2", 36),
+        ("max(T1, T3) - T2", 54),
+        ("T1 - T2 + dT", 63),
+        ("dT", 9),
+        ("(T1 + T2) / 2", 95),
+        ("T1 - dT", 113),
+        ("T2 - 273.15", 68),
+    ],
+)
+def test_a_formula_gives_a_temperature_or_a_difference(formula, fahrenheit):
+    data = Dataset({"T1 [degC]": [50], "T2 [K]": [293.15], "T3 [degF]": [104], "dT [degC]": [5]})
+    data, _ = define_channels(data, {"x": ChannelSettings(source=formula, unit="degC")})
+    is_difference = fahrenheit < 65
+    assert data.numbers("x", "delta degF" if is_difference else "degF") == pytest.approx(fahrenheit)
+    assert data.unit("x") == ("ΔdegC" if is_difference else "degC")

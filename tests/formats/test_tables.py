@@ -184,3 +184,78 @@ def test_what_is_ambiguous_is_never_guessed(text, content, message):
 
 def test_the_delimiter_settles_a_single_column(text):
     assert text("a\n1,5\n2,5\n", delimiter=";")["a"].tolist() == [1.5, 2.5]
+
+
+@pytest.mark.parametrize(
+    ("content", "as_point", "as_comma"),
+    [
+        ("a\tM\n800\t80\n1.500\t90\n", [800, 1.5], [800, 1500]),
+        ("a\tM\n1.500\t80\n2.000\t90\n", [1.5, 2], [1500, 2000]),
+        ("a;M\n1.050;80,5\n1.002;90,5\n", [1.05, 1.002], [1050, 1002]),
+        ("a;M\n1,050;80.5\n1;90.5\n", [1050, 1], [1.05, 1]),
+    ],
+)
+def test_three_digits_after_a_mark_need_the_setting(text, content, as_point, as_comma):
+    with pytest.raises(InputError, match="set decimal"):
+        text(content).numbers("a")
+    for decimal, expected in ((".", as_point), (",", as_comma)):
+        data = text(content, decimal=decimal)
+        assert (data.numbers("a").tolist(), int(data.numbers("M")[0])) == (expected, 80)
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("a\tn\n1.050\t1500\n1.002\t800\n", [1.05, 1.002]),
+        ("a\tT\n1.050\t80.125\n1.002\t81.250\n", [1.05, 1.002]),
+        ("a;M\n800;80,5\n1.500;90,5\n", [800, 1500]),
+        ("a;M\n1.200;1.080,5\n1.500;90,5\n", [1200, 1500]),
+        ("a [hPa];M\n1.013;80,5\n1.002;90,5\n", [1013, 1002]),
+    ],
+)
+def test_three_digits_after_a_mark_that_the_file_explains(text, content, expected):
+    assert text(content).numbers("a").tolist() == expected
+
+
+@pytest.mark.parametrize("head", ["n,M,note", "n,M,", "n,M"])
+@pytest.mark.parametrize("end", ["6000,265,Total\n", "1750,85,Mean\n2000,90,Max\n"])
+def test_a_summary_labelled_in_the_last_column(text, head, end):
+    spare = "," * (head.count(",") - 1)
+    data = text(f"{head}\n1500,80{spare}\n2000,90{spare}\n2500,95{spare}\n{end}")
+    assert (data["n"].tolist(), "row 5" in data.notes[0]) == ([1500, 2000, 2500], True)
+
+
+def test_a_total_in_a_later_column_of_numbers(text):
+    assert text("n,T\n1500,3\n2000,4\n2500,5\n6000,Total\n")["n"].tolist() == [1500, 2000, 2500]
+
+
+def test_a_short_last_row_with_a_line_break_is_listed(text):
+    assert "row 4 is shorter" in text("n,M,x\n1,80,3\n2,90,4\n3,95\n").notes[0]
+
+
+def test_a_label_on_every_row_is_no_summary(text):
+    assert len(text("n,M,kind\n1500,80,mean\n2000,90,mean\n")) == 2
+
+
+@pytest.mark.parametrize("delimiter", ",;\t ")
+def test_a_last_line_that_is_cut_off(text, delimiter):
+    data = text("time,speed,torque\n0,1500,80\n1,2000,90\n2,25".replace(",", delimiter))
+    assert data["speed"].tolist() == [1500, 2000]
+    assert data.notes == ("Not read as data in bench.csv: row 4 (cut off).",)
+
+
+@pytest.mark.parametrize("rows", ["1,80,3\n2,90\n3,95", "1,80,\n2,90,\n3,95", "1,80,3\n2,90,4\n3,95,"])
+def test_a_last_row_without_its_last_value_is_not_cut_off(text, rows):
+    assert text("n,M,x\n" + rows)["M"].tolist() == [80, 90, 95]
+
+
+def test_stacking_never_mixes_angles_before_and_after_dead_centre():
+    plain, before, after = (
+        kf.Dataset({f"spark [{unit}]": [value]}, source=f"{unit}.csv")
+        for unit, value in (("deg", 10), ("deg BTDC", 20), ("deg ATDC", -30))
+    )
+    for tables in ([plain, before, after], [after, plain, before]):
+        with pytest.raises(InputError, match=r'deg.csv: "spark \[deg\]" could be in deg .TDC or in'):
+            kf.formats.stack(tables)
+    assert kf.formats.stack([before, after])["spark"].tolist() == [20, 30]
+    assert kf.formats.stack([plain, before]).numbers("spark", "deg ATDC").tolist() == [-10, -20]

@@ -13,7 +13,11 @@ from kennfeld import InputError, read
 from kennfeld.formats import text as reader
 
 NAMES = ["speed", "torque", "T_oil", "NOx", "Öldruck", "lambda"]
-UNITS = ["rpm", "Nm", "°C", "ppm", "bar", "-"]
+UNITS = [
+    ["rpm", "Nm", "°C", "ppm", "bar", "-"],
+    ["1/min", "-", "°C", "1/s", "100 kPa", "1"],
+    ["1000/min", "Nm", "K", "10 ppm", "0.1 bar", "%"],
+]
 DIALECTS = st.fixed_dictionaries({
     "delimiter": st.sampled_from(",;\t |"),
     "decimal": st.sampled_from(".,"),
@@ -21,6 +25,7 @@ DIALECTS = st.fixed_dictionaries({
     "minus": st.sampled_from("-−"),
     "missing": st.sampled_from(["", "n.a.", "#N/A", "-", "NaN", "-9999"]),
     "units": st.sampled_from(["[]", "()", "row", "no header"]),
+    "spellings": st.sampled_from(UNITS),
     "title": st.sampled_from(["", "Bench 4, engine 7\n\n", "# exported today\n# by the bench\n"]),
     "quoting": st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
     "newline": st.sampled_from(["\n", "\r\n", "\r"]),
@@ -39,8 +44,14 @@ def spelled(value, dialect):
     return f"{value:,.2f}".translate({ord(","): thousands, ord("."): decimal, ord("-"): minus})
 
 
+def units_of(dialect):
+    """Parentheses hold only plain units, and spaces cannot part units that have one."""
+    is_plain = dialect["units"] == "()" or dialect["delimiter"] == " "
+    return UNITS[0] if is_plain else dialect["spellings"]
+
+
 def written(values, dialect):
-    names, units, style = NAMES[: values.shape[1]], UNITS[: values.shape[1]], dialect["units"]
+    names, units, style = NAMES[: values.shape[1]], units_of(dialect)[: values.shape[1]], dialect["units"]
     head = {"row": [names, units], "no header": []}.get(style)
     head = (
         [[f"{n} {style[0]}{u}{style[1]}" for n, u in zip(names, units, strict=True)]]
@@ -78,7 +89,9 @@ def test_a_random_table_comes_back_from_any_dialect(tmp_path, small_blocks, dial
     data = read(tmp_path / "a.txt", missing_values=[-9999])
     np.testing.assert_array_equal(data.matrix(data.names), values)
     if dialect["units"] != "no header":
-        assert [(c.name, c.unit) for c, _ in data.items()] == list(zip(NAMES, UNITS, strict=True))[:columns]
+        assert [(c.name, c.unit) for c, _ in data.items()] == list(
+            zip(NAMES, units_of(dialect), strict=True)
+        )[:columns]
 
 
 def long(last, first="{n};{n}"):
@@ -88,7 +101,8 @@ def long(last, first="{n};{n}"):
 @pytest.mark.usefixtures("small_blocks")
 class TestALateCell:
     def test_settles_the_decimal_sign_of_early_ones(self, text):
-        assert text(long("0,5;1", "{n};1.234"))["a"][[0, 199, 200]].tolist() == [1234, 1234, 1]
+        assert text(long("0,5;900", "{n};1.234"))["a"][[0, 199, 200]].tolist() == [1234, 1234, 900]
+        assert "set decimal" in text(long("0,5;1", "{n};1.234")).faults["a"]
         assert text(long("0.5;1", "{n};1.234"))["a"][[0, 199, 200]].tolist() == [1.234, 1.234, 1]
 
     def test_with_a_thousands_point_is_not_read_as_a_fraction(self, text):
@@ -106,6 +120,15 @@ class TestALateCell:
     @pytest.mark.parametrize("line", ["", ";", "n;a", "# 1;2", "Mean;3", "Paused"])
     def test_in_a_line_that_is_no_data_costs_only_that_line(self, text, line):
         assert text(long(line)).rows.tolist() == [*range(2, 202), *range(203, 253)]
+
+    @pytest.mark.parametrize("last", ["7;7;Total\n", "7"])
+    def test_that_ends_the_file_without_being_a_measurement(self, text, last):
+        data = text("n;a;note\n" + "1;2;\n" * 300 + last, channels=["n", "a"])
+        assert (len(data), "row 302" in data.notes[0]) == (300, True)
+
+    def test_that_could_be_a_total_among_labels(self, text):
+        with pytest.raises(InputError, match='row 302: "Total" is a summary'):
+            text("n;a;note\n" + "1;2;ok\n" * 300 + "7;7;Total\n")
 
     def test_with_a_line_break_stays_in_its_row(self, text):
         data = text("n;a\n" + '1;"two\nlines"\n' * 200)

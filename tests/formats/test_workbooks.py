@@ -94,3 +94,58 @@ def test_the_unpacked_size_is_limited(tmp_path, monkeypatch):
         archive.writestr("xl/padding.xml", " " * 2**21)
     with pytest.raises(InputError, match="unpacks to 2 MiB"):
         read(tmp_path / "a.xlsx")
+
+
+@pytest.mark.parametrize(
+    ("name", "shown_as", "header", "expected"),
+    [
+        ("EGR [%]", "0.0%", "EGR [%]", [20.5, 7]),
+        ("EGR", "0%", "EGR [%]", [20.5, 7]),
+        ("EGR [-]", "0.00%", "EGR [-]", [0.205, 0.07]),
+        ("EGR [%]", '0.0" %"', "EGR [%]", [0.205, 0.07]),
+        ("EGR [%]", "General", "EGR [%]", [0.205, 0.07]),
+    ],
+)
+def test_percent_cells_are_read_as_they_are_shown(tmp_path, name, shown_as, header, expected):
+    book = openpyxl.Workbook()
+    sheet = book.create_sheet("data")
+    for row in ([], [None, "n", name], [None, 1500, 0.205], [None, 2000, 0.07]):
+        sheet.append(row)
+    sheet["C3"].number_format = sheet["C4"].number_format = shown_as
+    book.save(tmp_path / "a.xlsx")
+    data = read(tmp_path / "a.xlsx")
+    assert (data.channel("EGR").header, data["EGR"].tolist()) == (header, expected)
+    assert data["n"].tolist() == [1500, 2000]
+
+
+def test_percent_cells_in_ods(tmp_path):
+    from odf import opendocument, table, text
+
+    sheet, book = table.Table(name="data"), opendocument.OpenDocumentSpreadsheet()
+    sheet.addElement(row := table.TableRow())
+    for name in ("EGR [%]", "load"):
+        row.addElement(cell := table.TableCell(valuetype="string"))
+        cell.addElement(text.P(text=name))
+    sheet.addElement(row := table.TableRow(numberrowsrepeated=2))
+    row.addElement(table.TableCell(valuetype="percentage", value=0.205, numbercolumnsrepeated=2))
+    book.spreadsheet.addElement(sheet)
+    book.save(tmp_path / "a.ods")
+    assert read(tmp_path / "a.ods").matrix(["EGR", "load"]).tolist() == [[20.5, 20.5]] * 2
+
+
+def test_shares_up_to_one_in_xls_are_refused(tmp_path):
+    data = read(xls(tmp_path / "a.xls", [["EGR [%]", "load [%]"], [0.205, 0.5], [0.3, 80]]))
+    assert data.numbers("load").tolist() == [0.5, 80]
+    with pytest.raises(InputError, match="save the workbook as xlsx"):
+        data.numbers("EGR")
+
+
+@pytest.mark.parametrize("engine", ["openpyxl", "xlsxwriter"])
+def test_formulas_that_were_never_calculated_are_missing_and_listed(tmp_path, engine):
+    import pandas as pd
+
+    frame = pd.DataFrame({"n": [1500, 2000], "M": [80, 90], "P": ["=A2*B2", "=A3*B3"]})
+    frame.to_excel(tmp_path / "a.xlsx", engine=engine, index=False)
+    data = read(tmp_path / "a.xlsx")
+    assert pd.isna(data["P"]).all()
+    assert "no saved value, and are missing in row 2, 3 of column 3" in data.notes[0]

@@ -128,3 +128,20 @@ def test_a_validation_file_gets_the_filters_of_the_data(run):
     rows = "".join(f"{x},{2 * x}\n" for x in range(1, 13))
     result = run(study, a="x,y\n" + rows, b="x,y\n1.5,3\n2.5,-1\n3.5,7\n4.5,9\n")
     assert "Rows of b.csv. Not y > 0: 1 left out." in result.summary["data"]["notes"]
+
+
+def test_a_misspelled_word_in_keep_is_refused_but_one_file_may_lack_a_word(run):
+    study = """[data]\nfile = "?.csv"\nkeep = ["mode != '{}'"]"""
+    files = {"a": "n,mode\n1,run\n2,run\n", "b": "n,mode\n3,Purge\n4,run\n5,purged\n"}
+    with pytest.raises(kf.InputError, match=r'is never "purg"; did you mean "Purge"'):
+        run(study.format("purg"), **files)
+    assert run(study.format("purge")).data["n"].tolist() == [1, 2, 4, 5]
+    assert 'No row has "fault"' in run(study.format("fault")).summary["data"]["notes"][0]
+
+
+def test_channels_gives_a_clock_its_unit(run):
+    study = '[data]\nfile = "a.csv"\ndelay = { NOx = 0.1 }\n'
+    with pytest.raises(kf.InputError, match="seconds or milliseconds"):
+        run(study, a="timestamp,NOx\n0,1\n100,2\n200,3\n")
+    result = run(study + '[channels]\ntimestamp = { unit = "ms" }')
+    np.testing.assert_array_equal(result.data["NOx"], [2, 3, np.nan])

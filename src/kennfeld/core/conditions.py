@@ -2,8 +2,9 @@
 
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from difflib import get_close_matches
 from itertools import pairwise
 from typing import Any
 
@@ -20,6 +21,7 @@ _RELATIONS: dict[str, Callable[[Any, Any], Any]] = {
     "!=": operator.ne, "≠": operator.ne, "<": operator.lt, ">": operator.gt, "=": operator.eq,
 }  # fmt: skip
 _TOKEN = re.compile(rf"""`[^`]*`|"[^"]*"|'[^']*'|({"|".join(_RELATIONS)})""")
+_DIGITS = re.compile("[0-9]+")
 _TEXT = re.compile(r""""([^"]*)"|'([^']*)'""")
 
 
@@ -54,6 +56,25 @@ class Condition:
     @property
     def _labels(self) -> list[str]:
         return [side for side in self.sides if isinstance(side, str)]
+
+    def absent_word(self, tables: Iterable[Dataset]) -> str | None:
+        """The quoted text, if none of the tables has it. One that looks misspelled is an error."""
+        if not self._labels:
+            return None
+        name, word = self.names[0], self._labels[0].strip().casefold()
+        columns = (data[name] for data in tables if not data.is_numeric(name))
+        found = {cell.strip().casefold(): cell for column in columns for cell in dict.fromkeys(column)}
+        if not word or word in found:
+            return None
+        # `mode 3` is no misspelling of `mode 1`.
+        others = [cell for cell in found if cell and _DIGITS.sub("0", cell) != _DIGITS.sub("0", word)]
+        begun = [cell for cell in others if len(word) > 2 and cell.startswith(word)]
+        if close := get_close_matches(word, others, n=1, cutoff=0.7) or begun:
+            raise InputError(
+                f'"{shortened(self.text)}": "{name}" is never "{self._labels[0]}"; '
+                f'did you mean "{found[close[0]]}"? Correct the condition, or remove it'
+            )
+        return self._labels[0]
 
     def judge(self, data: Dataset) -> tuple[Flags, Flags]:
         """Which rows meet it, and which lack a value to tell."""

@@ -62,6 +62,7 @@ _SPELLINGS = {
     "milliliter": "ml mL cc ccm",
     "liter": "l L",
     "microsecond": "μs us",
+    "nanosecond": "ns",
     "millisecond": "ms msec",
     "second": "s sec secs second seconds Sek",
     "minute": "min",
@@ -94,6 +95,7 @@ _DEAD_CENTRE = re.compile(
 )
 _DIFFERENCE = re.compile(r"(?:Δ|delta_?|d(?=K|°))(.+)", re.IGNORECASE)
 _FACTOR = re.compile(r"(.+?)\^?([23]?)")
+_PER_STROKE = re.compile(r"(?:(?i:mg|mm\^?3)|g)/H")
 _LONGEST = 40
 
 TEMPERATURES = {"degC": "delta_degC", "degF": "delta_degF", "kelvin": "delta_degC"}
@@ -124,17 +126,27 @@ def meaning(unit: str) -> str | None:
             return base if is_absolute else f"{base}*gauge"
         if base == "kelvin" and found[2].lower().startswith("abs"):
             return ABSOLUTE_KELVIN
-    return _compound(text)
+    return _compound(text) or _in_capitals(text)
 
 
 def _simple(text: str) -> str | None:
     return _EXACT.get(text) or (None if text in _NOT_FOLDED else _FOLDED.get(text.casefold()))
 
 
+def _in_capitals(text: str) -> str | None:
+    """`KG/H` or `kg/H`. Under an injected quantity, `H` is the German Hub, a stroke."""
+    if "/" not in text or _PER_STROKE.fullmatch(text):
+        return None
+    return _compound(text.lower() if text.isupper() else re.sub("/[HS]$", lambda end: end[0].lower(), text))
+
+
 def _compound(text: str) -> str | None:
     """A quotient such as `kg/h`, `mg/m3` or `J/(kg*K)`. All that follows a slash divides."""
     terms = []
     for position, part in enumerate(text.split("/")):
+        if part == "1" and not position and "/" in text:
+            terms.append("")
+            continue
         if known := _simple(part.strip("()")):
             factors = [(known, "")]
         else:

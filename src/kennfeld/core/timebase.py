@@ -21,7 +21,11 @@ SERIAL_DAYS = (36_526, 73_051)  # the years 2000 to 2100, as a spreadsheet count
 
 _NAMES = {"time", "t", "zeit", "timestamp", "timestamps", "zeitstempel", "uhrzeit", "datetime", "clock"}
 _NAMES |= {"dateandtime", "datumzeit", "elapsed", "elapsedtime", "tout"}
-_ENDINGS = ("s", "sec", "ms", "min", "h")
+_ENDINGS = ("s", "sec", "ms", "us", "ns", "min", "h")
+_UNIX_SECONDS = (946_684_800, 4_102_444_800)  # the same years, counted from 1970
+_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
+# From these steps on, a clock without a unit could count milliseconds.
+_DOUBTFUL_STEP, _DOUBTFUL_STAMP_STEP = 50, 5
 # Times that differ by less are one instant: 3 * 0.05 is not 0.15 in floating point.
 _INSTANT = 1e-6
 _LARGEST_STEP_BACK = 2.0
@@ -44,7 +48,7 @@ def time_channel(data: Dataset, name: str | None = None) -> Channel:
         found = f"could be timed by {listing(names)}" if len(names) > 1 else "has no channel named time"
         raise InputError(f"{data.source} {found}; name its clock in the setting time")
     channel = data.channel(names[0])
-    return Channel(channel.name, channel.unit or _split_ending(channel.name)[1] or "s")
+    return Channel(channel.name, _clock_unit(data, channel.name) or "s")
 
 
 def seconds(data: Dataset, name: str | None = None) -> Floats:
@@ -61,6 +65,11 @@ def seconds(data: Dataset, name: str | None = None) -> Floats:
         raise InputError(
             f'{data.source}: "{clock.name}" could be seconds, or days as a spreadsheet counts them; '
             "end its name with [s] or [d]"
+        )
+    if not _clock_unit(data, clock.name) and (step := _doubtful_step(time, clock.name)):
+        raise InputError(
+            f'{data.source}: "{clock.name}" steps by {step:g}, which could be seconds or milliseconds; '
+            "end its name with [s] or [ms], or give it that unit in [channels]"
         )
     latest = np.maximum.accumulate(time)
     if len(back := np.flatnonzero(latest - time > _LARGEST_STEP_BACK)):
@@ -122,6 +131,23 @@ def advance(data: Dataset, delays: Mapping[str, float], time: str | None = None)
         moved = readings(stamps, data.numbers(name), stamps + delay)
         columns[data.channel(name)] = np.where(stamps + delay > stamps[-1] + _INSTANT, np.nan, moved)
     return data.with_columns(columns)
+
+
+def _clock_unit(data: Dataset, name: str) -> str:
+    """The unit that the clock states, or that its size shows if it counts from 1970."""
+    if (unit := data.unit(name) or _split_ending(name)[1]) or not (len(data) and data.is_numeric(name)):
+        return unit
+    first = data[name][np.isnan(data[name]).argmin()]
+    return next((u for u, n in _PER_SECOND.items() if _UNIX_SECONDS[0] < first / n < _UNIX_SECONDS[1]), "")
+
+
+def _doubtful_step(time: Floats, name: str) -> float:
+    """The usual step, if a logger that counts milliseconds would take it. Whole minutes are seconds."""
+    steps = np.diff(time)
+    step = float(np.median(steps[steps != 0])) if steps.any() else 0
+    is_stamp = "stamp" in name.casefold() or "stempel" in name.casefold()
+    is_doubtful = step >= _DOUBTFUL_STAMP_STEP if is_stamp else step >= _DOUBTFUL_STEP and step % 60 != 0
+    return step if is_doubtful and name != "tout" else 0  # Simulink counts seconds
 
 
 def _looks_like_days(time: Floats) -> bool:

@@ -26,13 +26,32 @@ _LONGEST_HEADER = 1000
 # Square brackets always hold a unit, unless they index an array as in `p_cyl[2]`.
 _BRACKETED = re.compile(r"(.*?\S)(?:\s+\[([^\[\]]*)\]|\[(?!\d+\])([^\[\]]*)\])")
 _PARENTHESISED = re.compile(r"(.*\S)\s*\(((?:[^()]|\([^()]*\))+)\)")
-_A_DIFFERENCE = re.compile(r"^[dD]_?T(?![a-z])|^d_?[tT]emp|^dt(?![a-z])|[Δ∆]|(?i:delta|differen(ce|z)|_std$)")
-_PERHAPS_A_DIFFERENCE = re.compile(r"(?i)(?<![a-z])(diff|rise|drop|spread|offset|error|superheat)(?![a-z])")
+_SCALED = re.compile(r"[x*×]? ?(?:10\^(-?\d)|(10+|0[.,]0*1)) ?([^\d.,].*)")
+
+# What a channel's name tells of a difference of temperatures.
+_CERTAIN = re.compile(
+    r"(?:(?<![a-z])d_?T|(?<![A-Za-z])(?:d_?t|D_?T)(?=emp))(?:emp|(?![a-z]))|[Δ∆]"
+    r"|(?i:delta|differen(?:ce|z(?!ial))|(?<!^t)(?<!^temp)_std$)"
+)
+_WORDS = re.compile(r"[A-ZÄÖÜ]?[a-zäöüß]+|[A-ZÄÖÜ]+(?![a-zäöüß])")
+_TEMPERATURE = "t|temp|temperature?"
+_DOUBTFUL = re.compile(
+    rf"(?:{_TEMPERATURE})?(?:dt|dtemp|diff?|rise|drop|spread|offset|err|error|superheat|subcool(?:ing)?|margin"
+    r"|dev|deviation|std|stdd?ev|sigma|increase|decrease|gain|loss|bias|residual|anstieg|abfall|hub"
+    rf"|spreizung|abweichung|(?:ü|ue)berhitzung)(?:{_TEMPERATURE})?"
+)
+_SPELLED_OUT = re.compile(r"(?i)^d_t(?![a-z])|^t\w* ?(?:[-−]|_minus_) ?t(?:emp|[_\d]|in|out|amb)")
+_AXLE, _OIL = {"differential", "differenzial"}, {"oil", "oel", "öl"}
 
 
 def is_unit(text: str) -> bool:
     """Is this a unit that engineers commonly write?"""
     return meaning(text) is not None or compact(text).casefold() in _LABELS
+
+
+def is_multiple(text: str) -> bool:
+    """Is it a power of ten of a unit, such as `100 kPa`, `x1000 rpm` or `10^3/min`?"""
+    return _unscaled(text)[1] != text
 
 
 def split_header(header: str) -> tuple[str, str]:
@@ -63,9 +82,24 @@ def is_temperature(unit: str) -> bool:
     return meaning(unit) in TEMPERATURES
 
 
+def says_more(unit: str, other: str) -> bool:
+    """Does the unit settle what the other leaves open, as `deg BTDC` does for `deg`, and any for none?"""
+    has_datum = meaning(unit) in (BEFORE_TDC, AFTER_TDC) and meaning(other) == "degree_"
+    return has_datum or (bool(unit) and not other)
+
+
 def is_difference(name: str) -> bool:
-    """Does the name say that the channel is a difference, as `dT_oil` does?"""
-    return bool(_A_DIFFERENCE.search(name))
+    """Does the name say that the channel is a difference, as `dT_oil` and `CAC_dT` do?"""
+    return bool(_CERTAIN.search(name))
+
+
+def could_be_a_difference(name: str) -> bool:
+    """Does the name leave it open? `TDiff` could be the differential's temperature, and `DT1` a sensor."""
+    if is_difference(name):
+        return False
+    words = {word.lower() for word in (*_WORDS.findall(name), *re.findall(r"[^\W\d_]+", name))}
+    is_open = bool(words & _AXLE) and not words & _OIL
+    return is_open or any(map(_DOUBTFUL.fullmatch, words)) or bool(_SPELLED_OUT.search(name))
 
 
 def could_be_a_margin(values: Floats, unit: str) -> bool:
@@ -90,6 +124,9 @@ def convert(values: Floats, source: str, target: str, name: str = "") -> Floats:
     """
     if same_unit(source, target):
         return values
+    (factor, base), (divisor, wanted) = _unscaled(source), _unscaled(target)
+    if (base, wanted) != (source, target):
+        return convert(values * factor, base, wanted, name) / divisor
     have, want = meaning(source), meaning(target)
     if {have, want} == {BEFORE_TDC, AFTER_TDC}:
         return -values
@@ -105,20 +142,27 @@ def convert(values: Floats, source: str, target: str, name: str = "") -> Floats:
     raise InputError(f'"{source}" cannot be converted to "{target}"; correct the unit')
 
 
+def _unscaled(unit: str) -> tuple[float, str]:
+    """The factor and the unit in `100 kPa` or `1000/min`."""
+    if (found := _SCALED.fullmatch(unit)) and meaning(found[3]):
+        return float(f"1e{found[1]}" if found[1] else found[2].replace(",", ".")), found[3]
+    return 1.0, unit
+
+
 def _as_temperatures(values: Floats, have: str, want: str, name: str) -> tuple[str, str]:
     """Both units as readings or both as differences, as far as the units, name and values tell."""
     if ABSOLUTE_KELVIN in (have, want):
         return have.replace(ABSOLUTE_KELVIN, "kelvin"), want.replace(ABSOLUTE_KELVIN, "kelvin")
-    is_stated = "kelvin" in (have, want) and "delta" in have + want
+    is_doubtful = could_be_a_difference(name)
+    is_stated = (is_doubtful or "kelvin" in (have, want)) and "delta" in have + want
     if is_stated or is_difference(name):
         return TEMPERATURES.get(have, have), TEMPERATURES.get(want, want)
     if have in TEMPERATURES and want in TEMPERATURES:
         is_cold = have == "kelvin" and could_be_a_margin(values, "K")
-        if is_cold or _PERHAPS_A_DIFFERENCE.search(name):
-            remedy = 'as "K abs" if it is not' if is_cold else "rename the channel if it is not"
+        if is_cold or is_doubtful:
             raise InputError(
-                "it could be a difference of temperatures; write both units as in "
-                f'"delta K" or "delta degC" if it is, and {remedy}'
+                "it could be a difference of temperatures; in the file or in [channels], write its unit as "
+                '"delta K" or "delta degC" if it is, and as "K abs" or under a plainer name if it is not'
             )
     return have, want
 

@@ -11,7 +11,7 @@ import numpy as np
 from kennfeld.core.dataset import Channel, Dataset, matching
 from kennfeld.core.errors import InputError, listing
 from kennfeld.core.files import PathLike
-from kennfeld.core.units import same_unit
+from kennfeld.core.units import same_unit, says_more
 from kennfeld.formats.cells import as_text
 from kennfeld.formats.tables import read
 
@@ -47,7 +47,7 @@ def read_many(patterns: PathLike | Sequence[PathLike], **options: Any) -> list[D
 
 
 def align(tables: Sequence[Dataset]) -> list[Dataset]:
-    """The tables with each channel spelled as in the first that has it, and in the first unit stated."""
+    """The tables with each channel spelled as in the first that has it, in the first unit fully stated."""
     known: dict[str, Channel] = {}
     names: list[dict[str, Channel]] = []
     for table in tables:
@@ -56,8 +56,12 @@ def align(tables: Sequence[Dataset]) -> list[Dataset]:
             matches = matching(channel.name, known.values()) if channel.name not in known else []
             is_respelled = len(matches) == 1 and matches[0].name not in table.names
             name = matches[0].name if is_respelled and matches[0].name not in names[-1] else channel.name
-            known[name] = Channel(name, known.get(name, channel).unit or channel.unit)
+            unit = known.get(name, channel).unit
+            known[name] = Channel(name, channel.unit if says_more(channel.unit, unit) else unit)
             names[-1][name] = channel
+    for name, channel in known.items():
+        having = [(t, own[name]) for t, own in zip(tables, names, strict=True) if name in own]
+        _refuse_open_units(channel.unit, [(t.source, c) for t, c in having if t.is_numeric(c.name)])
     return [
         _conformed(table, {known[n]: c for n, c in own.items()})
         for table, own in zip(tables, names, strict=True)
@@ -93,6 +97,17 @@ def stack(tables: Sequence[Dataset]) -> Dataset:
     return Dataset(columns, rows=rows, source=source, faults=faults, notes=notes)
 
 
+def _refuse_open_units(unit: str, channels: list[tuple[str, Channel]]) -> None:
+    """Plain `deg`, or no unit, can be taken to agree with the other files only if those agree."""
+    if other := next((channel.unit for _, channel in channels if not same_unit(channel.unit, unit)), None):
+        for source, channel in channels:
+            if says_more(unit, channel.unit):
+                raise InputError(
+                    f'{source}: "{channel.header}" could be in {unit} or in {other}, as the other files '
+                    f'are; state which, as in "{channel.name} [{unit}]"'
+                )
+
+
 def _conformed(table: Dataset, originals: dict[Channel, Channel]) -> Dataset:
     columns, notes = {}, list(table.notes)
     for channel, own in originals.items():
@@ -100,6 +115,8 @@ def _conformed(table: Dataset, originals: dict[Channel, Channel]) -> Dataset:
         columns[channel] = table.numbers(own.name, channel.unit) if is_numeric else table[own.name]
         if is_numeric and channel.unit and not own.unit:
             notes.append(f'"{own.name}" has no unit in {table.source}, and is taken to be in {channel.unit}.')
+        elif is_numeric and says_more(channel.unit, own.unit):
+            notes.append(f'"{own.header}" of {table.source} is taken to be in {channel.unit}.')
         elif is_numeric and not same_unit(own.unit, channel.unit):
             notes.append(f'"{own.name}" of {table.source} is converted from {own.unit} to {channel.unit}.')
     faults = {c.name: table.faults[own.name] for c, own in originals.items() if own.name in table.faults}

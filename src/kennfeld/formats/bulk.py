@@ -55,6 +55,8 @@ class Parser:
 
     def parse(self, block: str) -> Parsed | None:
         """None if some line needs a closer look."""
+        if self.layout.summaries.could_end(block):
+            return None
         content = block.encode()
         if self.delimiter == " " and b'"' not in content:
             content = b"\n".join([b" ".join(line.split()) for line in content.split(b"\n")])
@@ -105,7 +107,9 @@ class Parser:
             if not (is_blank := is_blank & np.isnan(cells[at])).any():
                 break
         texts = [column for at, column in cells.items() if at not in self.plain]
-        if not all(any(is_value(column[row]) for column in texts) for row in np.flatnonzero(is_blank)):
+        above = {cell for head in self.layout.head for cell in head}  # `100 kPa` can be a unit
+        blanks = ((column[row] for column in texts) for row in np.flatnonzero(is_blank))
+        if not all(any(is_value(cell) and cell not in above for cell in row) for row in blanks):
             return False
         words = set() if 0 in self.plain else {cell for cell in cells[0] if not "0" <= cell < ":"}
         is_repeat = not self.plain and any(head[0] in words for head in self.layout.head)

@@ -39,25 +39,33 @@ class Form(NamedTuple):
         marks: Which of the point and the comma it holds.
         unit: What was typed beside it.
         is_plain: Has it only digits, a leading sign, one mark and an exponent?
+        digits: For a whole number, 3 in the hundreds, and 4 for more digits without a separator.
     """
 
     signs: str
     marks: str = ""
     unit: str = ""
     is_plain: bool = True
+    digits: int = 0
+
+
+class Percent(float):
+    """A workbook's number that is shown as a percentage: 20.5 for a stored 0.205."""
 
 
 # The form, and the value with a decimal point and with a decimal comma.
 Number = tuple[Form, float, float]
 
-_PLAIN_FORMS = {None: Form(".,"), ".": Form(".", "."), ",": Form(",", ",")}
+_PLAIN_FORMS = {".": Form(".", "."), ",": Form(",", ",")}
+WHOLE, HUNDREDS, UNGROUPED = (Form(".,", digits=digits) for digits in (0, 3, 4))
 
 
 def read_number(cell: str) -> Number | None:
     """The number in a cell, if it is one."""
     if plain := _PLAIN.fullmatch(cell):
         value = float(cell.replace(",", "."))
-        return _PLAIN_FORMS[plain[1]], value, value
+        whole = WHOLE if abs(value) < 100 else HUNDREDS if abs(value) < 1000 else UNGROUPED
+        return _PLAIN_FORMS.get(plain[1], whole), value, value
     if len(cell) > _LONGEST_NUMBER:
         return None
     # Full-width digits and fixed spaces become ordinary ones, but 10³ must not become 103.
@@ -66,6 +74,8 @@ def read_number(cell: str) -> Number | None:
     if not (parts := _PARTS.fullmatch(text)):
         return None
     sign, digits, exponent, minus, space, unit = parts.groups("")
+    if unit.startswith("/") and is_unit(text):  # 1/min is a unit, though 1500/min is a speed
+        return None
     # Without a space, 1A and 2C are labels.
     is_label = not space and len(unit) == 1 and unit.isalpha() and unit not in "sKVW" and digits.isdigit()
     if (unit and (is_label or minus or unit == "-" or not is_unit(unit))) or (sign and minus):
@@ -99,7 +109,7 @@ def is_missing(cell: Cell) -> bool:
 def as_text(cell: Cell) -> str:
     """The cell as a spreadsheet shows it: without the apostrophe that keeps it from being a formula."""
     if isinstance(cell, float):
-        return f"{cell:.15g}"
+        return f"{cell:.15g}" + "%" * isinstance(cell, Percent)
     shown = cell[1:] if cell.startswith(("'=", "'+", "'-", "'@")) else cell
     return unicodedata.normalize("NFC", shown).replace("\u00a0", " ")
 

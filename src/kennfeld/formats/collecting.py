@@ -12,8 +12,8 @@ from kennfeld.core.arrays import Floats, Integers
 from kennfeld.core.dataset import Channel, Dataset
 from kennfeld.core.errors import InputError
 from kennfeld.core.timebase import is_time_name
-from kennfeld.formats.cells import Form, Number, as_text, read_number
-from kennfeld.formats.columns import CLOCK, DATE, STORED, TEXT, WORD, Column, decide
+from kennfeld.formats.cells import Form, Number, Percent, as_text, read_number
+from kennfeld.formats.columns import CLOCK, DATE, PERCENT, STORED, TEXT, WORD, Column, decide
 from kennfeld.formats.layout import Layout
 from kennfeld.formats.limits import check_table
 from kennfeld.formats.options import ReadOptions
@@ -76,7 +76,7 @@ class Table:
     def _observe(self, column: Column, cells: Sequence[Cell] | Floats, rows: Integers) -> Any:
         """Note what kinds of cell there are. Returns the numbers by cell, or the clocks and dates."""
         if isinstance(cells, np.ndarray):
-            if STORED not in column.seen and not np.isnan(cells).all():
+            if not column.forms and not np.isnan(cells).all():
                 at = int(np.isnan(cells).argmin())
                 column.seen[STORED] = (int(rows[at]), as_text(float(cells[at])))
             return None
@@ -90,7 +90,7 @@ class Table:
         others, found = [], dict[Form | str, Cell]()
         for cell in dict.fromkeys(unread):
             if isinstance(cell, float):
-                found.setdefault(STORED, cell)
+                found.setdefault(PERCENT if isinstance(cell, Percent) else STORED, cell)
             elif cell.casefold() in self._absent:
                 column.blanks.add(cell)
             elif number := read_number(cell):

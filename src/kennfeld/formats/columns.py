@@ -1,5 +1,6 @@
 """How each column is read. Every cell is evidence, and what it leaves open is for the user to settle."""
 
+import re
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -7,14 +8,19 @@ import numpy as np
 from kennfeld.core.arrays import Floats
 from kennfeld.core.dataset import Channel
 from kennfeld.core.explanations import shortened
+from kennfeld.core.spellings import meaning
 from kennfeld.core.units import same_unit
-from kennfeld.formats.cells import Form
+from kennfeld.formats.cells import HUNDREDS, UNGROUPED, WHOLE, Form
 from kennfeld.formats.stamps import is_stamp
 
 # How a column is read, if not as numbers with the decimal sign "." or ",".
 CLOCK, TEXT = "clock", "text"
 DATE, WORD = "date", "word"
 STORED = Form(".,")  # a workbook's own numbers
+PERCENT = Form(".,", unit="%")
+
+_COUNTED_IN_THOUSANDS = {"rev/minute", "pascal", "hectopascal", "watt", "ppm_"}
+_SPEED = re.compile(r"(?i)n(?:_?(?:mot|eng)\w*)?|.*(?:rpm|drehzahl|eng\w*[ _]?speed).*|speed")
 
 
 @dataclass(eq=False)
@@ -56,18 +62,52 @@ def decide(columns: list[Column], source: str, decimal: str | None, delimiter: s
     A fault is raised only when the column is used as numbers, so a column of remarks does no harm.
     """
     allowed = decimal or ".,"
-    fitting = {c: [sign for sign in allowed if all(sign in form.signs for form in c.forms)] for c in columns}
+    fitting = {column: _fitting(column, allowed) for column in columns}
     shown = {signs[0] for c, signs in fitting.items() if len(signs) == 1 and len(c.forms) == len(c.seen)}
-    # Semicolons are written where the comma is the decimal sign, and there a point can group thousands.
-    doubtful = ".," if shown or delimiter == ";" else ","
+    forms = {form for column in columns for form in column.forms}
     for column, own in fitting.items():
-        signs = list(shown) if len(own) == 2 and len(shown) == 1 else own
+        is_told = len(own) == 2 and len(shown) == 1 and _can_follow(column, min(shown), forms, delimiter)
+        signs = list(shown) if is_told else own
+        doubtful = ".," if shown or _could_group_by_points(column, forms, delimiter) else ","
         if complaint := _mixture(column) or _unit_clash(column) or _doubt(column, signs, allowed, doubtful):
             row, cell = column.seen[complaint[0]]
             column.kind = TEXT
             column.fault = f'{source}, row {row}, "{column.channel.name}": "{shortened(cell)}" {complaint[1]}'
         else:
             column.kind, column.fault = CLOCK if CLOCK in column.seen else signs[0], ""
+
+
+def _fitting(column: Column, allowed: str) -> list[str]:
+    """The signs that read all its numbers. The setting leaves a column alone in which no cell is in doubt."""
+    is_clear = any(form.marks for form in column.forms) and all(
+        len(form.signs) == 1 for form in column.forms if form.marks
+    )
+    return [s for s in (".," if is_clear else allowed) if all(s in form.signs for form in column.forms)]
+
+
+def _can_follow(column: Column, sign: str, forms: set[Form], delimiter: str) -> bool:
+    """May the other columns' decimal sign stand for this one's?
+
+    Devices differ within a file, so `80,5` does not make 1050 of `1.050` without a sign of thousands.
+    """
+    if all(form.marks in sign for form in column.forms) or (sign, delimiter) == (".", ","):
+        return True
+    unit = column.channel.unit or next((form.unit for form in column.forms if form.unit), "")
+    is_large = meaning(unit) in _COUNTED_IN_THOUSANDS if unit else _SPEED.fullmatch(column.channel.name)
+    is_grouping = any(form.signs == sign and form.marks not in sign for form in forms)
+    return bool(is_large) or is_grouping or HUNDREDS in column.seen
+
+
+def _could_group_by_points(column: Column, forms: set[Form], delimiter: str) -> bool:
+    """Where nothing shows the decimal sign: could `1.500` be 1500?
+
+    Semicolons are written where the comma is the decimal sign. Tabs are written everywhere, but a file of
+    thousands has smaller whole numbers too, and no `1500`.
+    """
+    if delimiter in (",", ";"):
+        return delimiter == ";"
+    is_whole = WHOLE in forms or HUNDREDS in forms
+    return HUNDREDS in column.seen or (delimiter == "\t" and is_whole and UNGROUPED not in forms)
 
 
 def _mixture(column: Column) -> _Complaint:

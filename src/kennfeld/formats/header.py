@@ -7,11 +7,12 @@ from itertools import groupby
 from statistics import median_high
 
 from kennfeld.core.errors import InputError
-from kennfeld.core.units import is_unit
+from kennfeld.core.units import is_multiple, is_unit
 from kennfeld.formats.cells import as_text, is_missing, is_number, is_value
+from kennfeld.formats.head_rows import are_described
 from kennfeld.formats.rows import Cell, Row
 
-_TYPICAL_ROWS, _MOST_DETAILS = 50, 3
+_TYPICAL_ROWS, _MOST_DETAILS, _MOST_HEAD_ROWS = 50, 3, 6
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Head:
         measured: The columns that hold values rather than words.
         aside: The columns of small tables beside the main one.
         width: The usual number of cells in a row of data.
+        rival: Another row that could hold the names.
     """
 
     names: int | None
@@ -31,6 +33,7 @@ class Head:
     measured: frozenset[int]
     aside: frozenset[int]
     width: int
+    rival: int | None
 
 
 @dataclass(frozen=True)
@@ -72,15 +75,22 @@ def find_head(
     words = Counter(at for line in typical for at in line.words)
     measured = frozenset(at for at in values if 2 * values[at] >= len(typical)) or frozenset(values)
     names: int | None = 0
-    units = 1 if len(lines) > 1 and _is_unit_row(lines[1].cells) else None
-    start = 2 if units else 1
-    if not is_given:
+    rival = None
+    if is_given:
+        units, start = _below_names(lines, measured)
+    else:
         usual = median_high(len(line.values & measured) for line in typical)
         names, units, start = _Search(lines, measured, frozenset(words | values) - measured, usual).head()
+        if names is not None and (top := _top_of_head(rows, lines, names)) != names:
+            is_wide = len(lines[names].words) > 2  # two words above two could be `Engine;Diesel`
+            if (is_wide or units is not None) and are_described(lines[top].cells, lines[names].cells):
+                names, rival = top, names
+            elif is_wide:
+                rival = top
     named = frozenset() if names is None else whole[names].words
     aside = [block for block in others if named and _is_aside(block, named, whole[start:])]
     width = max((len(line.cells) for line in typical), default=0)
-    return Head(names, units, start, measured, frozenset().union(*aside), width)
+    return Head(names, units, start, measured, frozenset().union(*aside), width, rival)
 
 
 def is_comment(cells: list[Cell]) -> bool:
@@ -162,6 +172,32 @@ class _Search:
         return None, None, first
 
 
+def _below_names(lines: list[_Line], measured: frozenset[int]) -> tuple[int | None, int]:
+    """The row of units and the first of data, if the names are in the first row. Words may follow."""
+    units, start = None, 1
+    for at, line in enumerate(lines[1:_MOST_HEAD_ROWS], start=1):
+        if units is None and (at == 1 or line.words & measured) and _is_unit_row(line.cells):
+            units, start = at, at + 1
+        elif line.values or not line.words & measured:
+            break
+        elif 2 * len(line.words & measured) > len(measured):
+            start = at + 1
+    return units, start
+
+
+def _top_of_head(rows: list[Row], lines: list[_Line], names: int) -> int:
+    """The first of the rows directly above the names that also have a word of its own for each column."""
+    top = names
+    while top and rows[top - 1][0] == rows[top][0] - 1:
+        line = lines[top - 1]
+        is_full = line.words >= lines[names].words and not line.values
+        is_distinct = len({line.cells[at] for at in line.words}) == len(line.words)
+        if not (is_full and is_distinct) or is_comment(line.cells) or _is_unit_row(line.cells):
+            break
+        top -= 1
+    return top
+
+
 def _blocks(lines: list[_Line]) -> list[frozenset[int]]:
     """The runs of columns between empty ones, that with the most values first. Narrow ones stay together."""
     filled = {at for line in lines for at, cell in enumerate(line.cells) if cell != ""}
@@ -193,6 +229,6 @@ def _is_unit_row(cells: list[Cell]) -> bool:
     telling = [text for text in texts if text not in ("-", "1")]
     if any(map(is_value, telling)) or not telling:
         return set(texts) == {"-"}
-    units = [text for text in telling if is_bracketed(text) or is_unit(text)]
+    units = [text for text in telling if is_bracketed(text) or is_unit(text) or is_multiple(text)]
     is_symbols = all(len(unit) == 1 and unit.isalpha() for unit in units)  # T, V and h are names too
     return len(units) >= len(telling) / (1 if is_symbols else 2)

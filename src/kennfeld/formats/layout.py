@@ -1,23 +1,23 @@
 """A table's place in its file: its channels, and which rows are data rather than comments or repeats."""
 
+import math
 import re
 from dataclasses import dataclass, field
-from itertools import zip_longest
+from itertools import takewhile, zip_longest
 
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError, listing
 from kennfeld.core.explanations import shortened
 from kennfeld.core.units import split_header
 from kennfeld.formats.cells import as_text, is_missing, is_value
-from kennfeld.formats.header import find_head, is_bracketed, is_comment
-from kennfeld.formats.limits import check_table
+from kennfeld.formats.head_rows import settle_quantities
+from kennfeld.formats.header import Head, find_head, is_bracketed, is_comment
+from kennfeld.formats.limits import MAX_COLUMNS, check_table
 from kennfeld.formats.options import ReadOptions, distinct
 from kennfeld.formats.rows import Cell, Row
+from kennfeld.formats.summaries import Summaries, is_summary
 
 _SEARCHED_ROWS, _SEARCHED_CELLS, _FEWEST_SEARCHED = 5000, 100_000, 20
-_TOTALS = {"total", "totals", "grand total", "sum", "mean", "average", "summe", "mittelwert", "gesamt"}
-_SUMMARIES = _TOTALS | {"avg", "std", "stdev", "std dev", "min", "max", "minimum", "maximum", "median"}
-_LAST_ROWS = 5
 _RULE = re.compile(r"[-=_:+|* ]{3,}|(```|~~~)\w*")
 
 
@@ -33,8 +33,13 @@ class Layout:
         head: The cells of the rows above the data, which a logger may write again.
         last_head_row: The data begin below it.
         is_spaced: Spaces part the cells, so that a row cannot leave one empty.
+        summaries: The rows that sum others up.
+        expected: The columns up to this one are measured, or never empty.
         remarks: Rows below the header that are no measurements, by number.
-        totals: Rows whose label says that they might be none.
+        hints: What else the user should know of the reading.
+        unended: The number of the file's last row, if no line break ends it.
+        shortest: The fewest cells in a row so far.
+        first_short: The number of the first row that lacks an expected column.
     """
 
     source: str
@@ -45,8 +50,13 @@ class Layout:
     head: set[tuple[Cell, ...]]
     last_head_row: int
     is_spaced: bool
+    summaries: Summaries
+    expected: int
     remarks: dict[int, str] = field(default_factory=dict)
-    totals: dict[int, str] = field(default_factory=dict)
+    hints: list[str] = field(default_factory=list)
+    unended: int = 0
+    shortest: int = MAX_COLUMNS
+    first_short: int = 0
 
     def body(self, rows: list[Row]) -> list[Row]:
         """Those of the rows that are data, each as wide as the table."""
@@ -56,6 +66,12 @@ class Layout:
         for number, cells in rows:
             if number <= self.last_head_row or not self._is_data(number, cells):
                 continue
+            if len(cells) <= self.expected < self.shortest:
+                if number == self.unended:
+                    self.remarks[number] = "cut off"
+                    continue
+                self.first_short = number
+            self.shortest = min(self.shortest, len(cells))
             if len(cells) != width:
                 names, count = max(self.named, default=width - 1) + 1, len(_trimmed(cells))
                 if (len(cells) > width and count > names) or self.is_spaced:
@@ -68,36 +84,33 @@ class Layout:
 
     def needs_a_look(self, first_cell: str) -> bool:
         """Could a row that starts with this text be something other than data?"""
-        return first_cell.startswith(("#", "//")) or _label(first_cell) in _SUMMARIES
+        return first_cell.startswith(("#", "//")) or is_summary(first_cell)
 
     def notes(self, last_row: int) -> list[str]:
         """What was left out. A total in a column of labels could be a measurement, and is refused."""
-        if self.totals and (number := min(self.totals)) > last_row - _LAST_ROWS:
-            raise InputError(
-                f'{self.source}, row {number}: "{self.totals[number]}" is a summary, not a measurement; '
-                "delete the row, or label it otherwise"
-            )
-        remarks = [f'{number} ("{label}")' for number, label in self.remarks.items()]
+        self.summaries.refuse_last(last_row, self.source)
+        remarks = [f"{number} ({label})" for number, label in sorted(self.remarks.items())]
         places = [f"row {listing(remarks)}"] if remarks else []
         places += [f"column {listing(at + 1 for at in sorted(self.aside))}, beside the table"] * bool(
             self.aside
         )
-        return [f"Not read as data in {self.source}: {place}." for place in places]
+        short = [f"{self.source}, row {last_row} is shorter than all others; exclude it if it is cut off."]
+        short *= self.first_short == last_row
+        return [f"Not read as data in {self.source}: {place}." for place in places] + self.hints + short
 
     def _is_data(self, number: int, cells: list[Cell]) -> bool:
         if not (filled := _trimmed(cells)) or filled in self.head or is_comment(cells) or _is_rule(cells):
             return False
         at, first = next((at, cell) for at, cell in enumerate(filled) if cell != "")
-        if isinstance(first, float) or is_missing(first) or is_value(first):
-            return True
-        is_alone = at == len(filled) - 1 and len(self.channels) > 1
-        is_summary = _label(first) in _SUMMARIES and at in self.measured
-        if is_summary or (is_alone and ((at == 0 and at in self.measured) or len(cells) == 1)):
-            self.remarks[number] = shortened(first)
-            return False
-        if _label(first) in _TOTALS:
-            self.totals[number] = first
-        return True
+        if isinstance(first, str) and not is_missing(first) and not is_value(first):
+            is_alone = at == len(filled) - 1 and len(self.channels) > 1
+            is_remark = is_alone and ((at == 0 and at in self.measured) or len(cells) == 1)
+            if is_remark or (is_summary(first) and at in self.measured):
+                self.remarks[number] = f'"{shortened(first)}"'
+                return False
+        if label := self.summaries.label(number, filled):
+            self.remarks[number] = f'"{label}"'
+        return not label
 
 
 def find_layout(rows: list[Row], source: str, options: ReadOptions, delimiter: str = "") -> Layout:
@@ -110,6 +123,7 @@ def find_layout(rows: list[Row], source: str, options: ReadOptions, delimiter: s
     top = rows[skipped : skipped + min(_SEARCHED_ROWS, max(_SEARCHED_CELLS // widest, _FEWEST_SEARCHED))]
     if options.header_row and (not top or top[0][0] != options.header_row):
         raise InputError(f"{source}: row {options.header_row} is empty; correct header_row")
+    top, rates = settle_quantities(top, source)
     head = find_head(
         top, source, options.absent, is_given=bool(options.header_row), is_spaced=delimiter == " "
     )
@@ -122,20 +136,42 @@ def find_layout(rows: list[Row], source: str, options: ReadOptions, delimiter: s
         )
     width = len(names) or head.width
     cells = zip_longest(range(width), names, units[:width], fillvalue="")
-    above = [
+    last = max([top[head.start - 1][0] if head.start else 0, *(n for n, _ in rates if n < _first(top, head))])
+    known = {number for number, _ in rates} | {top[at][0] for at in (head.units,) if at is not None}
+    above = {
         _trimmed(["" if at in head.aside else c for at, c in enumerate(cells)])
-        for _, cells in rows[: skipped + head.start]
-    ]
+        for number, cells in takewhile(lambda row: row[0] <= last, rows)
+        if number in known or not all(is_value(cell) or is_missing(cell) for cell in cells)
+    }
+    body = [cells for _, cells in top[head.start :] if any(map(is_value, cells)) and not is_comment(cells)]
+    filled = [at for at in range(width) if all(len(row) > at and row[at] != "" for row in body[:-1] or [[]])]
     return Layout(
         source,
         distinct([_channel(name, unit, at) for at, (_, name, unit) in enumerate(cells)]),
         {at for at, name in enumerate(names) if name != ""},
         head.measured,
         head.aside,
-        {cells for cells in above if not all(is_value(cell) or is_missing(cell) for cell in cells)},
-        top[head.start - 1][0] if head.start else 0,
+        above,
+        last,
         delimiter == " ",
+        Summaries.of(body, head.measured),
+        max({*head.measured, *filled} - head.aside, default=0),
+        {number: "sample rates" for number, _ in rates if number <= last},
+        _hints(top, head, source, is_given=bool(options.header_row)),
     )
+
+
+def _first(rows: list[Row], head: Head) -> float:
+    """The number of the first row of data."""
+    return rows[head.start][0] if head.start < len(rows) else math.inf
+
+
+def _hints(rows: list[Row], head: Head, source: str, *, is_given: bool) -> list[str]:
+    if head.names is not None and head.rival is not None:
+        chosen, other = rows[head.names][0], rows[head.rival][0]
+        return [f"The names of {source} are taken from row {chosen}; for row {other}, set header_row."]
+    passed = [rows[at][0] for at in range(1, head.start) if at != head.units] if is_given else []
+    return [f"Not read as data in {source}: row {listing(passed)} (descriptions)."] * bool(passed)
 
 
 def _could_be_names(rows: list[Row], delimiter: str) -> bool:
@@ -152,10 +188,6 @@ def _could_be_names(rows: list[Row], delimiter: str) -> bool:
 def _is_rule(cells: list[Cell]) -> bool:
     """An empty row, a line drawn under the header, or the fence of a table copied from Markdown."""
     return all(isinstance(cell, str) and (not cell or _RULE.fullmatch(cell)) for cell in cells)
-
-
-def _label(cell: str) -> str:
-    return cell.strip(" :.").casefold()
 
 
 def _trimmed(cells: list[Cell]) -> tuple[Cell, ...]:

@@ -37,6 +37,7 @@ def read_text(path: Path, options: ReadOptions) -> Dataset:
     delimiter = options.delimiter or find_delimiter(head.split("\n", (options.header_row or 1) - 1)[-1])
     top = split_rows(head, 1, delimiter, source)
     layout = find_layout(top, source, options, delimiter)
+    layout.unended = 0 if head.endswith("\n") else len(top)
     table = Table(layout, options, capacity, delimiter)
     while True:
         table.add_rows(top)
@@ -84,6 +85,8 @@ class _Feeder:
                 self._add(half, _in_bulk(self._parser(), half))
         else:
             rows = split_rows(block, self.row, self.delimiter, self.layout.source, len(self.layout.channels))
+            if not block.endswith("\n"):
+                self.layout.unended = self.row + len(rows) - 1
             self.table.add_rows(rows)
             self.row += len(rows)
 

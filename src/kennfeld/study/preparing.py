@@ -12,10 +12,10 @@ from pydantic import Field, PositiveInt, field_validator, model_validator
 from kennfeld.core.arrays import Flags
 from kennfeld.core.channels import ChannelSettings, define_channels
 from kennfeld.core.conditions import Condition
-from kennfeld.core.dataset import Dataset
+from kennfeld.core.dataset import Channel, Dataset
 from kennfeld.core.errors import InputError, listing, located, suggestion
 from kennfeld.core.settings import Settings
-from kennfeld.core.timebase import advance
+from kennfeld.core.timebase import advance, time_channel
 from kennfeld.formats.steady import SAMPLES, Steady
 from kennfeld.report.data import Step
 
@@ -81,9 +81,10 @@ class Preparer:
         """The tables after every step. At least one row must be left."""
         owners = [_owner(exclusion, paths) for exclusion in self.settings.exclude]
         prepared, is_any_kept = [], False
+        self._check_words(tables)
         for table, path in zip(tables, paths, strict=True):
             self._counts["Files", "read"] += len(table)
-            data = self._advanced(table)
+            data = self._advanced(self._timed(table))
             own = [e for e, owner in zip(self.settings.exclude, owners, strict=True) if owner == path]
             kept = self._kept(data, self._not_excluded(data, own))
             is_any_kept |= bool(kept.any())
@@ -94,6 +95,28 @@ class Preparer:
                 raise InputError(f"steady: {self.settings.steady.explain_none(sources)}")
             raise InputError(f"keep and exclude leave no row of {sources}; check their values and units")
         return prepared
+
+    def _check_words(self, tables: Sequence[Dataset]) -> None:
+        """A word may be lacking from some of the files, so all are looked at together."""
+        with located("keep"):
+            for condition in map(Condition.parse, self.settings.keep):
+                if word := condition.absent_word(self._named(table, condition.names) for table in tables):
+                    self.notes.append(f'No row has "{word}", which keep asks about in {condition.text}.')
+
+    def _timed(self, data: Dataset) -> Dataset:
+        """A clock without a unit takes that of its own entry in `[channels]`."""
+        if not (self.settings.delay or self.settings.steady):
+            return data
+        with located("delay" if self.settings.delay else "steady"):
+            clock = time_channel(data, self.time)
+        if data.unit(clock.name) or not data.is_numeric(clock.name):
+            return data
+        if (entry := self.entries.get(clock.name)) and entry.unit and not entry.source:
+            return data.with_column(Channel(clock.name, entry.unit), data[clock.name])
+        note = f'"{clock.name}" has no unit, and is taken to be in {clock.unit}.'
+        if note not in self.notes and not clock.name.endswith(f"_{clock.unit}"):
+            self.notes.append(note)
+        return data
 
     def _advanced(self, data: Dataset) -> Dataset:
         with located("delay"):
