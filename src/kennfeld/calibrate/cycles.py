@@ -13,7 +13,7 @@ from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.channels import Derivation, derive
 from kennfeld.core.dataset import Channel, Dataset, as_dataset
 from kennfeld.core.errors import InputError, listing
-from kennfeld.core.timebase import is_time_name, time_channel
+from kennfeld.core.timebase import is_time_name, seconds, time_channel
 from kennfeld.core.units import convert, same_unit
 from kennfeld.formats.tables import ReadOptions, read
 from kennfeld.physics.vehicle import Vehicle
@@ -93,7 +93,7 @@ class Trace:
             raise InputError(f"{table.source} has no rows; give at least one operating point")
         shares = _shares(table, cycle.time)
         if cycle.vehicle:
-            table = _driven(table, _seconds(table, cycle.time), cycle.vehicle, axes)
+            table = _driven(table, seconds(table, cycle.time), cycle.vehicle, axes)
         table, marked = _without_marks(table)
         table = derive(table, [axis.name for axis in axes], derivations)
         positions = np.column_stack([table.numbers(axis.name, axis.unit) for axis in axes])
