@@ -21,9 +21,10 @@ _LINER, _BLOCK, _COOLANT, _RADIATOR, _OIL, _SUMP = range(6)
 _CAPACITIES = (3e3, 24e3, 11e3, 7e3, 5e3, 6e3)  # J/K
 _VALVE_DEG, _FAN_A, _ACTUATOR_S = 90.0, 12.0, 6.0
 _FASTEST_KPH, _LONGEST_S = 250, 200_000
-_SMALL_CAR = Vehicle(mass_kg=1100, drag_area_m2=0.66, wheel_radius_m=0.28, gears=(3.55, 1.9, 1.19, 0.85, 0.72),
-                     final_drive=4.3, idle_torque_nm=4, shift_rpm=1500,
-                     max_torque_nm=95)  # fmt: skip
+_SMALL_CAR = Vehicle(
+    mass_kg=1100, drag_area_m2=0.66, wheel_radius_m=0.28, gears=(3.55, 1.9, 1.19, 0.85, 0.72),
+    final_drive=4.3, idle_torque_nm=4, shift_rpm=1500, max_torque_nm=95,
+)  # fmt: skip
 
 
 class VirtualVehicle(Settings):

@@ -43,7 +43,7 @@ def trips_section(training: Trips, test: Trips, notes: Sequence[str], *, simulat
         *(f"First {c.header}" for c in test.outputs),
         "Steps with a held input",
     ]
-    rows = [
+    rows: list[list[str | float]] = [
         [t.name, use, len(t.time) * part.sampling.step / 60, *t.y[0], int(np.isnan(t.x).any(axis=1).sum())]
         for use, part in (("fitted", training), ("test", test))
         for t in part.trips
@@ -83,8 +83,8 @@ def thermal_section(comparison: ThermalComparison, settings: Thermal) -> Section
         Text(
             "Each model gets a test trip's first reading, and then only its inputs. "
             f"Hot is from {settings.hot:g} °C. The warm-up error is how much later the model reaches "
-            f"{settings.warm:g} °C; over all trips, its mean size. Outside, and shaded in the plots, are steps "
-            "with an input that is held or beyond its training range."
+            f"{settings.warm:g} °C; over all trips, its mean size. Outside (shaded in the plots) are "
+            "steps with an input that is held or beyond its training range."
         ),
         Table(["Output", "Model", *_ERRORS], pooled),
         Figures([box_figure(scores)]),

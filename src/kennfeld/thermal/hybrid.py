@@ -12,8 +12,9 @@ from kennfeld.core.progress import Progress, silent
 from kennfeld.models.dynamic import DynamicModel
 from kennfeld.models.sequences.loops import compiled_loop
 from kennfeld.models.sequences.trips import Trips
+from kennfeld.thermal.correction import Correction
 from kennfeld.thermal.lanes import Lanes, simulate
-from kennfeld.thermal.network import LONGEST_STEP_S, Correction, Network
+from kennfeld.thermal.network import LONGEST_STEP_S, Network
 from kennfeld.thermal.physical import CircuitRecipe, Mismatch, moved, paces
 
 _SMOOTH_K = 0.5
@@ -28,8 +29,9 @@ class Hybrid(CircuitRecipe):
     standard deviation.
 
     Trips differ in ways that no input shows, such as the cabin heater's setting or a filter's regeneration.
-    In training each trip therefore has factors of its own, its habits, which are then thrown away. Without
-    them the networks learn to recognise a trip by its weather.
+    Every other member therefore trains with factors for each trip, its habits, which are then thrown away.
+    Those members cannot blame the weather for an odd trip; the others learn more where the weather is to
+    blame. Their disagreement shows where the logs leave that open.
 
     Attributes:
         hidden: The units of each member's network.
@@ -56,14 +58,16 @@ class Hybrid(CircuitRecipe):
         trips.require_several()
         plain, filled = physics.system, trips.filled()
         assert isinstance(plain, Network)
-        plain = replace(plain, uncertainty={})
+        least = dict(zip(plain.inputs, physics.low.tolist(), strict=True))
+        lagged = {name: value for name, value in least.items() if name not in plain.circuit.surroundings}
+        mismatch = Mismatch.of(guess := plain.with_constants(plain.circuit.guesses()), filled)
+        plain = replace(plain, uncertainty={}, lagged=lagged)
         correction, names = self._untrained(plain, filled), plain.circuit.free()
         folds = min(self.members, len(trips))
         order = np.random.default_rng(self.seed).permutation(len(trips))
         unseen = order % folds == np.arange(self.members)[:, None] % folds
 
         # A member's constants must not have seen its held-out trips either, or its errors there say little.
-        mismatch = Mismatch.of(guess := plain.with_constants(plain.circuit.guesses()), filled)
         fitted = np.log([plain.constants[n] / guess.constants[n] for n in names]) / paces(names)
         blind = np.array([mismatch.without(out).minimum(fitted, _REFITS) for out in unseen[:folds]])
         plain = plain.with_constants(
@@ -82,9 +86,9 @@ class Hybrid(CircuitRecipe):
 
     def _untrained(self, plain: Network, trips: Trips) -> Correction:
         """Factors of one, and the ranges that the plain network's free runs cover."""
-        states = np.concatenate([plain.states(trip.y[0], trip.x) for trip in trips.trips]).T
-        nodes, rng = len(plain.circuit.nodes), np.random.default_rng(self.seed)
-        seen = np.array([*plain.signals(trips.x.T, list(states[nodes:])).values(), *states[:nodes]])
+        runs = (plain.history(trip.y[0], trip.x) for trip in trips.trips)
+        seen = np.hstack([[*signals.values(), *nodes.values()] for nodes, signals in runs])
+        rng = np.random.default_rng(self.seed)
         flows, each = len(plain.circuit.sources) + len(plain.circuit.paths), self.members
         weights = {
             "hidden": rng.normal(0, len(seen) ** -0.5, (each, self.hidden, len(seen))),
@@ -112,10 +116,11 @@ class Hybrid(CircuitRecipe):
         adam = optax.chain(optax.zero_nans(), optax.clip_by_global_norm(3.0), optax.adam(rate, b2=0.99))
         prices = {"hidden": self.penalty, "head": self.penalty, "habits": self.trip_penalty}
         prices |= {"constants": 4 * self.penalty, "head bias": 4 * self.penalty}
+        has_habits = np.arange(self.members)[:, None, None] % 2 == 0
 
         def loss(unknowns: Any, lanes: Lanes, shares: Array) -> tuple[Array, Array]:
             network = replace(build(unknowns), seconds=stride * trips.sampling.step)
-            shifts = xp.moveaxis(unknowns["habits"][:, :, lanes.trip], 2, 0)
+            shifts = xp.moveaxis((has_habits * unknowns["habits"])[:, :, lanes.trip], 2, 0)
             errors = (simulate(network, lanes, shifts) - xp.nan_to_num(lanes.y)[:, :, None]) * gains
             each = xp.sum(shares * xp.sqrt(errors**2 + _SMOOTH_K**2), axis=(0, 1, 3))
             each += sum(p * xp.sum(unknowns[name] ** 2, axis=(1, 2)) for name, p in prices.items()) / len(

@@ -1,4 +1,4 @@
-"""A heat network in motion: its flows, its step, and the small networks that scale them in a hybrid."""
+"""A heat network in motion: its flows and its step."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -14,6 +14,7 @@ from kennfeld.models.sequences.loops import scan
 from kennfeld.models.sequences.system import State, System, padded, scanner, through_time
 from kennfeld.physics.heat import advance, exchanger_conductance, opening
 from kennfeld.thermal.circuit import Circuit
+from kennfeld.thermal.correction import LAGS_S, Correction, remember
 
 LONGEST_STEP_S = 2.0  # a thermostat that is looked at less often hunts
 _MOST_SUBSTEPS, _ORIGINS = 1000, 1024
@@ -23,40 +24,9 @@ _parsed = cache(Expression.parse)
 _declared = cache(Circuit.model_validate_json)
 
 
-@dataclass(frozen=True, eq=False)
-class Correction:
-    """For each member of an ensemble, a network that multiplies each flow by 1/`bound` to `bound`.
-
-    It sees the inputs, the nodes' temperatures and the thermostats, each within its training range.
-
-    Attributes:
-        weights: Each with the members on its first axis.
-    """
-
-    low: Floats
-    high: Floats
-    centre: Floats
-    scale: Floats
-    bound: float
-    weights: dict[str, Array]
-
-    def shifted(self, shift: Array) -> "Correction":
-        """With this added to each network's outputs, before they are bounded."""
-        return replace(self, weights=self.weights | {"head bias": self.weights["head bias"] + shift})
-
-    def factors(self, features: Sequence[Array], xp: Any) -> Array:
-        """From features of shape (members, lanes) to (members, flows, lanes)."""
-        w = {name: xp.asarray(value) for name, value in self.weights.items()}
-        ranges = (self.low, self.high, self.centre, self.scale)
-        low, high, centre, scale = (xp.asarray(a, dtype=features[-1].dtype)[:, None] for a in ranges)
-        coded = (xp.minimum(xp.maximum(xp.stack(features, axis=1), low), high) - centre) / scale
-        hidden = xp.tanh(w["hidden"] @ coded + w["hidden bias"])
-        return xp.exp(math.log(self.bound) * xp.tanh(w["head"] @ hidden + w["head bias"]))
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Network(System):
-    """A circuit with its constants. Its state is one array: the nodes in degC, then the thermostats.
+    """A circuit with its constants. Its state is one array: the nodes in degC, thermostats, then lags.
 
     In a hybrid each constant has the shape (members, 1), and so has each row of the state.
 
@@ -64,6 +34,7 @@ class Network(System):
         declaration: The `Circuit`, as JSON.
         celsius: For the outputs and the surroundings, the gain and the offset that take each to degC.
         uncertainty: The relative standard error of each fitted constant.
+        lagged: The inputs whose history a hybrid sees, each with its value before the start.
     """
 
     declaration: str
@@ -74,6 +45,7 @@ class Network(System):
     constants: dict[str, Array]
     uncertainty: dict[str, float] = field(default_factory=dict)
     correction: Correction | None = None
+    lagged: dict[str, float] = field(default_factory=dict)
 
     @property
     def circuit(self) -> Circuit:
@@ -131,7 +103,7 @@ class Network(System):
         """The rows of the first state. Thermostats start at rest."""
         read = {name: self._in_celsius(name, initial[k]) for k, name in enumerate(self.outputs)}
         c, circuit = self._constants(xp), self.circuit
-        members = xp.zeros_like(c[f"{self.outputs[0]}.capacity"])
+        members = xp.zeros_like(c[f"{self.outputs[0]}.capacity"] * initial[0])
         nodes = {
             name: members + read[name if name in read else node.starts_as or self.outputs[0]]
             for name, node in circuit.nodes.items()
@@ -139,16 +111,16 @@ class Network(System):
         strokes = [
             opening(nodes[t.node], c[f"{n}.opens"], c[f"{n}.band"]) for n, t in circuit.thermostats.items()
         ]
-        return [*nodes.values(), *strokes]
+        return [*nodes.values(), *strokes, *(members + v for v in self.lagged.values() for _ in LAGS_S)]
 
     def _later_rows(self, rows: Sequence[Array], inputs: Array, xp: Any) -> list[Array]:
         """The rows of the state one substep later. Thermostats move first, which centres them in time."""
         c, circuit, seconds = self._constants(xp), self.circuit, self.seconds / self._substeps
         nodes, strokes = dict(zip(circuit.nodes, rows, strict=False)), []
-        for (name, thermostat), stroke in zip(circuit.thermostats.items(), rows[len(nodes) :], strict=True):
+        for (name, thermostat), stroke in zip(circuit.thermostats.items(), rows[len(nodes) :], strict=False):
             aim = opening(nodes[thermostat.node], c[f"{name}.opens"], c[f"{name}.band"])
             strokes.append(aim + (stroke - aim) * xp.exp(-seconds / c[f"{name}.lag"]))
-        signals = self.signals(inputs, strokes)
+        signals, lags = self._signals(inputs, [*strokes, *rows[len(nodes) + len(strokes) :]])
         sizes, place = self.sizes(nodes, signals, xp), {name: k for k, name in enumerate(nodes)}
         heat = [sum(sizes[name] for name, s in circuit.sources.items() if s.into == node) for node in nodes]
         links, losses = [], []
@@ -159,13 +131,16 @@ class Network(System):
             else:
                 losses.append((place[near], signals[far], sizes[name]))
         capacities = [c[f"{name}.capacity"] for name in nodes]
-        return [*advance(list(nodes.values()), capacities, heat, links, losses, seconds), *strokes]
+        return [*advance(list(nodes.values()), capacities, heat, links, losses, seconds), *strokes, *lags]
 
-    def signals(self, inputs: Array, strokes: Sequence[Array]) -> dict[str, Array]:
-        """What formulas see: the inputs, with the surroundings in degC, and the thermostats."""
+    def _signals(self, inputs: Array, rows: Sequence[Array]) -> tuple[dict[str, Array], list[Array]]:
+        """What formulas and networks see, with the surroundings in degC; and the lags one substep later."""
         found = {name: self._in_celsius(name, inputs[k]) for k, name in enumerate(self.inputs)}
-        pairs = zip(self.circuit.thermostats.items(), strokes, strict=True)
-        return found | {name: thermostat.full * stroke for (name, thermostat), stroke in pairs}
+        thermostats = self.circuit.thermostats
+        found |= {name: t.full * stroke for (name, t), stroke in zip(thermostats.items(), rows, strict=False)}
+        lagged = {name: found[name] for name in self.lagged}
+        features, lags = remember(lagged, rows[len(thermostats) :], self.seconds / self._substeps)
+        return found | features, lags
 
     def sizes(self, nodes: Mapping[str, Array], signals: Mapping[str, Array], xp: Any) -> dict[str, Array]:
         """The watts of each source, and the W/K of each path. None is negative."""
@@ -200,6 +175,12 @@ class Network(System):
         """The state at each instant of a free run."""
         blind = np.full((len(x), len(initial)), np.nan)
         return through_time(self._observe, self.start(initial), np.hstack([x, blind]))
+
+    def history(self, initial: Floats, x: Floats) -> tuple[dict[str, Floats], dict[str, Floats]]:
+        """The nodes and the signals of a free run, with time on the last axis."""
+        states, nodes = self.states(initial, x), self.circuit.nodes
+        rows = list(np.moveaxis(states if states.ndim == 2 else states[..., 0], 0, -1))
+        return dict(zip(nodes, rows, strict=False)), self._signals(x.T, rows[len(nodes) :])[0]
 
     def with_constants(self, constants: Mapping[str, Array]) -> "Network":
         """A copy in which these constants have other values."""

@@ -97,11 +97,7 @@ def outcome(model: DynamicModel, trip: Trip, commands: list[str], warm: float = 
 
 
 def _history(model: DynamicModel, trip: Trip) -> tuple[dict[str, Floats], dict[str, Floats]]:
-    """Nodes and signals, with time on the last axis."""
-    network, x = network_of(model), held(trip.x, model.typical)
-    states, count = network.states(trip.y[0], x), len(network.circuit.nodes)
-    rows = np.moveaxis(states if states.ndim == 2 else states[..., 0], 0, -1)
-    return dict(zip(network.circuit.nodes, rows, strict=False)), network.signals(x.T, list(rows[count:]))
+    return network_of(model).history(trip.y[0], held(trip.x, model.typical))
 
 
 def _mean(values: Floats, trip: Trip) -> Floats:
