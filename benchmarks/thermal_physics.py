@@ -1,10 +1,12 @@
 """The heat network against SciPy: the fit to the Seat Leon's 18 training logs, and the simulation.
 
-SciPy's whole fit takes too long to repeat. So one evaluation of its residuals is timed on the first trip, scaled to
-all steps, and multiplied by the evaluations that its differences need for as many epochs as ours took.
+SciPy's whole fit takes too long to repeat. So its residuals are timed once on the first trip, scaled to all
+steps, and multiplied by the evaluations that its differences need for as many epochs as ours took.
 """
 
+import sys
 import time
+from functools import partial
 
 import numpy as np
 from scipy.integrate import solve_ivp
@@ -32,7 +34,7 @@ def seat_leon():
     return Trips.collect(short, list(NAMES)[1:-1], ["coolant"])
 
 
-def with_solve_ivp(network, trip):
+def with_solve_ivp(network, trip, max_step):
     """The same equations, with what depends only on the inputs computed beforehand."""
     signals = dict(zip(list(NAMES)[1:-1], trip.x.T, strict=True))
     nodes = dict.fromkeys(["coolant", "liner", "block"], 0.0)
@@ -63,7 +65,7 @@ def with_solve_ivp(network, trip):
         )
 
     at = np.arange(len(table))
-    return solve_ivp(slopes, (0, at[-1]), [*[trip.y[0, 0]] * 3, 0], t_eval=at).y[0]
+    return solve_ivp(slopes, (0, at[-1]), [*[trip.y[0, 0]] * 3, 0], t_eval=at, max_step=max_step).y[0]
 
 
 def two_nodes():
@@ -89,18 +91,18 @@ def two_nodes():
 
 
 if __name__ == "__main__":
-    import sys
-
     trips, epochs, start = seat_leon(), [], time.process_time()
     ours, model = timed(lambda: HeatNetwork().fit_trips(trips, lambda _, done, total: epochs.append(done)))
-    print(
-        f"fit with compilation: {ours:.1f} s ({time.process_time() - start:.1f} s of CPU), {len(epochs) - 1} epochs"
-    )
+    print(f"fit with compilation: {ours:.1f} s, {time.process_time() - start:.1f} s of CPU")
     trip = trips.filled().trips[0]
-    once, run = timed(lambda: with_solve_ivp(model.system, trip), 2)
-    peer = once * len(trips.y) / len(trip.y) * (len(model.system.uncertainty) + 1) * (len(epochs) - 1)
-    print(f"solve_ivp in least_squares, estimated: {peer:.0f} s, {peer / ours:.0f} times as long")
-    print(f"mean difference between the two runs: {np.abs(run - model.run(trip).values[:, 0]).mean():.2f} K")
+    passes = (len(model.system.uncertainty) + 1) * (len(epochs) - 1) * len(trips.y) / len(trip.y)
+    for max_step in (np.inf, 1.0):  # without a limit the solver steps over changes of the inputs
+        once, run = timed(partial(with_solve_ivp, model.system, trip, max_step), 2)
+        print(
+            f"solve_ivp in least_squares, max_step {max_step}: an estimated {once * passes:.0f} s, "
+            f"{once * passes / ours:.0f} times as long; "
+            f"its run differs by {np.abs(run - model.run(trip).values[:, 0]).mean():.3f} K"
+        )
     two_nodes()
     if "--no-hybrid" not in sys.argv:
         print(f"hybrid: {timed(lambda: Hybrid().fit_trips(trips))[0]:.0f} s")

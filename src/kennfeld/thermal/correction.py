@@ -17,7 +17,7 @@ def remember(
 
     A trend shows what a single reading cannot, such as the power that accelerates the car.
     """
-    features, later = {}, []
+    features, later = dict[str, Array](), []
     for k, (name, value) in enumerate(signals.items()):
         before = lags[2 * k : 2 * k + 2]
         after = [

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from typing import Any, Literal, Self
 
@@ -10,7 +11,7 @@ from pydantic import PositiveInt, model_validator
 
 from kennfeld.core.arrays import Array, Flags, Floats
 from kennfeld.core.errors import InputError
-from kennfeld.core.parallel import one_blas_thread
+from kennfeld.core.parallel import one_blas_thread, parallel_map
 from kennfeld.core.progress import Progress, silent
 from kennfeld.models.dynamic import DynamicModel
 from kennfeld.models.sequences.loops import compiled_loop
@@ -130,7 +131,10 @@ class Mismatch:
             return jax.vmap(lambda v: jax.jvp(lambda at: errors(at, lanes), (x,), (v,))[1])(directions)
 
         weight = network.seconds / _INDEPENDENT_S / SMOOTH_K**2
-        return cls(network, names, Lanes.of(trips), compiled_loop(errors), compiled_loop(slopes), weight)
+        mismatch = cls(network, names, Lanes.of(trips), compiled_loop(errors), compiled_loop(slopes), weight)
+        # Compiling is most of a fit, and XLA does it without the interpreter's lock.
+        parallel_map(partial(mismatch._at, x=np.zeros(len(names))), [mismatch.slopes, mismatch.errors])
+        return mismatch
 
     def without(self, trips: Flags) -> "Mismatch":
         """The same, blind to the marked trips. Nothing is compiled again."""

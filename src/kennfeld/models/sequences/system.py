@@ -38,7 +38,7 @@ class System:
     def run(self, initial: Floats, x: Floats) -> tuple[Floats, Floats]:
         """The outputs and their `variance` over a whole trip: a scan of `step`, or something equal to it."""
         both = through_time(self._scan, self.start(initial), x)
-        return both[:, 0], both[:, 1]
+        return both[:, 0], both[:, 1] if both.shape[1] > 1 else np.zeros((len(x), both.shape[2]))
 
     def ahead(self, x: Floats, y: Floats, steps: int) -> Floats:
         """Row k is the prediction for row k + `steps`, from the readings up to row k and all inputs.
@@ -52,8 +52,9 @@ class System:
     def _scan(self) -> Callable[..., Any]:
         def advance(state: State, inputs: Array) -> tuple[State, Array]:
             later, outputs = self.step(state, inputs)
-            xp = outputs.__array_namespace__()
-            return later, xp.stack([outputs, xp.zeros_like(outputs) + self.variance(state)])
+            variance = self.variance(state)
+            parts = [outputs] if isinstance(variance, float) else [outputs, variance]
+            return later, outputs.__array_namespace__().stack(parts)
 
         return scanner(advance)
 
@@ -69,12 +70,16 @@ def through_time(scan: Callable[..., Any], state: State, rows: Floats) -> Floats
     """What a `scanner` gives for each row, in double precision."""
     import jax
 
-    size, results = _SHORT if len(rows) < 4 * _LONG else _LONG, []
+    size = _SHORT if len(rows) < 4 * _LONG else _LONG
     with jax.enable_x64(True):
+        state, result = scan(state, padded(rows[:size], size))
+        results = np.empty((len(rows), *result.shape[1:]))
         for first in range(0, len(rows), size):
-            state, result = scan(state, padded(rows[first : first + size], size))
-            results.append(result)
-    return np.concatenate(results)[: len(rows)]
+            finished = result
+            if len(coming := rows[first + size : first + 2 * size]):  # runs while the last is copied
+                state, result = scan(state, padded(coming, size))
+            results[first : first + size] = np.asarray(finished)[: len(rows) - first]
+    return results
 
 
 def padded(rows: Array, length: int) -> Array:
