@@ -67,9 +67,7 @@ def ours():
             tracemalloc.start()
             for _ in network.lesson(trips, trips).batches(rng):
                 pass
-            print(
-                f"{network.kind} that sees {steps} steps: {tracemalloc.get_traced_memory()[1] / 1e6:.1f} MB of data"
-            )
+            print(f"{network.kind}, {steps} steps: {tracemalloc.get_traced_memory()[1] / 1e6:.1f} MB")
             tracemalloc.stop()
 
 
