@@ -40,8 +40,8 @@ class VirtualVehicle(Settings):
     """
 
     vehicle: Vehicle = _SMALL_CAR
-    valve_opens: PositiveFloat = 92
-    fan_starts: PositiveFloat = 95
+    valve_opens: PositiveFloat = 90
+    fan_starts: PositiveFloat = 92
     noise: NonNegativeFloat = 0.1
     seed: int = Field(default=0, ge=0)
 
@@ -116,7 +116,7 @@ def _step(
         (_LINER, _BLOCK, 70),
         (_BLOCK, _COOLANT, 200 * (rpm / 2000) ** 0.7),
         (_BLOCK, _OIL, 30),
-        (_COOLANT, _RADIATOR, 2 + 0.6 * pump * valve**1.5),
+        (_COOLANT, _RADIATOR, 2 + 0.2 * pump * valve**1.5),
         (_COOLANT, _OIL, exchanger_conductance(60 + nodes[_OIL] / 2, 0.15 * pump, 0.2 * rpm)),
         (_OIL, _SUMP, 40 + rpm / 40),
     ]
