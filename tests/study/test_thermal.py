@@ -75,7 +75,7 @@ def test_mistakes_are_refused_before_any_fit(write, old, new, message):
 
 
 def test_the_virtual_vehicle_is_tested_on_a_cycle_and_labelled(study, tmp_path):
-    (tmp_path / "ramp.csv").write_text("time,speed [km/h]\n0,0\n200,100\n")
+    (tmp_path / "ramp.csv").write_text("time [s],speed [km/h]\n0,0\n200,100\n")
     text = """
         drive = { trips = 3, duration = 150, cycles = ["ramp.csv"] }
         [thermal]
