@@ -66,6 +66,7 @@ def test_logs_give_a_model_that_takes_raw_files_and_owes_nothing_to_the_test_tri
         ('test = "test.csv"', 'test = "t*.csv"', "train1.csv is the same as train1.csv"),
         ('file = "train*.csv"\ntest = "test.csv"', 'file = "train1.csv"', "train1.csv is the only trip"),
         ('wax = { node = "water", opens = 60', 'fan = { node = "water", opens = 60', '"fan" is no command'),
+        ('model = "physics"', 'compare = ["tcn"]\ntcn.store = "here"', "remove store"),
         ('model = "physics"', 'model = "physics"\ntcn.epochs = 3', "has settings, but is not fitted"),
     ],
 )

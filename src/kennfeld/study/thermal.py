@@ -70,7 +70,7 @@ def _fit(
     recipe: Any
     work: Callable[..., DynamicModel | Sweep]
     network = job.seeded(settings.convlstm if kind == "convlstm" else settings.tcn)
-    network = network.model_copy(update={"store": network.store or job.folder.cache / "training"})
+    network = network.model_copy(update={"store": job.folder.cache / "training"})
     if kind == "physics":
         work = (recipe := settings.physics).fit_trips
     elif kind in ("hybrid", "residual"):

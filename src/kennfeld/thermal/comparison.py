@@ -67,6 +67,8 @@ class Thermal(Settings):
             raise InputError(
                 "all kinds share one circuit; move network or roles from hybrid up into [thermal]"
             )
+        if self.tcn.store or self.convlstm.store:
+            raise InputError("a study keeps stopped trainings in its run folder; remove store")
         for kind in ("hybrid", "tcn", "convlstm"):
             is_fitted = kind in self.kinds or (kind == "tcn" and "residual" in self.kinds)
             if kind in self.model_fields_set and not is_fitted:
