@@ -21,9 +21,10 @@ _LINER, _BLOCK, _COOLANT, _RADIATOR, _OIL, _SUMP = range(6)
 _CAPACITIES = (3e3, 24e3, 11e3, 7e3, 5e3, 6e3)  # J/K
 _VALVE_DEG, _FAN_A, _ACTUATOR_S = 90.0, 12.0, 6.0
 _FASTEST_KPH, _LONGEST_S = 250, 200_000
-_SMALL_CAR = Vehicle(mass_kg=1100, drag_area_m2=0.66, wheel_radius_m=0.28, gears=(3.55, 1.9, 1.19, 0.85, 0.72),
-                     final_drive=4.3, idle_torque_nm=4, shift_rpm=1500,
-                     max_torque_nm=95)  # fmt: skip
+_SMALL_CAR = Vehicle(
+    mass_kg=1100, drag_area_m2=0.66, wheel_radius_m=0.28, gears=(3.55, 1.9, 1.19, 0.85, 0.72),
+    final_drive=4.3, idle_torque_nm=4, shift_rpm=1500, max_torque_nm=95,
+)  # fmt: skip
 
 
 class VirtualVehicle(Settings):
@@ -39,8 +40,8 @@ class VirtualVehicle(Settings):
     """
 
     vehicle: Vehicle = _SMALL_CAR
-    valve_opens: PositiveFloat = 92
-    fan_starts: PositiveFloat = 95
+    valve_opens: PositiveFloat = 90
+    fan_starts: PositiveFloat = 92
     noise: NonNegativeFloat = 0.1
     seed: int = Field(default=0, ge=0)
 
@@ -115,7 +116,7 @@ def _step(
         (_LINER, _BLOCK, 70),
         (_BLOCK, _COOLANT, 200 * (rpm / 2000) ** 0.7),
         (_BLOCK, _OIL, 30),
-        (_COOLANT, _RADIATOR, 2 + 0.6 * pump * valve**1.5),
+        (_COOLANT, _RADIATOR, 2 + 0.2 * pump * valve**1.5),
         (_COOLANT, _OIL, exchanger_conductance(60 + nodes[_OIL] / 2, 0.15 * pump, 0.2 * rpm)),
         (_OIL, _SUMP, 40 + rpm / 40),
     ]
