@@ -63,6 +63,7 @@ def bench():
         "next-runs",
         "export",
         "files",
+        "thermal",
     ],
 )
 def test_the_python_examples_run(name, tmp_path, monkeypatch):

@@ -66,3 +66,29 @@ def test_a_slow_drift_at_360_k_is_not_lost_behind_a_float_interface(tmp_path):
         (tmp_path / name).write_text(text)
     found = in_c(tmp_path, np.full((10_001, 1), 1e-3), 1, np.float32, start=[360])[0]
     assert found[-1] == pytest.approx(360.1, abs=1e-4)
+
+
+def test_the_c_of_a_hybrid_follows_a_whole_measured_trip(shared, tmp_path):
+    names = {
+        "rpm": "Engine RPM",
+        "speed": "Vehicle Speed Sensor",
+        "air": "Air Flow Rate from Mass Flow Sensor",
+    }
+    names |= {"ambient": "Ambient Air Temperature", "coolant": "Engine Coolant Temperature"}
+    files = sorted((shared / "data/seat-leon/train").iterdir())[:4]
+    logs = [kf.formats.resample(kf.read(file), 1.0) for file in files]
+    logs = [
+        kf.Dataset(
+            {"time [s]": log["time"]} | {kf.Channel(n, log.unit(raw)): log[raw] for n, raw in names.items()}
+        ).select(np.arange(5, len(log)))
+        for log in logs
+    ]
+    inputs = list(names)[:-1]
+    model = kf.thermal.Hybrid(members=2, hidden=4, epochs=5).fit(logs[:3], inputs=inputs, outputs=["coolant"])
+    export(model, Export(to=["c", "onnx"])).write(tmp_path)
+    rows, start, expected = logs[3].matrix(inputs), logs[3]["coolant"][:1], model.predict(logs[3])["coolant"]
+    for found, _ in (
+        in_c(tmp_path, rows, 1, np.float32, start=start),
+        in_onnx(tmp_path, rows, np.float32, start=start),
+    ):
+        assert found[:, 0] == pytest.approx(expected, abs=0.01)

@@ -69,7 +69,7 @@ def seconds(data: Dataset, name: str | None = None) -> Floats:
     if not _clock_unit(data, clock.name) and (step := _doubtful_step(time, clock.name)):
         raise InputError(
             f'{data.source}: "{clock.name}" steps by {step:g}, which could be seconds or milliseconds; '
-            "end its name with [s] or [ms], or give it that unit in [channels]"
+            "end its name with [s] or [ms], or, for [data], give it that unit in [channels]"
         )
     latest = np.maximum.accumulate(time)
     if len(back := np.flatnonzero(latest - time > _LARGEST_STEP_BACK)):

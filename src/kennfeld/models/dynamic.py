@@ -50,6 +50,7 @@ class DynamicModel:
     Attributes:
         low: The least value of each input in training; `high` is the largest.
         typical: Their means, which stand in until an input has been read.
+        usual_start: The mean of each output's first readings in training.
         error: Each output's standard deviation where the members of an ensemble agree, or there is none.
         inflation: What the members' variance is multiplied by, so that it matches held-out errors.
         missing_values: What marks a missing value in the logs.
@@ -62,6 +63,7 @@ class DynamicModel:
     low: Floats
     high: Floats
     typical: Floats
+    usual_start: Floats
     system: System
     error: Floats
     inflation: Floats
@@ -74,7 +76,9 @@ class DynamicModel:
         ranges = (measure(trips.x, axis=0) for measure in (np.nanmin, np.nanmax, np.nanmean))
         low, high, typical = ranges
         inflation = np.ones_like(error) * inflation
-        return cls(trips.inputs, trips.outputs, trips.sampling, low, high, typical, system, error, inflation)
+        start = np.nanmean([trip.y[0] for trip in trips.trips], axis=0)
+        channels = trips.inputs, trips.outputs
+        return cls(*channels, trips.sampling, low, high, typical, start, system, error, inflation)
 
     @property
     def time_step(self) -> float:

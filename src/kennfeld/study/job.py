@@ -1,5 +1,6 @@
 """What the stages of one run share."""
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,6 +11,7 @@ from kennfeld.core.errors import located
 from kennfeld.core.files import refuse_escapes
 from kennfeld.core.progress import Progress
 from kennfeld.core.settings import Settings
+from kennfeld.formats.batches import find_files
 from kennfeld.models.training import Training
 from kennfeld.report.page import Section
 from kennfeld.study.cache import Cache
@@ -52,6 +54,15 @@ class Job:
         path = self.path.parent / Path(refuse_escapes(name).replace("\\", "/")).expanduser()
         self.folder.protect(path)
         return path
+
+    def inputs(self, patterns: str | Sequence[str]) -> list[Path]:
+        """The same for names or patterns of several files."""
+        names = [refuse_escapes(name) for name in ([patterns] if isinstance(patterns, str) else patterns)]
+        for name in names:
+            self.folder.confine(self.path.parent / Path(name.replace("\\", "/")).expanduser())
+        for path in (paths := find_files(names, self.path.parent)):
+            self.folder.protect(path)
+        return paths
 
     def output(self, name: str) -> Path:
         """Where to write a result. It appears in the run folder when the whole run is done."""

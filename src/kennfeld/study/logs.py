@@ -9,10 +9,8 @@ from pydantic import Field, PositiveFloat, model_validator
 from kennfeld.core.channels import define_channels
 from kennfeld.core.dataset import Dataset
 from kennfeld.core.errors import InputError, located
-from kennfeld.core.files import refuse_escapes
 from kennfeld.core.settings import Settings
 from kennfeld.engines.virtual_vehicle import VirtualVehicle
-from kennfeld.formats.batches import find_files
 from kennfeld.formats.table_files import write_table
 from kennfeld.formats.tables import ReadOptions, read
 from kennfeld.models.sequences.trips import GAP_S, Sampling, Trips
@@ -47,13 +45,9 @@ class LogsSection(ReadOptions):
 
     def load(self, job: Job, patterns: str | Sequence[str]) -> list[Dataset]:
         """The logs as they were recorded: trips are found before anything is resampled."""
-        names = [patterns] if isinstance(patterns, str) else patterns
         options: dict[str, Any] = {name: getattr(self, name) for name in ReadOptions.model_fields}
         options |= {"step": None, "dbc": job.input(self.dbc) if self.dbc else None}
-        paths = find_files([refuse_escapes(name) for name in names], job.path.parent)
-        for path in paths:
-            job.folder.protect(path)
-        return [read(path, **options) for path in paths]
+        return [read(path, **options) for path in job.inputs(patterns)]
 
 
 class Cycle(Settings):

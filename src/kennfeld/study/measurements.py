@@ -8,9 +8,8 @@ from pydantic import Field
 from kennfeld.core.channels import define_channels
 from kennfeld.core.dataset import Dataset
 from kennfeld.core.errors import located
-from kennfeld.core.files import refuse_escapes
 from kennfeld.core.timebase import is_time_name, resample
-from kennfeld.formats.batches import align, find_files, stack
+from kennfeld.formats.batches import align, stack
 from kennfeld.formats.tables import ReadOptions, read
 from kennfeld.report.data import data_section
 from kennfeld.study.job import Job
@@ -59,12 +58,7 @@ def read_data(job: Job) -> None:
     if (section := job.study.data) is None:
         return
     with job.within("data"):
-        names = [section.file] if isinstance(section.file, str) else section.file
-        for name in names:
-            job.folder.confine(job.path.parent / Path(refuse_escapes(name).replace("\\", "/")).expanduser())
-        paths = find_files([refuse_escapes(name) for name in names], job.path.parent)
-        for path in paths:
-            job.folder.protect(path)
+        paths = job.inputs(section.file)
         tables = align([section.read(job, path) for path in paths])
         preparer = Preparer(section, job.study.channels, section.time)
         data = stack(preparer.prepare(tables, paths))

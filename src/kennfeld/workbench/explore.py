@@ -19,7 +19,7 @@ _NEARBY, _REACH = 12, 0.22  # rows, and their RMS distance in the other inputs a
 def frame(model: Any, limits: Mapping[str, Sequence[float]]) -> dict[str, Any]:
     """What does not move: channels, ranges and limits."""
     if not isinstance(model, Model):
-        raise InputError("a model with a memory has no intersection plots; its traces are under Models")
+        raise InputError("a model with a memory has no intersection plots; its free runs are under Models")
     box = model.boundary
     inputs = [
         {"name": c.name, "unit": c.unit, "low": low, "high": high, "start": start}
