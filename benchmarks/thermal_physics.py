@@ -14,7 +14,7 @@ from timing import SHARED, timed
 
 import kennfeld as kf
 from kennfeld.thermal import Circuit, HeatNetwork, Hybrid, Trips
-from kennfeld.thermal.network import Network
+from kennfeld.thermal.network import CircuitSystem
 
 NAMES = {
     "time [s]": "Time",
@@ -84,7 +84,7 @@ def two_nodes():
         ("a logged valve", circuit.model_copy(update={"thermostats": {}})),
     ):
         text, inputs = declared.model_dump_json(), ("fuel", "air", "wax")
-        network = Network(text, inputs, tuple(circuit.nodes), lines, 1.0, declared.guesses())
+        network = CircuitSystem(text, inputs, tuple(circuit.nodes), lines, 1.0, declared.guesses())
         x = np.random.default_rng(0).uniform(0, [5, 30, 1], (2**21, 3))
         seconds = timed(lambda network=network, x=x: network.run(np.array([20.0, 20]), x), 4)[0]
         print(f"two nodes and {name}: {len(x) / seconds / 1e6:.1f} million steps/s")

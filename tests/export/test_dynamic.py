@@ -86,7 +86,9 @@ def test_the_c_of_a_hybrid_follows_a_whole_measured_trip(shared, tmp_path):
     inputs = list(names)[:-1]
     model = kf.thermal.Hybrid(members=2, hidden=4, epochs=5).fit(logs[:3], inputs=inputs, outputs=["coolant"])
     export(model, Export(to=["c", "onnx"])).write(tmp_path)
-    rows, start, expected = logs[3].matrix(inputs), logs[3]["coolant"][:1], model.predict(logs[3])["coolant"]
+    trip = logs[0].select(np.cumsum(np.isnan(logs[0]["coolant"])) == 0)
+    rows, start, expected = trip.matrix(inputs), trip["coolant"][:1], model.predict(trip)["coolant"]
+    assert len(rows) > 600
     for found, _ in (
         in_c(tmp_path, rows, 1, np.float32, start=start),
         in_onnx(tmp_path, rows, np.float32, start=start),

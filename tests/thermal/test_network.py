@@ -8,7 +8,7 @@ from thermal_models import INPUTS, OUTPUTS, drive_log, drive_logs, tiny_model
 import kennfeld as kf
 from kennfeld.models.sequences.trips import Trip, Trips
 from kennfeld.thermal import Circuit, HeatNetwork, Roles, Thermostat, controlled, energy_flows
-from kennfeld.thermal.network import Network
+from kennfeld.thermal.network import CircuitSystem
 from kennfeld.thermal.preset import cooling_circuit
 
 ONE_MASS = {
@@ -28,7 +28,9 @@ TWO_MASSES = Circuit(
 def network(circuit, seconds):
     outputs = tuple(circuit.nodes)
     celsius = dict.fromkeys(outputs, (1, 0))
-    return Network(circuit.model_dump_json(), ("u", "air"), outputs, celsius, seconds, circuit.guesses())
+    return CircuitSystem(
+        circuit.model_dump_json(), ("u", "air"), outputs, celsius, seconds, circuit.guesses()
+    )
 
 
 def steady(model, hours, start, **inputs):

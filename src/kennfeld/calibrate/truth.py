@@ -17,7 +17,7 @@ from kennfeld.core.expressions import Expression
 from kennfeld.core.progress import Progress, silent
 from kennfeld.models.model import Model
 
-_ROUNDS, _CYCLE_POINTS = 16, 100
+_ROUNDS, _CYCLE_POINTS = 18, 100
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,7 @@ from kennfeld.models.sequences.loops import compiled_loop
 from kennfeld.models.sequences.trips import Trips
 from kennfeld.thermal.correction import Correction
 from kennfeld.thermal.lanes import Lanes, simulate
-from kennfeld.thermal.network import LONGEST_STEP_S, Network
+from kennfeld.thermal.network import LONGEST_STEP_S, CircuitSystem
 from kennfeld.thermal.physical import CircuitRecipe, Mismatch, moved, paces
 
 _SMOOTH_K = 0.5
@@ -57,7 +57,7 @@ class Hybrid(CircuitRecipe):
         """`fit_trips`, from the plain network that was fitted on the same trips."""
         trips.require_several()
         plain, filled = physics.system, trips.filled()
-        assert isinstance(plain, Network)
+        assert isinstance(plain, CircuitSystem)
         least = dict(zip(plain.inputs, physics.low.tolist(), strict=True))
         lagged = {name: value for name, value in least.items() if name not in plain.circuit.surroundings}
         mismatch = Mismatch.of(guess := plain.with_constants(plain.circuit.guesses()), filled)
@@ -74,7 +74,7 @@ class Hybrid(CircuitRecipe):
             moved(guess, names, blind[np.arange(self.members) % folds].T[:, :, None])
         )
 
-        def build(unknowns: dict[str, Array]) -> Network:
+        def build(unknowns: dict[str, Array]) -> CircuitSystem:
             weights = {name: unknowns[name] for name in correction.weights}
             constants = {name: value + np.zeros((self.members, 1)) for name, value in plain.constants.items()}
             constants |= moved(plain, names, unknowns["constants"].swapaxes(0, 1))
@@ -84,7 +84,7 @@ class Hybrid(CircuitRecipe):
         network = build(self._train(build, start, filled, unseen, progress))
         return DynamicModel.of(network, trips, *_calibration(network, filled, unseen))
 
-    def _untrained(self, plain: Network, trips: Trips) -> Correction:
+    def _untrained(self, plain: CircuitSystem, trips: Trips) -> Correction:
         """Factors of one, and the ranges that the plain network's free runs cover."""
         runs = (plain.history(trip.y[0], trip.x) for trip in trips.trips)
         seen = np.hstack([[*signals.values(), *nodes.values()] for nodes, signals in runs])
@@ -100,7 +100,12 @@ class Hybrid(CircuitRecipe):
         return Correction(seen.min(axis=1), seen.max(axis=1), seen.mean(axis=1), scale, self.bound, weights)
 
     def _train(
-        self, build: Callable[[Any], Network], start: Any, trips: Trips, unseen: Flags, progress: Progress
+        self,
+        build: Callable[[Any], CircuitSystem],
+        start: Any,
+        trips: Trips,
+        unseen: Flags,
+        progress: Progress,
     ) -> dict[str, Floats]:
         """Adam on all members at once, in steps as long as the network allows. Each keeps its best epoch."""
         import jax
@@ -147,7 +152,7 @@ class Hybrid(CircuitRecipe):
         return {name: np.asarray(value, dtype=float) for name, value in state[2].items()}
 
 
-def _calibration(network: Network, trips: Trips, unseen: Flags) -> tuple[Floats, Floats]:
+def _calibration(network: CircuitSystem, trips: Trips, unseen: Flags) -> tuple[Floats, Floats]:
     """The floor and the factor on the members' variance that make held-out errors most likely."""
     errors, variances = [], []
     for trip, is_out in zip(trips.trips, unseen.T, strict=True):

@@ -8,7 +8,7 @@ import numpy as np
 from kennfeld.core.arrays import Array
 from kennfeld.models.sequences.system import padded
 from kennfeld.models.sequences.trips import Trips
-from kennfeld.thermal.network import Network
+from kennfeld.thermal.network import CircuitSystem
 
 
 class Lanes(NamedTuple):
@@ -51,7 +51,7 @@ class Lanes(NamedTuple):
         return lanes
 
 
-def simulate(network: Network, lanes: Lanes, shifts: Array | None = None) -> Array:
+def simulate(network: CircuitSystem, lanes: Lanes, shifts: Array | None = None) -> Array:
     """The free runs, shape (steps, outputs, lanes), or (steps, outputs, members, lanes). For JAX only.
 
     Args:

@@ -25,7 +25,7 @@ _declared = cache(Circuit.model_validate_json)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Network(System):
+class CircuitSystem(System):
     """A circuit with its constants. Its state is one array: the nodes in degC, thermostats, then lags.
 
     In a hybrid each constant has the shape (members, 1), and so has each row of the state.
@@ -182,7 +182,7 @@ class Network(System):
         rows = list(np.moveaxis(states if states.ndim == 2 else states[..., 0], 0, -1))
         return dict(zip(nodes, rows, strict=False)), self._signals(x.T, rows[len(nodes) :])[0]
 
-    def with_constants(self, constants: Mapping[str, Array]) -> "Network":
+    def with_constants(self, constants: Mapping[str, Array]) -> "CircuitSystem":
         """A copy in which these constants have other values."""
         return replace(self, constants=self.constants | dict(constants))
 
@@ -219,4 +219,4 @@ class Network(System):
         return scanner(observe)
 
 
-STORED = (Network, Correction)
+STORED = (CircuitSystem, Correction)

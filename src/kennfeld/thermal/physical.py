@@ -21,7 +21,7 @@ from kennfeld.solvers.levenberg import Linearisation, descend
 from kennfeld.solvers.normal_equations import Primal
 from kennfeld.thermal.circuit import Circuit
 from kennfeld.thermal.lanes import Lanes, simulate
-from kennfeld.thermal.network import Network
+from kennfeld.thermal.network import CircuitSystem
 from kennfeld.thermal.preset import Roles, cooling_circuit
 from kennfeld.thermal.scales import celsius_lines
 
@@ -48,7 +48,7 @@ class CircuitRecipe(DynamicRecipe):
             raise InputError("roles build the usual circuit, and network declares another; keep one")
         return self
 
-    def guess(self, trips: Trips) -> Network:
+    def guess(self, trips: Trips) -> CircuitSystem:
         """The network with its first guesses, for filled trips."""
         circuit = self.network or cooling_circuit(self.roles, trips)
         inputs, outputs = (tuple(c.name for c in channels) for channels in (trips.inputs, trips.outputs))
@@ -57,7 +57,7 @@ class CircuitRecipe(DynamicRecipe):
         celsius = celsius_lines(trips.outputs, trips.y)
         celsius |= celsius_lines([trips.inputs[k] for k in around], trips.x[:, around])
         declaration = circuit.model_dump_json()
-        return Network(declaration, inputs, outputs, celsius, trips.sampling.step, circuit.guesses())
+        return CircuitSystem(declaration, inputs, outputs, celsius, trips.sampling.step, circuit.guesses())
 
     def physics(self, trips: Trips, progress: Progress) -> DynamicModel:
         """The plain network of this recipe, fitted."""
@@ -91,7 +91,7 @@ def paces(names: list[str]) -> Floats:
     return np.array([0.05 if name.endswith(".opens") else 1.0 for name in names])
 
 
-def moved(network: Network, names: list[str], x: Array) -> dict[str, Array]:
+def moved(network: CircuitSystem, names: list[str], x: Array) -> dict[str, Array]:
     """The constants at the unknowns `x`, which are logarithms, so that each stays positive."""
     xp = x.__array_namespace__()
     steps = zip(names, paces(names).tolist(), strict=True)
@@ -109,7 +109,7 @@ class Mismatch:
         weight: What one reading counts against that pull.
     """
 
-    network: Network
+    network: CircuitSystem
     names: list[str]
     lanes: Lanes
     errors: Callable[..., Any]
@@ -117,7 +117,7 @@ class Mismatch:
     weight: float
 
     @classmethod
-    def of(cls, network: Network, trips: Trips) -> "Mismatch":
+    def of(cls, network: CircuitSystem, trips: Trips) -> "Mismatch":
         import jax
 
         names, gains = network.circuit.free(), np.array([network.celsius[n][0] for n in network.outputs])

@@ -14,12 +14,12 @@ from kennfeld.models.dynamic import DynamicModel
 from kennfeld.models.sequences.scores import WARM_DEGC, threshold, time_to_reach
 from kennfeld.models.sequences.trips import Trip, held
 from kennfeld.thermal.circuit import Circuit, Thermostat
-from kennfeld.thermal.network import Network
+from kennfeld.thermal.network import CircuitSystem
 
 
-def network_of(model: DynamicModel) -> Network:
+def network_of(model: DynamicModel) -> CircuitSystem:
     """The heat network of a physical or hybrid model."""
-    if not isinstance(model.system, Network):
+    if not isinstance(model.system, CircuitSystem):
         raise InputError(
             f"a {model.system.describe()} has no flows to show or control; use physics or hybrid"
         )

@@ -18,7 +18,7 @@ function setKind(kind) {
 
 export default async function models() {
   const model = valueAt(["model"]);
-  if (valueAt(["thermal"])) return sectionsOr(["thermal"], "Free runs over unseen trips show here.");
+  if (valueAt(["thermal"])) return sectionsOr(["thermal", "trips"], "Free runs over unseen trips show here.");
   if (!model) return empty("No model", "Choose inputs and responses first.", button("Go to Data", () => go("Data")));
   const kind = model.kind ?? "auto";
   const groups = Object.fromEntries([["", "random folds, or the plan's validation runs"], ...open.state.channels.map(({ name }) => [name, `whole values of ${name}`])]);
