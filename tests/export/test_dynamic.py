@@ -50,7 +50,10 @@ def test_an_fmu_steps_as_often_as_its_own_time_step_has_passed(tmp_path):
     rows, expected = log.matrix(INPUTS), model.predict(log).matrix(OUTPUTS)
     starts = {"start_coolant": 35, "start_oil": 35}
     assert_agree(in_fmu(tmp_path, rows[::10], step=10.0, **starts)[0], expected[9::10], 1e-9)
-    assert_agree(in_fmu(tmp_path, rows.repeat(10, axis=0), step=0.1, **starts)[0][9::10], expected, 1e-9)
+    fine = np.where(
+        np.arange(1000)[:, None] % 10, model.high, rows.repeat(10, axis=0)
+    )  # only the first counts
+    assert_agree(in_fmu(tmp_path, fine, step=0.1, **starts)[0], expected.repeat(10, axis=0), 1e-9)
 
 
 def test_a_slow_drift_at_360_k_is_not_lost_behind_a_float_interface(tmp_path):
@@ -94,3 +97,20 @@ def test_the_c_of_a_hybrid_follows_a_whole_measured_trip(shared, tmp_path):
         in_onnx(tmp_path, rows, np.float32, start=start),
     ):
         assert found[:, 0] == pytest.approx(expected, abs=0.01)
+
+
+@pytest.mark.parametrize(("start", "status"), [(np.nan, 2), (np.inf, 2), (-3276.8, 1)])
+def test_a_bad_start_is_never_valid(tmp_path, start, status):
+    model = kf.load(STORED / "physics.kfm")
+    export(model, Export(to=["c", "onnx"])).write(tmp_path)
+    rows = np.tile(model.typical, (100, 1))
+    assert (in_c(tmp_path, rows, 2, np.float32, start=[start, 35])[1] == status).all()
+    assert (in_onnx(tmp_path, rows, np.float32, start=[start, 35])[1] == status).all()
+
+
+def test_the_status_lingers_after_a_wild_input_as_in_python(tmp_path):
+    model, log = kf.load(STORED / "tcn.kfm"), drive_log(steps=2000, start=50.0)
+    log = log.with_column(log.channel("fuel"), np.where(log["time"] == 50, 255, log["fuel"]))
+    export(model, Export(to="c")).write(tmp_path)
+    status = in_c(tmp_path, log.matrix(INPUTS), 2, np.float32, start=[50, 50])[1]
+    assert (status[50:150] == 1).all() and ((status == 0) == model.inside(log)).all()

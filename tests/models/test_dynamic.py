@@ -109,3 +109,21 @@ def test_a_prediction_ahead_uses_no_later_reading(kind):
     assert np.isnan(change[:10]).all()
     assert not change[10:60].any()
     assert change[60] > 2
+
+
+@every_kind
+def test_a_run_begins_exactly_at_its_reading(kind):
+    first = tiny_model(kind).predict(LOG, start={"coolant": 33.0, "oil": 71.0}).matrix(OUTPUTS)[0]
+    assert first == pytest.approx([33, 71])
+
+
+def test_a_run_stays_flagged_while_its_state_carries_a_wild_input_or_start():
+    model = tiny_model("physics")
+    log = changed(drive_log(9, steps=3000, start=50), **dict(zip(INPUTS, model.typical, strict=True)))
+    assert model.inside(log).all()
+    spiked = changed(log, fuel=np.where(log["time"] == 50, 255, log["fuel"]))
+    wrong = abs(model.predict(spiked)["coolant"] - model.predict(log)["coolant"]) > 2
+    assert wrong.sum() > 20 and not model.inside(spiked)[wrong].any() and model.inside(spiked)[-1]
+    for start in (-40, 255, -3276.8):
+        assert not model.inside(log, start={"coolant": start, "oil": 50})[:300].any()
+    assert "starts at -40" in model.causes(model.trips(log, {"coolant": -40, "oil": 50}))[0]

@@ -115,7 +115,7 @@ def test_predict_converts_a_file_to_the_units_of_the_model(run, tmp_path):
     rows = "".join(f"{t},{2 * t}\n" for t in range(0, 120, 10))
     study = '[data]\nfile = "a.csv"\n[model]\nkind = "polynomial"\ninputs = ["T"]\noutputs = ["y"]'
     run(study, a="T [°C],y\n" + rows, b="T (deg F),n\n212,1\n122,2\n")
-    predicted = predict_file(tmp_path / "run/model.kfm", tmp_path / "b.csv", tmp_path / "out.csv")
+    predicted = predict_file(tmp_path / "run/model.kfm", tmp_path / "b.csv", tmp_path / "out.csv")[0]
     assert predicted["y"] == pytest.approx([200, 100], abs=1e-3)
 
 

@@ -45,7 +45,7 @@ def test_logs_give_a_model_that_takes_raw_files_and_owes_nothing_to_the_test_tri
     result = kf.run(write(LOGS))
     saved = (result.folder / "model.kfm").read_bytes()
     for _ in range(2):
-        table = predict_file(result.folder / "model.kfm", tmp_path / "test.csv", tmp_path / "out.csv")
+        table = predict_file(result.folder / "model.kfm", tmp_path / "test.csv", tmp_path / "out.csv")[0]
     assert table.names == ["time", "water", "water_std", "inside"]
     assert table["time"].tolist() == list(range(0, 500, 2))
     summary = json.loads((result.folder / "results.json").read_text())["thermal"]
@@ -63,7 +63,7 @@ def test_logs_give_a_model_that_takes_raw_files_and_owes_nothing_to_the_test_tri
     ("old", "new", "message"),
     [
         ('"fuel * 12"', '"fuel * water"', '"power" is derived from the output "water"'),
-        ('test = "test.csv"', 'test = "t*.csv"', "train1.csv is the same as train1.csv"),
+        ('test = "test.csv"', 'test = "t*.csv"', "train1.csv is, .* the same as train1.csv"),
         ('file = "train*.csv"\ntest = "test.csv"', 'file = "train1.csv"', "train1.csv is the only trip"),
         ('wax = { node = "water", opens = 60', 'fan = { node = "water", opens = 60', '"fan" is no command'),
         ('model = "physics"', 'compare = ["tcn"]\ntcn.store = "here"', "remove store"),

@@ -101,13 +101,15 @@ def test_a_hybrid_with_wild_weights_stores_exactly_the_heat_that_its_flows_leave
     model, rng, log = tiny_model("hybrid"), np.random.default_rng(0), drive_log(7, start=20)
     system = model.system
     weights = {name: rng.normal(0, 30, w.shape) for name, w in system.correction.weights.items()}
-    system = replace(system, correction=replace(system.correction, weights=weights))
-    trip, circuit = Trip("", log["time"], log.matrix(INPUTS), log.matrix(OUTPUTS)), system.circuit
+    # Flows are those of instants, so their sum is the heat only if the steps are short.
+    system = replace(system, correction=replace(system.correction, weights=weights), seconds=0.02)
+    x, y = (log.matrix(names).repeat(50, axis=0) for names in (INPUTS, OUTPUTS))
+    trip, circuit = Trip("", 0.02 * np.arange(len(x)), x, y), system.circuit
     flows, nodes = energy_flows(replace(model, system=system), trip), system.history(trip.y[0], trip.x)[0]
     stored = sum(system.constants[f"{name}.capacity"] * (rows - 20) for name, rows in nodes.items()).mean(0)
     lost = sum(flows[name] for name, ends in circuit.paths.items() if "ambient" in ends)
     assert stored[-1] == pytest.approx(
-        (sum(flows[name] for name in circuit.sources) - lost)[:-1].sum(), rel=0.01
+        (sum(flows[name] for name in circuit.sources) - lost)[:-1].sum() * 0.02, rel=0.001
     )
 
 
@@ -162,3 +164,24 @@ def test_parts_come_and_go_with_their_signals():
 def test_a_wrong_circuit_is_explained(change, message):
     with pytest.raises(kf.InputError, match=message):
         Circuit(**ONE_MASS | change).check(["u", "air"], ["T"])
+
+
+def exact_log(seed):
+    """40 kJ/K, heated by 2,500 W a unit of fuel and cooled by 20 W/K plus 0.8 for each of speed."""
+    speed, fuel = np.random.default_rng(seed).uniform([[0], [1]], [[110], [7]], (2, 20)).repeat(20, axis=1)
+    coolant = [20.0 + 10 * seed]
+    for loss, heat in zip(20 + 0.8 * speed[:-1], 2500 * fuel[:-1], strict=True):
+        coolant.append(10 + heat / loss + (coolant[-1] - 10 - heat / loss) * np.exp(-loss / 40e3))
+    return {"time": np.arange(400), "speed": speed, "fuel": fuel, "air": np.full(400, 10.0), "T": coolant}
+
+
+@pytest.mark.parametrize("guess", [1500, 0.0015])
+def test_exact_logs_give_the_true_constants_whatever_the_guess(guess):
+    network = {
+        "nodes": {"T": {"capacity": 40e3}},
+        "sources": {"flame": {"into": "T", "watts": {"fuel": guess}}},
+        "conductances": {"loss": {"between": ["T", "air"], "watts_per_kelvin": {"1": 10, "speed": 0.5}}},
+    }
+    logs = [exact_log(seed) for seed in range(3)]
+    model = kf.thermal.HeatNetwork(network=network).fit(logs, inputs=["speed", "fuel", "air"], outputs=["T"])
+    assert list(model.system.constants.values()) == pytest.approx([40e3, 2500, 20, 0.8], rel=0.005)

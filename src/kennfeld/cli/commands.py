@@ -143,8 +143,10 @@ def predict(model: Path, file: Path, /, *, out: Path, reading: Reading = Reading
     from kennfeld.cli.terminal import say
     from kennfeld.study.predictions import INSIDE, predict_file
 
-    table = predict_file(model, file, out, **asdict(reading))
+    table, notes = predict_file(model, file, out, **asdict(reading))
     say(f"Wrote {out}: {int(table[INSIDE].sum()):,} of {len(table):,} rows lie inside the measured region.")
+    for note in notes:
+        say(f"{note}.")
 
 
 @app.command(sort_key=5)

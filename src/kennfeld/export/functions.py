@@ -11,7 +11,7 @@ from kennfeld.core.arrays import Array, Floats
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError
 from kennfeld.core.maps import Map
-from kennfeld.models.dynamic import DynamicModel
+from kennfeld.models.dynamic import MOST_DOUBT, DynamicModel
 from kennfeld.models.model import Model
 from kennfeld.models.tables.lookups import look_up
 
@@ -32,6 +32,8 @@ class Function:
         probes: Rows of inputs on which an export is checked; in time order for a dynamic function.
         start: From the `start_channels`' values, such as `probe_start`, to the first state.
         time_step: In seconds; None where a step is an event, such as an engine cycle.
+        start_range: The least and the largest valid start values.
+        has_doubt: Is the state's first array a `DynamicModel`'s doubt, which counts in the status?
     """
 
     description: str
@@ -46,6 +48,8 @@ class Function:
     start_channels: tuple[Channel, ...] = ()
     probe_start: Floats = field(default_factory=lambda: np.zeros(1))
     time_step: float | None = None
+    start_range: Floats | None = None
+    has_doubt: bool = False
 
     def flagged(self, *arrays: Array) -> tuple[Array, ...]:
         """From the state's arrays and the inputs to the next state's arrays, the outputs and the status."""
@@ -55,6 +59,8 @@ class Function:
         slack = _SLACK * (high - low + np.maximum(abs(low), abs(high)))
         broken = xp.any(~xp.isfinite(checked))
         outside = xp.any((checked < low - slack) | (checked > high + slack))
+        if self.has_doubt:
+            broken, outside = broken | ~xp.isfinite(state[0][0]), outside | (state[0][0] > MOST_DOUBT)
         following, outputs = self.step(tuple(state), inputs)
         outputs = outputs if state else xp.where(broken, xp.nan, outputs)
         return (
@@ -133,7 +139,7 @@ def _dynamic(model: DynamicModel) -> Function:
     return Function(
         f"{model.system.describe()}. A step gives the outputs at the instant at which its inputs were read",
         model.input_channels, model.output_channels, model.low, model.high, model.step, probes,
-        "", model.start, model.output_channels, model.usual_start, model.time_step,
+        "", model.start, model.output_channels, model.usual_start, model.time_step, model.start_range, True,
     )  # fmt: skip
 
 

@@ -46,7 +46,11 @@ class Program:
         """Why it computes in double behind a float interface; empty if it does not."""
         if self.interface == self.arithmetic:
             return ""
-        cause = "lose small changes of its state" if _accumulates(self.graph) else "lose too many digits"
+        cause = (
+            "lose small changes of its state"
+            if _accumulates(self.function, self.graph)
+            else "lose too many digits"
+        )
         return f"It computes in double inside, because float would {cause}."
 
 
@@ -77,7 +81,7 @@ def prepare(function: Function, interface: Precision) -> Program:
             graphs[quick] = trace(
                 function.flagged, [*shapes, probes.shape[1:]], states=len(shapes), quick=quick
             )
-        if arithmetic == "float" and _accumulates(graph := graphs[quick]):
+        if arithmetic == "float" and _accumulates(function, graphs[quick]):
             continue
         graph = graphs[quick]
         found = _run(
@@ -122,8 +126,8 @@ def prepare(function: Function, interface: Precision) -> Program:
     )
 
 
-def _accumulates(graph: Graph) -> bool:
-    states = range(len(graph.inputs) - 1)
+def _accumulates(function: Function, graph: Graph) -> bool:
+    states = range(function.has_doubt, len(graph.inputs) - 1)
     return any(
         at not in graph.delays and graph.accumulates(graph.inputs[at], graph.outputs[at]) for at in states
     )

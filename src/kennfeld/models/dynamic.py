@@ -1,6 +1,6 @@
 """A fitted model with a memory: a step through time, and free runs over logs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
@@ -14,10 +14,15 @@ from kennfeld.core.dataset import Channel, Dataset, as_dataset
 from kennfeld.core.errors import InputError, listing
 from kennfeld.core.files import PathLike, write_atomically
 from kennfeld.core.timebase import TIME
+from kennfeld.models.sequences.coding import time_scale
+from kennfeld.models.sequences.starts import trips_to_run
 from kennfeld.models.sequences.system import State, System
 from kennfeld.models.sequences.trips import Sampling, Trip, Trips, held
 
 INSIDE = Channel("inside")
+MOST_DOUBT = 0.01  # of a range: an input this far beyond it, for good, is what still counts as inside
+_HELD = 0.25  # of its range: how wrong an input without a reading is taken to be
+_TIME_SCALES_REMEMBERED = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,17 +32,19 @@ class Run:
     Attributes:
         outside: At each step, which inputs lie beyond their training range.
         missing: At each step, which inputs have no reading and were held.
+        doubtful: At each step, does the state still carry such inputs, or a start beyond the training range?
     """
 
     values: Floats
     std: Floats
     outside: Flags
     missing: Flags
+    doubtful: Flags
 
     @property
     def inside(self) -> Flags:
-        """At each step, was every input read and within its training range?"""
-        return np.asarray(~(self.outside | self.missing).any(axis=1))
+        """At each step, was every input read and within its training range, and is the state sound?"""
+        return np.asarray(~((self.outside | self.missing).any(axis=1) | self.doubtful))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,6 +58,8 @@ class DynamicModel:
         low: The least value of each input in training; `high` is the largest.
         typical: Their means, which stand in until an input has been read.
         usual_start: The mean of each output's first readings in training.
+        start_range: The least and the largest reading of each output in training, shape (2, outputs).
+        fade: The share of the state's doubt that is left after each step.
         error: Each output's standard deviation where the members of an ensemble agree, or there is none.
         inflation: What the members' variance is multiplied by, so that it matches held-out errors.
         missing_values: What marks a missing value in the logs.
@@ -64,6 +73,8 @@ class DynamicModel:
     high: Floats
     typical: Floats
     usual_start: Floats
+    start_range: Floats
+    fade: float
     system: System
     error: Floats
     inflation: Floats
@@ -77,8 +88,10 @@ class DynamicModel:
         low, high, typical = ranges
         inflation = np.ones_like(error) * inflation
         start = np.nanmean([trip.y[0] for trip in trips.trips], axis=0)
-        channels = trips.inputs, trips.outputs
-        return cls(*channels, trips.sampling, low, high, typical, start, system, error, inflation)
+        read = np.array([np.nanmin(trips.y, axis=0), np.nanmax(trips.y, axis=0)])
+        fade = float(np.exp(-1 / (_TIME_SCALES_REMEMBERED * time_scale(trips))))
+        logs = trips.inputs, trips.outputs, trips.sampling
+        return cls(*logs, low, high, typical, start, read, fade, system, error, inflation)
 
     @property
     def time_step(self) -> float:
@@ -102,32 +115,55 @@ class DynamicModel:
     def start(self, initial: Array, first_inputs: Array | None = None) -> State:
         """The state at the first instant, from each output's value then.
 
+        Its first array is the doubt: a fading mean of how far inputs lay beyond their ranges, in units of
+        those. It begins with how far `initial` does.
+
         `first_inputs` only replaces `typical` as what is held until an input has been read.
         """
         xp = initial.__array_namespace__()
         latest = xp.asarray(self.typical, dtype=initial.dtype)
         if first_inputs is not None:
             latest = _known(first_inputs, latest)
-        return (latest, *self.system.start(initial))
+        return (_excess(initial, *self.start_range)[None], latest, *self.system.start(initial))
 
     def step(self, state: State, inputs: Array) -> tuple[State, Array]:
         """The state one `time_step` later, and the outputs at the instant at which `inputs` were read.
 
         So the first call gives the outputs at the start. An input that is not finite keeps its last value.
         """
-        latest = _known(inputs, state[0])
-        later, outputs = self.system.step(state[1:], latest)
-        return (latest, *later), outputs
+        latest = _known(inputs, state[1])
+        later, outputs = self.system.step(state[2:], latest)
+        doubt = self.fade * state[0] + (1 - self.fade) * self._strangeness(inputs, latest)
+        return (doubt, latest, *later), outputs
 
     def std(self, state: State) -> Array:
         """The standard deviation of the outputs that `step` gives from this state."""
-        return self._std(self.system.variance(state[1:]), state[0].__array_namespace__())
+        return self._std(self.system.variance(state[2:]), state[0].__array_namespace__())
 
     def run(self, trip: Trip) -> Run:
         """The free run over a trip. Of its readings, only the first row is used."""
-        values, variance = self.system.run(trip.y[0], held(trip.x, self.typical))
-        outside = (trip.x < self.low) | (trip.x > self.high)
-        return Run(values, self._std(variance, np), outside, ~np.isfinite(trip.x))
+        from scipy.signal import lfilter
+
+        values, variance = self.system.run(trip.y[0], x := held(trip.x, self.typical))
+        outside, first = (trip.x < self.low) | (trip.x > self.high), _excess(trip.y[0], *self.start_range)
+        doubt = lfilter([0, 1 - self.fade], [1, -self.fade], self._strangeness(trip.x, x), zi=[first])[0]
+        return Run(values, self._std(variance, np), outside, ~np.isfinite(trip.x), doubt > MOST_DOUBT)
+
+    def causes(self, trips: Sequence[Trip]) -> list[str]:
+        """Why steps of the free runs over these trips are not `inside`."""
+        x, starts = np.concatenate([trip.x for trip in trips]), np.array([trip.y[0] for trip in trips])
+        found = [
+            f'"{c.name}" starts at {worst:g}, and was {low:g} to {high:g} in training'
+            for c, first, low, high in zip(self.output_channels, starts.T, *self.start_range, strict=True)
+            if _excess(np.array([worst := max(first, key=lambda v: abs(2 * v - low - high))]), low, high)
+            > MOST_DOUBT
+        ]
+        for name, column, low, high in zip(self.inputs, x.T, self.low, self.high, strict=True):
+            if beyond := int(np.sum((column < low) | (column > high))):
+                found.append(f'"{name}" is beyond {low:g} to {high:g} in {beyond:,} of {len(x):,} steps')
+            if unread := int(np.isnan(column).sum()):
+                found.append(f'"{name}" has no reading in {unread:,} of {len(x):,} steps')
+        return found
 
     def ahead(self, trip: Trip, steps: int) -> Floats:
         """Each row as predicted from the readings `steps` rows earlier; NaN where there were none."""
@@ -139,6 +175,10 @@ class DynamicModel:
             values[steps:] = np.where(np.isnan(trip.y[:-steps]), np.nan, later)
         return values
 
+    def trips(self, log: Any, start: Mapping[str, float] | None = None) -> list[Trip]:
+        """The log as this model samples it."""
+        return trips_to_run(as_dataset(log), self.sampling, self.input_channels, self.output_channels, start)
+
     def free_run(self, log: Any, start: Mapping[str, float] | None = None) -> Dataset:
         """`time`, `<output>`, `<output>_std` and `inside` over a log. Rows before a first reading are NaN.
 
@@ -146,7 +186,7 @@ class DynamicModel:
             start: Each output's value at the start, in place of the log's first reading.
         """
         parts = []
-        for trip in self._trips(as_dataset(log), start):
+        for trip in self.trips(log, start):
             run = self.run(trip.started())
             table = np.full((len(trip.time), 2 * len(self.outputs) + 2), np.nan)
             table[:, 0], table[:, -1], late = trip.time, 0, table[-len(run.values) :]
@@ -170,7 +210,7 @@ class DynamicModel:
         return Dataset({TIME: table[TIME.name]} | {c: table[f"{c.name}_std"] for c in self.output_channels})
 
     def inside(self, log: Any, start: Mapping[str, float] | None = None) -> Flags:
-        """At each step of the `free_run`, was every input read and within its training range?"""
+        """At each step of the `free_run`, was every input read and in range, and is the state sound?"""
         return np.asarray(self.free_run(log, start)[INSIDE.name] > 0)
 
     def save(self, path: PathLike) -> None:
@@ -180,31 +220,16 @@ class DynamicModel:
     def _std(self, variance: Array, xp: Any) -> Array:
         return xp.sqrt(xp.asarray(self.error) ** 2 + xp.asarray(self.inflation) * variance)
 
-    def _trips(self, log: Dataset, start: Mapping[str, float] | None) -> list[Trip]:
-        if start is not None:
-            if set(start) != set(self.outputs) or not np.isfinite(list(start.values())).all():
-                raise InputError(f"start needs a number for each of {listing(self.outputs)}, and no more")
-            trip, *more = self.sampling.cut(log, self.input_channels, ())
-            if more:
-                raise InputError(f"{more[0].name} is a second trip, which start cannot begin; split the log")
-            y = np.tile([float(start[name]) for name in self.outputs], (len(trip.x), 1))
-            trips = [Trip(trip.name, trip.time, trip.x, y)]
-        else:
-            for name in self.outputs:
-                if name not in log and not all(source in log for source in self.sampling.sources(name)):
-                    raise InputError(_no_start(log.source, name))
-            trips = self.sampling.cut(log, self.input_channels, self.output_channels)
-        for at, name in enumerate(self.inputs):
-            if all(np.isnan(trip.x[:, at]).all() for trip in trips):
-                raise InputError(f'{log.source} has no reading of "{name}", which the model needs')
-        for trip in trips:
-            if (unread := np.isnan(trip.y).all(axis=0)).any():
-                raise InputError(_no_start(trip.name, self.outputs[int(unread.argmax())]))
-        return trips
+    def _strangeness(self, inputs: Array, latest: Array) -> Array:
+        xp = latest.__array_namespace__()
+        unread = xp.sum(xp.where(xp.abs(inputs) < xp.inf, 0.0, _HELD), axis=-1)
+        return _excess(latest, self.low, self.high) + unread
 
 
-def _no_start(source: str, name: str) -> str:
-    return f'{source} has no start value of "{name}"; a free run needs one reading of it in each trip'
+def _excess(values: Array, low: Floats, high: Floats) -> Array:
+    """By how many widths of their ranges the values lie beyond them, summed over the last axis."""
+    xp, width = values.__array_namespace__(), np.where(high > low, high - low, np.maximum(abs(high), 1))
+    return xp.sum(xp.maximum(xp.maximum(low - values, values - high), 0) / width, axis=-1)
 
 
 def _known(inputs: Array, otherwise: Array) -> Array:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from kennfeld.core.errors import listing
+from kennfeld.core.expressions import Expression
 from kennfeld.models.sequences.scores import Errors
 from kennfeld.models.sequences.trips import Trips
 from kennfeld.report.page import Block, Bullets, Figures, Heading, Section, Table, Tabs, Text, count, number
@@ -15,7 +17,7 @@ from kennfeld.report.thermal_plots import (
     strategy_figure,
     trace_figure,
 )
-from kennfeld.thermal.comparison import Thermal, ThermalComparison, flow_kind
+from kennfeld.thermal.comparison import LOGGED, Thermal, ThermalComparison, flow_kind
 from kennfeld.thermal.strategies import network_of
 
 SIMULATED = (
@@ -31,7 +33,7 @@ _ERRORS = (
     "Outside [%]",
 )
 _MOST_PLOTTED = 12
-_UNDETERMINED, _OFTEN_OUTSIDE = 0.7, 0.05
+_UNDETERMINED, _ONLY_A_GUESS, _OFTEN_OUTSIDE, _USELESS = 0.7, 1.5, 0.05, 0.6
 
 
 def trips_section(training: Trips, test: Trips, notes: Sequence[str], *, simulated: bool) -> Section:
@@ -84,7 +86,7 @@ def thermal_section(comparison: ThermalComparison, settings: Thermal) -> Section
             "Each model gets a test trip's first reading, and then only its inputs. "
             f"Hot is from {settings.hot:g} °C. The warm-up error is how much later the model reaches "
             f"{settings.warm:g} °C; over all trips, its mean size. Outside (shaded in the plots) are "
-            "steps with an input that is held or beyond its training range."
+            "steps with an input that is held or beyond its training range, and those that still carry one."
         ),
         Table(["Output", "Model", *_ERRORS], pooled),
         Figures([box_figure(scores)]),
@@ -126,11 +128,34 @@ def _cautions(comparison: ThermalComparison) -> list[str]:
             cautions.append(
                 f"For {name}, {best} follows the test trips better than {chosen}, which was saved."
             )
+        spread = np.nanstd(comparison.test.y[:, list(own).index(name)])
+        if errors.mae > _USELESS * max(spread, np.nanstd(comparison.training.y[:, list(own).index(name)])):
+            cautions.append(
+                f"The model does not follow {name}: its MAE is {number(errors.mae, 3)}. "
+                "Check the inputs, and a heat network's parts and guesses."
+            )
         if errors.within_2_std < 0.8:
             cautions.append(f"Only {errors.within_2_std:.0%} of the readings of {name} lie within 2 std.")
     if (outside := next(iter(own.values())).outside) > _OFTEN_OUTSIDE:
-        cautions.append(f"In {outside:.0%} of the test steps an input is held or beyond its training range.")
+        causes = "; ".join(comparison.models[chosen].causes(comparison.test.trips))
+        cautions.append(f"{outside:.0%} of the test steps are outside what was trained on: {causes}.")
+    if unknown := _unidentified(comparison):
+        cautions.append(f"The strategies rest on guesses: the logs say nothing of {listing(unknown)}.")
     return cautions
+
+
+def _unidentified(comparison: ThermalComparison) -> list[str]:
+    """The parts that a strategy commands, and of which no constant could be fitted."""
+    if not comparison.outcomes:
+        return []
+    network, commands = network_of(comparison.models["physics"]), comparison.outcomes[LOGGED][0].commands
+    errors: dict[str, float] = {}
+    for key, terms in network.circuit.sums():
+        if any(name in commands for formula in terms for name in Expression.parse(formula).names):
+            part = key.rpartition(".")[0]
+            own = [error for name, error in network.uncertainty.items() if name.startswith(f"{part}.")]
+            errors[part] = min(own, default=0)
+    return [part for part, error in errors.items() if error > _ONLY_A_GUESS]
 
 
 def _ahead_blocks(comparison: ThermalComparison) -> list[Block]:

@@ -15,19 +15,25 @@ from kennfeld.models.model import Model, load
 INSIDE = "inside"
 
 
-def predict_file(model_file: Path, file: Path, out: Path, **options: Any) -> Dataset:
-    """Write and return `<output>`, `<output>_std` and `inside`. `options` go to `read`."""
+def predict_file(model_file: Path, file: Path, out: Path, **options: Any) -> tuple[Dataset, list[str]]:
+    """Write `<output>`, `<output>_std` and `inside`. Returns them, and what the plain file cannot say.
+
+    `options` go to `read`.
+    """
     refuse_overwriting([out], [model_file, file])
     model = load(model_file)
     data = _read_as_fitted(model, file, options)
     if isinstance(model, DynamicModel):
         table = Dataset({Channel(c.name): column for c, column in model.free_run(data).items()})
+        channels, causes = model.output_channels, model.causes([t.started() for t in model.trips(data)])
     else:
-        table = _row_by_row(model, data)
+        table, causes = _row_by_row(model, data), []
+        channels = tuple(response.channel for response in model.responses)
     if out.exists() and not _holds_predictions(out):
         raise InputError(f"{out} holds something other than predictions; delete it, or choose another --out")
     write_table(out, table)
-    return table
+    units = ", ".join(channel.header for channel in channels if channel.unit)
+    return table, [f"Units: {units}"] * bool(units) + causes
 
 
 def _row_by_row(model: Model, raw: Dataset) -> Dataset:

@@ -12,6 +12,7 @@ from kennfeld.core.dataset import Dataset
 from kennfeld.core.errors import InputError
 from kennfeld.core.expressions import as_operand
 from kennfeld.core.files import write_atomically
+from kennfeld.core.timebase import is_time_name
 from kennfeld.formats.tables import read
 
 _SET_BY_THE_BENCH = re.compile(
@@ -21,6 +22,7 @@ _SET_BY_THE_BENCH = re.compile(
 _WANTED = re.compile("torque|moment|power|leistung|mep|efficiency")
 _BOOKKEEPING = re.compile(r"(run|no|nr|id|index|point|time|date|column)\b")
 _BREAKPOINTS = 8
+_LOG_HINT = "## Each row counts as a steady point. For a drive's temperatures, use [logs] and [thermal]."
 
 
 def write_starter(file: Path, out: Path, **options: Any) -> None:
@@ -42,6 +44,7 @@ def write_starter(file: Path, out: Path, **options: Any) -> None:
         f"title = {_toml(file.stem)}",
         "seed = 0",
         "",
+        *([_LOG_HINT] if any(map(is_time_name, data)) else []),
         "[data]",
         f"file = {_toml(_relative(file, out))}   # relative to this file",
         *(f"{key} = {_toml(value)}" for key, value in options.items() if value or value is False),

@@ -14,8 +14,9 @@ from kennfeld.models.sequences.loops import compiled_loop
 from kennfeld.models.sequences.trips import Trips
 from kennfeld.thermal.correction import Correction
 from kennfeld.thermal.lanes import Lanes, simulate
+from kennfeld.thermal.mismatch import Mismatch, moved, paces
 from kennfeld.thermal.network import LONGEST_STEP_S, CircuitSystem
-from kennfeld.thermal.physical import CircuitRecipe, Mismatch, moved, paces
+from kennfeld.thermal.physical import CircuitRecipe
 
 _SMOOTH_K = 0.5
 _REFITS = 15
@@ -69,6 +70,7 @@ class Hybrid(CircuitRecipe):
 
         # A member's constants must not have seen its held-out trips either, or its errors there say little.
         fitted = np.log([plain.constants[n] / guess.constants[n] for n in names]) / paces(names)
+        mismatch = mismatch.sharpened(fitted)
         blind = np.array([mismatch.without(out).minimum(fitted, _REFITS) for out in unseen[:folds]])
         plain = plain.with_constants(
             moved(guess, names, blind[np.arange(self.members) % folds].T[:, :, None])

@@ -16,7 +16,7 @@ from kennfeld.thermal.physical import CircuitRecipe
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Corrected(System):
+class PhysicsPlusResidual(System):
     """The sum of a heat network, whose state is the first array, and a network that sees its outputs."""
 
     physics: System
@@ -38,7 +38,7 @@ class Corrected(System):
         return base + self.residual.run(0 * initial, np.hstack([x, base]))[0], variance
 
 
-STORED = (Corrected,)
+STORED = (PhysicsPlusResidual,)
 
 
 class ResidualTCN(CircuitRecipe):
@@ -64,4 +64,4 @@ class ResidualTCN(CircuitRecipe):
             else self.tcn.model_copy(update={"seed": self.seed})
         )
         learnt = tcn.fit_trips(replace(trips, inputs=inputs, trips=tuple(missed)), progress)
-        return DynamicModel.of(Corrected(physics.system, learnt.system), trips, learnt.error)
+        return DynamicModel.of(PhysicsPlusResidual(physics.system, learnt.system), trips, learnt.error)

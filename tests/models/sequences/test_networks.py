@@ -6,7 +6,7 @@ from thermal_models import INPUTS, OUTPUTS, drive_logs
 
 from kennfeld import Channel
 from kennfeld.models.sequences import search, tcn
-from kennfeld.models.sequences.coding import time_scale
+from kennfeld.models.sequences.coding import anchored, time_scale
 from kennfeld.models.sequences.trips import Sampling, Trip, Trips
 from kennfeld.thermal import TCN, ConvLSTM, SequenceSearch
 
@@ -42,7 +42,9 @@ def test_each_sample_moves_exactly_the_outputs_within_the_receptive_field(recipe
     for at in range(len(x)):
         moved = system.run(np.zeros(2), x + 0.3 * (np.arange(len(x)) == at)[:, None])[0]
         changed = np.flatnonzero(np.abs(moved - plain).max(axis=1) > 1e-13)
-        assert changed.tolist() == list(range(at, min(at + field, len(x))))
+        assert changed.tolist() == list(
+            range(max(at, 1), min(at + field, len(x)))
+        )  # the first is the reading
 
 
 def test_the_default_field_follows_the_time_scale():
@@ -59,7 +61,8 @@ def test_packed_trips_and_chunks_do_not_leak_into_each_other(monkeypatch):
     system, first = untrained(TCN(dilations=(1, 8)), trips), trips.y[0]
     whole, features = system.run(first, trips.x)[0], system.coding.features(first, trips.x)
     twice = tcn.whole_sequences(system.weights, (1, 8), np.vstack([features] * 2), np.arange(800) % 400)
-    np.testing.assert_allclose(system.coding.values(twice[400:]), whole, atol=1e-12)
+    second = anchored(twice[400:], system.coding.anchors(first, 400))
+    np.testing.assert_allclose(system.coding.values(second), whole, atol=1e-12)
     monkeypatch.setattr(tcn, "_CHUNK", 50)
     np.testing.assert_allclose(system.run(first, trips.x)[0], whole, atol=1e-12)
 

@@ -55,7 +55,21 @@ class Coding:
 
     def features(self, initial: Floats, x: Floats) -> Floats:
         """Those of a whole trip, shape (steps, width)."""
-        return np.hstack([self.inputs(x), self.outputs(initial) * self.fade ** np.arange(len(x))[:, None]])
+        return np.hstack([self.inputs(x), self.anchors(initial, len(x))[:, :-1]])
+
+    def anchor(self, initial: Array) -> Array:
+        """The coded start values, then a one. Times `fade`, it is the anchor of the next step."""
+        xp = initial.__array_namespace__()
+        return xp.concat([self.outputs(initial), xp.ones(1, dtype=initial.dtype)])
+
+    def anchors(self, initial: Floats, steps: int) -> Floats:
+        """Those of a whole trip."""
+        return np.asarray(self.anchor(initial) * self.fade ** np.arange(steps)[:, None])
+
+
+def anchored(coded: Array, anchors: Array) -> Array:
+    """A network takes over as the start values fade, so that a run begins exactly at its reading."""
+    return anchors[..., :-1] + (1 - anchors[..., -1:]) * coded
 
 
 def time_scale(trips: Trips) -> int:

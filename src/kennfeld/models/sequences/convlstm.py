@@ -15,7 +15,7 @@ from pydantic import Field, PositiveInt
 
 from kennfeld.core.arrays import Array, Floats, Integers
 from kennfeld.core.errors import InputError
-from kennfeld.models.sequences.coding import Coding, time_scale
+from kennfeld.models.sequences.coding import Coding, anchored, time_scale
 from kennfeld.models.sequences.loops import scan
 from kennfeld.models.sequences.system import State, System, padded
 from kennfeld.models.sequences.tcn import MAX_FIELD
@@ -125,14 +125,14 @@ class Recurrences(System):
         line = initial.__array_namespace__().zeros(
             (self.window.steps, self.coding.width), dtype=initial.dtype
         )
-        return self.coding.outputs(initial), line
+        return self.coding.anchor(initial), line
 
     def step(self, state: State, inputs: Array) -> tuple[State, Array]:
         xp, (fading, line), pool = inputs.__array_namespace__(), state, self.window.pool
-        line = xp.concat([line[1:], xp.concat([self.coding.inputs(inputs), fading])[None]])
+        line = xp.concat([line[1:], xp.concat([self.coding.inputs(inputs), fading[:-1]])[None]])
         samples = xp.sum(xp.reshape(line, (1, -1, pool, self.coding.width)), axis=2) / pool
         coded = _forward(self.weights, self.window, samples)[0]
-        return (fading * self.coding.fade, line), self.coding.values(coded)
+        return (fading * self.coding.fade, line), self.coding.values(anchored(coded, fading))
 
     def run(self, initial: Floats, x: Floats) -> tuple[Floats, Floats]:
         import jax
@@ -141,7 +141,9 @@ class Recurrences(System):
         chunks = (padded(rows[first : first + _CHUNK], _CHUNK) for first in range(0, len(x), _CHUNK))
         with jax.enable_x64(True):
             coded = [np.asarray(self._windows(self.weights, self.window.ending_at(sums, c))) for c in chunks]
-        values = self.coding.values(np.concatenate(coded)[: len(x)])
+        values = self.coding.values(
+            anchored(np.concatenate(coded)[: len(x)], self.coding.anchors(initial, len(x)))
+        )
         return values, np.zeros_like(values)
 
     @cached_property
@@ -192,12 +194,14 @@ class ConvLSTM(NetworkRecipe):
         def source(part: Trips) -> Callable[[Integers, np.random.Generator | None], tuple[Any, Array]]:
             sums = np.concatenate([window.sums(coding.features(t.y[0], t.x)) for t in part.trips])
             lengths, targets = [len(trip.x) for trip in part.trips], np.float32(coding.outputs(part.y))
+            anchors = np.concatenate([coding.anchors(t.y[0], len(t.x)) for t in part.trips], dtype=np.float32)
             places = np.arange(sum(lengths)) + window.steps * np.repeat(np.arange(len(part)), lengths)
 
             def batch(rows: Integers, rng: np.random.Generator | None) -> tuple[Any, Array]:
                 shapes = (len(rows), 1, self.filters), (len(rows), flat), (len(rows), self.units)
                 kept = tuple(dropout_mask(rng, self.dropout, shape) for shape in shapes)
-                return (np.float32(window.ending_at(sums, places[rows])), kept), np.asarray(targets)[rows]
+                samples = np.float32(window.ending_at(sums, places[rows]))
+                return (anchors[rows], samples, kept), np.asarray(targets)[rows]
 
             return batch
 
@@ -210,7 +214,7 @@ class ConvLSTM(NetworkRecipe):
         checked = read[np.linspace(0, len(read) - 1, _MOST_CHECKED).astype(int)]
         return Lesson(
             draw_weights(self._shapes(coding.width, flat, len(trips.outputs)), self.seed),
-            lambda weights, batch: _forward(weights, window, *batch),
+            lambda weights, batch: anchored(_forward(weights, window, *batch[1:]), batch[0]),
             batches,
             [check(rows, None) for rows in checked.reshape(-1, _CHUNK)],
             lambda weights: Recurrences(coding, window, weights),

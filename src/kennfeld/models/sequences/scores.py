@@ -23,7 +23,7 @@ class Errors:
         warm_up_s: How much later than the measurement the model gets warm; infinite if it never does.
             Over several trips, the mean size of that.
         within_2_std: The share of the readings within two standard deviations of the prediction.
-        outside: The share of the steps with an input that is held, or beyond its training range.
+        outside: The share of the steps that are not `inside`.
     """
 
     mae: float

@@ -9,7 +9,7 @@ from pydantic import Field, PositiveInt
 
 from kennfeld.core.arrays import Array, Floats
 from kennfeld.core.errors import InputError
-from kennfeld.models.sequences.coding import Coding, time_scale
+from kennfeld.models.sequences.coding import Coding, anchored, time_scale
 from kennfeld.models.sequences.system import State, System, padded
 from kennfeld.models.sequences.training import Lesson, NetworkRecipe, Weights, draw_weights, dropout_mask
 from kennfeld.models.sequences.trips import Trips
@@ -80,7 +80,7 @@ class Convolutions(System):
         for layer in range(2 * len(self.dilations)):
             kernel, width, _ = self.weights[f"taps {layer}"].shape
             lines.append(xp.zeros(((kernel - 1) * self.dilations[layer // 2], width), dtype=initial.dtype))
-        return (self.coding.outputs(initial), *lines)
+        return (self.coding.anchor(initial), *lines)
 
     def step(self, state: State, inputs: Array) -> tuple[State, Array]:
         xp, later = inputs.__array_namespace__(), [state[0] * self.coding.fade]
@@ -93,9 +93,9 @@ class Convolutions(System):
             )
 
         coded = _forward(
-            self.weights, self.dilations, xp.concat([self.coding.inputs(inputs), state[0]]), convolve
+            self.weights, self.dilations, xp.concat([self.coding.inputs(inputs), state[0][:-1]]), convolve
         )
-        return tuple(later), self.coding.values(coded)
+        return tuple(later), self.coding.values(anchored(coded, state[0]))
 
     def run(self, initial: Floats, x: Floats) -> tuple[Floats, Floats]:
         features, parts = self.coding.features(initial, x), []
@@ -103,7 +103,7 @@ class Convolutions(System):
             context = min(first, self.receptive_field - 1)
             rows = features[first - context : first + _CHUNK]
             parts.append(whole_sequences(self.weights, self.dilations, rows, np.arange(len(rows)))[context:])
-        values = self.coding.values(np.concatenate(parts))
+        values = self.coding.values(anchored(np.concatenate(parts), self.coding.anchors(initial, len(x))))
         return values, np.zeros_like(values)
 
 
@@ -138,7 +138,9 @@ class TCN(NetworkRecipe):
             dropped = {
                 f"{n} {k}": weights[f"{n} {k}"] * kept[k] for k in range(masks[0]) for n in ("taps", "bias")
             }
-            return whole_sequences(weights | dropped, dilations, features, age)
+            anchors = [features[:, len(trips.inputs) :], coding.fade ** age[:, None].astype(features.dtype)]
+            coded = whole_sequences(weights | dropped, dilations, features, age)
+            return anchored(coded, features.__array_namespace__().concat(anchors, axis=1))
 
         def batches(rng: np.random.Generator) -> Iterator[tuple[Any, Array]]:
             for features, age, targets in _packed(trips, coding, size, rng):

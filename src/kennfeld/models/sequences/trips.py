@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -13,10 +12,10 @@ from kennfeld.core.channels import Derivation, derive
 from kennfeld.core.dataset import Channel, Dataset, as_dataset
 from kennfeld.core.errors import InputError, listing, located
 from kennfeld.core.timebase import even_times, readings, seconds
+from kennfeld.models.sequences.leaks import refuse_copies, refuse_seen, refuse_targets
 
 GAP_S = 30.0
 FEWEST_STEPS = 50
-_A_COPY = 0.99999  # a correlation that no second sensor reaches
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,14 +121,16 @@ class Trips:
         sampling, logs, names = sampling or Sampling(), as_logs(logs), [*inputs, *outputs]
         if not inputs or not outputs:
             raise InputError("a dynamic model needs inputs and outputs; name at least one of each")
-        _refuse_targets(sampling, logs[0], inputs, outputs)
+        refuse_targets(
+            {n: {logs[0].channel(s).name for s in sampling.sources(n)} for n in names}, inputs, outputs
+        )
         if twice := [name for name in names if names.count(name) > 1]:
             raise InputError(f'"{twice[0]}" is listed twice; remove one')
         first = sampling.stretches(logs[0], names)[0]
         defined = {derivation.channel.name: derivation.channel for derivation in sampling.derivations}
         channels = [defined.get(name) or first.channel(name) for name in names]
         trips = cls(tuple(channels[: len(inputs)]), tuple(channels[len(inputs) :]), sampling, ()).of(logs)
-        trips._refuse_copies()
+        refuse_copies(trips.inputs, trips.x, trips.outputs, trips.y)
         return trips
 
     def of(self, logs: Any) -> "Trips":
@@ -172,14 +173,9 @@ class Trips:
         return replace(self, trips=kept), replace(self, trips=rest)
 
     def require_unseen(self, fitted: "Trips") -> None:
-        """Raise if one of these trips is also among those."""
-        for trip, other in product(self.trips, fitted.trips):
-            if np.array_equal(trip.x, other.x, equal_nan=True) and np.array_equal(
-                trip.y, other.y, equal_nan=True
-            ):
-                raise InputError(
-                    f"the test trip {trip.name} is the same as {other.name}, which is fitted on; remove one"
-                )
+        """Raise if one of these trips, or a stretch of one, is also among those."""
+        mine, theirs = ([(t.name, np.hstack([t.x, t.y])) for t in part.trips] for part in (self, fitted))
+        refuse_seen(mine, theirs)
 
     def require_several(self) -> None:
         """Raise if no whole trip can be held out."""
@@ -202,13 +198,6 @@ class Trips:
             return "holds no drive: none of its inputs changes"
         return ""
 
-    def _refuse_copies(self) -> None:
-        x, y = self.x, self.y
-        for i, k in np.ndindex(x.shape[1], y.shape[1]):
-            pair = np.array([x[:, i], y[:, k]])[:, ~np.isnan(x[:, i] + y[:, k])]
-            if pair.size and np.ptp(pair, axis=1).all() and abs(np.corrcoef(pair)[0, 1]) > _A_COPY:
-                raise InputError(_leak(self.inputs[i].name, "is a copy of", self.outputs[k].name))
-
 
 def as_logs(logs: Any) -> list[Dataset]:
     """One log or several, as Datasets. Those without a file's name are numbered."""
@@ -227,19 +216,3 @@ def held(x: Floats, before: Floats) -> Floats:
         return x
     latest = np.maximum.accumulate(np.where(known, np.arange(len(x))[:, None], -1), axis=0)
     return np.where(latest < 0, before, np.take_along_axis(x, latest, axis=0))
-
-
-def _refuse_targets(sampling: Sampling, log: Dataset, inputs: Sequence[str], outputs: Sequence[str]) -> None:
-    """An output must rest on some column that no input uses."""
-    columns = {n: {log.channel(s).name for s in sampling.sources(n)} for n in (*inputs, *outputs)}
-    for output in outputs:
-        if columns[output] <= set().union(*(columns[name] for name in inputs)):
-            name = max(inputs, key=lambda name: len(columns[name] & columns[output]))
-            raise InputError(_leak(name, "is" if name == output else "is derived from", output))
-
-
-def _leak(name: str, relation: str, output: str) -> str:
-    return (
-        f'the input "{name}" {relation} the output "{output}", which a free run does not have; '
-        "remove it from the inputs"
-    )
