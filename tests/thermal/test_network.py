@@ -102,14 +102,14 @@ def test_a_hybrid_with_wild_weights_stores_exactly_the_heat_that_its_flows_leave
     system = model.system
     weights = {name: rng.normal(0, 30, w.shape) for name, w in system.correction.weights.items()}
     # Flows are those of instants, so their sum is the heat only if the steps are short.
-    system = replace(system, correction=replace(system.correction, weights=weights), seconds=0.02)
-    x, y = (log.matrix(names).repeat(50, axis=0) for names in (INPUTS, OUTPUTS))
-    trip, circuit = Trip("", 0.02 * np.arange(len(x)), x, y), system.circuit
+    system = replace(system, correction=replace(system.correction, weights=weights), seconds=0.002)
+    x, y = (log.matrix(names).repeat(500, axis=0) for names in (INPUTS, OUTPUTS))
+    trip, circuit = Trip("", 0.002 * np.arange(len(x)), x, y), system.circuit
     flows, nodes = energy_flows(replace(model, system=system), trip), system.history(trip.y[0], trip.x)[0]
     stored = sum(system.constants[f"{name}.capacity"] * (rows - 20) for name, rows in nodes.items()).mean(0)
     lost = sum(flows[name] for name, ends in circuit.paths.items() if "ambient" in ends)
     assert stored[-1] == pytest.approx(
-        (sum(flows[name] for name in circuit.sources) - lost)[:-1].sum() * 0.02, rel=0.001
+        (sum(flows[name] for name in circuit.sources) - lost)[:-1].sum() * 0.002, rel=0.001
     )
 
 
