@@ -9,7 +9,7 @@ import numpy as np
 from kennfeld.core.version import __version__
 from kennfeld.export.c_code import Body
 from kennfeld.export.c_text import Constants, comment, identifiers, literal
-from kennfeld.export.precision import TOLERANCES, Program
+from kennfeld.export.precision import Program
 
 _BYTES = {"float": 4, "double": 8}
 _STATIC_VECTORS, _DYNAMIC_VECTORS = 50, 300
@@ -62,7 +62,7 @@ def c_code(program: Program, name: str) -> CCode:
         "helpers": step.helpers | (start.helpers if start else set()),
         "states": [(node.size, at in rings) for at, node in enumerate(graph.inputs[:count])],
         "vectors": np.hstack([program.probes, program.expected])[rows].tolist(),
-        "tolerances": (TOLERANCES[program.interface] * program.ranges).tolist(),
+        "tolerances": (program.tolerance * program.ranges).tolist(),
     }
     kinds = {f"{name}.h": "model.h", f"{name}.c": "model.c", f"{name}_test.c": "model_test.c"}
     return CCode(

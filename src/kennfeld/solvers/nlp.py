@@ -57,16 +57,23 @@ class Solution:
     iterations: int
 
 
-def minimise(programme: Programme, start: Floats, *, barrier: float = 0.1, iterations: int = 200) -> Solution:
-    """Solve from `start`. A smaller `barrier` stays closer to a start that is good already."""
+def minimise(
+    programme: Programme, start: Floats, *, barrier: float = 0.1, evaluations: int = 250
+) -> Solution:
+    """Solve from `start`. A smaller `barrier` stays closer to a start that is good already.
+
+    It stops after about `evaluations` points: a stalled line search tries dozens in each iteration.
+    """
     import unopy
 
     stops: list[BaseException] = []
     latest: dict[bytes, Evaluation] = {}
+    tried: list[None] = []
 
     def at(x: Floats) -> Evaluation:
         if (key := x.tobytes()) not in latest:
             latest.clear()
+            tried.append(None)
             try:
                 latest[key] = programme.evaluate(np.array(x))
             except Exception as error:  # Uno would take it for a bad trial point and carry on
@@ -102,14 +109,14 @@ def minimise(programme: Programme, start: Floats, *, barrier: float = 0.1, itera
     solver.set_preset("ipopt")
     options = {
         "logger": "SILENT",
-        "max_iterations": iterations,
+        "max_iterations": evaluations,
         "barrier_initial_parameter": barrier,
         "primal_tolerance": 1e-7,
         "dual_tolerance": 1e-6,
     }
     for name, value in options.items():
         solver.set_option(name, value)
-    solver.set_termination_callback(lambda *_: bool(stops))
+    solver.set_termination_callback(lambda *_: bool(stops) or len(tried) > evaluations)
     with _deferred_interrupt(stops):
         result = solver.optimize(model)
     if stops:
