@@ -89,7 +89,7 @@ def plain(tree: Any) -> Any:
     if isinstance(tree, Mapping):
         return {str(key): plain(value) for key, value in tree.items()}
     if isinstance(tree, np.ndarray | np.generic):
-        return plain(tree.tolist())
+        return tree.tolist() if tree.dtype.kind == "f" and np.isfinite(tree).all() else plain(tree.tolist())
     if isinstance(tree, list | tuple):
         return [plain(item) for item in tree]
     return None if isinstance(tree, float) and not math.isfinite(tree) else tree

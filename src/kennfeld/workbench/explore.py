@@ -12,7 +12,7 @@ from kennfeld.models.model import Model
 from kennfeld.models.response import Response
 from kennfeld.report.models import centre
 
-_SWEEP, _Z = 31, 1.645
+_SWEEP, _Z = 25, 1.645
 _NEARBY, _REACH = 12, 0.22  # rows, and their RMS distance in the other inputs as a share of the ranges
 
 

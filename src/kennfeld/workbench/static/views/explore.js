@@ -45,7 +45,7 @@ function plot(across, up, limits) {
     veil.setAttribute("d", from === null ? `M0 0H${SIDE}V${SIDE}H0Z` : `M0 0H${x(from)}V${SIDE}H0ZM${x(to)} 0H${SIDE}V${SIDE}H${x(to)}Z`);
     cursor.setAttribute("d", `M${x(at)} 0V${SIDE}`);
     dot.setAttribute("d", `M${x(at)} ${y(value)}h0`);
-    near.replaceChildren(...nearby.x.flatMap((place, k) => (measured[k] === null ? [] : h("path", { d: `M${x(place)} ${y(measured[k])}h0`, opacity: 0.15 + 0.85 * nearby.nearness[k] }))));
+    near.replaceChildren(...nearby.x.flatMap((place, k) => (measured[k] === null ? [] : h("path", { d: `M${x(place)} ${y(measured[k])}h0`, "stroke-opacity": 0.15 + 0.85 * nearby.nearness[k] }))));
   }
   return { element: h("div.plot", null, svg), redraw };
 }
