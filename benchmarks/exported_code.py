@@ -1,7 +1,7 @@
 """One sample through the exported C at -O2, beside onnxruntime called from Python with a batch of one.
 
-The networks have random weights, and the Gaussian processes are fitted to simulated rows. Further
-`.kfm` files may be named as arguments.
+The networks have random weights, and the Gaussian processes are fitted to simulated rows. With
+--thermal, it times the default thermal models of the virtual vehicle instead.
 """
 
 import subprocess
@@ -55,6 +55,13 @@ def network(*hidden):
     return replace(model, responses=tuple(responses))
 
 
+def thermal():
+    logs = kf.engines.VirtualVehicle().synthetic_trips(6, 1000)
+    channels = {"inputs": ["rpm", "speed", "load", "ambient", "valve", "fan"], "outputs": ["coolant", "oil"]}
+    recipes = kf.thermal.HeatNetwork(), kf.thermal.Hybrid(epochs=20), kf.thermal.TCN(epochs=5)
+    return {recipe.kind: recipe.fit(logs, **channels) for recipe in recipes}
+
+
 def braces(rows):
     return ", ".join("{" + ", ".join(map(str, row)) + "}" for row in rows)
 
@@ -86,12 +93,16 @@ def measure(name, model, folder):
 
 
 if __name__ == "__main__":
-    models = {path: kf.load(path) for path in sys.argv[1:]} or {
-        "4-20-20-4": network(20, 20),
-        "4-152-152-4, 24,628 weights": network(152, 152),
-        "GP, 100 rows": fitted(GaussianProcess(), 100, 1),
-        "GP, 1,000 rows": fitted(GaussianProcess(), 1000, 1),
-    }
+    models = (
+        thermal()
+        if "--thermal" in sys.argv
+        else {
+            "4-20-20-4": network(20, 20),
+            "4-152-152-4, 24,628 weights": network(152, 152),
+            "GP, 100 rows": fitted(GaussianProcess(), 100, 1),
+            "GP, 1,000 rows": fitted(GaussianProcess(), 1000, 1),
+        }
+    )
     for name, model in models.items():
         with tempfile.TemporaryDirectory() as folder:
             measure(name, model, folder)

@@ -80,6 +80,12 @@ def pressure(cycles):
     return partial(kf.combustion.analyze, traces.angle_deg, noisy, engine.constants.cylinder)
 
 
+def sensor(kind, steps):
+    logs = kf.engines.VirtualVehicle().synthetic_trips(max(steps // 1500, 3), min(steps // 3, 1500))
+    inputs = ["rpm", "speed", "load", "ambient"]
+    return partial(getattr(kf.thermal, kind)().fit, logs, inputs=inputs, outputs=["coolant"])
+
+
 def exporting(to, rows):
     return partial(kf.export.export, fitted(rows), kf.export.Export(to=to))
 
@@ -124,6 +130,10 @@ FEATURES = {
     ),
     "Suggest, runs": (lambda n: partial(kf.calibrate.suggest, fitted(), maps(144), n), 5, 20),
     "Pressure analysis, cycles": (pressure, 10, 1000),
+    **{
+        f"Fit `{kind}`, steps": (partial(sensor, kind), 900, 15_000)
+        for kind in ("HeatNetwork", "Hybrid", "TCN", "ConvLSTM")
+    },
     **{f"Export {to}, rows": (partial(exporting, to), 50, 500) for to in ("c", "onnx", "fmu")},
     "Study with its report, rows": (study, 100, 10_000),
 }
@@ -133,7 +143,7 @@ def measured(name, size):
     with tempfile.TemporaryDirectory() as folder:
         line = [sys.executable, Path(__file__).resolve(), "--one", name, str(size)]
         cold, warm, peak = json.loads(subprocess.check_output(line, cwd=folder))
-    return f"{size:,}: {cold:.2g} s, {warm:.2g} s, {peak:.0f} MB"
+    return f"{size:,}: {float(f'{cold:.2g}'):g} s, {float(f'{warm:.2g}'):g} s, {peak:,.0f} MB"
 
 
 if sys.argv[1:2] == ["--one"]:

@@ -1,10 +1,12 @@
 """GMDH beside the `gmdh` package's multilayer algorithm, on public measurements. Needs ../shared.
 
-That package needs NumPy 1, so give the Python of an environment made with `pip install gmdh "numpy<2"`.
+That package needs NumPy 1, so give the Python of an environment made with `pip install gmdh "numpy<2"`,
+as the argument or in GMDH_PYTHON.
 """
 
 import argparse
 import json
+import os
 import subprocess
 from functools import partial
 
@@ -28,7 +30,7 @@ print(json.dumps([min(times), model.predict(probes).tolist()]))
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("python")
+    parser.add_argument("python", nargs="?", default=os.environ.get("GMDH_PYTHON", "python"))
     python, known = parser.parse_args().python, protocols()
     print(f"{'':14}{'ours [s]':>10}{'peer [s]':>10}{'speed-up':>10}{'our RMSE':>10}{'its RMSE':>10}")
     for name in ("bosch", "airfoil", "power-plant"):

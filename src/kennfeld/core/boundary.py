@@ -14,6 +14,7 @@ from kennfeld.core.arrays import Flags, Floats
 
 TOLERANCE = 1e-6  # as a share of each input's measured range
 _FACET_DIMENSIONS = 6
+_AT_A_TIME, _REACHED = 24, 1e-11
 _FEW_POINTS = 300  # below this, finding the facets costs more than it saves
 _HELD_WEIGHT, _OFF_THE_LINE = 1e3, 1e-3
 
@@ -87,14 +88,24 @@ class Boundary:
         """Weighted projection. With the target at the origin, the shares can be normalised afterwards."""
         from scipy.optimize import nnls
 
-        corners = self._corners
-        matrix, target = np.ones((len(weights) + 1, len(corners))), np.r_[np.zeros(len(weights)), 1.0]
-        weighted = (corners * weights).T
-        projected = np.empty_like(scaled)
-        for row, point in enumerate(scaled):
-            np.subtract(weighted, (point * weights)[:, None], out=matrix[:-1])
-            shares = nnls(matrix, target, maxiter=50 * len(target) + 3 * len(corners))[0]
-            projected[row] = shares @ corners / shares.sum()
+        corners, target = self._corners, np.r_[np.zeros(len(weights)), 1.0]
+        weighted, projected = (corners * weights).T, np.empty_like(scaled)
+        first = np.arange(0, len(corners), 1 + len(corners) // (2 * _AT_A_TIME))
+        for row, point in enumerate(scaled * weights):
+            # Few corners matter. Those that would lower the residual join, until there is none.
+            used = first
+            while True:
+                matrix = np.vstack([weighted[:, used] - point[:, None], np.ones(len(used))])
+                shares = nnls(matrix, target, maxiter=50 * len(target) + 3 * len(used))[0]
+                residual = (target - matrix @ shares)[:-1]
+                gains = residual @ weighted
+                better = np.flatnonzero(gains > gains[used].max())
+                if not len(better) or residual @ residual < _REACHED**2:
+                    break
+                if len(better) > _AT_A_TIME:
+                    better = better[np.argpartition(-gains[better], _AT_A_TIME)[:_AT_A_TIME]]
+                used = np.r_[used, better]
+            projected[row] = shares @ corners[used] / shares.sum()
         return projected
 
     @cached_property

@@ -169,7 +169,8 @@ class Training:
 def shared_rows(codes: Integers) -> list[Integers]:
     """The positions of each code that occurs more than once."""
     order = np.argsort(codes, kind="stable")
-    return [rows for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1) if len(rows) > 1]
+    edges = np.r_[0, np.flatnonzero(np.diff(codes[order])) + 1, len(codes)]
+    return [order[edges[at] : edges[at + 1]] for at in np.flatnonzero(np.diff(edges) > 1)]
 
 
 def share_of_groups(groups: Integers, share: float, seed: int) -> Flags:

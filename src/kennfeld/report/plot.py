@@ -10,7 +10,7 @@ from kennfeld.core.maps import Map
 from kennfeld.models.model import Model
 from kennfeld.report.data import scatter_matrix
 from kennfeld.report.fields import map_figures
-from kennfeld.report.models import intersection_figure
+from kennfeld.report.model_plots import intersection_figure
 from kennfeld.report.optima import front_figure
 from kennfeld.report.pressure import pressure_figure
 from kennfeld.solvers.front import Front
