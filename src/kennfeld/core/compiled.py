@@ -1,6 +1,8 @@
 """JAX's compiled code, kept between runs."""
 
 import os
+import sys
+import warnings
 
 _MOST_BYTES = 500_000_000
 
@@ -9,6 +11,10 @@ def keep_compiled_code() -> None:
     """Have JAX keep it in the user's cache folder. Only a command does this, and before JAX is imported."""
     from platformdirs import user_cache_path
 
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(user_cache_path("kennfeld") / "compiled"))
+    # Newer Pythons compress an entry in another way, under the same name.
+    folder = user_cache_path("kennfeld") / "compiled-{}.{}".format(*sys.version_info)
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
     os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(_MOST_BYTES))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
+    # JAX compiles again when an entry is damaged or cannot be stored, so the user has nothing to do.
+    warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
