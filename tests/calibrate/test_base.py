@@ -182,3 +182,16 @@ def test_an_unknown_spelling_of_a_unit_can_be_named(model):
         optimise_maps(model, from_base(base=base, unit_names={"Zw-Grad": "deg"}))["spark"].quantity.unit
         == "Zw-Grad"
     )
+
+
+def test_a_large_change_does_not_spread_to_the_first_unmeasured_cell(model):
+    """The data end at 5000 rpm, where the best spark is some 20 degrees from the base."""
+    wide = kf.Map(
+        "KF_SPARK", [2000, 3500, 4800, 5500, 7000], [0.4, 0.8], np.full((2, 5), 6), SPARK.quantity, SPARK.axes
+    )
+    settings = from_base(
+        base={"KF_SPARK": wide}, maps={"spark": {"label": "KF_SPARK", "resolution": 0.25}}, fixed={"cam": 25}
+    )
+    values = optimise_maps(model, settings)["KF_SPARK"].values
+    assert (values[:, :3] > 15).all()
+    assert (values[:, 3:] == 6).all()

@@ -64,7 +64,7 @@ class Calibration:
         smooth_objective: The same with the rules for steps and the curvature penalty, before rounding.
         means: The expected value of each `cycle_mean`.
         cell_objective: In each cell, the objective or the first formula that it takes a `cycle_mean` of.
-        extrapolated: Cells outside the measured region; they follow their neighbours.
+        extrapolated: Cells outside the measured region; they follow their neighbours, or keep the base.
         holes: Cells inside it where a model is less certain than at any measured point left out.
         binding: What holds each cell back: a limit, "boundary", "max_step", "range" or "".
         converged: Whether the last solve reached an optimum. The audit holds either way.

@@ -11,19 +11,21 @@ from kennfeld.core.arrays import Floats
 
 SOLVER_MARGIN = 2e-6  # covers the solver's own tolerance
 _FOLLOWING, _BARELY = 0.5, 1e-3  # weights that hold an extrapolated cell to its neighbours
+_STAYING = 5  # a base holds it this much more firmly
 
 
 def ties(problem: Problem, *, coupled: bool) -> Ties:
     """Unless `coupled`, the cells in the measured region are free of each other.
 
-    An extrapolated cell is drawn level with its neighbours. With a base, their change fades out there.
+    An extrapolated cell is drawn level with its neighbours. With a base, it is drawn to its own value
+    there instead: a change that was good where it was measured may be harmful one cell further on.
     """
     grid = problem.grid
     smooth = ~grid.discrete[grid.owner]
     outside = (grid.gathered(problem.region.supported.astype(float)) == 0) * smooth.astype(float)
     bends = grid.curvature[abs(grid.curvature) @ (outside + ~smooth) == 0]
     edges = grid.steps[abs(grid.steps) @ outside > 0]
-    following = edges.T @ edges + sparse.diags_array(outside * (grid.base is not None))
+    following = edges.T @ edges if grid.base is None else sparse.diags_array(_STAYING * outside, format="csr")
     following *= _FOLLOWING if coupled else _BARELY
     pull = following @ (0 * grid.unit if grid.base is None else grid.base / grid.unit)
     if not coupled:

@@ -89,8 +89,9 @@ def cautions(calibration: Calibration) -> list[str]:
     audit, found = calibration.audit, []
     if outside := int(calibration.extrapolated.sum()):
         found.append(
-            f"Outside the measured region, following their neighbours: {count(outside, 'cell')} "
-            f"({count(int(audit.extrapolated.sum()), 'audit point')}). They are marked as extrapolated."
+            f"Outside the measured region{'' if calibration.base else ', following their neighbours'}: "
+            f"{count(outside, 'cell')} ({count(int(audit.extrapolated.sum()), 'audit point')}). "
+            f"They are marked as extrapolated.{_unmeasured_changes(calibration)}"
         )
     if holes := int(audit.holes.sum()):
         found.append(
@@ -117,6 +118,17 @@ def cautions(calibration: Calibration) -> list[str]:
             "The solver stopped before an optimum: the maps hold the limits, but better ones may exist."
         )
     return found
+
+
+def _unmeasured_changes(calibration: Calibration) -> str:
+    if calibration.base is None:
+        return ""
+    changes = []
+    for table, before in zip(calibration.tables, calibration.base.tables, strict=True):
+        outside = calibration.marks_of(table) == "extrapolated"
+        if most := abs(table.values - before.values)[outside].max(initial=0):
+            changes.append(f"{table.label} by up to {number(most)} {table.quantity.unit}".rstrip())
+    return f" There, these differ from the base: {', '.join(changes)}." if changes else " They keep the base."
 
 
 def _map_blocks(calibration: Calibration) -> list[Block]:
