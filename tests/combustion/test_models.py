@@ -66,7 +66,9 @@ def test_a_fresh_process_loads_and_predicts_without_jax(models, later, tmp_path)
 
 def test_units_and_the_sense_of_the_injection_are_converted_at_the_edge(fit, diesel):
     other = changed(diesel, "injection [deg ATDC]", -diesel["injection"])
-    other = changed(other, "intake_pressure [psi]", diesel["intake_pressure"] / 6.894757)
+    other = changed(
+        other, "intake_pressure [psi]", diesel["intake_pressure"] / (0.45359237 * 9.80665 / 0.0254**2 / 1000)
+    )
     other = changed(other, "intake_temp [K]", diesel["intake_temp"] + 273.15)
     other = changed(other, "imep [kPa]", 100 * diesel["imep"])
     other = changed(other, "fuel [kg/h]", diesel["fuel"] * diesel["speed"] * 2 * 60e-6)

@@ -16,7 +16,9 @@ from kennfeld.models.linearised import linearised_fit
 from kennfeld.models.regressor import Fit
 
 _STEP = 1e-7
-_SCOUTING_ROWS, _SCOUTING_STEPS, _FINAL_STEPS = 400, 15, 60
+_SCOUTING_ROWS = 400
+# The valleys are long and flat: a final solve that stops early ends wherever rounding has led it.
+_SCOUTING, _FINAL = {"max_nfev": 15, "ftol": 1e-4}, {"max_nfev": 300, "ftol": 1e-8}
 _FIRST_NOISE, _LEAST_NOISE = 0.05, 1e-4  # of the response's spread
 _IDENTIFIED = 0.1  # the largest standard error, in halves of the allowed range
 
@@ -43,7 +45,7 @@ def fit_correlation(
         np.random.default_rng(seed),
     )
 
-    def solve(start: Floats, rows: Any, noise: float, steps: int) -> Any:
+    def solve(start: Floats, rows: Any, noise: float, stop: dict[str, float]) -> Any:
         """The unknowns are the constants' distances from their starting values, in halves of their ranges."""
         given = intake.point(x[rows]), *(stage.value(x[rows]) for stage in earlier)
 
@@ -57,14 +59,14 @@ def fit_correlation(
             found = values(moved + _STEP * np.eye(count + 1, count))
             return np.vstack([(found[:-1] - found[-1]).T / _STEP, noise * np.eye(count)])
 
-        return least_squares(residuals, start, jacobian, bounds, max_nfev=steps, ftol=1e-4)
+        return least_squares(residuals, start, jacobian, bounds, **stop)
 
     few = rng.permutation(len(x))[:_SCOUTING_ROWS]
     guesses = [0.3 * rng.uniform(*bounds) * (at > 0) for at in range(starts)]
-    best = min((solve(g, few, _FIRST_NOISE, _SCOUTING_STEPS) for g in guesses), key=lambda found: found.cost)
+    best = min((solve(g, few, _FIRST_NOISE, _SCOUTING) for g in guesses), key=lambda found: found.cost)
     for rows in (len(few), len(x)):
         noise = max(float(np.sqrt(np.mean(best.fun[:rows] ** 2))), _LEAST_NOISE)
-        best = solve(best.x, slice(None), noise, _FINAL_STEPS)
+        best = solve(best.x, slice(None), noise, _FINAL)
     errors = noise * np.sqrt(np.linalg.inv(best.jac.T @ best.jac).diagonal())
     inside = np.minimum(best.x - bounds[0], bounds[1] - best.x) > 1e-3
     found = first + half * best.x, half * errors, (errors < _IDENTIFIED) & inside
