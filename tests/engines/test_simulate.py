@@ -177,3 +177,45 @@ def test_a_time_out_ends_the_command_and_what_it_started(tmp_path):
     assert causes(settings.run({"x": [1]}, folder=tmp_path)) == {1: "no answer within 0.1 s; raise timeout_s"}
     time.sleep(0.8)
     assert not (tmp_path / "late").exists()
+
+
+RIG = """
+from parts import gains
+def run(point):
+    return {"y": gains.GAIN * point["x"]}
+if __name__ == "__main__":
+    import json, sys
+    print(json.dumps(run(json.load(sys.stdin))))
+"""
+
+
+@pytest.mark.parametrize(
+    "simulator",
+    [
+        {"function": "gain_rig.py:run"},
+        {"function": "gain_rig:run"},
+        {"command": [sys.executable, "gain_rig.py"]},
+        {"command": [sys.executable, "-m", "gain_rig"]},
+    ],
+)
+def test_a_change_to_an_imported_module_makes_runs_new(tmp_path, simulator):
+    (tmp_path / "parts").mkdir()
+    (tmp_path / "gain_rig.py").write_text(RIG)
+    (tmp_path / "parts/__init__.py").touch()
+    (tmp_path / "parts/gains.py").write_text("from .values import GAIN")
+    for gain, reused in ((2, 0), (2, 1), (30, 0)):
+        (tmp_path / "parts/values.py").write_text(f"GAIN = {gain}")
+        (tmp_path / "plots.py").write_text(f"UNRELATED = {reused}")
+        found = Simulate(**simulator).run({"x": [3]}, folder=tmp_path, store=tmp_path / "runs")
+        assert (found.data["y"].tolist(), found.reused) == ([3 * gain], reused)
+    for name in ("gain_rig", "parts", "parts.gains", "parts.values"):
+        sys.modules.pop(name, None)
+
+
+def test_a_run_of_a_program_that_was_edited_meanwhile_is_not_stored(tmp_path):
+    (tmp_path / "model.py").write_text("open(__file__, 'a').write('#')\nprint('{\"y\": 1}')\n")
+    with pytest.raises(InputError, match=r"model\.py changed while"):
+        Simulate(command=[sys.executable, "model.py"]).run(
+            {"x": [3]}, folder=tmp_path, store=tmp_path / "runs"
+        )
+    assert not list(tmp_path.glob("runs/*"))

@@ -4,6 +4,7 @@ import os
 import re
 import uuid
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeAlias
 
@@ -66,3 +67,20 @@ def require_within(path: Path, folder: Path) -> None:
         raise InputError(
             f"{path.name!r} lies outside the folder that is served; copy it there, or serve a folder above"
         )
+
+
+def stamps(paths: Iterable[Path]) -> dict[str, list[int]]:
+    """For each path, what changes when its file does."""
+    found: dict[str, list[int]] = {}
+    for path in paths:
+        found[str(path)] = []
+        with suppress(OSError):
+            found[str(path)] = [(status := path.stat()).st_size, status.st_mtime_ns]
+    return found
+
+
+def require_unchanged(earlier: dict[str, list[int]]) -> None:
+    """Raise if a file has other `stamps` by now."""
+    for name, stamp in stamps(map(Path, earlier)).items():
+        if stamp != earlier[name]:
+            raise InputError(f"{name} changed while the run was using it; run the study again")

@@ -9,12 +9,13 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import IO
 
 from kennfeld.core.errors import InputError
-from kennfeld.core.files import read_bytes
 from kennfeld.engines.outside import RunError, Simulator
+from kennfeld.engines.scripts import module_files, with_imports
 
 _TAIL = 1 << 20  # bytes of output that are read, however much a solver logs
 _QUOTED = 300
@@ -31,6 +32,10 @@ def command_simulator(command: Sequence[str], folder: Path, timeout_s: float) ->
         )
     arguments = [str(Path(program).absolute()), *command[1:]]
     files = [folder / word for word in arguments if os.path.isfile(folder / word)]  # noqa: PTH113  (never raises)
+    for script in [file.resolve() for file in files if file.suffix == ".py"]:
+        files += with_imports([script], script.parent)[1:]
+    for module in (word for flag, word in pairwise(command) if flag == "-m"):
+        files += with_imports(module_files(f"{module}.__main__", folder.resolve()), folder.resolve())
     running: set[subprocess.Popen[bytes]] = set()
 
     def call(point: dict[str, float]) -> object:
@@ -67,8 +72,8 @@ def command_simulator(command: Sequence[str], folder: Path, timeout_s: float) ->
             ) from None
 
     try:
-        identity = (json.dumps(list(command)).encode(), *map(read_bytes, files))
-        yield Simulator(f"the command {' '.join(command)}", call, identity)
+        identity = (json.dumps(list(command)).encode(),)
+        yield Simulator(f"the command {' '.join(command)}", call, identity, files=tuple(files))
     finally:
         for process in list(running):
             _stop(process)

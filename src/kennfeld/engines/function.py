@@ -12,6 +12,7 @@ from typing import Any
 from kennfeld.core.errors import InputError, suggestion
 from kennfeld.core.files import read_bytes
 from kennfeld.engines.outside import RunError, Simulator
+from kennfeld.engines.scripts import module_files, with_imports
 
 
 def function_simulator(function: str | Callable[..., Any], folder: Path) -> Simulator:
@@ -33,16 +34,22 @@ def _find(reference: str, folder: Path) -> tuple[Callable[..., Any], tuple[bytes
     if not home or not name.isidentifier():
         raise InputError(f'function = "{reference}" needs the form "file.py:name" or "module:name"')
     is_file = home.endswith(".py")
-    identity = [reference.encode(), read_bytes(folder / home) if is_file else b""]
+    neighbours = (folder / home).parent.resolve()
+    own = with_imports([folder / home] if is_file else module_files(home, neighbours), neighbours)
+    identity = [reference.encode(), *map(read_bytes, own)]
+    # What runs must be what these files hold now, and not an earlier import.
+    for module, loaded in list(sys.modules.items()):
+        if module != "__main__" and getattr(loaded, "__file__", None) in [str(file) for file in own]:
+            del sys.modules[module]
     # As for a script, its neighbours can be imported while it loads.
-    sys.path.insert(0, neighbours := str((folder / home).parent.resolve()))
+    sys.path.insert(0, str(neighbours))
     before = set(sys.modules)
     try:
         members = runpy.run_path(str(folder / home)) if is_file else vars(import_module(home))
     except (Exception, SystemExit) as error:
         raise InputError(f"{home} cannot be loaded ({type(error).__name__}: {error}); correct it") from None
     finally:
-        sys.path.remove(neighbours)
+        sys.path.remove(str(neighbours))
         # Its own modules are part of it, and are read anew the next time.
         for module in sorted(set(sys.modules) - before) if is_file else ():
             file = getattr(sys.modules[module], "__file__", None) or ""

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
+from pathlib import Path
 
 import numpy as np
 
@@ -30,12 +31,14 @@ class Simulator:
         call: From inputs by name to responses by header. It raises RunError for a failed run.
         identity: Bytes that change whenever its answers could.
         portable: Whether a worker of a cluster can call it.
+        files: Those that it reads for each run. They add to `identity`.
     """
 
     name: str
     call: Callable[[dict[str, float]], object]
     identity: tuple[bytes, ...]
     portable: bool = True
+    files: tuple[Path, ...] = ()
 
 
 def run_plan(

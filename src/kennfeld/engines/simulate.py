@@ -11,7 +11,7 @@ from pydantic import Field, InstanceOf, model_validator
 
 from kennfeld.core.dataset import Channel, Dataset, as_dataset
 from kennfeld.core.errors import InputError, listing, suggestion
-from kennfeld.core.files import PathLike, read_bytes
+from kennfeld.core.files import PathLike, read_bytes, stamps
 from kennfeld.core.progress import Progress, silent
 from kennfeld.core.units import split_header
 from kennfeld.engines.bench import Bench
@@ -131,14 +131,15 @@ class Simulate(Bench):
                 'name it as "file.py:name", or give no store'
             )
         with self._simulator(folder, inputs) as simulator:
-            parts = (*simulator.identity, *(read_bytes(folder / file) for file in self.depends_on))
+            files = [*simulator.files, *(folder / file for file in self.depends_on)]
+            sources, parts = stamps(files), (*simulator.identity, *map(read_bytes, files))
             identity = "".join(hashlib.sha256(part).hexdigest() for part in parts)
             return run_plan(
                 simulator,
                 plan,
                 inputs,
                 required=self.outputs or (),
-                store=Store(None if store is None else Path(store), identity),
+                store=Store(None if store is None else Path(store), identity, sources),
                 workers=self.workers,
                 progress=progress,
             )

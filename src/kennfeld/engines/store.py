@@ -3,11 +3,11 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from kennfeld.core.dataset import Channel
-from kennfeld.core.files import write_atomically
+from kennfeld.core.files import require_unchanged, write_atomically
 
 
 @dataclass(frozen=True)
@@ -17,10 +17,12 @@ class Store:
     Attributes:
         folder: None keeps nothing.
         simulator: Changes whenever the simulator could give other results.
+        sources: The `stamps` of the files behind that. A run is kept only while they hold.
     """
 
     folder: Path | None
     simulator: str
+    sources: dict[str, list[int]] = field(default_factory=dict)
 
     def find(self, point: Mapping[Channel, float], repeat: int) -> dict[str, float] | None:
         """The responses of the `repeat`-th run at this point. A damaged file counts as none."""
@@ -34,6 +36,7 @@ class Store:
 
     def keep(self, point: Mapping[Channel, float], repeat: int, responses: Mapping[str, float]) -> None:
         """Write one finished run."""
+        require_unchanged(self.sources)
         if self.folder is not None:
             record = {"simulated": True, "point": _by_header(point), "responses": responses}
             write_atomically(self.folder / self._name(point, repeat), json.dumps(record, indent=1).encode())

@@ -13,7 +13,7 @@ from kennfeld.calibrate.problem import Problem
 from kennfeld.calibrate.settings import Calibrate
 from kennfeld.core.archive import pack, unpack
 from kennfeld.core.errors import InputError
-from kennfeld.core.files import read_bytes, require_within, write_atomically
+from kennfeld.core.files import read_bytes, require_within, stamps, write_atomically
 from kennfeld.core.progress import Progress
 from kennfeld.models.model import load
 from kennfeld.report.page import Overview, fragment
@@ -35,7 +35,7 @@ def run_and_keep(path: Path, root: Path, progress: Progress) -> None:
     view = {
         "study": _described(study),
         "unedited": _described(_unedited(study)),
-        "inputs": _stamps([source for source in folder.inputs if source != path]),
+        "inputs": stamps([source for source in folder.inputs if source != path]),
         "results": digest(folder.path / RESULTS),
         "overview": plain(Overview.of(result.sections)),
         "sections": [{"key": s.key, "title": s.title, "html": fragment(s.blocks)} for s in result.sections],
@@ -69,7 +69,7 @@ class Results:
 
     def is_of(self, study: Study | None, *, but_for_edits: bool = False) -> bool:
         """Would a run of this study give these results?"""
-        if study is None or _stamps(list(map(Path, self.view["inputs"]))) != self.view["inputs"]:
+        if study is None or stamps(list(map(Path, self.view["inputs"]))) != self.view["inputs"]:
             return False
         return bool(
             self.view["unedited"] == _described(_unedited(study))
@@ -115,7 +115,3 @@ def _described(study: Study) -> str:
     """The text of a cycle that is given by its columns holds only their names."""
     cycles = (study.calibrate.cycle, *study.calibrate.cycles.values()) if study.calibrate else ()
     return repr([study, *(cycle.data.digest() for cycle in cycles if cycle and cycle.data)])
-
-
-def _stamps(paths: list[Path]) -> dict[str, list[int]]:
-    return {str(p): [p.stat().st_size, p.stat().st_mtime_ns] if p.exists() else [] for p in paths}
