@@ -3,6 +3,8 @@ import signal
 import subprocess
 import sys
 
+import analytic
+import numpy as np
 import pandas as pd
 import pytest
 from analytic import MAP_STUDY, MODEL_STUDY
@@ -82,16 +84,17 @@ def test_exit_codes(study, capsys, old, new, code):
     assert new in capsys.readouterr().err
 
 
-def test_ctrl_c_stops_cleanly_and_keeps_earlier_results(study):
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_ctrl_c_stops_cleanly_and_keeps_earlier_results(study, stop):
     folder = kf.run(study(MODEL_STUDY)).folder
     before = (folder / "results.json").read_bytes()
     script = "import signal; signal.signal(2, signal.default_int_handler); import kennfeld.__main__"
     command = [sys.executable, "-c", script, "run", study(MAP_STUDY)]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         assert "Optimising" in process.stderr.readline()
-        process.send_signal(signal.SIGINT)
+        process.send_signal(stop)
         rest = process.stderr.read()
-    assert (process.returncode, "Traceback" in rest) == (130, False)
+    assert (process.returncode, "Traceback" in rest, "Stopped." in rest) == (130, False, True)
     assert (folder / "results.json").read_bytes() == before
 
 
@@ -106,3 +109,33 @@ def test_predict_replaces_only_predictions_and_guesses_no_unit(study, tmp_path, 
     points.write_text("cam,spark,load,speed\n20,20,0.5,3000\n")
     assert call("predict", model, points, "--out", tmp_path / "a.csv") == 2
     assert "could be in rpm" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("knock", "code", "said"),
+    [
+        (0.98, 0, "The maps passed their audit"),
+        (1.01, 0, '"knock <= 1" is broken by 0.01 in row 2'),
+        (0.5, 0, "The bench does not confirm the model"),
+        (2.4, 3, '"knock <= 1" is broken by 1.4 in row 2'),
+    ],
+)
+def test_the_bench_has_the_last_word_on_a_limit(study, tmp_path, capsys, knock, code, said):
+    """The second point is known to knock, so it says nothing against the maps."""
+    spark = analytic.knock_onset(3000, 0.8)
+    rows = [f"3000,0.8,{spark - 0.75},20,{knock}", f"3000,0.8,{spark + 5},20,{np.exp(0.2)}"]
+    (tmp_path / "check.csv").write_text("\n".join(["speed,load,spark,cam,knock", *rows]))
+    assert call("run", study(MAP_STUDY + '[confirm]\nfile = "check.csv"\n[export]\nto = ["c"]')) == code
+    printed = "".join(capsys.readouterr())
+    assert said in printed
+    assert ("passed their audit" in printed) == (knock == 0.98)
+    assert bool(list(tmp_path.glob("study-run/maps.*"))) == (code == 0)
+
+
+def test_maps_and_model_are_exported_side_by_side_under_spelt_names(study, tmp_path):
+    text = MAP_STUDY.replace('"cam"', '"Öffnung"').replace("cam = {}", '"Öffnung" = {}')
+    folder = kf.run(study(text + '[channels]\n"Öffnung" = "cam"')).folder
+    for source in ("maps.dcm", "model.kfm"):
+        assert call("export", folder / source, "--to", "c", "--out", tmp_path / "c") == 0
+    assert "Oeffnung" in kf.read_calibration(folder / "maps.dcm").parameters
+    assert sorted(file.name for file in tmp_path.glob("c/*.h")) == ["maps.h", "model.h"]

@@ -1,6 +1,7 @@
 """Kills, a full disk and rival runs lose nothing, and leave nothing false."""
 
 import errno
+import hashlib
 import itertools
 import os
 import shutil
@@ -95,3 +96,57 @@ def test_a_second_run_is_kept_out_until_the_first_has_gone(runs):
             kf.run(path, folder)
         first.kill()
     assert_sound(folder, path, old, new)
+
+
+@pytest.mark.parametrize("fault", [PermissionError(errno.EACCES, "open in Excel"), KeyboardInterrupt()])
+def test_a_locked_file_or_ctrl_c_at_any_move_leaves_the_folder_as_it_was(runs, monkeypatch, fault):
+    folder, path, _, new = runs
+    kf.run(path, folder)
+    (folder / "maps.csv").write_text("edited")
+
+    def state():
+        return {
+            file: file.read_bytes()
+            for at in (folder, folder / "previous")
+            for file in at.glob("*.*")
+            if file.is_file()
+        }
+
+    before, replace = state(), Path.replace
+    for failing in itertools.count(step=3):
+        moves = itertools.count()
+
+        def move(source, target, moves=moves, failing=failing):
+            if source.suffix != ".partial" and next(moves) == failing:
+                raise fault
+            return replace(source, target)
+
+        monkeypatch.setattr(Path, "replace", move)
+        try:
+            result = kf.run(path, folder)
+            break
+        except (kf.InputError, KeyboardInterrupt):
+            assert state() == before
+    assert failing > 20
+    assert results(folder) == new
+    assert [file.read_text() for file in result.kept] == ["edited"]
+
+
+def test_exported_maps_go_when_the_limits_are_missed_even_without_a_record(study):
+    text = MAP_STUDY + '[export]\nto = ["c"]\nprefix = "ecu"'
+    folder = kf.run(study(text)).folder
+    assert (folder / "ecu_maps.c").exists()
+    (folder / "results.json").unlink()
+    with pytest.raises(kf.InfeasibleError):
+        kf.run(study(text.replace("<= 1", "<= 0.1")))
+    assert not [*folder.glob("*maps*"), *folder.glob("confirmation.csv")]
+
+
+def test_an_edit_during_a_run_is_never_recorded_as_its_input(study, tmp_path):
+    as_read = hashlib.sha256(study(MAP_STUDY).read_bytes()).hexdigest()
+    result = kf.run(tmp_path / "study.toml", progress=lambda *_: study(CHANGED))
+    assert result.summary["provenance"]["inputs"][0] == ["study.toml", as_read]
+    assert "study.toml changed during the run" in result.sections[-1].cautions[0]
+    shorter = (data := tmp_path / "bench.csv").read_bytes().splitlines(keepends=True)[:-9]
+    with pytest.raises(kf.InputError, match=r"bench\.csv changed while"):
+        kf.run(tmp_path / "study.toml", progress=lambda *_: data.write_bytes(b"".join(shorter)))

@@ -1,15 +1,17 @@
 """Bench results for proposed points, beside what the model predicted for them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from kennfeld.calibrate.quantities import resolve
 from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.channels import derive
 from kennfeld.core.dataset import Channel, Dataset, as_dataset
 from kennfeld.core.errors import InputError, listing, located
+from kennfeld.core.expressions import CYCLE_MEAN, parse_limits
 from kennfeld.models.acceptance import Tolerance
 from kennfeld.models.model import Model
 
@@ -34,6 +36,25 @@ class Check:
         return np.asarray(abs(self.errors) > self.tolerance.size)
 
 
+@dataclass(frozen=True)
+class Breach:
+    """A limit that the bench broke at a point where the model predicts it to hold.
+
+    Attributes:
+        excess: By how much, in the limit's unit.
+        beyond_tolerance: Whether one of the limit's responses also missed its tolerance there.
+            If not, the scatter of the measurement may explain it.
+    """
+
+    limit: str
+    row: int
+    excess: float
+    beyond_tolerance: bool
+
+    def __str__(self) -> str:
+        return f'"{self.limit}" is broken by {self.excess:.3g} in row {self.row}'
+
+
 @dataclass(frozen=True, eq=False)
 class Confirmation:
     """A `Check` for each response that the bench measured.
@@ -48,11 +69,22 @@ class Confirmation:
     fitted: Flags
     inside: Flags
     checks: dict[str, Check]
+    breaches: tuple[Breach, ...] = ()
 
     @property
     def passed(self) -> bool:
-        """Is every measured value within its tolerance?"""
-        return not any(check.missed.any() for check in self.checks.values())
+        """Is every measured value within its tolerance, and no limit broken?"""
+        return not self.breaches and not any(check.missed.any() for check in self.checks.values())
+
+    @property
+    def failure(self) -> str:
+        """Where the bench shows that this model cannot be trusted with a limit; empty if nowhere."""
+        if not (clear := [breach for breach in self.breaches if breach.beyond_tolerance]):
+            return ""
+        return (
+            f"In {self.points.source}, {listing(map(str, clear))}, where the model predicts that it holds "
+            "and misses its tolerance. Check these rows; if they are right, add them to the data."
+        )
 
 
 def confirm(
@@ -61,12 +93,14 @@ def confirm(
     tolerance: float | str | Mapping[str, float | str] = "6%",
     *,
     responses: Mapping[str, str] | None = None,
+    limits: Sequence[str] = (),
 ) -> Confirmation:
     """Compare the model with new measurements.
 
     Args:
         tolerance: For all responses, or by name: a number in the response's unit, or a percentage.
         responses: The bench's column for each response whose name differs. All that it has are checked.
+        limits: To be checked on the measured values. Single points cannot judge a cycle's budget.
     """
     bench = derive(as_dataset(bench), model.outputs, model.derivations)
     columns = {name: name for name in model.outputs if name in bench} | dict(responses or {})
@@ -100,6 +134,26 @@ def confirm(
         )
     seen = set(map(tuple, model.boundary.points.tolist()))
     points = Dataset(dict(model.as_data(x).items()), rows=bench.rows, source=bench.source)
-    return Confirmation(
-        points, np.array([tuple(row) in seen for row in x.tolist()]), model.inside(bench), checks
+    fitted = np.array([tuple(row) in seen for row in x.tolist()])
+    breaches = tuple(b for text in dict.fromkeys(limits) for b in _breaches(model, text, points, checks))
+    return Confirmation(points, fitted, model.inside(bench), checks, breaches)
+
+
+def _breaches(model: Model, text: str, points: Dataset, checks: Mapping[str, Check]) -> list[Breach]:
+    by_name, found = {check.channel.name: check for check in checks.values()}, []
+    inputs = {name: points[name] for name in model.inputs}
+    measured, predicted = (
+        inputs | {name: getattr(check, side) for name, check in by_name.items()}
+        for side in ("measured", "predicted")
     )
+    for limit in parse_limits(text, [CYCLE_MEAN]):
+        if limit.excess.with_calls(CYCLE_MEAN, lambda *_: 0.0) != limit.excess:
+            continue
+        excess = resolve(limit.excess, [*model.inputs, *model.outputs], model.derivations)
+        if set(excess.names) <= set(measured):
+            own, amounts = [by_name[name] for name in excess.names if name in by_name], excess(measured)
+            found += [
+                Breach(text, int(points.rows[at]), float(amounts[at]), any(c.missed[at] for c in own))
+                for at in np.flatnonzero((amounts > 0) & (excess(predicted) <= 0))
+            ]
+    return found

@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs when it runs, so that `--help` answers at once."""
 
+import signal
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -23,6 +24,7 @@ app = App(
     help_format="plaintext",
     default_parameter=Parameter(negative=()),
     result_action="return_value",
+    suppress_keyboard_interrupt=False,
 )
 
 
@@ -93,10 +95,12 @@ def inspect(file: Path, /, *, reading: Reading = Reading()) -> None:
     Args:
         file: A table or a log.
     """
-    from kennfeld.cli.terminal import show_data
+    from kennfeld.cli.terminal import progress_bars, show_data
     from kennfeld.formats.tables import read
 
-    show_data(read(file, **asdict(reading)))
+    with progress_bars():
+        data = read(file, **asdict(reading))
+    show_data(data)
 
 
 @app.command(sort_key=2)
@@ -107,10 +111,11 @@ def init(file: Path, /, *, out: Path = Path("study.toml"), reading: Reading = Re
         file: The measurements.
         out: The study file to write.
     """
-    from kennfeld.cli.terminal import say
+    from kennfeld.cli.terminal import progress_bars, say
     from kennfeld.study.starter import write_starter
 
-    write_starter(file, out, **asdict(reading))
+    with progress_bars():
+        write_starter(file, out, **asdict(reading))
     say(f"Wrote {out}. Check its inputs and outputs, then pass it to `kennfeld run`.")
 
 
@@ -140,10 +145,11 @@ def predict(model: Path, file: Path, /, *, out: Path, reading: Reading = Reading
         file: A file like those that the model was fitted on.
         out: The CSV file to write.
     """
-    from kennfeld.cli.terminal import say
+    from kennfeld.cli.terminal import progress_bars, say
     from kennfeld.study.predictions import INSIDE, predict_file
 
-    table, notes = predict_file(model, file, out, **asdict(reading))
+    with progress_bars():
+        table, notes = predict_file(model, file, out, **asdict(reading))
     say(f"Wrote {out}: {int(table[INSIDE].sum()):,} of {len(table):,} rows lie inside the measured region.")
     for note in notes:
         say(f"{note}.")
@@ -216,6 +222,7 @@ app.command(combustion, sort_key=7)
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. Returns 0 when done, 2 for bad input, 3 if the limits cannot be met."""
     keep_compiled_code()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that simulators are stopped too
     try:
         app(arguments, exit_on_error=False)
     except CycloptsError:
@@ -225,6 +232,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
         complain(str(error))
         return error.exit_code
+    except UnicodeEncodeError as error:
+        name = ascii(error.object[max(error.start - 20, 0) : error.end + 20])
+        sys.stderr.write(f"{name} does not fit the locale's encoding; rename it, or set PYTHONUTF8=1\n")
+        return _BAD_INPUT
     except KeyboardInterrupt:
         sys.stderr.write("Stopped. Earlier results are untouched, and finished stages are kept.\n")
         return _INTERRUPTED

@@ -11,7 +11,7 @@ def export(
     to: tuple[Literal["c", "onnx", "fmu"], ...],
     out: Path,
     precision: Literal["float", "double"] = "float",
-    prefix: str = "model",
+    prefix: str | None = None,
     fmi: Literal[2, 3] = 2,
     distil: Literal["mlp", "tables"] | None = None,
     rom_bytes: int | None = None,
@@ -23,7 +23,7 @@ def export(
         to: The format. May be repeated.
         out: The folder.
         precision: Of the interface of C and ONNX.
-        prefix: The name of the files, and the beginning of every name in the C.
+        prefix: The name of the files, and the beginning of every name in the C. Default: model, or maps.
         fmi: The version of an FMU.
         distil: Export a small model that imitates this one.
         rom_bytes: The most that its constants may take. Default: 4096.
@@ -32,11 +32,12 @@ def export(
     from kennfeld.export import Export
     from kennfeld.report.exports import export_section
     from kennfeld.report.page import Table
-    from kennfeld.study.exporting import export_file
+    from kennfeld.study.exporting import export_file, is_dataset
 
     small: Any = {
         key: value for key, value in {"into": distil, "rom_bytes": rom_bytes}.items() if value is not None
     }
+    prefix = ("maps" if is_dataset(model) else "model") if prefix is None else prefix
     settings = Export(to=to, precision=precision, prefix=prefix, fmi=fmi, distil=small or None)
     with progress_bars() as progress:
         section = export_section([export_file(model, out, settings, progress)])

@@ -15,7 +15,7 @@ def combustion(
     points: Path | None = None,
     speed: float | None = None,
     motored: Path | None = None,
-    tdc_offset: float = 0.0,
+    tdc_offset: float | None = None,
     peg: str = "auto",
     cutoff_order: float | None = None,
     closed: tuple[float, float] | None = None,

@@ -69,6 +69,8 @@ def show_result(result: "Result") -> None:
         say(f"  {value}  {caption}")
     for caution in overview.cautions:
         say(f"Note: {caution}", "yellow")
+    for path in result.kept:
+        say(f"Note: A file that was edited, or that no run wrote, is now {path}.", "yellow")
     say(f"Wrote into {result.folder}: {', '.join(path.name for path in result.files)}")
 
 
@@ -77,7 +79,8 @@ def progress_bars() -> Iterator[Progress]:
     """A bar for each task on a terminal; in a log, one line as each task starts."""
     console = _console(stderr=True)
     name = rich.progress.TextColumn("{task.description}", markup=False)
-    columns = rich.progress.BarColumn(), rich.progress.MofNCompleteColumn(), rich.progress.TimeElapsedColumn()
+    steps = rich.progress.TaskProgressColumn("{task.completed}/{task.total}")
+    columns = rich.progress.BarColumn(), steps, rich.progress.TimeElapsedColumn()
     bars = rich.progress.Progress(
         name, *columns, console=console, transient=True, disable=not console.is_terminal
     )
@@ -90,6 +93,7 @@ def progress_bars() -> Iterator[Progress]:
                 console.print(_harmless(task))
         bars.update(tasks[task], completed=done, total=total)
 
+    bars.add_task("Working", total=None)  # it pulses through the steps that cannot count themselves
     with bars:
         yield advance
 

@@ -11,6 +11,7 @@ from kennfeld.core.arrays import Floats
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError
 from kennfeld.core.notebook import html_table
+from kennfeld.core.spelling import in_ascii
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -127,7 +128,7 @@ def as_label(name: str) -> str:
     """The name itself if it can be a label, else the nearest thing that can."""
     if _LABEL.fullmatch(name):
         return name
-    cleaned = re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_")
+    cleaned = re.sub(r"\W+", "_", in_ascii(name), flags=re.ASCII).strip("_")
     return cleaned if _LABEL.fullmatch(cleaned) else f"KF_{cleaned}"
 
 

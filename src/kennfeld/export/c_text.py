@@ -1,30 +1,16 @@
 """The small pieces of C: numbers, tables, indices, names and comments."""
 
 import re
-import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from kennfeld.core.arrays import Floats, Integers
+from kennfeld.core.spelling import in_ascii
 from kennfeld.export.precision import TYPES, Precision
 
 LANES = 4  # at -O2 a compiler vectorises only a loop whose length is a multiple of this
-_SPELT = str.maketrans(
-    {
-        "ä": "ae",
-        "ö": "oe",
-        "ü": "ue",
-        "Ä": "Ae",
-        "Ö": "Oe",
-        "Ü": "Ue",
-        "ß": "ss",
-        "°": "deg",
-        "µ": "u",
-        "‰": "permille",
-    }
-)
 _LONGEST_NAME = 40
 
 
@@ -63,20 +49,7 @@ def literal(value: float, kind: Precision) -> str:
 
 def comment(text: str) -> str:
     """ASCII on one line that can neither end a comment nor continue it."""
-    plain = "".join(map(_in_ascii, text.translate(_SPELT)))
-    return re.sub(r"\*(?=/)|/(?=\*)|\?(?=\?)", r"\g<0> ", re.sub(r"[^ -~]|\\", " ", plain))
-
-
-def _in_ascii(character: str) -> str:
-    """Without its accent; a Greek letter by its name; anything else by its number."""
-    name = unicodedata.name(character, "")
-    if name.startswith("GREEK") and " LETTER " in name:
-        letter = name.split(" LETTER ")[1].split(" WITH ")[0].replace("LAMDA", "LAMBDA")
-        return letter.title() if "CAPITAL" in name else letter.lower()
-    return (
-        unicodedata.normalize("NFKD", character).encode("ascii", "ignore").decode()
-        or f"U+{ord(character):04X}"
-    )
+    return re.sub(r"\*(?=/)|/(?=\*)|\?(?=\?)", r"\g<0> ", re.sub(r"[^ -~]|\\", " ", in_ascii(text)))
 
 
 def identifiers(names: Iterable[str]) -> list[str]:

@@ -183,7 +183,9 @@ def confirmation_section(confirmation: Confirmation) -> Section:
     sentence = (
         f"{values - len(flagged)} of {count(values, 'value')} in {points.source} are within their tolerance."
     )
-    cautions = [] if confirmation.passed else [f"The bench does not confirm the model: {sentence}"]
+    if breaches := [str(breach) for breach in confirmation.breaches]:
+        sentence += f" As measured, {listing(breaches)}."
+    cautions = []
     if len(outside := points.rows[~confirmation.inside]):
         cautions.append(f"Confirmation row {listing(outside)} lies outside the measured region.")
     if confirmation.fitted.any():
@@ -195,9 +197,11 @@ def confirmation_section(confirmation: Confirmation) -> Section:
         Text(sentence),
         Table(header, rows, frozenset(flagged)),
     ]
+    headline = "The bench does not confirm the model" + ": nothing was optimised" * bool(confirmation.failure)
     return Section(
         "Confirmation",
         blocks,
+        None if confirmation.passed else ("bad", headline, confirmation.failure or sentence),
         tiles=[(f"{values - len(flagged)} of {values}", "bench values confirmed")],
         cautions=cautions,
     )

@@ -40,7 +40,7 @@ def check_calibration(job: Job) -> None:
 def calibrate_maps(job: Job) -> None:
     """Optimise and audit, or take both from the cache."""
     settings, model, plan = map_settings(job), job.result.model, None
-    if settings is None or model is None:
+    if settings is None or model is None or job.result.is_refuted:
         return
     with job.within("calibrate"):
         job.result.optimised = calibration = job.cache.get(

@@ -14,7 +14,7 @@ from kennfeld.study.job import Job
 def export_results(job: Job) -> None:
     """The model and, if they passed their audit, the maps."""
     settings, result = job.study.export, job.result
-    if settings is None or (model := result.model or result.dynamic_model) is None:
+    if settings is None or (model := result.model or result.dynamic_model) is None or result.is_refuted:
         return
     with job.within("export"):
         exports = [export(model, settings, progress=job.progress)]
@@ -33,9 +33,14 @@ def export_results(job: Job) -> None:
     job.record("export", summary, export_section(exports))
 
 
+def is_dataset(source: Path) -> bool:
+    """Does the file hold maps, and not a model?"""
+    return source.suffix.lower() in (".dcm", ".cdfx", ".xlsx")
+
+
 def export_file(source: Path, out: Path, settings: Export, progress: Progress) -> Exported:
     """Export a `.kfm` file or the maps of a dataset."""
-    is_dataset = source.suffix.lower() in (".dcm", ".cdfx", ".xlsx")
-    exported = export(read_calibration(source) if is_dataset else load(source), settings, progress=progress)
+    subject = read_calibration(source) if is_dataset(source) else load(source)
+    exported = export(subject, settings, progress=progress)
     exported.write(out)
     return exported

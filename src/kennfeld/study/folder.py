@@ -12,13 +12,14 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from kennfeld.core.errors import InputError
-from kennfeld.core.files import read_bytes, refuse_overwriting, require_within, write_atomically
+from kennfeld.core.files import read_bytes, refuse_overwriting, require_within, stamps, write_atomically
 
 RESULTS, REPORT, MODEL = "results.json", "report.html", "model.kfm"
 CONFIRMATION, SUGGESTED = "confirmation.csv", "suggested.csv"
 MAP_FILES = ("maps.dcm", "maps.cdfx", "maps.xlsx", "maps.csv", "changed.dcm", "changed.cdfx")
 TABLE_FILES = ("tables.dcm", "tables.xlsx")
 INFEASIBLE = "infeasible"
+_PUBLISHED, _KEPT = "published.json", ".kept-"
 
 # Left standing, any of these would pass for a result of the latest run.
 _RESERVED = (*MAP_FILES, *TABLE_FILES, "optimum.csv", MODEL, REPORT, RESULTS)
@@ -30,12 +31,14 @@ class RunFolder:
 
     Attributes:
         inputs: The files that the run has read. They are neither moved nor overwritten.
+        stamps: What they were like when the run first came to them.
         root: If given, the only folder in which the run may read and write.
     """
 
     path: Path
     inputs: list[Path] = field(default_factory=list)
     root: Path | None = None
+    stamps: dict[str, list[int]] = field(default_factory=dict)
 
     @property
     def cache(self) -> Path:
@@ -90,54 +93,74 @@ class RunFolder:
         self.confine(source)
         refuse_overwriting([*(self.path / name for name in _RESERVED), *self._previous.glob("*")], [source])
         self.inputs.append(source)
+        self.stamps.setdefault(str(source), stamps([source])[str(source)])
 
     def staged(self, name: str) -> Path:
         """Where to write the result of this file name, so that `publish` finds it."""
         refuse_overwriting([self.path / name], self.inputs)
         return self._staging / name
 
-    def publish(self, results: dict[str, Any]) -> list[Path]:
-        """Move the earlier results aside, and put the staged files and `results.json` in their place."""
+    def publish(self, results: dict[str, Any]) -> tuple[list[Path], list[Path]]:
+        """Move the earlier results aside, and put the staged files and `results.json` in their place.
+
+        Returns these, and where the files went that are not as a run wrote them.
+        """
         files = {path.name: digest(path) for path in sorted(self._staging.iterdir())}
         text = json.dumps(results | {"files": files}, indent=2, ensure_ascii=False, allow_nan=False)
         write_atomically(self.staged(RESULTS), text.encode())
         names = [*files, RESULTS]
         refuse_overwriting([self.path / name for name in names], self.inputs)
-        try:
-            self._make_room(names)
-            return [(self._staging / name).replace(self.path / name) for name in names]
-        except OSError as error:
+        # Should results.json never arrive, or be deleted, the next run still knows what to clear away.
+        strays = self._published()
+        write_atomically(self.cache / _PUBLISHED, json.dumps([*dict.fromkeys([*strays, *files])]).encode())
+        moves = self._clearing([*strays, *files])
+        _move_all_or_none([*moves, *((self._staging / name, self.path / name) for name in names)])
+        with suppress(InputError):
+            write_atomically(self.cache / _PUBLISHED, json.dumps([*files]).encode())
+        return [self.path / name for name in names], [to for _, to in moves if _KEPT in to.name]
+
+    def _published(self) -> list[str]:
+        with suppress(InputError, ValueError, TypeError):
+            names = json.loads(read_bytes(self.cache / _PUBLISHED))
+            return [name for name in names if name == Path(name).name]
+        return []
+
+    def _clearing(self, names: list[str]) -> list[tuple[Path, Path]]:
+        """The moves that make room. What is to be deleted goes into the staging folder."""
+        status, written = _record(self.path)
+        # A failed run's report must not push the last good maps out of previous/.
+        keep, moves = bool(written) and status != INFEASIBLE, []
+
+        def clear(path: Path, known: dict[str, str], aside: Path) -> None:
+            if path.is_file() and not any(s.exists() and path.samefile(s) for s in self.inputs):
+                kept = self._previous / f"{path.stem}{_KEPT}{(content := digest(path))[:8]}{path.suffix}"
+                moves.append((path, (aside / path.name) if content == known.get(path.name) else kept))
+
+        older = _record(self._previous)[1]
+        for name in dict.fromkeys([*older, *written]) if keep else ():
+            clear(self._previous / name, older, self._staging / "older")
+        for name in [*sorted({*_RESERVED, *names, *written} - {RESULTS}), RESULTS]:
+            clear(self.path / name, written, self._previous if keep else self._staging / "failed")
+        return moves
+
+
+def _move_all_or_none(moves: list[tuple[Path, Path]]) -> None:
+    begun = []
+    try:
+        for source, target in moves:
+            begun.append((source, target))
+            target.parent.mkdir(exist_ok=True)
+            source.replace(target)
+    except BaseException as error:
+        for source, target in reversed(begun):
+            if not source.exists():
+                with suppress(OSError):
+                    target.replace(source)
+        if isinstance(error, OSError):
             raise InputError(
                 f"{error.filename}: cannot be moved ({error.strerror}); close it, and run the study again"
             ) from None
-
-    def _make_room(self, names: list[str]) -> None:
-        status, written = _record(self.path)
-        # A failed run's report must not push the last good maps out of previous/.
-        keep = bool(written) and status != INFEASIBLE
-        if keep:
-            older = _record(self._previous)[1]
-            for name in dict.fromkeys([*older, *written]):
-                if self._is_ours(self._previous / name, older):
-                    (self._previous / name).unlink()
-        for name in dict.fromkeys([*_RESERVED[:-1], *names[:-1], *written, RESULTS]):
-            path = self.path / name
-            if self._is_ours(path, written):
-                if keep:
-                    self._previous.mkdir(exist_ok=True)
-                    path.replace(self._previous / name)
-                else:
-                    path.unlink()
-
-    def _is_ours(self, path: Path, written: dict[str, str]) -> bool:
-        """Is the file as a run wrote it? One that is not is saved under a name that no run touches."""
-        if not path.is_file() or any(source.exists() and path.samefile(source) for source in self.inputs):
-            return False
-        if (content := digest(path)) == written.get(path.name):
-            return True
-        self._previous.mkdir(exist_ok=True)
-        path.replace(self._previous / f"{path.stem}.kept-{content[:8]}{path.suffix}")
-        return False
+        raise
 
 
 def digest(path: Path) -> str:

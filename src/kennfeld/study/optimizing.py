@@ -40,7 +40,7 @@ def check_optimisation(job: Job) -> None:
 def optimise(job: Job) -> None:
     """Find the optima, or take them from the cache, and write them if the limits are met."""
     settings, model, result = job.study.optimize, job.result.model, job.result
-    if settings is None or model is None:
+    if settings is None or model is None or result.is_refuted:
         return
     settings = job.seeded(settings)
     with job.within("optimize"):
@@ -64,12 +64,15 @@ def optimise(job: Job) -> None:
 
 
 def confirm_at_bench(job: Job) -> None:
-    """Compare the model with the new measurements."""
+    """Compare the model with the new measurements. Nothing is optimised on a model that they refute."""
     if (section := job.study.confirm) and (model := job.result.model):
         with job.within("confirm"):
             bench = section.read(job, job.input(section.file))
+            limits = [text for s in (job.study.optimize, job.study.calibrate) if s for text in s.limits]
             job.result.confirmation = found = confirm(
-                model, bench, section.tolerance, responses=section.responses
+                model, bench, section.tolerance, responses=section.responses, limits=limits
             )
+        job.result.failure = found.failure
         summary = {"passed": found.passed, "rows": found.points.rows, "responses": found.checks}
+        summary["breaches"] = found.breaches
         job.record("confirmation", summary, confirmation_section(found))

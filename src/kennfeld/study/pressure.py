@@ -21,6 +21,10 @@ from kennfeld.study.result import Result
 
 MEANS, CYCLES, PAGE = "pressure.csv", "pressure-cycles.csv", "pressure.html"
 _TITLE = "Cylinder pressure"
+_TDC_ASSUMED = (
+    "Top dead centre is taken to be at the recorded 0 deg. One degree of error can move IMEP by 10% "
+    "at low load; give a motored trace, or the offset."
+)
 
 
 class PressureSection(TraceFiles):
@@ -48,7 +52,10 @@ class PressureSection(TraceFiles):
         settings = self.model_copy(update={"tdc_offset_deg": tdc.offset_deg}) if tdc else self
         traces = settings.tabulate(files, points, progress)
         if not self.tdc_offset_deg and not tdc:
-            traces = replace(traces, notes=(*_offset_notes(traces, self.loss_angle_deg), *traces.notes))
+            notes = _offset_notes(traces, self.loss_angle_deg)
+            if not notes and "tdc_offset_deg" not in self.model_fields_set:
+                notes = [_TDC_ASSUMED]
+            traces = replace(traces, notes=(*notes, *traces.notes))
         return traces, tdc
 
 
@@ -84,7 +91,9 @@ def analyse_files(traces: Path, out: Path, points: Path | None, progress: Progre
     if foreign := [path for path in written if path.exists() and path not in earlier]:
         raise InputError(f"{foreign[0]} holds something other than results; move it, or choose another --out")
     table, tdc = section.table(files, motored, read(points) if points else None, progress)
-    result = Result(_TITLE, out, written, [pressure_section(table, tdc)], data=table.table, pressure=table)
+    result = Result(
+        _TITLE, out, written, sections=[pressure_section(table, tdc)], data=table.table, pressure=table
+    )
     write_table(out / MEANS, table.table)
     write_table(out / CYCLES, table.each_cycle())
     write_atomically(out / PAGE, render(_TITLE, "", result.sections).encode())

@@ -34,6 +34,7 @@ class Result:
 
     Attributes:
         files: What was written into `folder`.
+        kept: Where files that no run wrote, or that were edited, were moved to make room.
         sections: The report's content.
         summary: The content of `results.json`.
         failure: Which limits cannot be met; empty if all can.
@@ -47,6 +48,7 @@ class Result:
     title: str
     folder: Path
     files: list[Path] = field(default_factory=list)
+    kept: list[Path] = field(default_factory=list)
     sections: list[Section] = field(default_factory=list)
     summary: dict[str, Any] = field(default_factory=dict)
     failure: str = ""
@@ -75,6 +77,11 @@ class Result:
     optimised: Calibration | None = None
     true_loss: TrueLoss | None = None
     suggested: Dataset | None = None
+
+    @property
+    def is_refuted(self) -> bool:
+        """Has the bench shown that the model cannot be trusted with a limit?"""
+        return bool(self.confirmation and self.confirmation.failure)
 
     def __repr__(self) -> str:
         return f"<Result of {self.title!r} in {self.folder}>"

@@ -1,11 +1,12 @@
 """Running a study: the stages in order, then the report and `results.json`."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 from kennfeld.core.errors import InfeasibleError, InputError
-from kennfeld.core.files import PathLike, write_atomically
+from kennfeld.core.files import PathLike, require_unchanged, write_atomically
 from kennfeld.core.parallel import cluster
 from kennfeld.core.progress import Progress, silent
 from kennfeld.core.version import __version__
@@ -59,8 +60,8 @@ STAGES: tuple[Callable[[Job], None], ...] = (
     combustion.compare_families,
     thermal.model_trips,
     screening.rank_inputs,
-    optimizing.optimise,
     optimizing.confirm_at_bench,
+    optimizing.optimise,
     calibrating.calibrate_maps,
     judging.judge_maps,
     suggesting.propose,
@@ -121,23 +122,30 @@ def execute(
 ) -> Result:
     """Run the stages, and publish. Limits that are missed are in the result's `failure`."""
     folder.protect(path)
+    as_read = digest(path)
     job = Job(settings, path, folder, progress, Result(settings.title or path.stem, folder.path))
     with folder.claimed(), cluster(scheduler):
         for stage in STAGES:
             stage(job)
-        _publish(job)
+        _publish(job, as_read)
     return job.result
 
 
-def _publish(job: Job) -> None:
-    result = job.result
-    files = tuple((source.name, digest(source)) for source in dict.fromkeys(job.folder.inputs))
+def _publish(job: Job, study_digest: str) -> None:
+    """The study was read once, so it may be edited during a run. Other files may be read again, so not."""
+    result, others = job.result, [path for path in dict.fromkeys(job.folder.inputs) if path != job.path]
+    files = ((job.path.name, study_digest), *((path.name, digest(path)) for path in others))
+    require_unchanged({str(path): job.folder.stamps[str(path)] for path in others})
     provenance = Provenance(__version__, job.study.seed, f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC", files)
-    job.record("provenance", provenance, provenance_section(provenance))
+    section = provenance_section(provenance)
+    if not job.path.is_file() or digest(job.path) != study_digest:
+        note = f"{job.path.name} changed during the run; these results are from before that."
+        section = replace(section, cautions=[note])
+    job.record("provenance", provenance, section)
     page = render(result.title, job.study.description, result.sections)
     write_atomically(job.output(REPORT), page.encode())
     result.summary = {
         "title": result.title,
         "status": INFEASIBLE if result.failure else "done",
     } | result.summary
-    result.files = job.folder.publish(result.summary)
+    result.files, result.kept = job.folder.publish(result.summary)
