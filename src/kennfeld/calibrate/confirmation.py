@@ -51,8 +51,15 @@ class Breach:
     excess: float
     beyond_tolerance: bool
 
-    def __str__(self) -> str:
-        return f'"{self.limit}" is broken by {self.excess:.3g} in row {self.row}'
+
+def in_words(breaches: Sequence[Breach]) -> str:
+    """Each limit once, with its worst excess and its rows."""
+    parts = []
+    for limit in dict.fromkeys(breach.limit for breach in breaches):
+        own = [breach for breach in breaches if breach.limit == limit]
+        worst, rows = max(breach.excess for breach in own), listing(breach.row for breach in own)
+        parts.append(f'"{limit}" is broken by {"up to " * (len(own) > 1)}{worst:.3g} in row {rows}')
+    return "; ".join(parts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,8 +89,8 @@ class Confirmation:
         if not (clear := [breach for breach in self.breaches if breach.beyond_tolerance]):
             return ""
         return (
-            f"In {self.points.source}, {listing(map(str, clear))}, where the model predicts that it holds "
-            "and misses its tolerance. Check these rows; if they are right, add them to the data."
+            f"In {self.points.source}, {in_words(clear)}. The model does not foresee this, and misses "
+            "its tolerance there. Check these rows; if they are right, add them to the data."
         )
 
 

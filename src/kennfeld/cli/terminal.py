@@ -88,7 +88,7 @@ def progress_bars() -> Iterator[Progress]:
 
     def advance(task: str, done: int, total: int) -> None:
         if task not in tasks:
-            tasks[task] = bars.add_task(_harmless(task))
+            tasks[task] = bars.add_task(_harmless(task), total=total)
             if bars.disable and task:
                 console.print(_harmless(task))
         bars.update(tasks[task], completed=done, total=total)

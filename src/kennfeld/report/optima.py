@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from kennfeld.calibrate.confirmation import Confirmation
+from kennfeld.calibrate.confirmation import Confirmation, in_words
 from kennfeld.calibrate.points.optimiser import Optimisation, Optimum
 from kennfeld.calibrate.points.settings import Optimize
 from kennfeld.core.arrays import Floats
@@ -183,8 +183,8 @@ def confirmation_section(confirmation: Confirmation) -> Section:
     sentence = (
         f"{values - len(flagged)} of {count(values, 'value')} in {points.source} are within their tolerance."
     )
-    if breaches := [str(breach) for breach in confirmation.breaches]:
-        sentence += f" As measured, {listing(breaches)}."
+    if confirmation.breaches:
+        sentence += f" As measured, {in_words(confirmation.breaches)}."
     cautions = []
     if len(outside := points.rows[~confirmation.inside]):
         cautions.append(f"Confirmation row {listing(outside)} lies outside the measured region.")
