@@ -131,7 +131,7 @@ def test_the_maps_of_a_dataset_are_looked_up_as_by_the_ecu(tmp_path):
         )
         == 0
     )
-    found, status = in_c(tmp_path, [[3000, 50, 0.5], [9000, 0, 2]], 2, np.float64)
+    found, status = in_c(tmp_path, [[3000, 50, 0.5], [9000, 0, 2]], 2, np.float64, "maps")
     assert (found, status.tolist()) == (pytest.approx(np.array([[3000.05, 6], [4000.02, 7]])), [0, 1])
 
 

@@ -210,6 +210,12 @@ def test_a_plan_gives_a_run_sheet(page, tmp_path):
     assert (plan["spark"] <= (plan["speed"] / 100).clip(max=40)).all()
 
 
+def workers(served):
+    """On Python 3.14 the server may also have multiprocessing's resource tracker as a child."""
+    children = psutil.Process(served.process.pid).children()
+    return [child for child in children if "resource_tracker" not in " ".join(child.cmdline())]
+
+
 def test_a_run_can_be_cancelled_or_crash_and_nothing_is_lost(page, served):
     study = opened(page, served, "cancel")
     run(page)
@@ -219,10 +225,10 @@ def test_a_run_can_be_cancelled_or_crash_and_nothing_is_lost(page, served):
     sees(page, "Fitting")
     press(page, "Cancel")
     sees(page, "The run was cancelled")
-    assert not psutil.Process(served.process.pid).children()
+    assert not workers(served)
     page.locator("#run").click()
     sees(page, "Fitting")
-    psutil.Process(served.process.pid).children()[0].kill()
+    workers(served)[0].kill()
     sees(page, "The run crashed")
     assert (study.parent / "study-run/maps.dcm").read_bytes() == before
     study.write_text(analytic.MAP_STUDY)

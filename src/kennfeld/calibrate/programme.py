@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import block_diag
 
 from kennfeld.calibrate.derivatives import Differentiator, Expansion
 from kennfeld.calibrate.formulas import Formulas
@@ -204,7 +205,7 @@ class MapProgramme:
 
     def _lay_out_jacobian(self, shares: Any) -> None:
         width, budgets = self.grid.width, np.arange(self._local, self._curved)
-        self._summing = sparse.block_diag([term.numbers[:, None] for term in self.sums.terms]).toarray()
+        self._summing = block_diag(*(term.numbers[:, None] for term in self.sums.terms))
         self._to_values = shares.tocsr()[: self._summed * width].T.tocsr()
         local, linear = shares.row >= self._summed * width, self._linear.tocoo()
         self._limit_entries = shares.row[local], shares.data[local]

@@ -76,7 +76,8 @@ def trace(
 
     tracer = _Tracer(quick)
     with jax.enable_x64(True):
-        closed = jax.make_jaxpr(function)(*(np.zeros(shape) for shape in shapes))
+        with jax.disable_jit():  # which unrolls loops
+            closed = jax.make_jaxpr(function)(*(np.zeros(shape) for shape in shapes))
         inputs = [tracer.input(shape) for shape in shapes]
         return tracer.finish(inputs, tracer.run(closed, inputs), states)
 
@@ -102,8 +103,6 @@ class _Tracer(Builder):
         """The equation's value, or a list of them."""
         name, params, result = equation.primitive.name, equation.params, equation.outvars[0].aval
         unknown = [at for at, operand in enumerate(operands) if isinstance(operand, Unknown)]
-        if name == "scan":
-            return self._unrolled(params, operands)
         if inner := params.get("jaxpr") or params.get("call_jaxpr"):
             return self.run(inner, operands)
         if name in _MOVES:
@@ -209,20 +208,3 @@ class _Tracer(Builder):
         size = len(rows), rows.shape[1], columns.shape[2]
         product = self.addresses(self.operation("dot", [placed(first, rows), placed(second, columns)], size))
         return self.settled((product.swapaxes(1, 2) if first else product).reshape(shape))
-
-    def _unrolled(self, params: dict[str, Any], operands: list[Value]) -> list[Value]:
-        held, carried = params["num_consts"], params["num_carry"]
-        carry, order = (
-            operands[held : held + carried],
-            range(params["length"])[:: -1 if params["reverse"] else 1],
-        )
-        collected = {}
-        for at in order:
-            rows = [
-                Unknown(x.addresses[at]) if isinstance(x, Unknown) else np.asarray(x[at])
-                for x in operands[held + carried :]
-            ]
-            results = self.run(params["jaxpr"], [*operands[:held], *carry, *rows])
-            carry, collected[at] = results[:carried], [self.addresses(y) for y in results[carried:]]
-        stacks = zip(*(collected[at] for at in sorted(collected)), strict=True)
-        return [*carry, *(self.settled(np.stack(stack)) for stack in stacks)]

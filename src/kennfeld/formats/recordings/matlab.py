@@ -110,7 +110,8 @@ def _walk(node: Any, path: tuple[str, ...]) -> Iterator[_Variable]:
             for number, item in enumerate(node, start=1):
                 yield from _walk(item, (*path[:-1], f"{path[-1]}({number})"))
     elif type(node).__name__ == "MatlabOpaque":
-        yield _Variable((*path[:-1], node.ravel()[0][0].decode() or path[-1]), None)
+        first = node.ravel()[0][0]  # before SciPy 1.18, the object's name stands only here
+        yield _Variable((*path[:-1], first.decode()) if first and isinstance(first, bytes) else path, None)
     elif (
         isinstance(node, np.ndarray | float | int) and np.asarray(node).dtype.kind in "fiub" and np.size(node)
     ):
