@@ -13,6 +13,7 @@ from virtual_tests import VirtualTest, diesel
 import kennfeld as kf
 from kennfeld.calibrate import optimise_maps, suggest, true_loss
 from kennfeld.calibrate.problem import check
+from kennfeld.calibrate.quantities import scope_of
 from kennfeld.calibrate.truth import simulated
 from kennfeld.models import GaussianProcess
 
@@ -28,7 +29,7 @@ def judged(model):
     found = optimise_maps(model, test.settings)
     if not found.audit.passed:
         return np.nan, np.nan
-    grid, formulas, traces = check(test.settings, model.input_channels, model.outputs, model.boundary, ())
+    grid, formulas, traces = check(test.settings, scope_of(model), model.boundary)
     values = np.concatenate([table.values.ravel() for table in found.maps])
     positions, weights = (
         (traces[""].positions, traces[""].weights) if traces else (grid.cell_positions, 1 / grid.cells)

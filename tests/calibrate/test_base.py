@@ -1,5 +1,7 @@
 """Calibrating from a user's dataset: its axes, locks and rules, and maps that are not interpolated."""
 
+from dataclasses import replace
+
 import analytic
 import numpy as np
 import pytest
@@ -195,3 +197,24 @@ def test_a_large_change_does_not_spread_to_the_first_unmeasured_cell(model):
     values = optimise_maps(model, settings)["KF_SPARK"].values
     assert (values[:, :3] > 15).all()
     assert (values[:, 3:] == 6).all()
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"values": SPARK.values * 100}, "values of KF_SPARK run from 1210 to 1210, wholly outside"),
+        ({"values": SPARK.values - 100}, "values of KF_SPARK .* wholly outside"),
+        ({"x": SPARK.x / 60}, 'x breakpoints of KF_SPARK run from 25 to 75, .* measured "speed'),
+        ({"y": SPARK.y * 100}, 'y breakpoints of KF_SPARK run from 30 to 90, .* measured "load'),
+    ],
+)
+@pytest.mark.parametrize("locked", [False, True])
+def test_a_base_wholly_outside_the_measurements_is_refused(model, changes, message, locked):
+    base = BASE | {"KF_SPARK": replace(SPARK, **changes)}
+    with pytest.raises(kf.InputError, match=message):
+        optimise_maps(model, from_base({"locked": locked}, base=base))
+
+
+def test_a_base_at_the_very_end_of_the_measured_range_is_accepted(model):
+    parked = replace(CAM, values=np.full((3, 4), model.boundary.low[model.inputs.index("cam")] - 0.2))
+    assert optimise_maps(model, from_base(base=BASE | {"KF_CAM": parked})).audit.passed

@@ -10,6 +10,7 @@ from scipy.stats import norm
 
 import kennfeld as kf
 from kennfeld.calibrate import Calibrate, Cycle, Vehicle, confirmation_plan, optimise_maps, true_loss
+from kennfeld.core.channels import ChannelSettings, define_channels
 from kennfeld.models import GaussianProcess, Polynomial
 from kennfeld.models.transforms import Transform
 
@@ -226,3 +227,36 @@ def test_the_engines_work_on_the_wltc_is_the_road_loads(shared):
     drive = Vehicle(road_load=(150, 0, 0.03), efficiency=1, idle_torque_nm=0, idle_rpm=1).drive(time, kph)
     work = np.sum(drive.torque_nm * drive.speed_rpm * np.pi / 30)
     assert work == pytest.approx(np.sum((150 + 0.03 * kph**2) * kph / 3.6), rel=1e-3)
+
+
+@pytest.fixture(scope="module")
+def lever_at_altitude():
+    """The lever, with an input that is derived from a column in feet, and has no effect."""
+    grids = np.meshgrid(np.linspace(0, 1, 4), np.linspace(0.3, 3, 4), [0, 10000])
+    mode, n, feet = (axis.ravel() for axis in grids)
+    raw = kf.Dataset({"mode": mode, "n": n, "y": n, "ALT [ft]": feet})
+    data, derivations = define_channels(raw, {"altitude": ChannelSettings(source="ALT", unit="m")})
+    model = Polynomial(degree=1).fit(data, inputs=["mode", "n", "altitude"], outputs=["y"])
+    return replace(model, derivations=derivations)
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"altitude": [200, 2800]}, 'row 2: "altitude" is 2800 m, but it is fixed at 200; give fixed'),
+        ({"altitude [km]": [2.8, 2.8]}, 'row 1: "altitude" is 2800 m'),
+        ({"ALT [ft]": [200, 200]}, '"altitude" is 60.96 m'),
+        ({"n": [1, 2]}, '"n" is 1, but a map sets it'),
+    ],
+)
+def test_a_column_that_contradicts_the_settings_is_refused(lever_at_altitude, columns, message):
+    chosen = on_lever(cycle={"mode": [0, 1], "weight": [1, 1]} | columns, fixed={"altitude": 200})
+    with pytest.raises(kf.InputError, match=message):
+        optimise_maps(lever_at_altitude, chosen)
+
+
+def test_a_column_that_agrees_where_the_engine_fires_is_accepted(lever_at_altitude):
+    cycle = {"mode": [0, 1, -0.1], "weight": [1, 1, 2], "altitude [km]": [0.19, 0.21, 3], "n": [1, 1.5, 0]}
+    base = {"n": kf.Map("n", [0, 1], None, [1, 1.5], axes=(kf.Channel("mode"),))}
+    chosen = on_lever(cycle=cycle, fixed={"altitude": 200}, base=base, limits=["4 * cycle_mean(y) <= 3"])
+    assert optimise_maps(lever_at_altitude, chosen)["n"].values == pytest.approx([1, 2], abs=3e-3)

@@ -6,6 +6,7 @@ import numpy as np
 
 from kennfeld.calibrate.calibration import Calibration
 from kennfeld.calibrate.problem import check
+from kennfeld.calibrate.quantities import scope_of
 from kennfeld.calibrate.settings import Calibrate
 from kennfeld.core.dataset import Channel, Dataset
 from kennfeld.core.maps import grid_points
@@ -23,7 +24,7 @@ def confirmation_plan(
     In turn it takes where a limit is tightest, where a cycle spends its time, where the maps differ most
     from the base, and where the models are least sure.
     """
-    grid = check(settings, model.input_channels, model.outputs, model.boundary, model.derivations)[0]
+    grid = check(settings, scope_of(model), model.boundary)[0]
     values, audit = np.concatenate([table.values.ravel() for table in calibration.maps]), calibration.audit
     positions = grid_points(audit.breakpoints)
     x = grid.looked_up(values, positions)

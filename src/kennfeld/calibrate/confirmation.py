@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kennfeld.calibrate.quantities import resolve
+from kennfeld.calibrate.quantities import scope_of
 from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.channels import derive
 from kennfeld.core.dataset import Channel, Dataset, as_dataset
@@ -156,7 +156,7 @@ def _breaches(model: Model, text: str, points: Dataset, checks: Mapping[str, Che
     for limit in parse_limits(text, [CYCLE_MEAN]):
         if limit.excess.with_calls(CYCLE_MEAN, lambda *_: 0.0) != limit.excess:
             continue
-        excess = resolve(limit.excess, [*model.inputs, *model.outputs], model.derivations)
+        excess = scope_of(model).resolve(limit.excess)
         if set(excess.names) <= set(measured):
             own, amounts = [by_name[name] for name in excess.names if name in by_name], excess(measured)
             found += [

@@ -17,6 +17,7 @@ from kennfeld.core.units import is_convertible, same_unit
 from kennfeld.formats.ecu.calibration import Calibration
 
 _SLACK = 1e-9  # in steps: 0.3 / 0.1 must count as 3
+_NEAR = 0.05  # of a measured range: a plan seldom reaches the very end, where a base may well lie
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,6 +134,23 @@ class Control:
             values[is_there] = cell.value
         return values
 
+    def require_base_near_measurements(self, operating: Boundary) -> None:
+        """Refuse a base whose values, or breakpoints, all miss what was measured, as in another unit.
+
+        `operating` is the measured region of the map's axes.
+        """
+        if not self.has_base:
+            return
+        table = self.table
+        for at, (axis, points) in enumerate(zip(table.axes, table.breakpoints, strict=True)):
+            low, high = operating.low[at], operating.high[at]
+            if points[-1] < low or points[0] > high:
+                raise _outside(f"the {'xy'[at]} breakpoints of {table.label}", points, axis, low, high)
+        low, high = self.measured
+        margin = _NEAR * (high - low)
+        if not ((table.values >= low - margin) & (table.values <= high + margin)).any():
+            raise _outside(f"the values of {table.label}", table.values, table.quantity, low, high)
+
     def bounds(self, operating: Boundary) -> tuple[Floats, Floats]:
         """Each cell's least and greatest value. `operating` is the measured region of the map's axes.
 
@@ -244,6 +262,14 @@ def middles(axis: Floats) -> Floats:
 def place(axes: Sequence[Channel], position: Floats) -> str:
     """An operating point in words."""
     return ", ".join(f"{a.name} = {at:g} {a.unit}".rstrip() for a, at in zip(axes, position, strict=True))
+
+
+def _outside(part: str, values: Floats, channel: Channel, low: float, high: float) -> InputError:
+    return InputError(
+        f"in the base, {part} run from {values.min():g} to {values.max():g}, wholly outside the measured "
+        f'"{channel.header}" of {low:g} to {high:g}; check the label and the order of the axes. If the units '
+        f"differ, state the bench's unit in the data, and convert it to the base's in [channels]"
+    )
 
 
 def _position(name: str, axes: Sequence[Channel]) -> int:

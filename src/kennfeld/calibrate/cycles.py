@@ -72,12 +72,14 @@ class Trace:
         positions: The distinct operating points at which the engine fires, shape (points, axes).
         weights: Their shares of the whole cycle. What they lack to 1 is motoring.
         table: The rows that it was made from, with their `shares` of the whole.
+        fired: The rows that count: neither motored nor without weight.
     """
 
     positions: Floats
     weights: Floats
     table: Dataset
     shares: Floats
+    fired: Flags
 
     @classmethod
     def of(
@@ -107,7 +109,7 @@ class Trace:
             _refuse(table, np.isnan(column) & ~motoring, f'"{axis.name}" is missing; fill it in')
         if not (fired := ~motoring & (shares > 0)).any():
             raise InputError(f"{table.source}: the engine never fires; check the signs and units of its axes")
-        return cls(*pooled(positions[fired], shares[fired], MOST_POINTS), table, shares)
+        return cls(*pooled(positions[fired], shares[fired], MOST_POINTS), table, shares, fired)
 
 
 def pooled(positions: Floats, weights: Floats, most: int) -> tuple[Floats, Floats]:

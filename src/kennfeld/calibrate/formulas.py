@@ -6,10 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kennfeld.calibrate.cycles import Trace
-from kennfeld.calibrate.quantities import resolve
 from kennfeld.calibrate.settings import Calibrate
 from kennfeld.core.arrays import Floats
-from kennfeld.core.channels import Derivation
+from kennfeld.core.binding import Scope
 from kennfeld.core.errors import InputError, located, suggestion
 from kennfeld.core.expressions import CYCLE_MEAN, Expression, Limit, Tree, parse_limits, written
 
@@ -43,18 +42,12 @@ class Formulas:
     limits: tuple[Limit, ...]
 
     @classmethod
-    def of(
-        cls,
-        settings: Calibrate,
-        channels: Sequence[str],
-        derivations: Sequence[Derivation],
-        traces: Mapping[str, Trace],
-    ) -> "Formulas":
+    def of(cls, settings: Calibrate, scope: Scope, traces: Mapping[str, Trace]) -> "Formulas":
         means: dict[tuple[Tree, str | None], Mean] = {}
-        named = {name.casefold() for name in (*channels, *(d.channel.name for d in derivations))}
+        named = {name.casefold() for name in (*scope.measured, *(d.channel.name for d in scope.derivations))}
 
         def number(text: str, formula: Expression, cycle: str | None) -> str:
-            expression = resolve(formula, channels, derivations)
+            expression = scope.resolve(formula)
             means.setdefault(key := (expression.tree, cycle), Mean(text, expression, cycle))
             return f"{_MARK}{list(means).index(key)}"
 
@@ -90,7 +83,7 @@ class Formulas:
                 if excess := total(limit.excess):
                     budgets.append(replace(limit, excess=excess))
                 else:
-                    limits.append(replace(limit, excess=resolve(limit.excess, channels, derivations)))
+                    limits.append(replace(limit, excess=scope.resolve(limit.excess)))
         for name in traces.keys() - {mean.cycle for mean in means.values()}:
             call = f"{CYCLE_MEAN}(...{f', {name}' if name else ''})"
             raise InputError(

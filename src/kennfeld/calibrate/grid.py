@@ -10,9 +10,9 @@ from scipy import sparse
 
 from kennfeld.calibrate.controls import Control, middles, place
 from kennfeld.calibrate.cycles import Trace
-from kennfeld.calibrate.quantities import match_name
 from kennfeld.calibrate.settings import Calibrate
 from kennfeld.core.arrays import Flags, Floats, Integers
+from kennfeld.core.binding import match_name
 from kennfeld.core.boundary import Boundary
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError, located
@@ -93,7 +93,9 @@ class Grid:
                     control := Control.of(inputs[column], table, measured, axes, base, settings.unit_names)
                 )
                 along = [self.axis_columns[at] for at in control.axes]
-                bounds.append(control.bounds(Boundary(boundary.points[:, along])))
+                operating = Boundary(boundary.points[:, along])
+                control.require_base_near_measurements(operating)
+                bounds.append(control.bounds(operating))
         labels = [control.table.label for control in controls]
         if twice := [label for label in labels if labels.count(label) > 1]:
             raise InputError(f'two maps have the label "{twice[0]}"; give each its own')

@@ -1,14 +1,12 @@
 """Objectives and limits as functions of a model's inputs."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from kennfeld.core.arrays import Array, Floats
-from kennfeld.core.channels import Derivation
-from kennfeld.core.errors import InputError, located, suggestion
-from kennfeld.core.expressions import Expression, Limit, parse_limits
+from kennfeld.core.binding import Scope
+from kennfeld.core.expressions import Expression
 from kennfeld.models.model import Model, in_chunks
 from kennfeld.models.response import Response
 
@@ -107,41 +105,8 @@ class Quantity:
         return means, values
 
 
-def bind_objective(
-    text: str, sense: str, channels: Sequence[str], derivations: Sequence[Derivation]
-) -> Expression:
-    """The formula to be made least, in terms of `channels`; negated if `sense` is "maximize"."""
-    with located(sense):
-        objective = resolve(Expression.parse(text), channels, derivations)
-        objective.require_names()
-    return Expression(text, ("USub", objective.tree)) if sense == "maximize" else objective
-
-
-def bind_limits(
-    texts: Sequence[str], channels: Sequence[str], derivations: Sequence[Derivation]
-) -> list[Limit]:
-    """The inequalities, in terms of `channels`."""
-    with located("limits"):
-        limits = [limit for text in dict.fromkeys(texts) for limit in parse_limits(text)]
-        return [replace(limit, excess=resolve(limit.excess, channels, derivations)) for limit in limits]
-
-
-def resolve(expression: Expression, channels: Sequence[str], derivations: Sequence[Derivation]) -> Expression:
-    """The formula in terms of the model's `channels`, with derived channels written out."""
-    formulas = {d.channel.name: d for d in derivations if d.formula}
-    replacements = {}
-    with located(f'"{expression.text}"'):
-        for name in expression.names:
-            if name in formulas and name not in channels:
-                replacements[name] = resolve(formulas[name].expression, channels, derivations)
-            else:
-                replacements[name] = Expression(name, match_name(name, channels, "an input or output"))
-    return expression.substitute(replacements)
-
-
-def match_name(name: str, known: Sequence[str], role: str) -> str:
-    """The known name that this is, whatever its case."""
-    matches = [name] if name in known else [other for other in known if other.casefold() == name.casefold()]
-    if len(matches) != 1:
-        raise InputError(f'"{name}" is not {role} of the model; {suggestion(name, known)}')
-    return matches[0]
+def scope_of(model: Model) -> Scope:
+    """The channels that formulas over this model may use."""
+    outputs = [response.channel for response in model.responses]
+    measured = np.column_stack([response.measured for response in model.responses])
+    return Scope.of(model.input_channels, model.boundary.points, outputs, measured, model.derivations)

@@ -9,11 +9,12 @@ from kennfeld.calibrate.clouds import FORBIDDEN, Clouds, explore
 from kennfeld.calibrate.feasibility import chance_of_success
 from kennfeld.calibrate.grid import Grid
 from kennfeld.calibrate.problem import Constraint, check
-from kennfeld.calibrate.quantities import Quantity, match_name
+from kennfeld.calibrate.quantities import Quantity, scope_of
 from kennfeld.calibrate.sampling import BACKGROUND
 from kennfeld.calibrate.settings import Calibrate
 from kennfeld.calibrate.stakes import Stakes, stakes
 from kennfeld.core.arrays import Floats
+from kennfeld.core.binding import match_name
 from kennfeld.core.boundary import Boundary
 from kennfeld.core.channels import derive
 from kennfeld.core.dataset import Dataset, as_dataset
@@ -71,9 +72,7 @@ def suggest(
             odds[odds > 0] = chance(rows[odds > 0])
             return np.where(odds >= _LEAST_CHANCE, odds, 0)
 
-        grid, formulas, traces = check(
-            settings, model.input_channels, model.outputs, space.hull, model.derivations
-        )
+        grid, formulas, traces = check(settings, scope_of(model), space.hull)
         means = [Quantity.of(model, mean.expression) for mean in formulas.means]
         limits = [Constraint.of(model, limit, 0.5) for limit in formulas.limits]
 

@@ -9,6 +9,7 @@ from kennfeld.calibrate.calibration import Calibration
 from kennfeld.calibrate.clouds import explore
 from kennfeld.calibrate.cycles import pooled
 from kennfeld.calibrate.problem import check
+from kennfeld.calibrate.quantities import scope_of
 from kennfeld.calibrate.settings import Calibrate
 from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.channels import derive
@@ -62,9 +63,7 @@ def true_loss(
 
     The search takes about 800 runs a point. For it, a cycle is pooled into at most 100 points.
     """
-    grid, formulas, traces = check(
-        settings, model.input_channels, model.outputs, model.boundary, model.derivations
-    )
+    grid, formulas, traces = check(settings, scope_of(model), model.boundary)
     values, count = np.concatenate([table.values.ravel() for table in calibration.maps]), len(formulas.means)
     inside = ~calibration.extrapolated.ravel()
 

@@ -170,6 +170,16 @@ def _numbers_in(tree: Tree) -> set[float]:
     return {tree} if isinstance(tree, float) else set()
 
 
+def is_derivable(data: Dataset, name: str, derivations: Sequence[Derivation]) -> bool:
+    """Does `data` have this channel, or all that the derivations make it of?"""
+    if name in data:
+        return True
+    for position, derivation in enumerate(derivations):
+        if derivation.channel.name == name and derivation.operands:
+            return all(is_derivable(data, c.name, derivations[:position]) for c in derivation.operands)
+    return False
+
+
 def derive(data: Dataset, names: Sequence[str], derivations: Sequence[Derivation]) -> Dataset:
     """`data` with those of `names` added that it lacks and that the derivations can make."""
     for position, derivation in reversed(list(enumerate(derivations))):

@@ -10,6 +10,7 @@ from kennfeld.calibrate.optimiser import optimise_maps
 from kennfeld.calibrate.problem import Problem, check
 from kennfeld.calibrate.settings import Calibrate
 from kennfeld.core.archive import pack
+from kennfeld.core.binding import Scope
 from kennfeld.formats.ecu.calibration import read_calibration
 from kennfeld.formats.map_files import write_maps
 from kennfeld.formats.table_files import write_table
@@ -34,7 +35,8 @@ def check_calibration(job: Job) -> None:
     """Refuse settings that no fit could rescue."""
     with job.within("calibrate"):
         if (settings := map_settings(job)) and (rows := job.training):
-            check(settings, rows.inputs, [c.name for c in rows.outputs], rows.boundary, job.derivations)
+            scope = Scope.of(rows.inputs, rows.x, rows.outputs, rows.y, job.derivations)
+            check(settings, scope, rows.boundary)
 
 
 def calibrate_maps(job: Job) -> None:

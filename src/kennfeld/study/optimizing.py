@@ -9,6 +9,7 @@ from kennfeld.calibrate.points.optimiser import Optimisation, Optimum, optimise_
 from kennfeld.calibrate.points.problem import check
 from kennfeld.calibrate.points.truth import true_front
 from kennfeld.core.archive import pack
+from kennfeld.core.binding import Scope
 from kennfeld.core.dataset import Channel
 from kennfeld.formats.table_files import write_table
 from kennfeld.report.optima import confirmation_section, optimisation_section
@@ -32,9 +33,9 @@ class ConfirmSection(DataFile):
 def check_optimisation(job: Job) -> None:
     """Refuse settings that no fit could rescue."""
     if (settings := job.study.optimize) and (rows := job.training):
-        inputs, outputs = ([channel.name for channel in channels] for channels in (rows.inputs, rows.outputs))
+        scope = Scope.of(rows.inputs, rows.x, rows.outputs, rows.y, job.derivations)
         with job.within("optimize"):
-            check(settings, inputs, outputs, rows.boundary, job.derivations)
+            check(settings, scope, rows.boundary)
 
 
 def optimise(job: Job) -> None:

@@ -11,7 +11,7 @@ from kennfeld.calibrate.points.methods import METHODS
 from kennfeld.calibrate.points.problem import PointProblem, check
 from kennfeld.calibrate.points.settings import Optimize
 from kennfeld.calibrate.problem import Constraint
-from kennfeld.calibrate.quantities import Quantity
+from kennfeld.calibrate.quantities import Quantity, scope_of
 from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.dataset import Channel, Dataset
 from kennfeld.core.errors import InfeasibleError, listing
@@ -101,11 +101,9 @@ def optimise_points(model: Model, settings: Optimize, *, progress: Progress = si
         >>> settings = Optimize(maximize="torque", limits=["knock <= 1"], fixed={"speed": 3000})
         >>> optimise_points(model, settings).best()["spark"]  # doctest: +SKIP
     """
-    spaces, objectives, limits = check(
-        settings, model.inputs, model.outputs, model.boundary, model.derivations
-    )
+    spaces, objectives, limits = check(settings, scope_of(model), model.boundary)
     if (region := measured_region(model, objectives, [x.excess for x in limits])) is not model.boundary:
-        spaces = check(settings, model.inputs, model.outputs, region, model.derivations)[0]
+        spaces = check(settings, scope_of(model), region)[0]
     quantities = [Quantity.of(model, objective) for objective in objectives]
     constraints, optima = [Constraint.of(model, limit, settings.confidence) for limit in limits], []
     with one_blas_thread():

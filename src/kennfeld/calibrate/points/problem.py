@@ -10,10 +10,10 @@ import numpy as np
 
 from kennfeld.calibrate.points.settings import Optimize, Variable
 from kennfeld.calibrate.problem import Constraint
-from kennfeld.calibrate.quantities import Quantity, bind_limits, bind_objective, match_name
+from kennfeld.calibrate.quantities import Quantity
 from kennfeld.core.arrays import Flags, Floats
+from kennfeld.core.binding import Scope, match_name
 from kennfeld.core.boundary import Boundary
-from kennfeld.core.channels import Derivation
 from kennfeld.core.errors import InputError, listing, located
 from kennfeld.core.expressions import Expression, Limit
 from kennfeld.core.maps import round_to_step
@@ -103,22 +103,16 @@ def _allowed(variable: Variable, least: float, greatest: float) -> Floats:
 
 
 def check(
-    settings: Optimize,
-    inputs: Sequence[str],
-    outputs: Sequence[str],
-    boundary: Boundary,
-    derivations: Sequence[Derivation],
+    settings: Optimize, scope: Scope, boundary: Boundary
 ) -> tuple[list[Space], list[Expression], list[Limit]]:
     """Each operating point's space, the objectives and the limits. This needs no fitted model."""
-    channels = [*inputs, *outputs]
-    objectives = [
-        bind_objective(text, sense, channels, derivations) for text, sense in settings.objectives.items()
-    ]
+    inputs = scope.input_names
+    objectives = [scope.objective(text, sense) for text, sense in settings.objectives.items()]
     spaces = [Space.of(settings, held, inputs, boundary) for held in settings.at or [{}]]
     for objective in objectives:
-        if not {*outputs, *np.array(inputs)[spaces[0].free]} & set(objective.names):
+        if not {*scope.output_names, *np.array(inputs)[spaces[0].free]} & set(objective.names):
             raise InputError(f'no free input can change "{objective.text}"; name a response or a free input')
-    return spaces, objectives, bind_limits(settings.limits, channels, derivations)
+    return spaces, objectives, scope.limits(settings.limits)
 
 
 class PointProblem:

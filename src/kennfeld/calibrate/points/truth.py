@@ -9,6 +9,7 @@ import numpy as np
 from kennfeld.calibrate.points.optimiser import Optimisation
 from kennfeld.calibrate.points.problem import check
 from kennfeld.calibrate.points.settings import Optimize
+from kennfeld.calibrate.quantities import scope_of
 from kennfeld.calibrate.truth import simulated
 from kennfeld.core.arrays import Floats
 from kennfeld.core.dataset import Dataset
@@ -36,9 +37,7 @@ def true_front(
     found: Optimisation, model: Model, settings: Optimize, simulator: Callable[[Dataset], Dataset]
 ) -> TrueFront | None:
     """Run the front on `simulator`, and evolve that one's own in 10,000 runs. None if it meets no limits."""
-    (space, *_), objectives, limits = check(
-        settings, model.inputs, model.outputs, model.boundary, model.derivations
-    )
+    (space, *_), objectives, limits = check(settings, scope_of(model), model.boundary)
     formulas, count = [*objectives, *(limit.excess for limit in limits)], len(objectives)
 
     @lru_cache(1)
