@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from scipy.signal import lfilter
 
 import kennfeld as kf
+from kennfeld.formats.preprocessing import Preprocessing
 
 
 def edited(data, **columns):
@@ -137,3 +138,11 @@ def test_memory_learns_how_one_cycle_echoes_the_last(fit):
     rest = data.select(np.arange(2000, 3000))
     assert np.std(model.adapt(rest)["imep"] - rest["imep"]) == pytest.approx(0.1, rel=0.08)
     assert np.std(model.predict(rest)["imep"] - rest["imep"]) > 0.13
+
+
+def test_lagging_inputs_and_measurements_of_a_log_are_aligned_before_adapting(models, later):
+    lagging = {later.channel(name): np.roll(later[name], 2) for name in ("fuel", "ca50")}
+    log = later.with_columns(lagging | {kf.Channel("time", "s"): np.arange(len(later))})
+    model = replace(models["physics"], preprocessing=Preprocessing(delays={"fuel": 2, "ca50": 2}))
+    expected = models["physics"].adapt(later)["ca50"]
+    np.testing.assert_allclose(model.adapt(log)["ca50"][:-2], expected[:-2])

@@ -165,6 +165,7 @@ class CombustionModel(Model):
         return xp.maximum(predicted, xp.asarray(floors)) if max(floors) == 0 else predicted
 
     def _measured(self, data: Dataset) -> Floats:
+        data = self.preprocessing.aligned(data)
         measured = np.full((len(data), len(self.responses)), np.nan)
         for at, channel in enumerate(response.channel for response in self.responses):
             if self._offers(data, channel.name, len(self.derivations)):

@@ -58,7 +58,10 @@ def pack(tree: Any) -> bytes:
 
 
 def unpack(content: bytes, classes: Iterable[type]) -> Any:
-    """The tree again, with sequences as tuples. Only the given classes are ever constructed."""
+    """The tree again, with sequences as tuples. Only the given classes are ever constructed.
+
+    A class whose fields have changed since a release translates the stored ones in `upgrade_stored`.
+    """
     allowed = {kind.__name__: kind for kind in classes}
 
     def decode(node: Any) -> Any:
@@ -74,7 +77,11 @@ def unpack(content: bytes, classes: Iterable[type]) -> Any:
             return np.load(io.BytesIO(stored), allow_pickle=False)
         if node["type"] not in allowed:
             raise InputError(f'it holds a "{node["type"]}", which this version lacks; upgrade kennfeld')
-        return allowed[node["type"]](**{name: decode(field) for name, field in node["fields"].items()})
+        kind = allowed[node["type"]]
+        fields = {name: decode(field) for name, field in node["fields"].items()}
+        if hasattr(kind, "upgrade_stored"):
+            fields = kind.upgrade_stored(fields)
+        return kind(**fields)
 
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:

@@ -38,6 +38,7 @@ class Dataset:
         source: The file's name, for messages.
         faults: For a column that could not be read as numbers, the error to raise when it is used as such.
         notes: What the reader left out, for the report.
+        advanced: The channels whose delay has been undone, so that a model does not undo it again.
 
     Example:
         >>> data = Dataset({"speed [rpm]": [1000, 2000], "torque [Nm]": [80, 95]})
@@ -53,10 +54,12 @@ class Dataset:
         source: str = "data",
         faults: Mapping[str, str] | None = None,
         notes: Sequence[str] = (),
+        advanced: Iterable[str] = (),
     ) -> None:
         if not hasattr(columns, "items"):
             raise InputError(f"{source}: expected columns by name, not a {type(columns).__name__}")
         self.source, self.notes = source, tuple(notes)
+        self.advanced = frozenset(advanced)
         self._channels: dict[str, Channel] = {}
         arrays: dict[str, NDArray[Any]] = {}
         for header, values in columns.items():
@@ -152,9 +155,7 @@ class Dataset:
         """The rows picked by a mask or by positions. They keep their row numbers."""
         picked = np.asarray(index)
         columns = {channel: column[picked] for channel, column in self.items()}
-        return Dataset(
-            columns, rows=self.rows[picked], source=self.source, faults=self._faults, notes=self.notes
-        )
+        return self._like(columns, self.rows[picked])
 
     def with_column(self, channel: Channel, values: ArrayLike) -> "Dataset":
         """A copy with this column added, or replaced where the name exists."""
@@ -164,9 +165,13 @@ class Dataset:
         """A copy with these columns added, or replaced where the names exist."""
         new = {channel.name: channel for channel in columns}
         kept: dict[Channel, ArrayLike] = {new.get(old.name, old): column for old, column in self.items()}
-        return Dataset(
-            kept | dict(columns), rows=self.rows, source=self.source, faults=self._faults, notes=self.notes
-        )
+        return self._like(kept | dict(columns), self.rows)
+
+    def marked_advanced(self, names: Iterable[str]) -> "Dataset":
+        """A copy in which these channels too count as having had their delay undone."""
+        marked = self._like(self, self.rows)
+        marked.advanced |= frozenset(names)
+        return marked
 
     def with_alias(self, channel: Channel, original: Channel) -> "Dataset":
         """A copy in which `original` also goes by the name, and in the unit, of `channel`.
@@ -178,9 +183,10 @@ class Dataset:
             name = channel.name if is_difference(channel.name) else source.name
             with located(f'{self.source}, "{source.name}"'):
                 values = convert(self[source.name], source.unit or original.unit, channel.unit, name)
-            return self.with_column(channel, values)
+            aliased = self.with_column(channel, values)
+            return aliased.marked_advanced([channel.name]) if source.name in self.advanced else aliased
         fault = {channel.name: self._faults[source.name]} if source.name in self._faults else {}
-        faulty = Dataset(self, rows=self.rows, source=self.source, faults=self._faults, notes=self.notes)
+        faulty = self._like(self, self.rows)
         faulty._faults |= fault
         return faulty.with_column(channel, self[source.name])
 
@@ -191,6 +197,16 @@ class Dataset:
             digest.update(repr(channel).encode())
             digest.update(column.tobytes() if column.dtype.kind == "f" else repr(column.tolist()).encode())
         return digest.hexdigest()
+
+    def _like(self, columns: Any, rows: Integers) -> "Dataset":
+        return Dataset(
+            columns,
+            rows=rows,
+            source=self.source,
+            faults=self._faults,
+            notes=self.notes,
+            advanced=self.advanced,
+        )
 
     def _matches(self, name: str) -> list[Channel]:
         if name in self._channels:

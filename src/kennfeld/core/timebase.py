@@ -39,6 +39,13 @@ def is_time_name(name: str) -> bool:
     return not is_temperature and "".join(filter(str.isalnum, stem.casefold())) in _NAMES
 
 
+def has_clock(data: Dataset, name: str | None = None) -> bool:
+    """Has the table a channel of this name or, without a name, one that could be its clock?"""
+    if name:
+        return name in data
+    return any(is_time_name(n) and is_convertible(data.unit(n), "s") for n in data)
+
+
 def time_channel(data: Dataset, name: str | None = None) -> Channel:
     """The log's clock: the channel of this name, or the only one that is named like a clock."""
     names = [name] if name else [n for n in data if is_time_name(n)]
@@ -130,7 +137,7 @@ def advance(data: Dataset, delays: Mapping[str, float], time: str | None = None)
     for name, delay in delays.items():
         moved = readings(stamps, data.numbers(name), stamps + delay)
         columns[data.channel(name)] = np.where(stamps + delay > stamps[-1] + _INSTANT, np.nan, moved)
-    return data.with_columns(columns)
+    return data.with_columns(columns).marked_advanced(channel.name for channel in columns)
 
 
 def _clock_unit(data: Dataset, name: str) -> str:

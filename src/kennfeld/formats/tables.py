@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -33,6 +34,10 @@ _RECORDINGS: dict[tuple[bytes, ...], Callable[[Path, ReadOptions], list[Signal]]
 _BY_ENDING = {".mf4": read_mdf, ".mdf": read_mdf, ".mat": read_matlab, ".tdms": read_tdms}
 _BY_ENDING |= {".parquet": read_parquet, ".blf": read_can_log}
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+
+class WrongFormatError(InputError):
+    """A setting was given that belongs to another format than the file's."""
 
 
 def read(
@@ -90,17 +95,25 @@ def read(
     if start.startswith(b"date ") and b"\nbase " in start:
         recording = read_can_log
     recording = recording or _BY_ENDING.get(path.suffix.lower())
-    is_workbook = start.startswith(_WORKBOOKS)
-    if sheet is not None and not is_workbook and recording not in (read_matlab, read_tdms):
-        raise InputError(f'{path.name} is not a workbook and has no sheet "{sheet}"; remove the setting')
+    if sheet is not None and not is_workbook(path) and recording not in (read_matlab, read_tdms):
+        raise WrongFormatError(
+            f'{path.name} is not a workbook and has no sheet "{sheet}"; remove the setting'
+        )
     if dbc is not None and recording not in (read_mdf, read_can_log):
-        raise InputError(f"{path.name} is not a CAN log in MF4, BLF or ASC; remove the setting dbc")
+        raise WrongFormatError(f"{path.name} is not a CAN log in MF4, BLF or ASC; remove the setting dbc")
     if start.startswith(b"MLVLG"):
         raise InputError(f"{path.name} is a binary MegaSquirt log; save it as .msl in MegaLogViewer")
     if recording:
         return as_table(recording(path, options), path.name, options)
-    data = read_workbook(path, options) if is_workbook else read_text(path, options)
+    data = read_workbook(path, options) if is_workbook(path) else read_text(path, options)
     return resample(data, step, time) if step else data
+
+
+def is_workbook(path: Path) -> bool:
+    """Does the file begin as spreadsheets do? One that cannot be opened is left for `read` to refuse."""
+    with suppress(OSError), path.open("rb") as stream:
+        return stream.read(4).startswith(_WORKBOOKS)
+    return False
 
 
 def _several(given: Any) -> tuple[Any, ...]:

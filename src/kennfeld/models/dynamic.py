@@ -1,7 +1,7 @@
 """A fitted model with a memory: a step through time, and free runs over logs."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any
 
@@ -9,11 +9,12 @@ import numpy as np
 
 from kennfeld.core.archive import pack
 from kennfeld.core.arrays import Array, Flags, Floats
-from kennfeld.core.channels import Derivation
+from kennfeld.core.channels import Derivation, derive
 from kennfeld.core.dataset import Channel, Dataset, as_dataset
 from kennfeld.core.errors import InputError, listing
 from kennfeld.core.files import PathLike, write_atomically
 from kennfeld.core.timebase import TIME
+from kennfeld.formats.preprocessing import Preprocessing, with_preprocessing
 from kennfeld.models.sequences.coding import time_scale
 from kennfeld.models.sequences.starts import trips_to_run
 from kennfeld.models.sequences.system import State, System
@@ -62,8 +63,7 @@ class DynamicModel:
         fade: The share of the state's doubt that is left after each step.
         error: Each output's standard deviation where the members of an ensemble agree, or there is none.
         inflation: What the members' variance is multiplied by, so that it matches held-out errors.
-        missing_values: What marks a missing value in the logs.
-        sheet: Their worksheet.
+        preprocessing: How the study read its logs.
     """
 
     input_channels: tuple[Channel, ...]
@@ -78,8 +78,12 @@ class DynamicModel:
     system: System
     error: Floats
     inflation: Floats
-    missing_values: tuple[float | str, ...] = ()
-    sheet: str | None = None
+    preprocessing: Preprocessing = field(default_factory=Preprocessing)
+
+    @staticmethod
+    def upgrade_stored(stored: dict[str, Any]) -> dict[str, Any]:
+        """The fields of a model that an earlier version saved, as this version has them."""
+        return with_preprocessing(stored)
 
     @classmethod
     def of(cls, system: System, trips: Trips, error: Floats, inflation: Any = 1.0) -> "DynamicModel":
@@ -175,6 +179,14 @@ class DynamicModel:
             values[steps:] = np.where(np.isnan(trip.y[:-steps]), np.nan, later)
         return values
 
+    def read(self, path: PathLike, **options: Any) -> Dataset:
+        """Read a log as the study read its own: with its settings and its DBC.
+
+        Args:
+            options: Arguments of `kennfeld.read`, which replace the study's.
+        """
+        return self.preprocessing.read(path, self._require_inputs, **options)
+
     def trips(self, log: Any, start: Mapping[str, float] | None = None) -> list[Trip]:
         """The log as this model samples it."""
         return trips_to_run(as_dataset(log), self.sampling, self.input_channels, self.output_channels, start)
@@ -217,6 +229,9 @@ class DynamicModel:
         """Write a `.kfm` file, which `kennfeld.load` reads back."""
         write_atomically(path, pack(self))
 
+    def _require_inputs(self, log: Dataset) -> None:
+        derive(log, self.inputs, self.sampling.derivations).matrix(self.inputs)
+
     def _std(self, variance: Array, xp: Any) -> Array:
         return xp.sqrt(xp.asarray(self.error) ** 2 + xp.asarray(self.inflation) * variance)
 
@@ -242,4 +257,4 @@ def dynamic_classes() -> list[type]:
     # The thermal layer lies above this one, so its systems are named here and not imported.
     homes = ("models.sequences.tcn", "models.sequences.convlstm", "thermal.network", "thermal.residual")
     stored = [kind for home in homes for kind in import_module(f"kennfeld.{home}").STORED]
-    return [DynamicModel, Sampling, Channel, Derivation, *stored]
+    return [DynamicModel, Sampling, Channel, Derivation, Preprocessing, *stored]

@@ -1,7 +1,7 @@
 """A fitted model: predictions by name and in the data's units, and the `.kfm` file."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from kennfeld.core.errors import InputError, listing, located, suggestion
 from kennfeld.core.files import PathLike, read_bytes, write_atomically
 from kennfeld.core.notebook import html_table
 from kennfeld.core.parallel import parallel_map
+from kennfeld.formats.preprocessing import Preprocessing, with_preprocessing
 from kennfeld.models.dynamic import DynamicModel, dynamic_classes
 from kennfeld.models.regressor import Regressor
 from kennfeld.models.response import Response
@@ -31,14 +32,14 @@ class Model:
     """An immutable model of one or more responses.
 
     Every method takes a Dataset, a dict or a data frame, and finds its inputs by name. Inputs in
-    other units are converted. A row with a missing input gives NaN and is not inside.
+    other units are converted. A row with a missing input gives NaN and is not inside. In a log, the
+    channels to which the study gave a `delay` are first moved earlier, as they were for the fit.
 
     Attributes:
         boundary: The measured region; its points are the rows that the model was fitted on.
         rows: The number of each of those rows in the data file.
         derivations: The study's `[channels]`, with which raw files are prepared.
-        missing_values: What marks a missing value in those files.
-        sheet: Their worksheet.
+        preprocessing: How the study read those files, resampled them and undid their delays.
     """
 
     input_channels: tuple[Channel, ...]
@@ -46,8 +47,12 @@ class Model:
     boundary: Boundary
     rows: Integers
     derivations: tuple[Derivation, ...] = ()
-    missing_values: tuple[float | str, ...] = ()
-    sheet: str | None = None
+    preprocessing: Preprocessing = field(default_factory=Preprocessing)
+
+    @staticmethod
+    def upgrade_stored(stored: dict[str, Any]) -> dict[str, Any]:
+        """The fields of a model that an earlier version saved, as this version has them."""
+        return with_preprocessing(stored)
 
     @property
     def inputs(self) -> list[str]:
@@ -113,18 +118,29 @@ class Model:
         excess = self._each_response(data, lambda r, x: r.sigma(x) - 1.001 * r.largest_loo_sigma)
         return np.asarray((excess.matrix(self.outputs) > 0).any(axis=1))
 
+    def read(self, path: PathLike, **options: Any) -> Dataset:
+        """Read a file as the study read its own: with its settings, DBC, step and delays.
+
+        Args:
+            options: Arguments of `kennfeld.read`, which replace the study's.
+        """
+        return self.preprocessing.read(path, self._inputs_as_given, **options)
+
     def input_matrix(self, data: Any) -> Floats:
         """The inputs in the model's order and units, shape (rows, inputs)."""
-        prepared = derive(as_dataset(data), self.inputs, self.derivations)
-        return np.column_stack([prepared.numbers(c.name, c.unit) for c in self.input_channels])
+        return self._inputs_as_given(self.preprocessing.aligned(as_dataset(data)))
 
     def as_data(self, x: Floats) -> Dataset:
         """The reverse of `input_matrix`."""
-        return Dataset(dict(zip(self.input_channels, x.T, strict=True)))
+        return Dataset(dict(zip(self.input_channels, x.T, strict=True)), advanced=self.inputs)
 
     def save(self, path: PathLike) -> None:
         """Write a `.kfm` file, which `kennfeld.load` reads back."""
         write_atomically(path, pack(self))
+
+    def _inputs_as_given(self, data: Dataset) -> Floats:
+        derived = derive(data, self.inputs, self.derivations)
+        return np.column_stack([derived.numbers(c.name, c.unit) for c in self.input_channels])
 
     def _each_response(self, data: Any, compute: Callable[[Response, Floats], Floats]) -> Dataset:
         coded = self.boundary.code(self.input_matrix(data))
@@ -145,7 +161,8 @@ def model_classes() -> Sequence[type]:
     """Every class that a stored model may hold."""
     # That layer lies above this one, and its regressors are listed only once it is imported.
     above = import_module("kennfeld.combustion.model").STORED
-    return [Model, Response, Transform, Boundary, Channel, Derivation, *above, *Regressor.stored_classes()]
+    parts = [Response, Transform, Boundary, Channel, Derivation, Preprocessing]
+    return [Model, *parts, *above, *Regressor.stored_classes()]
 
 
 def load(path: PathLike) -> Model | DynamicModel:

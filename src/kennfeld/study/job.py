@@ -12,6 +12,7 @@ from kennfeld.core.files import refuse_escapes
 from kennfeld.core.progress import Progress
 from kennfeld.core.settings import Settings
 from kennfeld.formats.batches import find_files
+from kennfeld.formats.preprocessing import Preprocessing
 from kennfeld.models.training import Training
 from kennfeld.report.page import Section
 from kennfeld.study.cache import Cache
@@ -32,6 +33,7 @@ class Job:
         path: The study file.
         notes: On rows that were left out, for the report's Data section.
         derivations: How the study's `[channels]` were made.
+        preprocessing: How the files of `[data]` or `[logs]` were read and aligned.
         training: The rows to be fitted, for checks that should not wait for the fit.
     """
 
@@ -42,6 +44,7 @@ class Job:
     result: Result
     notes: list[str] = field(default_factory=list)
     derivations: tuple[Derivation, ...] = ()
+    preprocessing: Preprocessing = field(default_factory=Preprocessing)
     training: Training | None = None
 
     @property

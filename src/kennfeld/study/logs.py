@@ -11,6 +11,7 @@ from kennfeld.core.dataset import Dataset
 from kennfeld.core.errors import InputError, located
 from kennfeld.core.settings import Settings
 from kennfeld.engines.virtual_vehicle import VirtualVehicle
+from kennfeld.formats.preprocessing import Preprocessing
 from kennfeld.formats.table_files import write_table
 from kennfeld.formats.tables import ReadOptions, read
 from kennfeld.models.sequences.trips import GAP_S, Sampling, Trips
@@ -83,6 +84,8 @@ def gather_trips(job: Job, inputs: Sequence[str], outputs: Sequence[str]) -> tup
         if section:
             logs, tests = section.load(job, section.file), section.load(job, section.test or ())
             sampling = Sampling(section.step or 1.0, section.gap, section.time)
+            reading = Preprocessing.of(section, job.input(section.dbc) if section.dbc else None)
+            job.preprocessing = replace(reading, step=None)  # the sampling finds trips first
         else:
             (logs, tests), sampling = _simulated(job), Sampling()
     job.result.simulated = any(ORIGIN in log.names and log[ORIGIN][0] == SIMULATED for log in logs)

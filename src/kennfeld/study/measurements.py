@@ -1,5 +1,6 @@
 """The `[data]` and `[channels]` sections: from files to the rows that a study uses."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,8 +9,9 @@ from pydantic import Field
 from kennfeld.core.channels import define_channels
 from kennfeld.core.dataset import Dataset
 from kennfeld.core.errors import located
-from kennfeld.core.timebase import is_time_name, resample
+from kennfeld.core.timebase import has_clock, resample
 from kennfeld.formats.batches import align, stack
+from kennfeld.formats.preprocessing import Preprocessing
 from kennfeld.formats.tables import ReadOptions, read
 from kennfeld.report.data import data_section
 from kennfeld.study.job import Job
@@ -61,7 +63,9 @@ def read_data(job: Job) -> None:
         paths = job.inputs(section.file)
         tables = align([section.read(job, path) for path in paths])
         preparer = Preparer(section, job.study.channels, section.time)
-        data = stack(preparer.prepare(tables, paths))
+        data = stack(preparer.prepare(tables, paths)).marked_advanced(preparer.delays)
+        reading = Preprocessing.of(section, job.input(section.dbc) if section.dbc else None)
+    job.preprocessing = replace(reading, time_unit=preparer.time_unit, delays=preparer.delays)
     job.notes += [*preparer.notes, *data.notes]
     job.result.data = data
     job.result.simulated = section.simulated or any(map(_is_labelled_simulated, tables))
@@ -75,7 +79,7 @@ def read_like_data(job: Job, file: str, sheet: str | None) -> Dataset:
     own = {"sheet": sheet, "header_row": None, "delimiter": None, "exclude": ()}
     section, path = section.model_copy(update=own), job.input(file)
     data = section.model_copy(update={"step": None, "time": None}).read(job, path)
-    if not (section.time in data if section.time else any(map(is_time_name, data))):  # points, and no log
+    if not has_clock(data, section.time):  # points, and no log
         section = section.model_copy(update={"delay": {}, "steady": None})
     elif section.step:
         data = resample(data, section.step, section.time)
@@ -91,6 +95,18 @@ def add_channels(job: Job) -> None:
     if job.result.data is not None:
         with located(job.path.name):
             job.result.data, job.derivations = define_channels(job.result.data, job.study.channels)
+        job.preprocessing = replace(job.preprocessing, delays=_delays_by_every_name(job, job.result.data))
+
+
+def _delays_by_every_name(job: Job, data: Dataset) -> dict[str, float]:
+    """Another log may hold a lagging channel under its short name."""
+    delays = dict(job.preprocessing.delays)
+    for derivation in job.derivations:
+        if not derivation.formula:
+            source = data.channel(derivation.operands[0].name).name
+            if source in delays:
+                delays[derivation.channel.name] = delays[source]
+    return delays
 
 
 def describe_data(job: Job) -> None:

@@ -87,13 +87,7 @@ def fit_model(job: Job) -> None:
         held_out = None if test is None else Training.collect(test, **channels)
         key = job.cache.key(pack((job.training, held_out)), repr(recipe), repr((scheme.folds, scheme.groups)))
         validation = job.cache.get("model", key, [*model_classes(), *VALIDATION_CLASSES], compute)
-    source = job.study.data
-    model = replace(
-        validation.model,
-        derivations=job.derivations,
-        missing_values=source.missing_values if source else (),
-        sheet=source.sheet if source else None,
-    )
+    model = replace(validation.model, derivations=job.derivations, preprocessing=job.preprocessing)
     model.save(job.output(MODEL))
     job.result.model, job.result.validation = model, replace(validation, model=model)
     summary = _summary(validation) | {"recipe": recipe}

@@ -7,6 +7,9 @@ from typing import Any
 from kennfeld.core.dataset import Channel, Dataset
 from kennfeld.core.errors import InputError
 from kennfeld.core.files import refuse_overwriting
+from kennfeld.core.timebase import TIME, has_clock, seconds, time_channel
+from kennfeld.formats.preprocessing import Preprocessing
+from kennfeld.formats.steady import SAMPLES
 from kennfeld.formats.table_files import write_table
 from kennfeld.formats.tables import read
 from kennfeld.models.dynamic import DynamicModel
@@ -18,16 +21,19 @@ INSIDE = "inside"
 def predict_file(model_file: Path, file: Path, out: Path, **options: Any) -> tuple[Dataset, list[str]]:
     """Write `<output>`, `<output>_std` and `inside`. Returns them, and what the plain file cannot say.
 
-    `options` go to `read`.
+    `options` are arguments of `read`, and replace those of the model's study.
     """
     refuse_overwriting([out], [model_file, file])
     model = load(model_file)
-    data = _read_as_fitted(model, file, options)
+    data = model.read(file, **options)
     if isinstance(model, DynamicModel):
         table = Dataset({Channel(c.name): column for c, column in model.free_run(data).items()})
         channels, causes = model.output_channels, model.causes([t.started() for t in model.trips(data)])
     else:
-        table, causes = _row_by_row(model, data), []
+        table = _row_by_row(model, data)
+        causes = _preprocessing_notes(model.preprocessing, data)
+        if clock := _new_clock(model.preprocessing, data, options):
+            table = Dataset({Channel(TIME.name): seconds(data, clock)} | dict(table.items()))
         channels = tuple(response.channel for response in model.responses)
     if out.exists() and not _holds_predictions(out):
         raise InputError(f"{out} holds something other than predictions; delete it, or choose another --out")
@@ -58,11 +64,22 @@ def _holds_predictions(path: Path) -> bool:
     return False
 
 
-def _read_as_fitted(model: Model | DynamicModel, file: Path, options: dict[str, Any]) -> Dataset:
-    """With the study's marks for missing values, and from the study's worksheet if the file has it."""
-    options = options | {"missing_values": (*model.missing_values, *options.get("missing_values", ()))}
-    if model.sheet and not options.get("sheet"):
-        with suppress(InputError):
-            there: dict[str, Any] = options | {"sheet": model.sheet}
-            return read(file, **there)
-    return read(file, **options)
+def _preprocessing_notes(preprocessing: Preprocessing, data: Dataset) -> list[str]:
+    moved = [name for name in preprocessing.delays if name in data.advanced]
+    if moved:
+        return [
+            f'"{name}" was moved {preprocessing.delays[name]:g} s earlier, as in the study' for name in moved
+        ]
+    if any(name in data for name in preprocessing.delays):
+        return [f"{data.source} is no log, so its rows count as settled and the study's delay is not applied"]
+    return []
+
+
+def _new_clock(preprocessing: Preprocessing, data: Dataset, options: dict[str, Any]) -> str | None:
+    """The clock, if the model resampled the file: the rows are then not the file's, and need their times."""
+    name = options.get("time") or preprocessing.time
+    if name and name not in data:
+        name = None
+    if preprocessing.step and has_clock(data, name) and SAMPLES.name not in data.names:
+        return time_channel(data, name).name
+    return None

@@ -64,12 +64,16 @@ class Preparer:
     Attributes:
         entries: The study's `[channels]`, whose names the steps may use.
         time: The clock, if it is not named like one.
+        time_unit: The unit that `[channels]` gave to a clock that had none.
+        delays: The settings' delays, by the name of the file's column.
     """
 
     settings: Preparation
     entries: Mapping[str, ChannelSettings]
     time: str | None
     notes: list[str] = field(default_factory=list)
+    time_unit: str = ""
+    delays: dict[str, float] = field(default_factory=dict)
     _counts: Counter[tuple[str, str]] = field(default_factory=Counter)
 
     @property
@@ -112,6 +116,7 @@ class Preparer:
         if data.unit(clock.name) or not data.is_numeric(clock.name):
             return data
         if (entry := self.entries.get(clock.name)) and entry.unit and not entry.source:
+            self.time_unit = entry.unit
             return data.with_column(Channel(clock.name, entry.unit), data[clock.name])
         note = f'"{clock.name}" has no unit, and is taken to be in {clock.unit}.'
         if note not in self.notes and not clock.name.endswith(f"_{clock.unit}"):
@@ -119,14 +124,18 @@ class Preparer:
         return data
 
     def _advanced(self, data: Dataset) -> Dataset:
+        moved: dict[str, float] = {}
         with located("delay"):
             for name, delay in self.settings.delay.items():
                 column = name
                 if name not in data and (entry := self.entries.get(name)) and entry.source:
                     column = entry.source.strip("`")
                 data = advance(data, {column: delay}, self.time)
+                column = data.channel(column).name
+                moved[column] = moved.get(column, 0) + delay
                 lacking = int(np.isnan(data[column]).sum())
                 self._counts[f"{name} moved {delay:g} s earlier", "without a value"] += lacking
+        self.delays |= moved
         return data
 
     def _not_excluded(self, data: Dataset, exclusions: Iterable[Exclusion]) -> Flags:

@@ -41,9 +41,7 @@ def model_trips(job: Job) -> None:
         scores = {kind: evaluate(m, test, horizon=settings.horizon, **limits) for kind, m in models.items()}
         outcomes = settings.outcomes(models[flow_kind(models)], test) if settings.strategies else {}
     comparison = ThermalComparison(trips, test, settings.model, models, scores, sweeps, outcomes)
-    model = models[settings.model]
-    if logs := job.study.logs:
-        model = replace(model, missing_values=logs.missing_values, sheet=logs.sheet)
+    model = replace(models[settings.model], preprocessing=job.preprocessing)
     model.save(job.output(MODEL))
     job.result.thermal, job.result.dynamic_model = comparison, model
     names = {"training": [t.name for t in trips.trips], "test": [t.name for t in test.trips]}
