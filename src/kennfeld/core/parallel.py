@@ -1,5 +1,6 @@
 """The one parallel map: on this machine's cores, or on a Dask cluster."""
 
+import pickle
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -74,15 +75,30 @@ def _remote(client: Any, work: Callable[[int, Task], Result], tasks: Sequence[Ta
     """Nothing is scattered, so the scheduler can repeat any task whose worker dies."""
     from distributed import KilledWorker, as_completed
 
-    # Dask would search a bare list or tuple for keys and tasks of its own.
-    futures = [client.submit(partial(work, *task), pure=False) for task in enumerate(tasks)]
+    from kennfeld.core.transport import dumps
+
+    futures = [
+        client.submit(_run_pickled, dumps(partial(work, *task)), pure=False) for task in enumerate(tasks)
+    ]
     try:
         for future in as_completed(futures, loop=client.loop):
-            yield future.result()
+            yield pickle.loads(future.result())
     except KilledWorker:
         raise KennfeldError("a task killed each worker that tried it; give the workers more memory") from None
     finally:
         client.cancel(futures)
+
+
+def _run_pickled(task: bytes) -> bytes:
+    """Runs on a worker. Dask sees only bytes, in both directions; `core.transport` says why."""
+    from kennfeld.core.transport import dumps
+
+    return dumps(pickle.loads(task)())
+
+
+def is_on_cluster() -> bool:
+    """Would portable work be sent away?"""
+    return _client.get() is not None
 
 
 @contextmanager
