@@ -28,7 +28,7 @@ def export(
         distil: Export a small model that imitates this one.
         rom_bytes: The most that its constants may take. Default: 4096.
     """
-    from kennfeld.cli.terminal import progress_bars, say, show_table
+    from kennfeld.cli.terminal import progress_bars, say, show_kept, show_table
     from kennfeld.export import Export
     from kennfeld.report.exports import export_section
     from kennfeld.report.page import Table
@@ -40,10 +40,12 @@ def export(
     prefix = ("maps" if is_dataset(model) else "model") if prefix is None else prefix
     settings = Export(to=to, precision=precision, prefix=prefix, fmi=fmi, distil=small or None)
     with progress_bars() as progress:
-        section = export_section([export_file(model, out, settings, progress)])
+        exported, kept = export_file(model, out, settings, progress)
+    section = export_section([exported])
     say(f"Wrote into {out}:", "bold")
     for block in section.blocks:
         if isinstance(block, Table):
             show_table(block)
     for caution in section.cautions:
         say(f"Note: {caution}", "yellow")
+    show_kept(kept)

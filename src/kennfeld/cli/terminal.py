@@ -2,8 +2,9 @@
 
 import io
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import rich.progress
@@ -69,9 +70,14 @@ def show_result(result: "Result") -> None:
         say(f"  {value}  {caption}")
     for caution in overview.cautions:
         say(f"Note: {caution}", "yellow")
-    for path in result.kept:
-        say(f"Note: A file that was edited, or that no run wrote, is now {path}.", "yellow")
+    show_kept(result.kept)
     say(f"Wrote into {result.folder}: {', '.join(path.name for path in result.files)}")
+
+
+def show_kept(paths: Sequence[Path]) -> None:
+    """Print where the files went that were moved aside."""
+    for path in paths:
+        say(f"Note: A file that was edited, or that no run wrote, is now {path}.", "yellow")
 
 
 @contextmanager

@@ -33,8 +33,8 @@ def refuse_escapes(name: str) -> str:
     return name
 
 
-def write_atomically(path: PathLike, content: bytes) -> None:
-    """Write the file whole or not at all."""
+def write_atomically(path: PathLike, content: bytes, *, shown_as: Path | None = None) -> None:
+    """Write the file whole or not at all. An error names `shown_as`, if the path is only a temporary one."""
     path = Path(path)
     partial = path.parent / f".{uuid.uuid4().hex}.partial"
     try:
@@ -48,7 +48,9 @@ def write_atomically(path: PathLike, content: bytes) -> None:
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
-        raise InputError(f"{path}: cannot be written ({error.strerror}); choose another place") from None
+        raise InputError(
+            f"{shown_as or path}: cannot be written ({error.strerror}); choose another place"
+        ) from None
 
 
 def refuse_overwriting(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:

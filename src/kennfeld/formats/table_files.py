@@ -14,6 +14,11 @@ from kennfeld.core.files import PathLike, write_atomically
 
 def write_table(path: PathLike, data: Dataset) -> None:
     """Write `data` as CSV or xlsx, by the file's ending, so that `read` gives it back."""
+    write_atomically(path, table_bytes(path, data))
+
+
+def table_bytes(path: PathLike, data: Dataset) -> bytes:
+    """What `write_table` would write to this path."""
     rows = [[channel.header for channel, _ in data.items()]]
     rows += map(list, zip(*(column.tolist() for _, column in data.items()), strict=True))
     match Path(path).suffix.lower():
@@ -26,7 +31,7 @@ def write_table(path: PathLike, data: Dataset) -> None:
             content = workbook_bytes(lambda workbook: _fill(workbook, rows))
         case _:
             raise InputError(f"{path}: a table is written as .csv or .xlsx; change the ending")
-    write_atomically(path, content)
+    return content
 
 
 def workbook_bytes(fill: Callable[[Any], None]) -> bytes:

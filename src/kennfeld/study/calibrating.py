@@ -11,11 +11,12 @@ from kennfeld.calibrate.problem import Problem, check
 from kennfeld.calibrate.settings import Calibrate
 from kennfeld.core.archive import pack
 from kennfeld.core.binding import Scope
+from kennfeld.core.generated import digest
 from kennfeld.formats.ecu.calibration import read_calibration
 from kennfeld.formats.map_files import write_maps
 from kennfeld.formats.table_files import write_table
 from kennfeld.report.maps import calibration_section
-from kennfeld.study.folder import CONFIRMATION, digest
+from kennfeld.study.folder import CONFIRMATION
 from kennfeld.study.job import Job
 
 

@@ -38,9 +38,8 @@ def is_dataset(source: Path) -> bool:
     return source.suffix.lower() in (".dcm", ".cdfx", ".xlsx")
 
 
-def export_file(source: Path, out: Path, settings: Export, progress: Progress) -> Exported:
-    """Export a `.kfm` file or the maps of a dataset."""
+def export_file(source: Path, out: Path, settings: Export, progress: Progress) -> tuple[Exported, list[Path]]:
+    """Export a `.kfm` file or the maps of a dataset. Also returns where edited files of `out` went."""
     subject = read_calibration(source) if is_dataset(source) else load(source)
     exported = export(subject, settings, progress=progress)
-    exported.write(out)
-    return exported
+    return exported, exported.write_keeping_edits(out)

@@ -1,7 +1,7 @@
 """The run folder. Results are staged and appear together; nothing that a user wrote is ever deleted."""
 
-import hashlib
 import json
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -13,13 +13,26 @@ from filelock import FileLock, Timeout
 
 from kennfeld.core.errors import InputError
 from kennfeld.core.files import read_bytes, refuse_overwriting, require_within, stamps, write_atomically
+from kennfeld.core.generated import (
+    CACHE,
+    KEPT,
+    PREVIOUS,
+    RESULTS,
+    digest,
+    is_run_folder,
+    kept_path,
+    move_all_or_none,
+    record,
+    recorded,
+)
+from kennfeld.export.recognising import ENDINGS, is_export
 
-RESULTS, REPORT, MODEL = "results.json", "report.html", "model.kfm"
+REPORT, MODEL = "report.html", "model.kfm"
 CONFIRMATION, SUGGESTED = "confirmation.csv", "suggested.csv"
 MAP_FILES = ("maps.dcm", "maps.cdfx", "maps.xlsx", "maps.csv", "changed.dcm", "changed.cdfx")
 TABLE_FILES = ("tables.dcm", "tables.xlsx")
 INFEASIBLE = "infeasible"
-_PUBLISHED, _KEPT = "published.json", ".kept-"
+_PUBLISHED = "published.json"
 
 # Left standing, any of these would pass for a result of the latest run.
 _RESERVED = (*MAP_FILES, *TABLE_FILES, "optimum.csv", MODEL, REPORT, RESULTS)
@@ -43,7 +56,7 @@ class RunFolder:
     @property
     def cache(self) -> Path:
         """For anything that can be computed again."""
-        return self.path / ".cache"
+        return self.path / CACHE
 
     @property
     def runs(self) -> Path:
@@ -56,7 +69,7 @@ class RunFolder:
 
     @property
     def _previous(self) -> Path:
-        return self.path / "previous"
+        return self.path / PREVIOUS
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
@@ -114,10 +127,12 @@ class RunFolder:
         strays = self._published()
         write_atomically(self.cache / _PUBLISHED, json.dumps([*dict.fromkeys([*strays, *files])]).encode())
         moves = self._clearing([*strays, *files])
-        _move_all_or_none([*moves, *((self._staging / name, self.path / name) for name in names)])
+        hashes = files | {RESULTS: digest(self._staging / RESULTS)}
+        move_all_or_none([*moves, *((self._staging / name, self.path / name) for name in names)])
+        record(self.path, hashes)
         with suppress(InputError):
             write_atomically(self.cache / _PUBLISHED, json.dumps([*files]).encode())
-        return [self.path / name for name in names], [to for _, to in moves if _KEPT in to.name]
+        return [self.path / name for name in names], [to for _, to in moves if KEPT in to.name]
 
     def _published(self) -> list[str]:
         with suppress(InputError, ValueError, TypeError):
@@ -132,40 +147,42 @@ class RunFolder:
         keep, moves = bool(written) and status != INFEASIBLE, []
 
         def clear(path: Path, known: dict[str, str], aside: Path) -> None:
-            if path.is_file() and not any(s.exists() and path.samefile(s) for s in self.inputs):
-                kept = self._previous / f"{path.stem}{_KEPT}{(content := digest(path))[:8]}{path.suffix}"
-                moves.append((path, (aside / path.name) if content == known.get(path.name) else kept))
+            if not path.is_file() or any(s.exists() and path.samefile(s) for s in self.inputs):
+                return
+            if digest(path) == known.get(path.name):
+                moves.append((path, aside / path.name))
+            elif path.parent == self._previous:
+                moves.append((path, path.with_name(kept_path(path, self.path).name)))
+            else:
+                moves.append((path, self.confine(kept_path(path, self.path))))
 
         older = _record(self._previous)[1]
         for name in dict.fromkeys([*older, *written]) if keep else ():
             clear(self._previous / name, older, self._staging / "older")
-        for name in [*sorted({*_RESERVED, *names, *written} - {RESULTS}), RESULTS]:
-            clear(self.path / name, written, self._previous if keep else self._staging / "failed")
+        results = [
+            self.path / name for name in [*sorted({*_RESERVED, *names, *written} - {RESULTS}), RESULTS]
+        ]
+        for path in self._exports():
+            if path not in results:
+                clear(path, {}, self._previous)
+        for path in results:
+            clear(path, written, self._previous if keep else self._staging / "failed")
         return moves
 
+    def _exports(self) -> Iterator[Path]:
+        """Exported models and maps anywhere in the folder. Left there, they would pass for this run's."""
+        for place, subfolders, names in os.walk(self.path):
+            folder = Path(place)
+            subfolders[:] = sorted(name for name in subfolders if self._holds_our_results(folder / name))
+            generated = recorded(folder)
+            for path in (folder / name for name in sorted(names)):
+                is_candidate = path.suffix in ENDINGS and KEPT not in path.name and path.is_file()
+                if is_candidate and (path.name in generated or is_export(path)):
+                    yield path
 
-def _move_all_or_none(moves: list[tuple[Path, Path]]) -> None:
-    begun = []
-    try:
-        for source, target in moves:
-            begun.append((source, target))
-            target.parent.mkdir(exist_ok=True)
-            source.replace(target)
-    except BaseException as error:
-        for source, target in reversed(begun):
-            if not source.exists():
-                with suppress(OSError):
-                    target.replace(source)
-        if isinstance(error, OSError):
-            raise InputError(
-                f"{error.filename}: cannot be moved ({error.strerror}); close it, and run the study again"
-            ) from None
-        raise
-
-
-def digest(path: Path) -> str:
-    """The file's SHA-256."""
-    return hashlib.sha256(read_bytes(path)).hexdigest()
+    def _holds_our_results(self, subfolder: Path) -> bool:
+        """Hidden folders belong to tools, and another run folder to its own study."""
+        return not (subfolder.name.startswith(".") or subfolder == self._previous or is_run_folder(subfolder))
 
 
 def _record(folder: Path) -> tuple[str, dict[str, str]]:

@@ -7,10 +7,11 @@ from typing import Any
 from kennfeld.core.dataset import Channel, Dataset
 from kennfeld.core.errors import InputError
 from kennfeld.core.files import refuse_overwriting
+from kennfeld.core.generated import refuse_foreign, write_generated
 from kennfeld.core.timebase import TIME, has_clock, seconds, time_channel
 from kennfeld.formats.preprocessing import Preprocessing
 from kennfeld.formats.steady import SAMPLES
-from kennfeld.formats.table_files import write_table
+from kennfeld.formats.table_files import table_bytes
 from kennfeld.formats.tables import read
 from kennfeld.models.dynamic import DynamicModel
 from kennfeld.models.model import Model, load
@@ -35,9 +36,10 @@ def predict_file(model_file: Path, file: Path, out: Path, **options: Any) -> tup
         if clock := _new_clock(model.preprocessing, data, options):
             table = Dataset({Channel(TIME.name): seconds(data, clock)} | dict(table.items()))
         channels = tuple(response.channel for response in model.responses)
-    if out.exists() and not _holds_predictions(out):
-        raise InputError(f"{out} holds something other than predictions; delete it, or choose another --out")
-    write_table(out, table)
+    complaint = "holds something other than predictions; delete it, or choose another --out"
+    refuse_foreign([out], _holds_predictions, complaint)
+    for path in write_generated(out.parent, {out.name: table_bytes(out, table)}):
+        causes.append(f"The earlier {out.name}, which may have been edited, is now {path}")
     units = ", ".join(channel.header for channel in channels if channel.unit)
     return table, [f"Units: {units}"] * bool(units) + causes
 

@@ -10,9 +10,10 @@ from pydantic import model_validator
 from kennfeld.combustion import TopDeadCentre, TraceFiles, TraceTable, find_tdc, trace_files
 from kennfeld.core.dataset import Dataset
 from kennfeld.core.errors import InputError
-from kennfeld.core.files import read_bytes, refuse_overwriting, write_atomically
+from kennfeld.core.files import read_bytes, refuse_overwriting
+from kennfeld.core.generated import recorded, refuse_foreign, write_generated
 from kennfeld.core.progress import Progress
-from kennfeld.formats.table_files import write_table
+from kennfeld.formats.table_files import table_bytes, write_table
 from kennfeld.formats.tables import read
 from kennfeld.report.page import render
 from kennfeld.report.pressure import pressure_section
@@ -85,18 +86,20 @@ def analyse_files(traces: Path, out: Path, points: Path | None, progress: Progre
         [out / n for n in (MEANS, CYCLES, PAGE)],
     )
     named = [path for path in (motored, points) if path]
-    earlier = [path for path in written if _is_ours(path)]
+    earlier = [path for path in written if path.name in recorded(out) or _is_ours(path)]
     files = trace_files(traces, [*named, *earlier])
     refuse_overwriting(written, [*files, *named])
-    if foreign := [path for path in written if path.exists() and path not in earlier]:
-        raise InputError(f"{foreign[0]} holds something other than results; move it, or choose another --out")
+    refuse_foreign(written, _is_ours, "holds something other than results; move it, or choose another --out")
     table, tdc = section.table(files, motored, read(points) if points else None, progress)
     result = Result(
         _TITLE, out, written, sections=[pressure_section(table, tdc)], data=table.table, pressure=table
     )
-    write_table(out / MEANS, table.table)
-    write_table(out / CYCLES, table.each_cycle())
-    write_atomically(out / PAGE, render(_TITLE, "", result.sections).encode())
+    contents = {
+        MEANS: table_bytes(MEANS, table.table),
+        CYCLES: table_bytes(CYCLES, table.each_cycle()),
+        PAGE: render(_TITLE, "", result.sections).encode(),
+    }
+    result.kept = write_generated(out, contents)
     return result
 
 

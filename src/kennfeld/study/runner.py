@@ -7,6 +7,7 @@ from pathlib import Path
 
 from kennfeld.core.errors import InfeasibleError, InputError
 from kennfeld.core.files import PathLike, require_unchanged, write_atomically
+from kennfeld.core.generated import digest
 from kennfeld.core.parallel import cluster
 from kennfeld.core.progress import Progress, silent
 from kennfeld.core.version import __version__
@@ -28,7 +29,7 @@ from kennfeld.study import (
     suggesting,
     thermal,
 )
-from kennfeld.study.folder import INFEASIBLE, REPORT, RunFolder, digest
+from kennfeld.study.folder import INFEASIBLE, REPORT, RunFolder
 from kennfeld.study.job import Job
 from kennfeld.study.result import Result
 from kennfeld.study.schema import Study

@@ -14,10 +14,11 @@ from kennfeld.calibrate.settings import Calibrate
 from kennfeld.core.archive import pack, unpack
 from kennfeld.core.errors import InputError
 from kennfeld.core.files import read_bytes, require_within, stamps, write_atomically
+from kennfeld.core.generated import RESULTS, digest
 from kennfeld.core.progress import Progress
 from kennfeld.models.model import load
 from kennfeld.report.page import Overview, fragment
-from kennfeld.study.folder import MODEL, RESULTS, RunFolder, digest
+from kennfeld.study.folder import MODEL, RunFolder
 from kennfeld.study.result import plain
 from kennfeld.study.runner import default_folder, execute
 from kennfeld.study.schema import Study
