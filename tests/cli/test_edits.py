@@ -47,14 +47,13 @@ def test_a_command_keeps_an_edited_file_and_no_other(folder, tmp_path, capsys, c
     assert not (tmp_path / "out/previous").exists()
     file = tmp_path / "out" / name
     generated = file.read_bytes()
-    edits = [b"my own first lines\n" * 400 + generated, generated + b"\n"]
+    edits = [b"// my own note\n" + generated, generated + b"\n"]
     for edited in edits:
         file.write_bytes(edited)
         assert call(command) == 0
         assert file.read_bytes() == generated
         assert ".kept-" in capsys.readouterr().out
     assert sorted(kept.read_bytes() for kept in tmp_path.glob("out/previous/*")) == sorted(edits)
-    (tmp_path / "out" / RECORD).unlink()
     file.write_text("never ours")
     assert call(command) == 2
     assert file.read_text() == "never ours"

@@ -60,15 +60,9 @@ def kept_path(path: Path, folder: Path) -> Path:
 
 
 def refuse_foreign(paths: Sequence[Path], is_generated: Callable[[Path], bool], complaint: str) -> None:
-    """Raise if one of these places is taken by something that kennfeld never wrote.
-
-    Args:
-        is_generated: Recognises a file by its content, for a folder without a record.
-    """
+    """Raise if one of these places is taken by something that is not kennfeld's, even in edited form."""
     for path in paths:
-        if path.exists() and not (
-            path.is_file() and (path.name in recorded(path.parent) or is_generated(path))
-        ):
+        if path.exists() and not is_generated(path):
             raise InputError(f"{path} {complaint}")
 
 

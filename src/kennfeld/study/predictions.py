@@ -60,9 +60,8 @@ def _row_by_row(model: Model, raw: Dataset) -> Dataset:
 
 def _holds_predictions(path: Path) -> bool:
     with suppress(InputError):
-        *values, last = read(path).names
-        values = values[1:] if len(values) % 2 and values[0] == "time" else values
-        return last == INSIDE and [f"{name}_std" for name in values[::2]] == values[1::2]
+        names = read(path).names
+        return INSIDE in names and any(f"{name}_std" in names for name in names)
     return False
 
 

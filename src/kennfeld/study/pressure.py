@@ -11,7 +11,7 @@ from kennfeld.combustion import TopDeadCentre, TraceFiles, TraceTable, find_tdc,
 from kennfeld.core.dataset import Dataset
 from kennfeld.core.errors import InputError
 from kennfeld.core.files import read_bytes, refuse_overwriting
-from kennfeld.core.generated import recorded, refuse_foreign, write_generated
+from kennfeld.core.generated import refuse_foreign, write_generated
 from kennfeld.core.progress import Progress
 from kennfeld.formats.table_files import table_bytes, write_table
 from kennfeld.formats.tables import read
@@ -21,6 +21,7 @@ from kennfeld.study.job import Job
 from kennfeld.study.result import Result
 
 MEANS, CYCLES, PAGE = "pressure.csv", "pressure-cycles.csv", "pressure.html"
+_HEAD_BYTES = 4096  # a user may have put notes above the header
 _TITLE = "Cylinder pressure"
 _TDC_ASSUMED = (
     "Top dead centre is taken to be at the recorded 0 deg. One degree of error can move IMEP by 10% "
@@ -86,7 +87,7 @@ def analyse_files(traces: Path, out: Path, points: Path | None, progress: Progre
         [out / n for n in (MEANS, CYCLES, PAGE)],
     )
     named = [path for path in (motored, points) if path]
-    earlier = [path for path in written if path.name in recorded(out) or _is_ours(path)]
+    earlier = [path for path in written if _is_ours(path)]
     files = trace_files(traces, [*named, *earlier])
     refuse_overwriting(written, [*files, *named])
     refuse_foreign(written, _is_ours, "holds something other than results; move it, or choose another --out")
@@ -108,8 +109,7 @@ def _is_ours(path: Path) -> bool:
         content = read_bytes(path)
         if path.name == PAGE:
             return f"<title>{_TITLE}".encode() in content
-        last = (b",cov_imep [%]", b",burn_duration [deg]", b",wiebe2_rmse")
-        return b",peg_shift [bar]," in (header := content.partition(b"\n")[0]) and header.endswith(last)
+        return b"peg_shift [bar]" in content[:_HEAD_BYTES]
     return False
 
 
