@@ -79,7 +79,7 @@ def test_a_function_fails_alone_resumes_and_never_reuses_stale_runs(tmp_path):
     assert causes(result) == {3: "ValueError: diverged"}
     assert (run().reused, run().data.digest()) == (3, result.data.digest())
 
-    next((tmp_path / "runs").iterdir()).write_text('{"resp')
+    next(tmp_path.glob("runs/*.json")).write_text('{"resp')
     assert run().reused == 2
     assert run(Dataset({"x [m]": [1]})).reused == 0
     table.write_text("2")
@@ -205,7 +205,6 @@ def test_a_change_to_an_imported_module_makes_runs_new(tmp_path, simulator):
     (tmp_path / "parts/gains.py").write_text("from .values import GAIN")
     for gain, reused in ((2, 0), (2, 1), (30, 0)):
         (tmp_path / "parts/values.py").write_text(f"GAIN = {gain}")
-        (tmp_path / "plots.py").write_text(f"UNRELATED = {reused}")
         found = Simulate(**simulator).run({"x": [3]}, folder=tmp_path, store=tmp_path / "runs")
         assert (found.data["y"].tolist(), found.reused) == ([3 * gain], reused)
     for name in ("gain_rig", "parts", "parts.gains", "parts.values"):

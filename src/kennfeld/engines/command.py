@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import IO
 
 from kennfeld.core.errors import InputError
-from kennfeld.engines.outside import RunError, Simulator
+from kennfeld.engines.attempt import RunError
+from kennfeld.engines.outside import Simulator
 from kennfeld.engines.scripts import module_files, with_imports
 
 _TAIL = 1 << 20  # bytes of output that are read, however much a solver logs
@@ -23,7 +24,10 @@ _QUOTED = 300
 
 @contextlib.contextmanager
 def command_simulator(command: Sequence[str], folder: Path, timeout_s: float) -> Iterator[Simulator]:
-    """One process a run, started in `folder` without a shell. None outlives the context."""
+    """One process a run, started in `folder` without a shell. None outlives the context.
+
+    The folder must be absolute, since a worker of a cluster has a current folder of its own.
+    """
     program = shutil.which(str(folder.resolve() / command[0])) or shutil.which(command[0])
     if program is None:
         raise InputError(
@@ -36,6 +40,9 @@ def command_simulator(command: Sequence[str], folder: Path, timeout_s: float) ->
         files += with_imports([script], script.parent)[1:]
     for module in (word for flag, word in pairwise(command) if flag == "-m"):
         files += with_imports(module_files(f"{module}.__main__", folder.resolve()), folder.resolve())
+    # A script may lie outside the study's folder, and read the files beside itself.
+    scripts = [folder / word for word in command if os.path.isfile(folder / word)]  # noqa: PTH113
+    folders = (folder, *(script.parent for script in scripts if _is_script(script)))
     running: set[subprocess.Popen[bytes]] = set()
 
     def call(point: dict[str, float]) -> object:
@@ -73,10 +80,19 @@ def command_simulator(command: Sequence[str], folder: Path, timeout_s: float) ->
 
     try:
         identity = (json.dumps(list(command)).encode(),)
-        yield Simulator(f"the command {' '.join(command)}", call, identity, files=tuple(files))
+        yield Simulator(
+            f"the command {' '.join(command)}", call, identity, files=tuple(files), folders=folders
+        )
     finally:
         for process in list(running):
             _stop(process)
+
+
+def _is_script(file: Path) -> bool:
+    with contextlib.suppress(OSError), file.open("rb") as stream:
+        is_text = b"\0" not in stream.read(1024)
+        return is_text and not file.is_relative_to(sys.prefix) and shutil.which(file.name) != str(file)
+    return False
 
 
 def _stop(process: "subprocess.Popen[bytes]") -> None:

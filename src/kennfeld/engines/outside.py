@@ -3,24 +3,21 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from numbers import Real
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from kennfeld.core.arrays import Floats
 from kennfeld.core.dataset import Channel, Dataset
-from kennfeld.core.errors import InputError
-from kennfeld.core.parallel import parallel_map
+from kennfeld.core.errors import InputError, listing
+from kennfeld.core.parallel import is_on_cluster, parallel_map
 from kennfeld.core.progress import Progress
 from kennfeld.core.units import convert, split_header
+from kennfeld.engines.attempt import Attempt, Outcome, other_files_error
+from kennfeld.engines.neighbours import fingerprint
 from kennfeld.engines.simulation import Simulation, assemble
-from kennfeld.engines.store import Store
-
-
-class RunError(Exception):
-    """One run gave no result. The message is its cause."""
+from kennfeld.engines.store import Run, Store
 
 
 @dataclass(frozen=True)
@@ -32,6 +29,8 @@ class Simulator:
         identity: Bytes that change whenever its answers could.
         portable: Whether a worker of a cluster can call it.
         files: Those that it reads for each run. They add to `identity`.
+        modules: The Python files that it was loaded from, which are already in `identity`.
+        folders: Where it may read further files.
     """
 
     name: str
@@ -39,6 +38,8 @@ class Simulator:
     identity: tuple[bytes, ...]
     portable: bool = True
     files: tuple[Path, ...] = ()
+    modules: tuple[Path, ...] = ()
+    folders: tuple[Path, ...] = ()
 
 
 def run_plan(
@@ -47,50 +48,84 @@ def run_plan(
     inputs: Sequence[Channel],
     *,
     required: Sequence[str],
-    store: Store,
+    store: Store | None,
+    base: Path,
     workers: int | None,
     progress: Progress,
 ) -> Simulation:
-    """Run what the store lacks, keeping each result as it arrives. Failed runs are tried again next time."""
-    rows = plan.matrix([channel.name for channel in inputs]).tolist()
-    points = [dict(zip(inputs, row, strict=True)) for row in rows]
-    # Repeats of a point are runs of their own: a simulator may scatter, and that is why they were planned.
-    seen: Counter[tuple[float, ...]] = Counter()
-    repeats = []
-    for row in rows:
-        repeats.append(seen[tuple(row)])
-        seen[tuple(row)] += 1
+    """Run what the store lacks, keeping each result as it arrives. Failed runs are tried again next time.
 
-    def work(index: int) -> dict[str, float] | str:
-        point = {channel.name: value for channel, value in points[index].items()}
-        try:
-            if missing := [name for name, value in point.items() if math.isnan(value)]:
-                raise RunError(f"{missing[0]} is missing; give it a value")
-            responses = _responses(simulator.call(dict(point)), point, plan.names)
-        except RunError as error:
-            return str(error)
-        return responses
-
-    def keep(position: int, answer: dict[str, float] | str) -> None:
-        answers[index := due[position]] = answer
-        if not isinstance(answer, str):
-            store.keep(points[index], repeats[index], answer)
-
-    answers: dict[int, dict[str, float] | str] = {}
-    for index, (point, repeat) in enumerate(zip(points, repeats, strict=True)):
-        if (found := store.find(point, repeat)) is not None:
-            answers[index] = found
-    reused, due = len(answers), [index for index in range(len(plan)) if index not in answers]
-    parallel_map(
-        work,
-        due,
-        workers=workers,
-        label="Simulating",
-        progress=progress,
-        portable=simulator.portable,
-        finished=keep,
+    Args:
+        base: The study's folder, absolute.
+    """
+    runs = _runs(plan, inputs)
+    answers: dict[int, dict[str, float] | str] = dict(store.find(runs)) if store else {}
+    reused = len(answers)
+    due = [index for index in range(len(plan)) if index not in answers]
+    attempt = Attempt(
+        call=simulator.call,
+        taken=plan.names,
+        base=base,
+        watched=store.batch.files if store else {},
+        required=_required_files(simulator, base),
     )
 
+    def keep(position: int, outcome: Outcome) -> None:
+        answers[due[position]] = outcome.answer
+        if store is None:
+            return
+        store.note_rewritten(outcome.rewritten)
+        for name in outcome.differing:
+            if not store.is_output(name) and fingerprint(base / name) == store.batch.files[name]:
+                raise other_files_error(outcome.host, base / name)
+        if not isinstance(outcome.answer, str):
+            store.keep(runs[due[position]], outcome.answer, outcome.seconds)
+
+    try:
+        parallel_map(
+            attempt,
+            [{channel.name: value for channel, value in runs[index].point.items()} for index in due],
+            workers=workers,
+            label="Simulating",
+            progress=progress,
+            portable=simulator.portable,
+            finished=keep,
+        )
+    finally:
+        edited = store.close() if store else []
+    if edited:
+        raise InputError(
+            f"{listing(edited)} changed beside the simulator while it ran. The runs are stored; list each "
+            "file that it does not read under independent_of, and run the study again"
+        )
+    simulation = _assembled(simulator, plan, answers, required, reused)
+    return replace(simulation, changed=tuple(store.changed)) if store else simulation
+
+
+def _runs(plan: Dataset, inputs: Sequence[Channel]) -> list[Run]:
+    """Repeats of a point are runs of their own: they were planned because a simulator may scatter."""
+    seen: Counter[tuple[float, ...]] = Counter()
+    runs = []
+    for row in plan.matrix([channel.name for channel in inputs]).tolist():
+        runs.append(Run(point=dict(zip(inputs, row, strict=True)), repeat=seen[tuple(row)]))
+        seen[tuple(row)] += 1
+    return runs
+
+
+def _required_files(simulator: Simulator, base: Path) -> dict[Path, str] | None:
+    """On a cluster, the study's files that the simulator reads. Its program may be the worker's own."""
+    if not (simulator.portable and is_on_cluster()):
+        return None
+    return {path: fingerprint(path) for path in simulator.files if path.is_relative_to(base)}
+
+
+def _assembled(
+    simulator: Simulator,
+    plan: Dataset,
+    answers: Mapping[int, dict[str, float] | str],
+    required: Sequence[str],
+    reused: int,
+) -> Simulation:
     causes = {index: answer for index, answer in answers.items() if isinstance(answer, str)}
     channels: dict[str, Channel] = {}
     columns: dict[Channel, Floats] = {}
@@ -106,24 +141,3 @@ def run_plan(
     if not columns:
         columns = {Channel(name): np.full(len(plan), np.nan) for name in required}
     return assemble(plan, columns, causes, simulator.name, reused)
-
-
-def _responses(answer: object, point: Mapping[str, float], taken: Sequence[str]) -> dict[str, float]:
-    """The answer as numbers by header. None stands for a missing response, and an echoed input is dropped."""
-    if not isinstance(answer, Mapping):
-        raise RunError(
-            f'it answered with a {type(answer).__name__}; give responses by name, as in {{"torque [Nm]": 95}}'
-        )
-    responses = {}
-    for header, given in answer.items():
-        value = given.item() if getattr(given, "size", None) == 1 else given
-        if value is not None and not isinstance(value, Real):
-            raise RunError(f'"{header}" is {value!r}; give a number')
-        number, name = math.nan if value is None else float(value), split_header(str(header))[0]
-        if name not in taken:
-            responses[str(header)] = number if math.isfinite(number) else math.nan
-        elif number != point.get(name):
-            raise RunError(f'the response "{name}" has the name of a column of the plan; rename one')
-    if all(math.isnan(number) for number in responses.values()):
-        raise RunError("it gave no finite response")
-    return responses

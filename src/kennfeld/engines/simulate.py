@@ -19,6 +19,7 @@ from kennfeld.engines.command import command_simulator
 from kennfeld.engines.engine import Engine, load
 from kennfeld.engines.fmu import fmu_simulator
 from kennfeld.engines.function import function_simulator
+from kennfeld.engines.neighbours import Neighbours
 from kennfeld.engines.outside import Simulator, run_plan
 from kennfeld.engines.rules import Rules
 from kennfeld.engines.simulation import Simulation
@@ -32,6 +33,7 @@ _APPLIES_TO = {
     "stop_time_s": ("fmu",),
     "workers": _SIMULATORS[1:],
     "depends_on": _SIMULATORS[1:],
+    "independent_of": _SIMULATORS[1:],
 }
 
 
@@ -51,6 +53,8 @@ class Simulate(Bench):
         stop_time_s: When an FMU's outputs are read. Default: the stop time that it states.
         workers: Runs at a time. Default: one a core.
         depends_on: Further files that the simulator reads. Editing one makes the stored runs void.
+        independent_of: Files, folders or patterns beside the simulator that it does not read. A change to any
+            other file there puts the stored runs in doubt.
 
     Example:
         >>> plan = {"speed": [2000, 3000], "manifold_pressure": 70}
@@ -70,6 +74,7 @@ class Simulate(Bench):
     stop_time_s: float | None = Field(default=None, gt=0)
     workers: int | None = Field(default=None, ge=1)
     depends_on: tuple[str | Path, ...] = ()
+    independent_of: tuple[str, ...] = ()
 
     @model_validator(mode="after")
     def _one_simulator(self) -> Self:
@@ -108,7 +113,7 @@ class Simulate(Bench):
                 raise InputError(f'fixed: "{channel.name}" is in the plan too; keep one')
             plan = plan.with_column(channel, value)
         if self.engine is None:
-            simulation = self._run_outside(plan, Path(folder), store, progress)
+            simulation = self._run_outside(plan, Path(folder).resolve(), store, progress)
         else:
             engine = self.engine if isinstance(self.engine, Engine) else load(self.engine, folder=folder)
             progress("Simulating", 0, len(plan))
@@ -131,15 +136,26 @@ class Simulate(Bench):
                 'name it as "file.py:name", or give no store'
             )
         with self._simulator(folder, inputs) as simulator:
-            files = [*simulator.files, *(folder / file for file in self.depends_on)]
-            sources, parts = stamps(files), (*simulator.identity, *map(read_bytes, files))
+            files = (*simulator.files, *(folder / file for file in self.depends_on))
+            sources = stamps(files)
+            parts = (*simulator.identity, *map(read_bytes, files))
             identity = "".join(hashlib.sha256(part).hexdigest() for part in parts)
+            runs = None
+            if store is not None:
+                neighbours = Neighbours(
+                    base=folder,
+                    folders=simulator.folders,
+                    known=frozenset({*files, *simulator.modules, Path(store)}),
+                    patterns=tuple(Path(p.replace("\\", "/")).as_posix() for p in self.independent_of),
+                )
+                runs = Store(Path(store), identity, sources, neighbours)
             return run_plan(
-                simulator,
+                replace(simulator, files=files),
                 plan,
                 inputs,
                 required=self.outputs or (),
-                store=Store(None if store is None else Path(store), identity, sources),
+                store=runs,
+                base=folder,
                 workers=self.workers,
                 progress=progress,
             )

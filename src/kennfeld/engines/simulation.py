@@ -34,12 +34,14 @@ class Simulation:
         data: The plan's columns, then the responses, which are NaN where a run failed.
         responses: The names of the columns that the simulator added.
         reused: How many runs came from the store.
+        changed: The files beside the simulator because of which stored runs were repeated.
     """
 
     data: Dataset
     responses: tuple[str, ...]
     failures: tuple[Failure, ...]
     reused: int = 0
+    changed: tuple[str, ...] = ()
 
 
 def assemble(

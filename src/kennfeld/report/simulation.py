@@ -19,8 +19,10 @@ _MOST_LISTED = 50
 def simulation_section(simulation: Simulation, inputs: Sequence[str], bench: str = "") -> Section:
     """What was run, and which runs failed where. `bench` says what a virtual bench added to the truth."""
     data, failures = simulation.data, simulation.failures
-    advice = "if the simulator reads a file that has changed since, list that in depends_on"
+    advice = "if the simulator reads a file outside its folder, list that in depends_on"
     reused = f" Taken from an earlier run: {simulation.reused:,}; {advice}." if simulation.reused else ""
+    if simulation.changed:
+        reused += f" Stored runs were repeated because {listing(simulation.changed)} had changed."
     sentence = f"{count(len(data), 'run')} {data.source}; {len(failures) or 'none'} failed.{reused}"
     blocks: list[Block] = [Text(f"{sentence} {bench}".rstrip())]
     if failures:

@@ -1,5 +1,6 @@
 """The `[simulate]` section: set a simulator beside the bench, fit it, and run the plan on it."""
 
+import glob
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -98,6 +99,14 @@ def _files(section: SimulateSection) -> list[str | Path]:
     return [name for name in named if name]
 
 
+def _simulator(job: Job, section: SimulateSection) -> SimulateSection:
+    """With the fitted engine. The study and its tables of points are no part of an outside simulator."""
+    own = [job.path.name, section.plan, section.bench.file if section.bench else None]
+    patterns = [glob.escape(name) for name in own if name]
+    update = {"engine": job.result.engine, "independent_of": (*section.independent_of, *patterns)}
+    return section.model_copy(update=update)
+
+
 def _where(job: Job) -> dict[str, Any]:
     return {"folder": job.path.parent, "store": job.folder.runs, "progress": job.progress}
 
@@ -105,7 +114,7 @@ def _where(job: Job) -> dict[str, Any]:
 def _check_against_bench(job: Job, section: SimulateSection, bench: BenchSection) -> None:
     measured, engine = bench.read(job, job.input(bench.file)), job.result.engine
     channels: dict[str, Any] = {"inputs": bench.inputs, "responses": bench.responses}
-    comparison = compare(engine or section, measured, **channels, **_where(job))
+    comparison = compare(engine or _simulator(job, section), measured, **channels, **_where(job))
     if engine is None or not bench.fit:
         job.record("comparison", _errors(comparison), comparison_section(comparison))
     else:
@@ -137,8 +146,7 @@ def _errors(comparison: Comparison) -> dict[str, Any]:
 def run_plan(job: Job, plan: Dataset, seed: int) -> Simulation:
     """The plan on the study's simulator, with its rows labelled as simulated."""
     assert job.study.simulate is not None
-    simulator = job.study.simulate.model_copy(update={"engine": job.result.engine})
-    simulation = simulator.run(plan, seed=seed, **_where(job))
+    simulation = _simulator(job, job.study.simulate).run(plan, seed=seed, **_where(job))
     return replace(simulation, data=simulation.data.with_column(Channel(ORIGIN), SIMULATED))
 
 
