@@ -260,3 +260,35 @@ def test_a_column_that_agrees_where_the_engine_fires_is_accepted(lever_at_altitu
     base = {"n": kf.Map("n", [0, 1], None, [1, 1.5], axes=(kf.Channel("mode"),))}
     chosen = on_lever(cycle=cycle, fixed={"altitude": 200}, base=base, limits=["4 * cycle_mean(y) <= 3"])
     assert optimise_maps(lever_at_altitude, chosen)["n"].values == pytest.approx([1, 2], abs=3e-3)
+
+
+@pytest.fixture(scope="module")
+def lever_with_units():
+    """y is n g/s. Over both modes, the mean cap is 5.4 kg/h and the mean power 3,600 kW."""
+    mode, n = (axis.ravel() for axis in np.meshgrid(np.linspace(0, 1, 6), np.linspace(0.3, 3, 8)))
+    data = {"mode": mode, "n": n, "y [g/s]": n, "cap [kg/h]": 4.4 + 2 * mode, "power [kW]": 7200 * mode}
+    return Polynomial(degree=1).fit(data, inputs=["mode", "n"], outputs=["y", "cap", "power"])
+
+
+@pytest.mark.parametrize(
+    "limit",
+    [
+        "cycle_mean(y) <= 5.4 kg/h",
+        "cycle_mean(y) <= cycle_mean(cap)",
+        "cycle_mean(y - cap) <= 0",
+        "cycle_mean(y) / cycle_mean(power) <= 1.5 g/kWh",
+        "cycle_mean(y) / cycle_mean(road) <= 100 g/km",
+    ],
+)
+def test_a_budget_is_converted(lever_with_units, limit):
+    cycle = {"mode": [0, 1], "weight": [1, 1], "road [km/h]": [36, 72]}
+    calibration = optimise_maps(lever_with_units, on_lever(limits=[limit], cycle=cycle))
+    assert calibration["n"].values == pytest.approx([1, 2], abs=3e-3)
+
+
+def test_a_sweep_and_a_price_are_in_the_unit_of_the_bound(lever_with_units):
+    chosen = on_lever(limits=["cycle_mean(y) <= 5.4 kg/h"], sweep={"cycle_mean(y)": [7.2]})
+    calibration = optimise_maps(lever_with_units, chosen)
+    assert [point.bound for point in calibration.sweep] == [5.4, 7.2]
+    assert [point.objective for point in calibration.sweep] == pytest.approx([3, 9 / 4], rel=2e-3)
+    assert calibration.prices["cycle_mean(y) <= 5.4 kg/h"] == pytest.approx(2 / 3.6, rel=5e-3)

@@ -64,7 +64,7 @@ def test_a_log_with_a_slow_analyser_becomes_steady_points(run):
 
 
 def test_files_in_different_units_are_converted(run):
-    study = '[data]\nfile = "day*.csv"\nexclude = [{ file = "day2.csv", rows = [2] }]\nkeep = "p < 2.5"'
+    study = '[data]\nfile = "day*.csv"\nexclude = [{ file = "day2.csv", rows = [2] }]\nkeep = "p < 2.5 bar"'
     result = run(study, day1="p [bar],n\n1,5\n3,6\n", day2="P [kPa];m\n100;1\n200;2\n")
     np.testing.assert_array_equal(result.data.matrix(["p", "n"]), [[1, 5], [2, np.nan]])
     assert (result.data.rows.tolist(), result.data["file"].tolist()) == (
@@ -145,3 +145,50 @@ def test_channels_gives_a_clock_its_unit(run):
         run(study, a="timestamp,NOx\n0,1\n100,2\n200,3\n")
     result = run(study + '[channels]\ntimestamp = { unit = "ms" }')
     np.testing.assert_array_equal(result.data["NOx"], [2, 3, np.nan])
+
+
+KELVIN = "T_exh [K],n\n1000,1\n1100,2\n"
+CELSIUS = "T_exh [degC],n\n700,3\n850,4\n"
+DAYS = '[data]\nfile = "day*.csv"\n'
+MODEL = '[model]\nkind = "polynomial"\ndegree = 1\ninputs = ["{}"]\noutputs = ["{}"]\n'
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        'keep = "T_exh <= 1073"',
+        'keep = "T_exh > 0"',
+        'keep = "hot <= 1073"\n[channels]\nhot = "T_exh"',
+        '[channels]\nroom = { source = "1073 - T_exh", unit = "K" }\nT_exh = { unit = "K" }',
+        MODEL.format("n", "T_exh") + '[optimize]\nmaximize = "n"\nlimits = ["T_exh <= 1073"]',
+        MODEL.format("T_exh", "n") + '[optimize]\nmaximize = "n"\nvariables.T_exh = { range = [900, 1073] }',
+        MODEL.format("n", "T_exh") + '[confirm]\nfile = "day2.csv"\ntolerance = 5',
+    ],
+)
+def test_the_order_of_files_does_not_decide_what_a_number_means(run, rest):
+    with pytest.raises(kf.InputError, match=r"in degC in day10.csv and in K in day2.csv.*state their unit"):
+        run(DAYS + rest, day2=KELVIN, day10=CELSIUS)
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        'keep = "T_exh <= 1073 K"',
+        'keep = "T_exh <= 1073"\n[channels]\nT_exh = { unit = "K" }',
+        'keep = "hot <= 1073"\n[channels]\nhot = { source = "T_exh", unit = "K" }',
+    ],
+)
+def test_a_stated_unit_holds_whatever_file_comes_first(run, rest):
+    assert run(DAYS + rest, day2=KELVIN, day10=CELSIUS).data["n"].tolist() == [3, 1]
+
+
+def test_zero_needs_no_unit_where_the_units_share_their_zero(run):
+    result = run(DAYS + 'keep = "p > 0"', day1="p [bar],n\n1,1\n-1,2\n", day2="p [kPa],n\n50,3\n-50,4\n")
+    assert result.data["n"].tolist() == [1, 3]
+
+
+def test_a_new_file_does_not_relabel_one_without_a_unit(run):
+    with pytest.raises(
+        kf.InputError, match=r'day2.csv: "T_exh" has no unit, and could be in K .* or in degC'
+    ):
+        run(DAYS + '[channels]\nT_exh = { unit = "K" }', day2=KELVIN.replace(" [K]", ""), day10=CELSIUS)

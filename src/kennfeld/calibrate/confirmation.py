@@ -154,9 +154,9 @@ def _breaches(model: Model, text: str, points: Dataset, checks: Mapping[str, Che
         for side in ("measured", "predicted")
     )
     for limit in parse_limits(text, [CYCLE_MEAN]):
-        if limit.excess.with_calls(CYCLE_MEAN, lambda *_: 0.0) != limit.excess:
+        if limit.excess.calls(CYCLE_MEAN):
             continue
-        excess = scope_of(model).resolve(limit.excess)
+        excess = scope_of(model).limit(limit).excess
         if set(excess.names) <= set(measured):
             own, amounts = [by_name[name] for name in excess.names if name in by_name], excess(measured)
             found += [

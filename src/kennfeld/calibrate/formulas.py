@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -9,8 +10,11 @@ from kennfeld.calibrate.cycles import Trace
 from kennfeld.calibrate.settings import Calibrate
 from kennfeld.core.arrays import Floats
 from kennfeld.core.binding import Scope
+from kennfeld.core.conversions import converted_limit, term_of
+from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError, located, suggestion
 from kennfeld.core.expressions import CYCLE_MEAN, Expression, Limit, Tree, parse_limits, written
+from kennfeld.core.terms import Term, cancelled
 
 THE_CYCLE = ""  # the name of the cycle that has none
 _MARK = "\0"  # in front of a mean's number, which no channel's name can be
@@ -43,54 +47,26 @@ class Formulas:
 
     @classmethod
     def of(cls, settings: Calibrate, scope: Scope, traces: Mapping[str, Trace]) -> "Formulas":
-        means: dict[tuple[Tree, str | None], Mean] = {}
-        named = {name.casefold() for name in (*scope.measured, *(d.channel.name for d in scope.derivations))}
-
-        def number(text: str, formula: Expression, cycle: str | None) -> str:
-            expression = scope.resolve(formula)
-            means.setdefault(key := (expression.tree, cycle), Mean(text, expression, cycle))
-            return f"{_MARK}{list(means).index(key)}"
-
-        def take(*operands: Tree) -> Tree:
-            formula, cycle = _operands(operands, traces)
-            if named.isdisjoint(name.casefold() for name in formula.names):  # the cycle's own columns
-                table = traces[cycle].table
-                if all(name in table for name in formula.names):
-                    values = formula({name: table.numbers(name) for name in formula.names})
-                    return float(np.sum(traces[cycle].shares * values))
-            return number(written(((CYCLE_MEAN,), *operands)), formula, cycle)
-
-        def total(formula: Expression) -> Expression | None:
-            """The formula in terms of means; None if it has no `cycle_mean`."""
-            with located(f'"{formula.text}"'):
-                if (taken := formula.with_calls(CYCLE_MEAN, take)) == formula:
-                    return None
-                if loose := [name for name in taken.names if not name.startswith(_MARK)]:
-                    raise InputError(
-                        f'"{loose[0]}" varies from point to point; write {CYCLE_MEAN}({written(loose[0])})'
-                    )
-            taken.require_names()
-            return taken
-
+        binder = _Binder(scope, traces)
         with located("minimize" if settings.maximize is None else "maximize"):
-            (goal := Expression.parse(settings.goal, [CYCLE_MEAN])).require_names()
-            tree = found.tree if (found := total(goal)) else number(goal.text, goal, None)
+            objective = binder.objective(Expression.parse(settings.goal, [CYCLE_MEAN]))
+        if settings.maximize is not None:
+            objective = Expression(objective.text, ("USub", objective.tree))
         budgets, limits = [], []
         with located("limits"):
-            for limit in (
-                x for text in dict.fromkeys(settings.limits) for x in parse_limits(text, [CYCLE_MEAN])
-            ):
-                if excess := total(limit.excess):
-                    budgets.append(replace(limit, excess=excess))
-                else:
-                    limits.append(replace(limit, excess=scope.resolve(limit.excess)))
-        for name in traces.keys() - {mean.cycle for mean in means.values()}:
+            for text in dict.fromkeys(settings.limits):
+                for limit in parse_limits(text, [CYCLE_MEAN]):
+                    if limit.excess.calls(CYCLE_MEAN):
+                        budgets.append(binder.budget(limit))
+                    else:
+                        limits.append(scope.limit(limit))
+        means = tuple(binder.means.values())
+        for name in traces.keys() - {mean.cycle for mean in means}:
             call = f"{CYCLE_MEAN}(...{f', {name}' if name else ''})"
             raise InputError(
                 f"no formula uses the cycle {traces[name].table.source}; write {call}, or remove it"
             )
-        objective = Expression(goal.text, tree if settings.maximize is None else ("USub", tree))
-        return cls(tuple(means.values()), objective, tuple(budgets), tuple(limits))
+        return cls(means, objective, tuple(budgets), tuple(limits))
 
     @property
     def over_cells(self) -> bool:
@@ -117,6 +93,80 @@ class Formulas:
         steps = _STEP * np.where(means == 0, 1, abs(means))
         up, down = (self.totals(means[:, None] + sign * np.diag(steps)) for sign in (1, -1))
         return np.asarray(np.nan_to_num((up - down) / (2 * steps), posinf=0, neginf=0))
+
+
+class _Binder:
+    """Collects the means that formulas take, and writes the formulas in terms of those.
+
+    Each call of `cycle_mean` first becomes a placeholder with the unit of its operand. The formula around
+    the placeholders then gets its conversions like any other.
+    """
+
+    def __init__(self, scope: Scope, traces: Mapping[str, Trace]) -> None:
+        self.means: dict[tuple[Tree, str | None], Mean] = {}
+        self._scope = scope
+        self._traces = traces
+        self._terms: dict[str, Term] = {}
+        self._values: dict[str, Expression] = {}  # what each placeholder stands for
+
+    def objective(self, goal: Expression) -> Expression:
+        goal.require_names()
+        with located(f'"{goal.text}"'):
+            if not goal.calls(CYCLE_MEAN):
+                term = cancelled(term_of(goal.tree, self._scope.term, is_objective=True))
+                return Expression(goal.text, self._mean(goal.text, Expression(goal.text, term.tree), None))
+            outer = self._with_placeholders(goal, is_objective=True)
+            term = cancelled(term_of(outer.tree, self._terms.__getitem__, is_objective=True))
+        return self._without_placeholders(Expression(goal.text, term.tree))
+
+    def budget(self, limit: Limit) -> Limit:
+        with located(f'"{limit.text}"'):
+            outer = self._with_placeholders(limit.excess, is_objective=False)
+            limit = converted_limit(replace(limit, excess=outer), self._terms.__getitem__)
+        return replace(limit, excess=self._without_placeholders(limit.excess))
+
+    def _with_placeholders(self, formula: Expression, *, is_objective: bool) -> Expression:
+        outer = formula.with_calls(CYCLE_MEAN, partial(self._placeholder, is_objective))
+        for name in outer.names:
+            if name not in self._terms:
+                raise InputError(f'"{name}" varies from point to point; write {CYCLE_MEAN}({written(name)})')
+        return outer
+
+    def _without_placeholders(self, formula: Expression) -> Expression:
+        formula = formula.substitute(self._values)
+        formula.require_names()
+        return formula
+
+    def _placeholder(self, is_objective: bool, *operands: Tree) -> str:
+        formula, cycle = _operands(operands, self._traces)
+        text = written(((CYCLE_MEAN,), *operands))
+        trace = self._traces[cycle]
+        value: Tree
+        if self._has_only_own_columns(formula, trace):
+            columns = {name: trace.table.numbers(name) for name in formula.names}
+            terms = {n: Term.of_channel(Channel(n, trace.table.unit(n)), columns[n]) for n in columns}
+            term = term_of(formula.tree, terms.__getitem__)
+            value = float(np.sum(trace.shares * Expression(text, term.tree)(columns)))
+        else:
+            term = term_of(formula.tree, self._scope.term, is_objective=is_objective)
+            value = self._mean(text, Expression(formula.text, term.tree), cycle)
+        name = f"{_MARK}call {len(self._terms)}"
+        self._terms[name] = replace(term, tree=name)
+        self._values[name] = Expression(text, value)
+        return name
+
+    def _has_only_own_columns(self, formula: Expression, trace: Trace) -> bool:
+        """Is it a formula of the cycle's table alone, whose mean is a constant?"""
+        derived = [derivation.channel.name for derivation in self._scope.derivations]
+        modelled = {name.casefold() for name in (*self._scope.measured, *derived)}
+        return all(name.casefold() not in modelled and name in trace.table for name in formula.names)
+
+    def _mean(self, text: str, formula: Expression, cycle: str | None) -> str:
+        """The name by which formulas of the means know this one."""
+        expression = self._scope.written_out(formula)
+        key = (expression.tree, cycle)
+        self.means.setdefault(key, Mean(text, expression, cycle))
+        return f"{_MARK}{list(self.means).index(key)}"
 
 
 def _operands(operands: Sequence[Tree], traces: Mapping[str, Trace]) -> tuple[Expression, str]:

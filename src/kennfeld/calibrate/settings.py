@@ -16,7 +16,7 @@ from pydantic import (
 
 from kennfeld.calibrate.cycles import Cycle
 from kennfeld.core.errors import InputError, located
-from kennfeld.core.expressions import CYCLE_MEAN, Expression, parse_limits
+from kennfeld.core.expressions import CYCLE_MEAN, Amount, Expression, parse_limits
 from kennfeld.core.maps import check_breakpoints, check_label
 from kennfeld.core.settings import Settings
 
@@ -119,7 +119,7 @@ class Calibrate(Settings):
         unit_names: For spellings of units in the base that are not known, the same unit as usually written.
         cycle: What `cycle_mean(x)` is taken over.
         cycles: By name, what `cycle_mean(x, name)` is taken over.
-        sweep: For the left side of one limit, further bounds to solve with.
+        sweep: For the left side of one limit, further bounds to solve with, in the unit of its own.
     """
 
     minimize: str | None = None
@@ -155,8 +155,7 @@ class Calibrate(Settings):
     @property
     def goal_is_over_cells(self) -> bool:
         """Is the objective the mean over the cells, and not a formula of cycles?"""
-        goal = Expression.parse(self.goal, [CYCLE_MEAN])
-        return goal.with_calls(CYCLE_MEAN, lambda *_: 0.0) == goal
+        return not Expression.parse(self.goal, [CYCLE_MEAN]).calls(CYCLE_MEAN)
 
     def unedited(self) -> "Calibrate":
         """The settings that the optimiser solves."""
@@ -172,19 +171,22 @@ class Calibrate(Settings):
                 limit, *others = parse_limits(text, [CYCLE_MEAN])
                 match limit.excess.tree:
                     case ("Sub", one, other) if not others and tree in (one, other):
-                        sign, bound = (
-                            ("<=", Expression(text, other)) if one == tree else (">=", Expression(text, one))
-                        )
-                        if bound.names:
-                            continue
-                        rest = [other for other in self.limits if other != text]
-                        variants = {
-                            at: self.model_copy(update={"limits": (*rest, f"{side} {sign} {at!r}")})
-                            for at in bounds
-                        }
-                        return dict(sorted((variants | {float(bound({})): self}).items()))
+                        bound = Expression(text, other if one == tree else one)
+                        if not bound.names:
+                            return self._with_bounds(f"{side} {'<=' if one == tree else '>='}", bound, bounds)
             raise InputError(f'sweep: no limit reads "{side} <= a number" or "{side} >= a number"; add one')
         return {}
+
+    def _with_bounds(
+        self, start: str, own: Expression, bounds: tuple[float, ...]
+    ) -> dict[float, "Calibrate"]:
+        """The settings with each bound in place of `own`, in the limit that begins with `start`."""
+        unit = f" [{own.tree.unit}]" if isinstance(own.tree, Amount) else ""
+        rest = [text for text in self.limits if text != own.text]
+        variants = {at: self.model_copy(update={"limits": (*rest, f"{start} {at!r}{unit}")}) for at in bounds}
+        with located("sweep"):
+            variants[own.tree.value if isinstance(own.tree, Amount) else float(own({}))] = self
+        return dict(sorted(variants.items()))
 
     def with_paths(self, locate: Callable[[str], Path]) -> "Calibrate":
         """The same settings, with each file's name passed through `locate`."""

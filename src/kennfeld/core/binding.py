@@ -4,10 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from kennfeld.core.arrays import Floats
-from kennfeld.core.channels import Derivation
+from kennfeld.core.channels import Derivation, channel_term
+from kennfeld.core.conversions import converted_limit, term_of
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError, located, suggestion
 from kennfeld.core.expressions import Expression, Limit, parse_limits
+from kennfeld.core.terms import Term, cancelled, in_stated_unit
+from kennfeld.core.units import same_unit
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,28 +52,62 @@ class Scope:
     def objective(self, text: str, sense: str) -> Expression:
         """The formula to be minimised; negated if `sense` is "maximize"."""
         with located(sense):
-            objective = self.resolve(Expression.parse(text))
+            formula = Expression.parse(text)
+            formula.require_names()
+            with located(f'"{text}"'):
+                tree = cancelled(term_of(formula.tree, self.term, is_objective=True)).tree
+                objective = self.written_out(Expression(text, tree))
             objective.require_names()
         return Expression(text, ("USub", objective.tree)) if sense == "maximize" else objective
 
     def limits(self, texts: Sequence[str]) -> list[Limit]:
         """The inequalities, in terms of the inputs and outputs."""
         with located("limits"):
-            limits = [limit for text in dict.fromkeys(texts) for limit in parse_limits(text)]
-            return [replace(limit, excess=self.resolve(limit.excess)) for limit in limits]
+            return [self.limit(limit) for text in dict.fromkeys(texts) for limit in parse_limits(text)]
 
-    def resolve(self, expression: Expression) -> Expression:
-        """The formula in terms of the inputs and outputs, with derived channels written out."""
-        channels = list(self.measured)
-        formulas = {d.channel.name: d for d in self.derivations if d.formula}
-        replacements = {}
-        with located(f'"{expression.text}"'):
-            for name in expression.names:
-                if name in formulas and name not in channels:
-                    replacements[name] = self.resolve(formulas[name].expression)
-                else:
-                    replacements[name] = Expression(name, match_name(name, channels, "an input or output"))
-        return expression.substitute(replacements)
+    def limit(self, limit: Limit) -> Limit:
+        """One inequality with its sides in one unit, in terms of the inputs and outputs."""
+        with located(f'"{limit.text}"'):
+            limit = converted_limit(limit, self.term)
+            return replace(limit, excess=self.written_out(limit.excess))
+
+    def term(self, name: str) -> Term:
+        """What is known of the unit of an input, an output or a derived channel."""
+        derivation = self._formula_of(name)
+        if derivation:
+            return channel_term(derivation.channel, None, self.derivations)
+        channel = self._channel(name)
+        return channel_term(channel, self.measured[channel.name], self.derivations)
+
+    def written_out(self, expression: Expression) -> Expression:
+        """A formula that has its conversions, with derived channels replaced by their own formulas."""
+        return expression.substitute({name: self._written_out(name, "") for name in expression.names})
+
+    def _written_out(self, name: str, unit: str) -> Expression:
+        """A channel in `unit`, which is the one that a derived channel's formula was written for."""
+        derivation = self._formula_of(name)
+        if derivation:
+            with located(f'"{derivation.formula}"'):
+                operands = {c.name: self._written_out(c.name, c.unit) for c in derivation.operands}
+            channel = derivation.channel
+            tree = derivation.expression.substitute(operands).tree
+        else:
+            channel = self._channel(name)
+            tree = channel.name
+        if same_unit(channel.unit, unit):
+            return Expression(name, tree)
+        term = replace(self.term(name), tree=tree)
+        return Expression(name, in_stated_unit(term, Term.of_channel(Channel(name, unit))).tree)
+
+    def _formula_of(self, name: str) -> Derivation | None:
+        """The derivation of a channel that is computed, and that the model does not have itself."""
+        if name in self.measured:
+            return None
+        return next((d for d in self.derivations if d.formula and d.channel.name == name), None)
+
+    def _channel(self, name: str) -> Channel:
+        channels = {channel.name: channel for channel in (*self.inputs, *self.outputs)}
+        return channels[match_name(name, list(channels), "an input or output")]
 
 
 def match_name(name: str, known: Sequence[str], role: str) -> str:

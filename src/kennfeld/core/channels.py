@@ -1,29 +1,32 @@
 """The `[channels]` section: short names, units and derived channels."""
 
-import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from pydantic import model_validator
 
+from kennfeld.core.arrays import Floats
+from kennfeld.core.conversions import term_of
 from kennfeld.core.dataset import Channel, Dataset
 from kennfeld.core.errors import InputError, located
-from kennfeld.core.expressions import Expression, Tree
+from kennfeld.core.explanations import shortened
+from kennfeld.core.expressions import Expression, written
 from kennfeld.core.settings import Settings
-from kennfeld.core.spellings import ABSOLUTE_KELVIN, TEMPERATURES, meaning
-from kennfeld.core.units import (
-    convert,
-    could_be_a_difference,
-    could_be_a_margin,
-    is_difference,
-    is_temperature,
-    same_unit,
+from kennfeld.core.spellings import ABSOLUTE_KELVIN, AFTER_TDC, BEFORE_TDC
+from kennfeld.core.terms import (
+    DIFFERENCE,
+    EITHER,
+    READING,
+    Term,
+    cancelled,
+    in_stated_unit,
+    is_gauge,
+    looks_like_a_temperature,
 )
-
-_ZERO_POINTS = {32, 273, 273.15, 273.16, 459.67, 460}
-_TEMPERATURE_NAME = re.compile(r"^T(?![a-z])|^t_|(?i:temp)")
+from kennfeld.core.units import convert, could_be_a_difference, is_difference, is_temperature, same_unit
 
 
 class ChannelSettings(Settings):
@@ -31,7 +34,8 @@ class ChannelSettings(Settings):
 
     Attributes:
         source: A column's name, or a formula over columns and earlier entries. Default: the entry's name.
-        unit: A column with a unit is converted to it. For any other source it is a label.
+        unit: The source is converted to it. It is a label for a column without a unit, and for a formula
+            whose bare numbers make the unit, as in `torque * speed / 9549`.
     """
 
     source: str | None = None
@@ -48,7 +52,8 @@ class Derivation:
     """How one channel is made from others. A model keeps these, so that it can take raw files.
 
     Attributes:
-        formula: Empty where the channel is its one operand under another name or unit.
+        formula: With all conversions written out. Empty where the channel is its one operand under
+            another name or unit.
         operands: The channels used, in the units that the formula was written for.
     """
 
@@ -73,101 +78,102 @@ def define_channels(
     data: Dataset, entries: Mapping[str, ChannelSettings]
 ) -> tuple[Dataset, tuple[Derivation, ...]]:
     """`data` with the entries added in order, and how each was made."""
-    derivations = []
+    derivations: list[Derivation] = []
     for name, entry in entries.items():
         with located(f"[channels] {name}"):
             source = entry.source or name
-            formula = "" if source in data or entry.source is None else source
-            if formula and isinstance(tree := Expression.parse(formula).tree, str):
-                source, formula = tree, ""
-            names = Expression.parse(formula).names if formula else (source,)
-            operands = tuple(Channel(operand, data.unit(operand)) for operand in names)
+            formula = None if source in data or entry.source is None else Expression.parse(source)
+            if formula and isinstance(formula.tree, str):  # a name in backticks
+                source = formula.tree
+                formula = None
             if name in data.names and (formula or data.channel(source).name != name):
                 raise InputError(f'{data.source} already has a channel "{name}"; give this one another name')
-            unit = entry.unit or ("" if formula else operands[0].unit)
             if formula:
-                operands, is_a_difference = _on_one_scale(data, formula, operands, unit)
+                derivation = _computed(Channel(name, entry.unit), formula, data, derivations)
             else:
-                is_a_difference = is_difference(operands[0].name)
-                if not is_a_difference and could_be_a_difference(name):  # raises if that matters
-                    convert(np.zeros(0), operands[0].unit, unit, name)
-            if is_a_difference and is_temperature(unit) and not is_difference(name):
-                unit = f"Δ{unit}"
-            derivations.append(Derivation(Channel(name, unit), formula, operands))
-            data = derivations[-1].apply(data)
+                derivation = _renamed(Channel(name, entry.unit), Channel(source, data.unit(source)))
+            derivations.append(derivation)
+            data = derivation.apply(data)
     return data, tuple(derivations)
 
 
-def _on_one_scale(
-    data: Dataset, formula: str, operands: tuple[Channel, ...], unit: str
-) -> tuple[tuple[Channel, ...], bool]:
-    """The operands of a formula such as `abs(T_out - T_in)` on one scale, and whether it is a difference."""
-    tree = Expression.parse(formula).tree
-    readings = {c.name: is_reading for c in operands if (is_reading := _is_reading(data, c)) is not None}
-    shift, numbers = _zero_shift(tree, readings), _numbers_in(tree)
-    if doubtful := [name for name in readings if readings[name] and could_be_a_difference(name)]:
-        other = _zero_shift(tree, readings | dict.fromkeys(doubtful, False))
-        if is_temperature(unit) and {shift, other} == {0, 1}:
-            raise InputError(
-                f'"{doubtful[0]}" could be a temperature or a difference of two; give it an entry above '
-                'with the unit "delta K" or "K abs"'
-            )
-    if not any(readings.values()):
-        has_base = isinstance(tree, tuple) and tree[0] in ("Add", "Sub") and float in map(type, tree)
-        return operands, bool(readings) and len(readings) == len(operands) and not has_base
-    stated = [c for c in operands if readings.get(c.name) and c.unit]
-    # A formula with 273.15 in it converts for itself.
-    if stated and shift in (0, 1) and not numbers & _ZERO_POINTS:
-        is_bare = not numbers and len(stated) == len(operands)
-        scale = unit if is_bare and is_temperature(unit) else stated[0].unit
-        operands = tuple(Channel(c.name, scale) if c in stated else c for c in operands)
-    return operands, shift in (0, -1)
+def channel_term(channel: Channel, values: Floats | None, derivations: Sequence[Derivation]) -> Term:
+    """A channel as part of a formula. One that was derived without a unit has that of its formula."""
+    term = Term.of_channel(channel, values)
+    names = [derivation.channel.name for derivation in derivations]
+    if channel.unit or channel.name not in names:
+        return term
+    known: dict[str, Term] = {}
+    for derivation in derivations[: names.index(channel.name) + 1]:
+        if not derivation.channel.unit:
+            known[derivation.channel.name] = _implied_term(derivation, known)
+    return known.get(channel.name, term)
 
 
-def _is_reading(data: Dataset, channel: Channel) -> bool | None:
-    """True for a temperature, False for a difference of two, and None for anything else."""
-    name, unit = channel.name, channel.unit
-    if meaning(unit) == ABSOLUTE_KELVIN or meaning(unit) in TEMPERATURES.values():
-        return meaning(unit) == ABSOLUTE_KELVIN
-    if is_temperature(unit):  # few kelvins are a margin, as in T_limit - margin [K]
-        return not is_difference(name) and not could_be_a_margin(data.numbers(name), unit)
-    return not is_difference(name) if not unit and _TEMPERATURE_NAME.search(name) else None
+def _implied_term(derivation: Derivation, earlier: Mapping[str, Term]) -> Term:
+    operands = {c.name: earlier.get(c.name) or Term.of_channel(c) for c in derivation.operands}
+    tree = derivation.expression.tree if derivation.formula else derivation.operands[0].name
+    with suppress(InputError):  # a model may have been stored with a formula that mixes units
+        term = cancelled(term_of(tree, operands.__getitem__))
+        # A conversion that is still lacking is not in the channel's values.
+        if term.tree == tree and term.number is None and not term.is_unknown:
+            return replace(term, tree=derivation.channel.name)
+    return Term.of_channel(derivation.channel)
 
 
-def _zero_shift(tree: Tree, readings: Mapping[str, bool]) -> float | None:
-    """How far a formula's value moves when the zero of the temperature scale moves by one.
-
-    That is 1 for a temperature, such as a mean of two, 0 for a difference, and None for anything else.
-    """
-    if not isinstance(tree, tuple):
-        return float(isinstance(tree, str) and readings.get(tree, False))
-    operation, *operands = tree
-    shifts = [shift for operand in operands if (shift := _zero_shift(operand, readings)) is not None]
-    if len(shifts) < len(operands):
-        return None
-    if not any(shifts):
-        return 0.0
-    match operation, operands:
-        case "Add" | "UAdd", _:
-            return round(sum(shifts), 9)
-        case "Sub", _:
-            return round(shifts[0] - shifts[1], 9)
-        case "USub", _:
-            return -shifts[0]
-        case "Mult", [float() as factor, _] | [_, float() as factor]:
-            return factor * sum(shifts)
-        case "Div", [_, float() as divisor] if divisor:
-            return shifts[0] / divisor
-        case "min" | "max", _ if len(set(shifts)) == 1:
-            return shifts[0]
-    return None
+def _renamed(channel: Channel, source: Channel) -> Derivation:
+    unit = channel.unit or source.unit
+    if is_difference(source.name):
+        unit = _as_difference(unit, channel.name)
+    elif could_be_a_difference(channel.name):
+        convert(np.zeros(0), source.unit, unit, channel.name)  # raises if that matters
+    return Derivation(Channel(channel.name, unit), "", (source,))
 
 
-def _numbers_in(tree: Tree) -> set[float]:
-    """The constants of a formula."""
-    if isinstance(tree, tuple):
-        return set().union(*map(_numbers_in, tree[1:]))
-    return {tree} if isinstance(tree, float) else set()
+def _computed(
+    channel: Channel, formula: Expression, data: Dataset, earlier: Sequence[Derivation]
+) -> Derivation:
+    """The derivation of a formula, with its conversions written into it."""
+    operands = tuple(Channel(name, data.unit(name)) for name in formula.names)
+    terms = {c.name: channel_term(c, data.numbers(c.name), earlier) for c in operands}
+    with located(f'"{shortened(formula.text)}"'):
+        term = term_of(formula.tree, terms.__getitem__)
+        if is_difference(channel.name) and 0 in term.weights:
+            term = replace(term, weights=DIFFERENCE)
+        term = in_stated_unit(term, Term.of_channel(channel)) if channel.unit else cancelled(term)
+    unit = channel.unit or _plain_unit(term)
+    temperatures = [c.name for c in operands if looks_like_a_temperature(c)]
+    doubtful = [
+        name for name in temperatures if terms[name].weights == EITHER and could_be_a_difference(name)
+    ]
+    if doubtful and is_temperature(unit) and term.likely_weights == EITHER:
+        raise InputError(
+            f'"{doubtful[0]}" could be a temperature or a difference of two; give it an entry above '
+            'with the unit "delta K" or "K abs"'
+        )
+    if temperatures and term.likely_weights == DIFFERENCE:
+        unit = _as_difference(unit, channel.name)
+    text = formula.text if term.tree == formula.tree else written(term.tree)
+    return Derivation(Channel(channel.name, unit), text, operands)
+
+
+def _plain_unit(term: Term) -> str:
+    """The unit to show for a formula that states none; empty unless it is certain and has a name."""
+    if term.factors or term.doubt:
+        return ""
+    if term.is_temperature:
+        if term.likely_weights == DIFFERENCE and term.meaning == ABSOLUTE_KELVIN:
+            return "K"
+        return term.unit.spelling if term.likely_weights in (READING, DIFFERENCE) else ""
+    has_zero = is_gauge(term) or term.meaning in (BEFORE_TDC, AFTER_TDC)
+    if has_zero and term.weights != READING:
+        return ""
+    return term.unit.spelling or term.unit.customary_ratio
+
+
+def _as_difference(unit: str, name: str) -> str:
+    """The unit of a difference of temperatures, marked as such unless the channel's name says so."""
+    return f"Δ{unit}" if is_temperature(unit) and not is_difference(name) else unit
 
 
 def is_derivable(data: Dataset, name: str, derivations: Sequence[Derivation]) -> bool:

@@ -11,10 +11,12 @@ from typing import Any
 import numpy as np
 
 from kennfeld.core.arrays import Flags
-from kennfeld.core.dataset import Dataset
-from kennfeld.core.errors import InputError
+from kennfeld.core.conversions import compared
+from kennfeld.core.dataset import Channel, Dataset
+from kennfeld.core.errors import InputError, located
 from kennfeld.core.explanations import shortened
 from kennfeld.core.expressions import MAX_LENGTH, Expression
+from kennfeld.core.terms import Term
 
 _RELATIONS: dict[str, Callable[[Any, Any], Any]] = {
     "<=": operator.le, "≤": operator.le, ">=": operator.ge, "≥": operator.ge, "==": operator.eq,
@@ -85,9 +87,15 @@ class Condition:
             met = _RELATIONS[self.relations[0]](cells, self._labels[0].strip().casefold())
             return met, np.zeros(len(data), bool)
         columns = {name: data.numbers(name) for name in self.names}
-        values = [
-            np.broadcast_to(side(columns), len(data)) for side in self.sides if not isinstance(side, str)
-        ]
-        unknown = np.asarray(np.isnan(values).any(axis=0))
-        holds = [_RELATIONS[r](*pair) for r, pair in zip(self.relations, pairwise(values), strict=True)]
-        return np.all(holds, axis=0) & ~unknown, unknown
+        terms = {name: Term.of_channel(Channel(name, data.unit(name)), columns[name]) for name in columns}
+        trees = [side.tree for side in self.sides if isinstance(side, Expression)]
+        met = np.ones(len(data), bool)
+        unknown = np.zeros(len(data), bool)
+        for relation, pair in zip(self.relations, pairwise(trees), strict=True):
+            with located(f'"{shortened(self.text)}"'):
+                sides = compared(*pair, terms.__getitem__)
+            left = Expression(self.text, sides.left.tree)(columns)
+            right = Expression(self.text, sides.right.tree)(columns)
+            met &= _RELATIONS[relation](left, right)
+            unknown |= np.isnan(left) | np.isnan(right)
+        return met & ~unknown, unknown

@@ -1,7 +1,7 @@
 """Arithmetic over channel names: objectives, limits and derived channels.
 
 The text is parsed with `ast` against a list of allowed nodes and interpreted here, on NumPy or JAX
-arrays. Nothing is ever executed.
+arrays. Nothing is ever executed. A number may have a unit, which `conversions` removes before that.
 """
 
 import ast
@@ -18,6 +18,7 @@ import numpy as np
 
 from kennfeld.core.arrays import Array
 from kennfeld.core.errors import InputError, located, suggestion
+from kennfeld.core.units import is_unit
 
 MAX_LENGTH = 2000
 MAX_DEPTH = 100
@@ -36,12 +37,27 @@ _SIGNS = {"Add": " + ", "Sub": " - ", "Mult": " * ", "Div": " / ", "Pow": " ** "
 _OF_ONE = ("abs", "sqrt", "exp", "log", "log10", "sin", "cos", "tan", "tanh")
 _OF_MANY = {"min": "minimum", "max": "maximum"}
 
+_NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 # Names are swapped for placeholders before parsing, so that `lambda` and `µ` can be channels.
-_TOKEN = re.compile(r"`([^`]+)`|(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|([^\W\d]\w*)(\s*\()?")
-_TOLERANCE = re.compile(r"(.*==.*?)(?:±|\+/?-)\s*((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*", re.DOTALL)
+_TOKEN = re.compile(rf"`(?P<quoted>[^`]+)`|(?P<number>{_NUMBER})|(?P<name>[^\W\d]\w*)(?P<call>\s*\()?")
+# Up to three words, as in `deg CA BTDC`, and then the divisors, as in `g/kWh`. Brackets take any text.
+_WORD = r"(?:[^\W\d]|[°%∆])[\w°%.]*(?:\^\d)?"
+_UNIT = re.compile(
+    rf"\s*(?:\[(?P<bracketed>[^\[\]]+)\]|(?P<bare>(?:1(?=/)|{_WORD}(?: {_WORD}){{0,2}})(?:/{_WORD})*))"
+)
+_TOLERANCE = re.compile(rf"(.*==.*)(?:±|\+/?-)\s*({_NUMBER}.*)", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Amount:
+    """A number with a unit, such as `150 kPa`."""
+
+    value: float
+    unit: str
+
 
 # A number, a channel name, or an operation followed by its operands. A caller's function is `(name,)`.
-Tree: TypeAlias = float | str | tuple[Any, ...]
+Tree: TypeAlias = float | Amount | str | tuple[Any, ...]
 
 
 @dataclass(frozen=True)
@@ -77,6 +93,11 @@ class Expression:
         with np.errstate(all="ignore"):
             return _evaluate(self.tree, values, xp)
 
+    @property
+    def numbers(self) -> tuple[float, ...]:
+        """Its numbers without a unit, other than exponents."""
+        return tuple(_numbers(self.tree))
+
     def require_names(self) -> None:
         """Raise if the formula is a mere number."""
         if not self.names:
@@ -91,6 +112,10 @@ class Expression:
             return replacements[tree].tree if isinstance(tree, str) and tree in replacements else tree
 
         return Expression(self.text, swap(self.tree))
+
+    def calls(self, function: str) -> bool:
+        """Does it call this one of the caller's functions?"""
+        return self.with_calls(function, lambda *_: 0.0) != self
 
     def with_calls(self, function: str, replacement: Callable[..., Tree]) -> "Expression":
         """The same text, with `replacement(*operands)` for each call of `function`, inner ones first."""
@@ -111,7 +136,8 @@ class Limit:
     Attributes:
         text: The limit as the user wrote it.
         excess: By how much it is broken, in the unit of its sides.
-        tolerance: For either side of an equality, its tolerance; otherwise None.
+        tolerance: For either side of an equality, its tolerance; otherwise None. `excess` is then the
+            difference of the sides, less the tolerance.
     """
 
     text: str
@@ -127,16 +153,16 @@ def parse_limits(text: str, calls: Collection[str] = ()) -> list[Limit]:
         if not isinstance(node, ast.Compare):
             _tree(node, names)  # a stray comma has a message of its own
             raise InputError("a limit needs <=, >= or ==, as in NOx <= 400")
+        tolerance = _tolerance(match[2]) if match else None
         sides = [_tree(side, names) for side in (node.left, *node.comparators)]
         limits = []
         for relation, (left, right) in zip(node.ops, pairwise(sides), strict=True):
             over, under = ("Sub", left, right), ("Sub", right, left)
             if isinstance(relation, ast.Eq):
-                if not match or (tolerance := float(match[2])) <= 0 or len(node.ops) > 1:
+                size = tolerance.value if isinstance(tolerance, Amount) else tolerance
+                if not size or len(node.ops) > 1:
                     raise InputError("an equality needs a tolerance, as in ca50 == 8 +- 0.5")
-                limits += [
-                    Limit(text, Expression(text, ("Sub", s, tolerance)), tolerance) for s in (over, under)
-                ]
+                limits += [Limit(text, Expression(text, ("Sub", s, tolerance)), size) for s in (over, under)]
             elif isinstance(relation, ast.LtE | ast.Lt | ast.GtE | ast.Gt):
                 is_cap = isinstance(relation, ast.LtE | ast.Lt)
                 limits.append(Limit(text, Expression(text, over if is_cap else under)))
@@ -147,6 +173,12 @@ def parse_limits(text: str, calls: Collection[str] = ()) -> list[Limit]:
     return limits
 
 
+def _tolerance(text: str) -> float | Amount | None:
+    """What follows `+-`, if it is one number."""
+    tree = _tree(*_syntax(text, ()))
+    return tree if isinstance(tree, float | Amount) else None
+
+
 def as_operand(name: str) -> str:
     """A channel's name as a formula takes it."""
     return name if name.isidentifier() else f"`{name}`"
@@ -154,8 +186,12 @@ def as_operand(name: str) -> str:
 
 def written(tree: Tree, *, outermost: bool = True) -> str:
     """A part of a formula as text."""
+    if isinstance(tree, str):
+        return as_operand(tree)
+    if isinstance(tree, Amount):
+        return f"{tree.value:.15g} [{tree.unit}]"
     if not isinstance(tree, tuple):
-        return as_operand(tree) if isinstance(tree, str) else f"{tree:.15g}"
+        return f"{tree:.15g}" if outermost or tree >= 0 else f"({tree:.15g})"
     if (sign := _SIGNS.get(tree[0])) is None:
         function = tree[0] if isinstance(tree[0], str) else tree[0][0]
         return f"{function}({', '.join(map(written, tree[1:]))})"
@@ -168,27 +204,33 @@ def _quoted(text: str) -> str:
     return f'"{text}"' if len(text) <= 200 else f'"{text[:60]}..."'
 
 
-def _syntax(text: str, calls: Collection[str]) -> tuple[ast.expr, dict[str, str]]:
-    """The syntax tree, and the channel behind each placeholder in it."""
+def _syntax(text: str, calls: Collection[str]) -> tuple[ast.expr, dict[str, str | Amount]]:
+    """The syntax tree, and the channel, function or amount behind each placeholder in it."""
     if len(text) > MAX_LENGTH:
         raise InputError(f"longer than {MAX_LENGTH} characters; split it into derived channels")
-    names: dict[str, str] = {}
-
-    def placeholder(token: re.Match[str]) -> str:
-        if token[3] and token[2] in calls:
-            names[key := f"_{len(names)}"] = token[2]
-            return f" call{key}("
-        if token[3] and token[2] not in (*_OF_ONE, *_OF_MANY):
-            if token[2] == CYCLE_MEAN:
-                raise InputError(f"{CYCLE_MEAN}() serves only in the objective and the limits of [calibrate]")
-            known = (*_OF_ONE, *_OF_MANY, *calls)
-            raise InputError(f'unknown function "{token[2]}"; {suggestion(token[2], known)}')
-        if token[3] or not (token[1] or token[2]):
-            return token[0]
-        names[key := f"_{len(names)}"] = token[1] or token[2]
-        return f" {key} "
-
-    source = _TOKEN.sub(placeholder, text.translate({ord("≤"): "<=", ord("≥"): ">="}))
+    text = text.translate({ord("≤"): "<=", ord("≥"): ">="})
+    names: dict[str, str | Amount] = {}
+    source = ""
+    position = 0
+    while token := _TOKEN.search(text, position):
+        source += text[position : token.start()]
+        position = token.end()
+        key = f"_{len(names)}"
+        if token["number"]:
+            unit, position = _unit_at(text, position)
+            if unit:
+                names[key] = Amount(_finite(token["number"]), unit)
+            source += f" {key} " if unit else token[0]
+        elif not token["call"]:
+            names[key] = token["quoted"] or token["name"]
+            source += f" {key} "
+        elif token["name"] in calls:
+            names[key] = token["name"]
+            source += f" call{key}("
+        else:
+            _require_function(token["name"], calls)
+            source += token[0]
+    source += text[position:]
     try:
         if "#" in source:  # Python would drop the rest as a comment
             raise SyntaxError
@@ -200,16 +242,50 @@ def _syntax(text: str, calls: Collection[str]) -> tuple[ast.expr, dict[str, str]
         ) from None
 
 
-def _tree(node: ast.expr, names: dict[str, str], depth: int = 0) -> Tree:
+def _unit_at(text: str, position: int) -> tuple[str, int]:
+    """The unit that follows a number, or an empty string, and where the formula goes on."""
+    found = _UNIT.match(text, position)
+    if found is None:
+        return "", position
+    if found["bracketed"]:
+        return found["bracketed"].strip(), found.end()
+    unit = found["bare"]
+    while "/" in unit and not is_unit(unit):  # in `100 Nm/speed`, the divisor is a channel
+        unit = unit.rpartition("/")[0]
+    if not is_unit(unit):
+        raise InputError(
+            f'"{found["bare"]}" follows a number, but is not a known unit; put an operator between them or, '
+            f"if it is a unit, write [{found['bare']}]"
+        )
+    return unit, found.start("bare") + len(unit)
+
+
+def _finite(digits: str) -> float:
+    number = float(digits)
+    if not math.isfinite(number):
+        raise InputError("a number in it is too large")
+    return number
+
+
+def _require_function(name: str, calls: Collection[str]) -> None:
+    if name == CYCLE_MEAN:
+        raise InputError(f"{CYCLE_MEAN}() serves only in the objective and the limits of [calibrate]")
+    if name not in (*_OF_ONE, *_OF_MANY):
+        raise InputError(f'unknown function "{name}"; {suggestion(name, (*_OF_ONE, *_OF_MANY, *calls))}')
+
+
+def _tree(node: ast.expr, names: dict[str, str | Amount], depth: int = 0) -> Tree:
     if depth > MAX_DEPTH:
         raise InputError(f"nested more than {MAX_DEPTH} deep; split it into derived channels")
     match node:
         case ast.Constant(value=int() | float() as value):
-            if not math.isfinite(number := float(str(value))):
-                raise InputError("a number in it is too large")
-            return number
+            return _finite(str(value))
         case ast.Name(id=key) if key in names:
             return names[key]
+        case ast.UnaryOp(op=ast.USub(), operand=ast.Name(id=key)) if isinstance(names.get(key), Amount):
+            amount = names[key]
+            assert isinstance(amount, Amount)
+            return Amount(-amount.value, amount.unit)  # -5 degC is not the negative of 278.15 K
         case ast.BinOp(op=op) if type(op).__name__ in _OPERATORS:
             operation, operands = type(op).__name__, [node.left, node.right]
         case ast.UnaryOp(op=op) if type(op).__name__ in _OPERATORS:
@@ -235,9 +311,18 @@ def _names(tree: Tree) -> list[str]:
     return [tree] if isinstance(tree, str) else []
 
 
+def _numbers(tree: Tree) -> list[float]:
+    if isinstance(tree, tuple):
+        operands = tree[1:2] if tree[0] == "Pow" else tree[1:]
+        return [number for operand in operands for number in _numbers(operand)]
+    return [tree] if isinstance(tree, float) else []
+
+
 def _evaluate(tree: Tree, values: Mapping[str, Array], xp: Any) -> Array:
     if isinstance(tree, str):
         return xp.asarray(values[tree], dtype=float)
+    if isinstance(tree, Amount):
+        raise InputError(f'"{tree.value:g} {tree.unit}": a number cannot have a unit here; leave it off')
     if not isinstance(tree, tuple):
         return xp.asarray(tree)
     operation, operands = tree[0], [_evaluate(operand, values, xp) for operand in tree[1:]]

@@ -100,6 +100,7 @@ _LONGEST = 40
 
 TEMPERATURES = {"degC": "delta_degC", "degF": "delta_degF", "kelvin": "delta_degC"}
 BEFORE_TDC, AFTER_TDC, ABSOLUTE_KELVIN = "before TDC", "after TDC", "absolute kelvin"
+GAUGE = "*gauge"  # ends the meaning of a gauge pressure
 
 
 def compact(unit: str) -> str:
@@ -123,7 +124,7 @@ def meaning(unit: str) -> str | None:
     if found := _DATUM.fullmatch(text):
         base, is_absolute = _simple(found[1]), found[2][0] in "aA"
         if base in _PRESSURES:
-            return base if is_absolute else f"{base}*gauge"
+            return base if is_absolute else base + GAUGE
         if base == "kelvin" and found[2].lower().startswith("abs"):
             return ABSOLUTE_KELVIN
     return _compound(text) or _in_capitals(text)

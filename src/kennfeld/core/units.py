@@ -20,7 +20,7 @@ from kennfeld.core.spellings import (
 )
 
 _LABELS = {"-", "fsn", "bits", "counts", "db", "dba", "db(a)", "afr", "l/100km", "ppmc", "ppmc1"}
-_COLDEST_KELVIN = 150  # no bench is colder, and most differences are smaller
+COLDEST_KELVIN = 150  # no bench is colder, and most differences are smaller
 _LONGEST_HEADER = 1000
 
 # Square brackets always hold a unit, unless they index an array as in `p_cyl[2]`.
@@ -51,7 +51,7 @@ def is_unit(text: str) -> bool:
 
 def is_multiple(text: str) -> bool:
     """Is it a power of ten of a unit, such as `100 kPa`, `x1000 rpm` or `10^3/min`?"""
-    return _unscaled(text)[1] != text
+    return unscaled(text)[1] != text
 
 
 def split_header(header: str) -> tuple[str, str]:
@@ -105,7 +105,7 @@ def could_be_a_difference(name: str) -> bool:
 def could_be_a_margin(values: Floats, unit: str) -> bool:
     """Are these kelvins too few for a temperature at a test bench?"""
     known = np.asarray(values)[~np.isnan(values)]
-    return meaning(unit) == "kelvin" and len(known) > 0 and bool(known.max() < _COLDEST_KELVIN)
+    return meaning(unit) == "kelvin" and len(known) > 0 and bool(known.max() < COLDEST_KELVIN)
 
 
 def is_convertible(source: str, target: str) -> bool:
@@ -117,6 +117,14 @@ def is_convertible(source: str, target: str) -> bool:
     return True
 
 
+def is_proportional(source: str, target: str) -> bool:
+    """Do the units have the same zero and the same direction, unlike degC and K?"""
+    if not is_convertible(source, target):
+        return False
+    one, two = convert(np.array([1000.0, 2000.0]), source, target)
+    return bool(one > 0 and np.isclose(two, 2 * one))
+
+
 def convert(values: Floats, source: str, target: str, name: str = "") -> Floats:
     """`values` in the unit `target`. An empty unit on either side is taken to agree.
 
@@ -124,7 +132,7 @@ def convert(values: Floats, source: str, target: str, name: str = "") -> Floats:
     """
     if same_unit(source, target):
         return values
-    (factor, base), (divisor, wanted) = _unscaled(source), _unscaled(target)
+    (factor, base), (divisor, wanted) = unscaled(source), unscaled(target)
     if (base, wanted) != (source, target):
         return convert(values * factor, base, wanted, name) / divisor
     have, want = meaning(source), meaning(target)
@@ -132,7 +140,7 @@ def convert(values: Floats, source: str, target: str, name: str = "") -> Floats:
         return -values
     if have and want and not {have, want} & {BEFORE_TDC, AFTER_TDC}:
         have, want = _as_temperatures(values, have, want, name)
-        quantity = _registry().Quantity(values, have)
+        quantity = registry().Quantity(values, have)
         if ("delta" in have) == ("delta" in want) and quantity.is_compatible_with(want):
             return np.asarray(quantity.to(want).magnitude, dtype=float)
         if ("delta" in have and want in TEMPERATURES) or ("delta" in want and have in TEMPERATURES):
@@ -142,7 +150,7 @@ def convert(values: Floats, source: str, target: str, name: str = "") -> Floats:
     raise InputError(f'"{source}" cannot be converted to "{target}"; correct the unit')
 
 
-def _unscaled(unit: str) -> tuple[float, str]:
+def unscaled(unit: str) -> tuple[float, str]:
     """The factor and the unit in `100 kPa` or `1000/min`."""
     if (found := _SCALED.fullmatch(unit)) and meaning(found[3]):
         return float(f"1e{found[1]}" if found[1] else found[2].replace(",", ".")), found[3]
@@ -168,7 +176,8 @@ def _as_temperatures(values: Floats, have: str, want: str, name: str) -> tuple[s
 
 
 @cache
-def _registry() -> Any:
+def registry() -> Any:
+    """Pint's units, with those of `spellings`. It is slow to load, so only a real conversion does."""
     import pint
 
     registry: Any = pint.UnitRegistry()

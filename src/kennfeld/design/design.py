@@ -4,10 +4,13 @@ from typing import Any, Literal, Self, TypeAlias
 
 from pydantic import Field, model_validator
 
-from kennfeld.core.errors import InputError, listing, suggestion
+from kennfeld.core.conversions import converted_limit
+from kennfeld.core.dataset import Channel
+from kennfeld.core.errors import InputError, listing, located, suggestion
 from kennfeld.core.expressions import Limit, parse_limits
 from kennfeld.core.progress import Progress, silent
 from kennfeld.core.settings import Settings
+from kennfeld.core.terms import Term
 from kennfeld.design.classical import MOST_RUNS
 from kennfeld.design.factors import Factor
 from kennfeld.design.plan import ROLE, RUN, Plan
@@ -77,8 +80,17 @@ class Design(Settings):
 
     @property
     def limits(self) -> list[Limit]:
-        """The constraints, parsed."""
-        return [limit for text in self.constraints for limit in parse_limits(text)]
+        """The constraints, each with its sides in one unit."""
+        terms = {name: Term.of_channel(Channel(name, factor.unit)) for name, factor in self.factors.items()}
+        limits = []
+        for text in self.constraints:
+            for limit in parse_limits(text):
+                with located(f'"{text}"'):
+                    for name in limit.excess.names:
+                        if name not in terms:
+                            raise InputError(f'"{name}" is not a factor; {suggestion(name, terms)}')
+                    limits.append(converted_limit(limit, terms.__getitem__))
+        return limits
 
     def plan(
         self, seed: int = 0, existing: Any = None, boundary: Any = None, progress: Progress = silent
@@ -110,6 +122,7 @@ class Design(Settings):
             if name.strip().casefold() in (RUN, ROLE, ""):
                 raise InputError(f'a factor cannot be named "{name}" in a run sheet; rename it')
         self._check_names()
+        _ = self.limits
         if curve := self.full_load:
             over, first, last = self.factors[curve.over], curve.points[0][0], curve.points[-1][0]
             if first > over.low or last < over.high:
@@ -125,7 +138,7 @@ class Design(Settings):
             "boundary_factors": self.boundary_factors,
             "reference.at": tuple(self.reference.at) if self.reference else (),
             "full_load": (self.full_load.factor, self.full_load.over) if self.full_load else (),
-        } | {f'"{limit.text}"': limit.excess.names for limit in self.limits}
+        }
         for place, names in uses.items():
             for name in names:
                 if name not in self.factors:

@@ -2,16 +2,20 @@
 
 import glob
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import BaseModel
 
+from kennfeld.core.bare_numbers import bare_numbers
+from kennfeld.core.channels import ChannelSettings
 from kennfeld.core.dataset import Channel, Dataset, matching
 from kennfeld.core.errors import InputError, listing
 from kennfeld.core.files import PathLike
-from kennfeld.core.units import same_unit, says_more
+from kennfeld.core.units import is_convertible, is_proportional, same_unit, says_more
 from kennfeld.formats.cells import as_text
 from kennfeld.formats.tables import read
 
@@ -66,6 +70,49 @@ def align(tables: Sequence[Dataset]) -> list[Dataset]:
         _conformed(table, {known[n]: c for n, c in own.items()})
         for table, own in zip(tables, names, strict=True)
     ]
+
+
+def require_stated_units(
+    tables: Sequence[Dataset], study: BaseModel, entries: Mapping[str, ChannelSettings]
+) -> None:
+    """Refuse files whose order would decide what a number in the study means.
+
+    `align` takes the first file's unit, and a new file can sort first.
+    """
+    if len(tables) < 2:
+        return
+    for use in bare_numbers(study, entries, lambda name: any(name in table for table in tables)):
+        stated = [(source, unit) for source, unit in _units_by_file(tables, use.name) if unit]
+        for (source, unit), (other_source, other) in combinations(stated, 2):
+            if same_unit(unit, other) or (use.is_zero and is_proportional(unit, other)):
+                continue
+            if is_convertible(unit, other):  # else `align` reports the wrong unit
+                raise InputError(
+                    f'"{use.name}" is in {unit} in {source} and in {other} in {other_source}, so the numbers '
+                    f"of {use.place} could be in either; state their unit under [channels], as in "
+                    f'"{use.name}" = {{ unit = "{other}" }}'
+                )
+    # An entry labels a column that has no unit, and must not turn into a conversion for a new file's sake.
+    for name, entry in entries.items():
+        units = _units_by_file(tables, entry.source or name)
+        lacking = [source for source, unit in units if not unit]
+        others = [(source, unit) for source, unit in units if not same_unit(unit, entry.unit)]
+        if lacking and others:
+            source, unit = others[0]
+            raise InputError(
+                f'{lacking[0]}: "{entry.source or name}" has no unit, and could be in {entry.unit} as '
+                f"[channels] says or in {unit} as in {source}; state its unit in the file"
+            )
+
+
+def _units_by_file(tables: Sequence[Dataset], name: str) -> list[tuple[str, str]]:
+    """Each unit that a numeric column has, possibly none, after the first file in which it does."""
+    sources: dict[str, str] = {}
+    for table in tables:
+        for channel in matching(name, (channel for channel, _ in table.items())):
+            if table.is_numeric(channel.name):
+                sources.setdefault(channel.unit, table.source)
+    return [(source, unit) for unit, source in sources.items()]
 
 
 def stack(tables: Sequence[Dataset]) -> Dataset:

@@ -10,7 +10,7 @@ from kennfeld.core.channels import define_channels
 from kennfeld.core.dataset import Dataset
 from kennfeld.core.errors import located
 from kennfeld.core.timebase import has_clock, resample
-from kennfeld.formats.batches import align, stack
+from kennfeld.formats.batches import align, require_stated_units, stack
 from kennfeld.formats.preprocessing import Preprocessing
 from kennfeld.formats.tables import ReadOptions, read
 from kennfeld.report.data import data_section
@@ -61,7 +61,9 @@ def read_data(job: Job) -> None:
         return
     with job.within("data"):
         paths = job.inputs(section.file)
-        tables = align([section.read(job, path) for path in paths])
+        tables = [section.read(job, path) for path in paths]
+        require_stated_units(tables, job.study, job.study.channels)
+        tables = align(tables)
         preparer = Preparer(section, job.study.channels, section.time)
         data = stack(preparer.prepare(tables, paths)).marked_advanced(preparer.delays)
         reading = Preprocessing.of(section, job.input(section.dbc) if section.dbc else None)

@@ -1,0 +1,288 @@
+"""One pass over a formula that works out its unit, and inserts the conversions that it needs.
+
+What comes out is a formula of plain numbers, so that evaluators, derivatives and exports know no units.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+from kennfeld.core.dimensions import Unit, rounded
+from kennfeld.core.errors import InputError
+from kennfeld.core.expressions import Amount, Expression, Limit, Tree
+from kennfeld.core.sums import Relation, Sides, in_one_unit
+from kennfeld.core.terms import DIFFERENCE, EITHER, READING, Term, cancelled, in_stated_unit, offset_between
+
+Lookup: TypeAlias = Callable[[str], Term]  # from a name in the formula
+
+_ZERO_POINTS = {273.0, 273.15, 273.16, 459.67}
+_FAHRENHEIT_FACTORS = {1.8, 9.0, 0.555, 0.556, 0.5555, 0.5556}
+_OF_AN_ANGLE = ("sin", "cos", "tan")
+
+
+def term_of(tree: Tree, lookup: Lookup, *, is_objective: bool = False) -> Term:
+    """A formula with its unit. In an objective, a number before a mass or a concentration is its weight."""
+    return _Pass(lookup, _shifts_zero(tree), is_objective).term(tree)
+
+
+def compared(left: Tree, right: Tree, lookup: Lookup, *, in_literal_unit: bool = False) -> Sides:
+    """The two sides of a comparison, in one unit."""
+    walk = _Pass(lookup, _shifts_zero(left) or _shifts_zero(right))
+    return in_one_unit(walk.term(left), walk.term(right), "Compare", in_literal_unit=in_literal_unit)
+
+
+def converted_limit(limit: Limit, lookup: Lookup) -> Limit:
+    """The limit with its sides in one unit: that of its tolerance or its bound, if that has one."""
+    tree: Any = limit.excess.tree
+    _, left, right = tree if limit.tolerance is None else tree[1]
+    sides = compared(left, right, lookup, in_literal_unit=True)
+    excess: Tree = ("Sub", sides.left.tree, sides.right.tree)
+    if limit.tolerance is None:
+        return replace(limit, excess=Expression(limit.text, excess))
+    has_literal = sides.left.is_literal or sides.right.is_literal
+    miss = replace(
+        sides.result, tree=excess, weights=DIFFERENCE, mixed="" if has_literal else sides.result.mixed
+    )
+    tolerance = replace(term_of(tree[2], lookup), weights=DIFFERENCE)
+    sides = in_one_unit(miss, tolerance, "Compare", in_literal_unit=True)
+    size = float(Expression(limit.text, sides.right.tree)({}))
+    return Limit(limit.text, Expression(limit.text, ("Sub", sides.left.tree, size)), size)
+
+
+@dataclass(frozen=True)
+class _Pass:
+    """Makes a `Term` of each node of a tree, from the leaves up.
+
+    Attributes:
+        shifts_zero: The formula has a constant such as 273.15, and so converts its temperatures by hand.
+    """
+
+    lookup: Lookup
+    shifts_zero: bool
+    is_objective: bool = False
+
+    def term(self, tree: Tree) -> Term:
+        if isinstance(tree, str):
+            return self._channel(tree)
+        if isinstance(tree, Amount):
+            return Term.of_amount(tree)
+        if not isinstance(tree, tuple):
+            return _number(tree, float(tree))
+        operation = tree[0]
+        if operation in ("Add", "Sub"):
+            return self._sum(tree)
+        operands = [self.term(operand) for operand in tree[1:]]
+        if isinstance(operation, str) and all(operand.number is not None for operand in operands):
+            return _constant(tree, operands)
+        match operation:
+            case "Mult" | "Div":
+                return _product(operation, *operands)
+            case "Pow":
+                return _power(*operands)
+            case "sqrt":
+                base = cancelled(operands[0])
+                return replace(_power(base, _number(0.5, 0.5)), tree=("sqrt", base.tree))
+            case "UAdd" | "USub" | "abs":
+                return _signed(operation, operands[0])
+            case "min" | "max":
+                return _extreme(operation, operands)
+        return _function(operation, operands)
+
+    def _channel(self, name: str) -> Term:
+        term = self.lookup(name)
+        if self.shifts_zero and term.is_temperature:
+            return replace(term, unit=Unit(), doubt="a temperature that is converted by hand has no unit")
+        return term
+
+    def _sum(self, tree: Tree) -> Term:
+        """A chain such as `a + b - c`, from the left."""
+        chain: list[tuple[Relation, Tree]] = []
+        while isinstance(tree, tuple) and tree[0] in ("Add", "Sub"):
+            chain.insert(0, (tree[0], tree[2]))
+            tree = tree[1]
+        relations = [relation for relation, _ in chain]
+        terms = [self.term(part) for part in (tree, *(part for _, part in chain))]
+        if self.is_objective and any(term.factors for term in terms if term.number is None):
+            terms = _as_weighted_amounts(terms)
+        if "Sub" not in relations and _is_weighted_mean(terms):
+            terms = [replace(term, factors=()) for term in terms]
+        total = terms[0]
+        for relation, term in zip(relations, terms[1:], strict=True):
+            total = self._added(total, term, relation)
+        return total
+
+    def _added(self, left: Term, right: Term, relation: Relation) -> Term:
+        if left.number is not None and right.number is not None:
+            return _constant((relation, left.tree, right.tree), [left, right])
+        sides = in_one_unit(left, right, relation)
+        total = replace(sides.result, tree=(relation, sides.left.tree, sides.right.tree))
+        # `T_out - T_in + 5` stays a difference, whereas in `20 + dT` the number can be a temperature.
+        if right.number is not None and left.weights == DIFFERENCE and self._has_reading(left):
+            return replace(total, weights=DIFFERENCE)
+        if left.number is not None and right.weights == DIFFERENCE and self._has_reading(right):
+            return replace(total, weights=DIFFERENCE)
+        return total
+
+    def _has_reading(self, term: Term) -> bool:
+        return any(self.lookup(name).weights == READING for name in Expression("", term.tree).names)
+
+
+def _number(tree: Tree, value: float) -> Term:
+    is_factor = math.isfinite(value) and value != 0
+    return Term(tree, factors=(abs(value) if is_factor else 1.0,), number=value)
+
+
+def _constant(tree: Tree, operands: Sequence[Term]) -> Term:
+    """Bare numbers. Those of a product stay apart, since only some of them may be a conversion."""
+    assert isinstance(tree, tuple)
+    term = _number(tree, float(Expression("", tree)({})))
+    if tree[0] in ("Mult", "Div"):
+        return replace(term, factors=_factors(tree[0], *operands))
+    return term
+
+
+def _factors(operation: str, left: Term, right: Term) -> tuple[float, ...]:
+    return (*left.factors, *(factor if operation == "Mult" else 1 / factor for factor in right.factors))
+
+
+def _product(operation: str, left: Term, right: Term) -> Term:
+    if right.number is not None:
+        return _scaled(operation, left, right, left)
+    if left.number is not None and operation == "Mult":
+        return _scaled(operation, left, right, right)
+    left, right = _share_as_number(left), _share_as_number(right)
+    is_difference = any(
+        term.weights == DIFFERENCE and (term.is_temperature or term.is_unknown) for term in (left, right)
+    )
+    if operation == "Div" and offset_between(left, right) and not is_difference:
+        raise InputError(
+            f'it divides temperatures in "{left.unit}" and "{right.unit}"; '
+            'give both the unit "K" in [channels]'
+        )
+    is_literal = right.is_literal and (left.is_literal or left.number is not None)
+    unit = left.unit * right.unit ** (1 if operation == "Mult" else -1)
+    return Term(
+        tree=(operation, left.tree, right.tree),
+        unit=unit,
+        factors=() if is_literal else _factors(operation, left, right),
+        weights=DIFFERENCE if is_difference else EITHER,
+        is_literal=is_literal,
+        doubt=left.doubt or right.doubt,
+        mixed=(left.mixed or right.mixed) if unit.powers else "",
+    )
+
+
+def _scaled(operation: str, left: Term, right: Term, term: Term) -> Term:
+    """A product or quotient of `term`, which is one of the two sides, and a bare number."""
+    number = (right if term is left else left).number or 0.0
+    if operation == "Div" and number:
+        number = 1 / number
+    weights = frozenset(round(weight * number, 9) for weight in term.weights)
+    is_mean = weights == READING and term.weights != READING and not term.factors  # as in (a + b) / 2
+    factors = () if is_mean or term.is_literal else _factors(operation, left, right)
+    return replace(term, tree=(operation, left.tree, right.tree), factors=factors, weights=weights)
+
+
+def _share_as_number(term: Term) -> Term:
+    """The `90 %` of `90 % * p` as 0.9, so that the product keeps the unit of `p`."""
+    if term.is_literal and isinstance(term.tree, float) and term.meaning in ("percent_", "ppm_"):
+        return replace(term, tree=rounded(term.tree * (term.unit.factor_to(Unit()) or 1.0)), unit=Unit())
+    return term
+
+
+def _power(base: Term, exponent: Term) -> Term:
+    if exponent.is_literal:
+        raise InputError(f'an exponent cannot be in "{exponent.unit}"; put the power in brackets')
+    if exponent.number is None or not abs(exponent.number) <= 8:
+        return _function("Pow", [base, exponent])
+    base = cancelled(base)
+    return replace(
+        base,
+        tree=("Pow", base.tree, exponent.tree),
+        unit=base.unit**exponent.number,
+        factors=tuple(_bounded(factor) ** exponent.number for factor in base.factors),
+        weights=EITHER,
+    )
+
+
+def _bounded(factor: float) -> float:
+    """No conversion is as extreme as these bounds, and powers of them do not overflow."""
+    return min(max(factor, 1e-30), 1e30)
+
+
+def _signed(operation: str, term: Term) -> Term:
+    weights = term.weights
+    if operation == "USub":
+        weights = frozenset(-weight for weight in weights)
+    elif operation == "abs" and 0 in weights:  # abs(T - 90) is a distance
+        weights = DIFFERENCE
+    return replace(term, tree=(operation, term.tree), weights=weights)
+
+
+def _extreme(operation: str, operands: Sequence[Term]) -> Term:
+    """The least or greatest of several. Each conversion applies to all that went before."""
+    total = operands[0]
+    trees = [total.tree]
+    for operand in operands[1:]:
+        if total.number is not None and operand.number is not None:
+            trees.append(operand.tree)
+            total = _constant((operation, *trees), [])
+            continue
+        sides = in_one_unit(total, operand, "Compare")
+        if sides.left.tree != total.tree:
+            trees = [sides.left.tree]
+        trees.append(sides.right.tree)
+        total = replace(sides.result, tree=(operation, *trees))
+    return total
+
+
+def _function(operation: Any, operands: Sequence[Term]) -> Term:
+    """A function of plain numbers, such as a logarithm or a table."""
+    trees = []
+    for operand in operands:
+        radians = Term(0.0, Unit.of("rad"))
+        if operation in _OF_AN_ANGLE and operand.unit.powers and operand.unit.factor_to(radians.unit):
+            trees.append(in_stated_unit(operand, radians).tree)
+        else:
+            plain = cancelled(operand)
+            plain.require_one_unit()
+            trees.append(plain.tree)
+    name = operation if isinstance(operation, str) else operation[0]
+    return Term((operation, *trees), doubt=f"the result of {name.replace('Pow', 'a power')} has no unit")
+
+
+def _is_weighted_mean(terms: Sequence[Term]) -> bool:
+    """Are these the parts of `0.3 * a + 0.7 * b`, with `a` and `b` of one kind?"""
+    if any(term.number is not None or term.doubt or not term.factors for term in terms):
+        return False
+    if not math.isclose(sum(term.scale for term in terms), 1):
+        return False
+    return all(term.unit.factor_to(terms[0].unit) for term in terms)
+
+
+def _as_weighted_amounts(terms: list[Term]) -> list[Term]:
+    """In the objective `fuel + 2 * nox`, the 2 weighs the numbers as they are, whatever their units."""
+    amounts = [term for term in terms if term.unit.powers and term.unit.is_amount and not term.is_literal]
+    if all(term.unit.factor_to(amounts[0].unit) == 1 for term in amounts):
+        return terms
+    doubt = "a weighted sum has no unit"
+    return [Term(cancelled(term).tree, doubt=doubt) if term in amounts else term for term in terms]
+
+
+def _shifts_zero(tree: Tree) -> bool:
+    """Does the formula add a constant such as 273.15, or the 32 of Fahrenheit?"""
+    added = set(_numbers_under(tree, ("Add", "Sub")))
+    multiplied = set(_numbers_under(tree, ("Mult", "Div")))
+    return bool(added & _ZERO_POINTS) or (32 in added and bool(multiplied & _FAHRENHEIT_FACTORS))
+
+
+def _numbers_under(tree: Tree, operations: tuple[str, ...]) -> Iterator[float]:
+    """The bare numbers that are operands of these operations, with or without a sign."""
+    if not isinstance(tree, tuple):
+        return
+    for operand in tree[1:]:
+        number = operand[1] if isinstance(operand, tuple) and operand[0] == "USub" else operand
+        if isinstance(number, float) and tree[0] in operations:
+            yield number
+        yield from _numbers_under(operand, operations)

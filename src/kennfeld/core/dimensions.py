@@ -1,0 +1,136 @@
+"""Products of units, such as the g/kWh that dividing g/h by kW gives.
+
+Only a unit's size and dimension count here. Where its zero lies, as for degC or a gauge pressure, is the
+concern of `terms`.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+
+from kennfeld.core.spellings import (
+    ABSOLUTE_KELVIN,
+    AFTER_TDC,
+    BEFORE_TDC,
+    GAUGE,
+    TEMPERATURES,
+    compact,
+    meaning,
+)
+from kennfeld.core.units import registry, unscaled
+
+_SHARE = "[share]"  # the dimension of % and ppm
+_WITHOUT_ZERO = TEMPERATURES | {ABSOLUTE_KELVIN: "delta_degC", BEFORE_TDC: "degree_", AFTER_TDC: "degree_"}
+# Ratios of like quantities that engineers use as they are, by their size.
+_CUSTOMARY_RATIOS = {1e-3: "g/kg", 1e-4: "ppm/%", 1e-6: "mg/kg"}
+
+
+@dataclass(frozen=True)
+class Unit:
+    """Units as the user spelled them, each with its exponent. Without any, it is that of a pure number.
+
+    Example:
+        >>> specific = Unit.of("kg/h") * Unit.of("kW") ** -1
+        >>> specific.factor_to(Unit.of("g/kWh"))
+        1000.0
+    """
+
+    powers: tuple[tuple[str, float], ...] = ()
+
+    @classmethod
+    def of(cls, spelling: str) -> "Unit":
+        return cls() if compact(spelling) in ("", "-", "1") else cls(((spelling, 1.0),))
+
+    def __mul__(self, other: "Unit") -> "Unit":
+        spellings: dict[str, str] = {}
+        exponents: dict[str, float] = {}
+        for spelling, exponent in (*self.powers, *other.powers):
+            first = spellings.setdefault(_identity(spelling), spelling)
+            exponents[first] = exponents.get(first, 0.0) + exponent
+        return Unit(tuple((spelling, exponent) for spelling, exponent in exponents.items() if exponent))
+
+    def __pow__(self, power: float) -> "Unit":
+        return Unit() * Unit(tuple((spelling, exponent * power) for spelling, exponent in self.powers))
+
+    def __str__(self) -> str:
+        if self.spelling:
+            return self.spelling
+        parts = [f"({text})" + ("" if power == 1 else f"^{power:g}") for text, power in self.powers]
+        return " ".join(parts) or "-"
+
+    @property
+    def spelling(self) -> str:
+        """As the user wrote it; empty for a product, a power or a pure number."""
+        return self.powers[0][0] if len(self.powers) == 1 and self.powers[0][1] == 1 else ""
+
+    @property
+    def is_amount(self) -> bool:
+        """Is it made of masses and concentrations, which can be of different substances?"""
+        meanings = [meaning(spelling) or "" for spelling, _ in self.powers]
+        return all(any(word in text for word in ("gram", "percent_", "ppm_")) for text in meanings)
+
+    @property
+    def has_share(self) -> bool:
+        """Is it that of a pure number, or is % or ppm part of it?"""
+        return not self.powers or any(_SHARE in _measure(spelling)[1] for spelling, _ in self.powers)
+
+    @property
+    def customary_ratio(self) -> str:
+        """The name of a ratio such as g/kg, which is as often meant as the pure number is; else empty."""
+        if self.is_amount and self.cancelled() == Unit():
+            return _CUSTOMARY_RATIOS.get(self.factor_to(Unit()) or 0.0, "")
+        return ""
+
+    def factor_to(self, other: "Unit") -> float | None:
+        """What a value is multiplied by to be in the other unit; None if their dimensions differ."""
+        quotient = self * other**-1
+        if quotient._dimension().keys() - {_SHARE}:
+            return None
+        logarithm = sum(exponent * math.log(_measure(text)[0]) for text, exponent in quotient.powers)
+        if abs(logarithm) > 700:  # beyond the range of a float
+            return None
+        return rounded(math.prod(_measure(text)[0] ** exponent for text, exponent in quotient.powers))
+
+    def cancelled(self) -> "Unit":
+        """The unit without like quantities above and below the line, such as bar over kPa."""
+        above = [spelling for spelling, exponent in self.powers if exponent > 0]
+        if len(above) in (0, len(self.powers)):
+            return self
+        if not self._dimension():
+            return Unit()
+        result = Unit()
+        for spelling, exponent in self.powers:
+            alike = [other for other in above if _measure(other)[1] == _measure(spelling)[1]]
+            if alike and exponent < 0 and not (Unit.of(alike[0]) * Unit.of(spelling) ** -1).customary_ratio:
+                result *= Unit.of(alike[0]) ** exponent
+            else:
+                result *= Unit.of(spelling) ** exponent
+        return result
+
+    def _dimension(self) -> dict[str, float]:
+        total: dict[str, float] = {}
+        for spelling, exponent in self.powers:
+            for base, power in _measure(spelling)[1].items():
+                total[base] = total.get(base, 0.0) + power * exponent
+        return {base: power for base, power in total.items() if abs(power) > 1e-9}
+
+
+def rounded(value: float) -> float:
+    """The value without the last digits, in which a conversion leaves its rounding errors."""
+    return float(f"{value:.14g}")
+
+
+def _identity(spelling: str) -> str:
+    """The same text for all spellings of one unit."""
+    return meaning(spelling) or compact(spelling)
+
+
+@lru_cache(maxsize=1024)
+def _measure(spelling: str) -> tuple[float, dict[str, float]]:
+    """A unit's size in base units, and its dimension. An unknown unit has a dimension of its own."""
+    multiple, base = unscaled(spelling)
+    known = meaning(base)
+    if known is None:
+        return 1.0, {compact(spelling): 1.0}
+    quantity = registry().Quantity(multiple, _WITHOUT_ZERO.get(known, known).removesuffix(GAUGE))
+    return float(quantity.to_base_units().magnitude), dict(quantity.dimensionality)
