@@ -80,7 +80,7 @@ def test_the_simulators_outputs_are_no_change(run, tmp_path, slow):
 
 def test_a_killed_plan_resumes(run, tmp_path, slow, monkeypatch):
     with monkeypatch.context() as patched:
-        patched.setattr(store.Store, "close", lambda _: [])
+        patched.setattr(store.Store, "close", lambda *_, **__: [])
         run(2)
     assert run(3) == ({2}, 2)
 
@@ -101,6 +101,13 @@ def test_a_file_made_by_the_user_during_a_plan_is_watched_from_the_next(run, tmp
     assert run() == ({7}, 0)
     (tmp_path / "lib/other.sh").write_text("GAIN=8")
     assert run() == ({8}, 0)
+
+
+def test_an_edit_of_a_configuration_that_the_simulator_laid_down_counts(run, tmp_path):
+    (tmp_path / "lib/gain.sh").write_text("[ -f default.sh ] || echo GAIN=3 > default.sh\n. ./default.sh")
+    assert [run(), run()] == [({3}, 0), ({3}, 3)]
+    (tmp_path / "default.sh").write_text("GAIN=4")
+    assert run() == ({4}, 0)
 
 
 def test_runs_without_a_batch_or_a_duration_are_judged_by_the_files_times(run, tmp_path):

@@ -92,7 +92,7 @@ def run_plan(
             finished=keep,
         )
     finally:
-        edited = store.close() if store else []
+        edited = store.close(is_complete=len(answers) == len(runs)) if store else []
     if edited:
         raise InputError(
             f"{listing(edited)} changed beside the simulator while it ran. The runs are stored; list each "

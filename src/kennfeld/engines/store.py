@@ -71,7 +71,7 @@ class Store:
         number = max((int(b.name[:6]) for b in self._earlier if b.name[:6].isdecimal()), default=0) + 1
         self.batch = Batch(name=f"{number:06}{uuid.uuid4().hex[:6]}", files=files)
         self.changed: list[str] = []
-        self._earlier_outputs = {name for batch in self._earlier for name in batch.outputs}
+        self._earlier_outputs = {name for batch in self._earlier for name in (*batch.outputs, *batch.created)}
         self._changes_by_batch: dict[str, list[str]] = {}
         self._rewrites = Counter[str]()
         self._runs_made = 0
@@ -119,15 +119,19 @@ class Store:
         path = self._folder / f"{self._key(run)}-{self.batch.name}.json"
         write_atomically(path, json.dumps(record, indent=1).encode())
 
-    def close(self) -> list[str]:
+    def close(self, *, is_complete: bool) -> list[str]:
         """End the batch. Returns the files that somebody else changed while it ran."""
         if not self._is_saved and not self._earlier:
             return []
         now = self.neighbours.fingerprints()
         self.batch.outputs = self._rewritten_outputs()
-        self.batch.note_outputs(now.keys() - self.batch.files.keys())
+        created = {name: content for name, content in now.items() if name not in self.batch.files}
+        if is_complete:
+            self.batch.created = created
+        else:  # runs that are still ending may yet write to them
+            self.batch.note_outputs(created)
         self.batch.is_closed = True
-        if self._is_saved or self.batch.outputs:
+        if self._is_saved or self.batch.outputs or created:
             self._save_batch()
         return self._changes_since(self.batch, now) if self._is_saved else []
 
