@@ -8,6 +8,20 @@ import kennfeld as kf
 MARKUP = "<i>x</i></script>"
 
 
+def assert_no_upload_button(page):
+    titles = page.locator(".modebar-btn").evaluate_all("buttons => buttons.map(b => b.dataset.title)")
+    assert any("Download" in title for title in titles)
+    assert not [title for title in titles if "share" in title.lower() or "cloud" in title.lower()]
+
+
+def test_a_notebooks_figure_offers_no_upload(browser, tmp_path):
+    kf.plot(kf.Map("KF", [1, 2], [3, 4], [[5, 6], [7, 8]])).write_html(tmp_path / "figure.html")
+    page = browser.new_context(offline=True).new_page()
+    page.goto((tmp_path / "figure.html").as_uri())
+    page.wait_for_selector(".modebar-btn", state="attached")
+    assert_no_upload_button(page)
+
+
 def test_it_draws_offline_and_shows_names_as_text(browser, study, tmp_path):
     bench = tmp_path / "bench.csv"
     bench.write_text(bench.read_text().replace("cam [deg]", f"={MARKUP} [deg]"))
@@ -27,6 +41,7 @@ def test_it_draws_offline_and_shows_names_as_text(browser, study, tmp_path):
     assert "The maps passed their audit" in page.inner_text("body")[:300]
     assert any(MARKUP in text for text in page.locator("svg text").all_text_contents())
     assert page.locator("i").count() == 0
+    assert_no_upload_button(page)
     assert not faults
     assert [url for url in requests if not url.startswith(("file:", "data:", "blob:"))] == []
 

@@ -92,6 +92,8 @@ def test_from_an_uploaded_csv_to_the_dcm_of_the_command_line(page, served, tmp_p
     sees(page, MARKUP)
     page.get_by_label(f"role of {MARKUP}").select_option("")
     click_point(page, ".scatterlayer .point")
+    assert page.locator('.modebar-btn[data-title^="Download"]').count()
+    assert not page.locator('.modebar-btn[data-title^="Share"]').count()
     page.get_by_label("Reason to exclude it").fill("misfire")
     press(page, "Exclude")
     sees(page, "upload.csv: 99 rows")

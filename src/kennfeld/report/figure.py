@@ -95,6 +95,8 @@ class Figure:
             "plot_bgcolor": "white",
             "showlegend": False,
             "hovermode": "closest",
+            # That button uploads the data. Set here, it stays off however a notebook shows the figure.
+            "modebar": {"remove": ["sendChartToCloud"]},
         }
         return {"data": self.data, "layout": common | self.layout}
 

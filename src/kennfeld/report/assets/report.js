@@ -6,7 +6,7 @@ function draw(element) {
   if (!source) return;
   const { data, layout } = JSON.parse(source.textContent);
   source.remove();
-  Plotly.newPlot(element, data, layout, { responsive: true, displaylogo: false });
+  Plotly.newPlot(element, data, layout, { responsive: true, displaylogo: false, showSendToCloud: false });
 }
 
 const observer = new IntersectionObserver(

@@ -11,7 +11,7 @@ function draw(element) {
   const { data, layout } = JSON.parse(text);
   Object.assign(layout, { paper_bgcolor: "rgba(0,0,0,0)", plot_bgcolor: "rgba(0,0,0,0)" });
   const isNew = !element.on;
-  Plotly.newPlot(element, data, layout, { responsive: true, displaylogo: false });
+  Plotly.newPlot(element, data, layout, { responsive: true, displaylogo: false, showSendToCloud: false });
   // A trace says in `meta` what its points stand for: rows of the data, or settings.
   element.on("plotly_click", ({ points: [point] }) => point.data.meta && announce(point.data.meta, point.customdata));
   if (isNew) drawn.add(element);
