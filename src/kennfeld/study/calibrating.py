@@ -75,8 +75,10 @@ def _write(job: Job, calibration: Calibration, settings: Calibrate) -> None:
         )
     if isinstance(settings.base, Path) and (ending := settings.base.suffix.lower()) in (".dcm", ".cdfx"):
         dataset = read_calibration(settings.base).with_maps(maps)
-        for name in (*names[:2], f"changed{ending}"):
-            dataset.write(job.output(name), changed_only=name != f"maps{ending}", title=title)
+        other_ending = ".cdfx" if ending == ".dcm" else ".dcm"
+        dataset.write(job.output(f"maps{ending}"))
+        dataset.write(job.output(f"maps{other_ending}"), labels=[table.label for table in maps], title=title)
+        dataset.write(job.output(f"changed{ending}"), changed_only=True, title=title)
 
 
 def _summary(calibration: Calibration) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from kennfeld.formats.ecu.cdfx_reader import parse_cdfx
 from kennfeld.formats.ecu.cdfx_writer import cdfx_bytes, patch_cdfx
 from kennfeld.formats.ecu.dcm_reader import parse_dcm
 from kennfeld.formats.ecu.dcm_writer import dcm_bytes, patch_dcm
+from kennfeld.formats.ecu.excerpts import cdfx_excerpt, dcm_excerpt
 from kennfeld.formats.ecu.parameters import Parameter, keyed
 from kennfeld.formats.ecu.workbook import parse_workbook
 from kennfeld.formats.limits import read_document
@@ -36,7 +37,7 @@ class Calibration(Mapping[str, Map]):
     Attributes:
         path: The file that it was read from.
         parameters: Every label, also single values, blocks, shared axes and enumerations.
-        changed: The labels that `with_maps` has replaced or added.
+        changed: The labels that `with_maps` has added, or whose numbers it has made differ from the file's.
 
     Example:
         >>> base = read_calibration("base.dcm")  # doctest: +SKIP
@@ -48,6 +49,7 @@ class Calibration(Mapping[str, Map]):
     parameters: Mapping[str, Parameter]
     changed: frozenset[str] = frozenset()
     _content: bytes = field(default=b"")
+    _as_read: Mapping[str, Parameter] = field(default_factory=dict)
 
     def __getitem__(self, label: str) -> Map:
         """The map. For an unknown label, or one that is no map, an InputError that says why."""
@@ -94,37 +96,78 @@ class Calibration(Mapping[str, Map]):
             else:
                 with located(self.place(table.label)):
                     parameters[table.label] = parameters[table.label].with_map(table)
-            changed.add(table.label)
+            original = self._as_read.get(table.label)
+            if original and original.has_numbers_of(parameters[table.label]):
+                changed.discard(table.label)
+            else:
+                changed.add(table.label)
         return replace(self, parameters=parameters, changed=frozenset(changed))
 
-    def write(self, path: PathLike, *, changed_only: bool = False, title: str = "") -> None:
+    def write(
+        self,
+        path: PathLike,
+        *,
+        changed_only: bool = False,
+        labels: Iterable[str] | None = None,
+        title: str = "",
+    ) -> None:
         """Write the dataset as `.dcm` or `.cdfx`, but never over the file that it was read from.
 
         In the format that it came in, it is that file with only the changed numbers rewritten: comments,
-        functions and history stay. In the other format, each label keeps its values, axes and units.
+        functions and history stay, also where only some labels are written. In the other format, each label
+        keeps its values, axes and units.
 
         Args:
             path: The file.
             changed_only: Write only the labels in `changed`, to be merged in the calibration tool.
-            title: Named at the top of a file that is not a copy.
+            labels: Write only these. A CDFX file also gets the shared axes to which they refer.
+            title: Named at the top of a file that is not a whole copy.
         """
         path = Path(path)
         refuse_overwriting([path], [self.path])
-        changed = [parameter for key, parameter in self.parameters.items() if key in self.changed]
-        written = changed if changed_only else list(self.parameters.values())
-        is_copy = not changed_only and path.suffix.lower() == self.path.suffix.lower()
+        keys = set(self.parameters if labels is None else labels)
+        for key in keys:
+            self.place(key)  # raises for an unknown label
+        if changed_only:
+            keys &= self.changed
+        written = [parameter for key, parameter in self.parameters.items() if key in keys]
+        is_whole = labels is None and not changed_only
         with located(str(path)):
             match path.suffix.lower():
-                case ".dcm" if is_copy:
-                    encoding = "utf-8" if self._content.isascii() else find_encoding(self._content, "it")
-                    content = patch_dcm(self._content.decode(encoding), changed).encode(encoding, "replace")
                 case ".dcm":
-                    content = dcm_bytes(written, title)
+                    content = self._as_dcm(written, is_whole, title)
                 case ".cdfx":
-                    content = patch_cdfx(self._content, changed) if is_copy else cdfx_bytes(written, title)
+                    content = self._as_cdfx(self._with_shared_axes(written), is_whole, title)
                 case _:
                     raise InputError("a dataset is written as .dcm or .cdfx; change the ending")
         write_atomically(path, content)
+
+    def _as_dcm(self, written: list[Parameter], is_whole: bool, title: str) -> bytes:
+        if self.path.suffix.lower() != ".dcm":
+            return dcm_bytes(written, title)
+        encoding = "utf-8" if self._content.isascii() else find_encoding(self._content, "it")
+        text = patch_dcm(self._content.decode(encoding), self._changed_parameters)
+        if is_whole:
+            return text.encode(encoding, "replace")
+        return dcm_excerpt(text, {parameter.label for parameter in written}, title)
+
+    def _as_cdfx(self, written: list[Parameter], is_whole: bool, title: str) -> bytes:
+        if self.path.suffix.lower() != ".cdfx":
+            return cdfx_bytes(written, title)
+        content = patch_cdfx(self._content, self._changed_parameters)
+        if is_whole:
+            return content
+        return cdfx_excerpt(content, {parameter.label for parameter in written}, title)
+
+    def _with_shared_axes(self, written: list[Parameter]) -> list[Parameter]:
+        """In CDFX, a map holds only the name of a shared axis, and not its breakpoints."""
+        references = {axis.reference for parameter in written for axis in parameter.axes}
+        chosen = set(written)
+        return [p for p in self.parameters.values() if p in chosen or p.label in references]
+
+    @property
+    def _changed_parameters(self) -> list[Parameter]:
+        return [parameter for key, parameter in self.parameters.items() if key in self.changed]
 
     @cached_property
     def _labels(self) -> list[str]:
@@ -154,4 +197,5 @@ def read_calibration(path: PathLike) -> Calibration:
         parameters = parse_dcm(decode(content, path.name), path.name)
     else:
         parameters = (parse_cdfx if ending == ".cdfx" else parse_workbook)(content, path.name)
-    return Calibration(path.resolve(), keyed(parameters, path.name), _content=content)
+    by_label = keyed(parameters, path.name)
+    return Calibration(path.resolve(), by_label, _content=content, _as_read=by_label)

@@ -21,13 +21,19 @@ _KEYWORDS: dict[tuple[str, str], str] = {
 
 def dcm_bytes(parameters: Sequence[Parameter], title: str = "", remarks: Sequence[str] = ()) -> bytes:
     """A new file of these labels, with the remarks as comments."""
-    lines = ['* encoding="UTF-8"', f"* Created by kennfeld {__version__}"]
-    lines += [f"* Study: {_text(title)}"] if title else []
-    lines += [f"* {_text(remark)}" for remark in remarks]
-    lines += ["", "KONSERVIERUNG_FORMAT 2.0", ""]
+    lines = dcm_head(title, remarks)
     for parameter in parameters:
         lines += _block(parameter)
     return "\r\n".join(lines).encode()
+
+
+def dcm_head(title: str, remarks: Sequence[str] = ()) -> list[str]:
+    """The lines with which a new file in UTF-8 begins."""
+    lines = ['* encoding="UTF-8"', f"* Created by kennfeld {__version__}"]
+    if title:
+        lines.append(f"* Study: {_text(title)}")
+    lines += [f"* {_text(remark)}" for remark in remarks]
+    return [*lines, "", "KONSERVIERUNG_FORMAT 2.0", ""]
 
 
 def patch_dcm(text: str, changed: Sequence[Parameter]) -> str:

@@ -99,6 +99,12 @@ class Parameter:
             axes.append(replace(axis, points=points[axis.order]) if moved else axis)
         return replace(self, values=table.values[self._order], axes=tuple(axes))
 
+    def has_numbers_of(self, other: "Parameter") -> bool:
+        """Are its values and breakpoints exactly those of this other version of the label?"""
+        axes = zip(self.axes, other.axes, strict=True)
+        has_same_axes = all(np.array_equal(own.points, theirs.points) for own, theirs in axes)
+        return has_same_axes and np.array_equal(self.values, other.values)
+
     @property
     def _order(self) -> tuple[slice, ...]:
         return tuple(axis.order for axis in reversed(self.axes))
