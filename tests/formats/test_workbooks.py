@@ -1,4 +1,5 @@
 import datetime as dt
+import struct
 import zipfile
 
 import openpyxl
@@ -133,11 +134,93 @@ def test_percent_cells_in_ods(tmp_path):
     assert read(tmp_path / "a.ods").matrix(["EGR", "load"]).tolist() == [[20.5, 20.5]] * 2
 
 
-def test_shares_up_to_one_in_xls_are_refused(tmp_path):
-    data = read(xls(tmp_path / "a.xls", [["EGR [%]", "load [%]"], [0.205, 0.5], [0.3, 80]]))
+def test_small_shares_are_refused_where_the_formats_cannot_be_read(tmp_path, monkeypatch):
+    monkeypatch.setattr("xlrd.open_workbook", lambda **_: 1 / 0)
+    data = read(xls(tmp_path / "a.xls", [["EGR [%]", "load [%]"], [0.205, 0.5], [1.05, 80]]))
     assert data.numbers("load").tolist() == [0.5, 80]
     with pytest.raises(InputError, match="save the workbook as xlsx"):
         data.numbers("EGR")
+
+
+SHARES = (0.2, 0.45, 1.05)
+
+
+def shares_in_xls(path, name, shown_as):
+    import xlwt
+
+    book = xlwt.Workbook()
+    book.add_sheet("notes")
+    sheet = book.add_sheet("data")
+    sheet.write(1, 1, "n")
+    sheet.write(1, 2, name)
+    for row, share in enumerate(SHARES, start=2):
+        sheet.write(row, 1, row)
+        sheet.write(row, 2, share, xlwt.easyxf(num_format_str=shown_as))
+    book.save(str(path))
+
+
+def shares_in_xlsb(path, name, shown_as):
+    """Record by record, after [MS-XLSB]."""
+
+    def record(kind, content=b""):
+        return (
+            (bytes([kind]) if kind < 128 else bytes([kind & 127 | 128, kind >> 7]))
+            + bytes([len(content)])
+            + content
+        )
+
+    def text(value):
+        return struct.pack("<I", len(value)) + value.encode("utf-16-le")
+
+    def style(number_format):
+        return record(47, struct.pack("<HH12x", 0, number_format))
+
+    def row(number):
+        return record(0, struct.pack("<I13x", number))
+
+    def number(column, style, value):
+        return record(5, struct.pack("<IId", column, style, value))
+
+    cells = row(1) + b"".join(
+        record(6, struct.pack("<II", at, 0) + text(n)) for at, n in ((1, "n"), (2, name))
+    )
+    for at, share in enumerate(SHARES, start=2):
+        cells += row(at) + number(1, 0, at) + number(2, 1, share)
+    extent = record(148, struct.pack("<4I", 1, 4, 1, 2))
+    formats = (
+        record(615, struct.pack("<I", 1)) + record(44, struct.pack("<H", 164) + text(shown_as)) + record(616)
+    )
+    named_styles = record(626, struct.pack("<I", 1)) + style(9) + record(627)
+    cell_styles = (
+        record(617, struct.pack("<I", 2)) + style(0) + style(9 if shown_as == "0%" else 164) + record(618)
+    )
+    sheets = record(143) + record(156, struct.pack("<II", 0, 1) + text("r1") + text("data")) + record(144)
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("xl/workbook.bin", record(131) + sheets + record(157, bytes(26)) + record(132))
+        archive.writestr(
+            "xl/_rels/workbook.bin.rels",
+            '<Relationships><Relationship Id="r1" Target="worksheets/sheet1.bin"/></Relationships>',
+        )
+        archive.writestr("xl/styles.bin", record(278) + formats + named_styles + cell_styles + record(279))
+        archive.writestr("xl/worksheets/sheet1.bin", record(129) + extent + record(145) + cells + record(146))
+
+
+@pytest.mark.parametrize(("ending", "write"), [("xls", shares_in_xls), ("xlsb", shares_in_xlsb)])
+@pytest.mark.parametrize(
+    ("name", "shown_as", "header", "expected"),
+    [
+        ("EGR [%]", "0%", "EGR [%]", (20, 45, 105)),
+        ("EGR", "0.0%", "EGR [%]", (20, 45, 105)),
+        ("EGR [-]", "0.00%", "EGR [-]", SHARES),
+        ("EGR [%]", '0.0" %"', "EGR [%]", SHARES),
+        ("EGR [%]", "General", "EGR [%]", SHARES),
+    ],
+)
+def test_percent_cells_in_the_binary_formats(tmp_path, ending, write, name, shown_as, header, expected):
+    write(path := tmp_path / f"a.{ending}", name, shown_as)
+    data = read(path, sheet="data")
+    assert (data.channel("EGR").header, tuple(data["EGR"])) == (header, expected)
+    assert data["n"].tolist() == [2, 3, 4]
 
 
 @pytest.mark.parametrize("engine", ["openpyxl", "xlsxwriter"])

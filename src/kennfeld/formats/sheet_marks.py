@@ -9,7 +9,7 @@ from zipfile import ZipFile
 # A row counted from 1, and a column counted from 0.
 Place = tuple[int, int]
 
-_BUILT_IN_PERCENT = {"9", "10"}
+BUILT_IN_PERCENT = (9, 10)
 _LITERAL = re.compile(r'"[^"]*"|[\\_*].|\[[^]]*]')
 _FORMULA = re.compile(rb"[<:]f[ >/]")
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
@@ -31,12 +31,22 @@ def find_marks(archive: ZipFile, sheet: str, height: int, width: int) -> Marks |
     return _of_ods(archive, sheet, height, width) if "content.xml" in archive.namelist() else None
 
 
+def shows_percent(number_format: str) -> bool:
+    """Does this format show a hundred times the value? A quoted or escaped % is only text."""
+    return "%" in _LITERAL.sub("", number_format)
+
+
+def sheet_member(archive: ZipFile, relationships: str, key: str) -> str:
+    """The member of the archive to which a workbook's link with this key leads."""
+    links = _elements(archive, relationships, "Relationship")
+    target: str = {link.get("Id"): link.get("Target") for link in links}[key]
+    return target[1:] if target.startswith("/") else f"xl/{target}"
+
+
 def _of_xlsx(archive: ZipFile, sheet: str) -> Marks:
     sheets = _elements(archive, "xl/workbook.xml", "sheet")
     keys = [v for s in sheets if s.get("name") == sheet for k, v in s.items() if k.endswith("}id")]
-    links = _elements(archive, "xl/_rels/workbook.xml.rels", "Relationship")
-    target = {link.get("Id"): link.get("Target") for link in links}[keys[0]]
-    member = target[1:] if target.startswith("/") else f"xl/{target}"
+    member = sheet_member(archive, "xl/_rels/workbook.xml.rels", keys[0])
     styles, marks = _percent_styles(archive), Marks()
     if not styles and not _holds(archive, member, _FORMULA):
         return marks
@@ -60,11 +70,11 @@ def _of_xlsx(archive: ZipFile, sheet: str) -> Marks:
 def _percent_styles(archive: ZipFile) -> set[str]:
     if (member := "xl/styles.xml") not in archive.namelist():
         return set()
-    formats = dict.fromkeys(_BUILT_IN_PERCENT, "%")
+    formats = {str(key): "%" for key in BUILT_IN_PERCENT}
     for own in _elements(archive, member, "numFmts"):
-        formats |= {entry.get("numFmtId"): _LITERAL.sub("", entry.get("formatCode", "")) for entry in own}
+        formats |= {entry.get("numFmtId"): entry.get("formatCode", "") for entry in own}
     used = [style.get("numFmtId") for styles in _elements(archive, member, "cellXfs") for style in styles]
-    return {str(at) for at, key in enumerate(used) if "%" in formats.get(key, "")}
+    return {str(at) for at, key in enumerate(used) if shows_percent(formats.get(key, ""))}
 
 
 def _of_ods(archive: ZipFile, sheet: str, height: int, width: int) -> Marks:

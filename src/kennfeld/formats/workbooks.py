@@ -1,4 +1,4 @@
-"""The cells of xlsx, xls and ods workbooks, through calamine."""
+"""The cells of xlsx, xlsb, xls and ods workbooks, through calamine."""
 
 import io
 import zipfile
@@ -14,6 +14,7 @@ import numpy as np
 from kennfeld.core.dataset import Dataset
 from kennfeld.core.errors import InputError, listing
 from kennfeld.core.spellings import meaning
+from kennfeld.formats.binary_sheets import XLSB_WORKBOOK, xls_marks, xlsb_marks
 from kennfeld.formats.cells import Percent, as_text, is_number
 from kennfeld.formats.collecting import Table
 from kennfeld.formats.layout import find_layout
@@ -24,6 +25,8 @@ from kennfeld.formats.sheet_marks import Marks, Place, find_marks
 
 ENDINGS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _SEARCHED_ROWS, _NUMBERS_IN_A_TABLE = 1000, 4
+_XLS = b"\xd0\xcf\x11\xe0"  # Excel puts its theme into these as a ZIP file, which makes them look like one
+_LARGEST_FRACTION = 10  # a ratio such as a volumetric efficiency may well exceed 1
 
 
 def read_workbook(path: Path, options: ReadOptions) -> Dataset:
@@ -59,10 +62,10 @@ def _without_doubtful_shares(data: Dataset) -> Dataset:
     columns, faults = dict(data.items()), dict(data.faults)
     for channel, values in data.items():
         is_share = meaning(channel.unit) == "percent_" and data.is_numeric(channel.name)
-        if is_share and 0 < np.nanmax(np.abs(values), initial=0) <= 1:
+        if is_share and 0 < np.nanmax(np.abs(values), initial=0) <= _LARGEST_FRACTION:
             columns[channel] = np.array([as_text(value) for value in values.tolist()], object)
             faults[channel.name] = (
-                f'{data.source}, "{channel.name}": no value is above 1, so they could be percentages or '
+                f'{data.source}, "{channel.name}": its format is unreadable, so it could hold percentages or '
                 "fractions that are formatted as percentages; save the workbook as xlsx"
             )
     return Dataset(columns, rows=data.rows, source=data.source, faults=faults, notes=data.notes)
@@ -75,9 +78,10 @@ class Workbook:
         from python_calamine import CalamineWorkbook
 
         self._source = source
+        self._content = content
         self._archive: zipfile.ZipFile | None = None
         with self._refusing_damage():
-            if zipfile.is_zipfile(io.BytesIO(content)):
+            if not content.startswith(_XLS) and zipfile.is_zipfile(io.BytesIO(content)):
                 self._archive = archive = zipfile.ZipFile(io.BytesIO(content))
                 check_unpacked_size(archive, source)
                 check_sheet_extent(archive, source)
@@ -106,9 +110,13 @@ class Workbook:
         return [(number, [_cell(value) for value in row]) for number, row in enumerate(grid, start=1)]
 
     def marks(self, sheet: str, height: int, width: int) -> Marks | None:
-        """The sheet's percentages and uncalculated formulas; None for xls and xlsb."""
+        """The sheet's percentages and uncalculated formulas; None if its formats cannot be read."""
         with self._refusing_damage(LookupError, SyntaxError, ValueError):
-            return find_marks(self._archive, sheet, height, width) if self._archive else None
+            if self._archive is None:
+                return xls_marks(self._content, sheet)
+            if XLSB_WORKBOOK in self._archive.namelist():
+                return xlsb_marks(self._archive, sheet)
+            return find_marks(self._archive, sheet, height, width)
 
     def _count_numbers(self, sheet: str) -> int:
         return sum(
