@@ -116,3 +116,21 @@ def test_a_model_takes_raw_files_through_the_channels_of_its_study(study, tmp_pa
     model, raw = kf.load(kf.run(study(text)).folder / "model.kfm"), kf.read(tmp_path / "bench.csv")
     assert model.inputs[0] == "n"
     assert np.abs(model.predict(raw)["fuel"] / raw["fuel"] - 1).max() < 0.02
+
+
+@pytest.mark.parametrize(
+    ("name", "more"),
+    [
+        ("confirmation.csv", ""),
+        ("suggested.csv", "[suggest]"),
+        ("plan.csv", "[design]\nruns = 10\nfactors = { speed = [1500, 4500], load = [0.2, 1] }"),
+    ],
+)
+def test_a_run_sheet_filled_in_within_the_run_folder_is_refused_before_the_fit(study, tmp_path, name, more):
+    (tmp_path / "study-run").mkdir()
+    path = study(f"{MAP_STUDY.replace('bench.csv', f'study-run/{name}')}\n{more}")
+    (tmp_path / "bench.csv").rename(tmp_path / "study-run" / name)
+    seen = set()
+    with pytest.raises(kf.InputError, match="is an input and would be overwritten; move it"):
+        kf.run(path, progress=lambda task, *_: seen.add(task))
+    assert not any("Fitting" in task for task in seen)

@@ -45,6 +45,7 @@ class RunFolder:
     Attributes:
         inputs: The files that the run has read. They are neither moved nor overwritten.
         stamps: What they were like when the run first came to them.
+        planned: The names of results that the run has staged, or is known to write later.
         root: If given, the only folder in which the run may read and write.
     """
 
@@ -52,6 +53,7 @@ class RunFolder:
     inputs: list[Path] = field(default_factory=list)
     root: Path | None = None
     stamps: dict[str, list[int]] = field(default_factory=dict)
+    planned: set[str] = field(default_factory=set)
 
     @property
     def cache(self) -> Path:
@@ -104,13 +106,15 @@ class RunFolder:
     def protect(self, source: Path) -> None:
         """Note a file that the run reads."""
         self.confine(source)
-        refuse_overwriting([*(self.path / name for name in _RESERVED), *self._previous.glob("*")], [source])
+        results = [self.path / name for name in (*_RESERVED, *self.planned)]
+        refuse_overwriting([*results, *self._previous.glob("*")], [source])
         self.inputs.append(source)
         self.stamps.setdefault(str(source), stamps([source])[str(source)])
 
     def staged(self, name: str) -> Path:
         """Where to write the result of this file name, so that `publish` finds it."""
         refuse_overwriting([self.path / name], self.inputs)
+        self.planned.add(name)
         return self._staging / name
 
     def publish(self, results: dict[str, Any]) -> tuple[list[Path], list[Path]]:

@@ -29,7 +29,7 @@ from kennfeld.study import (
     suggesting,
     thermal,
 )
-from kennfeld.study.folder import INFEASIBLE, REPORT, RunFolder
+from kennfeld.study.folder import CONFIRMATION, INFEASIBLE, REPORT, SUGGESTED, RunFolder
 from kennfeld.study.job import Job
 from kennfeld.study.result import Result
 from kennfeld.study.schema import Study
@@ -126,10 +126,22 @@ def execute(
     as_read = digest(path)
     job = Job(settings, path, folder, progress, Result(settings.title or path.stem, folder.path))
     with folder.claimed(), cluster(scheduler):
+        _refuse_run_sheets_as_inputs(job)
         for stage in STAGES:
             stage(job)
         _publish(job, as_read)
     return job.result
+
+
+def _refuse_run_sheets_as_inputs(job: Job) -> None:
+    """Users fill them in where they lie. That the run would replace them must show before the fit."""
+    if job.study.calibrate:
+        job.folder.planned.add(CONFIRMATION)
+    if job.study.suggest:
+        job.folder.planned.add(SUGGESTED)
+    if job.study.confirm:
+        with job.within("confirm"):
+            job.input(job.study.confirm.file)
 
 
 def _publish(job: Job, study_digest: str) -> None:
