@@ -1,3 +1,6 @@
+import re
+import tomllib
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -111,6 +114,7 @@ def test_a_torque_structure_is_recovered():
         ({"formula": "A(x) + B(A(x))", "tables": {"A": {}, "B": {}}}, "list its breakpoints"),
         ({"formula": "log(-A(x))", "tables": {"A": {}}}, "set their start"),
         ({"tables": {"A": {"x": [2, 1]}}}, "must rise"),
+        ({"tables": {"A": {"x": [1, 2], "start": [[1, 2], [3, 4]]}}}, "as many breakpoints under y"),
         ({"tables": {"A": {}, "B": {}}}, "one table for each output"),
     ],
 )
@@ -137,3 +141,138 @@ def test_tables_find_their_outputs_by_name_and_never_by_order():
 def test_rows_beyond_the_breakpoints_do_not_drag_the_edges():
     table = curve(np.arange(21.0), 2 * np.arange(21.0), x=[5, 10, 15])
     assert (table.values, table.beyond) == (pytest.approx([10, 20, 30], abs=1e-3), 10)
+
+
+TORQUE = "KF_OPT(speed, load) * KL_EFF(spark - KF_MBT(speed, load))"
+
+
+def spark_sweeps(offsets):
+    """Measurements at these distances from the best timing, then the best torque and timing in each row."""
+    random = np.random.default_rng(0)
+    speed, load = random.uniform([1000, 0.3], [5000, 1], (100, 2)).repeat(len(offsets), axis=0).T
+    most, timing = 200 * load, 20 + speed / 250 - 12 * load
+    spark = timing + np.tile(offsets, 100)
+    torque = most * (1 - 5e-4 * (spark - timing) ** 2) + random.normal(0, 0.3, len(speed))
+    return {"speed": speed, "load": load, "spark": spark, "torque": torque}, most, timing
+
+
+def fit_formula(formula, tables, data):
+    *inputs, output = data
+    return Tables(formula=formula, tables=tables).fit(data, inputs=inputs, outputs=[output])
+
+
+def advised_tables(model):
+    """The settings that the refusal offers."""
+    with pytest.raises(kf.InputError, match="no table is written") as refusal:
+        fitted_maps(model)
+    return tomllib.loads("\n".join(re.findall(r"\w+ = \{.*?\}", str(refusal.value))))
+
+
+@pytest.mark.parametrize(
+    "efficiency", [{}, {"x": [-30, -20, -10, 0, 10], "start": [0.6, 0.8, 0.95, 1, 0.95], "range": [0, 1]}]
+)
+def test_a_free_efficiency_curve_is_refused_and_the_advice_gives_the_true_tables(efficiency):
+    data, most, timing = spark_sweeps([-24, -18, -12, -6, -2, 2, 7])
+    tables = {"KF_OPT": {"x": 4}, "KL_EFF": efficiency, "KF_MBT": {"x": 3, "start": 20}}
+    advice = advised_tables(fit_formula(TORQUE, tables, data))
+    assert list(advice) == ["KL_EFF"]
+    optimum, _, mbt = fitted_maps(fit_formula(TORQUE, tables | advice, data))
+    assert optimum(data["speed"], data["load"]) == pytest.approx(most, rel=0.015)
+    assert mbt(data["speed"], data["load"]) == pytest.approx(timing, abs=1.5)
+
+
+def test_without_sweeps_a_known_curve_does_not_separate_torque_from_timing():
+    lags = np.arange(-36, 37, 3.0)
+    efficiency = {"x": list(lags), "start": list(1 - 5e-4 * lags**2), "fixed": True}
+    tables = {"KF_OPT": {"x": 4}, "KL_EFF": efficiency, "KF_MBT": {"x": 3, "start": 35}}
+    with pytest.raises(kf.InputError, match=r"Pin KF_MBT.*such as sweeps"):
+        fitted_maps(fit_formula(TORQUE, tables, spark_sweeps([-10])[0]))
+
+
+@pytest.mark.parametrize(
+    ("formula", "truth", "pinned"),
+    [
+        ("A(a) * B(b)", lambda a, b, c: (1 + a) * (2 - b**2), ["B"]),
+        ("A(a) + B(b) + C(c)", lambda a, b, c: a + b**2 - c, ["C", "B"]),
+        ("A(a, b) * B(b, c)", lambda a, b, c: (1 + a * b) * (2 - b * c), []),
+        ("A(a, c) + B(b, c) * a", lambda a, b, c: a * c + (b + c) * a, []),
+        ("B(a - A(b))", lambda a, b, c: np.cos(2 * (a - 0.3 - 0.3 * b)), ["B"]),
+        ("A(a) - A(b)", lambda a, b, c: a**2 - b**2, []),
+    ],
+)
+def test_any_formula_in_which_a_change_can_be_undone_is_refused(formula, truth, pinned):
+    random = np.random.default_rng(0)
+    a, b, c = random.uniform(0, 1, (3, 400))
+    data = {"a": a, "b": b, "c": c, "z": truth(a, b, c) + random.normal(0, 0.01, 400)}
+    tables = {label: {"x": 5} for label in "ABC" if label in formula}
+    model = fit_formula(formula, tables, data)
+    assert model.predict(data)["z"] == pytest.approx(truth(a, b, c), abs=0.05)
+    advice = advised_tables(model)
+    assert list(advice) == pinned
+    if advice:
+        model = fit_formula(formula, tables | advice, data)
+        assert len(fitted_maps(model)) == len(tables)
+        assert model.predict(data)["z"] == pytest.approx(truth(a, b, c), abs=0.05)
+
+
+def test_tables_that_other_inputs_tell_apart_are_written():
+    a, b = np.random.default_rng(0).uniform(0, 1, (2, 300))
+    data = {"a": a, "b": b, "z": 2 * a + 3 * b}
+    offset, gain = fitted_maps(fit_formula("A(a) + B(a) * b", {"A": {}, "B": {}}, data))
+    assert offset(a) == pytest.approx(2 * a, abs=1e-3)
+    assert gain(a) == pytest.approx(3, abs=1e-3)
+
+
+def test_a_study_writes_no_undetermined_tables(tmp_path):
+    a, b = np.random.default_rng(0).uniform(1, 2, (2, 60))
+    kf.formats.write_table(tmp_path / "bench.csv", kf.Dataset({"a": a, "b": b, "z": a * b}))
+    (tmp_path / "study.toml").write_text(
+        '[data]\nfile = "bench.csv"\n[model]\nkind = "tables"\ninputs = ["a", "b"]\noutputs = ["z"]\n'
+        'formula = "A(a) * B(b)"\ntables = { A = { x = 3 }, B = { x = 3 } }\n'
+    )
+    with pytest.raises(kf.InputError, match="Pin B"):
+        kf.run(tmp_path / "study.toml", tmp_path / "run")
+    assert not list(tmp_path.rglob("*.dcm"))
+
+
+SPEEDS, LOADS = np.linspace(1000, 6000, 6), np.linspace(20, 100, 5)
+
+
+def fuel_factor(**table):
+    """A map from a log that misses high speeds and high loads; its model; and the truth in each cell."""
+
+    def truth(speed, load):
+        return 1.1 - 4e-5 * (speed - 1000) - 1e-3 * (load - 20)
+
+    random = np.random.default_rng(0)
+    speed, load = random.uniform([1000, 20], [4200, 65], (400, 2)).T
+    data = {"speed": speed, "load": load, "factor": truth(speed, load) + random.normal(0, 0.002, 400)}
+    recipe = Tables(tables={"KF": {"x": list(SPEEDS), "y": list(LOADS)} | table})
+    model = recipe.fit(data, inputs=["speed", "load"], outputs=["factor"])
+    return fitted_tables(model)[0], model, truth(*np.meshgrid(SPEEDS, LOADS))
+
+
+@pytest.mark.parametrize(
+    "start", [None, 1.0, list(SPEEDS / 5000), np.outer(LOADS / 50, SPEEDS / 5000).tolist()]
+)
+def test_cells_without_hits_are_not_extrapolated_and_the_model_is_the_written_table(start):
+    table, model, truth = fuel_factor(start=start)
+    empty = table.hits == 0
+    assert empty.sum() == 18
+    assert table.values[~empty] == pytest.approx(truth[~empty], abs=0.002)
+    if start is None:
+        assert np.ptp(table.values) == np.ptp(table.values[~empty])
+    else:
+        assert table.values[empty] == pytest.approx(np.broadcast_to(start, empty.shape)[empty], abs=1e-12)
+    speed, load = np.random.default_rng(1).uniform([1000, 20], [6000, 100], (50, 2)).T
+    written = RegularGridInterpolator((LOADS, SPEEDS), table.map.values)((load, speed))
+    assert model.predict({"speed": speed, "load": load})["factor"] == pytest.approx(written)
+    corner = {"speed": [6000], "load": [100]}
+    assert model.predict_std(corner)["factor"] > abs(table.values - truth)[-1, -1] / 2
+
+
+def test_a_start_in_empty_cells_yields_to_monotonicity():
+    table, _, truth = fuel_factor(start=1.0, monotonic={"x": "falling", "y": "falling"})
+    assert np.diff(table.values, axis=0).max() <= 0
+    assert np.diff(table.values, axis=1).max() <= 0
+    assert table.values[table.hits > 0] == pytest.approx(truth[table.hits > 0], abs=0.002)

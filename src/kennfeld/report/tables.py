@@ -10,9 +10,11 @@ from kennfeld.report.page import Block, Figures, Heading, Section, Tabs, Text, c
 
 def tables_section(tables: Sequence[FittedTable]) -> Section:
     """Each table, with the rows that back each of its cells."""
-    blocks: list[Block] = [
-        Text("A shaded cell has no row nearer to it than to another, so it rests mostly on its neighbours.")
-    ]
+    text = (
+        "A shaded cell has no hits: no row lies nearer to it than to another cell. It keeps its start value. "
+        "Without one it continues its neighbours, within the values of the cells that have hits."
+    )
+    blocks: list[Block] = [Text(text)]
     for table in tables:
         empty, fitted = table.hits == 0, table.map
         values: list[Block] = [Figures(map_figures(fitted, {"No hits": empty})), map_table(fitted, empty)]
@@ -22,7 +24,8 @@ def tables_section(tables: Sequence[FittedTable]) -> Section:
             Tabs([("Values", values), ("Hits", [map_table(replace(fitted, values=table.hits), empty)])]),
         ]
     cautions = [
-        f"{table.label} has no hits in {count(int((table.hits == 0).sum()), 'cell')} of {table.hits.size}."
+        f"{table.label} has no hits in {count(int((table.hits == 0).sum()), 'cell')} of {table.hits.size}. "
+        + ("Such cells keep their start value." if table.has_start else "Such cells follow their neighbours.")
         for table in tables
         if not table.hits.all()
     ]

@@ -7,6 +7,7 @@ from typing import Any
 
 from kennfeld.core.arrays import Array, Floats
 from kennfeld.core.dataset import Channel
+from kennfeld.core.errors import InputError
 from kennfeld.core.expressions import Expression, Tree
 from kennfeld.core.maps import Map
 from kennfeld.models.regressor import Regressor
@@ -22,6 +23,8 @@ class FittedTable:
         hits: For each cell, the rows that lie nearer to it than to any other.
         smoothness: The weight that its curvature had.
         beyond: How many rows lay beyond the breakpoints, and were not fitted.
+        has_start: Do its cells without hits keep their `start`?
+        ambiguity: If the data do not determine the formula's tables: why, and what to pin.
     """
 
     label: str
@@ -32,10 +35,14 @@ class FittedTable:
     hits: Floats
     smoothness: float
     beyond: int = 0
+    has_start: bool = False
+    ambiguity: str = ""
 
     @property
     def map(self) -> Map:
-        """As it is written to a calibration file."""
+        """As it is written to a calibration file. Raises if there is an `ambiguity`."""
+        if self.ambiguity:
+            raise InputError(self.ambiguity)
         y = self.breakpoints[1] if len(self.breakpoints) > 1 else None
         return Map(self.label, self.breakpoints[0], y, self.values, self.quantity, self.axes)
 

@@ -1,6 +1,7 @@
 """Tables as a kind of model."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Literal, Self
 
@@ -19,8 +20,12 @@ from kennfeld.models.candidate import Candidate
 from kennfeld.models.linearised import linearised_fit
 from kennfeld.models.model import Model
 from kennfeld.models.recipe import Recipe, constant
-from kennfeld.models.tables.fitting import Fitting, readable
+from kennfeld.models.regressor import Fit
+from kennfeld.models.tables.empty_cells import with_hits, without_extrapolation
+from kennfeld.models.tables.fitting import Fitting, flat, readable
+from kennfeld.models.tables.identifiability import Identifiability
 from kennfeld.models.tables.lookups import FittedTable, Lookups, calls, parsed
+from kennfeld.models.tables.pinning import pinning_advice
 from kennfeld.models.tables.settings import Table
 from kennfeld.models.training import Sample, Training
 from kennfeld.models.transforms import Transform
@@ -28,6 +33,7 @@ from kennfeld.models.transforms import Transform
 MAX_CELLS = 2000
 _OVERHANG = 0.05  # of the outermost gap: a bench never hits a set point exactly
 _FOLDS, _STRETCHES = 5, 50
+_SHAPE_BREAKPOINTS = 10
 # Smoothness and steps. Stiff tables have fewer local optima, and single steps wake a table that lies
 # inside a flat one.
 _FIRST_STAGES = ((10.0, 1), (10.0, 1), (10.0, 3), (1.0, 30), (0.1, 30))
@@ -121,7 +127,7 @@ def fitted_tables(model: Model) -> list[FittedTable]:
 
 
 def fitted_maps(model: Model) -> list[Map]:
-    """The same, ready for `write_maps`."""
+    """The same, ready for `write_maps`. Raises if the data do not determine them."""
     return [table.map for table in fitted_tables(model)]
 
 
@@ -137,15 +143,15 @@ def _varied(training: Training) -> list[str]:
     ]
 
 
-def _fit(training: Training, sample: Sample, formula: str, tables: dict[str, Table]) -> Candidate:
-    transform = Transform.fit("none", sample.y)
-    target, settings = transform.forward(sample.y), list(tables.values())
+def _solve(
+    training: Training, sample: Sample, formula: str, tables: dict[str, Table], transform: Transform
+) -> tuple[Fitting, Lookups, float]:
+    """The problem, its tables with their hits, and the smoothness that cross-validation chose."""
+    settings = list(tables.values())
     lookups = _start(training, sample, formula, tables, transform)
-    within = _within(training, sample, formula, tables)
-    fitting, folds = (
-        Fitting(sample.x[within], target[within], settings, lookups),
-        _folds(sample.select(within)),
-    )
+    rows = sample.select(_within(training, sample, formula, tables))
+    fitting = Fitting(rows.x, transform.forward(rows.y), settings, lookups)
+    folds = _folds(rows)
     for smoothness, steps in _FIRST_STAGES if len(tables) > 1 else _FIRST_STAGES[-1:]:
         lookups = _spread_over_use(fitting.solve(lookups, smoothness, steps)[0], settings, fitting.x)
         fitting = replace(fitting, start=lookups)
@@ -154,20 +160,36 @@ def _fit(training: Training, sample: Sample, formula: str, tables: dict[str, Tab
         lookups = fitting.place_breakpoints(lookups, min(fitting.best_smoothness(lookups, folds), 1e-2))
     smoothness = fitting.best_smoothness(lookups, folds)
     lookups = fitting.tidied(fitting.solve(lookups, smoothness)[0])
+    return fitting, with_hits(lookups, fitting.x), smoothness
 
-    hits = {table.label: np.zeros(table.values.shape) for table in lookups.tables}
-    for table, position in lookups.positions(fitting.x):
-        pairs = zip(table.breakpoints, position, strict=True)
-        cells = [np.searchsorted((axis[1:] + axis[:-1]) / 2, along) for axis, along in pairs]
-        np.add.at(hits[table.label], tuple(cells[::-1]), 1)
+
+def _fit(training: Training, sample: Sample, formula: str, tables: dict[str, Table]) -> Candidate:
+    transform = Transform.fit("none", sample.y)
+    target = transform.forward(sample.y)
+    settings = list(tables.values())
+    within = _within(training, sample, formula, tables)
+    fitting, lookups, smoothness = _solve(training, sample, formula, tables, transform)
+
+    ambiguity = ""
+    analysis = Identifiability.of(fitting, lookups)
+    if undetermined := analysis.undetermined():
+        # The fit can slide the rows off a curve's listed breakpoints, and the advice needs its whole shape.
+        following = _following_the_rows(tables, analysis)
+        if following != tables:
+            with suppress(InputError):  # the formula may have no value without the curve's start
+                analysis = Identifiability.of(*_solve(training, sample, formula, following, transform)[:2])
+        ambiguity = pinning_advice(analysis, undetermined)
+    # Tables that are not determined have an arbitrary scale, beside which `start` means nothing.
+    limited = lookups if ambiguity else without_extrapolation(lookups, settings, fitting.x)
     final = tuple(
         replace(
             table,
-            hits=hits[table.label],
+            ambiguity=ambiguity,
+            has_start=own.start is not None,
             beyond=int((~within).sum()),
             smoothness=smoothness if own.smoothness is None else own.smoothness,
         )
-        for table, own in zip(lookups.tables, settings, strict=True)
+        for table, own in zip(limited.tables, settings, strict=True)
     )
     # With the penalty whitened, the fit is a ridge regression.
     gains, axes = np.linalg.eigh(fitting.penalty(lookups, smoothness) + fitting.anchor())
@@ -176,12 +198,35 @@ def _fit(training: Training, sample: Sample, formula: str, tables: dict[str, Tab
     def build(root: Floats, lack_of_fit: float) -> Lookups:
         whole = np.zeros((len(fitting.free), root.shape[1]))
         whole[fitting.free] = whitening @ root
+        # An empty cell is uncertain by as much as it was moved from the continued surface, too.
+        whole = np.column_stack([whole, flat(limited) - flat(lookups)])
         return replace(lookups, tables=final, covariance_root=whole, lack_of_fit=lack_of_fit)
 
     jacobian = np.zeros((len(target), len(whitening)))
     jacobian[within] = fitting.jacobian(lookups) @ whitening
     fit = linearised_fit(sample.x, target, lookups.mean(sample.x), jacobian, build, ridge=1, with_prior=True)
-    return Candidate(sample, transform, fit)
+    return Candidate(sample, transform, _with_errors(fit, lookups.mean(sample.x) - limited.mean(sample.x)))
+
+
+def _with_errors(fit: Fit, added: Floats) -> Fit:
+    """The fit with what setting the empty cells adds to each row's error, whether it is held out or not."""
+    return replace(
+        fit,
+        loo_residual=fit.loo_residual + added,
+        loo_variance=fit.loo_variance + added**2,
+        held_out=lambda target, groups: fit.held_out(target, groups) + added,
+    )
+
+
+def _following_the_rows(tables: dict[str, Table], analysis: Identifiability) -> dict[str, Table]:
+    """The same, but a curve whose axis another table moves has its breakpoints spread over the rows."""
+    following = dict(tables)
+    for table in analysis.lookups.tables:
+        own = tables[table.label]
+        if table.values.ndim == 1 and not own.fixed and analysis.moving_axes(table):
+            count = max(table.values.size, _SHAPE_BREAKPOINTS)
+            following[table.label] = own.model_copy(update={"x": count, "start": None, "range": None})
+    return following
 
 
 def _within(training: Training, sample: Sample, formula: str, tables: dict[str, Table]) -> Flags:

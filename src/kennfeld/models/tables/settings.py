@@ -1,5 +1,6 @@
 """One table to be fitted."""
 
+from collections.abc import Sized
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, model_validator
@@ -28,7 +29,8 @@ class Table(Settings):
         monotonic: For "x" or "y", the direction in which the values must run.
         smoothness: The weight of its curvature. Default: chosen by cross-validation.
         place_breakpoints: Move the inner breakpoints to where they lower the error most.
-        start: In a formula of several tables, the values to start from: one, or a list along x.
+        start: The values to start from, which cells without hits keep: one, a list along x, or such a
+            list for each y.
         fixed: Keep `start`, as for a curve that is known.
         unit: Of its values.
     """
@@ -40,7 +42,7 @@ class Table(Settings):
     monotonic: dict[Literal["x", "y"], Direction] = Field(default_factory=dict)
     smoothness: NonNegativeFloat | None = None
     place_breakpoints: bool = False
-    start: float | tuple[float, ...] | None = None
+    start: float | tuple[float, ...] | tuple[tuple[float, ...], ...] | None = None
     fixed: bool = False
     unit: str = ""
 
@@ -51,8 +53,14 @@ class Table(Settings):
                 check_breakpoints(axis)
         if self.range and self.range[0] >= self.range[1]:
             raise InputError(f"range {list(self.range)} must be [least, greatest]")
-        if isinstance(self.start, tuple) and (isinstance(self.x, int) or len(self.start) != len(self.x)):
-            raise InputError("a list under start needs a list of as many breakpoints under x")
+        if isinstance(self.start, tuple):
+            rows: list[Sized] = [row for row in self.start if isinstance(row, tuple)]
+            if rows and not (isinstance(self.y, tuple) and len(self.y) == len(rows)):
+                raise InputError(
+                    f"the {len(rows)} rows under start need a list of as many breakpoints under y"
+                )
+            if isinstance(self.x, int) or {len(row) for row in rows or [self.start]} != {len(self.x)}:
+                raise InputError("a list under start needs a list of as many breakpoints under x")
         if self.fixed and (self.start is None or self.place_breakpoints):
             raise InputError("a fixed table needs its values under start, and keeps its breakpoints")
         return self

@@ -1,0 +1,236 @@
+"""Whether the data determine each table of a formula, or only the formula's result.
+
+With J the derivatives of the predictions by the cells, and no smoothness penalty, the cells have the
+covariance noise^2 (J'J)^-1. That gives a standard error for each value that the formula looks up. It is
+compared with the standard error that the value would have if all other lookups were known:
+
+- Where another table can undo a change exactly, as in A(x) * B(y), their ratio is unbounded.
+- Where the data hardly separate two tables, it is large, and so is the error beside the table's spread.
+
+A table that is looked up with another table's value, as in E(spark - M(speed)), can also be shifted or
+stretched along its axis. Its fixed breakpoints would hide that, so J gets a column for each of these.
+
+The errors are taken at the rows, and at their upper quartile: a poorly covered corner is no ambiguity.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from kennfeld.core.arrays import Floats
+from kennfeld.core.expressions import Tree
+from kennfeld.core.maps import interpolation
+from kennfeld.models.tables.fitting import Fitting
+from kennfeld.models.tables.lookups import FittedTable, Lookups, calls, parsed
+
+_RIDGE = 1e-11  # on a unit diagonal: keeps the variance of an exact ambiguity finite
+_EXACT_INFLATION = 1000.0
+_LARGE_INFLATION = 10.0
+_LARGE_ERROR = 0.5  # of the standard deviation of the values that are looked up
+_PERCENTILE = 75
+_MAX_JUDGED_ROWS = 1000
+_NUDGE = 1e-6  # of an axis
+_OFF_THE_KINKS = 3e-4  # of an axis
+_REFINEMENT = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    """One lookup of a table in the formula.
+
+    Attributes:
+        values: What it returns in each row.
+        basis: The derivatives of those by the table's cells, then by the shift and stretch of its axes.
+        jacobian: The derivatives of the predictions by the same.
+    """
+
+    label: str
+    values: Floats
+    basis: Any
+    jacobian: Any
+
+
+@dataclass(frozen=True, eq=False)
+class Identifiability:
+    """The analysis of tables that were fitted at the coded rows `x`.
+
+    Attributes:
+        free: The labels of the tables that were fitted.
+        noise: The standard deviation of the standardised residuals.
+    """
+
+    lookups: Lookups
+    x: Floats
+    free: Sequence[str]
+    noise: float
+
+    @classmethod
+    def of(cls, fitting: Fitting, lookups: Lookups) -> "Identifiability":
+        """That of the tables which solve a problem."""
+        free = [
+            table.label for table, own in zip(lookups.tables, fitting.settings, strict=True) if not own.fixed
+        ]
+        noise = float(np.sqrt(np.mean((fitting.target - lookups.mean(fitting.x)) ** 2)))
+        analysis = cls(lookups=lookups, x=fitting.x, free=free, noise=noise)
+        tables = tuple(
+            _without_kinks(table, analysis.moving_axes(table), is_fixed=table.label not in free)
+            for table in lookups.tables
+        )
+        return replace(analysis, lookups=replace(lookups, tables=tables))
+
+    def undetermined(
+        self, pinned: Collection[str] = (), allowed: Mapping[str, Floats] | None = None
+    ) -> list[str]:
+        """The labels of the tables that the data do not determine.
+
+        Args:
+            pinned: Tables that are taken as known.
+            allowed: For some tables, a matrix whose columns span the only changes that they may make.
+                The test is then stricter, since it decides whether a fitted shape is offered for pinning.
+        """
+        from scipy.linalg import block_diag
+
+        labels = [label for label in self.free if label not in pinned]
+        if not labels:
+            return []
+        kept = np.concatenate([self._columns[label] for label in labels])
+        normal = self._normal[np.ix_(kept, kept)]
+        if allowed:
+            changes = block_diag(*(allowed.get(n, np.eye(len(self._columns[n]))) for n in labels))
+            root = changes @ _covariance_root(changes.T @ normal @ changes)
+        else:
+            root = _covariance_root(normal)
+
+        found = set()
+        for call, error_alone in zip(self._calls, self._errors_alone, strict=True):
+            if call.label not in labels:
+                continue
+            error = _row_errors(call, root[np.isin(kept, self._columns[call.label])])
+            inflation = np.percentile(error / error_alone, _PERCENTILE)
+            is_large = self.noise * np.percentile(error, _PERCENTILE) > _LARGE_ERROR * call.values.std()
+            is_inflated = inflation > _LARGE_INFLATION
+            if allowed:
+                is_undetermined = is_inflated or is_large
+            else:
+                is_undetermined = inflation > _EXACT_INFLATION or (is_inflated and is_large)
+            if is_undetermined:
+                found.add(call.label)
+        found.update(label for label in labels if not self.jacobian(label).count_nonzero())
+        return [label for label in labels if label in found]
+
+    def can_undo(self, others: Sequence[str], label: str, change: Floats) -> bool:
+        """Can the `others` make up for this change of a table? It has an entry for each column of `basis`."""
+        from scipy import sparse
+
+        effect = self.jacobian(label) @ change
+        jacobian = sparse.hstack([self.jacobian(other) for other in others])
+        kept = np.concatenate([self._columns[other] for other in others])
+        root = _covariance_root(self._normal[np.ix_(kept, kept)])
+        left_over = effect - jacobian @ (root @ (root.T @ (jacobian.T @ effect)))
+        return bool(np.linalg.norm(left_over) < np.linalg.norm(effect) / _EXACT_INFLATION)
+
+    def jacobian(self, label: str) -> Any:
+        """The derivatives of the predictions by one table's cells and axes."""
+        return sum(call.jacobian for call in self._calls if call.label == label)
+
+    def moving_axes(self, table: FittedTable) -> list[int]:
+        """The axes of a table on which it is looked up with the value of a fitted table."""
+        expression = parsed(self.lookups.formula, tuple(other.label for other in self.lookups.tables))
+        return [
+            axis
+            for axis in range(len(table.breakpoints))
+            if any(_calls_any(operands[axis], self.free) for operands in calls(expression, table.label))
+        ]
+
+    @cached_property
+    def _calls(self) -> list[Call]:
+        from scipy import sparse
+
+        found = []
+        for table, position, slope in self.lookups.uses(self.x):
+            if table.label not in self.free:
+                continue
+            blocks = [interpolation(table.breakpoints, np.column_stack(position))]
+            for axis in self.moving_axes(table):
+                gradient = _gradient(table, position, axis)
+                blocks.append(sparse.csr_array(np.column_stack([gradient, gradient * position[axis]])))
+            basis = sparse.csr_array(sparse.hstack(blocks))
+            jacobian = sparse.csr_array(basis * np.nan_to_num(slope)[:, None])
+            found.append(Call(label=table.label, values=table(*position), basis=basis, jacobian=jacobian))
+        return found
+
+    @cached_property
+    def _columns(self) -> dict[str, Any]:
+        """Where each table lies in J."""
+        sizes = [self.jacobian(label).shape[1] for label in self.free]
+        return dict(zip(self.free, np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1]), strict=True))
+
+    @cached_property
+    def _normal(self) -> Floats:
+        from scipy import sparse
+
+        whole = sparse.hstack([self.jacobian(label) for label in self.free])
+        return np.asarray((whole.T @ whole).toarray())
+
+    @cached_property
+    def _errors_alone(self) -> list[Floats]:
+        return [
+            _row_errors(call, _covariance_root((call.jacobian.T @ call.jacobian).toarray()))
+            for call in self._calls
+        ]
+
+
+def _without_kinks(table: FittedTable, axes: Sequence[int], *, is_fixed: bool) -> FittedTable:
+    """The table, changed so that the kinks at its breakpoints along `axes` pass for no information."""
+    from scipy.interpolate import CubicSpline
+
+    breakpoints, values = list(table.breakpoints), table.values
+    for axis in axes:
+        points = breakpoints[axis]
+        if is_fixed:
+            # A known table stands for a smooth function.
+            steps = np.linspace(0, len(points) - 1, _REFINEMENT * (len(points) - 1) + 1)
+            breakpoints[axis] = np.interp(steps, np.arange(len(points)), points)
+            values = CubicSpline(points, values, axis=-1 - axis)(breakpoints[axis])
+        else:
+            # A fit draws rows onto the kinks, where the slope is undefined.
+            breakpoints[axis] = points + _OFF_THE_KINKS * np.ptp(points)
+    return replace(table, breakpoints=tuple(breakpoints), values=values)
+
+
+def _covariance_root(normal: Floats) -> Floats:
+    """R, where R R' is the inverse of J'J."""
+    from scipy.linalg import cholesky, solve_triangular
+
+    lengths = np.sqrt(np.where(normal.diagonal() > 0, normal.diagonal(), 1))
+    identity = np.eye(len(normal))
+    upper = cholesky(normal / np.outer(lengths, lengths) + _RIDGE * identity)
+    return np.asarray(solve_triangular(upper, identity) / lengths[:, None])
+
+
+def _row_errors(call: Call, root: Floats) -> Floats:
+    """The standard error of the call's value in evenly spaced rows, for a noise of 1."""
+    stride = -(-len(call.values) // _MAX_JUDGED_ROWS)
+    return np.asarray(np.linalg.norm(call.basis[::stride] @ root, axis=1))
+
+
+def _gradient(table: FittedTable, position: Sequence[Floats], axis: int) -> Floats:
+    """The table's slope along one axis, at these positions."""
+    step = _NUDGE * np.ptp(table.breakpoints[axis])
+    above, below = list(position), list(position)
+    above[axis] = position[axis] + step
+    below[axis] = position[axis] - step
+    return np.asarray((table(*above) - table(*below)) / (2 * step))
+
+
+def _calls_any(tree: Tree, labels: Collection[str]) -> bool:
+    """Does this part of a formula look up one of these tables?"""
+    if not isinstance(tree, tuple):
+        return False
+    head, *operands = tree
+    if isinstance(head, tuple) and head[0] in labels:
+        return True
+    return any(_calls_any(operand, labels) for operand in operands)

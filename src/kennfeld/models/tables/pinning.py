@@ -1,0 +1,126 @@
+"""What to tell a user whose data do not determine the tables of a formula."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from kennfeld.core.arrays import Floats
+from kennfeld.core.errors import listing
+from kennfeld.models.tables.fitting import readable
+from kennfeld.models.tables.identifiability import Identifiability
+from kennfeld.models.tables.lookups import FittedTable
+
+
+def pinning_advice(analysis: Identifiability, undetermined: list[str]) -> str:
+    """The fault and its remedy: which tables to pin and, where the data give their shape, to what."""
+    fault = (
+        f"the data determine the formula's result, but not {listing(undetermined)}: "
+        "other values would fit as well, so no table is written. "
+    )
+    pins = _pins(analysis, undetermined)
+    labels = [table.label for table in pins]
+    rest = [label for label in analysis.free if label not in labels]
+    if not rest:
+        return fault + "Change the formula, or measure rows in which every table has an effect"
+    remedy = (
+        f"Pin {listing(labels)}: list the breakpoints, give known values under start, and set fixed = true"
+    )
+    freedoms = {table.label: _freedoms(analysis, table, rest) for table in pins}
+    allowed = {table.label: _shape_changes(analysis, table, freedoms[table.label]) for table in pins}
+    if not all(freedoms.values()) or analysis.undetermined(allowed=allowed):
+        return f"{fault}{remedy}. Or measure rows in which the inputs vary independently, such as sweeps"
+    shapes = "; ".join(_normalised_setting(table, freedoms[table.label]) for table in pins)
+    return f"{fault}{remedy}. The data do give the shape, so you can use {shapes}"
+
+
+def _pins(analysis: Identifiability, undetermined: list[str]) -> list[FittedTable]:
+    """Few tables that, once known, determine the others.
+
+    Curves go before maps, outer tables before inner ones, and then the smaller or the later listed.
+    """
+    candidates = [table for table in reversed(analysis.lookups.tables) if table.label in undetermined]
+    candidates.sort(key=lambda table: (table.values.ndim, not analysis.moving_axes(table), table.values.size))
+    for table in candidates:
+        if not analysis.undetermined(pinned=[table.label]):
+            return [table]
+    pins: list[FittedTable] = []
+    for table in candidates:
+        if table.label in undetermined:
+            pins.append(table)
+            undetermined = analysis.undetermined(pinned=[pin.label for pin in pins])
+    return pins
+
+
+def _freedoms(analysis: Identifiability, table: FittedTable, others: list[str]) -> dict[str, Floats]:
+    """The simple changes of a table that the others can undo, by name, each as a change of its cells."""
+    cells = table.values.size
+    columns = analysis.jacobian(table.label).shape[1]
+    found = {}
+    for name, change in (("scale", table.values.ravel()), ("offset", np.ones(cells))):
+        if analysis.can_undo(others, table.label, np.pad(change, (0, columns - cells))):
+            found[name] = change
+    grid = np.meshgrid(*table.breakpoints)
+    for count, axis in enumerate(analysis.moving_axes(table)):
+        gradient = np.gradient(table.values, table.breakpoints[axis], axis=-1 - axis)
+        moves = {f"shift {axis}": gradient, f"stretch {axis}": gradient * grid[axis]}
+        for column, (name, change) in enumerate(moves.items(), start=cells + 2 * count):
+            if analysis.can_undo(others, table.label, np.eye(1, columns, column)[0]):
+                found[name] = change.ravel()
+    return found
+
+
+def _shape_changes(analysis: Identifiability, table: FittedTable, freedoms: dict[str, Floats]) -> Floats:
+    """A basis of the changes of a table's cells that leave its `freedoms` alone, where it has hits."""
+    from scipy.linalg import null_space
+
+    cells = table.values.size
+    weighted = np.reshape(list(freedoms.values()), (-1, cells)) * table.hits.ravel()
+    basis = null_space(weighted) if freedoms else np.eye(cells)
+    return np.pad(basis, ((0, analysis.jacobian(table.label).shape[1] - cells), (0, 0)))
+
+
+def _normalised_setting(table: FittedTable, freedoms: dict[str, Floats]) -> str:
+    """The table as a line of a study file, with each freedom settled by a stated convention."""
+    conventions = []
+    settled = {"offset", "scale"}
+    measured = table.values[table.hits > 0]
+    # Cells without hits say nothing, and must not become the reference.
+    table = replace(table, values=np.clip(table.values, measured.min(), measured.max()))
+    if "offset" in freedoms:
+        table = replace(table, values=table.values - table.values.min())
+        conventions.append("its least value 0")
+    if "scale" in freedoms:
+        table = replace(table, values=table.values / table.values.flat[np.abs(table.values).argmax()])
+        conventions.append("its largest value 1")
+    if "shift 0" in freedoms and table.values.ndim == 1:
+        extremum = _extremum(table)
+        if extremum is not None:
+            table = replace(table, breakpoints=(table.breakpoints[0] - extremum,))
+            conventions.append("its extremum at x = 0")
+            settled.add("shift 0")
+    if freedoms.keys() - settled:
+        conventions.append("an axis that you must still shift or stretch to where it belongs")
+    entries = [f"{letter} = {_rounded(axis)}" for letter, axis in zip("xy", table.breakpoints, strict=False)]
+    entries += [f"start = {_rounded(table.values)}", "fixed = true"]
+    convention = f" (with {' and '.join(conventions)})" if conventions else ""
+    return f"{table.label} = {{ {', '.join(entries)} }}{convention}"
+
+
+def _extremum(curve: FittedTable) -> float | None:
+    """Where a curve has its peak, or else its trough, by a parabola through up to five cells with hits.
+
+    None if both lie at its ends.
+    """
+    axis = curve.breakpoints[0][curve.hits > 0]
+    values = curve.values[curve.hits > 0]
+    for cell in (int(values.argmax()), int(values.argmin())):
+        if 0 < cell < len(values) - 1:
+            near = slice(max(cell - 2, 0), cell + 3)
+            square, linear, _ = np.polyfit(axis[near], values[near], 2)
+            return float(-linear / (2 * square))
+    return None
+
+
+def _rounded(values: Floats) -> list[float]:
+    span = float(np.ptp(values)) or float(np.abs(values).max()) or 1.0
+    return list(readable(values, span).tolist())
