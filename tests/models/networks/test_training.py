@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from kennfeld import InputError
-from kennfeld.models import MLP, validate
+from kennfeld.models import MLP, DataWarning, GaussianProcess, MLPSearch, validate
 from kennfeld.models.networks.layers import Architecture
 from kennfeld.models.networks.objective import Objective, Rows
 from kennfeld.models.networks.trainer import Course, Trained
@@ -44,6 +44,50 @@ def test_evidence_and_effective_weights_are_mackays():
 def test_intervals_hold_about_nine_in_ten_new_rows(recipe):
     for held_out in validate(recipe, table(400), **CHANNELS, test=table(2000, 1)).responses:
         assert held_out.scores.coverage == pytest.approx(0.9, abs=0.05)
+
+
+SMALL_TABLES = {
+    "ridge": (2, lambda x: np.tanh(3 * (x[0] + x[1]))),
+    "bowl": (4, lambda x: x[0] + 0.5 * x[1] - 0.5 * x[2] ** 2),
+    "saddle": (3, lambda x: np.sin(2 * x[0]) + x[1] * x[2]),
+}
+
+
+def errors_on_a_small_table(recipe, function, seed):
+    """The RMSE against the truth, and the share of the truth within the 90% intervals."""
+    inputs, truth = SMALL_TABLES[function]
+    random = np.random.default_rng(seed)
+    fitted, probes = random.uniform(-1, 1, (inputs, 100)), random.uniform(-1, 1, (inputs, 500))
+    names = list("abcd"[:inputs])
+    data = dict(zip(names, fitted, strict=True)) | {"y": truth(fitted) + random.normal(0, 0.2, 100)}
+    model, at = recipe.fit(data, inputs=names, outputs=["y"]), dict(zip(names, probes, strict=True))
+    error = model.predict(at)["y"] - truth(probes)
+    return np.sqrt(np.mean(error**2)), np.mean(abs(error) < 1.645 * model.predict_std(at)["y"])
+
+
+@pytest.mark.parametrize("function", SMALL_TABLES)
+@pytest.mark.parametrize(
+    ("recipe", "seeds"), [(MLP(), 4), (MLPSearch(population=4), 3)], ids=["mlp", "search"]
+)
+def test_the_noise_of_a_small_table_is_not_interpolated(recipe, seeds, function):
+    errors, coverages = np.transpose([errors_on_a_small_table(recipe, function, s) for s in range(seeds)])
+    peers = [errors_on_a_small_table(GaussianProcess(), function, seed)[0] for seed in range(seeds)]
+    assert errors.max() < 0.2  # the noise, which an interpolation would exceed
+    assert errors.mean() < 2 * np.mean(peers)
+    assert coverages.mean() == pytest.approx(0.9, abs=0.08)
+
+
+def test_sigma_and_noise_show_the_error_on_unseen_groups_even_if_a_response_is_sparse():
+    random = np.random.default_rng(0)
+    group = np.arange(20).repeat(6)
+    a, b = random.uniform(-1, 1, 20)[group], random.uniform(-1, 1, 120)
+    shifted = a + b + random.normal(0, 0.3, 20)[group] + random.normal(0, 0.01, 120)
+    data = {"a": a, "b": b, "group": group, "shifted": shifted, "sparse": np.where(group == 3, b, np.nan)}
+    with pytest.warns(DataWarning):
+        model = MLP().fit(data, inputs=["a", "b"], outputs=["shifted", "sparse"], groups="group")
+    response = model.response("shifted")
+    scatter = np.hypot(model.predict_std(data)["shifted"], response.noise * response.transform.scale)
+    assert np.median(scatter) == pytest.approx(0.3, rel=0.35)
 
 
 def test_early_stopping_keeps_the_best_epoch():

@@ -1,5 +1,6 @@
 """What the recipes of networks share: all responses are outputs of one network."""
 
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -9,6 +10,7 @@ from kennfeld.core.arrays import Flags, Floats, Integers
 from kennfeld.core.errors import located
 from kennfeld.core.progress import Progress, silent
 from kennfeld.models.candidate import Candidate
+from kennfeld.models.cross_check import cross_checked
 from kennfeld.models.gaussian_process import GaussianProcess
 from kennfeld.models.likelihood import tuning_rows
 from kennfeld.models.networks.objective import Rows
@@ -17,6 +19,9 @@ from kennfeld.models.recipe import Recipe, constant
 from kennfeld.models.regressor import Fit
 from kennfeld.models.training import Sample, Training, share_of_groups
 from kennfeld.models.transforms import Transform
+
+# Up to so many rows, the training is repeated in folds to check sigma. That takes five times as long.
+SMALL_TABLE_ROWS = 500
 
 
 class NetworkRecipe(Recipe):
@@ -37,6 +42,10 @@ class NetworkRecipe(Recipe):
         """One fit for each output. `groups` has a code for each row."""
         raise NotImplementedError
 
+    def _refit_rows(self, like: Fit, rows: Rows, groups: Integers, workers: int | None) -> list[Fit]:
+        """The networks of the fit `like`, trained anew on these rows."""
+        return self._fit_rows(rows, groups, workers, silent)
+
     def _held(self, rows: Rows, groups: Integers) -> Flags:
         """The validation rows. They never take an output's last values."""
         held = share_of_groups(groups, self.validation_share, self.seed)
@@ -53,12 +62,39 @@ class NetworkRecipe(Recipe):
                 [t.forward(training.y[:, at]) for at, t in zip(varying, transforms, strict=True)]
             )
             groups = training.group_codes()
-            fits = self._fit_rows(
-                Rows(training.boundary.code(training.x), targets), groups, workers, progress
-            )
-            for at, transform, fit in zip(varying, transforms, fits, strict=True):
-                candidates[at] = Candidate(samples[at], transform, fit)
+            rows = Rows(training.boundary.code(training.x), targets)
+            fits = self._fit_rows(rows, groups, workers, progress)
+            fitted = [
+                Candidate(samples[at], transform, fit)
+                for at, transform, fit in zip(varying, transforms, fits, strict=True)
+            ]
+            # "lm" checks its sigma on the rows that it holds out for stopping.
+            if self.trainer == "bayes" and len(rows) <= SMALL_TABLE_ROWS:
+                fitted = self._cross_checked(fitted, rows, groups, workers)
+            for at, candidate in zip(varying, fitted, strict=True):
+                candidates[at] = candidate
         return [candidate for candidate in candidates if candidate]
+
+    def _cross_checked(
+        self, fitted: list[Candidate], rows: Rows, groups: Integers, workers: int | None
+    ) -> list[Candidate]:
+        """Each output with the errors of networks that were trained without each fold in turn.
+
+        Outputs that were measured in the same rows have the same folds, and share those networks.
+        """
+        refits: dict[bytes, list[Fit]] = {}
+
+        def refit(output: int, part: Sample, _: Floats) -> Fit:
+            kept = np.ones(len(rows), dtype=bool)
+            kept[~np.isnan(rows.y[:, output])] = _is_in(fitted[output].sample, part)
+            # Another output may have no values but those of this fold.
+            measured = np.flatnonzero(rows[kept].counts() >= 2)
+            if kept.tobytes() not in refits:
+                remaining = Rows(rows.x[kept], rows.y[kept][:, measured])
+                refits[kept.tobytes()] = self._refit_rows(fitted[0].fit, remaining, groups[kept], workers)
+            return refits[kept.tobytes()][measured.tolist().index(output)]
+
+        return [cross_checked(candidate, partial(refit, output)) for output, candidate in enumerate(fitted)]
 
     def _fit_target(self, sample: Sample, target: Floats, like: Fit | None = None) -> Fit:
         return self._fit_rows(Rows(sample.x, target[:, None]), sample.group_codes(), 1, silent)[0]
@@ -70,3 +106,9 @@ class NetworkRecipe(Recipe):
                 part = sample.select(np.isin(np.arange(len(sample.y)), tuning_rows(sample.x, self.seed)))
                 kind = GaussianProcess(transform="auto", seed=self.seed)._first_fit(part).transform.kind
             return Transform.fit(kind, sample.y)
+
+
+def _is_in(sample: Sample, part: Sample) -> Flags:
+    """For each row of `sample`, is it also a row of `part`?"""
+    present = {row.tobytes() for row in np.column_stack([part.x, part.y])}
+    return np.array([row.tobytes() in present for row in np.column_stack([sample.x, sample.y])])

@@ -2,7 +2,9 @@
 
 import math
 import time
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import ClassVar, Literal, get_args
 
@@ -11,14 +13,15 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from kennfeld.core.arrays import Floats, Integers
 from kennfeld.core.errors import InputError
+from kennfeld.core.parallel import parallel_map
 from kennfeld.core.progress import Progress
 from kennfeld.models.networks.contest import Contest
 from kennfeld.models.networks.layers import Activation, Architecture
 from kennfeld.models.networks.mlp import best_networks
-from kennfeld.models.networks.network import network_fits
+from kennfeld.models.networks.network import Network, network_fits
 from kennfeld.models.networks.objective import Objective, Rows
-from kennfeld.models.networks.recipe import NetworkRecipe
-from kennfeld.models.networks.trainer import MAX_WEIGHTS, Course
+from kennfeld.models.networks.recipe import SMALL_TABLE_ROWS, NetworkRecipe
+from kennfeld.models.networks.trainer import MAX_WEIGHTS, Course, Trained
 from kennfeld.models.regressor import Fit
 from kennfeld.solvers.genetic import Choice, Gene, Genetic, Integer, Strategy, evolve
 from kennfeld.solvers.swarms import Differential, Swarm
@@ -28,6 +31,7 @@ _ACTIVATIONS: tuple[Activation, ...] = get_args(Activation)
 _GENES: list[Gene] = [Integer(1, _LAYERS), *[Integer(1, _UNITS)] * _LAYERS, *[Choice(4)] * _LAYERS]
 _HALVINGS = 4
 _USUAL_WEIGHTS = 1500
+_USUAL_EPOCHS = 320
 _IDLE = 1.2
 
 
@@ -80,10 +84,30 @@ class MLPSearch(NetworkRecipe):
         else:
             self._halve(contest, count)
         log = contest.log("time limit" if _is_late(contest) else "budget spent")
-        return network_fits(best_networks(contest.leaders(), count), rows, held, columns, log)
+        members = best_networks(contest.leaders(), count)
+        if self.trainer == "bayes" and len(rows) <= SMALL_TABLE_ROWS and not _is_late(contest):
+            # This trainer needs no validation rows, and a small table has none to spare.
+            members = self._trained_on(members, Rows(rows.x[:, columns], rows.y), workers)
+            held = np.zeros_like(held)
+        return network_fits(members, rows, held, columns, log)
+
+    def _refit_rows(self, like: Fit, rows: Rows, groups: Integers, workers: int | None) -> list[Fit]:
+        """The shapes that were found are kept: a search in each fold would take too long."""
+        network = like.regressor
+        assert isinstance(network, Network)
+        members = self._trained_on(network.training, Rows(rows.x[:, network.columns], rows.y), workers)
+        return network_fits(members, rows, np.zeros(len(rows), dtype=bool), network.columns)
+
+    def _trained_on(self, members: Sequence[Trained], rows: Rows, workers: int | None) -> list[Trained]:
+        """Networks of the members' shapes, trained from new starts on all these rows."""
+        course = Course(rows, rows[:0], self.patience)
+        shapes = [replace(member.architecture, outputs=rows.y.shape[1]) for member in members]
+        starts = [Trained.start(shape, self.trainer, (self.seed,)) for shape in shapes]
+        train = partial(course.train, epochs=self.epochs or _USUAL_EPOCHS)
+        return best_networks(parallel_map(train, starts, workers=workers, portable=True), len(starts))
 
     def _halve(self, contest: Contest, finalists: int) -> None:
-        epochs, population = self.epochs or 320, self.population or 12
+        epochs, population = self.epochs or _USUAL_EPOCHS, self.population or 12
         most = self.max_weights or int(np.clip(contest.course.rows.counts().sum(), 60, _USUAL_WEIGHTS))
         strategy, start = self._strategy(population, 1), None
         for size, weights in (("small", most // 4), ("large", most)):
@@ -135,7 +159,7 @@ class MLPSearch(NetworkRecipe):
         return Genetic(selection=self.strategy, **sizes)
 
     def _grow(self, first: Contest) -> tuple[Contest, Integers]:
-        course, epochs = first.course, self.epochs or 320
+        course, epochs = first.course, self.epochs or _USUAL_EPOCHS
         inputs, outputs = course.rows.x.shape[1], course.rows.y.shape[1]
         first.train([Architecture(inputs, (10,), ("tansig",), outputs)], [epochs], "Ranking the inputs")
         (pilot,) = best_networks(first.leaders(), 1)

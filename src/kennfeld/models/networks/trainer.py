@@ -2,6 +2,15 @@
 
 The Bayesian trainer follows MacKay (Neural Computation 4, 1992). It minimises the errors, each output's
 weighted by its precision beta, plus alpha times the squared weights, and re-estimates both as it goes.
+
+MacKay's estimates take the network for a linear model with gamma effective weights. Its hidden units
+also move towards the noise, which gamma does not count. On a small table the estimated noise then falls,
+the weight decay alpha / beta falls with it, and the network ends up passing through every row. So the
+decay is raised by two factors, which both tend to 1 as the number n of measured values grows:
+
+    n / (n - gamma)                  makes the noise the error of generalised cross-validation,
+                                     which does not vanish when the network interpolates;
+    1 + 2 min(weights / n, 1)        allows for the moving units. The 2 is empirical.
 """
 
 import math
@@ -25,7 +34,8 @@ Trainer: TypeAlias = Literal["lm", "bayes"]
 MAX_WEIGHTS = 12_000
 EPOCH_LIMIT = "epoch limit"
 
-_FIRST_DECAY = 1e-3
+_FIRST_DECAY = 0.1  # smooth at first: a network that has fitted the noise is slow to let go of it
+_SMALL_TABLE_DECAY = 2.0
 _FIRST_DAMPING = 0.01  # for each row
 _EVIDENCE_EVERY = 5  # epochs; an update costs about as much as two of them
 _PRECISION_RATIO = 1e3  # at most, between outputs: an exact one must not starve the others
@@ -170,11 +180,14 @@ def _reestimated(state: Trained, system: Primal | Dual, squares: Floats, counts:
     betas = counts * (1 - effective / values) / (squares + 1e-14 * counts)
     betas = np.minimum(betas, _PRECISION_RATIO * betas.min())
     unit = float(np.exp(np.log(betas).mean()))
+    mackays_decay = effective / size / unit
+    weights_per_value = min(state.architecture.size / values, 1)
+    new_decay = mackays_decay * values / (values - effective) * (1 + _SMALL_TABLE_DECAY * weights_per_value)
     is_settled = state.log_evidence is not None and abs(log_evidence - state.log_evidence) < _SETTLED_NATS
     return replace(
         state,
         # Early on the errors are not yet noise, and a sudden large decay would flatten the network for good.
-        decay=min(effective / size / unit, 10 * decay),
+        decay=min(float(new_decay), 10 * decay),
         precisions=betas / unit,
         effective_weights=effective,
         log_evidence=log_evidence,
