@@ -93,9 +93,11 @@ class Ramp(System):
 def test_scores_match_a_calculation_by_hand():
     rising = 50 + 0.5 * np.arange(101)
     log = changed(drive_log(steps=101), coolant=rising, oil=rising)
-    scores = evaluate(replace(tiny_model("tcn"), system=Ramp()), log, horizon=20)
+    model = replace(tiny_model("tcn"), system=Ramp(), error=np.full(2, 4.98), error_curves=())
+    scores = evaluate(model, log, horizon=20)
     errors = scores.free_run["coolant"]
     assert (errors.mae, errors.mse, errors.worst) == pytest.approx((5, 33.5, 10))
+    assert (errors.large, errors.large_within_2_std) == (pytest.approx(9.9), 0.5)
     assert (errors.hot_underestimate, errors.warm_up_s) == pytest.approx((10, 50 - 40))
     modes = [(ahead.steps, ahead.mae, ahead.mae_of_repeating) for ahead in scores.ahead["oil"]]
     np.testing.assert_allclose(modes, [(20, 2, 10), (1, 0.1, 0.5)])

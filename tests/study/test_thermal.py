@@ -53,6 +53,8 @@ def test_logs_give_a_model_that_takes_raw_files_and_owes_nothing_to_the_test_tri
     assert summary["models"]["physics"]["free_run"]["water"]["mae"] == pytest.approx(mae)
     assert summary["strategies"]["<cool>"][0]["mean"]["water"] < table["water"].mean() - 10
     page = (result.folder / "report.html").read_text("utf-8")
+    worst = np.abs(table["water"] - drive_log(2, steps=500)["coolant"][::2]).max()
+    assert f"Worst error on 1 unseen trip: {worst:.3g} degC in water" in page
     assert "Repeat the last value" in page
     assert "<cool>" not in page
     write_table(tmp_path / "test.csv", drive_log(5))

@@ -1,7 +1,7 @@
 """A fitted model with a memory: a step through time, and free runs over logs."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import import_module
 from typing import Any
 
@@ -16,6 +16,8 @@ from kennfeld.core.files import PathLike, write_atomically
 from kennfeld.core.timebase import TIME
 from kennfeld.formats.preprocessing import Preprocessing, with_preprocessing
 from kennfeld.models.sequences.coding import time_scale
+from kennfeld.models.sequences.commands import CommandLaw, command_laws, fresh_readings
+from kennfeld.models.sequences.held_out import ErrorCurve, HeldOutRun, rms_error
 from kennfeld.models.sequences.starts import trips_to_run
 from kennfeld.models.sequences.system import State, System
 from kennfeld.models.sequences.trips import Sampling, Trip, Trips, held
@@ -33,7 +35,8 @@ class Run:
     Attributes:
         outside: At each step, which inputs lie beyond their training range.
         missing: At each step, which inputs have no reading and were held.
-        doubtful: At each step, does the state still carry such inputs, or a start beyond the training range?
+        doubtful: At each step, does the state still carry such inputs, a start beyond the training range,
+            or a command that broke its law?
     """
 
     values: Floats
@@ -61,9 +64,11 @@ class DynamicModel:
         usual_start: The mean of each output's first readings in training.
         start_range: The least and the largest reading of each output in training, shape (2, outputs).
         fade: The share of the state's doubt that is left after each step.
-        error: Each output's standard deviation where the members of an ensemble agree, or there is none.
+        error: Each output's RMSE on held-out trips. Without `error_curves`, its least standard deviation.
         inflation: What the members' variance is multiplied by, so that it matches held-out errors.
         preprocessing: How the study read its logs.
+        error_curves: Each output's standard deviation over its predicted value.
+        commands: How the inputs that are a controller's commands followed the outputs in training.
     """
 
     input_channels: tuple[Channel, ...]
@@ -79,6 +84,8 @@ class DynamicModel:
     error: Floats
     inflation: Floats
     preprocessing: Preprocessing = field(default_factory=Preprocessing)
+    error_curves: tuple[ErrorCurve, ...] = ()
+    commands: tuple[CommandLaw, ...] = ()
 
     @staticmethod
     def upgrade_stored(stored: dict[str, Any]) -> dict[str, Any]:
@@ -96,6 +103,17 @@ class DynamicModel:
         fade = float(np.exp(-1 / (_TIME_SCALES_REMEMBERED * time_scale(trips))))
         logs = trips.inputs, trips.outputs, trips.sampling
         return cls(*logs, low, high, typical, start, read, fade, system, error, inflation)
+
+    @classmethod
+    def calibrated(
+        cls, system: System, trips: Trips, runs: Sequence[HeldOutRun], inflation: Any = 1.0
+    ) -> "DynamicModel":
+        """The same, with the standard deviations and the commands' tolerances that held-out runs show."""
+        return replace(
+            cls.of(system, trips, rms_error(runs), inflation),
+            error_curves=tuple(ErrorCurve.fit(runs, output) for output in range(len(trips.outputs))),
+            commands=command_laws(trips, runs),
+        )
 
     @property
     def time_step(self) -> float:
@@ -120,7 +138,8 @@ class DynamicModel:
         """The state at the first instant, from each output's value then.
 
         Its first array is the doubt: a fading mean of how far inputs lay beyond their ranges, in units of
-        those. It begins with how far `initial` does.
+        those. It begins with how far `initial` does. A command that breaks its law counts as a whole range.
+        The latest inputs and the latest outputs follow, and then the system's own state.
 
         `first_inputs` only replaces `typical` as what is held until an input has been read.
         """
@@ -128,7 +147,7 @@ class DynamicModel:
         latest = xp.asarray(self.typical, dtype=initial.dtype)
         if first_inputs is not None:
             latest = _known(first_inputs, latest)
-        return (_excess(initial, *self.start_range)[None], latest, *self.system.start(initial))
+        return (_excess(initial, *self.start_range)[None], latest, initial, *self.system.start(initial))
 
     def step(self, state: State, inputs: Array) -> tuple[State, Array]:
         """The state one `time_step` later, and the outputs at the instant at which `inputs` were read.
@@ -136,22 +155,29 @@ class DynamicModel:
         So the first call gives the outputs at the start. An input that is not finite keeps its last value.
         """
         latest = _known(inputs, state[1])
-        later, outputs = self.system.step(state[2:], latest)
-        doubt = self.fade * state[0] + (1 - self.fade) * self._strangeness(inputs, latest)
-        return (doubt, latest, *later), outputs
+        later, outputs = self.system.step(state[3:], latest)
+        strangeness = self._strangeness(inputs, latest)
+        for law in self.commands:
+            strangeness = strangeness + law.violation(latest[None], outputs[None])
+        doubt = self.fade * state[0] + (1 - self.fade) * strangeness
+        return (doubt, latest, outputs, *later), outputs
 
     def std(self, state: State) -> Array:
         """The standard deviation of the outputs that `step` gives from this state."""
-        return self._std(self.system.variance(state[2:]), state[0].__array_namespace__())
+        return self._std(state[2][None], self.system.variance(state[3:]))[0]
 
     def run(self, trip: Trip) -> Run:
-        """The free run over a trip. Of its readings, only the first row is used."""
+        """The free run over a trip. Its readings after the first serve only to check the commands."""
         from scipy.signal import lfilter
 
         values, variance = self.system.run(trip.y[0], x := held(trip.x, self.typical))
         outside, first = (trip.x < self.low) | (trip.x > self.high), _excess(trip.y[0], *self.start_range)
-        doubt = lfilter([0, 1 - self.fade], [1, -self.fade], self._strangeness(trip.x, x), zi=[first])[0]
-        return Run(values, self._std(variance, np), outside, ~np.isfinite(trip.x), doubt > MOST_DOUBT)
+        strangeness = self._strangeness(trip.x, x)
+        for law in self.commands:
+            strangeness = strangeness + _violation(law, x, values, trip.y)
+        doubt = lfilter([0, 1 - self.fade], [1, -self.fade], strangeness, zi=[first])[0]
+        std = self._std(np.vstack([trip.y[:1], values[:-1]]), variance)
+        return Run(values, std, outside, ~np.isfinite(trip.x), doubt > MOST_DOUBT)
 
     def causes(self, trips: Sequence[Trip]) -> list[str]:
         """Why steps of the free runs over these trips are not `inside`."""
@@ -167,7 +193,7 @@ class DynamicModel:
                 found.append(f'"{name}" is beyond {low:g} to {high:g} in {beyond:,} of {len(x):,} steps')
             if unread := int(np.isnan(column).sum()):
                 found.append(f'"{name}" has no reading in {unread:,} of {len(x):,} steps')
-        return found
+        return found + self._broken_laws(trips)
 
     def ahead(self, trip: Trip, steps: int) -> Floats:
         """Each row as predicted from the readings `steps` rows earlier; NaN where there were none."""
@@ -232,13 +258,46 @@ class DynamicModel:
     def _require_inputs(self, log: Dataset) -> None:
         derive(log, self.inputs, self.sampling.derivations).matrix(self.inputs)
 
-    def _std(self, variance: Array, xp: Any) -> Array:
-        return xp.sqrt(xp.asarray(self.error) ** 2 + xp.asarray(self.inflation) * variance)
+    def _broken_laws(self, trips: Sequence[Trip]) -> list[str]:
+        """A sentence for each command that follows its output otherwise than in training."""
+        if not self.commands:
+            return []
+        x = np.concatenate([held(trip.x, self.typical) for trip in trips])
+        predicted = np.concatenate([self.run(trip).values for trip in trips])
+        readings = np.concatenate([trip.y for trip in trips])
+        # Fewer steps than these cannot raise the doubt above its limit.
+        harmless = MOST_DOUBT / (1 - self.fade)
+        found = []
+        for law in self.commands:
+            violation = _violation(law, x, predicted, readings)
+            if violation.sum() > harmless:
+                found.append(
+                    f'"{self.inputs[law.command]}" followed "{self.outputs[law.output]}" in training, and '
+                    f"does so differently in {np.count_nonzero(violation):,} of {len(x):,} steps, as under "
+                    "another controller setting"
+                )
+        return found
+
+    def _std(self, previous: Array, variance: Array) -> Array:
+        """From the outputs of the step before, shape (steps, outputs), and the members' variance."""
+        xp = previous.__array_namespace__()
+        disagreement = xp.asarray(self.inflation) * variance + xp.zeros_like(previous)
+        if not self.error_curves:
+            return xp.sqrt(xp.asarray(self.error) ** 2 + disagreement)
+        # Each shows errors that the other misses: members can agree on a wrong warm-up.
+        local = xp.stack([curve(previous[:, at]) for at, curve in enumerate(self.error_curves)], axis=1)
+        return xp.maximum(local, xp.sqrt(disagreement))
 
     def _strangeness(self, inputs: Array, latest: Array) -> Array:
         xp = latest.__array_namespace__()
         unread = xp.sum(xp.where(xp.abs(inputs) < xp.inf, 0.0, _HELD), axis=-1)
         return _excess(latest, self.low, self.high) + unread
+
+
+def _violation(law: CommandLaw, x: Floats, predicted: Floats, readings: Floats) -> Floats:
+    """By the predictions or the readings: a network that has learnt the law obeys it even when wrong."""
+    by_readings = law.violation(x, fresh_readings(readings), are_readings=True)
+    return np.asarray(np.maximum(law.violation(x, predicted), by_readings))
 
 
 def _excess(values: Array, low: Floats, high: Floats) -> Array:
@@ -257,4 +316,4 @@ def dynamic_classes() -> list[type]:
     # The thermal layer lies above this one, so its systems are named here and not imported.
     homes = ("models.sequences.tcn", "models.sequences.convlstm", "thermal.network", "thermal.residual")
     stored = [kind for home in homes for kind in import_module(f"kennfeld.{home}").STORED]
-    return [DynamicModel, Sampling, Channel, Derivation, Preprocessing, *stored]
+    return [DynamicModel, Sampling, Channel, Derivation, Preprocessing, ErrorCurve, CommandLaw, *stored]

@@ -5,11 +5,24 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import listing
 from kennfeld.core.expressions import Expression
-from kennfeld.models.sequences.scores import Errors
+from kennfeld.models.sequences.scores import LARGE_PERCENT, Errors
 from kennfeld.models.sequences.trips import Trips
-from kennfeld.report.page import Block, Bullets, Figures, Heading, Section, Table, Tabs, Text, count, number
+from kennfeld.report.page import (
+    Block,
+    Bullets,
+    Figures,
+    Heading,
+    Section,
+    Table,
+    Tabs,
+    Text,
+    Tone,
+    count,
+    number,
+)
 from kennfeld.report.thermal_plots import (
     box_figure,
     energy_figure,
@@ -30,6 +43,7 @@ _ERRORS = (
     "Worst too low when hot",
     "Warm-up error [s]",
     "Within 2 std [%]",
+    f"Largest {LARGE_PERCENT}% within 2 std [%]",
     "Outside [%]",
 )
 _MOST_PLOTTED = 12
@@ -86,7 +100,8 @@ def thermal_section(comparison: ThermalComparison, settings: Thermal) -> Section
             "Each model gets a test trip's first reading, and then only its inputs. "
             f"Hot is from {settings.hot:g} °C. The warm-up error is how much later the model reaches "
             f"{settings.warm:g} °C; over all trips, its mean size. Outside (shaded in the plots) are "
-            "steps with an input that is held or beyond its training range, and those that still carry one."
+            "steps with an input that is held or beyond its training range, or with a command that follows "
+            "its output otherwise than in training, and those that still carry one."
         ),
         Table(["Output", "Model", *_ERRORS], pooled),
         Figures([box_figure(scores)]),
@@ -103,16 +118,43 @@ def thermal_section(comparison: ThermalComparison, settings: Thermal) -> Section
             Table(["Shape", "Validation RMSE, in standard deviations"], rows),
         ]
     own = scores[chosen].free_run
-    tiles = [
-        (f"{number(own[c.name].mae, 3)} {c.unit}".strip(), f"{c.name}: free-run MAE, {chosen}")
-        for c in test.outputs
-    ]
-    return Section("Thermal models", blocks, tiles=tiles, cautions=_cautions(comparison))
+    tiles = []
+    for channel in test.outputs:
+        errors = own[channel.name]
+        tiles.append((_size(errors.mae, channel), f"{channel.name}: free-run MAE, {chosen}"))
+        tiles.append((_size(errors.worst, channel), f"{channel.name}: worst error, {chosen}"))
+    return Section(
+        "Thermal models", blocks, verdict=_verdict(comparison), tiles=tiles, cautions=_cautions(comparison)
+    )
+
+
+def _verdict(comparison: ThermalComparison) -> tuple[Tone, str, str]:
+    """The saved model's worst errors, and whether its bands hold them."""
+    scores, test = comparison.scores[comparison.chosen], comparison.test
+    worst, sentences = [], []
+    for channel in test.outputs:
+        errors = scores.free_run[channel.name]
+        trip = test.trips[int(np.argmax([each.worst for each in scores.per_trip[channel.name]]))]
+        worst.append(f"{_size(errors.worst, channel)} in {channel.name}")
+        sentences.append(
+            f"For {channel.name} it is in {trip.name}, "
+            f"where 2 std are {_size(2 * errors.worst_std, channel)}. "
+            f"The bands of 2 std hold {errors.within_2_std:.0%} of the readings, and "
+            f"{errors.large_within_2_std:.0%} of the largest {LARGE_PERCENT}% of the errors "
+            f"(those over {_size(errors.large, channel)})."
+        )
+    headline = f"Worst error on {count(len(test), 'unseen trip')}: {', '.join(worst)}"
+    return "neutral", headline, " ".join(sentences)
+
+
+def _size(value: float, channel: Channel) -> str:
+    return f"{number(value, 3)} {channel.unit}".strip()
 
 
 def _cells(errors: Errors) -> list[str | float]:
     sizes = [errors.mae, errors.mse, errors.worst, errors.hot_underestimate]
-    return [*sizes, _seconds(errors.warm_up_s), 100 * errors.within_2_std, 100 * errors.outside]
+    shares = [errors.within_2_std, errors.large_within_2_std, errors.outside]
+    return [*sizes, _seconds(errors.warm_up_s), *(100 * share for share in shares)]
 
 
 def _seconds(value: float) -> str | float:
@@ -139,6 +181,12 @@ def _cautions(comparison: ThermalComparison) -> list[str]:
     if (outside := next(iter(own.values())).outside) > _OFTEN_OUTSIDE:
         causes = "; ".join(comparison.models[chosen].causes(comparison.test.trips))
         cautions.append(f"{outside:.0%} of the test steps are outside what was trained on: {causes}.")
+    model = comparison.models[chosen]
+    cautions += [
+        f"{model.inputs[law.command]} follows {model.outputs[law.output]} as a controller's command does, so "
+        "the model is tied to that controller. Runs in which the two disagree with the training are flagged."
+        for law in model.commands
+    ]
     if unknown := _unidentified(comparison):
         cautions.append(f"The strategies rest on guesses: the logs say nothing of {listing(unknown)}.")
     return cautions

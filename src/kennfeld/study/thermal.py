@@ -85,8 +85,10 @@ def _fit(
 def _summary(comparison: ThermalComparison) -> dict[str, Any]:
     summary: dict[str, Any] = {"model": comparison.chosen, "models": {}}
     for kind, scores in comparison.scores.items():
+        model = comparison.models[kind]
         summary["models"][kind] = {
-            "description": comparison.models[kind].system.describe(),
+            "description": model.system.describe(),
+            "commands": {model.inputs[law.command]: model.outputs[law.output] for law in model.commands},
             "free_run": scores.free_run,
             "per_trip": scores.per_trip,
             "ahead": scores.ahead,

@@ -10,6 +10,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from kennfeld.core.arrays import Array, Flags, Floats
 from kennfeld.core.progress import Progress, silent
 from kennfeld.models.dynamic import DynamicModel
+from kennfeld.models.sequences.held_out import HeldOutRun
 from kennfeld.models.sequences.loops import compiled_loop
 from kennfeld.models.sequences.trips import Trips
 from kennfeld.thermal.correction import Correction
@@ -84,7 +85,8 @@ class Hybrid(CircuitRecipe):
 
         start = correction.weights | {"constants": np.zeros((self.members, len(names), 1))}
         network = build(self._train(build, start, filled, unseen, progress))
-        return DynamicModel.of(network, trips, *_calibration(network, filled, unseen))
+        runs, inflation = _held_out(network, filled, unseen)
+        return DynamicModel.calibrated(network, trips, runs, inflation)
 
     def _untrained(self, plain: CircuitSystem, trips: Trips) -> Correction:
         """Factors of one, and the ranges that the plain network's free runs cover."""
@@ -154,20 +156,22 @@ class Hybrid(CircuitRecipe):
         return {name: np.asarray(value, dtype=float) for name, value in state[2].items()}
 
 
-def _calibration(network: CircuitSystem, trips: Trips, unseen: Flags) -> tuple[Floats, Floats]:
-    """The floor and the factor on the members' variance that make held-out errors most likely."""
-    errors, variances = [], []
+def _held_out(network: CircuitSystem, trips: Trips, unseen: Flags) -> tuple[list[HeldOutRun], Floats]:
+    """Each trip as run by the members that did not see it; and the factor on the members' variance."""
+    runs, variances = [], []
     for trip, is_out in zip(trips.trips, unseen.T, strict=True):
-        runs = network.readings(np.moveaxis(network.states(trip.y[0], trip.x), 0, 1), np)[..., 0]
-        errors.append(runs[:, :, is_out].mean(axis=2) - trip.y.T)
-        variances.append(runs[:, :, ~is_out].var(axis=2))
-    found = []
-    for error, variance in zip(np.hstack(errors), np.hstack(variances), strict=True):
-        squares, variance = error[np.isfinite(error)] ** 2 + 1e-12, variance[np.isfinite(error)]
-        ratios = np.r_[0, np.geomspace(0.1, 100, 25)] / max(variance.mean(), 1e-12)
-        shapes = [1 + ratio * variance for ratio in ratios]
-        at = int(np.argmin([np.log(np.mean(squares / shape)) + np.log(shape).mean() for shape in shapes]))
-        floor = np.mean(squares / shapes[at])
-        found.append((np.sqrt(floor), floor * ratios[at]))
-    floors, factors = np.transpose(found)
-    return floors, factors
+        members = network.readings(np.moveaxis(network.states(trip.y[0], trip.x), 0, 1), np)[..., 0]
+        runs.append(HeldOutRun(trip, members[:, :, is_out].mean(axis=2).T))
+        variances.append(members[:, :, ~is_out].var(axis=2))
+    errors = np.concatenate([run.values - run.trip.y for run in runs]).T
+    return runs, np.array(list(map(_inflation, errors, np.hstack(variances))))
+
+
+def _inflation(error: Floats, variance: Floats) -> float:
+    """The factor that makes the errors most likely, with a variance of constant + factor * variance."""
+    squares = error[np.isfinite(error)] ** 2 + 1e-12
+    variance = variance[np.isfinite(error)]
+    ratios = np.r_[0, np.geomspace(0.1, 100, 25)] / max(variance.mean(), 1e-12)
+    shapes = [1 + ratio * variance for ratio in ratios]
+    best = int(np.argmin([np.log(np.mean(squares / shape)) + np.log(shape).mean() for shape in shapes]))
+    return float(np.mean(squares / shapes[best]) * ratios[best])

@@ -50,6 +50,10 @@ class Lanes(NamedTuple):
             lanes.is_first[first, lane] = True
         return lanes
 
+    def of_trip(self, values: Array, position: int) -> Array:
+        """One trip's rows of an array like `y`. The last trip of a lane comes with the lane's padding."""
+        return np.moveaxis(values, 1, 2)[self.trip == position]
+
 
 def simulate(network: CircuitSystem, lanes: Lanes, shifts: Array | None = None) -> Array:
     """The free runs, shape (steps, outputs, lanes), or (steps, outputs, members, lanes). For JAX only.

@@ -129,11 +129,11 @@ class Mismatch:
         return Linearisation(*probe(x, errors), Primal(self._curvature(jacobian, weights)), probe)
 
     def jackknife(self, x: Floats) -> tuple[Floats, Floats]:
-        """The unknowns' standard errors and each output's RMSE, from leaving out one trip after another.
+        """The unknowns' standard errors and the held-out errors, from leaving out one trip after another.
 
         Errors within a trip are far from independent, so the usual covariance would be much too small.
         Each trip costs one Gauss-Newton step. The spread of a guess remains wherever the logs say nothing.
-        With only one trip, the RMSE is a training error.
+        The errors are shaped like `lanes.y`, in the outputs' units. With one trip they are training errors.
         """
         errors = self._at(self.errors, x)
         jacobian, weights = self._at(self.slopes, x).reshape(len(x), errors.size), self._weights(errors)
@@ -149,12 +149,8 @@ class Mismatch:
                 shifts.append(np.linalg.solve(curvature - (own * w) @ own.T, own @ (w * unseen[rows])))
                 unseen[rows] += shifts[-1] @ own
             variance = np.var(shifts, axis=0) * (len(shifts) - 1) + np.sum(inverse**2, axis=0) / _PRIOR**2
-        squares = np.sum(unseen.reshape(errors.shape) ** 2, axis=(0, 2)) / np.isfinite(self.lanes.y).sum(
-            axis=(0, 2)
-        )
-        return np.sqrt(variance), np.sqrt(squares) / [
-            self.network.celsius[name][0] for name in self.network.outputs
-        ]
+        gains = np.array([self.network.celsius[name][0] for name in self.network.outputs])
+        return np.sqrt(variance), unseen.reshape(errors.shape) / gains[:, None]
 
     def _at(self, function: Callable[..., Any], x: Floats) -> Floats:
         import jax

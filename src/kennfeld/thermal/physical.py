@@ -9,6 +9,7 @@ from pydantic import PositiveInt, model_validator
 from kennfeld.core.errors import InputError
 from kennfeld.core.progress import Progress, silent
 from kennfeld.models.dynamic import DynamicModel
+from kennfeld.models.sequences.held_out import HeldOutRun
 from kennfeld.models.sequences.recipe import DynamicRecipe
 from kennfeld.models.sequences.trips import Trips
 from kennfeld.thermal.circuit import Circuit
@@ -73,8 +74,12 @@ class HeatNetwork(CircuitRecipe):
             x = mismatch.minimum(jumped, self.epochs, progress)
         while (sharper := mismatch.sharpened(x)).weight > 4 * mismatch.weight:
             mismatch, x = sharper, sharper.minimum(x, self.epochs, progress)
-        spread, error = mismatch.jackknife(x)
+        spread, errors = mismatch.jackknife(x)
         constants = {name: float(v) for name, v in moved(mismatch.network, mismatch.names, x).items()}
         uncertainty = dict(zip(mismatch.names, (spread * paces(mismatch.names)).tolist(), strict=True))
         network = replace(mismatch.network.with_constants(constants), uncertainty=uncertainty)
-        return DynamicModel.of(network, trips, error)
+        runs = [
+            HeldOutRun(trip, trip.y + mismatch.lanes.of_trip(errors, position)[: len(trip.y)])
+            for position, trip in enumerate(filled.trips)
+        ]
+        return DynamicModel.calibrated(network, trips, runs)

@@ -9,6 +9,7 @@ from kennfeld.core.arrays import Array, Floats
 from kennfeld.core.dataset import Channel
 from kennfeld.core.progress import Progress, silent
 from kennfeld.models.dynamic import DynamicModel
+from kennfeld.models.sequences.held_out import held_out_runs
 from kennfeld.models.sequences.system import State, System
 from kennfeld.models.sequences.tcn import TCN
 from kennfeld.models.sequences.trips import Trips
@@ -64,4 +65,5 @@ class ResidualTCN(CircuitRecipe):
             else self.tcn.model_copy(update={"seed": self.seed})
         )
         learnt = tcn.fit_trips(replace(trips, inputs=inputs, trips=tuple(missed)), progress)
-        return DynamicModel.of(PhysicsPlusResidual(physics.system, learnt.system), trips, learnt.error)
+        system = PhysicsPlusResidual(physics.system, learnt.system)
+        return DynamicModel.calibrated(system, trips, held_out_runs(system, tcn.split(trips)[1]))

@@ -48,9 +48,9 @@ def controlled(model: DynamicModel, controllers: Mapping[str, Thermostat]) -> Dy
     given = {
         f"{n}.{key}": getattr(thermostats[n], key) for n in controllers for key in ("opens", "band", "lag")
     }
-    return replace(
-        model, system=replace(network.with_constants(given), declaration=circuit.model_dump_json())
-    )
+    system = replace(network.with_constants(given), declaration=circuit.model_dump_json())
+    still_logged = tuple(law for law in model.commands if model.inputs[law.command] not in controllers)
+    return replace(model, system=system, commands=still_logged)
 
 
 def energy_flows(model: DynamicModel, trip: Trip) -> Dataset:

@@ -6,12 +6,10 @@ from typing import Any
 import numpy as np
 from pydantic import NonNegativeInt
 
-from kennfeld.core.arrays import Floats
 from kennfeld.core.errors import InputError
 from kennfeld.core.progress import Progress, silent
 from kennfeld.core.settings import Settings
 from kennfeld.models.dynamic import DynamicModel
-from kennfeld.models.sequences.system import System
 from kennfeld.models.sequences.trips import GAP_S, Sampling, Trips
 
 
@@ -46,9 +44,3 @@ class DynamicRecipe(Settings):
     def fit_trips(self, trips: Trips, progress: Progress = silent) -> DynamicModel:
         """`fit`, for trips that are cut already."""
         raise NotImplementedError
-
-
-def free_run_error(system: System, trips: Trips) -> Floats:
-    """The root mean square error of each output, over filled trips."""
-    errors = np.concatenate([system.run(trip.y[0], trip.x)[0] - trip.y for trip in trips.trips])
-    return np.asarray(np.sqrt(np.nanmean(errors**2, axis=0)))

@@ -12,6 +12,7 @@ from kennfeld.models.dynamic import DynamicModel, Run
 from kennfeld.models.sequences.trips import Trip, Trips
 
 WARM_DEGC, HOT_DEGC, HORIZON = 70.0, 85.0, 60
+LARGE_PERCENT = 1
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,9 @@ class Errors:
             Over several trips, the mean size of that.
         within_2_std: The share of the readings within two standard deviations of the prediction.
         outside: The share of the steps that are not `inside`.
+        large: The size that the largest `LARGE_PERCENT` of the errors exceed.
+        large_within_2_std: The share of those that lie within two standard deviations.
+        worst_std: The standard deviation at the step of the worst error.
     """
 
     mae: float
@@ -33,6 +37,9 @@ class Errors:
     warm_up_s: float
     within_2_std: float
     outside: float
+    large: float
+    large_within_2_std: float
+    worst_std: float
 
 
 @dataclass(frozen=True)
@@ -108,6 +115,8 @@ def _errors(pairs: list[tuple[Trip, Run]], at: int, warm: float, hot: float) -> 
         for trip, run in pairs
         if 0 < (truly := time_to_reach(trip.time, trip.y[:, at], warm)) < np.inf
     ]
+    sizes = np.abs(errors)
+    large = float(np.percentile(sizes, 100 - LARGE_PERCENT))
     return Errors(
         mae=_mean(np.abs(errors)),
         mse=_mean(errors**2),
@@ -116,6 +125,9 @@ def _errors(pairs: list[tuple[Trip, Run]], at: int, warm: float, hot: float) -> 
         warm_up_s=_mean(np.abs(delays) if len(pairs) > 1 else np.array(delays)),
         within_2_std=_mean(np.abs(errors) <= 2 * std),
         outside=_mean(~np.concatenate([run.inside for _, run in pairs])),
+        large=large,
+        large_within_2_std=_mean((sizes <= 2 * std)[sizes >= large]),
+        worst_std=float(std[sizes.argmax()]),
     )
 
 

@@ -24,7 +24,8 @@ def trips_to_run(
         trip, *more = sampling.cut(log, inputs, ())
         if more:
             raise InputError(f"{more[0].name} is a second trip, which start cannot begin; split the log")
-        y = np.tile([float(start[name]) for name in names], (len(trip.x), 1))
+        y = np.full((len(trip.x), len(names)), np.nan)
+        y[0] = [start[name] for name in names]
         trips = [Trip(trip.name, trip.time, trip.x, y)]
     else:
         for name in names:

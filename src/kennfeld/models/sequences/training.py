@@ -18,8 +18,9 @@ from kennfeld.core.files import read_bytes, write_atomically
 from kennfeld.core.progress import Progress, silent
 from kennfeld.core.version import __version__
 from kennfeld.models.dynamic import DynamicModel
+from kennfeld.models.sequences.held_out import held_out_runs
 from kennfeld.models.sequences.loops import compiled
-from kennfeld.models.sequences.recipe import DynamicRecipe, free_run_error
+from kennfeld.models.sequences.recipe import DynamicRecipe
 from kennfeld.models.sequences.system import System
 from kennfeld.models.sequences.trips import Trips
 
@@ -67,10 +68,14 @@ class NetworkRecipe(DynamicRecipe):
     store: Path | None = Field(default=None, exclude=True, repr=False)
 
     def fit_trips(self, trips: Trips, progress: Progress = silent) -> DynamicModel:
-        kept, held_out = trips.filled().split(self.validation_share, self.seed)
+        kept, held_out = self.split(trips)
         lesson = self.lesson(kept, held_out)
         system = lesson.system(self._train(lesson, self._checkpoint(trips), progress))
-        return DynamicModel.of(system, trips, free_run_error(system, held_out))
+        return DynamicModel.calibrated(system, trips, held_out_runs(system, held_out))
+
+    def split(self, trips: Trips) -> tuple[Trips, Trips]:
+        """The filled trips that are trained on, and those that are held out."""
+        return trips.filled().split(self.validation_share, self.seed)
 
     def lesson(self, trips: Trips, held_out: Trips) -> Lesson:
         """The untrained network and its batches, for filled trips."""
