@@ -19,7 +19,8 @@ from kennfeld.models.model import in_chunks
 from kennfeld.models.networks.network import Network
 from kennfeld.models.recipe import constant
 from kennfeld.models.regressor import Fit, lack_of_fit, neighbours
-from kennfeld.models.training import Sample, Training, shared_rows
+from kennfeld.models.groups import shared_rows
+from kennfeld.models.training import Sample, Training
 from kennfeld.models.transforms import Transform
 
 _SHARES = {"ca10": 0.1, "ca50": 0.5, "ca90": 0.9}

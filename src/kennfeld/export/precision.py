@@ -16,7 +16,6 @@ from kennfeld.export.tracing import trace
 Precision = Literal["float", "double"]
 TOLERANCES = {"float": 1e-4, "double": 1e-9}  # of each output's range
 TYPES = {"float": np.float32, "double": np.float64}
-_ROUNDING = 1e-6  # the most by which double arithmetic, in another order, may differ if the files say so
 _HEADROOM = 5  # a compiler adds in another order, and users have other inputs
 
 
@@ -45,16 +44,11 @@ class Program:
     @property
     def tolerance(self) -> float:
         """What compiled code must keep, as a share of each output's range."""
-        usual = TOLERANCES[self.interface]
-        return max(usual, 10 * self.error) if self.interface == "double" else usual
+        return TOLERANCES[self.interface]
 
     @cached_property
     def note(self) -> str:
-        """Why it computes in double behind a float interface, or has fewer digits than double promises."""
-        if self.error > TOLERANCES[self.interface]:
-            return (
-                f"Its weights cancel, so rounding moves it, in Python too, by {self.error:.0e} of its range."
-            )
+        """Why it computes in double behind a float interface."""
         if self.interface == self.arithmetic:
             return ""
         cause = (
@@ -112,7 +106,7 @@ def prepare(function: Function, interface: Precision) -> Program:
             0,
             np.nan_to_num(gaps, nan=np.inf),
         ).max(axis=0)
-        allowed = max(TOLERANCES[interface], _ROUNDING) / (1 if constants == "double" else _HEADROOM)
+        allowed = TOLERANCES[interface] / (1 if constants == "double" else _HEADROOM)
         if errors.max() <= allowed:
             return Program(
                 function,
@@ -130,7 +124,7 @@ def prepare(function: Function, interface: Precision) -> Program:
     remedy = (
         'export with precision "double"'
         if interface == "float"
-        else "fit a model with more noise or fewer terms"
+        else "its weights cancel, so fit it again, or with fewer terms"
     )
     raise InputError(
         f'in {interface}, "{name}" would differ from Python by {errors.max():.1e} of its range, more '

@@ -12,7 +12,8 @@ from kennfeld.core.dataset import Dataset, as_dataset
 from kennfeld.core.errors import InputError, located
 from kennfeld.core.progress import Progress, silent
 from kennfeld.models.recipe import Recipe
-from kennfeld.models.training import Training, share_of_groups
+from kennfeld.models.groups import share_of_groups
+from kennfeld.models.training import Training
 from kennfeld.models.validation import Validation, validate
 
 FRACTIONS = (0.2, 0.4, 0.6, 0.8, 1.0)

@@ -36,6 +36,16 @@ class Candidate:
             self.transform.forward(self.sample.y), neginf=0
         )  # only a discounted row has none
 
+    @cached_property
+    def left_out(self) -> Floats:
+        """Each row's standardised error when it is left out, together with its group."""
+        if not self.sample.groups:
+            return self.fit.loo_residual
+        residuals = np.array(self.fit.held_out(self.target, self.sample.groups))
+        gross = list(self.discounted)
+        residuals[gross] = self.fit.loo_residual[gross]
+        return residuals
+
     def blocked_ratio(self) -> float:
         """The error with blocks of consecutive rows left out, over that with as many random rows."""
         blocks, order = self.sample.blocks(), np.random.default_rng(0).permutation(len(self.target))
@@ -79,9 +89,7 @@ class Candidate:
         target, step = self.transform.forward(self.sample.y), 1e-3
         slope = self.transform.inverse(target + step) - self.transform.inverse(target)
         variance = self.variance
-        terms = (
-            np.log(np.maximum(slope, 1e-300)) + (np.log(variance) + self.fit.loo_residual**2 / variance) / 2
-        )
+        terms = np.log(np.maximum(slope, 1e-300)) + (np.log(variance) + self.left_out**2 / variance) / 2
         return float(terms.sum() + self.fit.choices)
 
 

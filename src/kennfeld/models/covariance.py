@@ -12,7 +12,7 @@ _LEAST_BEND = 1e-6
 
 @dataclass(frozen=True, eq=False)
 class Covariance:
-    """A sum of kernels over warped inputs, and independent noise.
+    """A sum of kernels over warped inputs, independent noise, and an offset for each group of rows.
 
     Attributes:
         scales: Length scales, shape (kernels, inputs).
@@ -21,6 +21,7 @@ class Covariance:
             None for no warp.
         noise_share: The noise variance in the middle of the inputs' ranges.
         noise_slopes: The slope of its logarithm along each input.
+        offset_share: The variance of an error that all rows of a group share.
     """
 
     kernels: tuple[Kernel, ...]
@@ -29,6 +30,7 @@ class Covariance:
     bends: Floats | None
     noise_share: float
     noise_slopes: Floats
+    offset_share: float = 0.0
 
     def between(self, a: Array, b: Floats, parts: int | None = None) -> Array:
         """The first `parts` kernels (default: all) between each row of `a` and each row of `b`."""

@@ -2,9 +2,10 @@
 
 from typing import Literal
 
+import numpy as np
 from pydantic import Field
 
-from kennfeld.core.arrays import Floats
+from kennfeld.core.arrays import Floats, Integers
 from kennfeld.core.errors import InputError
 from kennfeld.models.kernels import Kernel
 from kennfeld.models.kriging import Kriging, exact_fit, sparse_fit
@@ -14,6 +15,7 @@ from kennfeld.models.regressor import Fit
 from kennfeld.models.training import Sample, Training
 
 MAX_ROWS = 250_000
+_DITHER = 3e-3  # of the response's standard deviation
 
 
 class GaussianProcess(Recipe):
@@ -44,8 +46,27 @@ class GaussianProcess(Recipe):
 
     def _fit_target(self, sample: Sample, target: Floats, like: Fit | None = None) -> Fit:
         kernels = (self.kernel, self.rough) if self.rough else (self.kernel,)
-        form = Form(sample.x.shape[1], kernels, self.warp, self.varying_noise)
+        form = Form(sample.x.shape[1], kernels, self.warp, self.varying_noise, bool(sample.groups))
+        groups = sample.group_codes() if sample.groups else None
+        target = _dithered(target, sample.groups, self.seed)
         start = like.regressor.covariance if like and isinstance(like.regressor, Kriging) else None
-        covariance = tune(form, sample.x, target, self.seed, start)
+        covariance = tune(form, sample.x, target, groups, self.seed, start)
         condition = exact_fit if len(target) <= self.exact_rows else sparse_fit
         return condition(covariance, sample, target, form.priors().shape[1])
+
+
+def _dithered(target: Floats, groups: list[Integers], seed: int) -> Floats:
+    """The target, with a little noise added if it is all but constant within each group.
+
+    Such a response, as a set point that the sweep holds, has a likelihood without a maximum: it grows
+    as the noise shrinks, and drags the signal variance down with it. The added noise sums to zero over
+    each group, so it moves no prediction.
+    """
+    if not groups or np.mean([target[rows].var() for rows in groups]) > _DITHER**2 / 4:
+        return target
+    random = np.random.default_rng(seed)
+    dithered = target.copy()
+    for rows in groups:
+        noise = random.normal(0, _DITHER, len(rows))
+        dithered[rows] += noise - noise.mean()
+    return dithered

@@ -11,7 +11,8 @@ from kennfeld.models.linearised import linearised_fit
 from kennfeld.models.neurons import Neurons, normal_equations, solve, terms
 from kennfeld.models.recipe import Recipe
 from kennfeld.models.regressor import Fit
-from kennfeld.models.training import Sample, share_of_groups
+from kennfeld.models.groups import share_of_groups
+from kennfeld.models.training import Sample
 from kennfeld.solvers.genetic import Choice, Gene, Genetic, Integer, evolve
 
 _CHANCE = 2  # about so many held rows' worth of squared error can a layer gain by luck

@@ -11,7 +11,7 @@ from kennfeld.core.arrays import Array, Floats, Integers
 from kennfeld.core.parallel import one_blas_thread
 from kennfeld.models.covariance import Covariance, warp
 from kennfeld.models.kernels import TITLES
-from kennfeld.models.likelihood import fill
+from kennfeld.models.likelihood import MAX_WEIGHT_SUM, fill
 from kennfeld.models.regressor import Fit, Regressor, least_squares_residuals, leave_groups_out
 from kennfeld.models.training import Sample
 from kennfeld.solvers import cholesky
@@ -30,6 +30,7 @@ class Kriging(Regressor):
         lasting: How many of the kernels are known to describe the engine and not the bench's drift.
         parts: How many of them make the mean. The variance of the others counts as uncertainty.
         sparse_whitening: With inducing points, `whitening`, which they alone do not determine.
+        groups: A code for each point; those of a group share an offset, which no prediction includes.
         whitening: The matrix W by which the data lower the variance: by |W k|^2 for covariances k.
     """
 
@@ -42,13 +43,15 @@ class Kriging(Regressor):
     lasting: int
     parts: int
     sparse_whitening: Floats | None = None
+    groups: Integers | None = None
     whitening: Any = field(default=None, metadata=RECOMPUTED)
 
     def __post_init__(self) -> None:
         if self.whitening is None:
             with one_blas_thread():  # as in the fit, so that a loaded model repeats it to the last bit
-                stored = self.sparse_whitening
-                whitening = _whitening(self.covariance, self.points) if stored is None else stored
+                whitening = self.sparse_whitening
+                if whitening is None:
+                    whitening = _whitening(self.covariance, self.points, self.groups)
             object.__setattr__(self, "whitening", whitening)
 
     def mean(self, x: Array) -> Array:
@@ -77,7 +80,9 @@ class Kriging(Regressor):
         return replace(self, covariance=replace(self.covariance, scales=capped), whitening=None)
 
     def noise_factor(self, x: Floats) -> Floats:
-        return np.sqrt(self.covariance.noise(x) / self.covariance.noise_share)
+        covariance = self.covariance
+        in_the_middle = covariance.noise_share + covariance.offset_share
+        return np.sqrt((covariance.noise(x) + covariance.offset_share) / in_the_middle)
 
     def mean_only(self) -> "Kriging":
         return replace(self, sparse_whitening=np.zeros((0, len(self.points))), whitening=None)
@@ -90,6 +95,7 @@ class Kriging(Regressor):
         extras = {
             "warped inputs": covariance.bends is not None,
             "varying noise": covariance.noise_slopes.any(),
+            "an offset for each group": covariance.offset_share > 0,
             f"{len(self.points)} inducing points": self.sparse_whitening is not None and self.whitening.size,
         }
         kernels = " + ".join(TITLES[kernel] for kernel in covariance.kernels)
@@ -98,10 +104,9 @@ class Kriging(Regressor):
 
 def exact_fit(covariance: Covariance, sample: Sample, target: Floats, choices: int) -> Fit:
     """Condition on every row."""
-    while (whitening := _whitening(covariance, sample.x)) is None:
-        covariance = replace(covariance, noise_share=10 * covariance.noise_share)
-    root = whitening
-    weights, diagonal = (root @ target) @ root, np.einsum("ij,ij->j", root, root)
+    groups = sample.group_codes() if sample.groups else None
+    covariance, root, weights = _well_conditioned(covariance, sample.x, groups, target)
+    diagonal = np.einsum("ij,ij->j", root, root)
     variance, parts = float(target @ weights) / len(target), len(covariance.kernels)
 
     def block(rows: Integers) -> Floats:
@@ -114,10 +119,38 @@ def exact_fit(covariance: Covariance, sample: Sample, target: Floats, choices: i
     lasting = parts if parts == 1 or _helps_across_blocks(covariance, sample, target, root, weights) else 1
     # Sigma takes the tuned parameters as known, which with few rows they are not.
     doubt = float(np.exp(min(3 * choices / len(target), 1.5)))
-    regressor = Kriging(covariance, sample.x, doubt * variance, weights, lasting, parts, whitening=root)
-    loo_variance = variance * np.maximum(1 / diagonal - covariance.noise(sample.x), 0)
-    noise = (variance * covariance.noise_share) ** 0.5
+    regressor = Kriging(
+        covariance=covariance,
+        points=sample.x,
+        signal_variance=doubt * variance,
+        weights=weights,
+        lasting=lasting,
+        parts=parts,
+        groups=groups,
+        whitening=root,
+    )
+    # With P = inv(R), the rows g have the covariance inv(P[g, g]) given all the others.
+    left_out = 1 / diagonal
+    for rows in sample.groups:
+        left_out[rows] = np.linalg.inv(block(rows)).diagonal()
+    loo_variance = variance * np.maximum(left_out - covariance.noise(sample.x) - covariance.offset_share, 0)
+    noise = (variance * (covariance.noise_share + covariance.offset_share)) ** 0.5
     return Fit(regressor, noise, weights / diagonal, loo_variance, held_out, choices)
+
+
+def _well_conditioned(
+    covariance: Covariance, x: Floats, groups: Integers | None, target: Floats
+) -> tuple[Covariance, Floats, Floats]:
+    """The covariance with enough noise to bound the weights, its whitening matrix, and those weights."""
+    while True:
+        root = _whitening(covariance, x, groups)
+        factor = 10.0
+        if root is not None:
+            weights = (root @ target) @ root
+            factor = 1.5 * abs(weights).sum() / MAX_WEIGHT_SUM
+            if abs(weights).sum() <= MAX_WEIGHT_SUM:
+                return covariance, root, weights
+        covariance = replace(covariance, noise_share=factor * covariance.noise_share)
 
 
 def _helps_across_blocks(
@@ -142,8 +175,11 @@ def sparse_fit(covariance: Covariance, sample: Sample, target: Floats, choices: 
     from scipy.linalg import blas
 
     x, prior = sample.x, covariance.shares.sum()
+    # A group's offset does not average out over its rows, so each row's noise takes it once for each.
+    codes = sample.group_codes()
+    offsets = covariance.offset_share * np.bincount(codes)[codes]
     points = x[_farthest(warp(x, covariance.bends) / covariance.scales[0], _INDUCING_POINTS)]
-    jitter = replace(covariance, noise_share=1e-9, noise_slopes=0 * covariance.noise_slopes)
+    jitter = replace(covariance, noise_share=1e-9, noise_slopes=0 * covariance.noise_slopes, offset_share=0.0)
     while (root := _whitening(jitter, points)) is None:
         jitter = replace(jitter, noise_share=10 * jitter.noise_share)
     basis, chunks = (
@@ -152,7 +188,7 @@ def sparse_fit(covariance: Covariance, sample: Sample, target: Floats, choices: 
     )
     for rows in chunks:
         basis[rows] = blas.dtrmm(1.0, root.T, covariance.between(x[rows], points).T, trans_a=1).T
-    spread = np.sqrt(covariance.noise(x) + np.maximum(prior - np.einsum("ij,ij->i", basis, basis), 0))
+    spread = np.sqrt(covariance.noise(x) + offsets + np.maximum(prior - np.einsum("ij,ij->i", basis, basis), 0))
     basis /= spread[:, None]
     gains, axes = np.linalg.eigh(basis.T @ basis)
     gains = np.maximum(gains, 0)
@@ -169,8 +205,8 @@ def sparse_fit(covariance: Covariance, sample: Sample, target: Floats, choices: 
         return np.asarray(spread * residuals(values / spread, groups))
 
     regressor = Kriging(covariance, points, variance, (posterior @ projected) @ root, parts, parts, whitening)
-    loo_variance = variance * np.maximum(spread**2 / diagonal - covariance.noise(x), 0)
-    noise = (variance * covariance.noise_share) ** 0.5
+    loo_variance = variance * np.maximum(spread**2 / diagonal - covariance.noise(x) - offsets, 0)
+    noise = (variance * (covariance.noise_share + covariance.offset_share)) ** 0.5
     return Fit(regressor, noise, held_out(target, []), loo_variance, held_out, choices)
 
 
@@ -183,9 +219,9 @@ def _farthest(z: Floats, count: int) -> Integers:
     return np.unique(chosen)
 
 
-def _whitening(covariance: Covariance, x: Floats) -> Floats | None:
+def _whitening(covariance: Covariance, x: Floats, groups: Integers | None = None) -> Floats | None:
     matrix = np.zeros((len(x), len(x)))
-    fill(covariance, x, matrix)
+    fill(covariance, x, groups, matrix)
     if not cholesky.factor(matrix):
         return None
     cholesky.invert_factor(matrix)

@@ -4,9 +4,13 @@ With R the matrix of a `Covariance`, the signal variance has the closed form y' 
 is not searched for. Steps are Newton steps on the average-information matrix (Gilmour, Thompson
 and Cullis, Biometrics 51, 1995), which costs only matrix-vector products once inv(R) is known
 and converges in a fraction of the iterations that L-BFGS takes.
+
+On very smooth data the likelihood rises without end as the length scales and the signal variance grow
+together. R then becomes nearly singular, and the weights inv(R) y cancel so far that rounding shows in
+the prediction. The sum of their sizes is therefore bounded, by a lower bound on the noise's share.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -25,8 +29,12 @@ _LOG_LENGTH = (np.log(0.01), np.log(1e3), np.log(3.0), 4.0)
 _LOG_ROUGH_LENGTH = (np.log(0.002), np.log(1e3), np.log(0.5), 1.5)
 _LOG_SHARE = (np.log(1e-9), np.log(10), np.log(1e-2), 4.0)
 _LOG_NOISE = (np.log(1e-10), np.log(1e2), np.log(1e-3), 8.0)
+_LOG_OFFSET = (np.log(1e-12), np.log(1e2), np.log(1e-3), 8.0)
 _BEND = (-8.0, 8.0, 0.0, 1.5)
 _NOISE_SLOPE = (-3.0, 3.0, 0.0, 1.0)
+
+# Rounding errs by about 1e-16 times this sum, which leaves a standardised prediction nine digits.
+MAX_WEIGHT_SUM = 4e6
 
 _LONGEST_STEP = 1.5
 _NEGLIGIBLE_GAIN = 0.015  # in nats, for each parameter
@@ -41,6 +49,12 @@ class Form:
     kernels: tuple[Kernel, ...]
     warped: bool
     varying_noise: bool
+    grouped: bool = False
+
+    @property
+    def noise_position(self) -> int:
+        """Where the logarithm of the noise's share lies in the vector."""
+        return -1 - self.varying_noise * self.inputs
 
     def _layout(self) -> list[tuple[tuple[float, ...], int]]:
         rough = len(self.kernels) - 1
@@ -49,6 +63,7 @@ class Form:
             (_LOG_ROUGH_LENGTH, rough * self.inputs),
             (_LOG_SHARE, rough),
             (_BEND, self.warped * self.inputs),
+            (_LOG_OFFSET, int(self.grouped)),
             (_LOG_NOISE, 1),
             (_NOISE_SLOPE, self.varying_noise * self.inputs),
         ]
@@ -59,7 +74,7 @@ class Form:
 
     def covariance(self, parameters: Floats) -> Covariance:
         ends = np.cumsum([count for _, count in self._layout()])[:-1]
-        lengths, rough, shares, bends, noise, slopes = np.split(parameters, ends)
+        lengths, rough, shares, bends, offset, noise, slopes = np.split(parameters, ends)
         return Covariance(
             self.kernels,
             np.exp(np.r_[lengths, rough]).reshape(-1, self.inputs),
@@ -67,6 +82,7 @@ class Form:
             bends if self.warped else None,
             float(np.exp(noise[0])),
             slopes if self.varying_noise else np.zeros(self.inputs),
+            float(np.exp(offset[0])) if self.grouped else 0.0,
         )
 
     def parameters(self, like: Covariance) -> Floats:
@@ -80,26 +96,35 @@ class Form:
             np.log(np.ravel(scales[:count])),
             np.log(shares[1:count]),
             bends if self.warped else [],
+            [np.log(like.offset_share or noise)] if self.grouped else [],
             np.log(noise),
             like.noise_slopes if self.varying_noise else [],
         ]
         return np.asarray(np.clip(start, *self.priors()[:2]))
 
 
-def tune(form: Form, x: Floats, y: Floats, seed: int, like: Covariance | None = None) -> Covariance:
-    """The most probable covariance for coded inputs `x` and a standardised `y`."""
-    order = np.random.default_rng(seed).permutation(len(y))
-    rows = tuning_rows(x, seed)
+def tune(
+    form: Form, x: Floats, y: Floats, groups: Integers | None, seed: int, like: Covariance | None = None
+) -> Covariance:
+    """The most probable covariance for coded inputs `x`, a standardised `y` and a group code for each row."""
+
+    def likelihood(form: Form, rows: Integers) -> _Likelihood:
+        return _Likelihood(form, x[rows], y[rows], None if groups is None else groups[rows])
+
     if like is None:
-        plain = Form(form.inputs, form.kernels[:1], False, False)
+        plain = replace(form, kernels=form.kernels[:1], warped=False, varying_noise=False)
+        order = np.random.default_rng(seed).permutation(len(y))
         few = order[:_PILOT_ROWS] if len(y) > 2 * _PILOT_ROWS else order
-        pilot = _Likelihood(plain, x[few], y[few])
+        pilot = likelihood(plain, few)
         lengths = np.sqrt(form.inputs) * np.array([0.1, 0.4, 1.5])
-        guesses = [np.log([*[length] * form.inputs, share]) for length in lengths for share in (1e-3, 0.1)]
+        errors = 2 if form.grouped else 1  # the offset starts as large as the noise
+        guesses = [
+            np.log([length] * form.inputs + [share] * errors) for length in lengths for share in (1e-3, 0.1)
+        ]
         like = plain.covariance(pilot.minimise(min(guesses, key=pilot.cost)))
         if form == plain and len(few) == len(y):
             return like
-    return form.covariance(_Likelihood(form, x[rows], y[rows]).minimise(form.parameters(like)))
+    return form.covariance(likelihood(form, tuning_rows(x, seed)).minimise(form.parameters(like)))
 
 
 def tuning_rows(x: Floats, seed: int) -> Integers:
@@ -113,10 +138,12 @@ def tuning_rows(x: Floats, seed: int) -> Integers:
     return np.union1d(near, order[-_MOST_ROWS // 2 :])
 
 
-def fill(covariance: Covariance, x: Floats, matrix: Floats, parts: Floats | None = None) -> None:
+def fill(
+    covariance: Covariance, x: Floats, groups: Integers | None, matrix: Floats, parts: Floats | None = None
+) -> None:
     """Write R into a lower triangle whose upper one stays zero.
 
-    `parts` takes each kernel's slopes and then each later kernel's values, strictly below the diagonal.
+    `groups` has a code for each row. `parts` takes each kernel's slopes and then each later kernel's values, strictly below the diagonal.
     """
     scaled, count = warp(x, covariance.bends) / covariance.scales[:, None], len(covariance.kernels)
     for start in range(0, len(x), _BLOCK):
@@ -136,7 +163,11 @@ def fill(covariance: Covariance, x: Floats, matrix: Floats, parts: Floats | None
                 parts[at][block] = slopes
                 if at:
                     parts[count + at - 1][block] = values
-    np.fill_diagonal(matrix, covariance.shares.sum() + covariance.noise(x))
+        if groups is not None:
+            offsets = covariance.offset_share * (groups[start:stop, None] == groups[:stop])
+            offsets[:, start:] *= below
+            matrix[block] += offsets
+    np.fill_diagonal(matrix, covariance.shares.sum() + covariance.offset_share + covariance.noise(x))
 
 
 @dataclass
@@ -146,6 +177,7 @@ class _Likelihood:
     form: Form
     x: Floats
     y: Floats
+    groups: Integers | None
 
     def __post_init__(self) -> None:
         rows = len(self.x)
@@ -158,7 +190,7 @@ class _Likelihood:
 
     def cost(self, parameters: Floats) -> float:
         self.covariance, self.offset = self.form.covariance(parameters), parameters - self.prior_mean
-        fill(self.covariance, self.x, self.matrix, self.parts)
+        fill(self.covariance, self.x, self.groups, self.matrix, self.parts)
         if not cholesky.factor(self.matrix):
             return np.inf
         self.weights = cholesky.solve(self.matrix, self.y)
@@ -209,7 +241,7 @@ class _Likelihood:
         moved = in_order(  # each derivative of R times the weights
             [times_weights(part) for part in slopes],
             [part @ weights + part.T @ weights + weights for part in values],
-            noise * weights,
+            np.hstack([self._offset_times_weights(), noise * weights]),
         )
         pull = self.weights @ moved
         information = moved.T @ cholesky.solve(self.matrix, moved) - np.outer(pull, pull) / self.misfit
@@ -217,19 +249,42 @@ class _Likelihood:
         traces = in_order(
             [trace(part) for part in slopes],
             [np.full((1, 1), 2 * np.vdot(part, self.matrix) + self.matrix.trace()) for part in values],
-            (self.matrix.diagonal() @ noise)[None],
+            np.r_[self._offset_trace(), self.matrix.diagonal() @ noise][None],
         )[0]
         precision = len(self.y) / self.misfit
         gradient = (traces - precision * pull) / 2 + self.prior_weight * self.offset
         return gradient, precision / 2 * information + np.diag(self.prior_weight)
 
+    def _offset_times_weights(self) -> Floats:
+        """The offset's part of R times the weights: each row gets the sum over its group."""
+        if self.groups is None:
+            return np.zeros((len(self.y), 0))
+        sums = np.bincount(self.groups, self.weights)
+        return np.asarray(self.covariance.offset_share * sums[self.groups, None])
+
+    def _offset_trace(self) -> list[float]:
+        """The trace of inv(R) times the offset's part of R. `matrix` holds the lower triangle of inv(R)."""
+        if self.groups is None:
+            return []
+        within_groups = np.sum(self.matrix, where=self.groups[:, None] == self.groups)
+        return [self.covariance.offset_share * float(2 * within_groups - self.matrix.trace())]
+
+    def _bound_the_noise(self, log_share: float) -> None:
+        """Keep the next step from raising the weights beyond `MAX_WEIGHT_SUM`.
+
+        A weight is its row's residual over the noise's share, and the residuals change little in a step.
+        """
+        needed = log_share + np.log(abs(self.weights).sum() / (MAX_WEIGHT_SUM / 2) + 1e-300)
+        self.lower[self.form.noise_position] = np.clip(needed, _LOG_NOISE[0], log_share)
+
     def minimise(self, start: Floats) -> Floats:
-        parameters, noise = start.copy(), -1 - self.form.varying_noise * self.form.inputs
+        parameters, noise = start.copy(), self.form.noise_position
         while (cost := self.cost(parameters)) == np.inf:
             parameters[noise] += 2
         step = last_gradient = np.zeros_like(start)
         for _ in range(_MOST_STEPS):
             gradient, curvature = self.derivatives()
+            self._bound_the_noise(parameters[noise])
             # A secant update corrects the curvature along the last step, where convergence is slowest.
             change, expected = gradient - last_gradient, curvature @ step
             if change @ step > 0.1 * (expected @ step) > 0:

@@ -39,9 +39,19 @@ class Doubted(Regressor):
         return self.regressor.mean(x)
 
     def variance(self, x: Array) -> Array:
-        xp = x.__array_namespace__()
-        nearness = xp.exp(-squared_distances(x, xp.asarray(self.points)) / xp.asarray(self.reach))
-        return self.regressor.variance(x) + nearness @ xp.asarray(self.doubt)
+        return self.regressor.variance(x) + self._nearness(x) @ x.__array_namespace__().asarray(self.doubt)
+
+    def covariance_with(self, points: Floats) -> Callable[[Floats], Floats]:
+        """Each discounted row adds one independent error, whose size fades with the distance from it."""
+        own = self.regressor.covariance_with(points)
+        theirs = np.sqrt(self._nearness(points)) * self.doubt
+        return lambda x: own(x) + np.sqrt(self._nearness(x)) @ theirs.T
+
+    def sceptical(self) -> "Doubted":
+        return replace(self, regressor=self.regressor.sceptical())
+
+    def mean_only(self) -> "Doubted":
+        return replace(self, regressor=self.regressor.mean_only())
 
     def noise_factor(self, x: Floats) -> Floats:
         return self.regressor.noise_factor(x)
@@ -51,6 +61,10 @@ class Doubted(Regressor):
 
     def describe(self) -> str:
         return self.regressor.describe()
+
+    def _nearness(self, x: Array) -> Array:
+        xp = x.__array_namespace__()
+        return xp.exp(-squared_distances(x, xp.asarray(self.points)) / xp.asarray(self.reach))
 
 
 def discounting(
@@ -79,7 +93,7 @@ def _left_out(candidate: Candidate, sample: Sample, kept: Flags) -> tuple[Floats
     """Each row's standardised residual, and the model's variance there, from a fit without that row."""
     fit, transform, x = candidate.fit, candidate.transform, sample.x[~kept]
     residual, variance = np.empty((2, len(kept)))
-    residual[kept], variance[kept] = fit.loo_residual, fit.loo_variance
+    residual[kept], variance[kept] = candidate.left_out, fit.loo_variance
     mean = fit.regressor.mean(x)
     # A gross error may lie beyond the transform's domain, so it is sized in the response's units.
     residual[~kept] = (sample.y[~kept] - transform.inverse(mean)) / candidate.sample.y.std()

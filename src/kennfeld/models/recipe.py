@@ -137,13 +137,13 @@ class Recipe(Settings):
     def _response(self, candidate: Candidate, known: Flags) -> Response:
         sample, transform, fit = candidate.sample, candidate.transform, candidate.fit
         non_negative = sample.channel.name in self.non_negative
-        left_out = transform.inverse(candidate.target - fit.loo_residual)
+        left_out = transform.inverse(candidate.target - candidate.left_out)
         by_row = np.full((3, len(known)), np.nan)
         by_row[0, known] = sample.y
         by_row[1, known] = np.maximum(left_out, 0) if non_negative else left_out
         gross = np.flatnonzero(known)[list(candidate.discounted)]
         by_row[1, gross] = transform.inverse(fit.regressor.mean(sample.x[list(candidate.discounted)]))
-        by_row[2, known] = fit.loo_residual / np.sqrt(candidate.variance)
+        by_row[2, known] = candidate.left_out / np.sqrt(candidate.variance)
         largest = float(np.sqrt(fit.loo_variance.max() + 1e-16))
         measured, predicted, scores = by_row
         return Response(

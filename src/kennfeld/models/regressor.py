@@ -79,7 +79,8 @@ class Fit:
     Attributes:
         noise: Standard deviation of a measurement about the true response.
         loo_residual: Each row's error when it is left out.
-        loo_variance: The variance of that prediction, without noise.
+        loo_variance: The variance of that prediction, without noise; where the kind of model can tell,
+            with the row's whole group left out.
         held_out: For any target and groups of rows, the residuals that these settings leave when each
             group, and each other row, is left out in turn.
         choices: How many numbers were tuned on all rows, and so flatter the residuals.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kennfeld.core.arrays import Floats, Integers
-from kennfeld.models.training import shared_rows
+from kennfeld.models.groups import shared_rows
 
 COVERAGE_LEVEL = 0.9
 _COVERAGE_Z = 1.6448536269514722

@@ -10,11 +10,11 @@ from kennfeld.core.arrays import Flags, Floats, Integers
 from kennfeld.core.boundary import Boundary
 from kennfeld.core.dataset import Channel, Dataset
 from kennfeld.core.errors import InputError, listing
+from kennfeld.models.groups import find_sweeps, set_points, shared_rows, without_scatter
 
 MAX_INPUTS = 60
 _BLOCK_ROWS = 20
 _FAR_OUT = 15  # times the range of the other values
-_REPEAT_TOLERANCE = 0.002  # of each input's range: a bench never hits a set point exactly
 
 
 class DataWarning(UserWarning):
@@ -57,22 +57,36 @@ class Sample:
 
 @dataclass(frozen=True, eq=False)
 class Training:
-    """Complete input rows `x`, their responses `y` (NaN where missing), file rows and group codes."""
+    """The rows whose inputs are complete.
+
+    Attributes:
+        x: The inputs, in their own units.
+        settings: The same as the fits take them: an input that a sweep holds does not scatter.
+        y: The responses; NaN where missing.
+        rows: The number of each row in its file.
+        groups: A code for each row, shared by those of one group; None if there are no groups.
+        grouping: What the groups are, in words.
+    """
 
     source: str
     inputs: tuple[Channel, ...]
     outputs: tuple[Channel, ...]
     x: Floats
+    settings: Floats
     y: Floats
     rows: Integers
     groups: Integers | None
+    grouping: str
     notes: tuple[str, ...]
 
     @classmethod
     def collect(
         cls, data: Dataset, inputs: Sequence[str], outputs: Sequence[str], groups: str | None = None
     ) -> "Training":
-        """Take the named channels from `data`, noting every row that is of no use."""
+        """Take the named channels from `data`, noting every row that is of no use.
+
+        Unless `groups` names a column, sweeps are recognised from the inputs.
+        """
         for role, names in (("inputs", inputs), ("outputs", outputs)):
             if isinstance(names, str) or not len(names):
                 raise InputError(f'{role} must be a list of channel names, as in {role} = ["name"]')
@@ -95,21 +109,33 @@ class Training:
                 notes.append(
                     f'"{channel.name}" is {levels[0]:g} in every row, so nothing is learnt about it.'
                 )
-        codes = None
-        if groups is not None:
-            if not (np.isfinite(data[groups]) if data.is_numeric(groups) else data[groups] != "")[
-                usable
-            ].all():
-                raise InputError(f'{data.source}: "{groups}" is empty in some rows; give each row a group')
-            codes = np.unique(data[groups][usable], return_inverse=True)[1]
         x, y = np.hsplit(values[usable], [len(inputs)])
-        roles = tuple(channels[: len(inputs)]), tuple(channels[len(inputs) :])
-        return cls(data.source, *roles, x, y, data.rows[usable], codes, tuple(notes))
+        sweeps = find_sweeps(_scaled(x)) if len(x) else None
+        codes, grouping = None, ""
+        if groups is not None:
+            codes = _named_groups(data, groups, usable)
+            grouping = f'groups of "{groups}"'
+        elif sweeps:
+            codes = sweeps.codes
+            swept = listing(f'"{channels[column].name}"' for column in sweeps.swept)
+            grouping = f"sweeps of {swept}"
+        return cls(
+            source=data.source,
+            inputs=tuple(channels[: len(inputs)]),
+            outputs=tuple(channels[len(inputs) :]),
+            x=x,
+            settings=without_scatter(x, sweeps) if sweeps else x,
+            y=y,
+            rows=data.rows[usable],
+            groups=codes,
+            grouping=grouping,
+            notes=tuple(notes),
+        )
 
     def select(self, mask: Flags) -> "Training":
         """Only the rows where `mask` is true."""
         groups = None if self.groups is None else self.groups[mask]
-        return replace(self, x=self.x[mask], y=self.y[mask], rows=self.rows[mask], groups=groups)
+        return replace(self, x=self.x[mask], settings=self.settings[mask], y=self.y[mask], rows=self.rows[mask], groups=groups)
 
     def require_plausible_inputs(self) -> None:
         """Raise for a value so far from all others, such as -9999, that it would squash their scale."""
@@ -138,13 +164,18 @@ class Training:
         """The hull of the rows in which anything was measured."""
         return Boundary(self.x[~np.isnan(self.y).all(axis=1)])
 
+    @cached_property
+    def coded(self) -> Floats:
+        """The `settings`, with each input's measured range as -1 to 1."""
+        return self.boundary.code(self.settings)
+
     def samples(self) -> list[Sample]:
         """One sample for each response."""
-        coded, samples = self.boundary.code(self.x), []
+        samples = []
         for channel, column in zip(self.outputs, self.y.T, strict=True):
             known = ~np.isnan(column)
             groups = [] if self.groups is None else shared_rows(self.groups[known])
-            samples.append(Sample(channel, coded[known], column[known], groups))
+            samples.append(Sample(channel, self.coded[known], column[known], groups))
         return samples
 
     def group_codes(self) -> Integers:
@@ -153,29 +184,17 @@ class Training:
 
     def set_points(self) -> Integers:
         """A code for each row; repeated measurements of one set point share theirs."""
-        from scipy.spatial import KDTree
-
-        coded = self.boundary.code(self.x) / 2
-        tree, codes = KDTree(coded), np.arange(len(coded))
-        open_rows = tree.query(coded, k=2, p=np.inf, distance_upper_bound=_REPEAT_TOLERANCE)[0][:, 1] < np.inf
-        for row in np.flatnonzero(open_rows):
-            if open_rows[row]:
-                near = np.array(tree.query_ball_point(coded[row], _REPEAT_TOLERANCE, p=np.inf))
-                codes[near[open_rows[near]]] = row
-                open_rows[near] = False
-        return codes
+        return set_points(self.boundary.code(self.x) / 2)
 
 
-def shared_rows(codes: Integers) -> list[Integers]:
-    """The positions of each code that occurs more than once."""
-    order = np.argsort(codes, kind="stable")
-    edges = np.r_[0, np.flatnonzero(np.diff(codes[order])) + 1, len(codes)]
-    return [order[edges[at] : edges[at + 1]] for at in np.flatnonzero(np.diff(edges) > 1)]
+def _named_groups(data: Dataset, column: str, usable: Flags) -> Integers:
+    """A code for each usable row, by its value in this column."""
+    is_given = np.isfinite(data[column]) if data.is_numeric(column) else data[column] != ""
+    if not is_given[usable].all():
+        raise InputError(f'{data.source}: "{column}" is empty in some rows; give each row a group')
+    return np.unique(data[column][usable], return_inverse=True)[1]
 
 
-def share_of_groups(groups: Integers, share: float, seed: int) -> Flags:
-    """Random whole groups with about this share of the rows, and never all. A larger share only adds."""
-    _, codes, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-    order = np.random.default_rng(seed).permutation(len(sizes))
-    count = int(np.searchsorted(np.cumsum(sizes[order]) - sizes[order] / 2, share * len(groups)))
-    return np.isin(codes, order[: min(max(count, share > 0), len(sizes) - 1)])
+def _scaled(x: Floats) -> Floats:
+    """The inputs with each range as 1."""
+    return Boundary(x).code(x) / 2

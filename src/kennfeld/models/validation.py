@@ -114,9 +114,9 @@ def validate(
         scored, predictions = training, np.empty((len(fold), len(outputs), 2))
         for k, other in enumerate(others):
             predictions[fold == k] = _predict(other, training.select(fold == k))
-        method = f"{count}-fold cross-validation" + (
-            f', whole groups of "{groups}" held out' if groups else ""
-        )
+        method = f"{count}-fold cross-validation"
+        if training.grouping:
+            method += f", whole {training.grouping} held out"
     else:
         scored = _test_rows(training, as_dataset(test))
         model = recipe.train(training, progress=progress)
@@ -150,7 +150,7 @@ def validate(
         method,
         tuple(responses),
         notes,
-        test is None and groups is None,
+        test is None and training.groups is None,
         scored.rows,
         scored.x,
     )

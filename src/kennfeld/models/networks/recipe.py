@@ -17,7 +17,8 @@ from kennfeld.models.networks.objective import Rows
 from kennfeld.models.networks.trainer import Trainer
 from kennfeld.models.recipe import Recipe, constant
 from kennfeld.models.regressor import Fit
-from kennfeld.models.training import Sample, Training, share_of_groups
+from kennfeld.models.groups import share_of_groups
+from kennfeld.models.training import Sample, Training
 from kennfeld.models.transforms import Transform
 
 # Up to so many rows, the training is repeated in folds to check sigma. That takes five times as long.

@@ -1,0 +1,264 @@
+"""Finding the rows that belong together: sweeps, local tests at one operating point, and repeats.
+
+The rows of a sweep share every setting but one, and with it whatever the bench got wrong while the
+sweep ran. A row is therefore easy to predict from the rest of its sweep, and that says nothing about
+a new operating point. Fits and scores must leave out whole groups.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from kennfeld.core.arrays import Flags, Floats, Integers
+
+# As a share of each input's range. A bench never hits a set point exactly, and an input that is
+# measured and not set, such as the load, moves a little during a sweep.
+REPEAT_TOLERANCE = 0.002
+_SWEEP_TOLERANCES = (REPEAT_TOLERANCE, 0.01, 0.025, 0.05)
+
+_MIN_SWEEP_ROWS = 3
+_MIN_LOCAL_TEST_ROWS = 8
+_MIN_GROUPS = 5  # with fewer, too little is left when one is held out
+_MIN_GROUPED_SHARE = 0.15  # of all rows
+_MAX_CHANCE = 0.002
+_MIN_SEPARATION = 2.5  # the distance to the next row, over a group's radius
+_NEIGHBOURS = 12
+_SCREENED_ROWS = 300
+_CONFOUNDED = 0.9  # rank correlation between the run order and an input
+
+
+@dataclass(frozen=True, eq=False)
+class Sweeps:
+    """The groups that were found in a table.
+
+    Attributes:
+        codes: One for each row; the rows of a group share theirs.
+        swept: The positions of the inputs that vary within the groups.
+    """
+
+    codes: Integers
+    swept: tuple[int, ...]
+
+
+def find_sweeps(x: Floats) -> Sweeps | None:
+    """The sweeps among rows of inputs that are scaled to a range of 1, or None if there are none.
+
+    A table may hold sweeps of several inputs. The input whose sweeps hold the most rows is taken
+    first, and the search is repeated on the rows that remain.
+    """
+    varying = np.flatnonzero(np.ptp(x, axis=0) > 0).tolist()
+    if len(varying) < 2:
+        return None
+    codes = np.arange(len(x))
+    remaining = np.arange(len(x))
+    swept: list[int] = []
+    while len(remaining) >= _MIN_SWEEP_ROWS:
+        by_input = {column: _sweeps_of(x[remaining], varying, column) for column in varying}
+        column = max(by_input, key=lambda column: _preference(by_input[column]))
+        groups = [remaining[rows] for rows in by_input[column]]
+        if not groups or (not swept and not _are_enough(groups, len(x))):
+            break
+        for rows in groups:
+            codes[rows] = rows[0]
+        swept.append(column)
+        remaining = np.setdiff1d(remaining, np.concatenate(groups))
+    if not swept:
+        return _find_local_tests(x, varying)
+    return Sweeps(codes=_merged(codes, set_points(x)), swept=tuple(dict.fromkeys(swept)))
+
+
+def without_scatter(x: Floats, sweeps: Sweeps) -> Floats:
+    """The inputs, with those that a sweep holds freed of their scatter within it.
+
+    That scatter is mostly the error of measuring the input, which the responses do not follow. Taken
+    as it is, it would teach a model that the input has no effect (regression dilution). A held input
+    is therefore replaced by its mean over the sweep. One that clearly moves with the swept input, as
+    the torque does with the spark, is replaced by a parabola in that input.
+    """
+    from scipy.special import fdtrc
+
+    spans = np.ptp(x, axis=0)
+    means, parabolas = x.copy(), x.copy()
+    fitted_terms, free_rows = np.zeros((2, x.shape[1]))
+    for rows in shared_rows(sweeps.codes):
+        moves = np.ptp(x[rows], axis=0) / np.where(spans > 0, spans, 1)
+        swept = max(sweeps.swept, key=lambda column: moves[column])
+        held = np.flatnonzero((moves > 0) & (moves < min(moves[swept], 3 * _SWEEP_TOLERANCES[-1])))
+        if not len(held):
+            continue
+        values = x[np.ix_(rows, held)]
+        along = (x[rows, swept] - x[rows, swept].mean()) / spans[swept]
+        terms = np.vander(along, min(3, len(rows) - 1))
+        means[np.ix_(rows, held)] = values.mean(axis=0)
+        parabolas[np.ix_(rows, held)] = terms @ np.linalg.lstsq(terms, values)[0]
+        fitted_terms[held] += terms.shape[1] - 1
+        free_rows[held] += len(rows) - terms.shape[1]
+
+    # An F test over all sweeps: do the parabolas explain more than as many terms would of pure scatter?
+    explained = np.sum((parabolas - means) ** 2, axis=0) / np.maximum(fitted_terms, 1)
+    unexplained = np.sum((x - parabolas) ** 2, axis=0) / np.maximum(free_rows, 1)
+    ratio = explained / (unexplained + 1e-300)
+    is_systematic = (ratio > 2) & (fdtrc(fitted_terms, free_rows, ratio) < 0.01)
+    return np.where(is_systematic, parabolas, means)
+
+
+def set_points(x: Floats) -> Integers:
+    """A code for each row of scaled inputs; repeated measurements of one set point share theirs."""
+    from scipy.spatial import KDTree
+
+    tree = KDTree(x)
+    codes = np.arange(len(x))
+    distances = tree.query(x, k=2, p=np.inf, distance_upper_bound=REPEAT_TOLERANCE)[0]
+    unassigned = distances[:, 1] < np.inf
+    for row in np.flatnonzero(unassigned):
+        if unassigned[row]:
+            near = np.array(tree.query_ball_point(x[row], REPEAT_TOLERANCE, p=np.inf))
+            codes[near[unassigned[near]]] = row
+            unassigned[near] = False
+    return codes
+
+
+def shared_rows(codes: Integers) -> list[Integers]:
+    """The positions of each code that occurs more than once."""
+    order = np.argsort(codes, kind="stable")
+    edges = np.r_[0, np.flatnonzero(np.diff(codes[order])) + 1, len(codes)]
+    return [order[edges[at] : edges[at + 1]] for at in np.flatnonzero(np.diff(edges) > 1)]
+
+
+def share_of_groups(groups: Integers, share: float, seed: int) -> Flags:
+    """Random whole groups with about this share of the rows, and never all. A larger share only adds."""
+    _, codes, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    order = np.random.default_rng(seed).permutation(len(sizes))
+    count = int(np.searchsorted(np.cumsum(sizes[order]) - sizes[order] / 2, share * len(groups)))
+    return np.isin(codes, order[: min(max(count, share > 0), len(sizes) - 1)])
+
+
+def confounded_with_order(x: Floats, order: Floats) -> list[int]:
+    """The inputs whose effect cannot be told from a drift of the bench.
+
+    That is so where an input rises or falls with the run order, and no set point was measured again
+    at least a quarter of the test later.
+    """
+    from scipy.stats import rankdata
+
+    when = rankdata(order) / len(order)
+    if not np.ptp(when) or any(np.ptp(when[rows]) >= 0.25 for rows in shared_rows(set_points(x))):
+        return []
+    varying = np.flatnonzero(np.ptp(x, axis=0) > 0).tolist()
+    return [at for at in varying if abs(np.corrcoef(when, rankdata(x[:, at]))[0, 1]) >= _CONFOUNDED]
+
+
+def _are_enough(groups: Sequence[Integers], rows: int) -> bool:
+    """Do the groups hold a good part of the rows, and can whole ones be held out?"""
+    grouped = sum(len(group) for group in groups)
+    is_good_part = grouped >= max(_MIN_GROUPED_SHARE * rows, 3 * _MIN_SWEEP_ROWS)
+    return is_good_part and len(groups) + rows - grouped >= _MIN_GROUPS
+
+
+def _preference(groups: Sequence[Integers]) -> tuple[int, int]:
+    """In a full grid every input could be the swept one. It is the one that changes from row to row."""
+    consecutive = sum(int(np.sum(np.diff(rows) == 1)) for rows in groups)
+    links = sum(len(rows) - 1 for rows in groups)
+    return links + consecutive, -len(groups)
+
+
+def _sweeps_of(x: Floats, varying: Sequence[int], swept: int) -> list[Integers]:
+    """The groups of rows that agree in all inputs but one, at the tolerance that groups the most rows."""
+    held = x[:, [column for column in varying if column != swept]]
+    best: list[Integers] = []
+    for tolerance in _tolerances_worth_trying(held):
+        groups = [
+            rows
+            for rows in _clusters(held, tolerance)
+            if len(rows) >= _MIN_SWEEP_ROWS and np.ptp(x[rows, swept]) > 2 * tolerance
+        ]
+        groups = _beyond_chance(held, groups)
+        if sum(len(rows) - 1 for rows in groups) > sum(len(rows) - 1 for rows in best):
+            best = groups
+    return best
+
+
+def _tolerances_worth_trying(held: Floats) -> list[float]:
+    """Those at which some of a sample of the rows have enough neighbours. Most tables have none."""
+    from scipy.spatial import KDTree
+
+    sample = held[:: 1 + len(held) // _SCREENED_ROWS]
+    widest = _SWEEP_TOLERANCES[-1]
+    distances = KDTree(held).query(sample, k=_MIN_SWEEP_ROWS, p=np.inf, distance_upper_bound=widest)[0]
+    return [
+        tolerance
+        for tolerance in _SWEEP_TOLERANCES
+        if np.mean(distances[:, -1] <= tolerance) >= _MIN_GROUPED_SHARE / 2
+    ]
+
+
+def _clusters(points: Floats, tolerance: float) -> list[Integers]:
+    """Single-linkage clusters in the maximum norm. A chain that is wider than three links is no cluster."""
+    from scipy import sparse
+    from scipy.sparse.csgraph import connected_components
+    from scipy.spatial import KDTree
+
+    # Nearly equal rows are merged first, so that a few neighbours reach beyond a long sweep's own rows.
+    bins = np.round(points / (tolerance / 4))
+    _, first, members = np.unique(bins, axis=0, return_index=True, return_inverse=True)
+    distinct = points[first]
+    found = KDTree(distinct).query(distinct, k=_NEIGHBOURS, p=np.inf, distance_upper_bound=tolerance)[1]
+    start, slot = np.nonzero(found < len(distinct))
+    links = sparse.coo_array((np.ones(len(start)), (start, found[start, slot])), shape=(len(distinct),) * 2)
+    labels = connected_components(links, directed=False)[1][members]
+    return [rows for rows in shared_rows(labels) if np.ptp(points[rows], axis=0).max() <= 3 * tolerance]
+
+
+def _beyond_chance(held: Floats, groups: list[Integers]) -> list[Integers]:
+    """The groups that rows scattered at random would not have formed.
+
+    Let a group of m rows lie within a radius r of its centre, and the next row at the distance R. Of
+    scattered rows, whatever their density, each of the m - 1 nearest to a given one would lie that
+    close with the chance (r / R)^k, where k inputs scatter. That is multiplied by the count of rows.
+    """
+    from scipy.spatial import KDTree
+
+    tree = KDTree(held)
+    kept = []
+    for rows in groups:
+        low, high = held[rows].min(axis=0), held[rows].max(axis=0)
+        radius = (high - low).max() / 2
+        next_row = tree.query((low + high) / 2, k=[len(rows) + 1], p=np.inf)[0][0]
+        scattering = max(np.count_nonzero(high - low > radius / 10), 1)
+        is_apart = next_row > _MIN_SEPARATION * radius
+        if is_apart and len(held) * (radius / next_row) ** (scattering * (len(rows) - 1)) < _MAX_CHANCE:
+            kept.append(rows)
+    return kept
+
+
+def _find_local_tests(x: Floats, varying: Sequence[int]) -> Sweeps | None:
+    """Blocks of consecutive rows in which two inputs are held, as when testing point by point."""
+    moves = abs(np.diff(x, axis=0)) > _SWEEP_TOLERANCES[1]
+    mostly_held = [column for column in varying if moves[:, column].mean() <= 1 / _MIN_LOCAL_TEST_ROWS]
+    for held in combinations(mostly_held, 2):
+        codes = np.r_[0, np.cumsum(moves[:, held].any(axis=1))]
+        blocks = [
+            rows
+            for rows in shared_rows(codes)
+            if len(rows) >= _MIN_LOCAL_TEST_ROWS and np.ptp(x[rows][:, held], axis=0).max() <= 0.02
+        ]
+        swept = tuple(column for column in varying if column not in held)
+        if swept and len(blocks) >= _MIN_GROUPS and sum(map(len, blocks)) >= len(x) / 2:
+            codes = np.arange(len(x))
+            for rows in blocks:
+                codes[rows] = rows[0]
+            return Sweeps(codes=_merged(codes, set_points(x)), swept=swept)
+    return None
+
+
+def _merged(first: Integers, second: Integers) -> Integers:
+    """Codes that rows share if they share either. Both codes are positions of rows."""
+    from scipy import sparse
+    from scipy.sparse.csgraph import connected_components
+
+    rows = np.arange(len(first))
+    ends = np.r_[rows, rows], np.r_[first, second]
+    links = sparse.coo_array((np.ones(2 * len(rows)), ends), shape=(len(rows), len(rows)))
+    return np.asarray(connected_components(links, directed=False)[1], dtype=np.int64)
