@@ -8,14 +8,15 @@ from numpy.typing import NDArray
 
 from kennfeld.calibrate.audit import Audit, audit
 from kennfeld.calibrate.calibration import Base, Calibration, CycleUse
-from kennfeld.calibrate.problem import Problem, outside
+from kennfeld.calibrate.problem import CLEAR_OF_ABORTS, Problem, outside
 from kennfeld.calibrate.sampling import sample
-from kennfeld.calibrate.totals import totals
+from kennfeld.calibrate.totals import sigma_of_change, totals
 from kennfeld.calibrate.working_set import Outcome, WorkingSet
 from kennfeld.core.arrays import Floats
 from kennfeld.core.maps import interpolation
 
 _LEAST_FORCE = 1e-3
+_Z_OF_90_PERCENT = 1.645
 _HEADROOM = 1.01  # a limit that is relaxed by its bare shortfall leaves the optimiser no room
 
 
@@ -59,6 +60,7 @@ def appraised(problem: Problem, values: Floats) -> dict[str, Any]:
         "audit": checked,
         "objective": objective,
         "means": means,
+        "change_interval": _change_interval(problem, values, objective),
         "cell_objective": by_cell.reshape(grid.shape),
         "holes": checked.holes.ravel()[grid.cell_points].reshape(grid.shape),
     }
@@ -70,6 +72,15 @@ def figures(problem: Problem, values: Floats) -> tuple[float, dict[str, float]]:
     pairs = zip(problem.formulas.means, found.means.tolist(), strict=True)
     means = {mean.text: value for mean, value in pairs if mean.cycle is not None}
     return found.objective * (1 if problem.settings.maximize is None else -1), means
+
+
+def _change_interval(problem: Problem, values: Floats, objective: float) -> tuple[float, float] | None:
+    base = problem.grid.base
+    if base is None:
+        return None
+    change = objective - figures(problem, base)[0]
+    half_width = _Z_OF_90_PERCENT * sigma_of_change(problem, base, values)
+    return change - half_width, change + half_width
 
 
 def prices(work: WorkingSet, outcome: Outcome) -> dict[str, float]:
@@ -86,10 +97,12 @@ def prices(work: WorkingSet, outcome: Outcome) -> dict[str, float]:
     shares = [
         interpolation(grid.breakpoints, term.positions) @ counted / term.scale for term in programme.limits
     ]
-    limits, found = [*problem.formulas.limits, *problem.formulas.budgets], dict[str, float]()
+    limits = [*(constraint.limit for constraint in problem.constraints), *problem.formulas.budgets]
+    found: dict[str, float] = {}
     for at, (limit, share) in enumerate(zip(limits, [*shares, *1 / work.scales[1:]], strict=True)):
         price = np.sum(multipliers[programme.source == at] * share) * work.scales[0] / programme.sums.cells
         found[limit.text] = found.get(limit.text, 0) + float(price)
+    found.pop(CLEAR_OF_ABORTS, None)
     return found
 
 
@@ -98,6 +111,7 @@ def relaxations(work: WorkingSet, audits: list[Audit]) -> dict[str, float]:
     problem = work.problem
     scales = {b.text: scale for b, scale in zip(problem.formulas.budgets, work.scales[1:], strict=True)}
     scales |= {constraint.limit.text: constraint.scale for constraint in problem.constraints}
+    scales.pop(CLEAR_OF_ABORTS, None)
     misses = [{violation.rule: violation.shortfall for violation in checked.violations} for checked in audits]
     missed = min(
         (m for m in misses if m and m.keys() <= scales.keys() and math.isfinite(sum(m.values()))),
@@ -124,5 +138,6 @@ def _binding(problem: Problem, outcome: Outcome) -> NDArray[np.str_]:
         *(forces[-2:] > _LEAST_FORCE),
         (grid.settings(at_bound.astype(float)) > 0.5).any(axis=1),
     ]
-    causes = [*(constraint.limit.text for constraint in problem.constraints), "boundary", "max_step", "range"]
+    limits = ["boundary" if c.is_against_aborts else c.limit.text for c in problem.constraints]
+    causes = [*limits, "boundary", "max_step", "range"]
     return np.select(conditions, causes, "")

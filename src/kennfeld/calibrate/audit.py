@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kennfeld.calibrate.problem import Problem
+from kennfeld.calibrate.problem import CLEAR_OF_ABORTS, Problem
+from kennfeld.calibrate.skill import NoSkill, lack_of_skill
 from kennfeld.calibrate.totals import totals
 from kennfeld.core.arrays import Flags, Floats, Integers
 
@@ -66,7 +67,11 @@ class BudgetAudit:
 
 @dataclass(frozen=True, eq=False)
 class Audit:
-    """The maps on a grid four times finer than their own. Arrays are indexed `[iy, ix]`."""
+    """The maps on a grid four times finer than their own. Arrays are indexed `[iy, ix]`.
+
+    Attributes:
+        unassured: The limits whose models cannot tell where they are broken.
+    """
 
     breakpoints: tuple[Floats, ...]
     limits: tuple[LimitAudit, ...]
@@ -74,11 +79,12 @@ class Audit:
     extrapolated: Flags
     holes: Flags
     violations: tuple[Violation, ...]
+    unassured: tuple[NoSkill, ...]
 
     @property
     def passed(self) -> bool:
-        """Does no audit point break any rule?"""
-        return not self.violations
+        """Does no audit point break any rule, and can the models judge every limit?"""
+        return not self.violations and not self.unassured
 
 
 def excesses(problem: Problem, values: Floats, points: Integers | slice = _ALL) -> Floats:
@@ -113,6 +119,7 @@ def audit(problem: Problem, values: Floats) -> Audit:
         limits[text] = LimitAudit(text, margin, caution.reshape(grid.fine_shape))
     for limit in limits.values():
         note(limit.text, -limit.margin.ravel(), np.arange(len(grid.positions)))
+    limits.pop(CLEAR_OF_ABORTS, None)
     budgets: dict[str, BudgetAudit] = {}
     if problem.formulas.budgets:
         found = totals(problem, values)
@@ -147,7 +154,18 @@ def audit(problem: Problem, values: Floats) -> Audit:
             violations.append(Violation(name, int((gaps > 0).sum()), float(gaps.max()), place, False))
 
     holes = model.in_hole(model.as_data(x)) & ~region.extrapolated
-    marks = region.extrapolated.reshape(grid.fine_shape), holes.reshape(grid.fine_shape)
+    at_cells = x[grid.cell_points[region.supported]]
+    unassured = [
+        lack_of_skill(model, constraint.excess, constraint.limit.text, region.boundary, at_cells)
+        for constraint in problem.constraints
+        if constraint.limit.tolerance is None and not constraint.is_against_aborts
+    ]
     return Audit(
-        grid.fine_breakpoints, tuple(limits.values()), tuple(budgets.values()), *marks, tuple(violations)
+        breakpoints=grid.fine_breakpoints,
+        limits=tuple(limits.values()),
+        budgets=tuple(budgets.values()),
+        extrapolated=region.extrapolated.reshape(grid.fine_shape),
+        holes=holes.reshape(grid.fine_shape),
+        violations=tuple(violations),
+        unassured=tuple(found for found in unassured if found),
     )

@@ -19,6 +19,7 @@ from kennfeld.design.plan import DESIGN, ROLE, RUN
 from kennfeld.design.planning import allowed_region, last_run
 from kennfeld.design.region import Region
 from kennfeld.models.model import Model
+from kennfeld.models.region.measured import MeasuredRegion
 
 _POOL = 2000
 _DIGITS = 3  # of its range, to which an input without a resolution is set
@@ -31,6 +32,7 @@ class BenchSpace:
     Attributes:
         columns: Each factor's position among the model's inputs. The other inputs never varied.
         slow: The positions of the inputs that take long to settle.
+        measured: Without a design, the runs stay within this too.
     """
 
     model: Model
@@ -38,6 +40,7 @@ class BenchSpace:
     columns: list[int]
     slow: list[int]
     seed: int
+    measured: MeasuredRegion | None = None
 
     @classmethod
     def of(cls, model: Model, design: Design | None, boundary: Any, seed: int) -> "BenchSpace":
@@ -46,9 +49,7 @@ class BenchSpace:
         if design is None:
             columns = [model.inputs.index(name) for name in varied]
             factors = {model.inputs[at]: Factor.model_validate([box.low[at], box.high[at]]) for at in columns}
-            return cls(
-                model, Region(factors, (), None, Boundary(box.points[:, columns]), varied), columns, [], seed
-            )
+            return cls(model, Region(factors), columns, [], seed, measured=model.region())
         for name in sorted(set(varied) ^ set(design.factors)):
             if name not in model.inputs or name not in design.factors:
                 raise InputError(
@@ -71,6 +72,14 @@ class BenchSpace:
         points = self.region.sample(_POOL, np.random.default_rng(self.seed))[0]
         x = np.tile(self.model.boundary.low, (len(points), 1))
         x[:, self.columns] = points
+        if self.measured is not None:
+            # The measured region may be a small part of the box, so points between the runs are added.
+            random = np.random.default_rng(self.seed)
+            runs = self.model.boundary.points
+            mixed = runs[random.integers(len(runs), size=(_POOL, 3))]
+            between = np.einsum("pk,pki->pi", random.dirichlet(np.ones(3), _POOL), mixed)
+            x = self.nearest(np.vstack([x, between]))
+            x = x[self.measured.contains(x)][:_POOL]
         return self.nearest(x)
 
     @cached_property
@@ -91,9 +100,10 @@ class BenchSpace:
     def contains(self, x: Floats) -> Flags:
         """Which rows obey the ranges and constraints?"""
         shares = self.region.scaled(points := x[:, self.columns])
-        return np.asarray(
-            ((shares >= -1e-9) & (shares <= 1 + 1e-9)).all(axis=1) & self.region.contains(points)
-        )
+        allowed = ((shares >= -1e-9) & (shares <= 1 + 1e-9)).all(axis=1) & self.region.contains(points)
+        if self.measured is not None:
+            allowed[allowed] = self.measured.contains(x[allowed])
+        return np.asarray(allowed)
 
     def run_sheet(self, x: Floats, earlier: Dataset | None, seed: int) -> Dataset:
         """The rows in a random order, or one that spares slow inputs, numbered on from the earlier runs."""

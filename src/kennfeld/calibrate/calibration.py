@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kennfeld.calibrate.audit import Audit, BudgetAudit, LimitAudit, Violation
+from kennfeld.calibrate.obstacles import Obstacle
+from kennfeld.calibrate.skill import NoSkill
 from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InfeasibleError, InputError, suggestion
@@ -68,8 +70,10 @@ class Calibration:
         holes: Cells inside it where a model is less certain than at any measured point left out.
         binding: What holds each cell back: a limit, "boundary", "max_step", "range" or "".
         converged: Whether the last solve reached an optimum. The audit holds either way.
+        change_interval: With a base, the 90% interval of the true objective less the base's.
         prices: For each limit, the objective gained for each unit by which it is relaxed, to first order.
         relaxations: If the audit failed: by how much to relax limits, together, so that maps exist.
+        obstacles: If the audit failed: the operating points at which no setting meets the limits.
         edits: How many cells were changed by hand after the optimisation.
     """
 
@@ -88,8 +92,10 @@ class Calibration:
     converged: bool
     cycles: dict[str, CycleUse]
     base: Base | None
+    change_interval: tuple[float, float] | None
     prices: dict[str, float] = field(default_factory=dict)
     relaxations: dict[str, float] = field(default_factory=dict)
+    obstacles: tuple[Obstacle, ...] = ()
     sweep: tuple[SweepPoint, ...] = ()
     edits: int = 0
 
@@ -112,7 +118,19 @@ class Calibration:
         """Which limits cannot be met, where and by how much; empty if the audit passed."""
         if self.audit.passed:
             return ""
-        lines = ["The limits cannot be met.", *(f"{violation}." for violation in self.audit.violations)]
+        lines = ["The limits cannot be met.", *map(str, self.audit.unassured)]
+        if not self.audit.violations:
+            return "\n".join(lines)
+        blocked = {rule for obstacle in self.obstacles for rule in obstacle.shortfalls}
+        others = [violation for violation in self.audit.violations if violation.rule not in blocked]
+        lines += map(str, self.obstacles)
+        local = {limit.text for limit in self.audit.limits}
+        if not self.edits and any(violation.rule in local for violation in others):
+            lines.append(
+                "No single operating point blocks the following; the steps between cells, the rounding "
+                "or a budget do. In the maps that come closest:"
+            )
+        lines += [f"{violation}." for violation in others]
         if self.relaxations:
             amounts = " and ".join(f'"{text}" by {amount:.3g}' for text, amount in self.relaxations.items())
             lines.append(f"The smallest relaxation found that lets maps pass: {amounts}.")
@@ -146,4 +164,5 @@ class Calibration:
 
 CALIBRATION_CLASSES = (
     Calibration, CycleUse, Base, SweepPoint, Map, Channel, Audit, LimitAudit, BudgetAudit, Violation,
+    NoSkill, Obstacle,
 )  # fmt: skip

@@ -93,6 +93,11 @@ class Control:
         """The resolution; 0 where any value is allowed."""
         return self.settings.resolution or 0.0
 
+    @property
+    def free_range(self) -> tuple[float, float]:
+        """The least and greatest value of a measured cell that nothing holds near the base."""
+        return self._range(*self.measured)
+
     @cached_property
     def positions(self) -> Floats:
         """Each cell's place on the map's own axes."""
@@ -151,8 +156,8 @@ class Control:
         if not ((table.values >= low - margin) & (table.values <= high + margin)).any():
             raise _outside(f"the values of {table.label}", table.values, table.quantity, low, high)
 
-    def bounds(self, operating: Boundary) -> tuple[Floats, Floats]:
-        """Each cell's least and greatest value. `operating` is the measured region of the map's axes.
+    def bounds(self, is_measured: Flags) -> tuple[Floats, Floats]:
+        """Each cell's least and greatest value.
 
         A base value beyond the measured range may stay where nothing was measured, or where
         `max_change` does not reach that range.
@@ -166,7 +171,7 @@ class Control:
         ends = within(*self.measured)
         if self.has_base:
             wide = within(np.minimum(self.measured[0], base), np.maximum(self.measured[1], base))
-            ends = np.where(operating.contains(self.positions) & (ends[0] <= ends[1]), ends, wide)
+            ends = np.where(is_measured & (ends[0] <= ends[1]), ends, wide)
         if levels := self.settings.levels:
             allowed = (ends[0, :, None] <= levels) & (ends[1, :, None] >= np.array(levels))
             ends = np.array(

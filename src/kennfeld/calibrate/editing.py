@@ -23,5 +23,9 @@ def edited(calibration: Calibration, problem: Problem, settings: Calibrate) -> C
             given = control.given(own.edits)
         parts.append(np.where(np.isnan(given), table.values.ravel(), given))
     problem = problem.releasing(calibration.extrapolated.ravel())
+    values, grid = np.concatenate(parts), problem.grid
+    if grid.base is not None:
+        optimised = np.concatenate([table.values.ravel() for table in calibration.tables])
+        problem = replace(problem, grid=grid.keeping((values == grid.base) & (optimised == grid.base)))
     count = sum(len(table.edits) for table in settings.maps.values())
-    return replace(calibration, **appraised(problem, np.concatenate(parts)), edits=count, relaxations={})
+    return replace(calibration, **appraised(problem, values), edits=count, relaxations={}, obstacles=())

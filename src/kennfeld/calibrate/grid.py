@@ -1,6 +1,7 @@
 """The unknowns of a calibration: which inputs are axes, maps or fixed, and the points to be checked."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -18,6 +19,7 @@ from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError, located
 from kennfeld.core.maps import Map, curvature, grid_points, interpolation
 from kennfeld.formats.ecu.calibration import read_calibration
+from kennfeld.models.region.measured import MeasuredRegion
 
 REFINEMENT = 4
 MAX_UNKNOWNS = 10_000
@@ -42,7 +44,7 @@ class Grid:
         self,
         settings: Calibrate,
         inputs: Sequence[Channel],
-        boundary: Boundary,
+        boundary: MeasuredRegion,
         traces: Mapping[str, Trace] | None = None,
     ) -> None:
         self.axis_columns, self.columns, self._held = _assign_roles(settings, inputs, boundary)
@@ -82,7 +84,7 @@ class Grid:
         self.cell_positions = self.positions[self.cell_points]
         self.at_points, self.at_cells = self.lookup(self.positions), self.lookup(self.cell_positions)
 
-    def _add_controls(self, settings: Calibrate, inputs: Sequence[Channel], boundary: Boundary) -> None:
+    def _add_controls(self, settings: Calibrate, inputs: Sequence[Channel], boundary: MeasuredRegion) -> None:
         base = settings.base
         base = base if base is None or isinstance(base, Mapping) else read_calibration(base)
         axes, controls, bounds = dict(zip(self.axes, settings.axes.values(), strict=True)), [], []
@@ -93,9 +95,11 @@ class Grid:
                     control := Control.of(inputs[column], table, measured, axes, base, settings.unit_names)
                 )
                 along = [self.axis_columns[at] for at in control.axes]
-                operating = Boundary(boundary.points[:, along])
-                control.require_base_near_measurements(operating)
-                bounds.append(control.bounds(operating))
+                control.require_base_near_measurements(Boundary(boundary.points[:, along]))
+                cells = np.tile(boundary.low, (control.size, 1))
+                cells[:, along] = control.positions
+                others = ~np.isin(np.arange(len(inputs)), along)
+                bounds.append(control.bounds(is_measured=boundary.admits(cells, others)))
         labels = [control.table.label for control in controls]
         if twice := [label for label in labels if labels.count(label) > 1]:
             raise InputError(f'two maps have the label "{twice[0]}"; give each its own')
@@ -170,6 +174,15 @@ class Grid:
         values = np.clip(self.gathered(settings), self.low, self.high)
         return np.where(self.movable, values, self.rounded(values))
 
+    def keeping(self, kept: Flags) -> "Grid":
+        """The same grid, with these values locked at the base's."""
+        assert self.base is not None
+        grid = copy(self)
+        grid.low = np.where(kept, self.base, self.low)
+        grid.high = np.where(kept, self.base, self.high)
+        grid.movable = self.movable & ~kept
+        return grid
+
     def split(self, values: Any) -> list[Any]:
         """Each map's part."""
         return np.split(values, np.cumsum([control.size for control in self.controls])[:-1])
@@ -212,7 +225,7 @@ class Grid:
 
 
 def _assign_roles(
-    settings: Calibrate, inputs: Sequence[Channel], boundary: Boundary
+    settings: Calibrate, inputs: Sequence[Channel], boundary: MeasuredRegion
 ) -> tuple[list[int], list[int], Floats]:
     """The columns of the axes and of the maps, and a row of inputs that holds the fixed values."""
     names = [channel.name for channel in inputs]

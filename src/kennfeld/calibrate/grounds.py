@@ -4,16 +4,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kennfeld.core.boundary import Boundary
 from kennfeld.core.errors import InputError, listing
 from kennfeld.core.expressions import Expression
 from kennfeld.models.model import Model
+from kennfeld.models.region.measured import MeasuredRegion
 from kennfeld.models.response import Response
 
 _LEAST_R2, _BROKEN_R2 = 0.1, -0.5
+_SAMPLED_ROWS = 2000
 
 
-def measured_region(model: Model, objectives: Sequence[Expression], others: Sequence[Expression]) -> Boundary:
+def measured_region(
+    model: Model, objectives: Sequence[Expression], others: Sequence[Expression]
+) -> MeasuredRegion:
     """The region in which every response that the formulas use was measured.
 
     Raises:
@@ -42,15 +45,15 @@ def measured_region(model: Model, objectives: Sequence[Expression], others: Sequ
                 f"{_LEAST_R2:.0%} of the variance of {listing(scores)}; "
                 "check the data, or add the inputs that it depends on"
             )
-    points = model.boundary.points
-    inside = np.all(
-        [np.ones(len(points), dtype=bool), *(hull.contains(points) for hull in model.partial_hulls(used))],
-        axis=0,
-    )
-    if inside.sum() <= len(model.inputs):
-        names = listing(response.channel.name for response in used)
-        raise InputError(f"{names} were measured in regions that hardly overlap; measure them together")
-    return model.boundary if inside.all() else Boundary(points[inside])
+    names = [response.channel.name for response in used]
+    region = model.region(names)
+    sample = model.boundary.points[:: 1 + len(model.rows) // _SAMPLED_ROWS]
+    is_partial = any(np.isnan(response.measured).any() for response in used)
+    if is_partial and region.contains(sample).sum() <= len(model.inputs):
+        raise InputError(
+            f"{listing(names)} were measured in regions that hardly overlap; measure them together"
+        )
+    return region
 
 
 def _left_out_r2(response: Response) -> float:

@@ -8,6 +8,7 @@ from kennfeld.calibrate.account import account, prices, relaxations
 from kennfeld.calibrate.audit import audit
 from kennfeld.calibrate.calibration import Calibration, SweepPoint
 from kennfeld.calibrate.editing import edited
+from kennfeld.calibrate.obstacles import find_obstacles
 from kennfeld.calibrate.problem import Problem
 from kennfeld.calibrate.settings import Calibrate
 from kennfeld.calibrate.settling import NEGLIGIBLE, finish, settle
@@ -21,6 +22,7 @@ from kennfeld.models.model import Model
 
 _DISTINCT_STARTS = 0.35  # of a control's range
 _MOST_SEARCHES = 12
+_UNMOVED = 0.005  # of a control's range
 
 
 def optimise_maps(model: Model, settings: Calibrate, *, progress: Progress = silent) -> Calibration:
@@ -71,17 +73,50 @@ def _optimise(problem: Problem, progress: Progress, *, relax: bool = False) -> C
             retry = finish(other, settled := settle(other, end))
             if not retry[2].any() and (faulty.any() or _merit(retry[0]) < _merit(outcome)):
                 work, smooth, (outcome, values, faulty) = other, settled, retry
+    if not faulty.any():
+        outcome, values = _keeping_the_base(work, outcome, values)
     progress(task, 4, 5)
 
     calibration = account(work.problem, outcome, values, pointwise.values, smooth.values)
     if calibration.audit.passed:
         calibration = replace(calibration, prices=prices(work, outcome) if grid.movable.any() else {})
-    elif relax:
+    elif relax and calibration.audit.violations:
         even = fenced(work.problem, outcome.values, evenly=True)
         nearest = audit(work.problem, finish(even, settle(even, outcome.values))[1])
-        calibration = replace(calibration, relaxations=relaxations(work, [nearest, calibration.audit]))
+        calibration = replace(
+            calibration,
+            relaxations=relaxations(work, [nearest, calibration.audit]),
+            obstacles=find_obstacles(work.problem, values),
+        )
     progress(task, 5, 5)
     return calibration
+
+
+def _keeping_the_base(work: WorkingSet, outcome: Outcome, values: Floats) -> tuple[Outcome, Floats]:
+    """Give the extrapolated cells that nothing has moved their base values to the last digit.
+
+    The solver only draws them towards the base, and rounding may shift them. So they are locked, and
+    the other cells solved for again. If those maps fail, the earlier ones stand.
+    """
+    problem, grid = work.problem, work.problem.grid
+    if grid.base is None:
+        return outcome, values
+    ranges = np.array([control.settings.range or (-np.inf, np.inf) for control in grid.controls])[grid.owner]
+    kept = (
+        (grid.gathered(problem.region.supported.astype(float)) == 0)
+        & (abs(outcome.values - grid.base) <= np.maximum(_UNMOVED * grid.unit, grid.resolution))
+        & (ranges[:, 0] <= grid.base)
+        & (grid.base <= ranges[:, 1])
+        & grid.movable
+    )
+    if np.array_equal(values[kept], grid.base[kept]):
+        return outcome, values
+    work.problem = replace(problem, grid=grid.keeping(kept))
+    locked, stored, faulty = finish(work, work.solve(np.where(kept, grid.base, outcome.values)))
+    if faulty.any() or not audit(work.problem, stored).passed:
+        work.problem = problem
+        return outcome, values
+    return locked, stored
 
 
 def _start(problem: Problem) -> Start:

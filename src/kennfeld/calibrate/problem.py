@@ -10,15 +10,23 @@ from kennfeld.calibrate.formulas import THE_CYCLE, Formulas
 from kennfeld.calibrate.grid import Grid
 from kennfeld.calibrate.grounds import measured_region
 from kennfeld.calibrate.quantities import Quantity, scope_of
-from kennfeld.calibrate.region import Region, operating_cells
+from kennfeld.calibrate.region import Region, require_measured_cells
 from kennfeld.calibrate.settings import Calibrate
 from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.binding import Scope
 from kennfeld.core.boundary import Boundary
 from kennfeld.core.channels import derive, is_derivable
+from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError, listing, located
-from kennfeld.core.expressions import Limit
+from kennfeld.core.expressions import Expression, Limit
+from kennfeld.models.latent import LatentProcess
 from kennfeld.models.model import Model
+from kennfeld.models.region.measured import ABORT_SIGMAS, MeasuredRegion
+from kennfeld.models.response import Response
+from kennfeld.models.transforms import Transform
+
+CLEAR_OF_ABORTS = "clear of aborted runs"
+BEYOND_DOUBT = 0.1  # of an input's range: so far beyond the runs, no measured region reaches
 
 _SCALING_ROWS = 256
 _MOST_OUTSIDE = 0.5  # of a cycle's fired time
@@ -47,6 +55,33 @@ class Constraint:
             limit, Quantity.of(model, limit.excess, 0.5 if limit.tolerance else confidence), scale or 1.0
         )
 
+    @classmethod
+    def against_aborts(cls, model: Model, aborts: LatentProcess) -> "Constraint":
+        """Runs must be completed between the breakpoints too, so the classifier is a limit as well."""
+        none = np.zeros(0)
+        response = Response(
+            channel=Channel(CLEAR_OF_ABORTS),
+            regressor=aborts,
+            transform=Transform("none"),
+            non_negative=False,
+            noise=0.0,
+            largest_loo_sigma=np.inf,
+            measured=none,
+            leave_one_out=none,
+            loo_scores=none,
+            discounted=none.astype(np.int64),
+            blocked_ratio=1.0,
+        )
+        latent = Expression(CLEAR_OF_ABORTS, CLEAR_OF_ABORTS)
+        excess = replace(Quantity.of(model, latent), responses=(response,), z=ABORT_SIGMAS)
+        scale = float(aborts.mean(aborts.points).std())
+        return cls(limit=Limit(CLEAR_OF_ABORTS, latent), excess=excess, scale=scale)
+
+    @property
+    def is_against_aborts(self) -> bool:
+        """Is this the limit that kennfeld adds, and not one of the user's?"""
+        return self.limit.text == CLEAR_OF_ABORTS
+
 
 @dataclass(frozen=True, eq=False)
 class Problem:
@@ -68,17 +103,27 @@ class Problem:
 
     @classmethod
     def of(cls, model: Model, settings: Calibrate) -> "Problem":
-        grid, formulas, traces = check(settings, scope_of(model), model.boundary)
-        if (boundary := measured_region(model, formulas.aims, formulas.expressions)) is not model.boundary:
-            grid = Grid(settings, model.input_channels, boundary, traces)
+        _, formulas, traces = check(settings, scope_of(model), model.boundary)
+        boundary = measured_region(model, formulas.aims, formulas.expressions)
+        grid = Grid(settings, model.input_channels, boundary, traces)
+        for name, trace in traces.items():
+            with located(f"cycles.{name}" if name else "cycle"):
+                _require_measured(trace, outside(trace, grid, boundary), grid, boundary)
         means = tuple(Quantity.of(model, mean.expression) for mean in formulas.means)
         constraints = tuple(Constraint.of(model, limit, settings.confidence) for limit in formulas.limits)
+        if model.evidence is not None and model.evidence.aborts is not None:
+            constraints += (Constraint.against_aborts(model, model.evidence.aborts),)
         return cls(model, settings, grid, Region.of(grid, boundary), formulas, traces, means, constraints)
 
     @cached_property
     def caution(self) -> list[Floats]:
         """For each constraint, how strictly it applies at each audit point."""
-        return [self.region.caution(constraint.excess) for constraint in self.constraints]
+        return [
+            self.region.caution_against_aborts(c.excess)
+            if c.is_against_aborts
+            else self.region.caution(c.excess)
+            for c in self.constraints
+        ]
 
     def releasing(self, cells: Flags) -> "Problem":
         """The same problem, with these cells counted as extrapolated."""
@@ -99,21 +144,28 @@ def check(settings: Calibrate, scope: Scope, boundary: Boundary) -> tuple[Grid, 
     for name, cycle in (({THE_CYCLE: settings.cycle} if settings.cycle else {}) | settings.cycles).items():
         with located(f"cycles.{name}" if name else "cycle"):
             traces[name] = Trace.of(cycle, grid.axes, measured, scope.derivations)
-            _require_measured(traces[name], grid, boundary)
+            beyond = _beyond_ranges(traces[name].positions, *measured)
+            _require_measured(traces[name], beyond, grid, boundary)
             _require_agreement(traces[name], grid, scope)
     grid = Grid(settings, scope.inputs, boundary, traces) if traces else grid
     formulas = Formulas.of(settings, scope, traces)
     changing = {*scope.output_names, *(control.table.quantity.name for control in grid.controls)}
     if not any(changing & set(aim.names) for aim in formulas.aims):
         raise InputError(f'no map can change "{settings.goal}"; name a response, or an input that a map sets')
-    operating_cells(grid, boundary)
+    require_measured_cells(~_beyond_ranges(grid.cell_positions, *measured), grid, boundary)
     settings.swept()
     return grid, formulas, traces
 
 
-def outside(trace: Trace, grid: Grid, boundary: Boundary) -> Flags:
+def outside(trace: Trace, grid: Grid, boundary: MeasuredRegion) -> Flags:
     """The points of a cycle that lie outside the measured operating points."""
-    return ~Boundary(boundary.points[:, grid.axis_columns]).contains(trace.positions)
+    return ~boundary.admits(grid.inputs(trace.positions), grid.free)
+
+
+def _beyond_ranges(positions: Floats, low: Floats, high: Floats) -> Flags:
+    """The operating points that are outside the measured region, whatever its shape turns out to be."""
+    margin = BEYOND_DOUBT * (high - low)
+    return np.asarray(((positions < low - margin) | (positions > high + margin)).any(axis=1))
 
 
 def _require_agreement(trace: Trace, grid: Grid, scope: Scope) -> None:
@@ -141,8 +193,8 @@ def _require_agreement(trace: Trace, grid: Grid, scope: Scope) -> None:
         raise InputError(f"{found.rstrip()}, but {conflict}")
 
 
-def _require_measured(trace: Trace, grid: Grid, boundary: Boundary) -> None:
-    share = trace.weights @ outside(trace, grid, boundary) / trace.weights.sum()
+def _require_measured(trace: Trace, is_outside: Flags, grid: Grid, boundary: MeasuredRegion) -> None:
+    share = trace.weights @ is_outside / trace.weights.sum()
     if share > _MOST_OUTSIDE:
         ranges = listing(
             f"{axis.name} runs from {own.min():g} to {own.max():g}, and was measured from "

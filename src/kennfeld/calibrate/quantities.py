@@ -7,7 +7,8 @@ import numpy as np
 from kennfeld.core.arrays import Array, Floats
 from kennfeld.core.binding import Scope
 from kennfeld.core.expressions import Expression
-from kennfeld.models.model import Model, in_chunks
+from kennfeld.models.chunks import in_chunks
+from kennfeld.models.model import Model
 from kennfeld.models.response import Response
 
 _NODES = 7  # of the Gauss-Hermite rule

@@ -10,11 +10,12 @@ from kennfeld.calibrate.quantities import Quantity
 from kennfeld.core.arrays import Flags, Floats, Integers
 from kennfeld.core.boundary import TOLERANCE, Boundary
 from kennfeld.core.errors import InputError, listing
-from kennfeld.models.model import in_chunks
+from kennfeld.models.chunks import in_chunks
+from kennfeld.models.region.measured import MeasuredRegion
 
 _SLIVER = 0.25  # of the widest cell's room
 _PROBE = 0.15  # of each control's range
-_TRUSTED_SIGMA = 0.25  # of the response's standard deviation in the data
+_NOT_APPLIED = -100.0  # a caution at which a limit cannot be broken
 _NEAREST_ROWS = 3
 
 
@@ -23,20 +24,21 @@ class Region:
     """Which cells lie within the measured region, and how much room they have there.
 
     Attributes:
-        supported: For each cell, whether its settings must lie inside the hull. The others are extrapolated.
-        outline: Points on the rim of each cell's slice of the hull; shape (cells, points, controls).
+        supported: For each cell, whether its settings must lie inside it. The others are extrapolated.
+        outline: Points on the rim of each cell's slice of the region; shape (cells, points, controls).
         rims: The same before locks and `max_change` narrow it.
     """
 
     grid: Grid
-    boundary: Boundary
+    boundary: MeasuredRegion
     supported: Flags
     outline: Floats
     rims: Floats
 
     @classmethod
-    def of(cls, grid: Grid, boundary: Boundary) -> "Region":
-        supported = operating_cells(grid, boundary)
+    def of(cls, grid: Grid, boundary: MeasuredRegion) -> "Region":
+        supported = boundary.admits(grid.inputs(grid.cell_positions), grid.free)
+        require_measured_cells(supported, grid, boundary)
         count = len(grid.controls)
         # Far targets along each control and the diagonals project onto the slice's extreme points.
         diagonals = np.sign(np.random.default_rng(0).standard_normal((count, count))) if count > 2 else 0
@@ -76,9 +78,7 @@ class Region:
         grid = self.grid
         ends = grid.cell_positions[[0, -1]]
         beyond = ((grid.positions < ends[0]) | (grid.positions > ends[1])).any(axis=1)
-        beyond[beyond] = ~Boundary(self.boundary.points[:, grid.axis_columns]).contains(
-            grid.positions[beyond]
-        )
+        beyond[beyond] = ~self.boundary.admits(grid.inputs(grid.positions[beyond]), grid.free)
         return np.asarray(beyond | (grid.weights @ (~self.supported).astype(float) > 0))
 
     @cached_property
@@ -90,7 +90,7 @@ class Region:
 
     @cached_property
     def near_base(self) -> Flags:
-        """The cells that a lock or `max_change` holds, perhaps outside the hull."""
+        """The cells that a lock or `max_change` holds, perhaps outside the region."""
         held = np.concatenate([c.locked | bool(c.settings.max_change) for c in self.grid.controls])
         return np.asarray(self.grid.settings(held.astype(float)).any(axis=1))
 
@@ -99,13 +99,13 @@ class Region:
         return replace(self, supported=self.supported & ~cells)
 
     def strays(self, values: Floats) -> Flags:
-        """Supported cells whose settings lie outside the hull."""
+        """Supported cells whose settings lie outside the region."""
         strays = self.supported.copy()
         strays[strays] = ~self.boundary.contains(self.grid.looked_up(values)[self.grid.cell_points[strays]])
         return strays
 
     def planes(self, cells: Integers, values: Floats) -> tuple[Integers, Floats, Floats]:
-        """Faces of the hull near these cells' values: the cell, a unit normal and an offset for each.
+        """Faces of the region near these cells' values: the cell, a unit normal and an offset for each.
 
         A face reads `normal @ (value / span) <= offset`. Those that the maps' ranges imply are left out.
         """
@@ -114,7 +114,9 @@ class Region:
         here = grid.inputs(grid.cell_positions[cells], settings)
         rim = self.boundary.nearest(here, grid.free)[:, None, grid.columns]
         around = rim + _PROBE * grid.span * np.vstack([np.eye(count), -np.eye(count)])
-        probes = np.concatenate([settings, np.clip(around, low, high)], axis=1)
+        probes = settings
+        if isinstance(self.boundary, Boundary):  # only in a convex region does every face hold everywhere
+            probes = np.concatenate([settings, np.clip(around, low, high)], axis=1)
         owners = np.repeat(cells, probes.shape[1])
         x = grid.inputs(grid.cell_positions[owners], probes)
         normals, offsets = self.boundary.planes(x, grid.free)
@@ -137,31 +139,37 @@ class Region:
 
         grid, boundary, caution = self.grid, self.boundary, np.ones(len(self.grid.positions))
         if len(points := np.flatnonzero(self.extrapolated)) and limit.responses:
-            tree = KDTree(boundary.code(boundary.points)[:, ~grid.free])
+            tree = KDTree(limit.coded(boundary.points)[:, ~grid.free])
             positions = grid.positions[points]
-            rows = tree.query(boundary.code(grid.inputs(positions))[:, ~grid.free], k=_NEAREST_ROWS)[
-                1
-            ].ravel()
+            rows = tree.query(limit.coded(grid.inputs(positions))[:, ~grid.free], k=_NEAREST_ROWS)[1].ravel()
             x = grid.inputs(positions.repeat(_NEAREST_ROWS, axis=0), boundary.points[rows][:, grid.columns])
             coded = limit.coded(x)
-            doubts = [
-                in_chunks(r.sigma, coded) / max(_TRUSTED_SIGMA, r.largest_loo_sigma) for r in limit.responses
-            ]
+            doubts = [in_chunks(r.sigma, coded) / r.trusted_sigma for r in limit.responses]
             doubt = np.max(doubts, axis=0).reshape(-1, _NEAREST_ROWS).min(axis=1)
             caution[points] = np.select([doubt <= 1, doubt <= 2], [1.0, 0.0], -1.0)
         return caution
 
+    def caution_against_aborts(self, abort: Quantity) -> Floats:
+        """The same for the chance of an abort. It applies as strictly as some setting can meet it.
 
-def operating_cells(grid: Grid, boundary: Boundary) -> Flags:
-    """The cells whose operating point, with the fixed inputs, lies within the measured ones."""
-    inside = Boundary(boundary.points[:, ~grid.free]).contains(
-        grid.inputs(grid.cell_positions)[:, ~grid.free]
-    )
+        Where no setting completes a run, the engine cannot reach the operating point at all.
+        """
+        grid, caution = self.grid, np.full(len(self.grid.positions), _NOT_APPLIED)
+        rims = self.rims[self.nearest_supported].swapaxes(0, 1)
+        for level, wanted in ((1.0, ~self.extrapolated), (0.0, np.ones(len(caution), dtype=bool))):
+            for settings in (rims.mean(axis=0), *rims, *(0.75 * rims + 0.25 * rims.mean(axis=0))):
+                points = np.flatnonzero(wanted & (caution == _NOT_APPLIED))
+                x = grid.inputs(grid.positions[points], (grid.weights @ settings)[points])
+                caution[points[abort.evaluate(x, level) <= 0]] = level
+        return caution
+
+
+def require_measured_cells(inside: Flags, grid: Grid, boundary: MeasuredRegion) -> None:
+    """Raise unless some cell's operating point lies `inside` the measured ones."""
     if not inside.any():
         ranges = zip(grid.axes, grid.axis_columns, strict=True)
         measured = listing(f"{a.name} {boundary.low[c]:g} to {boundary.high[c]:g}" for a, c in ranges)
         raise InputError(f"axes: no cell lies within the measured region ({measured}); move the breakpoints")
-    return inside
 
 
 def nearest(cells: Flags, shape: tuple[int, ...]) -> Integers:

@@ -24,11 +24,13 @@ class Doubts:
 
     def __init__(self, model: Model) -> None:
         self._code = model.boundary.code
-        self._regressors = {r.channel.name: r.regressor.smooth().sceptical() for r in model.responses}
+        self._responses = {
+            r.channel.name: replace(r, regressor=r.regressor.smooth().sceptical()) for r in model.responses
+        }
 
     def __call__(self, name: str, x: Floats) -> Floats:
         """Between the rows of `x`."""
-        return self._regressors[name].covariance_with(self._code(x))(self._code(x))
+        return self._responses[name].covariance_with(self._code(x))(self._code(x))
 
 
 @dataclass(frozen=True, eq=False)

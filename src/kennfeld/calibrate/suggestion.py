@@ -6,7 +6,6 @@ import numpy as np
 
 from kennfeld.calibrate.bench_space import BenchSpace
 from kennfeld.calibrate.clouds import FORBIDDEN, Clouds, explore
-from kennfeld.calibrate.feasibility import chance_of_success
 from kennfeld.calibrate.grid import Grid
 from kennfeld.calibrate.problem import Constraint, check
 from kennfeld.calibrate.quantities import Quantity, scope_of
@@ -22,7 +21,9 @@ from kennfeld.core.errors import InputError
 from kennfeld.core.maps import grid_points, interpolation
 from kennfeld.core.parallel import one_blas_thread
 from kennfeld.design.design import Design
+from kennfeld.models.latent import LatentProcess
 from kennfeld.models.model import Model
+from kennfeld.models.region.aborts import chance_of_completing, fit_aborts
 
 MAX_COUNT = 500
 _MOST_POINTS, _ROUNDS, _SPREAD_CANDIDATES = 81, 8, 300
@@ -47,6 +48,7 @@ def suggest(
         design: The runs keep its ranges, resolutions and constraints. Without one, they stay in the
             measured region.
         runs: All runs so far. One with none of the model's responses was aborted, and is steered clear of.
+            Default: the runs that the model was fitted on.
         boundary: The measured boundary of the design, if it has one.
     """
     if not 1 <= count <= MAX_COUNT:
@@ -54,12 +56,7 @@ def suggest(
     runs = None if runs is None else derive(as_dataset(runs), model.outputs, model.derivations)
     with one_blas_thread():
         space = BenchSpace.of(model, design, boundary, seed)
-        x = model.boundary.points if runs is None else model.input_matrix(runs)
-        aborted = (
-            np.zeros(len(x), dtype=bool) if runs is None else np.isnan(runs.matrix(model.outputs)).all(axis=1)
-        )
-        known = ~np.isnan(x).any(axis=1)
-        chance = chance_of_success(x[known], aborted[known])
+        aborts = _aborts(model, runs)
 
         def viability(rows: Floats) -> Floats:
             odds = space.contains(rows).astype(float)
@@ -69,7 +66,7 @@ def suggest(
                     table.range,
                 )
                 odds *= (along >= ends[0]) & (along <= ends[1]) if ends else 1
-            odds[odds > 0] = chance(rows[odds > 0])
+            odds[odds > 0] = chance_of_completing(aborts, model.boundary.code(rows[odds > 0]))
             return np.where(odds >= _LEAST_CHANCE, odds, 0)
 
         grid, formulas, traces = check(settings, scope_of(model), space.hull)
@@ -107,6 +104,16 @@ def suggest(
     return space.run_sheet(chosen, runs, seed)
 
 
+def _aborts(model: Model, runs: Dataset | None) -> LatentProcess | None:
+    """The classifier of these runs, or else the model's own."""
+    if runs is None:
+        return model.evidence.aborts if model.evidence else None
+    x = model.input_matrix(runs)
+    known = ~np.isnan(x).any(axis=1)
+    aborted = np.asarray(np.isnan(runs.matrix(model.outputs)).all(axis=1))
+    return fit_aborts(model.boundary.code(x[known]), aborted[known])
+
+
 def _thinned(grid: Grid) -> tuple[Floats, ...]:
     most = round(_MOST_POINTS ** (1 / len(grid.breakpoints)))
     picks = (
@@ -128,15 +135,17 @@ class _Enclosing:
             clouds.pricing.pulls,
         )
         self._optima, self._importance = clouds.x[np.arange(len(clouds.x)), clouds.best], importance
+        self._is_outside = ~model.region().contains(self._optima)
 
     def losses(self, added: Floats) -> Floats:
+        """The region is taken to grow as the hull of the runs does when these are added."""
         hull, free = Boundary(np.vstack([self._points, added])), self._grid.free
         nearest = hull.nearest(self._optima, free)
         unbacked = (abs(nearest - self._optima) / hull.span)[:, ~free].max(axis=1) > 1e-3
         nearest[:, ~free] = self._optima[:, ~free]
         changes = np.array([mean.evaluate(nearest) - mean.evaluate(self._optima) for mean in self._means])
         regret = np.minimum(abs(np.nan_to_num(np.sum(self._pulls * changes, axis=0))), 2)
-        return np.asarray(self._importance * (regret + _UNBACKED * unbacked))
+        return np.asarray(self._is_outside * self._importance * (regret + _UNBACKED * unbacked))
 
 
 def _choose(
@@ -150,7 +159,7 @@ def _choose(
         variances += np.maximum(np.sum(weights @ joint[:known, :known] * weights, axis=1), 0)
         links.append(weights @ joint[:known, known:])
         joints.append(joint[known:, known:].copy())
-        noises.append((response.noise * response.regressor.noise_factor(coded)) ** 2 + 1e-8)
+        noises.append(response.noise_at(coded) ** 2 + 1e-8)
     first, chosen = variances.copy(), list[int]()
     for _ in range(count):
         if not chances.any():

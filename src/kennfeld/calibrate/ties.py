@@ -11,6 +11,7 @@ from kennfeld.core.arrays import Floats
 
 SOLVER_MARGIN = 2e-6  # covers the solver's own tolerance
 _FOLLOWING, _BARELY = 0.5, 1e-3  # weights that hold an extrapolated cell to its neighbours
+_BLENDING = 0.25  # of the curvature penalty's weight
 _STAYING = 5  # a base holds it this much more firmly
 
 
@@ -19,6 +20,7 @@ def ties(problem: Problem, *, coupled: bool) -> Ties:
 
     An extrapolated cell is drawn level with its neighbours. With a base, it is drawn to its own value
     there instead: a change that was good where it was measured may be harmful one cell further on.
+    The measured cells beside it are then drawn into line, so that the map has no step at the border.
     """
     grid = problem.grid
     smooth = ~grid.discrete[grid.owner]
@@ -30,7 +32,14 @@ def ties(problem: Problem, *, coupled: bool) -> Ties:
     pull = following @ (0 * grid.unit if grid.base is None else grid.base / grid.unit)
     if not coupled:
         return Ties(following, pull, sparse.csr_array((0, grid.movable.sum())), np.zeros(0), np.zeros(0))
-    return Ties(following + problem.settings.smoothness * (bends.T @ bends), pull, *_steps(grid))
+    penalty = following + problem.settings.smoothness * (bends.T @ bends)
+    if grid.base is not None:
+        # The curvature of the change from the base, which is taken as zero in the extrapolated cells.
+        crossing = (abs(grid.curvature) @ outside > 0) & (abs(grid.curvature) @ ~smooth == 0)
+        of_change = grid.curvature[crossing] @ sparse.diags_array(1 - outside)
+        blending = _BLENDING * problem.settings.smoothness * (of_change.T @ of_change)
+        penalty, pull = penalty + blending, pull + blending @ (grid.base / grid.unit)
+    return Ties(penalty, pull, *_steps(grid))
 
 
 def _steps(grid: Grid) -> tuple[sparse.csr_array, Floats, Floats]:

@@ -1,14 +1,14 @@
 """Means over cycles, with their uncertainty, as the ECU would run the maps."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from kennfeld.calibrate.problem import Problem
-from kennfeld.calibrate.quantities import Quantity
 from kennfeld.core.arrays import Floats
-from kennfeld.models.model import in_chunks
-from kennfeld.models.regressor import Regressor
+from kennfeld.models.chunks import in_chunks
+from kennfeld.models.response import Response
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,44 +32,89 @@ class Totals:
         return np.asarray(np.nan_to_num(self.expected + self.allowances, nan=np.inf, posinf=np.inf))
 
 
-def totals(problem: Problem, values: Floats, *, allowances: bool = True) -> Totals:
-    """Evaluate every point of every cycle.
+@dataclass(frozen=True, eq=False)
+class _Sensitivity:
+    """How the objective and the budgets move with one response's standardised error at some points.
 
-    A budget's variance is w'Cw for each response, with C the covariance of the model's errors between
-    the points. The errors of different responses are taken as independent.
+    Attributes:
+        slopes: Shape (points, totals).
     """
+
+    response: Response
+    coded: Floats
+    slopes: Floats
+
+
+def totals(problem: Problem, values: Floats, *, allowances: bool = True) -> Totals:
+    """Evaluate every point of every cycle."""
     from scipy.special import ndtri
 
-    formulas, means, slopes, inputs = problem.formulas, [], [], {}
-    for mean, quantity in zip(formulas.means, problem.means, strict=True):
-        positions, weights = problem.points(mean.cycle)
-        inputs[mean.cycle] = x = problem.grid.looked_up(values, positions)
-        found, by_error = (quantity.evaluate(x), x[:, :0].T) if mean.cycle is None else quantity.moments(x)
-        means.append(weights @ found)
-        slopes.append(weights * by_error)
-    objective, *expected = formulas.totals(np.array(means))
-    pulls, variances = formulas.slopes(np.array(means))[1:], np.zeros(len(expected))
-    uses: dict[str, list[tuple[int, int]]] = {}
-    for at, quantity in enumerate(problem.means):
-        for which, response in enumerate(quantity.responses if pulls[:, at].any() else ()):
-            uses.setdefault(response.channel.name, []).append((at, which))
-    z = float(ndtri(problem.settings.confidence)) * allowances
-    for places in uses.values() if z else ():
-        by_cycle: dict[str | None, Floats] = {}
-        for at, which in places:
-            cycle = formulas.means[at].cycle
-            by_cycle[cycle] = by_cycle.get(cycle, 0) + np.outer(slopes[at][which], pulls[:, at])
-        first: Quantity = problem.means[places[0][0]]
-        coded = first.coded(np.vstack([inputs[cycle] for cycle in by_cycle]))
-        variances += _variances(
-            first.responses[places[0][1]].regressor, coded, np.vstack([*by_cycle.values()])
+    formulas = problem.formulas
+    means, sensitivities = _linearised(problem, values, over_cells=False)
+    objective, *expected = formulas.totals(means)
+    added = np.zeros(len(expected))
+    if allowances and problem.settings.confidence > 0.5 and expected:
+        of_budgets = [replace(part, slopes=part.slopes[:, 1:]) for part in sensitivities]
+        is_inequality = np.array([not budget.tolerance for budget in formulas.budgets])
+        added[is_inequality] = (
+            ndtri(problem.settings.confidence) * _sigmas(of_budgets, len(expected))[is_inequality]
         )
-    is_inequality = np.array([not budget.tolerance for budget in formulas.budgets], dtype=bool)
-    added = z * np.sqrt(np.maximum(variances, 0)) * is_inequality
-    return Totals(np.array(means), float(objective), np.array(expected), added)
+    return Totals(means=means, objective=float(objective), expected=np.array(expected), allowances=added)
 
 
-def _variances(regressor: Regressor, coded: Floats, weights: Floats) -> Floats:
-    """w'Cw for each column w of `weights`."""
-    covariance = regressor.covariance_with(coded)
-    return np.asarray(np.sum(weights * in_chunks(lambda x: covariance(x) @ weights, coded), axis=0))
+def sigma_of_change(problem: Problem, before: Floats, after: Floats) -> float:
+    """The uncertainty of the objective's change between two sets of maps.
+
+    The errors at nearby settings are alike, and largely cancel in the difference.
+    """
+    old = [
+        replace(part, slopes=-part.slopes[:, :1]) for part in _linearised(problem, before, over_cells=True)[1]
+    ]
+    new = [
+        replace(part, slopes=part.slopes[:, :1]) for part in _linearised(problem, after, over_cells=True)[1]
+    ]
+    return float(_sigmas(old + new, 1)[0])
+
+
+def _linearised(problem: Problem, values: Floats, *, over_cells: bool) -> tuple[Floats, list[_Sensitivity]]:
+    """Each mean, and the sensitivities to the models' errors; of a mean over the cells, only on request."""
+    means, parts = [], []
+    for at, (mean, quantity) in enumerate(zip(problem.formulas.means, problem.means, strict=True)):
+        positions, weights = problem.points(mean.cycle)
+        x = problem.grid.looked_up(values, positions)
+        if mean.cycle is None and not over_cells:
+            means.append(weights @ quantity.evaluate(x))
+            continue
+        expected, slopes = quantity.moments(x)
+        means.append(weights @ expected)
+        for response, slope in zip(quantity.responses, slopes, strict=True):
+            parts.append((at, response, quantity.coded(x), weights * slope))
+    by_mean = problem.formulas.slopes(np.array(means))
+    sensitivities = [
+        _Sensitivity(response, coded, np.outer(slope, by_mean[:, at])) for at, response, coded, slope in parts
+    ]
+    return np.array(means), sensitivities
+
+
+def _sigmas(sensitivities: list[_Sensitivity], count: int) -> Floats:
+    """The standard deviation of each total.
+
+    For one response its variance is w'Cw, with w the slopes and C the covariance of the model's errors
+    between the points. The errors of different responses are taken as independent.
+    """
+    by_response: dict[str, list[_Sensitivity]] = {}
+    for part in sensitivities:
+        if part.slopes.any():
+            by_response.setdefault(part.response.channel.name, []).append(part)
+    variances = np.zeros(count)
+    for parts in by_response.values():
+        coded, members = np.unique(np.vstack([part.coded for part in parts]), axis=0, return_inverse=True)
+        slopes = np.zeros((len(coded), count))
+        np.add.at(slopes, members, np.vstack([part.slopes for part in parts]))
+        variances += _quadratic_form(parts[0].response.covariance_with(coded), coded, slopes)
+    return np.sqrt(np.maximum(variances, 0))
+
+
+def _quadratic_form(covariance: Callable[[Floats], Floats], coded: Floats, slopes: Floats) -> Floats:
+    """w'Cw for each column w of `slopes`, without ever holding all of C."""
+    return np.asarray(np.sum(slopes * in_chunks(lambda x: covariance(x) @ slopes, coded), axis=0))

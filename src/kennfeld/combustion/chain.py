@@ -15,11 +15,11 @@ from kennfeld.core.arrays import Flags, Floats, Integers
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError, located
 from kennfeld.models.candidate import Candidate
-from kennfeld.models.model import in_chunks
+from kennfeld.models.chunks import in_chunks
+from kennfeld.models.groups import shared_rows
 from kennfeld.models.networks.network import Network
 from kennfeld.models.recipe import constant
 from kennfeld.models.regressor import Fit, lack_of_fit, neighbours
-from kennfeld.models.groups import shared_rows
 from kennfeld.models.training import Sample, Training
 from kennfeld.models.transforms import Transform
 

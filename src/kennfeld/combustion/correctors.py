@@ -9,7 +9,7 @@ from kennfeld.combustion.regressors import Corrected, seen
 from kennfeld.combustion.settings import CombustionSettings
 from kennfeld.core.arrays import Floats
 from kennfeld.models.candidate import Candidate
-from kennfeld.models.model import in_chunks
+from kennfeld.models.chunks import in_chunks
 from kennfeld.models.networks.network import Network
 from kennfeld.models.regressor import Fit, Regressor
 from kennfeld.models.training import Sample, Training

@@ -132,7 +132,7 @@ class CombustionModel(Model):
             fit = fit_corrector(CombustionSettings(seed=seed), inputs, base, sample, base.mean(sample.x))
             largest = max(response.largest_loo_sigma, float(np.sqrt(fit.loo_variance.max())))
             responses[at] = replace(
-                response, regressor=fit.regressor, noise=fit.noise, largest_loo_sigma=largest
+                response, regressor=fit.regressor, noise=fit.noise, largest_loo_sigma=largest, correction=None
             )
         if all(new is old for new, old in zip(responses, self.responses, strict=True)):
             raise InputError(f"{data.source} has no complete row with CA50 or IMEP; add their measurements")

@@ -1,10 +1,9 @@
-"""The measured region: the convex hull of the measured inputs.
+"""The convex hull of some points, and the box around them.
 
 The hull is kept as its points. The nearest point of the hull to any other is a small non-negative
 least-squares problem in any number of dimensions, whereas the count of facets explodes beyond six.
 """
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -16,7 +15,7 @@ TOLERANCE = 1e-6  # as a share of each input's measured range
 _FACET_DIMENSIONS = 6
 _AT_A_TIME, _REACHED = 24, 1e-11
 _FEW_POINTS = 300  # below this, finding the facets costs more than it saves
-_HELD_WEIGHT, _OFF_THE_LINE = 1e3, 1e-3
+_HELD_WEIGHT = 1e3
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,8 +43,14 @@ class Boundary:
         """`x` with each input's measured range mapped to [-1, 1]."""
         return (2 * x - (self.low + self.high)) / self.span
 
+    def decode(self, coded: Floats) -> Floats:
+        """The reverse of `code`."""
+        return (coded * self.span + self.low + self.high) / 2
+
     def contains(self, x: Floats) -> Flags:
         """Which rows of `x` lie inside or on the hull? A row with a missing value does not."""
+        if not len(self.points):
+            return np.zeros(len(x), dtype=bool)
         scaled = (x - self.low) / self.span
         inside = np.all((scaled >= -TOLERANCE) & (scaled <= self._corners.max(axis=0) + TOLERANCE), axis=1)
         rows = np.flatnonzero(inside)
@@ -63,16 +68,11 @@ class Boundary:
         weights = np.where(free, 1.0, _HELD_WEIGHT)
         return self._project((x - self.low) / self.span, weights) * self.span + self.low
 
-    def chords(self, point: Floats, inputs: Iterable[int] | None = None) -> Floats:
-        """Along each input, where the line through `point` enters and leaves the hull; NaN if it misses."""
-        ends = []
-        for column in range(len(point)) if inputs is None else inputs:
-            free, targets = np.arange(len(point)) == column, np.tile(point, (2, 1))
-            targets[:, column] = self.low[column], self.high[column]
-            found = self.nearest(targets, free)
-            is_met = (abs(found - point) / self.span)[:, ~free].max(initial=0) < _OFF_THE_LINE
-            ends.append(found[:, column] if is_met else np.full(2, np.nan))
-        return np.array(ends)
+    def admits(self, x: Floats, free: Flags) -> Flags:
+        """For each row of `x`, do some values of the `free` inputs put it inside?"""
+        if free.all():
+            return np.ones(len(x), dtype=bool)
+        return Boundary(self.points[:, ~free]).contains(x[:, ~free])
 
     def planes(self, x: Floats, free: Flags) -> tuple[Floats, Floats]:
         """For each row of `x` outside the hull, a plane `normal @ point <= offset` that cuts it off.

@@ -11,8 +11,8 @@ from kennfeld.core.arrays import Floats, Integers
 from kennfeld.core.dataset import Dataset, as_dataset
 from kennfeld.core.errors import InputError, located
 from kennfeld.core.progress import Progress, silent
-from kennfeld.models.recipe import Recipe
 from kennfeld.models.groups import share_of_groups
+from kennfeld.models.recipe import Recipe
 from kennfeld.models.training import Training
 from kennfeld.models.validation import Validation, validate
 

@@ -12,6 +12,7 @@ from kennfeld.models.gaussian_process import GaussianProcess
 from kennfeld.models.gmdh import GMDH
 from kennfeld.models.likelihood import tuning_rows
 from kennfeld.models.networks.mlp import MLP
+from kennfeld.models.onset import with_onset
 from kennfeld.models.polynomial import Polynomial
 from kennfeld.models.rbf import RBF
 from kennfeld.models.recipe import Recipe
@@ -50,6 +51,9 @@ class Auto(Recipe):
     def check(self, training: Training) -> None:
         super().check(training)
         GaussianProcess().check(training)
+
+    def _fit_sample(self, sample: Sample) -> Candidate:
+        return with_onset(super()._fit_sample(sample))
 
     def _fit_target(self, sample: Sample, target: Floats, like: Fit | None = None) -> Fit:
         return GaussianProcess(seed=self.seed)._fit_target(sample, target, like)

@@ -84,13 +84,17 @@ class Candidate:
         return self.fit.loo_variance + noise**2 + 1e-16
 
     @cached_property
+    def log_densities(self) -> Floats:
+        """Of each row's measurement when it is left out, in the response's units."""
+        step = 1e-3
+        slope = (self.transform.inverse(self.target + step) - self.transform.inverse(self.target)) / step
+        standardised = -(np.log(2 * np.pi * self.variance) + self.left_out**2 / self.variance) / 2
+        return np.asarray(standardised - np.log(np.maximum(slope, 1e-300)))
+
+    @cached_property
     def surprise(self) -> float:
-        """Negative log density of the rows left out, in the response's units: low where sigma is right."""
-        target, step = self.transform.forward(self.sample.y), 1e-3
-        slope = self.transform.inverse(target + step) - self.transform.inverse(target)
-        variance = self.variance
-        terms = np.log(np.maximum(slope, 1e-300)) + (np.log(variance) + self.left_out**2 / variance) / 2
-        return float(terms.sum() + self.fit.choices)
+        """Negative log density of the rows left out: low where sigma is right."""
+        return float(self.fit.choices - self.log_densities.sum())
 
 
 def best(candidates: Sequence[Candidate]) -> Candidate:

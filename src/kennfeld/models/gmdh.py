@@ -7,11 +7,11 @@ import numpy as np
 from pydantic import Field
 
 from kennfeld.core.arrays import Flags, Floats
+from kennfeld.models.groups import share_of_groups
 from kennfeld.models.linearised import linearised_fit
 from kennfeld.models.neurons import Neurons, normal_equations, solve, terms
 from kennfeld.models.recipe import Recipe
 from kennfeld.models.regressor import Fit
-from kennfeld.models.groups import share_of_groups
 from kennfeld.models.training import Sample
 from kennfeld.solvers.genetic import Choice, Gene, Genetic, Integer, evolve
 

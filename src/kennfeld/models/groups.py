@@ -226,7 +226,7 @@ def _beyond_chance(held: Floats, groups: list[Integers]) -> list[Integers]:
         low, high = held[rows].min(axis=0), held[rows].max(axis=0)
         radius = (high - low).max() / 2
         next_row = tree.query((low + high) / 2, k=[len(rows) + 1], p=np.inf)[0][0]
-        scattering = max(np.count_nonzero(high - low > radius / 10), 1)
+        scattering = max(int(np.sum(high - low > radius / 10)), 1)
         is_apart = next_row > _MIN_SEPARATION * radius
         if is_apart and len(held) * (radius / next_row) ** (scattering * (len(rows) - 1)) < _MAX_CHANCE:
             kept.append(rows)

@@ -188,7 +188,9 @@ def sparse_fit(covariance: Covariance, sample: Sample, target: Floats, choices: 
     )
     for rows in chunks:
         basis[rows] = blas.dtrmm(1.0, root.T, covariance.between(x[rows], points).T, trans_a=1).T
-    spread = np.sqrt(covariance.noise(x) + offsets + np.maximum(prior - np.einsum("ij,ij->i", basis, basis), 0))
+    spread = np.sqrt(
+        covariance.noise(x) + offsets + np.maximum(prior - np.einsum("ij,ij->i", basis, basis), 0)
+    )
     basis /= spread[:, None]
     gains, axes = np.linalg.eigh(basis.T @ basis)
     gains = np.maximum(gains, 0)

@@ -143,7 +143,8 @@ def fill(
 ) -> None:
     """Write R into a lower triangle whose upper one stays zero.
 
-    `groups` has a code for each row. `parts` takes each kernel's slopes and then each later kernel's values, strictly below the diagonal.
+    `groups` has a code for each row. `parts` takes each kernel's slopes and then each later kernel's
+    values, strictly below the diagonal.
     """
     scaled, count = warp(x, covariance.bends) / covariance.scales[:, None], len(covariance.kernels)
     for start in range(0, len(x), _BLOCK):

@@ -16,15 +16,15 @@ from kennfeld.core.dataset import Channel, Dataset, as_dataset
 from kennfeld.core.errors import InputError, listing, located, suggestion
 from kennfeld.core.files import PathLike, read_bytes, write_atomically
 from kennfeld.core.notebook import html_table
-from kennfeld.core.parallel import parallel_map
 from kennfeld.formats.preprocessing import Preprocessing, with_preprocessing
+from kennfeld.models.chunks import in_chunks
 from kennfeld.models.dynamic import DynamicModel, dynamic_classes
+from kennfeld.models.region.evidence import EVIDENCE_CLASSES, Evidence
+from kennfeld.models.region.measured import EvidenceRegion, MeasuredRegion
 from kennfeld.models.regressor import Regressor
 from kennfeld.models.response import Response
+from kennfeld.models.sigma import SigmaCorrection
 from kennfeld.models.transforms import Transform
-
-_CHUNK = 256  # rows at a time: a kernel matrix of this many stays in the processor's cache
-_CHUNKS_WORTH_THREADS = 6
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,10 +36,11 @@ class Model:
     channels to which the study gave a `delay` are first moved earlier, as they were for the fit.
 
     Attributes:
-        boundary: The measured region; its points are the rows that the model was fitted on.
+        boundary: The convex hull of the rows that the model was fitted on, with the inputs' ranges.
         rows: The number of each of those rows in the data file.
         derivations: The study's `[channels]`, with which raw files are prepared.
         preprocessing: How the study read those files, resampled them and undid their delays.
+        evidence: What defines the measured region; None where that is the hull.
     """
 
     input_channels: tuple[Channel, ...]
@@ -48,6 +49,7 @@ class Model:
     rows: Integers
     derivations: tuple[Derivation, ...] = ()
     preprocessing: Preprocessing = field(default_factory=Preprocessing)
+    evidence: Evidence | None = None
 
     @staticmethod
     def upgrade_stored(stored: dict[str, Any]) -> dict[str, Any]:
@@ -103,15 +105,20 @@ class Model:
         return self._each_response(data, lambda r, x: r.value(r.regressor.mean(x) + z * r.sigma(x)))
 
     def inside(self, data: Any) -> Flags:
-        """Is each row within the convex hull of the inputs at which each response was measured?"""
-        x = self.input_matrix(data)
-        hulls = self.partial_hulls(self.responses) or [self.boundary]
-        return np.asarray(np.all([hull.contains(x) for hull in hulls], axis=0))
+        """Does each row lie in the region in which every response was measured?"""
+        return self.region().contains(self.input_matrix(data))
 
-    def partial_hulls(self, responses: Sequence[Response]) -> list[Boundary]:
-        """The measured regions of those of these responses that are missing in some rows."""
-        masks = {(known := ~np.isnan(r.measured)).tobytes(): known for r in responses}
-        return [Boundary(self.boundary.points[known]) for known in masks.values() if not known.all()]
+    def region(self, outputs: Sequence[str] | None = None) -> MeasuredRegion:
+        """The region in which all these responses were measured. Default: all the model's."""
+        responses = self.responses if outputs is None else tuple(map(self.response, outputs))
+        if self.evidence is None:
+            return self._common_hull(responses)
+        names = {response.channel.name for response in responses or self.responses}
+        coverages = tuple(c for c in self.evidence.coverages if names.intersection(c.responses))
+        smooth = tuple(response.smooth() for response in responses)
+        return EvidenceRegion(
+            box=self.boundary, evidence=self.evidence, coverages=coverages, responses=smooth
+        )
 
     def in_hole(self, data: Any) -> Flags:
         """Is any response less certain at each row than at every measured point that is left out?"""
@@ -142,6 +149,16 @@ class Model:
         derived = derive(data, self.inputs, self.derivations)
         return np.column_stack([derived.numbers(c.name, c.unit) for c in self.input_channels])
 
+    def _common_hull(self, responses: Sequence[Response]) -> Boundary:
+        """The hull of the rows that lie within the hull of each response's own rows."""
+        points = self.boundary.points
+        inside = np.ones(len(points), dtype=bool)
+        for response in responses:
+            missing = np.isnan(response.measured)
+            if missing.any():
+                inside[missing] &= Boundary(points[~missing]).contains(points[missing])
+        return self.boundary if inside.all() else Boundary(points[inside])
+
     def _each_response(self, data: Any, compute: Callable[[Response, Floats], Floats]) -> Dataset:
         coded = self.boundary.code(self.input_matrix(data))
         values = in_chunks(lambda x: np.column_stack([compute(r, x) for r in self.responses]), coded)
@@ -149,19 +166,20 @@ class Model:
         return Dataset({r.channel: column for r, column in zip(self.responses, values.T, strict=True)})
 
 
-def in_chunks(compute: Callable[[Floats], Floats], x: Floats) -> Floats:
-    """`compute(x)` for a function that treats rows independently, in bounded memory."""
-    chunks = [x[start : start + _CHUNK] for start in range(0, max(len(x), 1), _CHUNK)]
-    if len(chunks) < _CHUNKS_WORTH_THREADS:
-        return np.concatenate([compute(chunk) for chunk in chunks])
-    return np.concatenate(parallel_map(compute, chunks))
-
-
 def model_classes() -> Sequence[type]:
     """Every class that a stored model may hold."""
     # That layer lies above this one, and its regressors are listed only once it is imported.
     above = import_module("kennfeld.combustion.model").STORED
-    parts = [Response, Transform, Boundary, Channel, Derivation, Preprocessing]
+    parts = [
+        Response,
+        Transform,
+        Boundary,
+        Channel,
+        Derivation,
+        Preprocessing,
+        SigmaCorrection,
+        *EVIDENCE_CLASSES,
+    ]
     return [Model, *parts, *above, *Regressor.stored_classes()]
 
 

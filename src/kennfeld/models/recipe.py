@@ -13,13 +13,17 @@ from kennfeld.core.errors import InputError, located, suggestion
 from kennfeld.core.parallel import parallel_map
 from kennfeld.core.progress import Progress, silent
 from kennfeld.core.settings import Settings
+from kennfeld.design.design import Design
 from kennfeld.models.candidate import Candidate, best
 from kennfeld.models.cross_check import cross_checked
 from kennfeld.models.model import Model
 from kennfeld.models.monomials import Monomials
 from kennfeld.models.outliers import discounting
+from kennfeld.models.region.evidence import gather_evidence
 from kennfeld.models.regressor import Fit
 from kennfeld.models.response import Response
+from kennfeld.models.sigma import fit_correction
+from kennfeld.models.signs import cannot_be_negative
 from kennfeld.models.training import DataWarning, Sample, Training
 from kennfeld.models.transforms import Kind, Transform, suits
 
@@ -33,8 +37,10 @@ class Recipe(Settings):
     Attributes:
         seed: Makes the fit reproducible.
         transform: The output transform, for all responses or by name. "auto" picks by held-out error.
-        non_negative: Responses that are never predicted below zero.
+        non_negative: Responses that are never predicted below zero. Default: those that their names or
+            units show to be emissions, flows or consumptions, unless the measurements are negative.
         robust: Give no weight to rows that lie far from what all the others predict.
+        region: What counts as measured: by the "evidence" of the runs, or their convex "hull".
     """
 
     # Whether one fit keeps all workers busy, so that folds should take turns.
@@ -44,8 +50,9 @@ class Recipe(Settings):
 
     seed: NonNegativeInt = 0
     transform: Kind | Literal["auto"] | dict[str, Kind | Literal["auto"]] = "none"
-    non_negative: tuple[str, ...] = ()
+    non_negative: tuple[str, ...] | None = None
     robust: bool = False
+    region: Literal["evidence", "hull"] = "evidence"
 
     def fit(
         self,
@@ -54,6 +61,7 @@ class Recipe(Settings):
         inputs: Sequence[str],
         outputs: Sequence[str],
         groups: str | None = None,
+        design: Design | None = None,
         progress: Progress = silent,
     ) -> Model:
         """Fit one model for each output. Rows that cannot be used are named in a `DataWarning`.
@@ -63,9 +71,11 @@ class Recipe(Settings):
             inputs: Names of the input channels.
             outputs: Names of the responses.
             groups: A column whose equal values mark related rows. Choices are then judged on whole groups.
+                Without it, sweeps are recognised from the inputs.
+            design: The plan that the runs followed. Its ranges and constraints bound the measured region.
             progress: Called as the responses are finished.
         """
-        training = Training.collect(as_dataset(data), inputs, outputs, groups)
+        training = Training.collect(as_dataset(data), inputs, outputs, groups, design)
         for note in training.notes:
             warnings.warn(note, DataWarning, stacklevel=2)
         return self.train(training, progress=progress)
@@ -73,10 +83,11 @@ class Recipe(Settings):
     def train(self, training: Training, *, workers: int | None = None, progress: Progress = silent) -> Model:
         """`fit`, for rows that have been collected already."""
         self.check(training)
-        training = training.select(np.asarray(~np.isnan(training.y).all(axis=1)))
+        evidence = gather_evidence(training) if self.region == "evidence" else None
+        training = training.completed()
         candidates = self._fit_all(training, workers, progress)
         responses = map(self._response, candidates, ~np.isnan(training.y.T))
-        return Model(training.inputs, tuple(responses), training.boundary, training.rows)
+        return Model(training.inputs, tuple(responses), training.boundary, training.rows, evidence=evidence)
 
     def check(self, training: Training) -> None:
         """Raise at once for whatever would make the fit fail."""
@@ -84,7 +95,7 @@ class Recipe(Settings):
         training.require_plausible_inputs()
         outputs = [channel.name for channel in training.outputs]
         by_name = self.transform if isinstance(self.transform, dict) else {}
-        for setting, names in (("transform", by_name), ("non_negative", self.non_negative)):
+        for setting, names in (("transform", by_name), ("non_negative", self.non_negative or ())):
             for name in names:
                 if name not in outputs:
                     raise InputError(f'{setting}: "{name}" is not an output; {suggestion(name, outputs)}')
@@ -136,20 +147,36 @@ class Recipe(Settings):
 
     def _response(self, candidate: Candidate, known: Flags) -> Response:
         sample, transform, fit = candidate.sample, candidate.transform, candidate.fit
-        non_negative = sample.channel.name in self.non_negative
+        if self.non_negative is None:
+            non_negative = cannot_be_negative(sample.channel, sample.y)
+        else:
+            non_negative = sample.channel.name in self.non_negative
         left_out = transform.inverse(candidate.target - candidate.left_out)
         by_row = np.full((3, len(known)), np.nan)
         by_row[0, known] = sample.y
         by_row[1, known] = np.maximum(left_out, 0) if non_negative else left_out
         gross = np.flatnonzero(known)[list(candidate.discounted)]
         by_row[1, gross] = transform.inverse(fit.regressor.mean(sample.x[list(candidate.discounted)]))
-        by_row[2, known] = candidate.left_out / np.sqrt(candidate.variance)
-        largest = float(np.sqrt(fit.loo_variance.max() + 1e-16))
+        correction = fit_correction(candidate)
+        factor, added = 1.0, 0.0
+        if correction is not None:
+            factor, added = correction.at(sample.x, candidate.target - candidate.left_out)
+        by_row[2, known] = candidate.left_out / np.sqrt(factor * candidate.variance + added)
         measured, predicted, scores = by_row
         return Response(
-            sample.channel, fit.regressor, transform, non_negative, fit.noise, largest,
-            measured, predicted, scores, gross, candidate.blocked_ratio(),
-        )  # fmt: skip
+            channel=sample.channel,
+            regressor=fit.regressor,
+            transform=transform,
+            non_negative=non_negative,
+            noise=fit.noise,
+            largest_loo_sigma=float(np.sqrt(np.max(factor * fit.loo_variance + added) + 1e-16)),
+            measured=measured,
+            leave_one_out=predicted,
+            loo_scores=scores,
+            discounted=gross,
+            blocked_ratio=candidate.blocked_ratio(),
+            correction=correction,
+        )
 
 
 def constant(sample: Sample) -> Candidate:

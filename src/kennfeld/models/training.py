@@ -1,15 +1,17 @@
 """The rows that a fit may use, with an account of those it cannot."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
+from kennfeld.core.archive import RECOMPUTED
 from kennfeld.core.arrays import Flags, Floats, Integers
 from kennfeld.core.boundary import Boundary
 from kennfeld.core.dataset import Channel, Dataset
 from kennfeld.core.errors import InputError, listing
+from kennfeld.design.design import Design
 from kennfeld.models.groups import find_sweeps, set_points, shared_rows, without_scatter
 
 MAX_INPUTS = 60
@@ -29,12 +31,14 @@ class Sample:
         x: Inputs coded to [-1, 1], shape (rows, inputs).
         y: The response, in its own units.
         groups: The rows of each group of more than one; a group is left out together.
+        aborted: The coded inputs of the runs in which nothing was measured.
     """
 
     channel: Channel
     x: Floats
     y: Floats
     groups: list[Integers]
+    aborted: Floats | None = None
 
     def blocks(self) -> list[Integers]:
         """Runs of consecutive rows, which a drifting bench would have shifted together; at most 50."""
@@ -66,6 +70,8 @@ class Training:
         rows: The number of each row in its file.
         groups: A code for each row, shared by those of one group; None if there are no groups.
         grouping: What the groups are, in words.
+        design: The plan that the runs followed, if it is known.
+        aborted: The inputs of the runs that `completed` has set aside.
     """
 
     source: str
@@ -77,11 +83,19 @@ class Training:
     rows: Integers
     groups: Integers | None
     grouping: str
+    has_sweeps: bool
     notes: tuple[str, ...]
+    design: Design | None = field(default=None, metadata=RECOMPUTED)
+    aborted: Floats | None = None
 
     @classmethod
     def collect(
-        cls, data: Dataset, inputs: Sequence[str], outputs: Sequence[str], groups: str | None = None
+        cls,
+        data: Dataset,
+        inputs: Sequence[str],
+        outputs: Sequence[str],
+        groups: str | None = None,
+        design: Design | None = None,
     ) -> "Training":
         """Take the named channels from `data`, noting every row that is of no use.
 
@@ -98,7 +112,7 @@ class Training:
         if twice := [channel for channel in channels if channels.count(channel) > 1]:
             raise InputError(f'"{twice[0].name}" is listed twice among inputs and outputs; remove one')
         values = data.matrix([channel.name for channel in channels])
-        usable = ~np.isnan(values[:, : len(inputs)]).any(axis=1)
+        usable = np.asarray(~np.isnan(values[:, : len(inputs)]).any(axis=1))
         aborted = np.isnan(values[:, len(inputs) :]).all(axis=1) & (len(outputs) > 1)
         notes = [f"No response has a value in rows {listing(data.rows[aborted])}."] * bool(aborted.any())
         for position, (channel, column) in enumerate(zip(channels, values.T, strict=True)):
@@ -129,13 +143,27 @@ class Training:
             rows=data.rows[usable],
             groups=codes,
             grouping=grouping,
+            has_sweeps=sweeps is not None,
             notes=tuple(notes),
+            design=design,
         )
 
     def select(self, mask: Flags) -> "Training":
         """Only the rows where `mask` is true."""
         groups = None if self.groups is None else self.groups[mask]
-        return replace(self, x=self.x[mask], settings=self.settings[mask], y=self.y[mask], rows=self.rows[mask], groups=groups)
+        return replace(
+            self,
+            x=self.x[mask],
+            settings=self.settings[mask],
+            y=self.y[mask],
+            rows=self.rows[mask],
+            groups=groups,
+        )
+
+    def completed(self) -> "Training":
+        """Only the rows in which anything was measured. The others become `aborted`."""
+        is_aborted = np.asarray(np.isnan(self.y).all(axis=1))
+        return replace(self.select(~is_aborted), aborted=self.x[is_aborted])
 
     def require_plausible_inputs(self) -> None:
         """Raise for a value so far from all others, such as -9999, that it would squash their scale."""
@@ -171,11 +199,12 @@ class Training:
 
     def samples(self) -> list[Sample]:
         """One sample for each response."""
+        aborted = None if self.aborted is None else self.boundary.code(self.aborted)
         samples = []
         for channel, column in zip(self.outputs, self.y.T, strict=True):
             known = ~np.isnan(column)
             groups = [] if self.groups is None else shared_rows(self.groups[known])
-            samples.append(Sample(channel, self.coded[known], column[known], groups))
+            samples.append(Sample(channel, self.coded[known], column[known], groups, aborted))
         return samples
 
     def group_codes(self) -> Integers:

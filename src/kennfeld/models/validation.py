@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,11 @@ from kennfeld.core.dataset import Channel, Dataset, as_dataset
 from kennfeld.core.errors import InputError
 from kennfeld.core.parallel import parallel_map
 from kennfeld.core.progress import Progress, silent
-from kennfeld.models.model import Model, in_chunks
+from kennfeld.design.design import Design
+from kennfeld.design.plan import RUN
+from kennfeld.models.chunks import in_chunks
+from kennfeld.models.groups import confounded_with_order
+from kennfeld.models.model import Model
 from kennfeld.models.recipe import Recipe
 from kennfeld.models.response import Response
 from kennfeld.models.scores import Scores, pure_error
@@ -57,6 +60,8 @@ class Validation:
         notes: Rows that could not be used, and channels that never vary.
         is_random: Whether the folds were drawn row by row.
         rows: The numbers of the scored rows, and `x` their inputs.
+        confounded: The inputs that follow the run order in a test without repeats. Their effect cannot be
+            told from a drift of the bench.
     """
 
     model: Model
@@ -67,6 +72,7 @@ class Validation:
     is_random: bool
     rows: Integers
     x: Floats
+    confounded: tuple[str, ...]
 
     def __getitem__(self, name: str) -> HeldOut:
         return self.responses[self.model.responses.index(self.model.response(name))]
@@ -84,12 +90,13 @@ def validate(
     folds: int = 5,
     groups: str | None = None,
     test: Any = None,
+    design: Design | None = None,
     progress: Progress = silent,
 ) -> Validation:
     """Fit a model and score its recipe by cross-validation or on a test set.
 
-    Each fold repeats the whole recipe, its tuning and choices included. Repeated measurements of
-    one set point stay in one fold.
+    Each fold repeats the whole recipe, its tuning and choices included. The rows of a sweep, and
+    repeated measurements of one set point, stay in one fold.
 
     Args:
         recipe: How to fit.
@@ -99,9 +106,11 @@ def validate(
         folds: The number of folds.
         groups: A column; rows with the same value in it stay in one fold.
         test: Further rows to score on, in place of cross-validation. The model never sees them.
+        design: The plan that the runs followed; see `Recipe.fit`.
         progress: Called as the fits are finished.
     """
-    training = Training.collect(as_dataset(data), inputs, outputs, groups)
+    data = as_dataset(data)
+    training = Training.collect(data, inputs, outputs, groups, design)
     recipe.check(training)
     set_points, notes = training.set_points(), training.notes
     if test is None:
@@ -110,7 +119,7 @@ def validate(
         parts = [training.select(fold != k) for k in range(count)]
         for part in parts:
             part.require_rows(f" once one of {count} folds is held out")
-        model, *others = _train_each(recipe, [training, *parts], progress)
+        model, *others = _train_each(recipe, training, parts, progress)
         scored, predictions = training, np.empty((len(fold), len(outputs), 2))
         for k, other in enumerate(others):
             predictions[fold == k] = _predict(other, training.select(fold == k))
@@ -153,14 +162,33 @@ def validate(
         test is None and training.groups is None,
         scored.rows,
         scored.x,
+        _confounded(data, training),
     )
 
 
-def _train_each(recipe: Recipe, parts: list[Training], progress: Progress) -> list[Model]:
+def _train_each(recipe: Recipe, whole: Training, parts: list[Training], progress: Progress) -> list[Model]:
+    """The model of all rows, then one for each fold. Those only predict, and are spared finding a region."""
+    for_folds = recipe.model_copy(update={"region": "hull"})
+    tasks = [(recipe, whole), *((for_folds, part) for part in parts)]
     if recipe.spreads_itself:
-        return [recipe.train(part, progress=progress) for part in parts]
-    work = partial(recipe.train, workers=1)
-    return parallel_map(work, parts, label="Fitting and cross-validating", progress=progress, portable=True)
+        return [own.train(rows, progress=progress) for own, rows in tasks]
+    return parallel_map(_train, tasks, label="Fitting and cross-validating", progress=progress, portable=True)
+
+
+def _train(task: tuple[Recipe, Training]) -> Model:
+    recipe, rows = task
+    return recipe.train(rows, workers=1)
+
+
+def _confounded(data: Dataset, training: Training) -> tuple[str, ...]:
+    """The run order is that of the column `run`, or else that of the rows."""
+    names = [channel.name for channel in training.inputs]
+    order = np.arange(len(training.x), dtype=float)
+    if RUN in data and data.is_numeric(RUN):
+        numbers = data[RUN][~np.isnan(data.matrix(names)).any(axis=1)]
+        if len(np.unique(numbers[~np.isnan(numbers)])) == len(numbers):
+            order = numbers
+    return tuple(names[at] for at in confounded_with_order(training.coded / 2, order))
 
 
 def _folds(groups: Integers, folds: int, seed: int) -> Integers:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kennfeld.calibrate.calibration import Calibration
+from kennfeld.calibrate.calibration import Base, Calibration
 from kennfeld.calibrate.settings import Calibrate
 from kennfeld.core.dataset import Dataset
 from kennfeld.report.fields import HEIGHT, field
@@ -50,6 +50,18 @@ def cycle_blocks(calibration: Calibration, *, with_figures: bool = True) -> list
     return blocks
 
 
+def gain_tile(calibration: Calibration, base: Base) -> tuple[str, str]:
+    """The objective's change from the base with its interval, in per cent where that has a meaning."""
+    change = calibration.objective - base.objective
+    low, high = calibration.change_interval or (change, change)
+    if base.objective * calibration.objective > 0:
+        shown = [f"{100 * value / abs(base.objective):+.2f}%" for value in (change, low, high)]
+    else:
+        shown = [f"{value:+.3g}" for value in (change, low, high)]
+    doubt = ", so it may be no gain" if low < 0 < high else ""
+    return shown[0], f"against the base, predicted; 90% interval {shown[1]} to {shown[2]}{doubt}"
+
+
 def gain_blocks(calibration: Calibration, settings: Calibrate) -> list[Block]:
     """The base's figures beside those of the new maps."""
     if (base := calibration.base) is None:
@@ -63,6 +75,7 @@ def gain_blocks(calibration: Calibration, settings: Calibrate) -> list[Block]:
     blocks: list[Block] = [
         Heading("Against the base"),
         Table(["Predicted", "Base", "New", "Change", "%"], rows),
+        Text(f"{settings.goal}: {' '.join(gain_tile(calibration, base))}."),
     ]
     if base.strays:
         blocks.append(

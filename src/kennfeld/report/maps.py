@@ -11,7 +11,7 @@ from kennfeld.calibrate.settings import Calibrate
 from kennfeld.core.dataset import Channel, Dataset
 from kennfeld.core.errors import listing
 from kennfeld.core.maps import Map, grid_points
-from kennfeld.report.budgets import cycle_blocks, gain_blocks, plan_blocks, price_blocks
+from kennfeld.report.budgets import cycle_blocks, gain_blocks, gain_tile, plan_blocks, price_blocks
 from kennfeld.report.fields import HEIGHT, change_figures, field, map_figures, map_table
 from kennfeld.report.figure import BLUE, GREY, INK, RED, SERIES, Figure, label
 from kennfeld.report.page import Block, Figures, Heading, Section, Table, Tabs, Text, count, number
@@ -20,8 +20,14 @@ _OTHER_CAUSES = {"": "#EEF2F6", "boundary": "#B9C3CE", "max_step": GREY, "range"
 _MARGIN_COLOURS = [[0, "#8C2D04"], [0.4999, "#F6A15B"], [0.5, "#FFF6DF"], [0.56, "#CFE4F2"], [1, BLUE]]
 
 
-def calibration_section(calibration: Calibration, settings: Calibrate, plan: Dataset | None) -> Section:
-    """Everything about the maps. Maps that failed their audit are not shown."""
+def calibration_section(
+    calibration: Calibration, settings: Calibrate, plan: Dataset | None, reservation: str = ""
+) -> Section:
+    """Everything about the maps. Maps that failed their audit are not shown.
+
+    Args:
+        reservation: What the verdict must add about the data.
+    """
     audit, tables, over_cells = calibration.audit, calibration.tables, settings.goal_is_over_cells
     goal = f"{'Minimise' if settings.minimize else 'Maximise'} {settings.goal}"
     confidence = (
@@ -69,6 +75,7 @@ def calibration_section(calibration: Calibration, settings: Calibrate, plan: Dat
         where = "wherever the models are sure enough to say so"
     labels = listing(table.label for table in tables)
     sentence = f"{goal}. Rounded and interpolated as in an ECU, the maps ({labels}) {held} {where}."
+    sentence = f"{sentence} {reservation}".rstrip()
     tiles = [
         (number(calibration.objective), f"{'mean ' * over_cells}{settings.goal}, predicted"),
         (
@@ -76,9 +83,8 @@ def calibration_section(calibration: Calibration, settings: Calibrate, plan: Dat
             "cells inside the measured region",
         ),
     ]
-    if (base := calibration.base) and base.objective * calibration.objective > 0:
-        change = 100 * (calibration.objective - base.objective) / abs(base.objective)
-        tiles.insert(1, (f"{change:+.2f}%", "against the base, predicted"))
+    if calibration.base:
+        tiles.insert(1, gain_tile(calibration, calibration.base))
     return Section(
         "Maps", blocks, ("good", "The maps passed their audit", sentence), tiles, cautions(calibration)
     )

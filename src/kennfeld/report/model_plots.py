@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from kennfeld.core.arrays import Floats
+from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.errors import InputError
 from kennfeld.core.maps import grid_points
 from kennfeld.models.model import Model
@@ -84,8 +84,7 @@ def intersection_figure(
             panel.line([at[column]] * 2, extent, INK, "dot", hoverinfo="skip")
             for level in levels:
                 panel.line([x[0], x[-1]], [level] * 2, RED, "dash", hoverinfo="skip")
-            within = x[inside[column]]
-            for start, stop in [(x[0], within[0]), (within[-1], x[-1])] if len(within) else [(x[0], x[-1])]:
+            for start, stop in unmeasured_stretches(x, inside[column]):
                 panel.shade(start, stop)
     panel.points(
         [None],
@@ -113,9 +112,7 @@ def contour_figure(model: Model, at: Floats, x: str, y: str, output: str) -> lis
     axes = tuple(np.linspace(box.low[column], box.high[column], _CONTOUR) for column in columns)
     rows = np.tile(at, (_CONTOUR**2, 1))
     rows[:, columns] = grid_points(axes)
-    # Each row of the grid crosses the hull once, so its two ends there are enough.
-    ends = np.array([box.chords(row, columns[:1])[0] for row in rows[::_CONTOUR]])
-    veil = np.where((axes[0] >= ends[:, :1]) & (axes[0] <= ends[:, 1:]), np.nan, 1)
+    veil = np.where(model.region([output]).contains(rows), np.nan, 1).reshape(_CONTOUR, _CONTOUR)
     one, figures = replace(model, responses=(model.response(output),)), []
     for title, predict, colours in (("", one.predict, "Viridis"), ("σ of ", one.predict_std, "Cividis")):
         panel = (figure := Figure(400)).panel(0, 0, *(label(model.input_channels[c].header) for c in columns))
@@ -137,6 +134,13 @@ def contour_figure(model: Model, at: Floats, x: str, y: str, output: str) -> lis
         panel.points(at[columns[:1]], at[columns[1:]], RED, 13, marker={"symbol": "cross", "opacity": 1})
         figures.append(figure)
     return figures
+
+
+def unmeasured_stretches(x: Floats, inside: Flags) -> list[tuple[float, float]]:
+    """Along a rising `x`, each stretch outside the measured region, up to the next points inside."""
+    changes = np.flatnonzero(np.diff(np.r_[True, inside, True]))
+    firsts, ends = changes[::2], changes[1::2]
+    return [(x[max(first - 1, 0)], x[min(end, len(x) - 1)]) for first, end in zip(firsts, ends, strict=True)]
 
 
 def centre(model: Model) -> Floats:

@@ -103,8 +103,20 @@ def model_section(
         else "–"
     )
     sentence = f"Fitted on {count(len(model.rows), 'row')} and scored by {validation.method}."
+    sentence = f"{sentence} {drift_reservation(validation)}".rstrip()
     headline, tiles = f"{count(len(responses), 'response')} modelled", [(extent, "held-out R² of the models")]
     return Section("Models", blocks, ("neutral", headline, sentence), tiles, cautions)
+
+
+def drift_reservation(validation: Validation) -> str:
+    """For the verdict, if the test's order leaves a drift of the bench undetectable; else empty."""
+    if not validation.confounded:
+        return ""
+    inputs = listing(f'"{name}"' for name in validation.confounded)
+    return (
+        f"Drift cannot be excluded: the runs were made in the order of {inputs} and no point was repeated, "
+        "so a drift of the bench would pass for its effect. Measure a few early points again."
+    )
 
 
 def _is_weak(held_out: HeldOut) -> bool:

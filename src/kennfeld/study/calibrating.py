@@ -16,6 +16,7 @@ from kennfeld.formats.ecu.calibration import read_calibration
 from kennfeld.formats.map_files import write_maps
 from kennfeld.formats.table_files import write_table
 from kennfeld.report.maps import calibration_section
+from kennfeld.report.models import drift_reservation
 from kennfeld.study.folder import CONFIRMATION
 from kennfeld.study.job import Job
 
@@ -61,7 +62,8 @@ def calibrate_maps(job: Job) -> None:
     else:
         job.result.failure = f"{job.result.failure}\n{calibration.failure}".strip()
     summary = {"settings": job.study.calibrate} | _summary(calibration)
-    job.record("calibration", summary, calibration_section(calibration, settings, plan))
+    reservation = drift_reservation(job.result.validation) if job.result.validation else ""
+    job.record("calibration", summary, calibration_section(calibration, settings, plan, reservation))
 
 
 def _write(job: Job, calibration: Calibration, settings: Calibrate) -> None:
@@ -94,12 +96,22 @@ def _summary(calibration: Calibration) -> dict[str, Any]:
         for table in (calibration.maps if audit.passed else ())
     }
     margins = {limit.text: limit.margin.min() for limit in audit.limits}
-    figures = ("objective", "unsmoothed_objective", "means", "prices", "relaxations", "sweep", "converged")
+    figures: tuple[str, ...] = (
+        "objective",
+        "unsmoothed_objective",
+        "means",
+        "prices",
+        "relaxations",
+        "sweep",
+        "converged",
+    )
+    figures += ("change_interval", "obstacles")
     return {
         "audit": {
             "passed": audit.passed,
             "points": audit.extrapolated.size,
             "violations": audit.violations,
+            "unassured": audit.unassured,
             "least_margins": margins | {budget.text: budget.margin for budget in audit.budgets},
             "points_not_assured": {limit.text: (limit.caution < 1).sum() for limit in audit.limits},
         },

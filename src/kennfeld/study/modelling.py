@@ -81,11 +81,15 @@ def fit_model(job: Job) -> None:
 
     def compute() -> Validation:
         method: dict[str, Any] = {"folds": scheme.folds or 5, "groups": scheme.groups, "test": test}
-        return validate(recipe, data, **channels, **method, progress=job.progress)
+        return validate(recipe, data, **channels, **method, design=job.study.design, progress=job.progress)
 
     with job.within("model"):
         held_out = None if test is None else Training.collect(test, **channels)
-        key = job.cache.key(pack((job.training, held_out)), repr(recipe), repr((scheme.folds, scheme.groups)))
+        key = job.cache.key(
+            pack((job.training, held_out)),
+            repr(recipe),
+            repr((scheme.folds, scheme.groups, job.study.design)),
+        )
         validation = job.cache.get("model", key, [*model_classes(), *VALIDATION_CLASSES], compute)
     model = replace(validation.model, derivations=job.derivations, preprocessing=job.preprocessing)
     model.save(job.output(MODEL))
@@ -154,7 +158,12 @@ def _summary(validation: Validation) -> dict[str, Any]:
         }
         for held_out, response in zip(validation.responses, validation.model.responses, strict=True)
     }
-    return {"inputs": validation.model.inputs, "validation": validation.method, "responses": responses}
+    return {
+        "inputs": validation.model.inputs,
+        "validation": validation.method,
+        "confounded_with_run_order": validation.confounded,
+        "responses": responses,
+    }
 
 
 def _training_summary(network: Network) -> dict[str, Any]:

@@ -88,7 +88,7 @@ def _next_batch(job: Job, section: SuggestSection, raw: Dataset, done: int) -> D
 
     def compute() -> Any:
         data, derivations = define_channels(raw, study.channels)
-        training = Training.collect(data.select(~has_role(data, VALIDATION)), *channels)
+        training = Training.collect(data.select(~has_role(data, VALIDATION)), *channels, design=study.design)
         model = replace(recipe.train(training), derivations=derivations)
         runs = _suggest(job, model, data, section.count, study.seed + done)
         return {channel.header: column for channel, column in runs.items() if channel.name != ROLE}

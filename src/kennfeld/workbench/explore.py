@@ -10,7 +10,7 @@ from kennfeld.core.errors import InputError
 from kennfeld.core.parallel import team
 from kennfeld.models.model import Model
 from kennfeld.models.response import Response
-from kennfeld.report.model_plots import centre
+from kennfeld.report.model_plots import centre, unmeasured_stretches
 
 _SWEEP, _Z = 25, 1.645
 _NEARBY, _REACH = 12, 0.22  # rows, and their RMS distance in the other inputs as a share of the ranges
@@ -40,7 +40,8 @@ def sections(model: Model, at: Floats) -> dict[str, Any]:
         raise InputError(f"give a number for each of the {count} inputs")
     sweeps = np.tile(at, (count, _SWEEP, 1))
     sweeps[np.arange(count), :, np.arange(count)] = np.linspace(box.low, box.high, _SWEEP).T
-    coded = box.code(np.vstack([sweeps.reshape(-1, count), at]))
+    x = np.vstack([sweeps.reshape(-1, count), at])
+    coded, inside = box.code(x), model.region().contains(x)
 
     def curves(response: Response) -> Floats:
         return np.asarray(
@@ -69,7 +70,10 @@ def sections(model: Model, at: Floats) -> dict[str, Any]:
     return {
         "curves": lines,
         "here": found[..., -1],
-        "inside": bool(model.inside(model.as_data(at[None]))[0]),
-        "measured": box.chords(at),
+        "inside": bool(inside[-1]),
+        "unmeasured": [
+            unmeasured_stretches(sweeps[column, :, column], along)
+            for column, along in enumerate(inside[:-1].reshape(count, _SWEEP))
+        ],
         "nearby": nearby,
     }

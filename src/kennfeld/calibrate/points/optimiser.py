@@ -8,10 +8,11 @@ import numpy as np
 
 from kennfeld.calibrate.grounds import measured_region
 from kennfeld.calibrate.points.methods import METHODS
-from kennfeld.calibrate.points.problem import PointProblem, check
+from kennfeld.calibrate.points.problem import PointProblem, check, require_measured
 from kennfeld.calibrate.points.settings import Optimize
 from kennfeld.calibrate.problem import Constraint
 from kennfeld.calibrate.quantities import Quantity, scope_of
+from kennfeld.calibrate.skill import lack_of_skill
 from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.dataset import Channel, Dataset
 from kennfeld.core.errors import InfeasibleError, listing
@@ -102,8 +103,10 @@ def optimise_points(model: Model, settings: Optimize, *, progress: Progress = si
         >>> optimise_points(model, settings).best()["spark"]  # doctest: +SKIP
     """
     spaces, objectives, limits = check(settings, scope_of(model), model.boundary)
-    if (region := measured_region(model, objectives, [x.excess for x in limits])) is not model.boundary:
-        spaces = check(settings, scope_of(model), region)[0]
+    region = measured_region(model, objectives, [limit.excess for limit in limits])
+    spaces = check(settings, scope_of(model), region)[0]
+    for space in spaces:
+        require_measured(space, model.inputs, region)
     quantities = [Quantity.of(model, objective) for objective in objectives]
     constraints, optima = [Constraint.of(model, limit, settings.confidence) for limit in limits], []
     with one_blas_thread():
@@ -139,6 +142,13 @@ def _solve(model: Model, settings: Optimize, problem: PointProblem) -> Optimum:
         u, f = u[rows], f[rows]
         weights = [settings.weights[text] for text in settings.objectives] if settings.weights else None
         places = knee(f), pick(f, weights) if weights else knee(f)
+        blind = [
+            lack_of_skill(model, c.excess, c.limit.text, problem.region, problem.space.inputs(u))
+            for c in problem.constraints
+            if c.limit.tolerance is None
+        ]
+        if any(blind):
+            u, f, failure = u[:0], f[:0], "\n".join(str(found) for found in blind if found)
     x, responses = problem.space.inputs(u), [response.smooth() for response in model.responses]
     coded = model.boundary.code(x)
     means = [response.regressor.mean(coded) for response in responses]

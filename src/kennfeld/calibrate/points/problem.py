@@ -9,7 +9,7 @@ from itertools import product
 import numpy as np
 
 from kennfeld.calibrate.points.settings import Optimize, Variable
-from kennfeld.calibrate.problem import Constraint
+from kennfeld.calibrate.problem import BEYOND_DOUBT, Constraint
 from kennfeld.calibrate.quantities import Quantity
 from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.binding import Scope, match_name
@@ -17,6 +17,7 @@ from kennfeld.core.boundary import Boundary
 from kennfeld.core.errors import InputError, listing, located
 from kennfeld.core.expressions import Expression, Limit
 from kennfeld.core.maps import round_to_step
+from kennfeld.models.region.measured import MeasuredRegion
 
 _HULL_MARGIN = 1e-4  # lets a finite number of faces keep a point inside
 _MOST_MIXES = 10_000
@@ -40,7 +41,7 @@ class Space:
 
     @classmethod
     def of(
-        cls, settings: Optimize, held: Mapping[str, float], names: Sequence[str], boundary: Boundary
+        cls, settings: Optimize, held: Mapping[str, float], names: Sequence[str], boundary: MeasuredRegion
     ) -> "Space":
         base, free, taken = boundary.low.copy(), boundary.high > boundary.low, set()
         variables = dict.fromkeys(range(len(names)), Variable())
@@ -57,11 +58,9 @@ class Space:
                     base[column], free[column] = entry, False
         if not free.any():
             raise InputError("every input is held, so nothing is left to optimise; free one")
-        if (~free).any() and not Boundary(boundary.points[:, ~free]).contains(base[None, ~free])[0]:
-            place = listing(
-                f"{name} = {value:g}" for name, value, f in zip(names, base, free, strict=True) if not f
-            )
-            raise InputError(f"{place} lies outside the measured region; choose a point within it")
+        margin = BEYOND_DOUBT * boundary.span
+        if ((base < boundary.low - margin) | (base > boundary.high + margin)).any():
+            raise _outside(names, base, free)
         ends, levels = [], {}
         for at, column in enumerate(np.flatnonzero(free).tolist()):
             with located(f"variables.{names[column]}"):
@@ -86,6 +85,17 @@ class Space:
         return x
 
 
+def require_measured(space: Space, names: Sequence[str], region: MeasuredRegion) -> None:
+    """Raise unless some setting at the space's operating point lies in the region."""
+    if not region.admits(space.base[None], space.free)[0]:
+        raise _outside(names, space.base, space.free)
+
+
+def _outside(names: Sequence[str], base: Floats, free: Flags) -> InputError:
+    place = listing(f"{names[at]} = {base[at]:g}" for at in np.flatnonzero(~free).tolist())
+    return InputError(f"{place} lies outside the measured region; choose a point within it")
+
+
 def _allowed(variable: Variable, least: float, greatest: float) -> Floats:
     """The values of a discrete variable, or the two ends of a continuous one."""
     wanted = variable.range or (least, greatest)
@@ -103,7 +113,7 @@ def _allowed(variable: Variable, least: float, greatest: float) -> Floats:
 
 
 def check(
-    settings: Optimize, scope: Scope, boundary: Boundary
+    settings: Optimize, scope: Scope, boundary: MeasuredRegion
 ) -> tuple[list[Space], list[Expression], list[Limit]]:
     """Each operating point's space, the objectives and the limits. This needs no fitted model."""
     inputs = scope.input_names
@@ -130,12 +140,12 @@ class PointProblem:
         space: Space,
         objectives: Sequence[Quantity],
         constraints: Sequence[Constraint],
-        boundary: Boundary,
+        boundary: MeasuredRegion,
         seed: int,
     ) -> None:
         from scipy.stats import qmc
 
-        self.space, self._objectives, self.constraints, self._boundary = (
+        self.space, self._objectives, self.constraints, self.region = (
             space,
             objectives,
             constraints,
@@ -143,7 +153,8 @@ class PointProblem:
         )
         self._normals, self._offsets = np.zeros((0, len(space.low))), np.zeros(0)
         box = space.low + (space.high - space.low) * qmc.Sobol(len(space.low), rng=seed).random(512)
-        self.fence(box[:128])
+        if isinstance(boundary, Boundary):  # only in a convex region does every face hold everywhere
+            self.fence(box[:128])
         self.sample = np.clip(
             boundary.nearest(space.inputs(box), space.free)[:, space.free], space.low, space.high
         )
@@ -175,9 +186,9 @@ class PointProblem:
 
     def fence(self, u: Floats) -> Flags:
         """Add faces that cut off those of these points that lie outside the region. Which did?"""
-        x, free, span = self.space.inputs(u), self.space.free, self._boundary.span
-        if (outside := ~self._boundary.contains(x)).any():
-            normals, offsets = self._boundary.planes(x[outside], free)
+        x, free, span = self.space.inputs(u), self.space.free, self.region.span
+        if (outside := ~self.region.contains(x)).any():
+            normals, offsets = self.region.planes(x[outside], free)
             lengths = np.linalg.norm(normals[:, free] * span[free], axis=1, keepdims=True)
             faces = (
                 np.c_[normals[:, free], offsets - normals[:, ~free] @ x[0, ~free]][lengths[:, 0] > 0]
@@ -192,5 +203,5 @@ class PointProblem:
         """Which points meet every limit and lie in the region?"""
         met = (self.excesses(u)[:, : len(self.constraints)] <= 0).all(axis=1)
         return np.asarray(
-            met & self._boundary.contains(self.space.inputs(u)) & np.isfinite(self.objectives(u)).all(axis=1)
+            met & self.region.contains(self.space.inputs(u)) & np.isfinite(self.objectives(u)).all(axis=1)
         )

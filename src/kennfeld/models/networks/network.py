@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kennfeld.core.arrays import Array, Flags, Floats, Integers
-from kennfeld.models.model import in_chunks
+from kennfeld.models.chunks import in_chunks
 from kennfeld.models.networks.layers import Architecture, Signals
 from kennfeld.models.networks.objective import Objective, Rows
 from kennfeld.models.networks.trainer import Trained

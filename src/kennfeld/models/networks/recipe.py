@@ -12,12 +12,12 @@ from kennfeld.core.progress import Progress, silent
 from kennfeld.models.candidate import Candidate
 from kennfeld.models.cross_check import cross_checked
 from kennfeld.models.gaussian_process import GaussianProcess
+from kennfeld.models.groups import share_of_groups
 from kennfeld.models.likelihood import tuning_rows
 from kennfeld.models.networks.objective import Rows
 from kennfeld.models.networks.trainer import Trainer
 from kennfeld.models.recipe import Recipe, constant
 from kennfeld.models.regressor import Fit
-from kennfeld.models.groups import share_of_groups
 from kennfeld.models.training import Sample, Training
 from kennfeld.models.transforms import Transform
 

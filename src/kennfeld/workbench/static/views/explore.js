@@ -38,11 +38,11 @@ function plot(across, up, limits) {
   const near = h("g.near");
   const svg = h("svg", { viewBox: `0 0 ${SIDE} ${SIDE}`, preserveAspectRatio: "none" },
     path("lines", lines.join("")), veil, band, path("limit", limits.map(level).join("")), near, curve, cursor, dot);
-  function redraw([low, middle, high], at, value, [from, to], nearby, measured) {
+  function redraw([low, middle, high], at, value, unmeasured, nearby, measured) {
     const points = (values) => values.map((item, k) => `${((SIDE * k) / (values.length - 1)).toFixed(1)} ${y(item)}`);
     band.setAttribute("d", `M${[...points(low), ...points(high).reverse()].join("L")}Z`);
     curve.setAttribute("d", `M${points(middle).join("L")}`);
-    veil.setAttribute("d", from === null ? `M0 0H${SIDE}V${SIDE}H0Z` : `M0 0H${x(from)}V${SIDE}H0ZM${x(to)} 0H${SIDE}V${SIDE}H${x(to)}Z`);
+    veil.setAttribute("d", unmeasured.map(([from, to]) => `M${x(from)} 0H${x(to)}V${SIDE}H${x(from)}Z`).join(""));
     cursor.setAttribute("d", `M${x(at)} 0V${SIDE}`);
     dot.setAttribute("d", `M${x(at)} ${y(value)}h0`);
     near.replaceChildren(...nearby.x.flatMap((place, k) => (measured[k] === null ? [] : h("path", { d: `M${x(place)} ${y(measured[k])}h0`, "stroke-opacity": 0.15 + 0.85 * nearby.nearness[k] }))));
@@ -133,7 +133,7 @@ function grid(frame, first, badge, contour) {
       const [low, middle, high] = found.here[row];
       value.textContent = shown(middle, 4);
       interval.textContent = `${shown(low, 4)} to ${shown(high, 4)}`;
-      plots.forEach((each, column) => each.redraw(found.curves[row].map((curves) => curves[column]), at[column], middle, found.measured[column], found.nearby[column], found.nearby[column].y[row]));
+      plots.forEach((each, column) => each.redraw(found.curves[row].map((curves) => curves[column]), at[column], middle, found.unmeasured[column], found.nearby[column], found.nearby[column].y[row]));
     });
     badge.textContent = found.inside ? "Inside the measured region" : "Outside the measured region";
     badge.classList.toggle("bad", !found.inside);

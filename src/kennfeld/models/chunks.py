@@ -1,0 +1,19 @@
+"""Evaluating a function on many rows in bounded memory."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from kennfeld.core.arrays import Floats
+from kennfeld.core.parallel import parallel_map
+
+_CHUNK = 256  # rows at a time: a kernel matrix of this many stays in the processor's cache
+_CHUNKS_WORTH_THREADS = 6
+
+
+def in_chunks(compute: Callable[[Floats], Floats], x: Floats) -> Floats:
+    """`compute(x)` for a function that treats rows independently."""
+    chunks = [x[start : start + _CHUNK] for start in range(0, max(len(x), 1), _CHUNK)]
+    if len(chunks) < _CHUNKS_WORTH_THREADS:
+        return np.concatenate([compute(chunk) for chunk in chunks])
+    return np.concatenate(parallel_map(compute, chunks))

@@ -1,0 +1,1 @@
+"""The measured region: where completed runs give evidence about the engine."""
