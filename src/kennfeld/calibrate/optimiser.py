@@ -93,30 +93,30 @@ def _optimise(problem: Problem, progress: Progress, *, relax: bool = False) -> C
 
 
 def _keeping_the_base(work: WorkingSet, outcome: Outcome, values: Floats) -> tuple[Outcome, Floats]:
-    """Give the extrapolated cells that nothing has moved their base values to the last digit.
+    """Give the extrapolated cells their base values to the last digit.
 
     The solver only draws them towards the base, and rounding may shift them. So they are locked, and
-    the other cells solved for again. If those maps fail, the earlier ones stand.
+    the other cells solved for again. If those maps fail, only the cells that no limit or rule has
+    moved are locked. If that fails too, the earlier maps stand.
     """
     problem, grid = work.problem, work.problem.grid
     if grid.base is None:
         return outcome, values
     ranges = np.array([control.settings.range or (-np.inf, np.inf) for control in grid.controls])[grid.owner]
-    kept = (
-        (grid.gathered(problem.region.supported.astype(float)) == 0)
-        & (abs(outcome.values - grid.base) <= np.maximum(_UNMOVED * grid.unit, grid.resolution))
-        & (ranges[:, 0] <= grid.base)
-        & (grid.base <= ranges[:, 1])
-        & grid.movable
-    )
-    if np.array_equal(values[kept], grid.base[kept]):
-        return outcome, values
-    work.problem = replace(problem, grid=grid.keeping(kept))
-    locked, stored, faulty = finish(work, work.solve(np.where(kept, grid.base, outcome.values)))
-    if faulty.any() or not audit(work.problem, stored).passed:
-        work.problem = problem
-        return outcome, values
-    return locked, stored
+    extrapolated = grid.gathered(problem.region.supported.astype(float)) == 0
+    may_stay = extrapolated & grid.movable & (ranges[:, 0] <= grid.base) & (grid.base <= ranges[:, 1])
+    unmoved = abs(outcome.values - grid.base) <= np.maximum(_UNMOVED * grid.unit, grid.resolution)
+    choices = [may_stay] if unmoved[may_stay].all() else [may_stay, may_stay & unmoved]
+    margins, reserves = work.margins.copy(), work.reserves.copy()
+    for kept in choices:
+        if np.array_equal(values[kept], grid.base[kept]):
+            break
+        work.problem = replace(problem, grid=grid.keeping(kept))
+        locked, stored, faulty = finish(work, work.solve(np.where(kept, grid.base, outcome.values)))
+        if not faulty.any() and audit(work.problem, stored).passed:
+            return locked, stored
+        work.problem, work.margins, work.reserves = problem, margins.copy(), reserves.copy()
+    return outcome, values
 
 
 def _start(problem: Problem) -> Start:

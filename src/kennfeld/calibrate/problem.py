@@ -21,7 +21,7 @@ from kennfeld.core.errors import InputError, listing, located
 from kennfeld.core.expressions import Expression, Limit
 from kennfeld.models.latent import LatentProcess
 from kennfeld.models.model import Model
-from kennfeld.models.region.measured import ABORT_SIGMAS, MeasuredRegion
+from kennfeld.models.region.measured import MeasuredRegion
 from kennfeld.models.response import Response
 from kennfeld.models.transforms import Transform
 
@@ -29,6 +29,7 @@ CLEAR_OF_ABORTS = "clear of aborted runs"
 BEYOND_DOUBT = 0.1  # of an input's range: so far beyond the runs, no measured region reaches
 
 _SCALING_ROWS = 256
+_ABORT_CHANCE_RATIO = 1.5  # over the chance with which a limit may be broken
 _MOST_OUTSIDE = 0.5  # of a cycle's fired time
 _AGREEMENT = 0.02  # of an input's measured range: a recorded cycle scatters around its set points
 
@@ -56,8 +57,15 @@ class Constraint:
         )
 
     @classmethod
-    def against_aborts(cls, model: Model, aborts: LatentProcess) -> "Constraint":
-        """Runs must be completed between the breakpoints too, so the classifier is a limit as well."""
+    def against_aborts(cls, model: Model, aborts: LatentProcess, confidence: float) -> "Constraint":
+        """Runs must be completed between the breakpoints too, so the classifier is a limit as well.
+
+        The cells themselves lie in the measured region, which is stricter. A straight line between two
+        of them touches this limit only in places, so it allows a somewhat larger chance.
+        """
+        from scipy.special import ndtri
+
+        chance = _ABORT_CHANCE_RATIO * (1 - max(confidence, 0.9))
         none = np.zeros(0)
         response = Response(
             channel=Channel(CLEAR_OF_ABORTS),
@@ -73,7 +81,7 @@ class Constraint:
             blocked_ratio=1.0,
         )
         latent = Expression(CLEAR_OF_ABORTS, CLEAR_OF_ABORTS)
-        excess = replace(Quantity.of(model, latent), responses=(response,), z=ABORT_SIGMAS)
+        excess = replace(Quantity.of(model, latent), responses=(response,), z=float(ndtri(1 - chance)))
         scale = float(aborts.mean(aborts.points).std())
         return cls(limit=Limit(CLEAR_OF_ABORTS, latent), excess=excess, scale=scale)
 
@@ -112,7 +120,7 @@ class Problem:
         means = tuple(Quantity.of(model, mean.expression) for mean in formulas.means)
         constraints = tuple(Constraint.of(model, limit, settings.confidence) for limit in formulas.limits)
         if model.evidence is not None and model.evidence.aborts is not None:
-            constraints += (Constraint.against_aborts(model, model.evidence.aborts),)
+            constraints += (Constraint.against_aborts(model, model.evidence.aborts, settings.confidence),)
         return cls(model, settings, grid, Region.of(grid, boundary), formulas, traces, means, constraints)
 
     @cached_property

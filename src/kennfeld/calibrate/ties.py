@@ -11,7 +11,6 @@ from kennfeld.core.arrays import Floats
 
 SOLVER_MARGIN = 2e-6  # covers the solver's own tolerance
 _FOLLOWING, _BARELY = 0.5, 1e-3  # weights that hold an extrapolated cell to its neighbours
-_BLENDING = 0.25  # of the curvature penalty's weight
 _STAYING = 5  # a base holds it this much more firmly
 
 
@@ -37,7 +36,7 @@ def ties(problem: Problem, *, coupled: bool) -> Ties:
         # The curvature of the change from the base, which is taken as zero in the extrapolated cells.
         crossing = (abs(grid.curvature) @ outside > 0) & (abs(grid.curvature) @ ~smooth == 0)
         of_change = grid.curvature[crossing] @ sparse.diags_array(1 - outside)
-        blending = _BLENDING * problem.settings.smoothness * (of_change.T @ of_change)
+        blending = problem.settings.smoothness * (of_change.T @ of_change)
         penalty, pull = penalty + blending, pull + blending @ (grid.base / grid.unit)
     return Ties(penalty, pull, *_steps(grid))
 

@@ -11,6 +11,7 @@ from kennfeld.core.dataset import Dataset
 from kennfeld.core.errors import InputError, located
 from kennfeld.core.settings import Settings
 from kennfeld.engines.virtual_vehicle import VirtualVehicle
+from kennfeld.formats.batches import require_stated_units
 from kennfeld.formats.preprocessing import Preprocessing
 from kennfeld.formats.table_files import write_table
 from kennfeld.formats.tables import ReadOptions, read
@@ -83,6 +84,7 @@ def gather_trips(job: Job, inputs: Sequence[str], outputs: Sequence[str]) -> tup
     with job.within("logs" if section else "drive"):
         if section:
             logs, tests = section.load(job, section.file), section.load(job, section.test or ())
+            require_stated_units([*logs, *tests], job.study, job.study.channels)
             sampling = Sampling(section.step or 1.0, section.gap, section.time)
             reading = Preprocessing.of(section, job.input(section.dbc) if section.dbc else None)
             job.preprocessing = replace(reading, step=None)  # the sampling finds trips first

@@ -63,7 +63,7 @@ class NetworkRecipe(Recipe):
                 [t.forward(training.y[:, at]) for at, t in zip(varying, transforms, strict=True)]
             )
             groups = training.group_codes()
-            rows = Rows(training.boundary.code(training.x), targets)
+            rows = Rows(training.coded, targets)
             fits = self._fit_rows(rows, groups, workers, progress)
             fitted = [
                 Candidate(samples[at], transform, fit)

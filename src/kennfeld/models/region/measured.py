@@ -17,8 +17,8 @@ from kennfeld.models.chunks import in_chunks
 from kennfeld.models.region.evidence import Coverage, Evidence
 from kennfeld.models.response import Response
 
-# A run is taken to be completed where the chance of an abort is below 4%.
-ABORT_SIGMAS = 1.75
+# A run is taken to be completed where the chance of an abort is below 5%.
+_ABORT_SIGMAS = 1.645
 
 _NEAREST_RUNS = 24
 _SPREAD_SETTINGS = 48
@@ -128,7 +128,7 @@ class EvidenceRegion:
         parts += [constraint.beyond(x) for constraint in self.evidence.constraints]
         parts += [voids.depth(coded) for coverage in self.coverages for voids in coverage.voids]
         if aborts is not None:
-            parts.append((aborts.mean(coded) / np.sqrt(aborts.variance(coded)) + ABORT_SIGMAS) / 20)
+            parts.append((aborts.mean(coded) / np.sqrt(aborts.variance(coded)) + _ABORT_SIGMAS) / 20)
         return np.asarray(np.max(parts, axis=0))
 
     def _uncertainty(self, coded: Floats) -> Floats:
