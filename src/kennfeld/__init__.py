@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from kennfeld.formats.ecu.calibration import read_calibration
     from kennfeld.formats.tables import read
     from kennfeld.models.model import load
-    from kennfeld.report.plot import plot
+    from kennfeld.report.plots.results import plot
     from kennfeld.study.runner import run
 
 _HOMES = {
@@ -38,7 +38,7 @@ _HOMES = {
     "Map": "core.maps",
     "cluster": "core.parallel",
     "load": "models.model",
-    "plot": "report.plot",
+    "plot": "report.plots.results",
     "read": "formats.tables",
     "read_calibration": "formats.ecu.calibration",
     "run": "study.runner",

@@ -3,7 +3,7 @@ import pytest
 
 import kennfeld as kf
 from kennfeld import InputError
-from kennfeld.report.data import reading_notes
+from kennfeld.report.sections.data import reading_notes
 
 NAN = np.nan
 

@@ -6,7 +6,7 @@ import pytest
 import kennfeld as kf
 from kennfeld.models import Auto, GaussianProcess, Polynomial, validate
 from kennfeld.models.likelihood import Form, _Likelihood
-from kennfeld.report.models import model_section
+from kennfeld.report.sections.model import model_section
 
 CHANNELS = {"inputs": ["a", "b"], "outputs": ["y"]}
 

@@ -30,8 +30,8 @@ def export(
     """
     from kennfeld.cli.terminal import progress_bars, say, show_kept, show_table
     from kennfeld.export import Export
-    from kennfeld.report.exports import export_section
     from kennfeld.report.page import Table
+    from kennfeld.report.sections.export import export_section
     from kennfeld.study.exporting import export_file, is_dataset
 
     small: Any = {

@@ -47,8 +47,8 @@ def show_table(table: "Table") -> None:
 
 def show_data(data: "Dataset") -> None:
     """Print what was read from a file."""
-    from kennfeld.report.data import channel_table, reading_notes
     from kennfeld.report.page import count
+    from kennfeld.report.sections.data import channel_table, reading_notes
 
     say(f"{data.source}: {count(len(data), 'row')}, {count(len(data.names), 'channel')}", "bold")
     show_table(channel_table(data))

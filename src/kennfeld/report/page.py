@@ -7,7 +7,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any, Literal, TypeAlias
 
-from kennfeld.report.figure import Figure
+from kennfeld.report.plots.figure import Figure
 
 Tone: TypeAlias = Literal["good", "bad", "neutral"]
 

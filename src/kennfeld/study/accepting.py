@@ -5,7 +5,7 @@ from typing import Any
 from kennfeld.core.archive import pack
 from kennfeld.core.errors import InputError, located, suggestion
 from kennfeld.models.acceptance import LearningCurve, Tolerance, acceptance, learning_curve
-from kennfeld.report.acceptance import acceptance_section, learning_section
+from kennfeld.report.sections.validation import acceptance_section, learning_section
 from kennfeld.study.holding_out import fitted_and_unseen
 from kennfeld.study.job import Job
 from kennfeld.study.modelling import study_recipe

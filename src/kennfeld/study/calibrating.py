@@ -15,8 +15,8 @@ from kennfeld.core.generated import digest
 from kennfeld.formats.ecu.calibration import read_calibration
 from kennfeld.formats.map_files import write_maps
 from kennfeld.formats.table_files import write_table
-from kennfeld.report.maps import calibration_section
-from kennfeld.report.models import drift_reservation
+from kennfeld.report.sections.calibrate import calibration_section
+from kennfeld.report.sections.model import drift_reservation
 from kennfeld.study.folder import CONFIRMATION
 from kennfeld.study.job import Job
 

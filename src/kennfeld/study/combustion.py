@@ -8,7 +8,7 @@ from kennfeld.core.archive import pack
 from kennfeld.core.errors import InputError
 from kennfeld.models.model import model_classes
 from kennfeld.models.training import Training
-from kennfeld.report.combustion import comparison_section
+from kennfeld.report.sections.combustion import comparison_section
 from kennfeld.study.holding_out import validation_scheme
 from kennfeld.study.job import Job
 

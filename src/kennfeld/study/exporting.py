@@ -7,7 +7,7 @@ from kennfeld.core.progress import Progress
 from kennfeld.export import Export, Exported, export
 from kennfeld.formats.ecu.calibration import read_calibration
 from kennfeld.models.model import load
-from kennfeld.report.exports import export_section
+from kennfeld.report.sections.export import export_section
 from kennfeld.study.job import Job
 
 

@@ -9,7 +9,7 @@ from kennfeld.core.archive import pack
 from kennfeld.core.dataset import Dataset
 from kennfeld.engines.dynamometer import TORQUE
 from kennfeld.report.page import Section, Text
-from kennfeld.report.truth import truth_section
+from kennfeld.report.sections.calibrate import truth_section
 from kennfeld.study.calibrating import map_settings, settings_key
 from kennfeld.study.job import Job
 

@@ -13,7 +13,7 @@ from kennfeld.core.timebase import has_clock, resample
 from kennfeld.formats.batches import align, require_stated_units, stack
 from kennfeld.formats.preprocessing import Preprocessing
 from kennfeld.formats.tables import ReadOptions, read
-from kennfeld.report.data import data_section
+from kennfeld.report.sections.data import data_section
 from kennfeld.study.job import Job
 from kennfeld.study.preparing import Preparation, Preparer
 

@@ -21,10 +21,7 @@ from kennfeld.models.recipe import Recipe
 from kennfeld.models.tables.recipe import fitted_tables
 from kennfeld.models.training import Training
 from kennfeld.models.validation import VALIDATION_CLASSES, Validation, validate
-from kennfeld.report.equations import equation_section
-from kennfeld.report.models import model_section
-from kennfeld.report.networks import network_section
-from kennfeld.report.tables import tables_section
+from kennfeld.report.sections.model import equation_section, model_section, network_section, tables_section
 from kennfeld.study.folder import MODEL, TABLE_FILES
 from kennfeld.study.holding_out import fitted_and_unseen, validation_scheme
 from kennfeld.study.job import Job

@@ -12,7 +12,8 @@ from kennfeld.core.archive import pack
 from kennfeld.core.binding import Scope
 from kennfeld.core.dataset import Channel
 from kennfeld.formats.table_files import write_table
-from kennfeld.report.optima import confirmation_section, optimisation_section
+from kennfeld.report.sections.confirm import confirmation_section
+from kennfeld.report.sections.optimize import optimisation_section
 from kennfeld.study.job import Job
 from kennfeld.study.judging import true_engine
 from kennfeld.study.measurements import DataFile

@@ -17,7 +17,7 @@ from kennfeld.core.errors import InputError, listing, located, suggestion
 from kennfeld.core.settings import Settings
 from kennfeld.core.timebase import advance, time_channel
 from kennfeld.formats.steady import SAMPLES, Steady
-from kennfeld.report.data import Step
+from kennfeld.report.sections.data import Step
 
 
 class Exclusion(Settings):

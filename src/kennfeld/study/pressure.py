@@ -16,7 +16,7 @@ from kennfeld.core.progress import Progress
 from kennfeld.formats.table_files import table_bytes, write_table
 from kennfeld.formats.tables import read
 from kennfeld.report.page import render
-from kennfeld.report.pressure import pressure_section
+from kennfeld.report.sections.pressure import pressure_section
 from kennfeld.study.job import Job
 from kennfeld.study.result import Result
 

@@ -12,7 +12,7 @@ from kennfeld.core.parallel import cluster
 from kennfeld.core.progress import Progress, silent
 from kennfeld.core.version import __version__
 from kennfeld.report.page import render
-from kennfeld.report.provenance import Provenance, provenance_section
+from kennfeld.report.sections.provenance import Provenance, provenance_section
 from kennfeld.study import (
     accepting,
     calibrating,

@@ -8,7 +8,7 @@ from kennfeld.core.errors import InputError
 from kennfeld.core.settings import Settings
 from kennfeld.design import drift, screen, sobol_indices
 from kennfeld.design.plan import REFERENCE, has_role
-from kennfeld.report.screening import drift_section, screening_section, sobol_section
+from kennfeld.report.sections.screen import drift_section, screening_section, sobol_section
 from kennfeld.study.job import Job
 
 Method = Literal["anova", "sobol"]

@@ -14,7 +14,7 @@ from kennfeld.engines import Comparison, Engine, Simulate, Simulation, compare, 
 from kennfeld.engines.engine import BUNDLED
 from kennfeld.formats.table_files import write_table
 from kennfeld.formats.tables import read
-from kennfeld.report.simulation import comparison_section, fit_section, simulation_section
+from kennfeld.report.sections.simulate import comparison_section, fit_section, simulation_section
 from kennfeld.study.job import Job
 from kennfeld.study.measurements import ORIGIN, SIMULATED, DataFile
 

@@ -17,7 +17,7 @@ from kennfeld.formats.table_files import write_table
 from kennfeld.formats.tables import read
 from kennfeld.models.model import Model
 from kennfeld.models.training import Training
-from kennfeld.report.suggestions import suggestion_section
+from kennfeld.report.sections.suggest import suggestion_section
 from kennfeld.study.calibrating import map_settings, settings_key
 from kennfeld.study.folder import SUGGESTED
 from kennfeld.study.job import Job

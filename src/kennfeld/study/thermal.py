@@ -13,7 +13,8 @@ from kennfeld.models.dynamic import DynamicModel, dynamic_classes
 from kennfeld.models.sequences.scores import evaluate
 from kennfeld.models.sequences.search import SequenceSearch, Sweep
 from kennfeld.models.sequences.trips import Trips
-from kennfeld.report.thermal import thermal_section, trips_section
+from kennfeld.report.sections.logs import trips_section
+from kennfeld.report.sections.thermal import thermal_section
 from kennfeld.study.folder import MODEL
 from kennfeld.study.job import Job
 from kennfeld.study.logs import gather_trips

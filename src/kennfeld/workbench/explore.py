@@ -10,7 +10,7 @@ from kennfeld.core.errors import InputError
 from kennfeld.core.parallel import team
 from kennfeld.models.model import Model
 from kennfeld.models.response import Response
-from kennfeld.report.model_plots import centre, unmeasured_stretches
+from kennfeld.report.plots.models import centre, unmeasured_stretches
 
 _SWEEP, _Z = 25, 1.645
 _NEARBY, _REACH = 12, 0.22  # rows, and their RMS distance in the other inputs as a share of the ranges

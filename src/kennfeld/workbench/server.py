@@ -21,8 +21,8 @@ from fastapi.staticfiles import StaticFiles
 from kennfeld.core.errors import InputError, KennfeldError
 from kennfeld.export import Export, export
 from kennfeld.formats.options import ReadOptions
-from kennfeld.report.model_plots import contour_figure
 from kennfeld.report.page import Figures, fragment
+from kennfeld.report.plots.models import contour_figure
 from kennfeld.study.demo import demo_titles
 from kennfeld.study.folder import MODEL
 from kennfeld.study.modelling import limit_lines

@@ -10,11 +10,11 @@ from kennfeld.calibrate.settings import Calibrate
 from kennfeld.core.dataset import Dataset
 from kennfeld.core.errors import InputError
 from kennfeld.core.timebase import is_time_name
-from kennfeld.report.budgets import cycle_blocks, gain_blocks
-from kennfeld.report.data import channel_table, scatter_matrix, trace_figure
-from kennfeld.report.fields import change_figures, map_figures
-from kennfeld.report.maps import cautions, margin_table
 from kennfeld.report.page import Block, Figures, Heading, fragment
+from kennfeld.report.plots.data import scatter_matrix, trace_figure
+from kennfeld.report.plots.maps import change_figures, map_figures
+from kennfeld.report.sections.calibrate import cautions, cycle_blocks, gain_blocks, margin_table
+from kennfeld.report.sections.data import channel_table
 from kennfeld.study.schema import Study
 
 PAGE_ROWS = 50

@@ -10,7 +10,7 @@ from kennfeld.core.errors import InputError
 from kennfeld.core.maps import grid_points
 from kennfeld.models.model import Model
 from kennfeld.models.validation import HeldOut
-from kennfeld.report.figure import GREY, INK, RED, ROW_POINTS, SHADE, Figure, label, some
+from kennfeld.report.plots.figure import GREY, INK, RED, ROW_POINTS, SHADE, Figure, label, some
 
 _SWEEP, _CONTOUR = 61, 41
 

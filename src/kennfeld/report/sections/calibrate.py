@@ -6,15 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from kennfeld.calibrate.audit import Audit, LimitAudit
-from kennfeld.calibrate.calibration import Calibration
+from kennfeld.calibrate.calibration import Base, Calibration
 from kennfeld.calibrate.settings import Calibrate
+from kennfeld.calibrate.truth import TrueLoss
 from kennfeld.core.dataset import Channel, Dataset
 from kennfeld.core.errors import listing
 from kennfeld.core.maps import Map, grid_points
-from kennfeld.report.budgets import cycle_blocks, gain_blocks, gain_tile, plan_blocks, price_blocks
-from kennfeld.report.fields import HEIGHT, change_figures, field, map_figures, map_table
-from kennfeld.report.figure import BLUE, GREY, INK, RED, SERIES, Figure, label
-from kennfeld.report.page import Block, Figures, Heading, Section, Table, Tabs, Text, count, number
+from kennfeld.report.page import Block, Bullets, Figures, Heading, Section, Table, Tabs, Text, count, number
+from kennfeld.report.plots.figure import BLUE, GREY, INK, RED, SERIES, Figure, label
+from kennfeld.report.plots.maps import HEIGHT, change_figures, field, map_figures, map_table
 
 _OTHER_CAUSES = {"": "#EEF2F6", "boundary": "#B9C3CE", "max_step": GREY, "range": "#4A5663"}
 _MARGIN_COLOURS = [[0, "#8C2D04"], [0.4999, "#F6A15B"], [0.5, "#FFF6DF"], [0.56, "#CFE4F2"], [1, BLUE]]
@@ -239,3 +239,189 @@ def _cost_table(calibration: Calibration, settings: Calibrate) -> Table:
         for stage, value in stages.items()
     ]
     return Table(["Maps", "Objective", "Cost", "Cost, %"], rows)
+
+
+def cycle_blocks(calibration: Calibration, *, with_figures: bool = True) -> list[Block]:
+    """Where each cycle spends its time, and how each budget stands."""
+    if not calibration.cycles:
+        return []
+    cycles = calibration.cycles.values()
+    figures = [
+        field(
+            calibration.axes,
+            calibration.breakpoints,
+            100 * c.by_cell,
+            label(f"% of {c.source}", 40),
+            colorscale="Blues",
+            reversescale=True,
+        )[0]
+        for c in cycles
+    ]
+    blocks: list[Block] = [
+        Heading("Cycles"),
+        Text("While the engine is motored, its fuel is cut: every cycle_mean counts zero for that time."),
+        Table(
+            ["Cycle", "Motoring, % of the time", "Outside the measured region, %"],
+            [[cycle.source, 100 * cycle.motoring, 100 * cycle.outside] for cycle in cycles],
+        ),
+        Figures(figures * with_figures),
+    ]
+    if not calibration.base:
+        blocks.append(
+            Table(["Mean", "Expected"], [[text, value] for text, value in calibration.means.items()])
+        )
+    if budgets := calibration.audit.budgets:
+        blocks.append(
+            Table(
+                ["Budget", "Expected margin", "Allowance for uncertainty", "Margin left"],
+                [[b.text, b.margin + b.allowance, b.allowance, b.margin] for b in budgets],
+                frozenset((at, 3) for at, budget in enumerate(budgets) if budget.margin < 0),
+            )
+        )
+    return blocks
+
+
+def gain_tile(calibration: Calibration, base: Base) -> tuple[str, str]:
+    """The objective's change from the base with its interval, in per cent where that has a meaning."""
+    change = calibration.objective - base.objective
+    low, high = calibration.change_interval or (change, change)
+    if base.objective * calibration.objective > 0:
+        shown = [f"{100 * value / abs(base.objective):+.2f}%" for value in (change, low, high)]
+    else:
+        shown = [f"{value:+.3g}" for value in (change, low, high)]
+    doubt = ", so it may be no gain" if low < 0 < high else ""
+    return shown[0], f"against the base, predicted; 90% interval {shown[1]} to {shown[2]}{doubt}"
+
+
+def gain_blocks(calibration: Calibration, settings: Calibrate) -> list[Block]:
+    """The base's figures beside those of the new maps."""
+    if (base := calibration.base) is None:
+        return []
+    pairs = {settings.goal: (base.objective, calibration.objective)}
+    pairs |= {text: (base.means[text], value) for text, value in calibration.means.items()}
+    rows: list[list[str | float | None]] = [
+        [text, old, new, new - old, 100 * (new - old) / abs(old) if old * new > 0 else None]
+        for text, (old, new) in pairs.items()
+    ]
+    blocks: list[Block] = [
+        Heading("Against the base"),
+        Table(["Predicted", "Base", "New", "Change", "%"], rows),
+        Text(f"{settings.goal}: {' '.join(gain_tile(calibration, base))}."),
+    ]
+    if base.strays:
+        blocks.append(
+            Text(
+                f"The base's settings lie outside the measured ones in {count(base.strays, 'cell')}, "
+                "so its figures are extrapolated."
+            )
+        )
+    if base.audit.violations:
+        blocks += [
+            Text("The base itself would not pass the audit:"),
+            Bullets([f"{v}." for v in base.audit.violations]),
+        ]
+    return blocks
+
+
+def price_blocks(calibration: Calibration, settings: Calibrate) -> list[Block]:
+    """What each limit costs, and the sweep of one."""
+    blocks: list[Block] = []
+    if calibration.prices:
+        blocks += [
+            Heading("What each limit costs"),
+            Text(f"The gain in {settings.goal} for each unit by which a limit is relaxed, to first order."),
+            Table(
+                ["Limit", "Gain for one unit"], [[text, gain] for text, gain in calibration.prices.items()]
+            ),
+        ]
+    if calibration.relaxations:
+        rows: list[list[str | float | None]] = [
+            [text, amount] for text, amount in calibration.relaxations.items()
+        ]
+        blocks += [Heading("The smallest relaxation found"), Table(["Limit", "Relax by"], rows)]
+    for side in settings.sweep:
+        figure, sweep = Figure(HEIGHT), calibration.sweep
+        panel = figure.panel(x=label(f"Bound on {side}", 80), y=label(settings.goal, 50))
+        bounds, objectives = np.reshape([(p.bound, p.objective) for p in sweep if p.passed], (-1, 2)).T
+        panel.line(bounds, objectives, BLUE, mode="lines+markers", name="Maps that pass their audit")
+        own = objectives == calibration.objective
+        panel.points(bounds[own], objectives[own], RED, 12, name="These maps")
+        figure.legend()
+        table = Table(
+            ["Bound", settings.goal], [[p.bound, p.objective if p.passed else "cannot be met"] for p in sweep]
+        )
+        blocks += [Heading("The trade-off"), Figures([figure]), table]
+    return blocks
+
+
+def plan_blocks(plan: Dataset) -> list[Block]:
+    """The points at which to confirm the maps."""
+    shown = [(channel, column) for channel, column in plan.items() if not channel.name.endswith("_std")]
+    return [
+        Heading("Confirm at the bench"),
+        Text(
+            "Run these points (confirmation.csv), add the measured columns, and name the file in [confirm]."
+        ),
+        Table(
+            [channel.header for channel, _ in shown],
+            list(zip(*(column.tolist() for _, column in shown), strict=True)),
+        ),
+    ]
+
+
+def truth_section(loss: TrueLoss, calibration: Calibration, objective: str) -> Section:
+    """The loss against the engine's own optimum, and whether the limits truly hold."""
+    has_share, cells = not np.isnan(loss.percent), loss.compared.size
+    percent = f"{number(loss.percent, 2)}%" if has_share else number(loss.difference, 2)
+    broken = {text: ~(excess <= 0) for text, excess in loss.excess.items()}
+    over = f", over {count(int(loss.compared.sum()), 'cell')} of the measured region" * bool(
+        loss.compared.any()
+    )
+    blocks: list[Block] = [
+        Text(
+            f"On the noise-free virtual engine, the maps lose {percent} in {objective} against the engine's "
+            f"own optimum{over}. That optimum takes each point alone, right up to the limits, with no "
+            "smoothing or rounding. All of this is simulated: a real engine has no such check."
+        )
+    ]
+    if loss.compared.any() and has_share:
+        beyond = np.any([np.zeros_like(loss.compared), *broken.values()], axis=0)
+        shown = np.atleast_2d(np.where(loss.compared, loss.cell_percent.round(2), np.nan))
+        x, *others = calibration.breakpoints
+        names = [number(y) for y in others[0]] if others else [""]
+        table = Table(
+            [" \\ ".join(axis.header for axis in calibration.axes[::-1]), *map(number, x)],
+            [[name, *row] for name, row in zip(names, shown.tolist(), strict=True)],
+            frozenset((int(row), int(column) + 1) for row, column in np.argwhere(np.atleast_2d(beyond))),
+            is_grid=True,
+        )
+        blocks += [Heading("Loss in each cell, %"), table]
+    if loss.means:
+        means = [(text, calibration.means[text], value) for text, value in loss.means.items()]
+        blocks.append(Table(["Mean", "Predicted", "True"], means))
+    if loss.budgets:
+        blocks.append(
+            Table(["Budget", "True margin"], [(text, -excess) for text, excess in loss.budgets.items()])
+        )
+    if broken:
+        rows = [
+            [text, f"{cells - where.sum()} of {cells}", float(np.nanmax(loss.excess[text][where], initial=0))]
+            for text, where in broken.items()
+        ]
+        blocks += [
+            Text(
+                "A shaded cell is beyond a limit, or the engine does not run there. Extrapolated "
+                "cells count too."
+            ),
+            Table(["Limit", "Cells where it truly holds", "Largest excess"], rows),  # type: ignore[arg-type]
+        ]
+    cautions = [
+        f'On the virtual engine, "{text}" is broken in {where.sum()} of {count(cells, "cell")}.'
+        for text, where in broken.items()
+        if where.any()
+    ]
+    cautions += [
+        f'On the virtual engine, "{text}" is broken.' for text, by in loss.budgets.items() if not by <= 0
+    ]
+    tiles = [(percent, f"true loss in {objective}, simulated")]
+    return Section("True loss", blocks, tiles=tiles, cautions=cautions)

@@ -5,8 +5,8 @@ from itertools import pairwise
 from kennfeld.core.arrays import Flags
 from kennfeld.core.dataset import Dataset
 from kennfeld.design.plan import ROLE, RUN
-from kennfeld.report.figure import GREY, ORANGE, RED, Figure, label, some
 from kennfeld.report.page import Block, Figures, Section, Table, Text, count
+from kennfeld.report.plots.figure import GREY, ORANGE, RED, Figure, label, some
 
 
 def suggestion_section(

@@ -1,7 +1,6 @@
 """The report on trips, and on the thermal models that were fitted to them."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -9,7 +8,6 @@ from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import listing
 from kennfeld.core.expressions import Expression
 from kennfeld.models.sequences.scores import LARGE_PERCENT, Errors
-from kennfeld.models.sequences.trips import Trips
 from kennfeld.report.page import (
     Block,
     Bullets,
@@ -23,7 +21,7 @@ from kennfeld.report.page import (
     count,
     number,
 )
-from kennfeld.report.thermal_plots import (
+from kennfeld.report.plots.thermal import (
     box_figure,
     energy_figure,
     input_figure,
@@ -33,9 +31,6 @@ from kennfeld.report.thermal_plots import (
 from kennfeld.thermal.comparison import LOGGED, Thermal, ThermalComparison, flow_kind
 from kennfeld.thermal.strategies import network_of
 
-SIMULATED = (
-    "The trips are simulated. A real car has more going on than its logs show, and gives larger errors."
-)
 _ERRORS = (
     "MAE",
     "MSE",
@@ -48,28 +43,6 @@ _ERRORS = (
 )
 _MOST_PLOTTED = 12
 _UNDETERMINED, _ONLY_A_GUESS, _OFTEN_OUTSIDE, _USELESS = 0.7, 1.5, 0.05, 0.6
-
-
-def trips_section(training: Trips, test: Trips, notes: Sequence[str], *, simulated: bool) -> Section:
-    """Which trips there are, and what each was used for."""
-    header = [
-        "Trip",
-        "Use",
-        "Minutes",
-        *(f"First {c.header}" for c in test.outputs),
-        "Steps with a held input",
-    ]
-    rows: list[list[str | float]] = [
-        [t.name, use, len(t.time) * part.sampling.step / 60, *t.y[0], int(np.isnan(t.x).any(axis=1).sum())]
-        for use, part in (("fitted", training), ("test", test))
-        for t in part.trips
-    ]
-    text = (
-        f"{count(len(training), 'trip')} to fit on and {len(test)} to test on, sampled every "
-        f"{test.sampling.step:g} s. Each value is the latest reading, never a later one."
-    )
-    blocks: list[Block] = [Text(text), Table(header, rows), *([Bullets(notes)] if notes else [])]
-    return Section("Trips" + " (simulated)" * simulated, blocks, cautions=[SIMULATED] * simulated)
 
 
 def thermal_section(comparison: ThermalComparison, settings: Thermal) -> Section:

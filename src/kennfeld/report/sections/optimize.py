@@ -4,14 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from kennfeld.calibrate.confirmation import Confirmation, in_words
 from kennfeld.calibrate.points.optimiser import Optimisation, Optimum
 from kennfeld.calibrate.points.settings import Optimize
 from kennfeld.core.arrays import Floats
 from kennfeld.core.errors import listing
-from kennfeld.report.data import pair_grid
-from kennfeld.report.figure import BLUE, GREEN, GREY, ORANGE, RED, Figure, Panel, label
 from kennfeld.report.page import Block, Bullets, Figures, Section, Table, Tabs, Text, count, number
+from kennfeld.report.plots.data import pair_grid
+from kennfeld.report.plots.figure import BLUE, GREEN, GREY, ORANGE, RED, Figure, Panel, label
 
 _Z = 1.645
 _MOST_TABS = 24
@@ -157,54 +156,6 @@ def optimisation_section(
     if len(found.optima) > 1:
         headline, tiles = f"{count(len(found.optima), 'operating point')} optimised", []
     return Section("Optimum", [Text(sentence), *content], ("good", headline, sentence), tiles)
-
-
-def confirmation_section(confirmation: Confirmation) -> Section:
-    """Predicted beside measured at each bench point."""
-    points, checks = confirmation.points, confirmation.checks.values()
-    header = [
-        "Row",
-        "Response",
-        "Measured",
-        "Predicted",
-        "Error",
-        "Tolerance",
-        *(c.header for c, _ in points.items()),
-    ]
-    rows: list[list[str | float]] = []
-    flagged, x = set(), points.matrix(points.names).tolist()
-    for check in checks:
-        allowed = f"{check.tolerance.size:g} {'%' if check.tolerance.is_relative else check.channel.unit}"
-        for at in np.flatnonzero(np.isfinite(check.measured)):
-            flagged |= {(len(rows), 4)} if check.missed[at] else set()
-            figures = check.measured[at], check.predicted[at], check.errors[at]
-            rows.append([points.rows[at], check.channel.header, *figures, allowed, *x[at]])
-    values = len(rows)
-    sentence = (
-        f"{values - len(flagged)} of {count(values, 'value')} in {points.source} are within their tolerance."
-    )
-    if confirmation.breaches:
-        sentence += f" As measured, {in_words(confirmation.breaches)}."
-    cautions = []
-    if len(outside := points.rows[~confirmation.inside]):
-        cautions.append(f"Confirmation row {listing(outside)} lies outside the measured region.")
-    if confirmation.fitted.any():
-        cautions.append(
-            f"The model was fitted at the settings of confirmation row "
-            f"{listing(points.rows[confirmation.fitted])}."
-        )
-    blocks: list[Block] = [
-        Text(sentence),
-        Table(header, rows, frozenset(flagged)),
-    ]
-    headline = "The bench does not confirm the model" + ": nothing was optimised" * bool(confirmation.failure)
-    return Section(
-        "Confirmation",
-        blocks,
-        None if confirmation.passed else ("bad", headline, confirmation.failure or sentence),
-        tiles=[(f"{values - len(flagged)} of {values}", "bench values confirmed")],
-        cautions=cautions,
-    )
 
 
 def _settings(x: Floats) -> dict[str, Any]:

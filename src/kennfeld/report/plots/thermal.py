@@ -9,7 +9,7 @@ from kennfeld.core.arrays import Flags, Floats
 from kennfeld.models.dynamic import DynamicModel
 from kennfeld.models.sequences.scores import Evaluation
 from kennfeld.models.sequences.trips import Trip, Trips
-from kennfeld.report.figure import BLUE, GREEN, INK, ORANGE, PURPLE, RED, SERIES, Figure, Panel, label
+from kennfeld.report.plots.figure import BLUE, GREEN, INK, ORANGE, PURPLE, RED, SERIES, Figure, Panel, label
 from kennfeld.thermal.strategies import energy_flows, network_of
 
 _COLOURS = {"physics": ORANGE, "tcn": GREEN, "convlstm": PURPLE, "residual": RED, "hybrid": BLUE}

@@ -4,7 +4,7 @@ import numpy as np
 
 from kennfeld.combustion import Comparison
 from kennfeld.combustion.comparison import LAST, MEAN, Scored
-from kennfeld.report.figure import BLUE, GREEN, GREY, INK, ORANGE, PURPLE, RED, Figure, label, some
+from kennfeld.report.plots.figure import BLUE, GREEN, GREY, INK, ORANGE, PURPLE, RED, Figure, label, some
 
 _COLOURS = {"physics": BLUE, "direct": ORANGE, "hybrid": GREEN, "corrected": PURPLE}
 _DASHES = {"": "solid", "adaptive": "dash", "retrained": "dot"}

@@ -3,8 +3,8 @@
 import numpy as np
 
 from kennfeld.combustion import Cycles, TopDeadCentre, TraceTable, fit_wiebe
-from kennfeld.report.figure import BLUE, GREEN, GREY, ORANGE, Figure, some
 from kennfeld.report.page import Block, Bullets, Figures, Section, Table, Tabs, Text, count, number
+from kennfeld.report.plots.figure import BLUE, GREEN, GREY, ORANGE, Figure, some
 
 _MOST_PLOTTED, _MOST_CAUTIONS, _MOST_SAMPLES = 24, 5, 1500
 _LISTED = ("cycles", "fired", "imep_net", "imep_gross", "cov_imep", "peak_pressure", "peak_rise",

@@ -6,9 +6,9 @@ import numpy as np
 
 from kennfeld.core.dataset import Dataset
 from kennfeld.design.plan import DESIGN, REFERENCE, RUN, VALIDATION, Plan, has_role
-from kennfeld.report.data import pair_grid
-from kennfeld.report.figure import BLUE, GREEN, GREY, ORANGE, RED, Figure, Panel, label, some
 from kennfeld.report.page import Block, Bullets, Figures, Heading, Section, Table, Text, count
+from kennfeld.report.plots.data import pair_grid
+from kennfeld.report.plots.figure import BLUE, GREEN, GREY, ORANGE, RED, Figure, Panel, label, some
 
 _ROLES = {DESIGN: (BLUE, "circle", 4), VALIDATION: (ORANGE, "diamond", 6), REFERENCE: (RED, "square", 8)}
 _MOST_DRAWN = 600  # of each kind of point, in each panel

@@ -9,7 +9,8 @@ from kennfeld.combustion.comparison import LAST, MEAN, Scored
 from kennfeld.combustion.model import Constant
 from kennfeld.combustion.robustness import DRIFTED, RETRAINED
 from kennfeld.core.errors import listing
-from kennfeld.report.combustion_plots import (
+from kennfeld.report.page import Block, Bullets, Figures, Heading, Section, Table, Tabs, Text, count, number
+from kennfeld.report.plots.combustion import (
     constant_figure,
     input_figure,
     map_figure,
@@ -17,7 +18,6 @@ from kennfeld.report.combustion_plots import (
     overlay_figure,
     parity_figure,
 )
-from kennfeld.report.page import Block, Bullets, Figures, Heading, Section, Table, Tabs, Text, count, number
 
 FLATTERED = (
     "The virtual engine shares equations with the physics model (Wiebe burn, ideal gas, an Arrhenius delay), "

@@ -9,9 +9,9 @@ import numpy as np
 from kennfeld.core.dataset import Dataset
 from kennfeld.core.errors import listing
 from kennfeld.engines import Comparison, Engine, EngineFit, Failure, Simulation
-from kennfeld.report.data import pair_grid
-from kennfeld.report.figure import GREY, RED, SERIES, Figure, Panel, label, some
 from kennfeld.report.page import Block, Figures, Heading, Section, Table, Tabs, Text, count, number
+from kennfeld.report.plots.data import pair_grid
+from kennfeld.report.plots.figure import GREY, RED, SERIES, Figure, Panel, label, some
 
 _MOST_LISTED = 50
 

@@ -8,11 +8,11 @@ from kennfeld.core.dataset import Dataset
 from kennfeld.core.errors import InputError
 from kennfeld.core.maps import Map
 from kennfeld.models.model import Model
-from kennfeld.report.data import scatter_matrix
-from kennfeld.report.fields import map_figures
-from kennfeld.report.model_plots import intersection_figure
-from kennfeld.report.optima import front_figure
-from kennfeld.report.pressure import pressure_figure
+from kennfeld.report.plots.data import scatter_matrix
+from kennfeld.report.plots.maps import map_figures
+from kennfeld.report.plots.models import intersection_figure
+from kennfeld.report.sections.optimize import front_figure
+from kennfeld.report.sections.pressure import pressure_figure
 from kennfeld.solvers.front import Front
 
 

@@ -1,13 +1,22 @@
 """The report on the models: scorecard, residuals and intersection plots."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
 
 from kennfeld.core.arrays import Floats
 from kennfeld.core.errors import listing
+from kennfeld.models.equations import Equations
 from kennfeld.models.model import Model
+from kennfeld.models.networks.network import Network, SearchLog
+from kennfeld.models.networks.trainer import Trained
+from kennfeld.models.tables.lookups import FittedTable
 from kennfeld.models.validation import HeldOut, Outlier, Validation
-from kennfeld.report.model_plots import centre, intersection_figure, residual_figure
-from kennfeld.report.page import Block, Figures, Heading, Section, Table, Tabs, Text, count, number
+from kennfeld.report.page import Block, Bullets, Figures, Heading, Section, Table, Tabs, Text, count, number
+from kennfeld.report.plots.figure import BLUE, SERIES, Figure
+from kennfeld.report.plots.maps import map_figures, map_table
+from kennfeld.report.plots.models import centre, intersection_figure, residual_figure
 
 _WEAK_R2, _LOW_COVERAGE = 0.7, 0.8
 _MOST_OUTLIERS = 50
@@ -157,3 +166,107 @@ def _outlier_blocks(validation: Validation) -> list[Block]:
             rows[:_MOST_OUTLIERS],
         ),
     ]
+
+
+def equation_section(written: Mapping[str, Equations]) -> Section:
+    """Each response's formulas, and the scatter of their coefficients."""
+
+    def blocks(one: Equations) -> list[Block]:
+        error = (
+            f"With {one.effective_parameters} effective parameters, the coefficients' scatter "
+            f"adds an error of about "
+            f"{number(one.model_error, 2)} in the response's unit. More rows lower only this, not noise or "
+            f"lack of fit."
+        )
+        return [Bullets(str(one).split("\n")), Text(error)]
+
+    return Section("Equations", [Tabs([(name, blocks(one)) for name, one in written.items()])])
+
+
+_MOST_LISTED = 20
+
+
+def history_figure(members: tuple[Trained, ...]) -> Figure:
+    """The errors of each member, epoch by epoch."""
+    figure = Figure(360)
+    panel = figure.panel(x="Epoch", y="Mean squared error of the standardised responses")
+    panel.axis("y")["type"] = "log"
+    for at, (member, colour) in enumerate(zip(members, SERIES, strict=False), 1):
+        for kind, errors, dash in (
+            ("training", member.training_error, "dot"),
+            ("validation", member.validation_error, "solid"),
+        ):
+            if len(errors):
+                panel.line(np.arange(1, len(errors) + 1), errors, colour, dash, name=f"{at}: {kind} error")
+    figure.legend()
+    return figure
+
+
+def generation_figure(search: SearchLog) -> Figure:
+    """The spread of the validation errors in each generation."""
+    figure = Figure(360)
+    panel = figure.panel(x="Generation", y="Validation error")
+    panel.axis("y")["type"] = "log"
+    for at, errors in enumerate(search.generations):
+        sound = errors[np.isfinite(errors)]
+        panel.add(
+            "box", x=np.full(len(sound), at), y=sound, marker={"color": BLUE}, boxpoints="all", pointpos=0
+        )
+    return figure
+
+
+def network_section(network: Network, inputs: list[str]) -> Section:
+    """Each member's training, with the true reason that it stopped, and what a search tried."""
+    rows: list[list[str | float | None]] = [
+        [str(m.architecture), m.architecture.size, m.effective_weights, m.log_evidence, m.epochs, m.stop]
+        for m in network.training
+    ]
+    blocks: list[Block] = [
+        Table(["Network", "Weights", "Effective weights", "Log evidence", "Epochs", "Stopped by"], rows),
+        Text("These errors steered the training, so they flatter it. The scores under Models do not."),
+        Figures([history_figure(network.training)]),
+    ]
+    if dropped := [name for at, name in enumerate(inputs) if at not in network.columns]:
+        blocks.append(
+            Text(f"The responses hardly depend on these inputs, which were dropped: {', '.join(dropped)}.")
+        )
+    if search := network.search:
+        tried = list(zip(search.networks, search.epochs.tolist(), search.errors.tolist(), strict=True))
+        blocks += [
+            Heading("The search"),
+            Text(
+                f"{count(len(tried), 'network')} had {search.epochs.sum():,} epochs in all; {search.ended}."
+            ),
+            Figures([generation_figure(search)]),
+            Table(["Best networks", "Epochs", "Validation error"], tried[:_MOST_LISTED]),
+        ]
+    return Section("Network training", blocks)
+
+
+def tables_section(tables: Sequence[FittedTable]) -> Section:
+    """Each table, with the rows that back each of its cells."""
+    text = (
+        "A shaded cell has no hits: no row lies nearer to it than to another cell. It keeps its start value. "
+        "Without one it continues its neighbours, within the values of the cells that have hits."
+    )
+    blocks: list[Block] = [Text(text)]
+    for table in tables:
+        empty, fitted = table.hits == 0, table.map
+        values: list[Block] = [Figures(map_figures(fitted, {"No hits": empty})), map_table(fitted, empty)]
+        blocks += [
+            Heading(f"{table.label}: {table.quantity.header}"),
+            Text(f"Smoothness {number(table.smoothness, 2)}."),
+            Tabs([("Values", values), ("Hits", [map_table(replace(fitted, values=table.hits), empty)])]),
+        ]
+    cautions = [
+        f"{table.label} has no hits in {count(int((table.hits == 0).sum()), 'cell')} of {table.hits.size}. "
+        + ("Such cells keep their start value." if table.has_start else "Such cells follow their neighbours.")
+        for table in tables
+        if not table.hits.all()
+    ]
+    cautions += [
+        f"{table.label} is scored on, but not fitted to, {count(table.beyond, 'row')} beyond its axes."
+        for table in tables
+        if table.beyond
+    ]
+    return Section("Fitted tables", blocks, cautions=cautions)

@@ -7,9 +7,9 @@ import numpy as np
 from kennfeld.core.arrays import Flags, Floats
 from kennfeld.models.acceptance import FRACTIONS, Acceptance, LearningCurve
 from kennfeld.models.validation import Validation
-from kennfeld.report.data import pair_grid
-from kennfeld.report.figure import BLUE, GREY, ORANGE, RED, Figure, Panel, label, some
 from kennfeld.report.page import Block, Figures, Section, Table, Tabs, Text, count, number
+from kennfeld.report.plots.data import pair_grid
+from kennfeld.report.plots.figure import BLUE, GREY, ORANGE, RED, Figure, Panel, label, some
 
 _BEYOND = 0.2  # of an input's range, on each side of a sweep
 

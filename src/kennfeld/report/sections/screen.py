@@ -6,8 +6,8 @@ import numpy as np
 
 from kennfeld.core.errors import listing
 from kennfeld.design import Drift, Screening, Sensitivity, SobolIndices
-from kennfeld.report.figure import BLUE, GREY, ORANGE, RED, Figure, label
 from kennfeld.report.page import Block, Bullets, Figures, Section, Table, Tabs, Text, count, number
+from kennfeld.report.plots.figure import BLUE, GREY, ORANGE, RED, Figure, label
 
 SIGNIFICANT = 0.05
 DRIFTING = 0.01  # stricter, since every response is tested and a false alarm casts doubt on the whole test
