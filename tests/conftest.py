@@ -7,7 +7,7 @@ import pytest
 from hypothesis import settings
 
 from kennfeld import Dataset
-from kennfeld.formats.table_files import write_table
+from kennfeld.formats.writing import write_table
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

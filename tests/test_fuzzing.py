@@ -13,7 +13,7 @@ import pytest
 import kennfeld as kf
 from kennfeld.core.conditions import Condition
 from kennfeld.core.expressions import Expression, parse_limits
-from kennfeld.formats import text as reader
+from kennfeld.formats.text import reader
 
 RUNS = int(os.environ.get("KENNFELD_FUZZ_RUNS", "200"))
 PIECES = [

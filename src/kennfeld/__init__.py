@@ -26,8 +26,8 @@ if TYPE_CHECKING:
     from kennfeld.core.dataset import Channel, Dataset
     from kennfeld.core.maps import Map
     from kennfeld.core.parallel import cluster
-    from kennfeld.formats.ecu.calibration import read_calibration
-    from kennfeld.formats.tables import read
+    from kennfeld.formats.ecu.dataset import read_calibration
+    from kennfeld.formats.reading import read
     from kennfeld.models.model import load
     from kennfeld.report.plots.results import plot
     from kennfeld.study.runner import run
@@ -39,8 +39,8 @@ _HOMES = {
     "cluster": "core.parallel",
     "load": "models.model",
     "plot": "report.plots.results",
-    "read": "formats.tables",
-    "read_calibration": "formats.ecu.calibration",
+    "read": "formats.reading",
+    "read_calibration": "formats.ecu.dataset",
     "run": "study.runner",
 }
 

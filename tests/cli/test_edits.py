@@ -9,7 +9,7 @@ from analytic import MAP_STUDY
 import kennfeld as kf
 from kennfeld.cli.commands import main
 from kennfeld.core.generated import RECORD, write_generated
-from kennfeld.formats.table_files import write_table
+from kennfeld.formats.writing import write_table
 
 STUDY = MAP_STUDY.replace('"gp"', '"polynomial"')
 CYLINDER = "--bore 80 --stroke 90 --rod 140 --compression-ratio 10"

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.signal import lfilter
 
 import kennfeld as kf
-from kennfeld.formats.preprocessing import Preprocessing
+from kennfeld.formats.prepare.preprocessing import Preprocessing
 
 
 def edited(data, **columns):

@@ -11,7 +11,7 @@ from thermal_models import drive_log
 
 import kennfeld as kf
 from kennfeld.formats import advance
-from kennfeld.formats.table_files import write_table
+from kennfeld.formats.writing import write_table
 from kennfeld.study.predictions import predict_file
 
 LAG = 5  # rows of half a second

@@ -5,7 +5,7 @@ import pytest
 from thermal_models import drive_log
 
 import kennfeld as kf
-from kennfeld.formats.table_files import write_table
+from kennfeld.formats.writing import write_table
 from kennfeld.study.predictions import predict_file
 
 LOGS = """

@@ -14,7 +14,7 @@ from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError, located, suggestion
 from kennfeld.core.maps import Map, as_label, grid_points, interpolation, round_to_step
 from kennfeld.core.units import is_convertible, same_unit
-from kennfeld.formats.ecu.calibration import Calibration
+from kennfeld.formats.ecu.dataset import EcuDataset
 
 _SLACK = 1e-9  # in steps: 0.3 / 0.1 must count as 3
 _NEAR = 0.05  # of a measured range: a plan seldom reaches the very end, where a base may well lie
@@ -292,10 +292,10 @@ def _from_base(
     unit_names: Mapping[str, str],
 ) -> Map:
     """The base's map under the model's names. Nothing is converted, so what is audited is what is written."""
-    if not isinstance(base, Calibration) and label not in base:
+    if not isinstance(base, EcuDataset) and label not in base:
         raise InputError(f'the base has no label "{label}"; {suggestion(label, base)}')
     table = base[label]
-    with located(base.place(label) if isinstance(base, Calibration) else label):
+    with located(base.place(label) if isinstance(base, EcuDataset) else label):
         if len(table.axes) != len(axes):
             raise InputError(
                 f"it is a {'curve' if table.y is None else 'map'}, but has the axes "

@@ -15,7 +15,7 @@ from kennfeld.core.dataset import Channel, Dataset, as_dataset
 from kennfeld.core.errors import InputError, listing
 from kennfeld.core.timebase import is_time_name, seconds, time_channel
 from kennfeld.core.units import convert, same_unit
-from kennfeld.formats.tables import ReadOptions, read
+from kennfeld.formats.reading import ReadOptions, read
 from kennfeld.physics.vehicle import Vehicle
 
 MOST_POINTS = 4096  # a longer trace is pooled into as many bins

@@ -18,7 +18,7 @@ from kennfeld.core.boundary import Boundary
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError, located
 from kennfeld.core.maps import Map, curvature, grid_points, interpolation
-from kennfeld.formats.ecu.calibration import read_calibration
+from kennfeld.formats.ecu.dataset import read_calibration
 from kennfeld.models.region.measured import MeasuredRegion
 
 REFINEMENT = 4

@@ -96,7 +96,7 @@ def inspect(file: Path, /, *, reading: Reading = Reading()) -> None:
         file: A table or a log.
     """
     from kennfeld.cli.terminal import progress_bars, show_data
-    from kennfeld.formats.tables import read
+    from kennfeld.formats.reading import read
 
     with progress_bars():
         data = read(file, **asdict(reading))

@@ -1,17 +1,21 @@
 """Files in and out: measured tables and logs, and ECU datasets as DCM, CDFX or xlsx."""
 
 from kennfeld.core.timebase import advance, resample
-from kennfeld.formats.batches import read_many, stack
-from kennfeld.formats.ecu.calibration import Calibration, read_calibration
 from kennfeld.formats.ecu.comparison import Difference, compare_calibrations
-from kennfeld.formats.map_files import write_maps
-from kennfeld.formats.steady import steady_points
-from kennfeld.formats.table_files import write_table
-from kennfeld.formats.tables import ReadOptions, read
+from kennfeld.formats.ecu.dataset import EcuDataset, read_calibration
+from kennfeld.formats.ecu.map_files import write_maps
+from kennfeld.formats.prepare.combining import read_many, stack
+from kennfeld.formats.prepare.steady import steady_points
+from kennfeld.formats.reading import ReadOptions, read
+from kennfeld.formats.writing import write_table
+
+# The name under which `EcuDataset` was released.
+Calibration = EcuDataset
 
 __all__ = [
     "Calibration",
     "Difference",
+    "EcuDataset",
     "ReadOptions",
     "advance",
     "compare_calibrations",

@@ -14,7 +14,7 @@ from kennfeld.core.dataset import Channel, Dataset, as_dataset
 from kennfeld.core.errors import InputError, listing
 from kennfeld.core.files import PathLike, write_atomically
 from kennfeld.core.timebase import TIME
-from kennfeld.formats.preprocessing import Preprocessing, with_preprocessing
+from kennfeld.formats.prepare.preprocessing import Preprocessing, with_preprocessing
 from kennfeld.models.sequences.coding import time_scale
 from kennfeld.models.sequences.commands import CommandLaw, command_laws, fresh_readings
 from kennfeld.models.sequences.held_out import ErrorCurve, HeldOutRun, rms_error

@@ -16,7 +16,7 @@ from kennfeld.core.dataset import Channel, Dataset, as_dataset
 from kennfeld.core.errors import InputError, listing, located, suggestion
 from kennfeld.core.files import PathLike, read_bytes, write_atomically
 from kennfeld.core.notebook import html_table
-from kennfeld.formats.preprocessing import Preprocessing, with_preprocessing
+from kennfeld.formats.prepare.preprocessing import Preprocessing, with_preprocessing
 from kennfeld.models.chunks import in_chunks
 from kennfeld.models.dynamic import DynamicModel, dynamic_classes
 from kennfeld.models.region.evidence import EVIDENCE_CLASSES, Evidence

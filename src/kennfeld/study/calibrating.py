@@ -12,9 +12,9 @@ from kennfeld.calibrate.settings import Calibrate
 from kennfeld.core.archive import pack
 from kennfeld.core.binding import Scope
 from kennfeld.core.generated import digest
-from kennfeld.formats.ecu.calibration import read_calibration
-from kennfeld.formats.map_files import write_maps
-from kennfeld.formats.table_files import write_table
+from kennfeld.formats.ecu.dataset import read_calibration
+from kennfeld.formats.ecu.map_files import write_maps
+from kennfeld.formats.writing import write_table
 from kennfeld.report.sections.calibrate import calibration_section
 from kennfeld.report.sections.model import drift_reservation
 from kennfeld.study.folder import CONFIRMATION

@@ -5,7 +5,7 @@ from pathlib import Path
 from kennfeld.core.files import write_atomically
 from kennfeld.core.progress import Progress
 from kennfeld.export import Export, Exported, export
-from kennfeld.formats.ecu.calibration import read_calibration
+from kennfeld.formats.ecu.dataset import read_calibration
 from kennfeld.models.model import load
 from kennfeld.report.sections.export import export_section
 from kennfeld.study.job import Job

@@ -11,8 +11,8 @@ from kennfeld.core.errors import located
 from kennfeld.core.files import refuse_escapes
 from kennfeld.core.progress import Progress
 from kennfeld.core.settings import Settings
-from kennfeld.formats.batches import find_files
-from kennfeld.formats.preprocessing import Preprocessing
+from kennfeld.formats.prepare.combining import find_files
+from kennfeld.formats.prepare.preprocessing import Preprocessing
 from kennfeld.models.training import Training
 from kennfeld.report.page import Section
 from kennfeld.study.cache import Cache

@@ -11,10 +11,10 @@ from kennfeld.core.dataset import Dataset
 from kennfeld.core.errors import InputError, located
 from kennfeld.core.settings import Settings
 from kennfeld.engines.virtual_vehicle import VirtualVehicle
-from kennfeld.formats.batches import require_stated_units
-from kennfeld.formats.preprocessing import Preprocessing
-from kennfeld.formats.table_files import write_table
-from kennfeld.formats.tables import ReadOptions, read
+from kennfeld.formats.prepare.combining import require_stated_units
+from kennfeld.formats.prepare.preprocessing import Preprocessing
+from kennfeld.formats.reading import ReadOptions, read
+from kennfeld.formats.writing import write_table
 from kennfeld.models.sequences.trips import GAP_S, Sampling, Trips
 from kennfeld.study.job import Job
 from kennfeld.study.measurements import ORIGIN, SIMULATED

@@ -10,9 +10,9 @@ from kennfeld.core.channels import define_channels
 from kennfeld.core.dataset import Dataset
 from kennfeld.core.errors import located
 from kennfeld.core.timebase import has_clock, resample
-from kennfeld.formats.batches import align, require_stated_units, stack
-from kennfeld.formats.preprocessing import Preprocessing
-from kennfeld.formats.tables import ReadOptions, read
+from kennfeld.formats.prepare.combining import align, require_stated_units, stack
+from kennfeld.formats.prepare.preprocessing import Preprocessing
+from kennfeld.formats.reading import ReadOptions, read
 from kennfeld.report.sections.data import data_section
 from kennfeld.study.job import Job
 from kennfeld.study.preparing import Preparation, Preparer

@@ -11,7 +11,7 @@ from kennfeld.core.archive import pack
 from kennfeld.core.errors import InputError, listing, suggestion
 from kennfeld.core.expressions import CYCLE_MEAN, Limit, parse_limits
 from kennfeld.core.settings import Settings
-from kennfeld.formats.map_files import write_maps
+from kennfeld.formats.ecu.map_files import write_maps
 from kennfeld.models.equations import equations
 from kennfeld.models.model import model_classes
 from kennfeld.models.networks.network import Network

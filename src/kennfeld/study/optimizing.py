@@ -11,7 +11,7 @@ from kennfeld.calibrate.points.truth import true_front
 from kennfeld.core.archive import pack
 from kennfeld.core.binding import Scope
 from kennfeld.core.dataset import Channel
-from kennfeld.formats.table_files import write_table
+from kennfeld.formats.writing import write_table
 from kennfeld.report.sections.confirm import confirmation_section
 from kennfeld.report.sections.optimize import optimisation_section
 from kennfeld.study.job import Job

@@ -2,8 +2,8 @@
 
 from kennfeld.core.dataset import Dataset
 from kennfeld.design.design import Design
-from kennfeld.formats.table_files import write_table
-from kennfeld.formats.tables import read
+from kennfeld.formats.reading import read
+from kennfeld.formats.writing import write_table
 from kennfeld.report.sections.design import plan_section
 from kennfeld.study.job import Job
 

@@ -9,10 +9,10 @@ from kennfeld.core.errors import InputError
 from kennfeld.core.files import refuse_overwriting
 from kennfeld.core.generated import refuse_foreign, write_generated
 from kennfeld.core.timebase import TIME, has_clock, seconds, time_channel
-from kennfeld.formats.preprocessing import Preprocessing
-from kennfeld.formats.steady import SAMPLES
-from kennfeld.formats.table_files import table_bytes
-from kennfeld.formats.tables import read
+from kennfeld.formats.prepare.preprocessing import Preprocessing
+from kennfeld.formats.prepare.steady import SAMPLES
+from kennfeld.formats.reading import read
+from kennfeld.formats.writing import table_bytes
 from kennfeld.models.dynamic import DynamicModel
 from kennfeld.models.model import Model, load
 

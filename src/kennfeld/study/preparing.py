@@ -16,7 +16,7 @@ from kennfeld.core.dataset import Channel, Dataset
 from kennfeld.core.errors import InputError, listing, located, suggestion
 from kennfeld.core.settings import Settings
 from kennfeld.core.timebase import advance, time_channel
-from kennfeld.formats.steady import SAMPLES, Steady
+from kennfeld.formats.prepare.steady import SAMPLES, Steady
 from kennfeld.report.sections.data import Step
 
 

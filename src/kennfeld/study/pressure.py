@@ -13,8 +13,8 @@ from kennfeld.core.errors import InputError
 from kennfeld.core.files import read_bytes, refuse_overwriting
 from kennfeld.core.generated import refuse_foreign, write_generated
 from kennfeld.core.progress import Progress
-from kennfeld.formats.table_files import table_bytes, write_table
-from kennfeld.formats.tables import read
+from kennfeld.formats.reading import read
+from kennfeld.formats.writing import table_bytes, write_table
 from kennfeld.report.page import render
 from kennfeld.report.sections.pressure import pressure_section
 from kennfeld.study.job import Job

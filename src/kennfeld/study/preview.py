@@ -7,7 +7,7 @@ from kennfeld.calibrate.settings import Calibrate
 from kennfeld.core.dataset import Dataset
 from kennfeld.core.errors import InputError
 from kennfeld.core.progress import silent
-from kennfeld.formats.tables import read
+from kennfeld.formats.reading import read
 from kennfeld.study import calibrating, measurements
 from kennfeld.study.folder import RunFolder
 from kennfeld.study.job import Job

@@ -12,8 +12,8 @@ from kennfeld.core.dataset import Channel, Dataset
 from kennfeld.core.errors import InputError
 from kennfeld.engines import Comparison, Engine, Simulate, Simulation, compare, fit, load
 from kennfeld.engines.engine import BUNDLED
-from kennfeld.formats.table_files import write_table
-from kennfeld.formats.tables import read
+from kennfeld.formats.reading import read
+from kennfeld.formats.writing import write_table
 from kennfeld.report.sections.simulate import comparison_section, fit_section, simulation_section
 from kennfeld.study.job import Job
 from kennfeld.study.measurements import ORIGIN, SIMULATED, DataFile

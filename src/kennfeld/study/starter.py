@@ -13,7 +13,7 @@ from kennfeld.core.errors import InputError
 from kennfeld.core.expressions import as_operand
 from kennfeld.core.files import write_atomically
 from kennfeld.core.timebase import is_time_name
-from kennfeld.formats.tables import read
+from kennfeld.formats.reading import read
 
 _SET_BY_THE_BENCH = re.compile(
     r"speed|rpm|drehzahl|load|pedal|throttle|spark|ignition|timing|inject|\bsoi\b|rail|\begr\b|\bcam|valve"

@@ -9,8 +9,8 @@ from pydantic import ValidationError
 from kennfeld.core.errors import InputError, located
 from kennfeld.core.explanations import explain, shortened
 from kennfeld.core.files import read_bytes
+from kennfeld.formats.encoding import decode
 from kennfeld.formats.limits import MAX_STUDY_BYTES, check_size
-from kennfeld.formats.rows import decode
 from kennfeld.study.schema import Study
 
 # Strings and comments are matched only so that they are passed over.

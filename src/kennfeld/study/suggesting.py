@@ -13,8 +13,8 @@ from kennfeld.core.errors import InputError
 from kennfeld.core.settings import Settings
 from kennfeld.design.plan import DESIGN, ROLE, VALIDATION, has_role
 from kennfeld.engines import Simulation
-from kennfeld.formats.table_files import write_table
-from kennfeld.formats.tables import read
+from kennfeld.formats.reading import read
+from kennfeld.formats.writing import write_table
 from kennfeld.models.model import Model
 from kennfeld.models.training import Training
 from kennfeld.report.sections.suggest import suggestion_section

@@ -16,7 +16,7 @@ from kennfeld.core.errors import InputError, listing, located, suggestion
 from kennfeld.core.files import PathLike
 from kennfeld.core.progress import Progress, silent
 from kennfeld.core.units import convert, same_unit
-from kennfeld.formats.tables import read
+from kennfeld.formats.reading import read
 from kennfeld.physics import Cylinder
 
 FILE = "file"

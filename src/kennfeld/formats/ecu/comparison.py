@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from kennfeld.core.errors import InputError
 from kennfeld.core.maps import grid_points
 from kennfeld.core.units import same_unit
-from kennfeld.formats.ecu.calibration import Calibration
+from kennfeld.formats.ecu.dataset import EcuDataset
 from kennfeld.formats.ecu.parameters import Parameter, size_text
 
 # A workbook keeps 16 digits, so a copy through one is not quite the same float.
@@ -31,9 +31,7 @@ class Difference:
     summary: str
 
 
-def compare_calibrations(
-    before: Calibration, after: Calibration, *, tolerance: float = 0
-) -> list[Difference]:
+def compare_calibrations(before: EcuDataset, after: EcuDataset, *, tolerance: float = 0) -> list[Difference]:
     """The labels whose values, breakpoints or units differ. Comments and layout do not count.
 
     Args:

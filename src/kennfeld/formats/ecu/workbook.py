@@ -12,10 +12,10 @@ from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError, located
 from kennfeld.core.maps import Map, as_label
 from kennfeld.core.units import split_header
-from kennfeld.formats.cells import is_number
 from kennfeld.formats.ecu.parameters import Axis, Parameter
-from kennfeld.formats.rows import Cell, Row
-from kennfeld.formats.workbooks import Workbook
+from kennfeld.formats.encoding import Cell, Row
+from kennfeld.formats.excel.workbook import Workbook
+from kennfeld.formats.text.cells import is_number
 
 _GRID_ROW = 3
 _HEADING = re.compile(r"([^\s:]+)(?::\s*(.*)|\s+(\[.*\]))?", re.DOTALL)

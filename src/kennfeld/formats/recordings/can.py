@@ -13,10 +13,10 @@ import numpy as np
 from kennfeld.core.arrays import Floats
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError
+from kennfeld.formats.encoding import decode
 from kennfeld.formats.limits import read_document
 from kennfeld.formats.options import ReadOptions
 from kennfeld.formats.recordings.signals import Signal, library, refusing_damage
-from kennfeld.formats.rows import decode
 
 # Seconds, bus, identifier, whether that is extended, and the data.
 Frame: TypeAlias = tuple[float, Any, int, bool, bytes]

@@ -16,7 +16,7 @@ from kennfeld.formats.ecu.cdfx_writer import cdfx_bytes
 from kennfeld.formats.ecu.dcm_writer import dcm_bytes
 from kennfeld.formats.ecu.parameters import Parameter
 from kennfeld.formats.ecu.workbook import fill_workbook
-from kennfeld.formats.table_files import workbook_bytes, write_table
+from kennfeld.formats.writing import workbook_bytes, write_table
 
 
 def write_maps(

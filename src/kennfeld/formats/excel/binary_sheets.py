@@ -9,7 +9,7 @@ import struct
 from collections.abc import Iterator
 from zipfile import ZipFile
 
-from kennfeld.formats.sheet_marks import BUILT_IN_PERCENT, Marks, sheet_member, shows_percent
+from kennfeld.formats.excel.cell_formats import BUILT_IN_PERCENT, Marks, sheet_member, shows_percent
 
 XLSB_WORKBOOK = "xl/workbook.bin"
 

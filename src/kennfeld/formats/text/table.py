@@ -12,13 +12,20 @@ from kennfeld.core.arrays import Floats, Integers
 from kennfeld.core.dataset import Channel, Dataset
 from kennfeld.core.errors import InputError
 from kennfeld.core.timebase import is_time_name
-from kennfeld.formats.cells import Form, Number, Percent, as_text, read_number
-from kennfeld.formats.columns import CLOCK, DATE, PERCENT, STORED, TEXT, WORD, Column, decide
-from kennfeld.formats.layout import Layout
+from kennfeld.formats.encoding import Cell, Row
 from kennfeld.formats.limits import check_table
 from kennfeld.formats.options import ReadOptions
-from kennfeld.formats.rows import Cell, Row
-from kennfeld.formats.stamps import DAY, HOUR, day_numbers, read_stamps, running_seconds, serial_seconds
+from kennfeld.formats.text.cells import Form, Number, Percent, as_text, read_number
+from kennfeld.formats.text.columns import CLOCK, DATE, PERCENT, STORED, TEXT, WORD, Column, decide
+from kennfeld.formats.text.layout import Layout
+from kennfeld.formats.text.timestamps import (
+    DAY,
+    HOUR,
+    day_numbers,
+    read_stamps,
+    running_seconds,
+    serial_seconds,
+)
 
 
 class Table:

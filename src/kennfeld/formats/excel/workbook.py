@@ -14,14 +14,14 @@ import numpy as np
 from kennfeld.core.dataset import Dataset
 from kennfeld.core.errors import InputError, listing
 from kennfeld.core.spellings import meaning
-from kennfeld.formats.binary_sheets import XLSB_WORKBOOK, xls_marks, xlsb_marks
-from kennfeld.formats.cells import Percent, as_text, is_number
-from kennfeld.formats.collecting import Table
-from kennfeld.formats.layout import find_layout
+from kennfeld.formats.encoding import Cell, Row
+from kennfeld.formats.excel.binary_sheets import XLSB_WORKBOOK, xls_marks, xlsb_marks
+from kennfeld.formats.excel.cell_formats import Marks, Place, find_marks
 from kennfeld.formats.limits import check_sheet_extent, check_unpacked_size, read_document
 from kennfeld.formats.options import ReadOptions, choose_sheet
-from kennfeld.formats.rows import Cell, Row
-from kennfeld.formats.sheet_marks import Marks, Place, find_marks
+from kennfeld.formats.text.cells import Percent, as_text, is_number
+from kennfeld.formats.text.layout import find_layout
+from kennfeld.formats.text.table import Table
 
 ENDINGS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _SEARCHED_ROWS, _NUMBERS_IN_A_TABLE = 1000, 4

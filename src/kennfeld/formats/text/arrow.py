@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from kennfeld.core.arrays import Floats, Integers
-from kennfeld.formats.cells import is_value
-from kennfeld.formats.columns import Column
-from kennfeld.formats.layout import Layout
+from kennfeld.formats.text.cells import is_value
+from kennfeld.formats.text.columns import Column
+from kennfeld.formats.text.layout import Layout
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,11 @@ from kennfeld.core.dataset import Channel, Dataset
 from kennfeld.core.errors import InputError, located
 from kennfeld.core.files import PathLike, write_atomically
 from kennfeld.core.timebase import advance, has_clock, resample, time_channel
+from kennfeld.formats.encoding import decode
 from kennfeld.formats.limits import read_document
 from kennfeld.formats.options import ReadOptions
-from kennfeld.formats.rows import decode
-from kennfeld.formats.steady import SAMPLES
-from kennfeld.formats.tables import WrongFormatError, is_workbook, read
+from kennfeld.formats.prepare.steady import SAMPLES
+from kennfeld.formats.reading import WrongFormatError, is_workbook, read
 
 # The settings of the reader that have a field of their own. All others describe a file's layout.
 _OWN_FIELDS = {"missing_values", "dbc", "step", "time"}

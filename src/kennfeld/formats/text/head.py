@@ -8,9 +8,9 @@ from statistics import median_high
 
 from kennfeld.core.errors import InputError
 from kennfeld.core.units import is_multiple, is_unit
-from kennfeld.formats.cells import as_text, is_missing, is_number, is_value
-from kennfeld.formats.head_rows import are_described
-from kennfeld.formats.rows import Cell, Row
+from kennfeld.formats.encoding import Cell, Row
+from kennfeld.formats.text.cells import as_text, is_missing, is_number, is_value
+from kennfeld.formats.text.head_rows import are_described
 
 _TYPICAL_ROWS, _MOST_DETAILS, _MOST_HEAD_ROWS = 50, 3, 6
 

@@ -9,7 +9,6 @@ from pathlib import Path
 from kennfeld.core.errors import InputError, located, suggestion
 from kennfeld.core.files import PathLike, refuse_overwriting, write_atomically
 from kennfeld.core.maps import Map
-from kennfeld.formats import workbooks
 from kennfeld.formats.ecu.cdfx_reader import parse_cdfx
 from kennfeld.formats.ecu.cdfx_writer import cdfx_bytes, patch_cdfx
 from kennfeld.formats.ecu.dcm_reader import parse_dcm
@@ -17,8 +16,9 @@ from kennfeld.formats.ecu.dcm_writer import dcm_bytes, patch_dcm
 from kennfeld.formats.ecu.excerpts import cdfx_excerpt, dcm_excerpt
 from kennfeld.formats.ecu.parameters import Parameter, keyed
 from kennfeld.formats.ecu.workbook import parse_workbook
+from kennfeld.formats.encoding import decode, find_encoding
+from kennfeld.formats.excel import workbook as workbooks
 from kennfeld.formats.limits import read_document
-from kennfeld.formats.rows import decode, find_encoding
 
 
 class _NoSuchMapError(InputError, KeyError):
@@ -28,7 +28,7 @@ class _NoSuchMapError(InputError, KeyError):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Calibration(Mapping[str, Map]):
+class EcuDataset(Mapping[str, Map]):
     """The curves and maps of a dataset, by label. Immutable.
 
     A DCM or CDFX file does not say what an axis measures, so `Map.axes` are named "x" and "y", or
@@ -66,7 +66,7 @@ class Calibration(Mapping[str, Map]):
         return len(self._labels)
 
     def __repr__(self) -> str:
-        return f"<Calibration: {len(self.parameters)} labels of {self.path.name}, {len(self)} of them maps>"
+        return f"<EcuDataset: {len(self.parameters)} labels of {self.path.name}, {len(self)} of them maps>"
 
     def place(self, label: str) -> str:
         """`base.dcm, line 40: KF_IGN`, to put in front of a message about this label."""
@@ -76,7 +76,7 @@ class Calibration(Mapping[str, Map]):
         word = "row" if self.path.suffix.lower() in workbooks.ENDINGS else "line"
         return f"{self.path.name}{f', {word} {line}' if line else ''}: {label}"
 
-    def with_maps(self, maps: Iterable[Map], *, add: bool = False) -> "Calibration":
+    def with_maps(self, maps: Iterable[Map], *, add: bool = False) -> "EcuDataset":
         """A copy in which these maps replace the numbers under their labels.
 
         A map must have the size and the units of its label (an empty unit agrees with any), and cannot
@@ -179,7 +179,7 @@ class Calibration(Mapping[str, Map]):
         return labels
 
 
-def read_calibration(path: PathLike) -> Calibration:
+def read_calibration(path: PathLike) -> EcuDataset:
     """Read an ECU dataset from a DCM or CDFX file, or the maps of a workbook.
 
     Example:
@@ -198,4 +198,4 @@ def read_calibration(path: PathLike) -> Calibration:
     else:
         parameters = (parse_cdfx if ending == ".cdfx" else parse_workbook)(content, path.name)
     by_label = keyed(parameters, path.name)
-    return Calibration(path.resolve(), by_label, _content=content, _as_read=by_label)
+    return EcuDataset(path.resolve(), by_label, _content=content, _as_read=by_label)

@@ -10,8 +10,8 @@ from kennfeld.core.dataset import Channel
 from kennfeld.core.explanations import shortened
 from kennfeld.core.spellings import meaning
 from kennfeld.core.units import same_unit
-from kennfeld.formats.cells import HUNDREDS, UNGROUPED, WHOLE, Form
-from kennfeld.formats.stamps import is_stamp
+from kennfeld.formats.text.cells import HUNDREDS, UNGROUPED, WHOLE, Form
+from kennfeld.formats.text.timestamps import is_stamp
 
 # How a column is read, if not as numbers with the decimal sign "." or ",".
 CLOCK, TEXT = "clock", "text"

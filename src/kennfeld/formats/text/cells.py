@@ -5,8 +5,8 @@ import unicodedata
 from typing import NamedTuple
 
 from kennfeld.core.units import is_unit
-from kennfeld.formats.rows import Cell
-from kennfeld.formats.stamps import is_stamp
+from kennfeld.formats.encoding import Cell
+from kennfeld.formats.text.timestamps import is_stamp
 
 MISSING = frozenset({
     "", "-", "--", "---", "–", "—", "−", "?", "na", "n/a", "n.a.", "n.a", "n. a.", "k.a.", "n.v.", "<na>",

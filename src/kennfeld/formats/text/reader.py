@@ -12,13 +12,13 @@ import numpy as np
 
 from kennfeld.core.dataset import Dataset
 from kennfeld.core.errors import InputError
-from kennfeld.formats.bulk import Parsed, Parser
-from kennfeld.formats.collecting import Table
-from kennfeld.formats.delimited import find_delimiter, split_rows
-from kennfeld.formats.layout import Layout, find_layout
+from kennfeld.formats.encoding import find_encoding
 from kennfeld.formats.limits import MAX_LINE_LENGTH
 from kennfeld.formats.options import ReadOptions
-from kennfeld.formats.rows import find_encoding
+from kennfeld.formats.text.arrow import Parsed, Parser
+from kennfeld.formats.text.layout import Layout, find_layout
+from kennfeld.formats.text.splitting import find_delimiter, split_rows
+from kennfeld.formats.text.table import Table
 
 HEAD_SIZE, BLOCK_SIZE = 2**15, 2**21
 _HEAD_LINES = 20

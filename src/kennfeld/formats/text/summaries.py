@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from kennfeld.core.errors import InputError
-from kennfeld.formats.cells import is_missing
-from kennfeld.formats.rows import Cell
+from kennfeld.formats.encoding import Cell
+from kennfeld.formats.text.cells import is_missing
 
 _TOTALS = {"total", "totals", "grand total", "sum", "mean", "average", "summe", "mittelwert", "gesamt"}
 _STATISTICS = _TOTALS | {"avg", "std", "stdev", "std dev", "median", "stabw"}

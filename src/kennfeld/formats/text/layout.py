@@ -9,13 +9,13 @@ from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError, listing
 from kennfeld.core.explanations import shortened
 from kennfeld.core.units import split_header
-from kennfeld.formats.cells import as_text, is_missing, is_value
-from kennfeld.formats.head_rows import settle_quantities
-from kennfeld.formats.header import Head, find_head, is_bracketed, is_comment
+from kennfeld.formats.encoding import Cell, Row
 from kennfeld.formats.limits import MAX_COLUMNS, check_table
 from kennfeld.formats.options import ReadOptions, distinct
-from kennfeld.formats.rows import Cell, Row
-from kennfeld.formats.summaries import Summaries, is_summary
+from kennfeld.formats.text.cells import as_text, is_missing, is_value
+from kennfeld.formats.text.head import Head, find_head, is_bracketed, is_comment
+from kennfeld.formats.text.head_rows import settle_quantities
+from kennfeld.formats.text.summaries import Summaries, is_summary
 
 _SEARCHED_ROWS, _SEARCHED_CELLS, _FEWEST_SEARCHED = 5000, 100_000, 20
 _RULE = re.compile(r"[-=_:+|* ]{3,}|(```|~~~)\w*")

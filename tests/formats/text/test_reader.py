@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from kennfeld import InputError, read
-from kennfeld.formats import text as reader
+from kennfeld.formats.text import reader
 
 NAMES = ["speed", "torque", "T_oil", "NOx", "Öldruck", "lambda"]
 UNITS = [

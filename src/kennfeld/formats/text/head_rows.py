@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from kennfeld.core.errors import InputError
 from kennfeld.core.units import is_unit
-from kennfeld.formats.cells import as_text, is_missing, is_number, is_value, read_number
-from kennfeld.formats.rows import Cell, Row
+from kennfeld.formats.encoding import Cell, Row
+from kennfeld.formats.text.cells import as_text, is_missing, is_number, is_value, read_number
 
 _ROWS_BELOW = 10
 _RATES, _PERIODS = {"hz", "khz"}, {"s", "ms", "µs", "μs", "us"}

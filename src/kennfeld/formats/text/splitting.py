@@ -5,9 +5,9 @@ import re
 from collections import Counter
 
 from kennfeld.core.errors import InputError
-from kennfeld.formats.cells import is_missing, is_value
-from kennfeld.formats.rows import Cell, Row
-from kennfeld.formats.stamps import is_stamp
+from kennfeld.formats.encoding import Cell, Row
+from kennfeld.formats.text.cells import is_missing, is_value
+from kennfeld.formats.text.timestamps import is_stamp
 
 _SNIFFED_LINES, _SNIFFED_SIZE = 100, 2**12
 _QUOTED = re.compile(r'"[^"]*"')

@@ -10,6 +10,7 @@ from kennfeld.core.dataset import Dataset
 from kennfeld.core.errors import InputError
 from kennfeld.core.files import PathLike
 from kennfeld.core.timebase import resample
+from kennfeld.formats.excel.workbook import read_workbook
 from kennfeld.formats.limits import MAX_FILE_BYTES, check_size
 from kennfeld.formats.options import ReadOptions
 from kennfeld.formats.recordings.can import read_can_log
@@ -18,8 +19,7 @@ from kennfeld.formats.recordings.mdf import read_mdf
 from kennfeld.formats.recordings.parquet import read_parquet
 from kennfeld.formats.recordings.signals import Signal, as_table
 from kennfeld.formats.recordings.tdms import read_tdms
-from kennfeld.formats.text import read_text
-from kennfeld.formats.workbooks import read_workbook
+from kennfeld.formats.text.reader import read_text
 
 __all__ = ["ReadOptions", "read"]
 

@@ -16,8 +16,8 @@ from kennfeld.core.dataset import Channel, Dataset, matching
 from kennfeld.core.errors import InputError, listing
 from kennfeld.core.files import PathLike
 from kennfeld.core.units import is_convertible, is_proportional, same_unit, says_more
-from kennfeld.formats.cells import as_text
-from kennfeld.formats.tables import read
+from kennfeld.formats.reading import read
+from kennfeld.formats.text.cells import as_text
 
 FILE = Channel("file")
 
