@@ -1,12 +1,12 @@
 """Virtual engines, outside simulators, and their comparison with a bench. JAX loads on the first run."""
 
-from kennfeld.engines.bench import Bench
+from kennfeld.engines.bench.faults import Bench
 from kennfeld.engines.comparison import Comparison, Errors, compare
-from kennfeld.engines.engine import BUNDLED, Engine, Input, Traces, load
 from kennfeld.engines.fitting import EngineFit, fit
 from kennfeld.engines.simulate import Simulate
 from kennfeld.engines.simulation import Failure, Simulation
-from kennfeld.engines.virtual_vehicle import VirtualVehicle, synthetic_trace
+from kennfeld.engines.vehicle import VirtualVehicle, synthetic_trace
+from kennfeld.engines.virtual.engine import BUNDLED, Engine, Input, Traces, load
 
 __all__ = [
     "BUNDLED",

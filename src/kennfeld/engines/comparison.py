@@ -12,9 +12,9 @@ from kennfeld.core.dataset import Channel, Dataset, as_dataset
 from kennfeld.core.errors import InputError, listing
 from kennfeld.core.files import PathLike
 from kennfeld.core.progress import Progress, silent
-from kennfeld.engines.engine import Engine
 from kennfeld.engines.simulate import Simulate
 from kennfeld.engines.simulation import Failure, Simulation
+from kennfeld.engines.virtual.engine import Engine
 
 # The simulator's names; or, where the bench has other names, the bench's by the simulator's.
 Names: TypeAlias = Sequence[str] | Mapping[str, str]

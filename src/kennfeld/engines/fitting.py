@@ -12,7 +12,7 @@ from kennfeld.core.errors import InputError, located
 from kennfeld.core.parallel import parallel_map
 from kennfeld.core.progress import Progress, silent
 from kennfeld.engines.comparison import Comparison, Names, compared, renamed
-from kennfeld.engines.engine import Engine
+from kennfeld.engines.virtual.engine import Engine
 
 # Moving a constant across its bounds costs as much as missing one value by 1%. That only decides
 # between constants which the data cannot tell apart.

@@ -14,16 +14,16 @@ from kennfeld.core.errors import InputError, listing, suggestion
 from kennfeld.core.files import PathLike, read_bytes, stamps
 from kennfeld.core.progress import Progress, silent
 from kennfeld.core.units import split_header
-from kennfeld.engines.bench import Bench
-from kennfeld.engines.command import command_simulator
-from kennfeld.engines.engine import Engine, load
-from kennfeld.engines.fmu import fmu_simulator
-from kennfeld.engines.function import function_simulator
-from kennfeld.engines.neighbours import Neighbours
-from kennfeld.engines.outside import Simulator, run_plan
-from kennfeld.engines.rules import Rules
+from kennfeld.engines.bench.faults import Bench
+from kennfeld.engines.bench.rules import Rules
+from kennfeld.engines.external.command import command_simulator
+from kennfeld.engines.external.fmu import fmu_simulator
+from kennfeld.engines.external.function import function_simulator
+from kennfeld.engines.external.neighbours import Neighbours
+from kennfeld.engines.external.runner import Simulator, run_plan
+from kennfeld.engines.external.store import Store
 from kennfeld.engines.simulation import Simulation
-from kennfeld.engines.store import Store
+from kennfeld.engines.virtual.engine import Engine, load
 
 _SIMULATORS = ("engine", "function", "command", "fmu")
 _APPLIES_TO = {

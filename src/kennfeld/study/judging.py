@@ -7,7 +7,7 @@ import numpy as np
 from kennfeld.calibrate.truth import TrueLoss, true_loss
 from kennfeld.core.archive import pack
 from kennfeld.core.dataset import Dataset
-from kennfeld.engines.dynamometer import TORQUE
+from kennfeld.engines.bench.dynamometer import TORQUE
 from kennfeld.report.page import Section, Text
 from kennfeld.report.sections.calibrate import truth_section
 from kennfeld.study.calibrating import map_settings, settings_key

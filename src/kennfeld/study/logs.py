@@ -10,7 +10,7 @@ from kennfeld.core.channels import define_channels
 from kennfeld.core.dataset import Dataset
 from kennfeld.core.errors import InputError, located
 from kennfeld.core.settings import Settings
-from kennfeld.engines.virtual_vehicle import VirtualVehicle
+from kennfeld.engines.vehicle import VirtualVehicle
 from kennfeld.formats.prepare.combining import require_stated_units
 from kennfeld.formats.prepare.preprocessing import Preprocessing
 from kennfeld.formats.reading import ReadOptions, read

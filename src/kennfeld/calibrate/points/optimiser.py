@@ -19,7 +19,7 @@ from kennfeld.core.errors import InfeasibleError, listing
 from kennfeld.core.parallel import one_blas_thread
 from kennfeld.core.progress import Progress, silent
 from kennfeld.models.model import Model
-from kennfeld.solvers.front import knee, pick
+from kennfeld.solvers.pareto.front import knee, pick
 
 _SAME = 1e-5  # of an objective's spread
 

@@ -14,8 +14,8 @@ from kennfeld.calibrate.truth import simulated
 from kennfeld.core.arrays import Floats
 from kennfeld.core.dataset import Dataset
 from kennfeld.models.model import Model
-from kennfeld.solvers.front import Front
 from kennfeld.solvers.pareto import NoFeasiblePointError, nsga2
+from kennfeld.solvers.pareto.front import Front
 
 
 @dataclass(frozen=True, eq=False)

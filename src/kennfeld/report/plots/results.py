@@ -13,7 +13,7 @@ from kennfeld.report.plots.maps import map_figures
 from kennfeld.report.plots.models import intersection_figure
 from kennfeld.report.sections.optimize import front_figure
 from kennfeld.report.sections.pressure import pressure_figure
-from kennfeld.solvers.front import Front
+from kennfeld.solvers.pareto.front import Front
 
 
 def plot(subject: Dataset | Model | Map | Front | Optimisation) -> Any:

@@ -1,0 +1,1 @@
+"""The cycle simulation. Importing any module here loads JAX."""
