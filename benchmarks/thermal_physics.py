@@ -14,7 +14,7 @@ from timing import SHARED, timed
 
 import kennfeld as kf
 from kennfeld.thermal import Circuit, HeatNetwork, Hybrid, Trips
-from kennfeld.thermal.network import CircuitSystem
+from kennfeld.thermal.system import CircuitSystem
 
 NAMES = {
     "time [s]": "Time",

@@ -38,7 +38,7 @@ def drive_logs(count=4):
 @cache
 def tiny_model(kind):
     """A `DynamicModel` of one of `KINDS`, from `INPUTS` to `OUTPUTS`."""
-    from kennfeld.models.sequences.trips import Trips
+    from kennfeld.models.dynamic.trips import Trips
 
     trips, tcn = Trips.collect(drive_logs(), INPUTS, OUTPUTS), TCN(filters=4, dilations=(1, 2, 4), epochs=5)
     if kind in ("hybrid", "residual"):

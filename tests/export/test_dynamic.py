@@ -10,7 +10,7 @@ from thermal_models import INPUTS, OUTPUTS, drive_log
 
 import kennfeld as kf
 from kennfeld.export import Export, export
-from kennfeld.export.c_files import c_code
+from kennfeld.export.c.files import c_code
 from kennfeld.export.functions import Function
 from kennfeld.export.precision import prepare
 

@@ -14,8 +14,8 @@ from stored_models import STORED
 import kennfeld as kf
 from kennfeld.cli import main
 from kennfeld.export import Distil, Export, distil, export
-from kennfeld.export.c_text import comment, identifiers
-from kennfeld.export.tracing import trace
+from kennfeld.export.c.text import comment, identifiers
+from kennfeld.export.trace.tracer import trace
 from kennfeld.models import GaussianProcess, Polynomial
 
 NAMES = ["int", "a b", "a_b", "A-B", 'x */ "y" <&> ??/', "Öl\\", "time"]

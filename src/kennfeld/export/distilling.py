@@ -15,7 +15,7 @@ from kennfeld.core.errors import InputError
 from kennfeld.core.expressions import as_operand
 from kennfeld.core.progress import Progress, silent
 from kennfeld.core.settings import Settings
-from kennfeld.export.c_files import c_code
+from kennfeld.export.c.files import c_code
 from kennfeld.export.functions import between_rows, functions_of
 from kennfeld.export.precision import Precision, prepare
 from kennfeld.models import MLP, DataWarning, Model, Table, Tables

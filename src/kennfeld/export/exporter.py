@@ -12,7 +12,7 @@ from kennfeld.core.files import PathLike
 from kennfeld.core.generated import refuse_foreign, write_generated
 from kennfeld.core.progress import Progress, silent
 from kennfeld.core.settings import Settings
-from kennfeld.export.c_files import c_code
+from kennfeld.export.c.files import c_code
 from kennfeld.export.distilling import AddedError, Distil, distil
 from kennfeld.export.fmu import fmu_bytes
 from kennfeld.export.functions import Function, functions_of

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kennfeld.core.errors import KennfeldError
-from kennfeld.export.c_files import c_code, render
+from kennfeld.export.c.files import c_code, render
 from kennfeld.export.functions import Function
 from kennfeld.export.precision import Program
 

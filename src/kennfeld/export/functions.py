@@ -11,7 +11,7 @@ from kennfeld.core.arrays import Array, Floats
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError
 from kennfeld.core.maps import Map
-from kennfeld.models.dynamic import MOST_DOUBT, DynamicModel
+from kennfeld.models.dynamic.model import MOST_DOUBT, DynamicModel
 from kennfeld.models.model import Model
 from kennfeld.models.tables.lookups import look_up
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from kennfeld.core.errors import InputError
 from kennfeld.core.version import __version__
-from kennfeld.export.graph import REDUCTIONS, Graph, Node, View
 from kennfeld.export.precision import TYPES, Precision, Program
+from kennfeld.export.trace.graph import REDUCTIONS, Graph, Node, View
 
 _OPSET, _IR_VERSION = 17, 8
 _NAMES = {

@@ -10,8 +10,8 @@ import numpy as np
 from kennfeld.core.arrays import Array, Floats
 from kennfeld.core.errors import InputError
 from kennfeld.export.functions import Function
-from kennfeld.export.graph import Graph
-from kennfeld.export.tracing import trace
+from kennfeld.export.trace.graph import Graph
+from kennfeld.export.trace.tracer import trace
 
 Precision = Literal["float", "double"]
 TOLERANCES = {"float": 1e-4, "double": 1e-9}  # of each output's range

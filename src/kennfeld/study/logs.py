@@ -15,7 +15,7 @@ from kennfeld.formats.prepare.combining import require_stated_units
 from kennfeld.formats.prepare.preprocessing import Preprocessing
 from kennfeld.formats.reading import ReadOptions, read
 from kennfeld.formats.writing import write_table
-from kennfeld.models.sequences.trips import GAP_S, Sampling, Trips
+from kennfeld.models.dynamic.trips import GAP_S, Sampling, Trips
 from kennfeld.study.job import Job
 from kennfeld.study.measurements import ORIGIN, SIMULATED
 

@@ -10,9 +10,9 @@ import numpy as np
 from kennfeld.core.archive import pack
 from kennfeld.core.errors import located
 from kennfeld.models.dynamic import DynamicModel, dynamic_classes
-from kennfeld.models.sequences.scores import evaluate
-from kennfeld.models.sequences.search import SequenceSearch, Sweep
-from kennfeld.models.sequences.trips import Trips
+from kennfeld.models.dynamic.networks.search import SequenceSearch, Sweep
+from kennfeld.models.dynamic.scores import evaluate
+from kennfeld.models.dynamic.trips import Trips
 from kennfeld.report.sections.logs import trips_section
 from kennfeld.report.sections.thermal import thermal_section
 from kennfeld.study.folder import MODEL

@@ -7,16 +7,16 @@ from pydantic import Field, PositiveInt, model_validator
 
 from kennfeld.core.errors import InputError, located
 from kennfeld.core.settings import Settings
-from kennfeld.models.dynamic import DynamicModel
-from kennfeld.models.sequences.convlstm import ConvLSTM
-from kennfeld.models.sequences.scores import HORIZON, HOT_DEGC, WARM_DEGC, Evaluation
-from kennfeld.models.sequences.search import Sweep
-from kennfeld.models.sequences.tcn import TCN
-from kennfeld.models.sequences.trips import Trips
+from kennfeld.models.dynamic.model import DynamicModel
+from kennfeld.models.dynamic.networks.convlstm import ConvLSTM
+from kennfeld.models.dynamic.networks.search import Sweep
+from kennfeld.models.dynamic.networks.tcn import TCN
+from kennfeld.models.dynamic.scores import HORIZON, HOT_DEGC, WARM_DEGC, Evaluation
+from kennfeld.models.dynamic.trips import Trips
 from kennfeld.thermal.circuit import Circuit, Thermostat
+from kennfeld.thermal.cooling_circuit import Roles
+from kennfeld.thermal.heat_network import HeatNetwork
 from kennfeld.thermal.hybrid import Hybrid
-from kennfeld.thermal.physical import HeatNetwork
-from kennfeld.thermal.preset import Roles
 from kennfeld.thermal.strategies import Outcome, controlled, outcome
 
 Kind: TypeAlias = Literal["physics", "tcn", "convlstm", "residual", "hybrid"]

@@ -9,15 +9,15 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from kennfeld.core.arrays import Array, Flags, Floats
 from kennfeld.core.progress import Progress, silent
-from kennfeld.models.dynamic import DynamicModel
-from kennfeld.models.sequences.held_out import HeldOutRun
-from kennfeld.models.sequences.loops import compiled_loop
-from kennfeld.models.sequences.trips import Trips
+from kennfeld.models.dynamic.held_out import HeldOutRun
+from kennfeld.models.dynamic.loops import compiled_loop
+from kennfeld.models.dynamic.model import DynamicModel
+from kennfeld.models.dynamic.trips import Trips
 from kennfeld.thermal.correction import Correction
+from kennfeld.thermal.fitting import Mismatch, moved, paces
+from kennfeld.thermal.heat_network import CircuitRecipe
 from kennfeld.thermal.lanes import Lanes, simulate
-from kennfeld.thermal.mismatch import Mismatch, moved, paces
-from kennfeld.thermal.network import LONGEST_STEP_S, CircuitSystem
-from kennfeld.thermal.physical import CircuitRecipe
+from kennfeld.thermal.system import LONGEST_STEP_S, CircuitSystem
 
 _SMOOTH_K = 0.5
 _REFITS = 15

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from kennfeld.core.arrays import Array
-from kennfeld.models.sequences.system import padded
-from kennfeld.models.sequences.trips import Trips
-from kennfeld.thermal.network import CircuitSystem
+from kennfeld.models.dynamic.system import padded
+from kennfeld.models.dynamic.trips import Trips
+from kennfeld.thermal.system import CircuitSystem
 
 
 class Lanes(NamedTuple):

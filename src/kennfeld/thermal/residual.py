@@ -8,12 +8,12 @@ import numpy as np
 from kennfeld.core.arrays import Array, Floats
 from kennfeld.core.dataset import Channel
 from kennfeld.core.progress import Progress, silent
-from kennfeld.models.dynamic import DynamicModel
-from kennfeld.models.sequences.held_out import held_out_runs
-from kennfeld.models.sequences.system import State, System
-from kennfeld.models.sequences.tcn import TCN
-from kennfeld.models.sequences.trips import Trips
-from kennfeld.thermal.physical import CircuitRecipe
+from kennfeld.models.dynamic.held_out import held_out_runs
+from kennfeld.models.dynamic.model import DynamicModel
+from kennfeld.models.dynamic.networks.tcn import TCN
+from kennfeld.models.dynamic.system import State, System
+from kennfeld.models.dynamic.trips import Trips
+from kennfeld.thermal.heat_network import CircuitRecipe
 
 
 @dataclass(frozen=True, eq=False, repr=False)

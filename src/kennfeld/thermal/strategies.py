@@ -10,11 +10,11 @@ from kennfeld.core.arrays import Floats
 from kennfeld.core.dataset import Channel, Dataset
 from kennfeld.core.errors import InputError, suggestion
 from kennfeld.core.timebase import TIME
-from kennfeld.models.dynamic import DynamicModel
-from kennfeld.models.sequences.scores import WARM_DEGC, threshold, time_to_reach
-from kennfeld.models.sequences.trips import Trip, held
+from kennfeld.models.dynamic.model import DynamicModel
+from kennfeld.models.dynamic.scores import WARM_DEGC, threshold, time_to_reach
+from kennfeld.models.dynamic.trips import Trip, held
 from kennfeld.thermal.circuit import Circuit, Thermostat
-from kennfeld.thermal.network import CircuitSystem
+from kennfeld.thermal.system import CircuitSystem
 
 
 def network_of(model: DynamicModel) -> CircuitSystem:

@@ -7,8 +7,8 @@ import numpy as np
 
 from kennfeld.core.arrays import Flags, Floats
 from kennfeld.models.dynamic import DynamicModel
-from kennfeld.models.sequences.scores import Evaluation
-from kennfeld.models.sequences.trips import Trip, Trips
+from kennfeld.models.dynamic.scores import Evaluation
+from kennfeld.models.dynamic.trips import Trip, Trips
 from kennfeld.report.plots.figure import BLUE, GREEN, INK, ORANGE, PURPLE, RED, SERIES, Figure, Panel, label
 from kennfeld.thermal.strategies import energy_flows, network_of
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kennfeld.models.sequences.trips import Trips
+from kennfeld.models.dynamic.trips import Trips
 from kennfeld.report.page import (
     Block,
     Bullets,

@@ -7,7 +7,7 @@ import numpy as np
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import listing
 from kennfeld.core.expressions import Expression
-from kennfeld.models.sequences.scores import LARGE_PERCENT, Errors
+from kennfeld.models.dynamic.scores import LARGE_PERCENT, FreeRunErrors
 from kennfeld.report.page import (
     Block,
     Bullets,
@@ -124,7 +124,7 @@ def _size(value: float, channel: Channel) -> str:
     return f"{number(value, 3)} {channel.unit}".strip()
 
 
-def _cells(errors: Errors) -> list[str | float]:
+def _cells(errors: FreeRunErrors) -> list[str | float]:
     sizes = [errors.mae, errors.mse, errors.worst, errors.hot_underestimate]
     shares = [errors.within_2_std, errors.large_within_2_std, errors.outside]
     return [*sizes, _seconds(errors.warm_up_s), *(100 * share for share in shares)]

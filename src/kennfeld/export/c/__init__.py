@@ -1,0 +1,1 @@
+"""C99 for an ECU, written from a traced graph."""
