@@ -26,9 +26,10 @@ if TYPE_CHECKING:
     from kennfeld.core.dataset import Channel, Dataset
     from kennfeld.core.maps import Map
     from kennfeld.core.parallel import cluster
+    from kennfeld.core.stored import stored
     from kennfeld.formats.ecu.dataset import read_calibration
     from kennfeld.formats.reading import read
-    from kennfeld.models.model import load
+    from kennfeld.model_files import load
     from kennfeld.report.plots.results import plot
     from kennfeld.study.runner import run
 
@@ -37,11 +38,12 @@ _HOMES = {
     "Dataset": "core.dataset",
     "Map": "core.maps",
     "cluster": "core.parallel",
-    "load": "models.model",
+    "load": "model_files",
     "plot": "report.plots.results",
     "read": "formats.reading",
     "read_calibration": "formats.ecu.dataset",
     "run": "study.runner",
+    "stored": "core.stored",
 }
 
 __all__ = [
@@ -68,6 +70,7 @@ __all__ = [
     "run",
     "sklearn",
     "solvers",
+    "stored",
     "thermal",
 ]
 

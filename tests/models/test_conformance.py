@@ -10,8 +10,6 @@ import pytest
 
 import kennfeld as kf
 from kennfeld.models import GMDH, MLP, RBF, Auto, DataWarning, GaussianProcess, MLPSearch, Polynomial, Tables
-from kennfeld.models.dynamic import dynamic_classes
-from kennfeld.models.model import model_classes
 from kennfeld.study.kinds import KINDS
 
 RECIPES = [
@@ -168,9 +166,3 @@ def test_a_non_negative_response_never_goes_below_zero(recipe):
 def test_too_few_rows_are_refused(recipe):
     with pytest.raises(kf.InputError, match="too few rows"):
         recipe.fit(bench(rows=3), inputs=INPUTS, outputs=["torque"])
-
-
-def test_no_two_stored_classes_share_a_name():
-    """A file names its classes, so a twin would be built from the other's fields."""
-    classes = {*model_classes(), *dynamic_classes()}
-    assert len({kind.__name__ for kind in classes}) == len(classes)

@@ -11,6 +11,7 @@ from kennfeld.calibrate.problem import CLEAR_OF_ABORTS, Problem
 from kennfeld.calibrate.skill import NoSkill, lack_of_skill
 from kennfeld.calibrate.totals import totals
 from kennfeld.core.arrays import Flags, Floats, Integers
+from kennfeld.core.stored import stored
 
 # Of a limit's scale. Interpolation alone may miss a limit that a map sits on by the last digits.
 ARITHMETIC = 1e-12
@@ -18,6 +19,7 @@ STEP_ARITHMETIC = 1e-12  # of a control's range
 _ALL = slice(None)
 
 
+@stored("audit.violation")
 @dataclass(frozen=True)
 class Violation:
     """A rule that the maps break at `count` points; at `place` they miss it the most, by `shortfall`."""
@@ -36,6 +38,7 @@ class Violation:
         return f'"{self.rule}" {amount} {where}{outside}{others}'
 
 
+@stored("audit.limit")
 @dataclass(frozen=True, eq=False)
 class LimitAudit:
     """One limit over the audit grid.
@@ -52,6 +55,7 @@ class LimitAudit:
     caution: Floats
 
 
+@stored("audit.budget")
 @dataclass(frozen=True)
 class BudgetAudit:
     """One limit on means over cycles.
@@ -65,6 +69,7 @@ class BudgetAudit:
     allowance: float
 
 
+@stored("audit")
 @dataclass(frozen=True, eq=False)
 class Audit:
     """The maps on a grid four times finer than their own. Arrays are indexed `[iy, ix]`.

@@ -6,15 +6,16 @@ from html import escape
 import numpy as np
 from numpy.typing import NDArray
 
-from kennfeld.calibrate.audit import Audit, BudgetAudit, LimitAudit, Violation
+from kennfeld.calibrate.audit import Audit
 from kennfeld.calibrate.obstacles import Obstacle
-from kennfeld.calibrate.skill import NoSkill
 from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InfeasibleError, InputError, suggestion
 from kennfeld.core.maps import Map, grid_points, interpolation
+from kennfeld.core.stored import stored
 
 
+@stored("calibration.cycle_use")
 @dataclass(frozen=True, eq=False)
 class CycleUse:
     """How a cycle lies on the maps. Shares are of its whole time.
@@ -30,6 +31,7 @@ class CycleUse:
     outside: float
 
 
+@stored("calibration.base")
 @dataclass(frozen=True, eq=False)
 class Base:
     """The maps that the calibration started from, as the models judge them.
@@ -45,6 +47,7 @@ class Base:
     strays: int
 
 
+@stored("calibration.sweep_point")
 @dataclass(frozen=True)
 class SweepPoint:
     """The calibration with one limit at another bound."""
@@ -54,6 +57,7 @@ class SweepPoint:
     passed: bool
 
 
+@stored("calibration")
 @dataclass(frozen=True, eq=False)
 class Calibration:
     """Optimised maps and their audit. `calibration["KF_IVO"]` is one map. Arrays are indexed `[iy, ix]`.
@@ -160,9 +164,3 @@ class Calibration:
         if name not in known:
             raise InputError(f'there is no map "{name}"; {suggestion(name, known)}')
         return known[name]
-
-
-CALIBRATION_CLASSES = (
-    Calibration, CycleUse, Base, SweepPoint, Map, Channel, Audit, LimitAudit, BudgetAudit, Violation,
-    NoSkill, Obstacle,
-)  # fmt: skip

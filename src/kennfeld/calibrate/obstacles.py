@@ -12,12 +12,14 @@ import numpy as np
 from kennfeld.calibrate.audit import excesses
 from kennfeld.calibrate.problem import Problem
 from kennfeld.core.arrays import Floats, Integers
+from kennfeld.core.stored import stored
 
 _MAX_POINTS = 200
 _FIRST_TRIALS, _TRIALS, _ROUNDS = 64, 8, 14
 _FIRST_RADIUS, _SHRINKING = 0.2, 0.6  # of each control's range
 
 
+@stored("calibration.obstacle")
 @dataclass(frozen=True)
 class Obstacle:
     """An operating point at which no allowed setting meets the limits, whatever the other cells hold.

@@ -12,6 +12,7 @@ import numpy as np
 from kennfeld.calibrate.quantities import Quantity
 from kennfeld.core.arrays import Floats
 from kennfeld.core.errors import listing
+from kennfeld.core.stored import stored
 from kennfeld.models.model import Model
 from kennfeld.models.region.measured import MeasuredRegion
 
@@ -22,6 +23,7 @@ _MAX_ROWS = 5000
 _SIGNIFICANCE = 0.1
 
 
+@stored("calibration.no_skill")
 @dataclass(frozen=True)
 class NoSkill:
     """A limit that the bench broke in `broken` rows, of which the model calls those in `rows` safe."""

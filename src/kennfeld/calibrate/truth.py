@@ -16,11 +16,13 @@ from kennfeld.core.channels import derive
 from kennfeld.core.dataset import Dataset
 from kennfeld.core.expressions import Expression
 from kennfeld.core.progress import Progress, silent
+from kennfeld.core.stored import stored
 from kennfeld.models.model import Model
 
 _ROUNDS, _CYCLE_POINTS = 18, 100
 
 
+@stored("calibration.true_loss")
 @dataclass(frozen=True, eq=False)
 class TrueLoss:
     """What the maps give on the simulator, beside the best that it can do. Arrays are indexed `[iy, ix]`.

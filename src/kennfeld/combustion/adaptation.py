@@ -13,6 +13,7 @@ from kennfeld.combustion.roles import ANGLES
 from kennfeld.combustion.settings import Adapt
 from kennfeld.core.arrays import Array, Floats
 from kennfeld.core.dataset import Channel
+from kennfeld.core.stored import stored
 from kennfeld.models.response import Response
 
 _MOST_ANGLE_DEG, _MOST_SHAPE, _MOST_SHARE = 10.0, 0.5, 0.3
@@ -56,6 +57,7 @@ def adjustables(response: Response, role: str, x: Array, static: Array) -> list[
     return found
 
 
+@stored("combustion.adaptation")
 @dataclass(frozen=True, eq=False)
 class Adaptation:
     """What a model needs to follow measurements.

@@ -9,6 +9,7 @@ from pydantic import Field, PositiveInt
 from kennfeld.combustion.roles import Sensors
 from kennfeld.core.arrays import Array, Floats
 from kennfeld.core.errors import InputError
+from kennfeld.core.stored import stored
 from kennfeld.models.training import Training
 from kennfeld.physics import AIR, Cylinder
 
@@ -63,6 +64,7 @@ class Point(NamedTuple):
     pumping: Array
 
 
+@stored("combustion.intake")
 @dataclass(frozen=True, eq=False)
 class Intake:
     """From coded inputs to a `Point`.
@@ -126,6 +128,7 @@ class Intake:
         return Point(engine, at, ratio, read["injection"], actuators, pumping)
 
 
+@stored("combustion.charge_flow")
 @dataclass(frozen=True, eq=False)
 class ChargeFlow:
     """Speed times intake density, as a further input of a network. Its scale needs no geometry."""

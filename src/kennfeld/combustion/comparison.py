@@ -17,6 +17,7 @@ from kennfeld.core.errors import InputError, located, suggestion
 from kennfeld.core.parallel import parallel_map
 from kennfeld.core.progress import Progress, silent
 from kennfeld.core.settings import Settings
+from kennfeld.core.stored import stored
 from kennfeld.models.training import Training
 
 Name: TypeAlias = Literal["physics", "direct", "hybrid", "corrected"]
@@ -85,6 +86,7 @@ class Compare(Settings):
         return np.arange(len(training.x)) < int(self.train_share * len(training.x))
 
 
+@stored("combustion.scored")
 @dataclass(frozen=True, eq=False)
 class Scored:
     """Predictions for rows that the models had not seen, by model; shapes are (rows, outputs).
@@ -109,6 +111,7 @@ class Scored:
         return {model: {c.name: self.rmse(model, c.name) for c in self.outputs} for model in self.predicted}
 
 
+@stored("combustion.comparison")
 @dataclass(frozen=True, eq=False)
 class Comparison:
     """The result of `compare`. A family's own name is its static model; "hybrid, adaptive" follows feedback.
@@ -139,9 +142,6 @@ class Comparison:
     drift: Scored | None = None
     extrapolated: str = ""
     beyond: Scored | None = None
-
-
-COMPARISON_CLASSES = (Comparison, Scored, Constant, Training)
 
 
 def compare(

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kennfeld.core.arrays import Array, Floats
+from kennfeld.core.stored import stored
 
 _FIRST_VARIANCE = 0.05  # the constants come from a fit, so the first few measurements must not upset them
 _SCATTER_MEMORY = 0.98
@@ -45,6 +46,7 @@ class Outcome(NamedTuple):
     used: Array
 
 
+@stored("combustion.estimator")
 @dataclass(frozen=True, eq=False)
 class Estimator:
     """The numbers of the step.

@@ -9,13 +9,13 @@ import numpy as np
 from kennfeld.combustion.adaptation import Adaptation
 from kennfeld.combustion.correctors import CORRECTED, fit_corrector
 from kennfeld.combustion.equations import EQUATIONS
-from kennfeld.combustion.estimator import Estimator
 from kennfeld.combustion.regressors import BurnAngle, Corrected, Correlation, Stage, uncorrected
 from kennfeld.combustion.settings import CombustionSettings
 from kennfeld.core.arrays import Array, Flags, Floats
 from kennfeld.core.channels import derive
 from kennfeld.core.dataset import Dataset, as_dataset
 from kennfeld.core.errors import InputError, listing
+from kennfeld.core.stored import stored
 from kennfeld.models.model import Model
 from kennfeld.models.response import Response
 from kennfeld.models.training import Sample
@@ -24,6 +24,7 @@ _LEAST_ROWS = 10
 _ROWS_AT_ONCE = 16_384
 
 
+@stored("combustion.constant")
 @dataclass(frozen=True)
 class Constant:
     """A fitted constant of one of the physics equations. It is `identified` if the data set it."""
@@ -54,6 +55,7 @@ class Track:
         return self.predicted[name]
 
 
+@stored("combustion.model")
 @dataclass(frozen=True, eq=False, repr=False)
 class CombustionModel(Model):
     """`predict` and the optimisers use the constants as fitted. `step` and `adapt` let them move."""
@@ -194,4 +196,3 @@ class CombustionModel(Model):
 
 
 # What a stored model may hold besides regressors.
-STORED = (CombustionModel, Adaptation, Estimator)

@@ -4,14 +4,15 @@ from dataclasses import dataclass, replace
 
 from kennfeld.combustion.charge import ChargeFlow, Intake
 from kennfeld.combustion.equations import EQUATIONS
-from kennfeld.combustion.roles import Sensors
 from kennfeld.core.arrays import Array, Flags, Floats
+from kennfeld.core.stored import stored
 from kennfeld.models.networks.network import Network
 from kennfeld.models.regressor import Regressor
 
 _STEP = 1e-2  # of a standard deviation of the constants
 
 
+@stored("combustion.stage")
 @dataclass(frozen=True, eq=False)
 class Stage:
     """An earlier link of the chain, with the way back to its units."""
@@ -33,6 +34,7 @@ class Stage:
         return replace(self, regressor=self.regressor.smooth())
 
 
+@stored("combustion.correlation")
 @dataclass(frozen=True, eq=False)
 class Correlation(Regressor):
     """One of `EQUATIONS` with fitted constants.
@@ -43,8 +45,6 @@ class Correlation(Regressor):
         centre: With `scale`, the response's mean and spread in the equation's unit.
         root: R, where R R' is the covariance of the constants.
     """
-
-    holds = (Stage, Intake, Sensors, ChargeFlow)
 
     equation: str
     constants: Floats
@@ -79,6 +79,7 @@ class Correlation(Regressor):
         return (EQUATIONS[self.equation].evaluate(sets[:, :, None], *given) - self.centre) / self.scale
 
 
+@stored("combustion.network")
 @dataclass(frozen=True, eq=False)
 class FedNetwork(Regressor):
     """A network that takes the first `inputs` of the model's inputs, and then the `feeds`."""
@@ -117,6 +118,7 @@ def fed(x: Array, inputs: int, feeds: tuple[Stage | ChargeFlow, ...]) -> Array:
     )
 
 
+@stored("combustion.burn_angle")
 @dataclass(frozen=True, eq=False)
 class BurnAngle(Regressor):
     """The Wiebe relation: `start + factor * duration + offset`, in degrees.
@@ -168,6 +170,7 @@ class BurnAngle(Regressor):
         return list(zip(weights, (self.start.regressor, self.duration.regressor), strict=True))
 
 
+@stored("combustion.corrected")
 @dataclass(frozen=True, eq=False)
 class Corrected(Regressor):
     """A model plus a network that predicts its error from its output and the first `inputs` inputs.

@@ -11,6 +11,7 @@ from kennfeld.core.arrays import Array, Floats
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError, located, suggestion
 from kennfeld.core.settings import Settings
+from kennfeld.core.stored import stored
 from kennfeld.core.units import convert
 from kennfeld.models.training import Training
 
@@ -94,6 +95,7 @@ class Roles(Settings):
         return found
 
 
+@stored("combustion.sensors")
 @dataclass(frozen=True, eq=False)
 class Sensors:
     """From coded inputs to SI values by role. `injection` is in degrees after top dead centre."""

@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from kennfeld.core.arrays import Flags, Floats
+from kennfeld.core.stored import stored
 
 TOLERANCE = 1e-6  # as a share of each input's measured range
 _FACET_DIMENSIONS = 6
@@ -18,6 +19,7 @@ _FEW_POINTS = 300  # below this, finding the facets costs more than it saves
 _HELD_WEIGHT = 1e3
 
 
+@stored("boundary")
 @dataclass(frozen=True, eq=False)
 class Boundary:
     """The convex hull of `points`, shape (rows, inputs). Constant and collinear inputs are allowed."""

@@ -16,6 +16,7 @@ from kennfeld.core.explanations import shortened
 from kennfeld.core.expressions import Expression, written
 from kennfeld.core.settings import Settings
 from kennfeld.core.spellings import ABSOLUTE_KELVIN, AFTER_TDC, BEFORE_TDC
+from kennfeld.core.stored import stored
 from kennfeld.core.terms import (
     DIFFERENCE,
     EITHER,
@@ -47,6 +48,7 @@ class ChannelSettings(Settings):
         return {"source": given} if isinstance(given, str) else given
 
 
+@stored("derivation")
 @dataclass(frozen=True)
 class Derivation:
     """How one channel is made from others. A model keeps these, so that it can take raw files.

@@ -12,9 +12,11 @@ from numpy.typing import ArrayLike, NDArray
 from kennfeld.core.arrays import Floats, Integers
 from kennfeld.core.errors import InputError, listing, located, suggestion
 from kennfeld.core.notebook import html_table
+from kennfeld.core.stored import stored
 from kennfeld.core.units import convert, is_difference, split_header
 
 
+@stored("channel")
 @dataclass(frozen=True)
 class Channel:
     """A named quantity and its unit, which may be empty."""

@@ -18,6 +18,7 @@ import numpy as np
 
 from kennfeld.core.arrays import Array
 from kennfeld.core.errors import InputError, located, suggestion
+from kennfeld.core.stored import stored
 from kennfeld.core.units import is_unit
 
 MAX_LENGTH = 2000
@@ -60,6 +61,7 @@ class Amount:
 Tree: TypeAlias = float | Amount | str | tuple[Any, ...]
 
 
+@stored("formula")
 @dataclass(frozen=True)
 class Expression:
     """A parsed formula.

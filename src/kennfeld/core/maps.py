@@ -12,6 +12,7 @@ from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError
 from kennfeld.core.notebook import html_table
 from kennfeld.core.spelling import in_ascii
+from kennfeld.core.stored import stored
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 _LABEL = re.compile(r"[A-Za-z_]\w*(?:\.[A-Za-z_]\w*|\[\d+\])*", re.ASCII)
 
 
+@stored("map")
 @dataclass(frozen=True, eq=False)
 class Map:
     """Values over one axis (a curve: `y` is None, `values[ix]`) or two (`values[iy, ix]`).

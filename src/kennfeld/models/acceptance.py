@@ -11,6 +11,7 @@ from kennfeld.core.arrays import Floats, Integers
 from kennfeld.core.dataset import Dataset, as_dataset
 from kennfeld.core.errors import InputError, located
 from kennfeld.core.progress import Progress, silent
+from kennfeld.core.stored import stored
 from kennfeld.models.groups import share_of_groups
 from kennfeld.models.recipe import Recipe
 from kennfeld.models.training import Training
@@ -73,6 +74,7 @@ def acceptance(validation: Validation, tolerances: Mapping[str, float | str]) ->
     return found
 
 
+@stored("validation.learning_curve")
 @dataclass(frozen=True, eq=False)
 class LearningCurve:
     """The error on one set of unseen rows as the fit gets more of the others.

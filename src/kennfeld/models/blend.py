@@ -6,12 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kennfeld.core.arrays import Array, Floats, Integers
+from kennfeld.core.stored import stored
 from kennfeld.models.candidate import Candidate
 from kennfeld.models.regressor import Fit, Regressor
 
 _MOST_MEMBERS, _LEAST_WEIGHT = 3, 0.1
 
 
+@stored("blend")
 @dataclass(frozen=True, eq=False)
 class Blend(Regressor):
     """The first member alone gives the uncertainty."""

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from kennfeld.core.arrays import Array, Floats
+from kennfeld.core.stored import stored
 from kennfeld.models.kernels import Kernel, correlation, squared_distances
 
 _LEAST_BEND = 1e-6
 
 
+@stored("gp.covariance")
 @dataclass(frozen=True, eq=False)
 class Covariance:
     """A sum of kernels over warped inputs, independent noise, and an offset for each group of rows.

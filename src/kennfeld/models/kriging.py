@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from kennfeld.core.archive import RECOMPUTED
 from kennfeld.core.arrays import Array, Floats, Integers
 from kennfeld.core.parallel import one_blas_thread
+from kennfeld.core.stored import RECOMPUTED, stored
 from kennfeld.models.covariance import Covariance, warp
 from kennfeld.models.kernels import TITLES
 from kennfeld.models.likelihood import MAX_WEIGHT_SUM, fill
@@ -21,6 +21,7 @@ _LONGEST_SCALE = 1.5  # times the median one
 _INDUCING_POINTS, _CHUNK = 1500, 1024
 
 
+@stored("gp.posterior")
 @dataclass(frozen=True, eq=False)
 class Kriging(Regressor):
     """A Gaussian process with zero prior mean, given the data.
@@ -33,8 +34,6 @@ class Kriging(Regressor):
         groups: A code for each point; those of a group share an offset, which no prediction includes.
         whitening: The matrix W by which the data lower the variance: by |W k|^2 for covariances k.
     """
-
-    holds = (Covariance,)
 
     covariance: Covariance
     points: Floats

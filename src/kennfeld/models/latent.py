@@ -16,6 +16,7 @@ from typing import Protocol
 import numpy as np
 
 from kennfeld.core.arrays import Array, Floats, Integers
+from kennfeld.core.stored import stored
 from kennfeld.models.covariance import Covariance
 from kennfeld.models.kernels import Kernel, correlation, squared_distances
 from kennfeld.models.regressor import Regressor
@@ -47,6 +48,7 @@ class Likelihood(Protocol):
         """Of each row's likelihood times this Gaussian: the log of its integral, its mean and variance."""
 
 
+@stored("gp.latent")
 @dataclass(frozen=True, eq=False)
 class LatentProcess(Regressor):
     """The posterior of the latent function.
@@ -56,8 +58,6 @@ class LatentProcess(Regressor):
         whitening: The matrix W by which the rows lower the variance: by |W k|^2 for covariances k.
         scatter: A variance that is added everywhere.
     """
-
-    holds = (Covariance,)
 
     covariance: Covariance
     points: Floats

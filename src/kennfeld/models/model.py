@@ -2,31 +2,27 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from kennfeld.core.archive import pack, unpack
+from kennfeld.core.archive import pack
 from kennfeld.core.arrays import Flags, Floats, Integers
 from kennfeld.core.boundary import Boundary
 from kennfeld.core.channels import Derivation, derive
 from kennfeld.core.dataset import Channel, Dataset, as_dataset
-from kennfeld.core.errors import InputError, listing, located, suggestion
-from kennfeld.core.files import PathLike, read_bytes, write_atomically
+from kennfeld.core.errors import InputError, listing, suggestion
+from kennfeld.core.files import PathLike, write_atomically
 from kennfeld.core.notebook import html_table
+from kennfeld.core.stored import stored
 from kennfeld.formats.prepare.preprocessing import Preprocessing, with_preprocessing
 from kennfeld.models.chunks import in_chunks
-from kennfeld.models.dynamic import DynamicModel, dynamic_classes
-from kennfeld.models.region.evidence import EVIDENCE_CLASSES, Evidence
+from kennfeld.models.region.evidence import Evidence
 from kennfeld.models.region.measured import EvidenceRegion, MeasuredRegion
-from kennfeld.models.regressor import Regressor
 from kennfeld.models.response import Response
-from kennfeld.models.sigma import SigmaCorrection
-from kennfeld.models.transforms import Transform
 
 
+@stored("model", upgrade=with_preprocessing)
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
     """An immutable model of one or more responses.
@@ -50,11 +46,6 @@ class Model:
     derivations: tuple[Derivation, ...] = ()
     preprocessing: Preprocessing = field(default_factory=Preprocessing)
     evidence: Evidence | None = None
-
-    @staticmethod
-    def upgrade_stored(stored: dict[str, Any]) -> dict[str, Any]:
-        """The fields of a model that an earlier version saved, as this version has them."""
-        return with_preprocessing(stored)
 
     @property
     def inputs(self) -> list[str]:
@@ -164,30 +155,3 @@ class Model:
         values = in_chunks(lambda x: np.column_stack([compute(r, x) for r in self.responses]), coded)
         values[np.isnan(coded).any(axis=1)] = np.nan
         return Dataset({r.channel: column for r, column in zip(self.responses, values.T, strict=True)})
-
-
-def model_classes() -> Sequence[type]:
-    """Every class that a stored model may hold."""
-    # That layer lies above this one, and its regressors are listed only once it is imported.
-    above = import_module("kennfeld.combustion.model").STORED
-    parts = [
-        Response,
-        Transform,
-        Boundary,
-        Channel,
-        Derivation,
-        Preprocessing,
-        SigmaCorrection,
-        *EVIDENCE_CLASSES,
-    ]
-    return [Model, *parts, *above, *Regressor.stored_classes()]
-
-
-def load(path: PathLike) -> Model | DynamicModel:
-    """Read a model from a `.kfm` file. The file holds only data; nothing in it is executed."""
-    content = read_bytes(path)
-    with located(f"{Path(path).name} is not a usable model"):
-        model = unpack(content, [*model_classes(), *dynamic_classes()])
-        if not isinstance(model, Model | DynamicModel):
-            raise InputError("it holds something else; choose a run's model.kfm")
-    return model

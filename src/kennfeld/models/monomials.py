@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 
 from kennfeld.core.arrays import Array, Floats, Integers
+from kennfeld.core.stored import stored
 from kennfeld.models.regressor import Regressor
 
 
+@stored("polynomial")
 @dataclass(frozen=True, eq=False)
 class Monomials(Regressor):
     """A weighted sum of products of inputs.

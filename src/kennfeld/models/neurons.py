@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kennfeld.core.arrays import Array, Floats, Integers
+from kennfeld.core.stored import stored
 from kennfeld.models.regressor import Regressor
 
 # The powers of a neuron's two inputs in each term. A quadratic neuron has the first six.
@@ -13,6 +14,7 @@ POWERS = ((0, 0), (1, 0), (0, 1), (1, 1), (2, 0), (0, 2), (2, 1), (1, 2), (3, 0)
 _LEAST_SINGULAR = 1e-6  # of the largest
 
 
+@stored("gmdh")
 @dataclass(frozen=True, eq=False)
 class Neurons(Regressor):
     """The signals are the inputs and then each neuron's output; the last is the prediction.

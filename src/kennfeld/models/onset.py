@@ -16,6 +16,7 @@ from functools import cached_property
 import numpy as np
 
 from kennfeld.core.arrays import Array, Floats, Integers
+from kennfeld.core.stored import stored
 from kennfeld.models.candidate import Candidate
 from kennfeld.models.latent import LatentFit, LatentProcess, Prior, fit_latent
 from kennfeld.models.regressor import Fit, Regressor
@@ -35,6 +36,7 @@ _MATCHED_SIGMAS = 2.5
 _NODES = np.linspace(-5, 5, 31)
 
 
+@stored("gp.onset")
 @dataclass(frozen=True, eq=False)
 class Onset(Regressor):
     """A plane, plus the softplus of a latent process.
@@ -43,8 +45,6 @@ class Onset(Regressor):
         floor: The plane's value in the middle, then its slopes.
         floor_variance: Its uncertainty.
     """
-
-    holds = (LatentProcess,)
 
     process: LatentProcess
     floor: Floats

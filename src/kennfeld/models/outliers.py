@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kennfeld.core.arrays import Array, Flags, Floats, Integers
+from kennfeld.core.stored import stored
 from kennfeld.models.candidate import Candidate
 from kennfeld.models.kernels import squared_distances
 from kennfeld.models.regressor import Fit, Regressor
@@ -21,6 +22,7 @@ _MOST_SHARE, _LEAST_ROWS, _ROUNDS = 0.08, 25, 4
 _QUANTILE, _ITS_Z = 0.9, 1.645
 
 
+@stored("outlier_inflated")
 @dataclass(frozen=True, eq=False)
 class Doubted(Regressor):
     """A regressor with added variance around each discounted row.

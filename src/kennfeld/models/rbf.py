@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 
 from kennfeld.core.arrays import Array, Floats, Integers
+from kennfeld.core.stored import stored
 from kennfeld.models.kernels import squared_distances
 from kennfeld.models.linearised import linearised_fit
 from kennfeld.models.recipe import Recipe
@@ -20,6 +21,7 @@ _SELECTION_RIDGE = 1e-2  # without it, nearly dependent columns are picked for t
 _RIDGES = 10.0 ** np.arange(-8, 2)
 
 
+@stored("rbf")
 @dataclass(frozen=True, eq=False)
 class RadialBasis(Regressor):
     """A bias and weighted Gaussian units.

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -13,17 +12,9 @@ from kennfeld.core.arrays import Array, Floats, Integers
 class Regressor(ABC):
     """A fitted function from inputs coded to [-1, 1] to one standardised response.
 
-    Subclasses are frozen dataclasses of arrays, numbers and text; that is all that saving needs.
+    Subclasses are frozen dataclasses of arrays, numbers and text, with a tag (`core.stored`) for saving.
     `mean` and `variance` use only the array API, so NumPy predicts and JAX differentiates the same code.
     """
-
-    # The other dataclasses that one of this kind holds.
-    holds: ClassVar[tuple[type, ...]] = ()
-
-    @classmethod
-    def stored_classes(cls) -> list[type]:
-        """Every kind of regressor, and all that they hold."""
-        return [stored for kind in cls.__subclasses__() for stored in (kind, *kind.holds)]
 
     @abstractmethod
     def mean(self, x: Array) -> Array:

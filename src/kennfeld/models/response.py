@@ -7,6 +7,7 @@ import numpy as np
 
 from kennfeld.core.arrays import Array, Floats, Integers
 from kennfeld.core.dataset import Channel
+from kennfeld.core.stored import stored
 from kennfeld.models.regressor import Regressor
 from kennfeld.models.sigma import SigmaCorrection
 from kennfeld.models.transforms import Transform
@@ -16,6 +17,7 @@ _LEAST_VARIANCE = 1e-16
 _TRUSTED_SIGMA = 0.25  # of the response's standard deviation in the data
 
 
+@stored("response")
 @dataclass(frozen=True, eq=False)
 class Response:
     """One output of a model. Its errors are Gaussian in standardised, transformed units.

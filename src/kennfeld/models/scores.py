@@ -5,12 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from kennfeld.core.arrays import Floats, Integers
+from kennfeld.core.stored import stored
 from kennfeld.models.groups import shared_rows
 
 COVERAGE_LEVEL = 0.9
 _COVERAGE_Z = 1.6448536269514722
 
 
+@stored("validation.scores")
 @dataclass(frozen=True)
 class Scores:
     """Errors in the response's units. A score that has no meaning for the data is None.

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kennfeld.core.arrays import Array, Floats, Integers
+from kennfeld.core.stored import stored
 from kennfeld.models.candidate import Candidate
 
 _MIN_NEIGHBOURS = 12
@@ -21,6 +22,7 @@ _MAX_SCORE = 4.0  # one wild row says little about its neighbours
 _QUANTILE, _ITS_Z = 0.9, 1.645
 
 
+@stored("sigma_correction")
 @dataclass(frozen=True, eq=False)
 class SigmaCorrection:
     """A factor on the variance and a variance to add, both depending on the inputs and the prediction.

@@ -6,11 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from kennfeld.core.archive import RECOMPUTED
 from kennfeld.core.arrays import Flags, Floats, Integers
 from kennfeld.core.boundary import Boundary
 from kennfeld.core.dataset import Channel, Dataset
 from kennfeld.core.errors import InputError, listing
+from kennfeld.core.stored import RECOMPUTED, stored
 from kennfeld.design.design import Design
 from kennfeld.models.groups import find_sweeps, set_points, shared_rows, without_scatter
 
@@ -59,6 +59,7 @@ class Sample:
         return replace(self, x=self.x[mask], y=self.y[mask], groups=[g for g in groups if len(g) > 1])
 
 
+@stored("training_data")
 @dataclass(frozen=True, eq=False)
 class Training:
     """The rows whose inputs are complete.

@@ -7,10 +7,12 @@ import numpy as np
 
 from kennfeld.core.arrays import Array, Floats
 from kennfeld.core.errors import InputError
+from kennfeld.core.stored import stored
 
 Kind: TypeAlias = Literal["none", "log", "shifted-log", "sqrt", "reciprocal"]
 
 
+@stored("transform")
 @dataclass(frozen=True)
 class Transform:
     """The rising map from a response y to `(f(y) - centre) / scale`.

@@ -11,6 +11,7 @@ from kennfeld.core.dataset import Channel, Dataset, as_dataset
 from kennfeld.core.errors import InputError
 from kennfeld.core.parallel import parallel_map
 from kennfeld.core.progress import Progress, silent
+from kennfeld.core.stored import stored
 from kennfeld.design.design import Design
 from kennfeld.design.plan import RUN
 from kennfeld.models.chunks import in_chunks
@@ -24,6 +25,7 @@ from kennfeld.models.training import Training
 _FALSE_ALARM = 0.01  # the chance that a clean response with Gaussian errors has any row listed
 
 
+@stored("validation.outlier")
 @dataclass(frozen=True)
 class Outlier:
     """A measurement that lies `deviations` standard deviations from its held-out prediction."""
@@ -35,6 +37,7 @@ class Outlier:
     deviations: float
 
 
+@stored("validation.held_out")
 @dataclass(frozen=True, eq=False)
 class HeldOut:
     """One response's held-out predictions, row by row, and what follows from them."""
@@ -49,6 +52,7 @@ class HeldOut:
     outliers: tuple[Outlier, ...]
 
 
+@stored("validation")
 @dataclass(frozen=True, eq=False)
 class Validation:
     """A model, and how its recipe did on unseen rows. `validation["torque"].scores.rmse` is one score.
@@ -76,9 +80,6 @@ class Validation:
 
     def __getitem__(self, name: str) -> HeldOut:
         return self.responses[self.model.responses.index(self.model.response(name))]
-
-
-VALIDATION_CLASSES = (Validation, HeldOut, Outlier, Scores)
 
 
 def validate(

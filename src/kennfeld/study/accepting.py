@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from kennfeld.core.archive import pack
+from kennfeld.core.archive import fingerprint
 from kennfeld.core.errors import InputError, located, suggestion
-from kennfeld.models.acceptance import LearningCurve, Tolerance, acceptance, learning_curve
+from kennfeld.models.acceptance import Tolerance, acceptance, learning_curve
 from kennfeld.report.sections.validation import acceptance_section, learning_section
 from kennfeld.study.holding_out import fitted_and_unseen
 from kennfeld.study.job import Job
@@ -42,8 +42,9 @@ def judge_model(job: Job) -> None:
         with job.within("validation"):
             job.result.learning_curve = curve = job.cache.get(
                 "learning",
-                job.cache.key(pack(job.training), test.digest() if test else "", repr(recipe), repr(scheme)),
-                [LearningCurve],
+                job.cache.key(
+                    fingerprint(job.training), test.digest() if test else "", repr(recipe), repr(scheme)
+                ),
                 lambda: learning_curve(
                     recipe, data, **given, test=test, tolerances=scheme.tolerances, progress=job.progress
                 ),

@@ -1,7 +1,7 @@
 """Stage results, kept by the hash of their inputs, their settings and the code."""
 
 import hashlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -30,11 +30,11 @@ class Cache:
             digest.update(hashlib.sha256(part.encode() if isinstance(part, str) else part).digest())
         return digest.hexdigest()[:32]
 
-    def get(self, stage: str, key: str, classes: Iterable[type], compute: Callable[[], Stored]) -> Stored:
-        """The stored result, a tree of `classes` (see `core.archive`); or `compute()`, which is stored."""
+    def get(self, stage: str, key: str, compute: Callable[[], Stored]) -> Stored:
+        """The stored result, a tree of registered types; or `compute()`, which is stored."""
         path = self.folder / f"{stage}-{key}.zip"
         with suppress(InputError):
-            stored: Stored = unpack(read_bytes(path), classes)
+            stored: Stored = unpack(read_bytes(path))
             path.touch()
             return stored
         result = compute()

@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-from kennfeld.calibrate.calibration import CALIBRATION_CLASSES, Calibration
+from kennfeld.calibrate.calibration import Calibration
 from kennfeld.calibrate.checklist import confirmation_plan
 from kennfeld.calibrate.editing import edited
 from kennfeld.calibrate.optimiser import optimise_maps
 from kennfeld.calibrate.problem import Problem, check
 from kennfeld.calibrate.settings import Calibrate
-from kennfeld.core.archive import pack
+from kennfeld.core.archive import fingerprint
 from kennfeld.core.binding import Scope
 from kennfeld.core.generated import digest
 from kennfeld.formats.ecu.dataset import read_calibration
@@ -49,8 +49,7 @@ def calibrate_maps(job: Job) -> None:
     with job.within("calibrate"):
         job.result.optimised = calibration = job.cache.get(
             "maps",
-            job.cache.key(pack(model), settings_key(plain := settings.unedited())),
-            CALIBRATION_CLASSES,
+            job.cache.key(fingerprint(model), settings_key(plain := settings.unedited())),
             lambda: optimise_maps(model, plain, progress=job.progress),
         )
         if plain != settings:

@@ -3,10 +3,9 @@
 from typing import Any
 
 from kennfeld.combustion import Combustion, Comparison
-from kennfeld.combustion.comparison import COMPARISON_CLASSES, run_comparison
-from kennfeld.core.archive import pack
+from kennfeld.combustion.comparison import run_comparison
+from kennfeld.core.archive import fingerprint
 from kennfeld.core.errors import InputError
-from kennfeld.models.model import model_classes
 from kennfeld.models.training import Training
 from kennfeld.report.sections.combustion import comparison_section
 from kennfeld.study.holding_out import validation_scheme
@@ -28,8 +27,7 @@ def compare_families(job: Job) -> None:
         recipe, training = _recipe_and_rows(job)
         job.result.combustion = comparison = job.cache.get(
             "combustion",
-            job.cache.key(pack(training), repr(recipe), repr(settings)),
-            [*model_classes(), *COMPARISON_CLASSES],
+            job.cache.key(fingerprint(training), repr(recipe), repr(settings)),
             lambda: run_comparison(recipe, training, settings, job.progress),
         )
     section = comparison_section(comparison, recipe.roles, is_virtual=job.result.simulated)

@@ -6,7 +6,7 @@ from kennfeld.core.files import write_atomically
 from kennfeld.core.progress import Progress
 from kennfeld.export import Export, Exported, export
 from kennfeld.formats.ecu.dataset import read_calibration
-from kennfeld.models.model import load
+from kennfeld.model_files import load
 from kennfeld.report.sections.export import export_section
 from kennfeld.study.job import Job
 

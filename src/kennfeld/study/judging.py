@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from kennfeld.calibrate.truth import TrueLoss, true_loss
-from kennfeld.core.archive import pack
+from kennfeld.calibrate.truth import true_loss
+from kennfeld.core.archive import fingerprint
 from kennfeld.core.dataset import Dataset
 from kennfeld.engines.bench.dynamometer import TORQUE
 from kennfeld.report.page import Section, Text
@@ -47,8 +47,7 @@ def judge_maps(job: Job) -> None:
     with job.within("calibrate"):
         result.true_loss = loss = job.cache.get(
             "truth",
-            job.cache.key(pack(model), settings_key(settings), repr(engine.constants), runs.digest()),
-            [TrueLoss],
+            job.cache.key(fingerprint(model), settings_key(settings), repr(engine.constants), runs.digest()),
             lambda: true_loss(maps, model, settings, run, progress=job.progress),
         )
     job.record("true_loss", loss, truth_section(loss, maps, settings.goal))

@@ -7,20 +7,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from pydantic import Field, InstanceOf, model_validator
 
-from kennfeld.core.archive import pack
+from kennfeld.core.archive import fingerprint
 from kennfeld.core.errors import InputError, listing, suggestion
 from kennfeld.core.expressions import CYCLE_MEAN, Limit, parse_limits
 from kennfeld.core.settings import Settings
 from kennfeld.formats.ecu.map_files import write_maps
 from kennfeld.models.equations import equations
-from kennfeld.models.model import model_classes
 from kennfeld.models.networks.network import Network
 from kennfeld.models.networks.search import MLPSearch
 from kennfeld.models.neurons import Neurons
 from kennfeld.models.recipe import Recipe
 from kennfeld.models.tables.recipe import fitted_tables
 from kennfeld.models.training import Training
-from kennfeld.models.validation import VALIDATION_CLASSES, Validation, validate
+from kennfeld.models.validation import Validation, validate
 from kennfeld.report.sections.model import equation_section, model_section, network_section, tables_section
 from kennfeld.study.folder import MODEL, TABLE_FILES
 from kennfeld.study.holding_out import fitted_and_unseen, validation_scheme
@@ -83,11 +82,11 @@ def fit_model(job: Job) -> None:
     with job.within("model"):
         held_out = None if test is None else Training.collect(test, **channels)
         key = job.cache.key(
-            pack((job.training, held_out)),
+            fingerprint((job.training, held_out)),
             repr(recipe),
             repr((scheme.folds, scheme.groups, job.study.design)),
         )
-        validation = job.cache.get("model", key, [*model_classes(), *VALIDATION_CLASSES], compute)
+        validation = job.cache.get("model", key, compute)
     model = replace(validation.model, derivations=job.derivations, preprocessing=job.preprocessing)
     model.save(job.output(MODEL))
     job.result.model, job.result.validation = model, replace(validation, model=model)

@@ -5,12 +5,11 @@ from dataclasses import replace
 from pydantic import Field
 
 from kennfeld.calibrate.confirmation import confirm
-from kennfeld.calibrate.points.optimiser import Optimisation, Optimum, optimise_points
+from kennfeld.calibrate.points.optimiser import optimise_points
 from kennfeld.calibrate.points.problem import check
 from kennfeld.calibrate.points.truth import true_front
-from kennfeld.core.archive import pack
+from kennfeld.core.archive import fingerprint
 from kennfeld.core.binding import Scope
-from kennfeld.core.dataset import Channel
 from kennfeld.formats.writing import write_table
 from kennfeld.report.sections.confirm import confirmation_section
 from kennfeld.report.sections.optimize import optimisation_section
@@ -48,8 +47,7 @@ def optimise(job: Job) -> None:
     with job.within("optimize"):
         result.optimisation = found = job.cache.get(
             "optimum",
-            job.cache.key(pack(model), repr(settings)),
-            (Optimisation, Optimum, Channel),
+            job.cache.key(fingerprint(model), repr(settings)),
             lambda: optimise_points(model, settings, progress=job.progress),
         )
         result.failure = found.failure

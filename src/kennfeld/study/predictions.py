@@ -13,8 +13,9 @@ from kennfeld.formats.prepare.preprocessing import Preprocessing
 from kennfeld.formats.prepare.steady import SAMPLES
 from kennfeld.formats.reading import read
 from kennfeld.formats.writing import table_bytes
+from kennfeld.model_files import load
 from kennfeld.models.dynamic import DynamicModel
-from kennfeld.models.model import Model, load
+from kennfeld.models.model import Model
 
 INSIDE = "inside"
 

@@ -95,7 +95,7 @@ def _next_batch(job: Job, section: SuggestSection, raw: Dataset, done: int) -> D
 
     described = repr((recipe, channels, study.design, study.channels, section.count, study.seed))
     columns = job.cache.get(
-        f"batch{done}", job.cache.key(raw.digest(), described, settings_key(settings)), [], compute
+        f"batch{done}", job.cache.key(raw.digest(), described, settings_key(settings)), compute
     )
     return Dataset(
         columns | {ROLE: DESIGN}, rows=raw.rows[-1] + 1 + np.arange(section.count), source="suggested runs"

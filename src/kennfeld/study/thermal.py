@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from kennfeld.core.archive import pack
+from kennfeld.core.archive import fingerprint
 from kennfeld.core.errors import located
-from kennfeld.models.dynamic import DynamicModel, dynamic_classes
+from kennfeld.models.dynamic import DynamicModel
 from kennfeld.models.dynamic.networks.search import SequenceSearch, Sweep
 from kennfeld.models.dynamic.scores import evaluate
 from kennfeld.models.dynamic.trips import Trips
@@ -79,8 +79,10 @@ def _fit(
         work = (recipe := SequenceSearch(network=network, seed=network.seed, **dict(settings.search))).sweep
     else:
         work = (recipe := network).fit_trips
-    key = job.cache.key(pack(trips), repr(recipe), repr(settings.physics) * (kind in ("hybrid", "residual")))
-    return job.cache.get(f"dynamic_{kind}", key, [*dynamic_classes(), Sweep], lambda: work(trips, progress))
+    key = job.cache.key(
+        fingerprint(trips), repr(recipe), repr(settings.physics) * (kind in ("hybrid", "residual"))
+    )
+    return job.cache.get(f"dynamic_{kind}", key, lambda: work(trips, progress))
 
 
 def _summary(comparison: ThermalComparison) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from kennfeld.core.arrays import Array, Floats
+from kennfeld.core.stored import stored
 
 LAGS_S = (4.0, 60.0)
 
@@ -30,6 +31,7 @@ def remember(
     return features, later
 
 
+@stored("thermal.flow_correction")
 @dataclass(frozen=True, eq=False)
 class Correction:
     """For each member of an ensemble, a network that multiplies each flow by 1/`bound` to `bound`.

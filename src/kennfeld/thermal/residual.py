@@ -8,6 +8,7 @@ import numpy as np
 from kennfeld.core.arrays import Array, Floats
 from kennfeld.core.dataset import Channel
 from kennfeld.core.progress import Progress, silent
+from kennfeld.core.stored import stored
 from kennfeld.models.dynamic.held_out import held_out_runs
 from kennfeld.models.dynamic.model import DynamicModel
 from kennfeld.models.dynamic.networks.tcn import TCN
@@ -16,6 +17,7 @@ from kennfeld.models.dynamic.trips import Trips
 from kennfeld.thermal.heat_network import CircuitRecipe
 
 
+@stored("thermal.residual")
 @dataclass(frozen=True, eq=False, repr=False)
 class PhysicsPlusResidual(System):
     """The sum of a heat network, whose state is the first array, and a network that sees its outputs."""
@@ -37,9 +39,6 @@ class PhysicsPlusResidual(System):
     def run(self, initial: Floats, x: Floats) -> tuple[Floats, Floats]:
         base, variance = self.physics.run(initial, x)
         return base + self.residual.run(0 * initial, np.hstack([x, base]))[0], variance
-
-
-STORED = (PhysicsPlusResidual,)
 
 
 class ResidualTCN(CircuitRecipe):

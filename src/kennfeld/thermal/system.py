@@ -10,6 +10,7 @@ import numpy as np
 
 from kennfeld.core.arrays import Array, Floats
 from kennfeld.core.expressions import Expression
+from kennfeld.core.stored import stored
 from kennfeld.models.dynamic.loops import scan
 from kennfeld.models.dynamic.system import State, System, padded, scanner, through_time
 from kennfeld.physics.heat import advance, exchanger_conductance, opening
@@ -24,6 +25,7 @@ _parsed = cache(Expression.parse)
 _declared = cache(Circuit.model_validate_json)
 
 
+@stored("thermal.circuit")
 @dataclass(frozen=True, eq=False, repr=False)
 class CircuitSystem(System):
     """A circuit with its constants. Its state is one array: the nodes in degC, thermostats, then lags.
@@ -217,6 +219,3 @@ class CircuitSystem(System):
             return self.step((xp.stack(rows),), row[: len(self.inputs)])[0], xp.stack(rows)
 
         return scanner(observe)
-
-
-STORED = (CircuitSystem, Correction)

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from kennfeld.calibrate.calibration import CALIBRATION_CLASSES, Calibration
+from kennfeld.calibrate.calibration import Calibration
 from kennfeld.calibrate.editing import edited
 from kennfeld.calibrate.problem import Problem
 from kennfeld.calibrate.settings import Calibrate
@@ -16,7 +16,7 @@ from kennfeld.core.errors import InputError
 from kennfeld.core.files import read_bytes, require_within, stamps, write_atomically
 from kennfeld.core.generated import RESULTS, digest
 from kennfeld.core.progress import Progress
-from kennfeld.models.model import load
+from kennfeld.model_files import load
 from kennfeld.report.page import Overview, fragment
 from kennfeld.study.folder import MODEL, RunFolder
 from kennfeld.study.result import plain
@@ -104,7 +104,7 @@ class Results:
     def optimised(self) -> Calibration:
         """The maps before any hand edit."""
         self.folder.confine(path := self.folder.cache / _MAPS)
-        found: Calibration = unpack(read_bytes(path), CALIBRATION_CLASSES)
+        found: Calibration = unpack(read_bytes(path))
         return found
 
 

@@ -18,12 +18,14 @@ from kennfeld.core.dataset import Channel, Dataset
 from kennfeld.core.errors import InfeasibleError, listing
 from kennfeld.core.parallel import one_blas_thread
 from kennfeld.core.progress import Progress, silent
+from kennfeld.core.stored import stored
 from kennfeld.models.model import Model
 from kennfeld.solvers.pareto.front import knee, pick
 
 _SAME = 1e-5  # of an objective's spread
 
 
+@stored("points.optimum")
 @dataclass(frozen=True, eq=False)
 class Optimum:
     """The best settings at one operating point: one row, or a front in order of the first objective.
@@ -49,6 +51,7 @@ class Optimum:
     failure: str
 
 
+@stored("points.optimisation")
 @dataclass(frozen=True, eq=False)
 class Optimisation:
     """An `Optimum` for each operating point. `optimisation.best()["spark"]` is the chosen value at each."""

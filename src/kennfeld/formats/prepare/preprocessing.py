@@ -11,6 +11,7 @@ from typing import Any
 from kennfeld.core.dataset import Channel, Dataset
 from kennfeld.core.errors import InputError, located
 from kennfeld.core.files import PathLike, write_atomically
+from kennfeld.core.stored import stored
 from kennfeld.core.timebase import advance, has_clock, resample, time_channel
 from kennfeld.formats.encoding import decode
 from kennfeld.formats.limits import read_document
@@ -22,6 +23,7 @@ from kennfeld.formats.reading import WrongFormatError, is_workbook, read
 _OWN_FIELDS = {"missing_values", "dbc", "step", "time"}
 
 
+@stored("preprocessing")
 @dataclass(frozen=True)
 class Preprocessing:
     """The steps between a raw file and the channels that a model was fitted on.

@@ -1,5 +1,5 @@
 """Models with a memory: trips, the step through time, its uncertainty, and the scores of free runs."""
 
-from kennfeld.models.dynamic.model import DynamicModel, dynamic_classes
+from kennfeld.models.dynamic.model import DynamicModel
 
-__all__ = ["DynamicModel", "dynamic_classes"]
+__all__ = ["DynamicModel"]

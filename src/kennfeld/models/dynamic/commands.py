@@ -15,6 +15,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kennfeld.core.arrays import Array, Floats
+from kennfeld.core.stored import stored
 from kennfeld.core.units import is_temperature
 from kennfeld.models.dynamic.held_out import HeldOutRun, rms_error
 from kennfeld.models.dynamic.trips import Trips
@@ -28,6 +29,7 @@ _STRAY_PERCENT = 1  # of the steps in a bin or a trip: sensor spikes, and the fi
 _TOLERANCE = 0.015  # of the output's range
 
 
+@stored("dynamic.command_law")
 @dataclass(frozen=True, eq=False)
 class CommandLaw:
     """Where an output lay in training, for each value of a command that follows it.

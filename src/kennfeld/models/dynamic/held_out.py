@@ -15,6 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kennfeld.core.arrays import Array, Floats
+from kennfeld.core.stored import stored
 from kennfeld.models.dynamic.system import System
 from kennfeld.models.dynamic.trips import Trip, Trips
 from kennfeld.models.tables.lookups import hats, look_up
@@ -43,6 +44,7 @@ def rms_error(runs: Sequence[HeldOutRun]) -> Floats:
     return np.asarray(np.sqrt(np.nanmean(errors**2, axis=0)))
 
 
+@stored("dynamic.error_curve")
 @dataclass(frozen=True, eq=False)
 class ErrorCurve:
     """One output's standard deviation over its predicted value, constant beyond the breakpoints."""

@@ -2,17 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from kennfeld.core.archive import pack
 from kennfeld.core.arrays import Array, Flags, Floats
-from kennfeld.core.channels import Derivation, derive
+from kennfeld.core.channels import derive
 from kennfeld.core.dataset import Channel, Dataset, as_dataset
 from kennfeld.core.errors import InputError, listing
 from kennfeld.core.files import PathLike, write_atomically
+from kennfeld.core.stored import stored
 from kennfeld.core.timebase import TIME
 from kennfeld.formats.prepare.preprocessing import Preprocessing, with_preprocessing
 from kennfeld.models.dynamic.commands import CommandLaw, command_laws, fresh_readings
@@ -51,6 +51,7 @@ class Run:
         return np.asarray(~((self.outside | self.missing).any(axis=1) | self.doubtful))
 
 
+@stored("dynamic.model", upgrade=with_preprocessing)
 @dataclass(frozen=True, eq=False, repr=False)
 class DynamicModel:
     """An immutable model of outputs that depend on the history of the inputs.
@@ -86,11 +87,6 @@ class DynamicModel:
     preprocessing: Preprocessing = field(default_factory=Preprocessing)
     error_curves: tuple[ErrorCurve, ...] = ()
     commands: tuple[CommandLaw, ...] = ()
-
-    @staticmethod
-    def upgrade_stored(stored: dict[str, Any]) -> dict[str, Any]:
-        """The fields of a model that an earlier version saved, as this version has them."""
-        return with_preprocessing(stored)
 
     @classmethod
     def of(cls, system: System, trips: Trips, error: Floats, inflation: Any = 1.0) -> "DynamicModel":
@@ -309,16 +305,3 @@ def _excess(values: Array, low: Floats, high: Floats) -> Array:
 def _known(inputs: Array, otherwise: Array) -> Array:
     xp = otherwise.__array_namespace__() if isinstance(inputs, np.ndarray) else inputs.__array_namespace__()
     return xp.where(xp.abs(inputs) < xp.inf, inputs, otherwise)
-
-
-def dynamic_classes() -> list[type]:
-    """Every class that a stored dynamic model may hold."""
-    # The thermal layer lies above this one, so its systems are named here and not imported.
-    homes = (
-        "models.dynamic.networks.tcn",
-        "models.dynamic.networks.convlstm",
-        "thermal.system",
-        "thermal.residual",
-    )
-    stored = [kind for home in homes for kind in import_module(f"kennfeld.{home}").STORED]
-    return [DynamicModel, Sampling, Channel, Derivation, Preprocessing, ErrorCurve, CommandLaw, *stored]

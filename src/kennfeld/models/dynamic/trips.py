@@ -11,6 +11,7 @@ from kennfeld.core.arrays import Floats
 from kennfeld.core.channels import Derivation, derive
 from kennfeld.core.dataset import Channel, Dataset, as_dataset
 from kennfeld.core.errors import InputError, listing, located
+from kennfeld.core.stored import stored
 from kennfeld.core.timebase import even_times, readings, seconds
 from kennfeld.models.dynamic.leakage import refuse_copies, refuse_seen, refuse_targets
 
@@ -41,6 +42,7 @@ class Trip:
         return Trip(self.name, self.time[first:], self.x[first:], y)
 
 
+@stored("dynamic.sampling")
 @dataclass(frozen=True)
 class Sampling:
     """How logs become trips. A model keeps this, so that it can take raw files.

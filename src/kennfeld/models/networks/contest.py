@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from kennfeld.core.archive import pack, unpack
+from kennfeld.core.archive import fingerprint, pack, unpack
 from kennfeld.core.arrays import Floats
 from kennfeld.core.errors import InputError
 from kennfeld.core.files import read_bytes, write_atomically
@@ -76,7 +76,7 @@ class Contest:
     def _stored(self, state: Trained, epochs: int) -> Trained | None:
         with suppress(InputError):
             if path := self._path(state, epochs):
-                later: Trained = unpack(read_bytes(path), (Trained, Architecture))
+                later: Trained = unpack(read_bytes(path))
                 return later
         return None
 
@@ -93,7 +93,7 @@ class Contest:
 
     @cached_property
     def _digest(self) -> bytes:
-        return hashlib.sha256(pack((self.course.rows, self.course.validation, self.course.patience))).digest()
+        return fingerprint((self.course.rows, self.course.validation, self.course.patience))
 
 
 def _advance(course: Course, seed: int, restarts: int, task: tuple[Trained, int]) -> Trained:

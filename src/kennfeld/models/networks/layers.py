@@ -12,6 +12,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from kennfeld.core.arrays import Array, Floats
+from kennfeld.core.stored import stored
 
 Activation: TypeAlias = Literal["elliotsig", "logsig", "radbas", "tansig"]
 
@@ -41,6 +42,7 @@ def slope(name: Activation, u: Array, output: Array) -> Array:
     return 1 - output * output
 
 
+@stored("network.architecture")
 @dataclass(frozen=True)
 class Architecture:
     """Hidden layers and their activations, between the inputs and linear outputs."""

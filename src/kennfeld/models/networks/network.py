@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kennfeld.core.arrays import Array, Flags, Floats, Integers
+from kennfeld.core.stored import stored
 from kennfeld.models.chunks import in_chunks
 from kennfeld.models.networks.layers import Architecture, Signals
 from kennfeld.models.networks.objective import Objective, Rows
@@ -20,6 +21,7 @@ from kennfeld.solvers.normal_equations import Primal
 _LAPLACE_WEIGHTS = 800
 
 
+@stored("network.search_log")
 @dataclass(frozen=True, eq=False)
 class SearchLog:
     """What a search tried.
@@ -37,6 +39,7 @@ class SearchLog:
     ended: str
 
 
+@stored("network")
 @dataclass(frozen=True, eq=False)
 class Network(Regressor):
     """One output of networks that all the responses of a model share.
@@ -47,8 +50,6 @@ class Network(Regressor):
         root: R, where R R' is the covariance of the first member's last weights.
         training: How each member's training went.
     """
-
-    holds = (Architecture, Trained, SearchLog)
 
     members: tuple[tuple[Architecture, Floats], ...]
     columns: Integers

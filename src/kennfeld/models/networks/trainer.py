@@ -24,6 +24,7 @@ from kennfeld.core.arrays import Floats
 from kennfeld.core.errors import InputError
 from kennfeld.core.parallel import Spread
 from kennfeld.core.progress import Progress, silent
+from kennfeld.core.stored import stored
 from kennfeld.models.networks.layers import Architecture
 from kennfeld.models.networks.objective import Objective, Rows
 from kennfeld.solvers.levenberg import descend
@@ -42,6 +43,7 @@ _PRECISION_RATIO = 1e3  # at most, between outputs: an exact one must not starve
 _SETTLED_NATS = 0.02
 
 
+@stored("network.training_state")
 @dataclass(frozen=True, eq=False)
 class Trained:
     """A network part-way through its training, or at the end of it. Errors are of standardised targets.

@@ -6,7 +6,7 @@ import numpy as np
 
 from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.boundary import TOLERANCE, Boundary
-from kennfeld.core.expressions import Expression
+from kennfeld.core.stored import stored
 from kennfeld.models.latent import LatentProcess
 from kennfeld.models.region.aborts import fit_aborts
 from kennfeld.models.region.plan import PlanConstraint, planned_region
@@ -19,6 +19,7 @@ _MAX_MARGIN = 0.03
 _RUNS_IN_A_SWEEP = 3  # for the chance of leaving a place empty: its ends and its middle
 
 
+@stored("region.coverage")
 @dataclass(frozen=True, eq=False)
 class Coverage:
     """Where the runs that measured some of the responses lie.
@@ -37,6 +38,7 @@ class Coverage:
     spacing: float
 
 
+@stored("region.evidence")
 @dataclass(frozen=True, eq=False)
 class Evidence:
     """The measured region, but for the models' uncertainty.
@@ -50,9 +52,6 @@ class Evidence:
     coverages: tuple[Coverage, ...]
     constraints: tuple[PlanConstraint, ...]
     aborts: LatentProcess | None
-
-
-EVIDENCE_CLASSES = (Evidence, Coverage, Voids, PlanConstraint, Expression)
 
 
 def gather_evidence(training: Training) -> Evidence:

@@ -8,12 +8,14 @@ import numpy as np
 from kennfeld.core.arrays import Floats
 from kennfeld.core.dataset import Channel
 from kennfeld.core.expressions import Expression
+from kennfeld.core.stored import stored
 from kennfeld.core.units import same_unit
 from kennfeld.design.design import Design
 
 _SLACK = 0.02  # of a constraint's spread over the runs: a bench does not hit its set points exactly
 
 
+@stored("region.plan_constraint")
 @dataclass(frozen=True, eq=False)
 class PlanConstraint:
     """A constraint of the plan, met where `excess - curve(over)` is at most zero.

@@ -17,6 +17,7 @@ import numpy as np
 
 from kennfeld.core.arrays import Flags, Floats, Integers
 from kennfeld.core.boundary import Boundary
+from kennfeld.core.stored import stored
 from kennfeld.models.kernels import squared_distances
 
 # Distances are in coded inputs, where each range is 2.
@@ -39,6 +40,7 @@ _MIN_SHARE = 0.01  # however many the runs, a smaller void is none
 _LARGE_SHARE_OF_A_PAIR, _FEW_EXPECTED_RUNS = 0.08, 5.0
 
 
+@stored("region.voids")
 @dataclass(frozen=True, eq=False)
 class Voids:
     """Balls without runs, in the space of some of the coded inputs.

@@ -10,11 +10,13 @@ from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError
 from kennfeld.core.expressions import Expression, Tree
 from kennfeld.core.maps import Map
+from kennfeld.core.stored import stored
 from kennfeld.models.regressor import Regressor
 
 _NUDGE = 1e-6  # of a table's largest value
 
 
+@stored("tables.table")
 @dataclass(frozen=True, eq=False)
 class FittedTable:
     """A table, and how the data back it.
@@ -79,6 +81,7 @@ def hats(axis: Floats, position: Array) -> Array:
     return xp.concat([one, ramps], axis=1) - xp.concat([ramps, 0 * one], axis=1)
 
 
+@stored("tables.formula")
 @dataclass(frozen=True, eq=False)
 class Lookups(Regressor):
     """A formula of the inputs and of tables, in engineering units.
@@ -88,8 +91,6 @@ class Lookups(Regressor):
         offset: With `scale`, the way to the standardised response.
         covariance_root: R, where R R' is the covariance of all tables' values.
     """
-
-    holds = (FittedTable,)
 
     formula: str
     inputs: tuple[str, ...]

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from kennfeld.core.arrays import Array, Floats
+from kennfeld.core.stored import stored
 from kennfeld.models.dynamic.trips import Trips
 
 
+@stored("dynamic.coding")
 @dataclass(frozen=True, eq=False)
 class Coding:
     """Inputs are held within their training range, so a network's outputs are bounded.

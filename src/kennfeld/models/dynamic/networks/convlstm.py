@@ -15,6 +15,7 @@ from pydantic import Field, PositiveInt
 
 from kennfeld.core.arrays import Array, Floats, Integers
 from kennfeld.core.errors import InputError
+from kennfeld.core.stored import stored
 from kennfeld.models.dynamic.loops import scan
 from kennfeld.models.dynamic.networks.coding import Coding, anchored, time_scale
 from kennfeld.models.dynamic.networks.tcn import MAX_FIELD
@@ -33,6 +34,7 @@ _TIME_SCALES_SEEN = 2
 _MOST_CHECKED = 1024
 
 
+@stored("dynamic.window")
 @dataclass(frozen=True)
 class Window:
     """`segments` times `length` samples, each the mean of `pool` steps; and how the ConvLSTM treats them."""
@@ -115,6 +117,7 @@ def _forward(weights: Weights, window: Window, samples: Array, kept: tuple[Any, 
     return xp.concat(ends, axis=-1) @ w["head"] + w["head bias"]
 
 
+@stored("dynamic.convlstm")
 @dataclass(frozen=True, eq=False, repr=False)
 class Recurrences(System):
     """A fitted ConvLSTM. Its state is the fading start values, and the window as one delay line."""
@@ -157,9 +160,6 @@ class Recurrences(System):
         import jax
 
         return jax.jit(lambda weights, samples: _forward(weights, self.window, samples))
-
-
-STORED = (Recurrences, Window)
 
 
 class ConvLSTM(NetworkRecipe):

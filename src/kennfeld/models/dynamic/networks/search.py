@@ -8,6 +8,7 @@ from pydantic import Field
 
 from kennfeld.core.arrays import Floats
 from kennfeld.core.progress import Progress, silent
+from kennfeld.core.stored import stored
 from kennfeld.models.dynamic.model import DynamicModel
 from kennfeld.models.dynamic.networks.convlstm import ConvLSTM
 from kennfeld.models.dynamic.networks.tcn import TCN
@@ -34,6 +35,7 @@ _OPTIONS: dict[str, tuple[tuple[Any, ...], ...]] = {
 }
 
 
+@stored("dynamic.search")
 @dataclass(frozen=True, eq=False)
 class Sweep:
     """The best model, and each shape that was tried, best first.

@@ -9,6 +9,7 @@ from pydantic import Field, PositiveInt
 
 from kennfeld.core.arrays import Array, Floats
 from kennfeld.core.errors import InputError
+from kennfeld.core.stored import stored
 from kennfeld.models.dynamic.networks.coding import Coding, anchored, time_scale
 from kennfeld.models.dynamic.networks.training import (
     Lesson,
@@ -60,6 +61,7 @@ def whole_sequences(weights: Weights, dilations: Sequence[int], features: Array,
     return _forward(weights, dilations, features, convolve)
 
 
+@stored("dynamic.tcn")
 @dataclass(frozen=True, eq=False, repr=False)
 class Convolutions(System):
     """A fitted TCN. Its state is the fading start values, and one delay line for each convolution."""
@@ -111,9 +113,6 @@ class Convolutions(System):
             parts.append(whole_sequences(self.weights, self.dilations, rows, np.arange(len(rows)))[context:])
         values = self.coding.values(anchored(np.concatenate(parts), self.coding.anchors(initial, len(x))))
         return values, np.zeros_like(values)
-
-
-STORED = (Convolutions, Coding)
 
 
 class TCN(NetworkRecipe):

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from kennfeld.core.archive import pack, unpack
+from kennfeld.core.archive import fingerprint, pack, unpack
 from kennfeld.core.arrays import Array, Floats
 from kennfeld.core.errors import InputError
 from kennfeld.core.files import read_bytes, write_atomically
@@ -111,7 +111,7 @@ class NetworkRecipe(DynamicRecipe):
         best, saved, errors = np.asarray(state[0]), time.monotonic(), list[float]()
         with suppress(InputError):
             if path:
-                leaves, best, earlier = unpack(read_bytes(path), ())
+                leaves, best, earlier = unpack(read_bytes(path))
                 state, errors = jax.tree.unflatten(jax.tree.structure(state), leaves), list(earlier)
         try:
             while len(errors) < self.epochs and not self._is_stalled(errors):
@@ -139,7 +139,7 @@ class NetworkRecipe(DynamicRecipe):
         return bool(errors) and len(errors) - int(np.argmin(errors)) > self.patience
 
     def _checkpoint(self, trips: Trips) -> Path | None:
-        digest = hashlib.sha256(f"{__version__}{self!r}".encode() + pack(trips)).hexdigest()
+        digest = hashlib.sha256(f"{__version__}{self!r}".encode() + fingerprint(trips)).hexdigest()
         return self.store / f"{digest[:32]}.zip" if self.store else None
 
 
