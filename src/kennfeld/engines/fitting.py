@@ -1,5 +1,10 @@
-"""Fitting an engine's constants to bench points."""
+"""Fitting a virtual engine's constants to bench points.
 
+Each constant is scaled to run from 0 at its lower bound to 1 at its upper one. A residual is the error of
+one response at one point, over that response's mean size, so that responses in different units weigh alike.
+"""
+
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,12 +18,16 @@ from kennfeld.core.parallel import parallel_map
 from kennfeld.core.progress import Progress, silent
 from kennfeld.engines.comparison import Comparison, Names, compared, renamed
 from kennfeld.engines.virtual.engine import Engine
+from kennfeld.solvers.bounded_fit import Stopping, fit_bounded
+
+logger = logging.getLogger(__name__)
 
 # Moving a constant across its bounds costs as much as missing one value by 1%. That only decides
 # between constants which the data cannot tell apart.
-_PULL_TO_START = 0.01
-_FAILED_RUN = 10.0  # the relative error charged for it
-_AT_BOUND = 1e-3
+_PRIOR_WEIGHT = 0.01
+_FAILED_RUN_ERROR = 10.0  # the relative error that is charged for a run that fails
+_MIN_SENSITIVITY = 1e-3  # the relative change of a response, from a constant's lower bound to its upper
+_STOPPING = Stopping(max_evaluations=100, cost_tolerance=1e-4, step_tolerance=1e-6, gradient_tolerance=1e-10)
 
 
 @dataclass(frozen=True)
@@ -26,12 +35,21 @@ class EngineFit:
     """A fitted engine and how well it does.
 
     Attributes:
+        engine: The engine with the fitted constants.
         constants: The fitted values by name.
         at_bounds: Constants that ended on a bound: the data ask for more than it allows.
         converged: False if a search ran out of evaluations.
-        training: Errors at the points that were fitted. They flatter the engine.
+        training: Errors at the points that were fitted. They are smaller than those at new points.
         idle: Constants that, from bound to bound, change no response by a thousandth.
         left_out: Errors at each point when it was left out of the fit, if that was asked for.
+
+    Example:
+        >>> from kennfeld.engines import load
+        >>> bench = load("si").run({"speed": [2000, 4000], "manifold_pressure": 80})
+        >>> names = {"inputs": ["speed", "manifold_pressure"], "responses": ["torque"]}
+        >>> result = fit(load("si"), bench, constants={"friction.constant_bar": (0, 2)}, **names)
+        >>> result.converged, result.at_bounds
+        (True, ())
     """
 
     engine: Engine
@@ -56,36 +74,56 @@ def fit(
     """Bounded least squares from the engine's own constants, on errors relative to each response's size.
 
     Args:
+        engine: The engine to start from. It must run at every point.
+        bench: The measurements: a Dataset, dict or data frame. Columns with units are converted.
+        inputs: The engine's inputs that the bench set; or, for each, the bench's name for it.
+        responses: Likewise, the outputs to match.
         constants: The lower and upper bound of each one to fit, by a name such as `friction.constant_bar`.
         leave_one_out: Also fit without each point in turn, from the same start, and score that point.
+        progress: Told of each point that has been left out.
+
+    Returns:
+        The fitted engine, its constants and its errors.
+
+    Example:
+        >>> from kennfeld.engines import load
+        >>> worn = load("si").with_constants({"friction.constant_bar": 1.2})
+        >>> bench = worn.run({"speed": [2000, 4000], "manifold_pressure": 80})
+        >>> result = fit(
+        ...     load("si"),
+        ...     bench,
+        ...     inputs=["speed", "manifold_pressure"],
+        ...     responses=["torque"],
+        ...     constants={"friction.constant_bar": (0, 2)},
+        ... )
+        >>> round(result.constants["friction.constant_bar"], 1)
+        1.2
     """
     bench = as_dataset(bench)
-    points, measured = renamed(bench, inputs), renamed(bench, responses)
+    points = renamed(bench, inputs)
+    measured = renamed(bench, responses)
     _check_bounds(engine, constants)
-    if failures := engine.measure(points).failures:
+    failures = engine.measure(points).failures
+    if failures:
         raise InputError(f"{bench.source}, {failures[0]} (the starting engine must run at every point)")
-    per_point = np.isfinite(measured.matrix(measured.names)).sum(axis=1)
-    if (values := per_point.sum() - leave_one_out * per_point.max()) < len(constants):
-        raise InputError(
-            f"{values} measured values cannot fix {len(constants)} constants; fit fewer, or measure more"
-        )
-    whole = _search(engine, points, measured, constants)
+    _check_enough_values(measured, len(constants), leave_one_out=leave_one_out)
+
+    logger.info("Fitting %d constants of the engine to %d points", len(constants), len(points))
+    whole = _fit_constants(engine, points, measured, constants)
     if not leave_one_out:
         return whole
 
-    def without(index: int) -> EngineFit:
+    def fit_without(index: int) -> EngineFit:
         others = np.arange(len(points)) != index
-        return _search(engine, points.select(others), measured.select(others), constants)
+        return _fit_constants(engine, points.select(others), measured.select(others), constants)
 
-    folds = parallel_map(without, range(len(points)), label="Leaving each point out", progress=progress)
-    scores = [_score(fold.engine, points.select([i]), measured.select([i])) for i, fold in enumerate(folds)]
-    errors = {
-        name: replace(seen, simulated=np.concatenate([score[name].simulated for score in scores]))
-        for name, seen in whole.training.responses.items()
-    }
-    failed = tuple(replace(failure, index=i) for i, score in enumerate(scores) for failure in score.failures)
-    left_out = Comparison("leave-one-out error", points, errors, failed)
-    return replace(whole, left_out=left_out, converged=all(each.converged for each in (whole, *folds)))
+    logger.info("Fitting again with each of the %d points left out", len(points))
+    folds = parallel_map(fit_without, range(len(points)), label="Leaving each point out", progress=progress)
+    return replace(
+        whole,
+        left_out=_leave_one_out_errors(whole.training, folds, measured),
+        converged=whole.converged and all(fold.converged for fold in folds),
+    )
 
 
 def _check_bounds(engine: Engine, constants: Mapping[str, Sequence[float]]) -> None:
@@ -97,41 +135,93 @@ def _check_bounds(engine: Engine, constants: Mapping[str, Sequence[float]]) -> N
             raise InputError(
                 f"{name}: give a lower and an upper bound around its value of {start:g}, not {bounds}"
             )
-        with located("bounds"):
-            for bound in bounds:
-                engine.with_constants({name: bound})
+        for bound in bounds:
+            _check_possible(engine, name, bound)
+
+
+def _check_possible(engine: Engine, name: str, bound: float) -> None:
+    """A bound is possible if an engine can be built with it."""
+    with located("bounds"):
+        engine.with_constants({name: bound})
+
+
+def _check_enough_values(measured: Dataset, unknowns: int, *, leave_one_out: bool) -> None:
+    per_point = np.isfinite(measured.matrix(measured.names)).sum(axis=1)
+    values = per_point.sum()
+    if leave_one_out:
+        values -= per_point.max()
+    if values < unknowns:
+        raise InputError(
+            f"{values} measured values cannot fix {unknowns} constants; fit fewer, or measure more"
+        )
+
+
+def _fit_constants(
+    engine: Engine, points: Dataset, measured: Dataset, constants: Mapping[str, Sequence[float]]
+) -> EngineFit:
+    names = list(constants)
+    low, high = np.array(list(constants.values()), dtype=float).T
+    initial = np.array([engine.constant(name) for name in names])
+    start = (initial - low) / (high - low)
+
+    def unscaled(scaled: Floats) -> dict[str, float]:
+        values = np.clip(low + scaled * (high - low), low, high)
+        return dict(zip(names, values.tolist(), strict=True))
+
+    def residuals(scaled: Floats) -> Floats:
+        trial = engine.with_constants(unscaled(scaled))
+        return _relative_errors(_score(trial, points, measured))
+
+    result = fit_bounded(
+        residuals,
+        start,
+        bounds=(0, 1),
+        prior=start,
+        prior_weight=_PRIOR_WEIGHT,
+        stopping=_STOPPING,
+        prior_first=True,
+    )
+    values = unscaled(result.x)
+    fitted = engine.with_constants(values)
+    is_idle = abs(result.jacobian).max(axis=0) < _MIN_SENSITIVITY
+    return EngineFit(
+        engine=fitted,
+        constants=values,
+        at_bounds=tuple(names[index] for index in np.flatnonzero(result.at_bound)),
+        converged=result.converged,
+        training=_score(fitted, points, measured),
+        idle=tuple(names[index] for index in np.flatnonzero(is_idle)),
+    )
 
 
 def _score(engine: Engine, points: Dataset, measured: Dataset) -> Comparison:
     return compared("training error", points, measured, engine.measure(points))
 
 
-def _search(
-    engine: Engine, points: Dataset, measured: Dataset, constants: Mapping[str, Sequence[float]]
-) -> EngineFit:
-    from scipy.optimize import least_squares
+def _relative_errors(comparison: Comparison) -> Floats:
+    """The error at each measured value, over the mean size of its response."""
+    parts = []
+    for errors in comparison.responses.values():
+        is_measured = ~np.isnan(errors.measured)
+        if is_measured.any():
+            size = np.abs(errors.measured[is_measured]).mean() or 1.0
+            parts.append(np.nan_to_num(errors.error[is_measured] / size, nan=_FAILED_RUN_ERROR))
+    return np.concatenate(parts)
 
-    low, high = np.array(list(constants.values()), dtype=float).T
-    start = (np.array([engine.constant(name) for name in constants]) - low) / (high - low)
 
-    def values(shares: Floats) -> dict[str, float]:
-        return dict(zip(constants, np.clip(low + shares * (high - low), low, high).tolist(), strict=True))
+def _leave_one_out_errors(training: Comparison, folds: Sequence[EngineFit], measured: Dataset) -> Comparison:
+    """Score each point with the engine that was fitted without it."""
+    scores = []
+    failures = []
+    for index, fold in enumerate(folds):
+        score = _score(fold.engine, training.points.select([index]), measured.select([index]))
+        scores.append(score)
+        failures += [replace(failure, index=index) for failure in score.failures]
 
-    def residuals(shares: Floats) -> Floats:
-        parts = [_PULL_TO_START * (shares - start)]
-        for errors in _score(engine.with_constants(values(shares)), points, measured).responses.values():
-            if (known := ~np.isnan(errors.measured)).any():
-                size = np.abs(errors.measured[known]).mean() or 1.0
-                parts.append(np.nan_to_num(errors.error[known] / size, nan=_FAILED_RUN))
-        return np.concatenate(parts)
-
-    found = least_squares(residuals, start, bounds=(0, 1), ftol=1e-4, xtol=1e-6, gtol=1e-10, max_nfev=100)
-    fitted = engine.with_constants(values(found.x))
-    at_bounds = [
-        name for name, x in zip(constants, found.x, strict=True) if not _AT_BOUND < x < 1 - _AT_BOUND
-    ]
-    effects = abs(found.jac[len(constants) :]).max(axis=0)
-    idle = tuple(name for name, effect in zip(constants, effects, strict=True) if effect < 1e-3)
-    return EngineFit(
-        fitted, values(found.x), tuple(at_bounds), found.success, _score(fitted, points, measured), idle
+    responses = {}
+    for name, errors in training.responses.items():
+        simulated = np.concatenate([score[name].simulated for score in scores])
+        responses[name] = replace(errors, simulated=simulated)
+    return Comparison(
+        label="leave-one-out error", points=training.points, responses=responses, failures=tuple(failures)
     )
