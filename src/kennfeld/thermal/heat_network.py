@@ -16,7 +16,7 @@ from kennfeld.thermal.circuit import Circuit
 from kennfeld.thermal.cooling_circuit import Roles, cooling_circuit
 from kennfeld.thermal.fitting import Mismatch, moved, paces
 from kennfeld.thermal.system import CircuitSystem
-from kennfeld.thermal.units import celsius_lines
+from kennfeld.thermal.units import celsius_lines, converted_formulas
 
 _LOST, _RESCUES = 0.5, 3  # a fit that misses by this share of the readings' spread looks further afield
 
@@ -45,8 +45,16 @@ class CircuitRecipe(DynamicRecipe):
         around = [inputs.index(name) for name in circuit.surroundings]
         celsius = celsius_lines(trips.outputs, trips.y)
         celsius |= celsius_lines([trips.inputs[k] for k in around], trips.x[:, around])
-        declaration = circuit.model_dump_json()
-        return CircuitSystem(declaration, inputs, outputs, celsius, trips.sampling.step, circuit.guesses())
+        return CircuitSystem(
+            declaration=circuit.model_dump_json(),
+            inputs=inputs,
+            outputs=outputs,
+            celsius=celsius,
+            seconds=trips.sampling.step,
+            constants=circuit.guesses(),
+            # The usual circuit only multiplies channels, and scales its guesses to their numbers.
+            conversions=converted_formulas(circuit, trips) if self.network else {},
+        )
 
     def physics(self, trips: Trips, progress: Progress) -> DynamicModel:
         """The plain network of this recipe, fitted."""

@@ -37,6 +37,7 @@ class CircuitSystem(System):
         celsius: For the outputs and the surroundings, the gain and the offset that take each to degC.
         uncertainty: The relative standard error of each fitted constant.
         lagged: The inputs whose history a hybrid sees, each with its value before the start.
+        conversions: For each formula that needs conversions of units, the formula with them written out.
     """
 
     declaration: str
@@ -48,6 +49,7 @@ class CircuitSystem(System):
     uncertainty: dict[str, float] = field(default_factory=dict)
     correction: Correction | None = None
     lagged: dict[str, float] = field(default_factory=dict)
+    conversions: dict[str, str] = field(default_factory=dict)
 
     @property
     def circuit(self) -> Circuit:
@@ -149,6 +151,7 @@ class CircuitSystem(System):
         c, circuit = self._constants(xp), self.circuit
 
         def term(formula: str) -> Array:
+            formula = self.conversions.get(formula, formula)
             value = _parsed(formula)(signals, xp)
             if not _parsed(formula).names:
                 return max(float(_parsed(formula)({})), 0.0)
