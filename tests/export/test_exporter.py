@@ -205,15 +205,13 @@ def test_the_header_of_a_distilled_model_says_so():
     assert b"DISTILLED" in header
 
 
-def test_a_process_whose_weights_cancel_in_double_is_exported_and_says_so(tmp_path):
+def test_a_process_of_a_smooth_noisy_response_exports_in_double_within_its_tolerance(tmp_path):
     random = np.random.default_rng(0)
     x = random.uniform(-1, 1, (400, 3))
     data = dict(zip("abc", x.T, strict=True)) | {"y": (x**2).sum(axis=1) + random.normal(0, 0.02, 400)}
     model = kf.models.GaussianProcess().fit(data, inputs=list("abc"), outputs=["y"])
     exported = export(model, Export(to="c", precision="double"))
     exported.write(tmp_path)
-    assert (
-        "weights cancel" in exported.parts[0].note and "weights cancel" in (tmp_path / "model.h").read_text()
-    )
+    assert exported.parts[0].error <= 1e-9
     assert "passed" in self_test(tmp_path).stdout
-    assert_agree(in_c(tmp_path, x, 1, np.float64)[0], model.predict(data).matrix(["y"]), 1e-6)
+    assert_agree(in_c(tmp_path, x, 1, np.float64)[0], model.predict(data).matrix(["y"]), 1e-9)
