@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import kennfeld as kf
-from kennfeld.core.conditions import Condition
-from kennfeld.core.expressions import Expression, parse_limits
+from kennfeld.core.formulas.conditions import Condition
+from kennfeld.core.formulas.expressions import Expression, parse_limits
 from kennfeld.formats.text import reader
 
 RUNS = int(os.environ.get("KENNFELD_FUZZ_RUNS", "200"))

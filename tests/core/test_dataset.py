@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 
-from kennfeld import Dataset, InputError, Map
+from kennfeld import Channel, Dataset, InputError, Map
 from kennfeld.core.channels import ChannelSettings, define_channels, derive
+from kennfeld.core.dataset import RowOrigin
+from kennfeld.formats.prepare.combining import stack
 
 
 @pytest.mark.parametrize(
@@ -51,3 +53,37 @@ def test_derived_channels_are_made_again_from_a_file_in_other_units():
 def test_a_map_interpolates_and_holds_its_ends():
     table = Map("KF", [1000, 2000, 4000], [10, 20], [[1, 2, 4], [11, 12, 14]])
     assert table([1500, 3000, 9000], [10, 15, 0]).tolist() == [1.5, 8, 4]
+
+
+def test_stacked_rows_know_their_file_whatever_their_columns_say():
+    tables = [
+        Dataset({"x": [1, 2], "file": ["own", "own"]}, rows=[3, 14], source=f"day{day}.csv")
+        for day in range(1, 13)
+    ]
+    data = stack(tables).select([1, 22]).with_column(Channel("y"), 0)
+    assert [data.origin(row) for row in data.rows] == [RowOrigin("day1.csv", 14), RowOrigin("day12.csv", 3)]
+
+
+def test_a_file_may_be_named_like_a_stack():
+    data = Dataset({"x": [1]}, rows=[2014], source="a and 2 more")
+    assert data.origin(2014) == RowOrigin("a and 2 more", 2014)
+
+
+@pytest.mark.parametrize("rows", [1, 2, 3])
+def test_pandas_gets_the_data_with_its_units(rows):
+    pd = pytest.importorskip("pandas")
+    columns = {"p [bar]": [1.5, np.nan, 3.0][:rows], "state": ["cold", "warm", "hot"][:rows]}
+    data = Dataset(columns)
+    for frame in (data.to_pandas(), pd.DataFrame(data)):
+        pd.testing.assert_frame_equal(frame, pd.DataFrame(columns))
+        assert Dataset(frame).digest() == data.digest()
+        frame.iloc[0, 0] = 9
+        assert data["p"][0] == 1.5
+    assert list(data.to_pandas(units=False)) == ["p", "state"]
+
+
+def test_a_table_without_rows_gives_an_empty_frame():
+    pd = pytest.importorskip("pandas")
+    data = Dataset({"p [bar]": [], "T": []})
+    assert data.to_pandas().shape == (0, 2)
+    assert pd.DataFrame(data).empty

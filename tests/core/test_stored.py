@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 import kennfeld as kf
-from kennfeld.core.archive import FORMAT_1_TAGS, fingerprint, pack, unpack
+from kennfeld.core.archive import FORMAT_1_TAGS, pack, unpack
+from kennfeld.core.store import fingerprint
 from kennfeld.models.regressor import Regressor
 
 RELEASED = Path(__file__).parents[1] / "stored"

@@ -11,7 +11,7 @@ from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.channels import derive
 from kennfeld.core.dataset import Channel, Dataset, as_dataset
 from kennfeld.core.errors import InputError, listing, located
-from kennfeld.core.expressions import CYCLE_MEAN, parse_limits
+from kennfeld.core.formulas.expressions import CYCLE_MEAN, parse_limits
 from kennfeld.models.acceptance import Tolerance
 from kennfeld.models.model import Model
 

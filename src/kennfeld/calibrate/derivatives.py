@@ -10,7 +10,7 @@ import numpy as np
 from kennfeld.calibrate.quantities import Quantity
 from kennfeld.core.arrays import Floats, Integers
 from kennfeld.core.dataset import Channel
-from kennfeld.core.expressions import Expression
+from kennfeld.core.formulas.expressions import Expression
 
 _STEP = 1e-5
 _CHUNK = 48  # every other count of points would compile again

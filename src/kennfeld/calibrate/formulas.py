@@ -9,12 +9,12 @@ import numpy as np
 from kennfeld.calibrate.cycles import Trace
 from kennfeld.calibrate.settings import Calibrate
 from kennfeld.core.arrays import Floats
-from kennfeld.core.binding import Scope
-from kennfeld.core.conversions import converted_limit, term_of
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError, located, suggestion
-from kennfeld.core.expressions import CYCLE_MEAN, Expression, Limit, Tree, parse_limits, written
-from kennfeld.core.terms import Term, cancelled
+from kennfeld.core.formulas.expressions import CYCLE_MEAN, Expression, Limit, Tree, parse_limits, written
+from kennfeld.core.formulas.scope import Scope
+from kennfeld.core.formulas.terms import Term, cancelled
+from kennfeld.core.formulas.unit_inference import converted_limit, term_of
 
 THE_CYCLE = ""  # the name of the cycle that has none
 _MARK = "\0"  # in front of a mean's number, which no channel's name can be

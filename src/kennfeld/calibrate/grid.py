@@ -13,10 +13,10 @@ from kennfeld.calibrate.controls import Control, middles, place
 from kennfeld.calibrate.cycles import Trace
 from kennfeld.calibrate.settings import Calibrate
 from kennfeld.core.arrays import Flags, Floats, Integers
-from kennfeld.core.binding import match_name
 from kennfeld.core.boundary import Boundary
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError, located
+from kennfeld.core.formulas.scope import match_name
 from kennfeld.core.maps import Map, curvature, grid_points, interpolation
 from kennfeld.formats.ecu.dataset import read_calibration
 from kennfeld.models.region.measured import MeasuredRegion

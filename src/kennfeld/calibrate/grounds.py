@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from kennfeld.core.errors import InputError, listing
-from kennfeld.core.expressions import Expression
+from kennfeld.core.formulas.expressions import Expression
 from kennfeld.models.model import Model
 from kennfeld.models.region.measured import MeasuredRegion
 from kennfeld.models.response import Response

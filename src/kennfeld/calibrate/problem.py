@@ -13,12 +13,12 @@ from kennfeld.calibrate.quantities import Quantity, scope_of
 from kennfeld.calibrate.region import Region, require_measured_cells
 from kennfeld.calibrate.settings import Calibrate
 from kennfeld.core.arrays import Flags, Floats
-from kennfeld.core.binding import Scope
 from kennfeld.core.boundary import Boundary
 from kennfeld.core.channels import derive, is_derivable
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError, listing, located
-from kennfeld.core.expressions import Expression, Limit
+from kennfeld.core.formulas.expressions import Expression, Limit
+from kennfeld.core.formulas.scope import Scope
 from kennfeld.models.latent import LatentProcess
 from kennfeld.models.model import Model
 from kennfeld.models.region.measured import MeasuredRegion

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from kennfeld.core.arrays import Array, Floats
-from kennfeld.core.binding import Scope
-from kennfeld.core.expressions import Expression
+from kennfeld.core.formulas.expressions import Expression
+from kennfeld.core.formulas.scope import Scope
 from kennfeld.models.chunks import in_chunks
 from kennfeld.models.model import Model
 from kennfeld.models.response import Response

@@ -16,7 +16,7 @@ from pydantic import (
 
 from kennfeld.calibrate.cycles import Cycle
 from kennfeld.core.errors import InputError, located
-from kennfeld.core.expressions import CYCLE_MEAN, Amount, Expression, parse_limits
+from kennfeld.core.formulas.expressions import CYCLE_MEAN, Amount, Expression, parse_limits
 from kennfeld.core.maps import check_breakpoints, check_label
 from kennfeld.core.settings import Settings
 

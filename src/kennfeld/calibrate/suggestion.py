@@ -13,11 +13,11 @@ from kennfeld.calibrate.sampling import BACKGROUND
 from kennfeld.calibrate.settings import Calibrate
 from kennfeld.calibrate.stakes import Stakes, stakes
 from kennfeld.core.arrays import Floats
-from kennfeld.core.binding import match_name
 from kennfeld.core.boundary import Boundary
 from kennfeld.core.channels import derive
 from kennfeld.core.dataset import Dataset, as_dataset
 from kennfeld.core.errors import InputError
+from kennfeld.core.formulas.scope import match_name
 from kennfeld.core.maps import grid_points, interpolation
 from kennfeld.core.parallel import one_blas_thread
 from kennfeld.design.design import Design

@@ -14,7 +14,7 @@ from kennfeld.calibrate.settings import Calibrate
 from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.channels import derive
 from kennfeld.core.dataset import Dataset
-from kennfeld.core.expressions import Expression
+from kennfeld.core.formulas.expressions import Expression
 from kennfeld.core.progress import Progress, silent
 from kennfeld.core.stored import stored
 from kennfeld.models.model import Model

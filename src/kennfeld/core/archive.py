@@ -16,7 +16,6 @@ import io
 import json
 import zipfile
 import zlib
-from collections.abc import Callable
 from tokenize import TokenError
 from typing import Any
 
@@ -52,7 +51,7 @@ _DAMAGE = (
 def pack(tree: Any) -> bytes:
     """The archive's bytes. Equal trees give equal bytes, and equal arrays are stored once."""
     arrays: dict[str, bytes] = {}
-    manifest = {"format": FORMAT, "kennfeld": __version__, "content": _encode(tree, arrays, tag_of)}
+    manifest = {"format": FORMAT, "kennfeld": __version__, "content": _encode(tree, arrays)}
     members = {_MANIFEST: json.dumps(manifest, indent=1).encode(), **arrays}
     stream = io.BytesIO()
     with zipfile.ZipFile(stream, "w") as archive:
@@ -72,13 +71,7 @@ def unpack(content: bytes) -> Any:
         raise InputError("it is damaged, or was not written by kennfeld; use another copy") from None
 
 
-def fingerprint(tree: Any) -> bytes:
-    """A hash of a tree's content. Its dataclasses need not be registered, since nothing is read back."""
-    encoded = _encode(tree, {}, lambda python_class: python_class.__qualname__)
-    return hashlib.sha256(json.dumps(encoded).encode()).digest()
-
-
-def _encode(node: Any, arrays: dict[str, bytes], tag: Callable[[type], str]) -> Any:
+def _encode(node: Any, arrays: dict[str, bytes]) -> Any:
     """The node as JSON data. The bytes of its arrays are added to `arrays`."""
     if isinstance(node, np.ndarray):
         stream = io.BytesIO()
@@ -88,12 +81,12 @@ def _encode(node: Any, arrays: dict[str, bytes], tag: Callable[[type], str]) -> 
         arrays[name] = content
         return {"array": name}
     if dataclasses.is_dataclass(node):
-        fields = {name: _encode(value, arrays, tag) for name, value in stored_fields(node).items()}
-        return {"tag": tag(type(node)), "fields": fields}
+        fields = {name: _encode(value, arrays) for name, value in stored_fields(node).items()}
+        return {"tag": tag_of(type(node)), "fields": fields}
     if isinstance(node, dict):
-        return {"entries": {key: _encode(value, arrays, tag) for key, value in node.items()}}
+        return {"entries": {key: _encode(value, arrays) for key, value in node.items()}}
     if isinstance(node, tuple | list):
-        return [_encode(item, arrays, tag) for item in node]
+        return [_encode(item, arrays) for item in node]
     if isinstance(node, np.generic):
         return node.item()
     return node

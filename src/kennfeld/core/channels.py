@@ -9,15 +9,10 @@ import numpy as np
 from pydantic import model_validator
 
 from kennfeld.core.arrays import Floats
-from kennfeld.core.conversions import term_of
 from kennfeld.core.dataset import Channel, Dataset
-from kennfeld.core.errors import InputError, located
-from kennfeld.core.explanations import shortened
-from kennfeld.core.expressions import Expression, written
-from kennfeld.core.settings import Settings
-from kennfeld.core.spellings import ABSOLUTE_KELVIN, AFTER_TDC, BEFORE_TDC
-from kennfeld.core.stored import stored
-from kennfeld.core.terms import (
+from kennfeld.core.errors import InputError, located, shortened
+from kennfeld.core.formulas.expressions import Expression, written
+from kennfeld.core.formulas.terms import (
     DIFFERENCE,
     EITHER,
     READING,
@@ -27,7 +22,11 @@ from kennfeld.core.terms import (
     is_gauge,
     looks_like_a_temperature,
 )
+from kennfeld.core.formulas.unit_inference import term_of
+from kennfeld.core.settings import Settings
+from kennfeld.core.stored import stored
 from kennfeld.core.units import convert, could_be_a_difference, is_difference, is_temperature, same_unit
+from kennfeld.core.units.spellings import ABSOLUTE_KELVIN, AFTER_TDC, BEFORE_TDC
 
 
 class ChannelSettings(Settings):

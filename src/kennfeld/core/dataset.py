@@ -3,11 +3,11 @@
 import hashlib
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, make_dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from kennfeld.core.arrays import Floats, Integers
 from kennfeld.core.errors import InputError, listing, located, suggestion
@@ -19,7 +19,16 @@ from kennfeld.core.units import convert, is_difference, split_header
 @stored("channel")
 @dataclass(frozen=True)
 class Channel:
-    """A named quantity and its unit, which may be empty."""
+    """A named quantity and its unit.
+
+    Attributes:
+        name: As formulas and settings call it.
+        unit: As engineers write it, such as "Nm" or "deg BTDC". It may be empty.
+
+    Example:
+        >>> Channel("torque", "Nm").header
+        'torque [Nm]'
+    """
 
     name: str
     unit: str = ""
@@ -30,14 +39,26 @@ class Channel:
         return f"{self.name} [{self.unit}]" if self.unit else self.name
 
 
+@dataclass(frozen=True)
+class RowOrigin:
+    """The file that a row came from, and its number there, as an editor or spreadsheet shows it."""
+
+    file: str
+    row: int
+
+
 class Dataset:
     """Columns of equal length: numbers (NaN where missing) or text. Immutable.
+
+    `data["torque"]` is a column, `len(data)` counts the rows, and iterating gives the channels' names.
 
     Args:
         columns: Arrays by header, or a data frame. A header `torque [Nm]` gives name and unit;
             a `Channel` as the key is taken as it is. A single number fills its column.
         rows: The number of each row in its file, as an editor or spreadsheet shows it. Default: from 1.
         source: The file's name, for messages.
+        files: For a table that is stacked from several files, each file's name by the offset that was
+            added to the numbers of its rows. Otherwise empty.
         faults: For a column that could not be read as numbers, the error to raise when it is used as such.
         notes: What the reader left out, for the report.
         advanced: The channels whose delay has been undone, so that a model does not undo it again.
@@ -54,38 +75,49 @@ class Dataset:
         *,
         rows: ArrayLike | None = None,
         source: str = "data",
+        files: Mapping[int, str] | None = None,
         faults: Mapping[str, str] | None = None,
         notes: Sequence[str] = (),
         advanced: Iterable[str] = (),
     ) -> None:
         if not hasattr(columns, "items"):
-            raise InputError(f"{source}: expected columns by name, not a {type(columns).__name__}")
-        self.source, self.notes = source, tuple(notes)
+            raise InputError(f"expected columns by name, not a {type(columns).__name__}", place=source)
+        faults = faults or {}
+        self.source = source
+        self.files = dict(files or {})
+        self.notes = tuple(notes)
         self.advanced = frozenset(advanced)
+
         self._channels: dict[str, Channel] = {}
         arrays: dict[str, NDArray[Any]] = {}
         for header, values in columns.items():
-            channel = header if isinstance(header, Channel) else Channel(*split_header(str(header)))
-            if channel.name in arrays:
-                raise InputError(f'{source}: two columns are named "{channel.name}"; rename one')
-            self._channels[channel.name] = channel
-            is_text = channel.name in (faults or {})  # even if Python could read `1.234` or `1_0`
-            arrays[channel.name] = _as_column(values, is_text)
-        lengths = {len(array) for array in arrays.values() if array.ndim} or {1 if arrays else 0}
-        if len(lengths) > 1 or any(array.ndim > 1 for array in arrays.values()):
-            shapes = listing(f'"{name}" {array.shape}' for name, array in arrays.items())
-            raise InputError(f"{source}: columns must be flat and of one length, not {shapes}")
-        length = lengths.pop()
+            channel = _as_channel(header)
+            name = channel.name
+            if name in arrays:
+                problem = f'two columns are named "{name}"'
+                raise InputError(problem, place=source, value=name, remedy="rename one")
+            self._channels[name] = channel
+            # A column with a fault stays text, even if Python could read its `1.234` or `1_0`.
+            arrays[name] = _as_column(values, is_text=name in faults)
+
+        length = _common_length(arrays, source)
         self._columns = {name: np.broadcast_to(array, length) for name, array in arrays.items()}
         self._faults = {
-            n: fault for n, fault in (faults or {}).items() if n in arrays and not self.is_numeric(n)
+            name: fault for name, fault in faults.items() if name in arrays and not self.is_numeric(name)
         }
-        self.rows: Integers = np.arange(1, length + 1) if rows is None else np.asarray(rows, dtype=np.int64)
+        if rows is None:
+            rows = np.arange(1, length + 1)
+        self.rows: Integers = np.asarray(rows, dtype=np.int64)
 
     @property
     def names(self) -> list[str]:
         """The channels' names, in column order."""
         return list(self._channels)
+
+    @property
+    def faults(self) -> Mapping[str, str]:
+        """For each column that could not be read as numbers, the cause."""
+        return self._faults
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -100,13 +132,41 @@ class Dataset:
         return self._columns[self.channel(name).name]
 
     def __repr__(self) -> str:
-        return f"<Dataset: {len(self)} rows of {listing(c.header for c in self._channels.values())}>"
+        return f"<Dataset: {len(self)} rows of {listing(self._headers)}>"
 
     def _repr_html_(self) -> str:
-        rows = zip(self.rows, *(column for _, column in self.items()), strict=True)
-        return html_table(
-            f"{self.source}: {len(self):,} rows", ["row", *(c.header for c, _ in self.items())], rows
-        )
+        rows = zip(self.rows, *self._columns.values(), strict=True)
+        return html_table(f"{self.source}: {len(self):,} rows", ["row", *self._headers], rows)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        """Each row as a record, which is what `pandas.DataFrame(data)` reads.
+
+        Without this, pandas would iterate, and so get only the names. `to_pandas` is much faster.
+        """
+        if dtype is not None or copy is False:
+            raise InputError("a dataset is not one array", remedy="use its matrix(names) or to_pandas()")
+        rows = zip(*(column.tolist() for column in self._columns.values()), strict=True)
+        return np.array(_as_records(self._headers, rows), dtype=object)
+
+    def to_pandas(self, *, units: bool = True) -> Any:
+        """A copy as a `pandas.DataFrame`. Needs pandas, which nothing else here does.
+
+        Args:
+            units: Label the columns with headers such as "torque [Nm]", so that a model that is given the
+                frame still converts its units. If False, with the bare names.
+
+        Example:
+            >>> Dataset({"speed [rpm]": [1000, 2000], "state": ["cold", "warm"]}).to_pandas()
+               speed [rpm] state
+            0       1000.0  cold
+            1       2000.0  warm
+        """
+        try:
+            import pandas
+        except ImportError:
+            raise InputError("to_pandas needs pandas", remedy="install it with: pip install pandas") from None
+        labels = self._headers if units else self.names
+        return pandas.DataFrame(dict(zip(labels, self._columns.values(), strict=True)), copy=True)
 
     def items(self) -> Iterator[tuple[Channel, NDArray[Any]]]:
         """Each channel with its column."""
@@ -115,21 +175,26 @@ class Dataset:
     def channel(self, name: str) -> Channel:
         """The channel of this name or header. Case and stray spaces do not matter where only one fits."""
         matches = self._matches(name)
-        if len(matches) == 1:
-            return matches[0]
-        if matches:
+        if not matches:
+            remedy = suggestion(name, self._channels)
+            raise InputError(f'{self.source} has no channel "{name}"', value=name, remedy=remedy)
+        if len(matches) > 1:
             spellings = listing(f'"{match.name}"' for match in matches)
-            raise InputError(f'{self.source}: "{name}" could be any of {spellings}; write it exactly')
-        raise InputError(f'{self.source} has no channel "{name}"; {suggestion(name, self._channels)}')
+            problem = f'"{name}" could be any of {spellings}'
+            raise InputError(problem, place=self.source, value=name, remedy="write it exactly")
+        return matches[0]
 
     def unit(self, name: str) -> str:
         """The channel's unit, or an empty string."""
         return self.channel(name).unit
 
-    @property
-    def faults(self) -> Mapping[str, str]:
-        """For each column that could not be read as numbers, the cause."""
-        return self._faults
+    def origin(self, row: int) -> RowOrigin:
+        """The file of the row with this number (one of `rows`), and its number in that file."""
+        offsets = [offset for offset in self.files if offset <= row]
+        if not offsets:
+            return RowOrigin(file=self.source, row=int(row))
+        offset = max(offsets)
+        return RowOrigin(file=self.files[offset], row=int(row) - offset)
 
     def is_numeric(self, name: str) -> bool:
         """Does the column hold only numbers and missing values?"""
@@ -137,14 +202,17 @@ class Dataset:
 
     def numbers(self, name: str, unit: str = "") -> Floats:
         """The column as numbers, converted to `unit` if one is given. Text in it is an error."""
-        channel, column = self.channel(name), self[name]
+        channel = self.channel(name)
+        column = self[name]
         if channel.name in self._faults:
             raise InputError(self._faults[channel.name])
         if not self.is_numeric(name):
-            at = next((i for i, cell in enumerate(column) if _as_column(cell or None).dtype.kind != "f"), 0)
+            position = _first_text(column)
             raise InputError(
-                f'{self.source}, row {self.rows[at]}, "{channel.name}": "{column[at]}" is not a number; '
-                "correct it, or make it NaN"
+                f'"{column[position]}" is not a number',
+                place=f'{self.source}, row {self.rows[position]}, "{channel.name}"',
+                value=column[position],
+                remedy="correct it, or make it NaN",
             )
         with located(f'{self.source}, "{channel.name}"'):
             return convert(column, channel.unit, unit, channel.name)
@@ -166,6 +234,7 @@ class Dataset:
     def with_columns(self, columns: Mapping[Channel, ArrayLike]) -> "Dataset":
         """A copy with these columns added, or replaced where the names exist."""
         new = {channel.name: channel for channel in columns}
+        # A replaced column keeps its position, and takes the new channel's unit.
         kept: dict[Channel, ArrayLike] = {new.get(old.name, old): column for old, column in self.items()}
         return self._like(kept | dict(columns), self.rows)
 
@@ -181,30 +250,42 @@ class Dataset:
         The unit of `original` is assumed where the column states none.
         """
         source = self.channel(original.name)
-        if self.is_numeric(source.name):
-            name = channel.name if is_difference(channel.name) else source.name
-            with located(f'{self.source}, "{source.name}"'):
-                values = convert(self[source.name], source.unit or original.unit, channel.unit, name)
-            aliased = self.with_column(channel, values)
-            return aliased.marked_advanced([channel.name]) if source.name in self.advanced else aliased
-        fault = {channel.name: self._faults[source.name]} if source.name in self._faults else {}
-        faulty = self._like(self, self.rows)
-        faulty._faults |= fault
-        return faulty.with_column(channel, self[source.name])
+        column = self[source.name]
+        if not self.is_numeric(source.name):
+            copy = self._like(self, self.rows)
+            if source.name in self._faults:
+                copy._faults[channel.name] = self._faults[source.name]
+            return copy.with_column(channel, column)
+        # Either name can say that the values are differences of temperatures.
+        name = channel.name if is_difference(channel.name) else source.name
+        with located(f'{self.source}, "{source.name}"'):
+            values = convert(column, source.unit or original.unit, channel.unit, name)
+        aliased = self.with_column(channel, values)
+        if source.name in self.advanced:
+            return aliased.marked_advanced([channel.name])
+        return aliased
 
     def digest(self) -> str:
         """SHA-256 of names, units, row numbers and values."""
         digest = hashlib.sha256(self.rows.tobytes())
         for channel, column in self.items():
             digest.update(repr(channel).encode())
-            digest.update(column.tobytes() if column.dtype.kind == "f" else repr(column.tolist()).encode())
+            if column.dtype.kind == "f":
+                digest.update(column.tobytes())
+            else:
+                digest.update(repr(column.tolist()).encode())
         return digest.hexdigest()
+
+    @property
+    def _headers(self) -> list[str]:
+        return [channel.header for channel in self._channels.values()]
 
     def _like(self, columns: Any, rows: Integers) -> "Dataset":
         return Dataset(
             columns,
             rows=rows,
             source=self.source,
+            files=self.files,
             faults=self._faults,
             notes=self.notes,
             advanced=self.advanced,
@@ -218,9 +299,12 @@ class Dataset:
 
 def matching(name: str, channels: Iterable[Channel]) -> list[Channel]:
     """The channels with exactly this name; else those whose name or header differs in case and spaces."""
-    wanted, channels = _folded(name), list(channels)
-    exact = [c for c in channels if c.name == name]
-    return exact or [c for c in channels if wanted in (_folded(c.name), _folded(c.header))]
+    channels = list(channels)
+    exact = [channel for channel in channels if channel.name == name]
+    if exact:
+        return exact
+    wanted = _folded(name)
+    return [channel for channel in channels if wanted in (_folded(channel.name), _folded(channel.header))]
 
 
 def blank_like(column: NDArray[Any]) -> float | str:
@@ -233,8 +317,48 @@ def as_dataset(data: Any) -> Dataset:
     return data if isinstance(data, Dataset) else Dataset(data)
 
 
+def _as_records(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> list[Any]:
+    """Rows as dataclasses: the only items of an array from which pandas takes the names of columns."""
+    record_type = make_dataclass("Row", [f"column{at}" for at in range(len(headers))], init=False, repr=False)
+    # A header is no identifier, so the fields get their names afterwards.
+    for field, header in zip(fields(record_type), headers, strict=True):
+        field.name = header
+    records = []
+    for row in rows:
+        record = record_type()
+        vars(record).update(zip(headers, row, strict=True))
+        records.append(record)
+    return records
+
+
 def _folded(name: str) -> str:
     return "".join(unicodedata.normalize("NFKC", name).split()).casefold()
+
+
+def _as_channel(header: Any) -> Channel:
+    if isinstance(header, Channel):
+        return header
+    name, unit = split_header(str(header))
+    return Channel(name, unit)
+
+
+def _common_length(arrays: Mapping[str, NDArray[Any]], source: str) -> int:
+    """The number of rows. Single numbers fit any length, and by themselves make one row."""
+    lengths = {len(array) for array in arrays.values() if array.ndim > 0}
+    if len(lengths) > 1 or any(array.ndim > 1 for array in arrays.values()):
+        shapes = listing(f'"{name}" {array.shape}' for name, array in arrays.items())
+        raise InputError(f"columns must be flat and of one length, not {shapes}", place=source)
+    if lengths:
+        return lengths.pop()
+    return 1 if arrays else 0
+
+
+def _first_text(column: NDArray[Any]) -> int:
+    """The position of the first cell that is neither empty nor a number."""
+    for position, cell in enumerate(column):
+        if cell and _as_column(cell).dtype.kind != "f":
+            return position
+    return 0
 
 
 def _as_column(values: Any, is_text: bool = False) -> NDArray[Any]:

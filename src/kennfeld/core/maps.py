@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kennfeld.core.arrays import Floats
+from kennfeld.core.ascii_names import in_ascii
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError
 from kennfeld.core.notebook import html_table
-from kennfeld.core.spelling import in_ascii
 from kennfeld.core.stored import stored
 
 if TYPE_CHECKING:

@@ -1,11 +1,24 @@
 """The base of every class that is both a Python argument list and a section of the study file."""
 
+import json
 from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic_core import ErrorDetails
 
-from kennfeld.core.errors import InputError, suggestion
-from kennfeld.core.explanations import explain
+from kennfeld.core.errors import InputError, located, shortened, suggestion
+
+# Our words for those of pydantic's errors whose own messages speak of Python.
+_CAUSES = {
+    "missing": "has too few items",
+    "tuple_type": "should be a list in square brackets",
+    "dict_type": "should be a table of names and values",
+    "model_type": "should be a table of settings",
+    "string_type": "should be text in quotes",
+    "float_parsing": "should be a number, with a point as the decimal sign",
+    "too_short": "should hold at least {min_length}",
+    "too_long": "should hold at most {max_length}",
+}
 
 
 class Settings(BaseModel):
@@ -19,7 +32,8 @@ class Settings(BaseModel):
             try:
                 super().__init__(**given)
             except ValidationError as error:
-                raise InputError(f"{type(self).__name__}: {explain(error, given)}") from None
+                with located(type(self).__name__):
+                    raise settings_error(error, given) from None
 
         __init__.__pydantic_base_init__ = True  # nested settings are still checked as one document
 
@@ -29,5 +43,67 @@ class Settings(BaseModel):
         if isinstance(given, dict):
             for key in given:
                 if key not in cls.model_fields:
-                    raise ValueError(f'unknown key "{key}"; {suggestion(str(key), cls.model_fields)}')
+                    remedy = suggestion(str(key), cls.model_fields)
+                    raise InputError(f'unknown key "{key}"', value=key, remedy=remedy)
         return given
+
+
+def explain(refusal: ValidationError, document: dict[str, Any]) -> str:
+    """Why settings were refused, in one sentence that names the key and the value."""
+    return str(settings_error(refusal, document))
+
+
+def settings_error(refusal: ValidationError, document: dict[str, Any]) -> InputError:
+    """The first fault of a document that pydantic refused, placed at its table and key."""
+    error = _most_telling(refusal.errors(), document)
+    names = [key for key in _path(error, document) if isinstance(key, str)]
+    given = error["input"]
+    if isinstance(given, dict):
+        if error["type"] == "missing":
+            return InputError(f'{_table(names) or "it"} lacks "{error["loc"][-1]}"', remedy="add it")
+        return _with_cause(error, place=_table(names), value=None)
+    quoted = shortened(json.dumps(given, ensure_ascii=False, default=str))
+    place = f"{names[-1]} = {quoted}"
+    if len(names) > 1:
+        place = f"{_table(names[:-1])} {place}"
+    return _with_cause(error, place=place, value=given)
+
+
+def _most_telling(errors: list[ErrorDetails], document: dict[str, Any]) -> ErrorDetails:
+    """The error of the first faulty value. If that may take several forms, of the form it is closest to."""
+    first_path = _path(errors[0], document)
+    rivals = [error for error in errors if _path(error, document)[: len(first_path)] == first_path]
+
+    def closeness(error: ErrorDetails) -> tuple[bool, int]:
+        has_right_type = not error["type"].endswith("_type")
+        return has_right_type, len(_path(error, document))
+
+    return max(rivals, key=closeness)
+
+
+def _with_cause(error: ErrorDetails, place: str, value: Any) -> InputError:
+    context = error.get("ctx", {})
+    if error["type"] in _CAUSES:
+        return InputError(_CAUSES[error["type"]].format_map(context), place=place, value=value)
+    raised = context.get("error")
+    if isinstance(raised, InputError):
+        place = ": ".join(part for part in (place, raised.place) if part)
+        return InputError(raised.problem, place=place, value=value, remedy=raised.remedy)
+    cause = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    return InputError(cause, place=place, value=value)
+
+
+def _table(names: list[str]) -> str:
+    return f"[{'.'.join(names)}]" if names else ""
+
+
+def _path(error: ErrorDetails, document: Any) -> list[str | int]:
+    """The error's keys through the document, without the names that pydantic gives to forms of a value."""
+    keys = []
+    for key in error["loc"]:
+        is_key = isinstance(document, dict) and key in document
+        is_position = isinstance(document, list) and key in range(len(document))
+        if is_key or is_position:
+            keys.append(key)
+            document = document[key]
+    return keys

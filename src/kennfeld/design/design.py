@@ -4,13 +4,13 @@ from typing import Any, Literal, Self, TypeAlias
 
 from pydantic import Field, model_validator
 
-from kennfeld.core.conversions import converted_limit
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError, listing, located, suggestion
-from kennfeld.core.expressions import Limit, parse_limits
+from kennfeld.core.formulas.expressions import Limit, parse_limits
+from kennfeld.core.formulas.terms import Term
+from kennfeld.core.formulas.unit_inference import converted_limit
 from kennfeld.core.progress import Progress, silent
 from kennfeld.core.settings import Settings
-from kennfeld.core.terms import Term
 from kennfeld.design.classical import MOST_RUNS
 from kennfeld.design.factors import Factor
 from kennfeld.design.plan import ROLE, RUN, Plan

@@ -11,7 +11,7 @@ from pydantic import model_validator
 from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.boundary import TOLERANCE, Boundary
 from kennfeld.core.errors import InputError, listing
-from kennfeld.core.expressions import Limit
+from kennfeld.core.formulas.expressions import Limit
 from kennfeld.core.maps import check_breakpoints
 from kennfeld.core.settings import Settings
 from kennfeld.design.factors import Factor

@@ -12,7 +12,7 @@ from pydantic import Field, NonNegativeInt
 from kennfeld.core.arrays import Floats
 from kennfeld.core.dataset import Dataset
 from kennfeld.core.errors import InputError
-from kennfeld.core.expressions import as_operand
+from kennfeld.core.formulas.expressions import as_operand
 from kennfeld.core.progress import Progress, silent
 from kennfeld.core.settings import Settings
 from kennfeld.export.c.files import c_code

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from kennfeld.core.errors import InputError
-from kennfeld.core.expressions import as_operand
+from kennfeld.core.formulas.expressions import as_operand
 from kennfeld.models.model import Model
 from kennfeld.models.neurons import POWERS, Neurons
 from kennfeld.models.response import Response

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from kennfeld.core.archive import fingerprint
 from kennfeld.core.errors import InputError, located, suggestion
+from kennfeld.core.store import fingerprint
 from kennfeld.models.acceptance import Tolerance, acceptance, learning_curve
 from kennfeld.report.sections.validation import acceptance_section, learning_section
 from kennfeld.study.holding_out import fitted_and_unseen

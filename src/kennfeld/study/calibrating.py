@@ -9,9 +9,9 @@ from kennfeld.calibrate.editing import edited
 from kennfeld.calibrate.optimiser import optimise_maps
 from kennfeld.calibrate.problem import Problem, check
 from kennfeld.calibrate.settings import Calibrate
-from kennfeld.core.archive import fingerprint
-from kennfeld.core.binding import Scope
+from kennfeld.core.formulas.scope import Scope
 from kennfeld.core.generated import digest
+from kennfeld.core.store import fingerprint
 from kennfeld.formats.ecu.dataset import read_calibration
 from kennfeld.formats.ecu.map_files import write_maps
 from kennfeld.formats.writing import write_table

@@ -4,8 +4,8 @@ from typing import Any
 
 from kennfeld.combustion import Combustion, Comparison
 from kennfeld.combustion.comparison import run_comparison
-from kennfeld.core.archive import fingerprint
 from kennfeld.core.errors import InputError
+from kennfeld.core.store import fingerprint
 from kennfeld.models.training import Training
 from kennfeld.report.sections.combustion import comparison_section
 from kennfeld.study.holding_out import validation_scheme

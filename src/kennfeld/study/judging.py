@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from kennfeld.calibrate.truth import true_loss
-from kennfeld.core.archive import fingerprint
 from kennfeld.core.dataset import Dataset
+from kennfeld.core.store import fingerprint
 from kennfeld.engines.bench.dynamometer import TORQUE
 from kennfeld.report.page import Section, Text
 from kennfeld.report.sections.calibrate import truth_section

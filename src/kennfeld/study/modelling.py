@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from pydantic import Field, InstanceOf, model_validator
 
-from kennfeld.core.archive import fingerprint
 from kennfeld.core.errors import InputError, listing, suggestion
-from kennfeld.core.expressions import CYCLE_MEAN, Limit, parse_limits
+from kennfeld.core.formulas.expressions import CYCLE_MEAN, Limit, parse_limits
 from kennfeld.core.settings import Settings
+from kennfeld.core.store import fingerprint
 from kennfeld.formats.ecu.map_files import write_maps
 from kennfeld.models.equations import equations
 from kennfeld.models.networks.network import Network

@@ -8,8 +8,8 @@ from kennfeld.calibrate.confirmation import confirm
 from kennfeld.calibrate.points.optimiser import optimise_points
 from kennfeld.calibrate.points.problem import check
 from kennfeld.calibrate.points.truth import true_front
-from kennfeld.core.archive import fingerprint
-from kennfeld.core.binding import Scope
+from kennfeld.core.formulas.scope import Scope
+from kennfeld.core.store import fingerprint
 from kennfeld.formats.writing import write_table
 from kennfeld.report.sections.confirm import confirmation_section
 from kennfeld.report.sections.optimize import optimisation_section

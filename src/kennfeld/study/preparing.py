@@ -11,9 +11,9 @@ from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from kennfeld.core.arrays import Flags
 from kennfeld.core.channels import ChannelSettings, define_channels
-from kennfeld.core.conditions import Condition
 from kennfeld.core.dataset import Channel, Dataset
 from kennfeld.core.errors import InputError, listing, located, suggestion
+from kennfeld.core.formulas.conditions import Condition
 from kennfeld.core.settings import Settings
 from kennfeld.core.timebase import advance, time_channel
 from kennfeld.formats.prepare.steady import SAMPLES, Steady

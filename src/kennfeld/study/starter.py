@@ -10,8 +10,8 @@ import numpy as np
 
 from kennfeld.core.dataset import Dataset
 from kennfeld.core.errors import InputError
-from kennfeld.core.expressions import as_operand
 from kennfeld.core.files import write_atomically
+from kennfeld.core.formulas.expressions import as_operand
 from kennfeld.core.timebase import is_time_name
 from kennfeld.formats.reading import read
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from kennfeld.core.errors import InputError, located
-from kennfeld.core.explanations import explain, shortened
+from kennfeld.core.errors import InputError, located, shortened
 from kennfeld.core.files import read_bytes
+from kennfeld.core.settings import explain
 from kennfeld.formats.encoding import decode
 from kennfeld.formats.limits import MAX_STUDY_BYTES, check_size
 from kennfeld.study.schema import Study

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from kennfeld.core.archive import fingerprint
 from kennfeld.core.errors import located
+from kennfeld.core.store import fingerprint
 from kennfeld.models.dynamic import DynamicModel
 from kennfeld.models.dynamic.networks.search import SequenceSearch, Sweep
 from kennfeld.models.dynamic.scores import evaluate

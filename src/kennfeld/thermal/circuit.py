@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
 from kennfeld.core.errors import InputError, located, suggestion
-from kennfeld.core.expressions import Expression
+from kennfeld.core.formulas.expressions import Expression
 from kennfeld.core.settings import Settings
 from kennfeld.physics.heat import Arrangement
 

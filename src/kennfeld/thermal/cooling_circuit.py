@@ -7,7 +7,7 @@ from pydantic import field_validator
 
 from kennfeld.core.arrays import Floats
 from kennfeld.core.errors import InputError, suggestion
-from kennfeld.core.expressions import Expression, as_operand
+from kennfeld.core.formulas.expressions import Expression, as_operand
 from kennfeld.core.settings import Settings
 from kennfeld.models.dynamic.trips import Trips
 from kennfeld.thermal.circuit import Circuit

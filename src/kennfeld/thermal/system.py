@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from kennfeld.core.arrays import Array, Floats
-from kennfeld.core.expressions import Expression
+from kennfeld.core.formulas.expressions import Expression
 from kennfeld.core.stored import stored
 from kennfeld.models.dynamic.loops import scan
 from kennfeld.models.dynamic.system import State, System, padded, scanner, through_time

@@ -6,13 +6,13 @@ import numpy as np
 
 from kennfeld.core.arrays import Floats
 from kennfeld.core.channels import channel_term
-from kennfeld.core.conversions import term_of
 from kennfeld.core.dataset import Channel
-from kennfeld.core.dimensions import Unit
 from kennfeld.core.errors import InputError, located
-from kennfeld.core.expressions import Expression, written
-from kennfeld.core.terms import READING, Term, cancelled
+from kennfeld.core.formulas.expressions import Expression, written
+from kennfeld.core.formulas.terms import READING, Term, cancelled
+from kennfeld.core.formulas.unit_inference import term_of
 from kennfeld.core.units import convert, is_temperature
+from kennfeld.core.units.dimensions import Unit
 from kennfeld.models.dynamic.trips import Trips
 from kennfeld.thermal.circuit import Circuit
 

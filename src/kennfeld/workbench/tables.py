@@ -56,9 +56,9 @@ def exclusion(data: Dataset, study: Study, row: int, reason: str) -> dict[str, A
         raise InputError(f"{cause}, so it cannot be excluded here")
     row_values(data, row)
     entry: dict[str, Any] = {"rows": [row], "reason": reason or None}
-    if "file" in data and not data.is_numeric("file") and data.source.endswith(" more"):
-        base = 10 ** (len(str(data.rows[0])) - 1)  # see `stack`
-        entry |= {"rows": [row % base], "file": Path(data["file"][data.rows == row][0]).name}
+    if data.files:
+        origin = data.origin(row)
+        entry |= {"rows": [origin.row], "file": Path(origin.file).name}
     return entry
 
 

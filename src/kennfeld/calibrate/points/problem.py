@@ -12,10 +12,10 @@ from kennfeld.calibrate.points.settings import Optimize, Variable
 from kennfeld.calibrate.problem import BEYOND_DOUBT, Constraint
 from kennfeld.calibrate.quantities import Quantity
 from kennfeld.core.arrays import Flags, Floats
-from kennfeld.core.binding import Scope, match_name
 from kennfeld.core.boundary import Boundary
 from kennfeld.core.errors import InputError, listing, located
-from kennfeld.core.expressions import Expression, Limit
+from kennfeld.core.formulas.expressions import Expression, Limit
+from kennfeld.core.formulas.scope import Scope, match_name
 from kennfeld.core.maps import round_to_step
 from kennfeld.models.region.measured import MeasuredRegion
 

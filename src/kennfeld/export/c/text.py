@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from kennfeld.core.arrays import Floats, Integers
-from kennfeld.core.spelling import in_ascii
+from kennfeld.core.ascii_names import in_ascii
 from kennfeld.export.precision import TYPES, Precision
 
 LANES = 4  # at -O2 a compiler vectorises only a loop whose length is a multiple of this

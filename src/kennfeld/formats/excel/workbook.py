@@ -13,7 +13,7 @@ import numpy as np
 
 from kennfeld.core.dataset import Dataset
 from kennfeld.core.errors import InputError, listing
-from kennfeld.core.spellings import meaning
+from kennfeld.core.units.spellings import meaning
 from kennfeld.formats.encoding import Cell, Row
 from kennfeld.formats.excel.binary_sheets import XLSB_WORKBOOK, xls_marks, xlsb_marks
 from kennfeld.formats.excel.cell_formats import Marks, Place, find_marks

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
-from kennfeld.core.bare_numbers import bare_numbers
 from kennfeld.core.channels import ChannelSettings
 from kennfeld.core.dataset import Channel, Dataset, matching
 from kennfeld.core.errors import InputError, listing
 from kennfeld.core.files import PathLike
+from kennfeld.core.formulas.bare_numbers import bare_numbers
 from kennfeld.core.units import is_convertible, is_proportional, same_unit, says_more
 from kennfeld.formats.reading import read
 from kennfeld.formats.text.cells import as_text
@@ -141,7 +141,8 @@ def stack(tables: Sequence[Dataset]) -> Dataset:
     notes.append(f"Rows are numbered by file: row {2 * base + 14} would be row 14 of {tables[1].source}.")
     faults = {name: fault for table in reversed(tables) for name, fault in table.faults.items()}
     source = f"{tables[0].source} and {len(tables) - 1} more"
-    return Dataset(columns, rows=rows, source=source, faults=faults, notes=notes)
+    files = {base * number: table.source for number, table in enumerate(tables, start=1)}
+    return Dataset(columns, rows=rows, source=source, files=files, faults=faults, notes=notes)
 
 
 def _refuse_open_units(unit: str, channels: list[tuple[str, Channel]]) -> None:

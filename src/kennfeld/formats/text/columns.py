@@ -7,9 +7,9 @@ import numpy as np
 
 from kennfeld.core.arrays import Floats
 from kennfeld.core.dataset import Channel
-from kennfeld.core.explanations import shortened
-from kennfeld.core.spellings import meaning
+from kennfeld.core.errors import shortened
 from kennfeld.core.units import same_unit
+from kennfeld.core.units.spellings import meaning
 from kennfeld.formats.text.cells import HUNDREDS, UNGROUPED, WHOLE, Form
 from kennfeld.formats.text.timestamps import is_stamp
 

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from itertools import takewhile, zip_longest
 
 from kennfeld.core.dataset import Channel
-from kennfeld.core.errors import InputError, listing
-from kennfeld.core.explanations import shortened
+from kennfeld.core.errors import InputError, listing, shortened
 from kennfeld.core.units import split_header
 from kennfeld.formats.encoding import Cell, Row
 from kennfeld.formats.limits import MAX_COLUMNS, check_table

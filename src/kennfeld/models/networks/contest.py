@@ -1,21 +1,16 @@
 """The bookkeeping of a search: no network is trained twice, and finished work survives a crash."""
 
-import hashlib
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 
-from kennfeld.core.archive import fingerprint, pack, unpack
 from kennfeld.core.arrays import Floats
-from kennfeld.core.errors import InputError
-from kennfeld.core.files import read_bytes, write_atomically
 from kennfeld.core.parallel import parallel_map
 from kennfeld.core.progress import Progress
-from kennfeld.core.version import __version__
+from kennfeld.core.store import Store, content_key, fingerprint
 from kennfeld.models.networks.layers import Architecture
 from kennfeld.models.networks.network import SearchLog
 from kennfeld.models.networks.trainer import EPOCH_LIMIT, Course, Trained, Trainer
@@ -53,8 +48,8 @@ class Contest:
 
         def keep(position: int, state: Trained) -> None:
             self.entrants[state.architecture] = state
-            if (path := self._path(*tasks[position])) and state.stop != "time limit":
-                write_atomically(path, pack(state))
+            if self.store is not None and state.stop != "time limit":
+                Store(self.store).put(self._key(*tasks[position]), state)
 
         parallel_map(
             partial(_advance, self.course, self.seed, self.restarts), tasks,
@@ -74,22 +69,15 @@ class Contest:
         return SearchLog(tuple(self.generations), names, np.array(epochs), np.array(errors), ended)
 
     def _stored(self, state: Trained, epochs: int) -> Trained | None:
-        with suppress(InputError):
-            if path := self._path(state, epochs):
-                later: Trained = unpack(read_bytes(path))
-                return later
-        return None
-
-    def _path(self, state: Trained, epochs: int) -> Path | None:
         if self.store is None:
             return None
-        task = repr(
-            (__version__, state.architecture, state.trainer, self.restarts, state.epochs, epochs)
-        ).encode()
-        return (
-            self.store
-            / f"{hashlib.sha256(self._digest + task + state.latest.tobytes()).hexdigest()[:32]}.zip"
-        )
+        later: Trained | None = Store(self.store).get(self._key(state, epochs))
+        return later
+
+    def _key(self, state: Trained, epochs: int) -> str:
+        """Names the result of training from this state up to this number of epochs."""
+        start = (state.architecture, state.trainer, state.epochs, state.latest)
+        return content_key(self._digest, self.seed, self.restarts, start, epochs)
 
     @cached_property
     def _digest(self) -> bytes:

@@ -7,7 +7,7 @@ import numpy as np
 
 from kennfeld.core.arrays import Floats
 from kennfeld.core.dataset import Channel
-from kennfeld.core.expressions import Expression
+from kennfeld.core.formulas.expressions import Expression
 from kennfeld.core.stored import stored
 from kennfeld.core.units import same_unit
 from kennfeld.design.design import Design

@@ -21,7 +21,7 @@ from typing import Any
 import numpy as np
 
 from kennfeld.core.arrays import Floats
-from kennfeld.core.expressions import Tree
+from kennfeld.core.formulas.expressions import Tree
 from kennfeld.core.maps import interpolation
 from kennfeld.models.tables.fitting import Fitting
 from kennfeld.models.tables.lookups import FittedTable, Lookups, calls, parsed

@@ -8,7 +8,7 @@ from typing import Any
 from kennfeld.core.arrays import Array, Floats
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError
-from kennfeld.core.expressions import Expression, Tree
+from kennfeld.core.formulas.expressions import Expression, Tree
 from kennfeld.core.maps import Map
 from kennfeld.core.stored import stored
 from kennfeld.models.regressor import Regressor

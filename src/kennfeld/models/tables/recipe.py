@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 from kennfeld.core.arrays import Flags, Floats, Integers
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError, located, suggestion
-from kennfeld.core.expressions import as_operand, written
+from kennfeld.core.formulas.expressions import as_operand, written
 from kennfeld.core.maps import Map, as_label, check_label, grid_points
 from kennfeld.core.parallel import parallel_map
 from kennfeld.core.progress import Progress

@@ -6,7 +6,7 @@ import numpy as np
 
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import listing
-from kennfeld.core.expressions import Expression
+from kennfeld.core.formulas.expressions import Expression
 from kennfeld.models.dynamic.scores import LARGE_PERCENT, FreeRunErrors
 from kennfeld.report.page import (
     Block,

@@ -11,11 +11,12 @@ from typing import Any, TypeAlias
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from kennfeld.core.archive import fingerprint, pack, unpack
+from kennfeld.core.archive import pack, unpack
 from kennfeld.core.arrays import Array, Floats
 from kennfeld.core.errors import InputError
 from kennfeld.core.files import read_bytes, write_atomically
 from kennfeld.core.progress import Progress, silent
+from kennfeld.core.store import fingerprint
 from kennfeld.core.version import __version__
 from kennfeld.models.dynamic.held_out import held_out_runs
 from kennfeld.models.dynamic.loops import compiled

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 from kennfeld.core.arrays import Floats
 from kennfeld.core.channels import Derivation, channel_term
-from kennfeld.core.conversions import converted_limit, term_of
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError, located, suggestion
-from kennfeld.core.expressions import Expression, Limit, parse_limits
-from kennfeld.core.terms import Term, cancelled, in_stated_unit
+from kennfeld.core.formulas.expressions import Expression, Limit, parse_limits
+from kennfeld.core.formulas.terms import Term, cancelled, in_stated_unit
+from kennfeld.core.formulas.unit_inference import converted_limit, term_of
 from kennfeld.core.units import same_unit
 
 

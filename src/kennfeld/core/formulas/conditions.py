@@ -11,12 +11,11 @@ from typing import Any
 import numpy as np
 
 from kennfeld.core.arrays import Flags
-from kennfeld.core.conversions import compared
 from kennfeld.core.dataset import Channel, Dataset
-from kennfeld.core.errors import InputError, located
-from kennfeld.core.explanations import shortened
-from kennfeld.core.expressions import MAX_LENGTH, Expression
-from kennfeld.core.terms import Term
+from kennfeld.core.errors import InputError, located, shortened
+from kennfeld.core.formulas.expressions import MAX_LENGTH, Expression
+from kennfeld.core.formulas.terms import Term
+from kennfeld.core.formulas.unit_inference import compared
 
 _RELATIONS: dict[str, Callable[[Any, Any], Any]] = {
     "<=": operator.le, "≤": operator.le, ">=": operator.ge, "≥": operator.ge, "==": operator.eq,

@@ -9,7 +9,7 @@ import numpy as np
 
 from kennfeld.core.arrays import Floats
 from kennfeld.core.errors import InputError
-from kennfeld.core.spellings import (
+from kennfeld.core.units.spellings import (
     ABSOLUTE_KELVIN,
     AFTER_TDC,
     BEFORE_TDC,

@@ -8,9 +8,9 @@ from typing import Any
 from pydantic import BaseModel
 
 from kennfeld.core.channels import ChannelSettings
-from kennfeld.core.conditions import Condition
 from kennfeld.core.errors import InputError
-from kennfeld.core.expressions import CYCLE_MEAN, Expression, parse_limits
+from kennfeld.core.formulas.conditions import Condition
+from kennfeld.core.formulas.expressions import CYCLE_MEAN, Expression, parse_limits
 
 # The numbers under these keys are not in the unit of the channel that they stand beside.
 _OTHER_NUMBERS = ("channels", "delay", "weights")

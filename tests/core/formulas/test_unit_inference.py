@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kennfeld import Channel, Dataset, InputError
-from kennfeld.core.binding import Scope
 from kennfeld.core.channels import ChannelSettings, Derivation, define_channels, derive
-from kennfeld.core.conditions import Condition
-from kennfeld.core.expressions import Expression, parse_limits
+from kennfeld.core.formulas.conditions import Condition
+from kennfeld.core.formulas.expressions import Expression, parse_limits
+from kennfeld.core.formulas.scope import Scope
 
 ROW = {
     "p_in [bar]": 1.5,

@@ -8,11 +8,19 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
-from kennfeld.core.dimensions import Unit, rounded
 from kennfeld.core.errors import InputError
-from kennfeld.core.expressions import Amount, Expression, Limit, Tree
-from kennfeld.core.sums import Relation, Sides, in_one_unit
-from kennfeld.core.terms import DIFFERENCE, EITHER, READING, Term, cancelled, in_stated_unit, offset_between
+from kennfeld.core.formulas.expressions import Amount, Expression, Limit, Tree
+from kennfeld.core.formulas.sums import Relation, Sides, in_one_unit
+from kennfeld.core.formulas.terms import (
+    DIFFERENCE,
+    EITHER,
+    READING,
+    Term,
+    cancelled,
+    in_stated_unit,
+    offset_between,
+)
+from kennfeld.core.units.dimensions import Unit, rounded
 
 Lookup: TypeAlias = Callable[[str], Term]  # from a name in the formula
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from kennfeld.core.errors import InputError
-from kennfeld.core.terms import (
+from kennfeld.core.formulas.terms import (
     DIFFERENCE,
     EITHER,
     Term,

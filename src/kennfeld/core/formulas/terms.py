@@ -17,11 +17,16 @@ from itertools import combinations
 
 from kennfeld.core.arrays import Floats
 from kennfeld.core.dataset import Channel
-from kennfeld.core.dimensions import Unit, rounded
 from kennfeld.core.errors import InputError
-from kennfeld.core.expressions import Amount, Tree
-from kennfeld.core.spellings import ABSOLUTE_KELVIN, AFTER_TDC, BEFORE_TDC, GAUGE, TEMPERATURES, meaning
-from kennfeld.core.units import COLDEST_KELVIN, could_be_a_difference, could_be_a_margin, is_difference
+from kennfeld.core.formulas.expressions import Amount, Tree
+from kennfeld.core.units.conversion import (
+    COLDEST_KELVIN,
+    could_be_a_difference,
+    could_be_a_margin,
+    is_difference,
+)
+from kennfeld.core.units.dimensions import Unit, rounded
+from kennfeld.core.units.spellings import ABSOLUTE_KELVIN, AFTER_TDC, BEFORE_TDC, GAUGE, TEMPERATURES, meaning
 
 READING = frozenset({1.0})
 DIFFERENCE = frozenset({0.0})

@@ -8,7 +8,8 @@ import math
 from dataclasses import dataclass
 from functools import lru_cache
 
-from kennfeld.core.spellings import (
+from kennfeld.core.units.conversion import registry, unscaled
+from kennfeld.core.units.spellings import (
     ABSOLUTE_KELVIN,
     AFTER_TDC,
     BEFORE_TDC,
@@ -17,7 +18,6 @@ from kennfeld.core.spellings import (
     compact,
     meaning,
 )
-from kennfeld.core.units import registry, unscaled
 
 _SHARE = "[share]"  # the dimension of % and ppm
 _WITHOUT_ZERO = TEMPERATURES | {ABSOLUTE_KELVIN: "delta_degC", BEFORE_TDC: "degree_", AFTER_TDC: "degree_"}

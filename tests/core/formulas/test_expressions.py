@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kennfeld import InputError
-from kennfeld.core.expressions import Expression, parse_limits
+from kennfeld.core.formulas.expressions import Expression, parse_limits
 
 
 @pytest.mark.parametrize(
