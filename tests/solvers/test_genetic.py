@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kennfeld import InputError
-from kennfeld.solvers.genetic import Choice, Genetic, Integer, Real, Space, evolve
+from kennfeld.solvers.genetic import Choice, GeneSpace, Genetic, Integer, Real, evolve
 from kennfeld.solvers.swarms import Differential, Swarm
 
 GENES = [Real(-2, 3), Real(0, 1), Integer(1, 40), Choice(4)]
@@ -51,7 +51,7 @@ def test_rank_selection_gives_the_best_of_four_two_fifths():
 
 
 def test_the_start_gives_every_whole_value_an_equal_share():
-    first = Space([Choice(4), Integer(1, 3)]).halton(48, np.random.default_rng(0)).astype(int)
+    first = GeneSpace([Choice(4), Integer(1, 3)]).halton(48, np.random.default_rng(0)).astype(int)
     assert np.bincount(first[:, 0]).tolist() == [12] * 4
     assert np.bincount(first[:, 1]).tolist() == [0, 16, 16, 16]
 

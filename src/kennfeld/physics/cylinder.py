@@ -1,4 +1,11 @@
-"""Slider-crank geometry."""
+"""Slider-crank geometry.
+
+With R the rod's length in crank radii, the piston at the crank angle θ lies
+
+    s(θ) = R + 1 - cos θ - sqrt(R² - sin² θ)
+
+crank radii below top dead centre, and the volume is `clearance + displacement s / 2`.
+"""
 
 import math
 from typing import Self
@@ -12,6 +19,12 @@ from kennfeld.physics.namespace import namespace
 
 class Cylinder(Settings):
     """One cylinder with no pin offset. Methods take radians after top dead centre and return SI units.
+
+    Attributes:
+        bore_mm: The cylinder's diameter.
+        stroke_mm: The piston's travel, which is twice the crank radius.
+        rod_mm: The connecting rod's length between centres.
+        compression_ratio: The volume at bottom dead centre over that at top dead centre.
 
     Example:
         >>> cylinder = Cylinder(bore_mm=86, stroke_mm=75, rod_mm=118, compression_ratio=21.2)

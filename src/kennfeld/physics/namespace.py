@@ -10,6 +10,8 @@ from kennfeld.core.arrays import Array
 def namespace(*values: Array) -> Any:
     """JAX's array module if any of the values is JAX's; otherwise NumPy, also for plain numbers."""
     for value in values:
-        if hasattr(value, "__array_namespace__") and (xp := value.__array_namespace__()) is not np:
-            return xp
+        if hasattr(value, "__array_namespace__"):
+            library = value.__array_namespace__()
+            if library is not np:
+                return library
     return np

@@ -10,7 +10,8 @@ from kennfeld.core.arrays import Floats, Integers
 from kennfeld.core.errors import InputError
 from kennfeld.core.settings import Settings
 
-_GRAVITY, _AIR_DENSITY = 9.81, 1.2
+_GRAVITY = 9.81  # m/s²
+_AIR_DENSITY = 1.2  # kg/m³
 
 
 class Drive(NamedTuple):
@@ -25,11 +26,24 @@ class Vehicle(Settings):
     """A car on a level road. It takes the highest gear that keeps `shift_rpm` and `max_torque_nm`.
 
     Attributes:
+        mass_kg: With the driver and the load.
         rolling: The coefficient of rolling resistance.
         drag_area_m2: The drag coefficient times the frontal area.
         road_load: Or the coast-down coefficients f0, f1 and f2, in N, N/(km/h) and N/(km/h)².
         rotating_mass: What wheels and driveline add to the mass in acceleration, as a share of it.
+        wheel_radius_m: The rolling radius.
+        gears: The ratio of each gear, from the first on.
+        final_drive: The ratio of the final drive.
+        efficiency: Of the driveline, in either direction.
+        idle_rpm: The lowest engine speed. Below it, the clutch slips or is open.
         idle_torque_nm: What the auxiliaries take whenever the engine fires.
+        shift_rpm: The lowest engine speed at which a gear other than the first is used.
+        max_torque_nm: The highest engine torque at which a gear other than the first is used.
+
+    Example:
+        >>> drive = Vehicle().drive(time_s=np.arange(3.0), speed_kph=np.full(3, 100.0))
+        >>> int(drive.gear[0]), round(drive.speed_rpm[0]), round(drive.torque_nm[0])
+        (6, 1998, 77)
     """
 
     mass_kg: float = Field(default=1500, ge=50)
@@ -47,27 +61,45 @@ class Vehicle(Settings):
     max_torque_nm: PositiveFloat = 250
 
     @model_validator(mode="after")
-    def _ordered(self) -> Self:
-        if any(low <= high for low, high in pairwise(self.gears)):
+    def _check_gears_and_road_load(self) -> Self:
+        if any(ratio <= next_ratio for ratio, next_ratio in pairwise(self.gears)):
             raise InputError("list the gears' ratios from the first gear on, so that they fall")
         if self.road_load and self.model_fields_set & {"rolling", "drag_area_m2"}:
             raise InputError("road_load stands in for rolling and drag_area_m2; remove one or the others")
         return self
 
     def drive(self, time_s: Floats, speed_kph: Floats) -> Drive:
-        """The operating point at each sample of a speed trace."""
-        speed = speed_kph / 3.6
-        usual = (self.mass_kg * _GRAVITY * self.rolling, 0, _AIR_DENSITY * self.drag_area_m2 / 2 / 3.6**2)
-        force = np.polynomial.polynomial.polyval(speed_kph, self.road_load or usual)
-        force = (force + self.mass_kg * (1 + self.rotating_mass) * np.gradient(speed, time_s)) * (speed > 0)
+        """The operating point at each sample of a speed trace, given in s and km/h."""
+        force = self._tractive_force(time_s, speed_kph)
+
+        # What each gear would ask of the engine, in arrays of shape (gears, samples).
         ratios = np.array(self.gears)[:, None] * self.final_drive / self.wheel_radius_m
-        rpm = speed * ratios * 30 / np.pi
-        torque = force / ratios * np.where(force > 0, 1 / self.efficiency, self.efficiency)
-        torque += self.idle_torque_nm
-        suits = (rpm >= self.shift_rpm) & (torque <= self.max_torque_nm)
-        gear, each = np.max(suits * np.arange(len(ratios))[:, None], axis=0), np.arange(len(speed))
-        rpm, torque = rpm[gear, each], torque[gear, each]
+        rpm_by_gear = speed_kph / 3.6 * ratios * 30 / np.pi
+        torque_by_gear = force / ratios * np.where(force > 0, 1 / self.efficiency, self.efficiency)
+        torque_by_gear += self.idle_torque_nm
+
+        is_usable = (rpm_by_gear >= self.shift_rpm) & (torque_by_gear <= self.max_torque_nm)
+        gear_indices = np.arange(len(ratios))[:, None]
+        gear = np.where(is_usable, gear_indices, 0).max(axis=0)
+        samples = np.arange(len(speed_kph))
+        rpm = rpm_by_gear[gear, samples]
+        torque = torque_by_gear[gear, samples]
+
         # Below idle speed the clutch slips, or is open: it passes no braking torque.
         declutched = (rpm < self.idle_rpm) & (force <= 0)
         torque[declutched] = self.idle_torque_nm
-        return Drive(np.maximum(rpm, self.idle_rpm), torque, np.where(declutched, 0, gear + 1))
+        return Drive(
+            speed_rpm=np.maximum(rpm, self.idle_rpm), torque_nm=torque, gear=np.where(declutched, 0, gear + 1)
+        )
+
+    def _tractive_force(self, time_s: Floats, speed_kph: Floats) -> Floats:
+        """f0 + f1 v + f2 v² + m dv/dt at the wheels, in N; zero at a standstill."""
+        coefficients = self.road_load
+        if coefficients is None:
+            rolling_resistance = self.mass_kg * _GRAVITY * self.rolling
+            drag = _AIR_DENSITY * self.drag_area_m2 / 2 / 3.6**2
+            coefficients = (rolling_resistance, 0, drag)
+        road_load = np.polynomial.polynomial.polyval(speed_kph, coefficients)
+        speed = speed_kph / 3.6
+        inertia = self.mass_kg * (1 + self.rotating_mass) * np.gradient(speed, time_s)
+        return np.where(speed > 0, road_load + inertia, 0.0)

@@ -13,6 +13,8 @@ class Wiebe(NamedTuple):
     Angles may be in any one unit.
 
     Attributes:
+        start: The angle at which combustion starts.
+        duration: The angle that it lasts.
         exponent: Above 1; often written `m + 1`.
         completeness: Often written `a`. The default has 99.9% burnt after `duration`.
 
@@ -28,7 +30,8 @@ class Wiebe(NamedTuple):
 
     def fraction(self, angle: Array) -> Array:
         """The share burnt by this angle."""
-        return 1 - namespace(angle, *self).exp(-self._progress(angle)[0])
+        progress, _ = self._progress(angle)
+        return 1 - namespace(angle, *self).exp(-progress)
 
     def rate(self, angle: Array) -> Array:
         """Derivative of the burnt share with respect to the angle."""
@@ -41,9 +44,10 @@ class Wiebe(NamedTuple):
         return self.start + self.duration * (progress / self.completeness) ** (1 / self.exponent)
 
     def _progress(self, angle: Array) -> tuple[Array, Array]:
+        """`completeness (elapsed / duration) ** exponent`, and the angle elapsed since the start."""
         xp = namespace(angle, *self)
-        waiting = angle <= self.start
-        # A stand-in before the start keeps the logarithm, and its derivative, finite.
-        elapsed = xp.where(waiting, self.duration, angle - self.start)
+        not_started = angle <= self.start
+        # A dummy value before the start keeps the logarithm, and its derivative, finite.
+        elapsed = xp.where(not_started, self.duration, angle - self.start)
         progress = self.completeness * xp.exp(self.exponent * xp.log(elapsed / self.duration))
-        return xp.where(waiting, 0.0, progress), elapsed
+        return xp.where(not_started, 0.0, progress), elapsed

@@ -16,6 +16,8 @@ from numpy.typing import NDArray
 from kennfeld.core.parallel import Spread
 
 _TILE = 384
+_MIN_TILES = 4  # along the diagonal; a smaller matrix is factored in one piece
+_PREFIXES = {"float32": "s", "float64": "d"}  # of LAPACK's routines
 
 
 def factor(matrix: NDArray[Any]) -> bool:
@@ -24,26 +26,35 @@ def factor(matrix: NDArray[Any]) -> bool:
 
 
 def factor_in_tiles(matrix: NDArray[Any], spread: Spread) -> bool:
-    """`factor`, shared among threads. The tiles are fixed, so the result does not depend on their number."""
+    """`factor`, shared among threads. The tiles are fixed, so the result does not depend on their number.
+
+    It is the left-looking block algorithm. For each column j of tiles, with k over the columns before it,
+
+        L_jj = chol(A_jj - Σ L_jk L_jk'),    L_ij = (A_ij - Σ L_ik L_jk') L_jj'^-1
+
+    and the tiles i below the diagonal are independent of each other.
+    """
     starts = range(0, len(matrix), _TILE)
-    if len(starts) < 4:
+    if len(starts) < _MIN_TILES:
         return factor(matrix)
     for start in starts:
-        columns = np.s_[start : start + _TILE]
-        done, corner = matrix[columns, :start], matrix[columns, columns].copy()
-        corner -= np.tril(done @ done.T)
-        if not factor(corner):
+        block = slice(start, start + _TILE)
+        finished = matrix[block, :start]
+        diagonal_tile = matrix[block, block].copy()
+        diagonal_tile -= np.tril(finished @ finished.T)
+        if not factor(diagonal_tile):
             return False
-        matrix[columns, columns] = corner
-        invert_factor(corner)
-        below = [matrix[at : at + _TILE, : start + _TILE] for at in starts if at > start]
-        list(spread(partial(_eliminate, done, np.tril(corner)), below))
+        matrix[block, block] = diagonal_tile
+        invert_factor(diagonal_tile)
+        strips = [matrix[row : row + _TILE, : start + _TILE] for row in starts if row > start]
+        list(spread(partial(_finish_tile, finished, np.tril(diagonal_tile)), strips))
     return True
 
 
-def _eliminate(done: NDArray[Any], inverse: NDArray[Any], strip: NDArray[Any]) -> None:
-    before, tile = np.hsplit(strip, [done.shape[1]])
-    tile[:] = (tile - before @ done.T) @ inverse.T
+def _finish_tile(finished: NDArray[Any], inverse: NDArray[Any], strip: NDArray[Any]) -> None:
+    """Overwrite A_ij, the last tile of this strip of rows, with L_ij."""
+    before, tile = np.hsplit(strip, [finished.shape[1]])
+    tile[:] = (tile - before @ finished.T) @ inverse.T
 
 
 def invert_factor(lower: NDArray[Any]) -> None:
@@ -67,21 +78,25 @@ def solve(lower: NDArray[Any], right: NDArray[Any]) -> NDArray[Any]:
 def _call(name: str, matrix: NDArray[Any], *flags: bytes) -> int:
     if matrix.shape != (len(matrix), len(matrix)) or not matrix.flags.c_contiguous:
         raise ValueError(f"LAPACK needs a square, C-ordered matrix, not one of shape {matrix.shape}")
-    routine = _routine({"float32": "s", "float64": "d"}[matrix.dtype.name] + name, 5 + len(flags))
-    size, status = ctypes.byref(ctypes.c_int(len(matrix))), ctypes.c_int()
-    routine(
-        b"U", *flags, size, matrix.ctypes.data, size, ctypes.byref(status)
-    )  # Fortran's upper is C's lower
+    routine = _routine(_PREFIXES[matrix.dtype.name] + name, arguments=5 + len(flags))
+    triangle = b"U"  # Fortran's upper triangle is C's lower one
+    size = ctypes.byref(ctypes.c_int(len(matrix)))
+    status = ctypes.c_int()
+    routine(triangle, *flags, size, matrix.ctypes.data, size, ctypes.byref(status))
     return status.value
 
 
 @cache
 def _routine(name: str, arguments: int) -> Any:
+    """A LAPACK routine that takes so many pointers. ctypes releases the lock while it runs."""
     from scipy.linalg import cython_lapack
 
+    get_name_type = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)
+    get_pointer_type = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    get_name = get_name_type(("PyCapsule_GetName", ctypes.pythonapi))
+    get_pointer = get_pointer_type(("PyCapsule_GetPointer", ctypes.pythonapi))
+
     capsule = cython_lapack.__pyx_capi__[name]
-    name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
-    address_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-        ("PyCapsule_GetPointer", ctypes.pythonapi)
-    )
-    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * arguments)(address_of(capsule, name_of(capsule)))
+    address = get_pointer(capsule, get_name(capsule))
+    routine_type = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * arguments)
+    return routine_type(address)

@@ -1,10 +1,6 @@
-"""One genetic algorithm for real, integer and categorical genes, and the loop that any strategy runs in.
+"""One genetic algorithm for real, integer and categorical genes, and the loop that any strategy runs in."""
 
->>> genes = [Real(-1, 1), Integer(1, 40), Choice(4)]
->>> found = evolve(lambda x: x[:, 0] ** 2 + abs(x[:, 1] - 7) + (x[:, 2] != 3), genes, Genetic(), seed=0)
->>> found.x, found.cost
-"""
-
+import logging
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Literal, TypeAlias
@@ -15,6 +11,8 @@ from pydantic import Field
 from kennfeld.core.arrays import Floats, Integers
 from kennfeld.core.errors import InputError
 from kennfeld.core.settings import Settings
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -46,44 +44,60 @@ Gene: TypeAlias = Real | Integer | Choice
 Proposals: TypeAlias = Generator[Floats, Floats, None]
 
 
-class Space:
-    """The genes as arrays. A genome is a row of floats, whole where the gene is not real."""
+class GeneSpace:
+    """The genes as arrays. A genome is a row of floats, whole where the gene is not real.
+
+    Attributes:
+        low: The lowest value of each gene.
+        high: The highest.
+        real: Which genes are `Real`.
+        ordered: Which genes are no `Choice`, so that a distance between two values means something.
+    """
 
     def __init__(self, genes: Sequence[Gene]) -> None:
-        ends = [(0, gene.count - 1) if isinstance(gene, Choice) else (gene.low, gene.high) for gene in genes]
-        if not ends:
+        if not len(genes):
             raise InputError("there are no genes to search; give at least one")
-        for gene, (low, high) in zip(genes, ends, strict=True):
-            if not -np.inf < low <= high < np.inf:
-                raise InputError(f"{gene} has no values; give finite bounds, the lower one first")
-        self.low, self.high = np.array(ends, dtype=np.float64).T
+        self.low, self.high = np.array([_bounds(gene) for gene in genes], dtype=np.float64).T
         self.real = np.array([isinstance(gene, Real) for gene in genes])
         self.ordered = np.array([not isinstance(gene, Choice) for gene in genes])
 
-    def spread(self, unit: Floats) -> Floats:
+    def from_unit_cube(self, points: Floats) -> Floats:
         """Genomes from points in the unit cube; each whole value gets an equal share of it."""
-        slack = np.where(self.real, 0.0, 0.5)
-        return self.snap(self.low - slack + unit * (self.high - self.low + 2 * slack))
+        margin = np.where(self.real, 0.0, 0.5)
+        return self.snap(self.low - margin + points * (self.high - self.low + 2 * margin))
 
     def snap(self, genomes: Floats) -> Floats:
         """The nearest valid genomes."""
-        valid: Floats = np.clip(np.where(self.real, genomes, np.rint(genomes)), self.low, self.high)
+        rounded = np.where(self.real, genomes, np.rint(genomes))
+        valid: Floats = np.clip(rounded, self.low, self.high)
         return valid + 0.0  # -0.0 would count as another genome than 0.0
 
     def halton(self, count: int, rng: np.random.Generator) -> Floats:
         """`count` genomes that fill the space evenly."""
         from scipy.stats import qmc
 
-        return self.spread(qmc.Halton(len(self.low), rng=rng).random(count))
+        return self.from_unit_cube(qmc.Halton(len(self.low), rng=rng).random(count))
+
+
+def _bounds(gene: Gene) -> tuple[float, float]:
+    low, high = (0, gene.count - 1) if isinstance(gene, Choice) else (gene.low, gene.high)
+    if not -np.inf < low <= high < np.inf:
+        raise InputError(f"{gene} has no values; give finite bounds, the lower one first")
+    return low, high
 
 
 class Strategy(Settings):
-    """How a population moves. `generations` counts those after the first."""
+    """How a population moves.
+
+    Attributes:
+        population: The number of genomes in each generation.
+        generations: How many generations follow the first.
+    """
 
     population: Annotated[int, Field(ge=4, le=100_000)] = 50
     generations: Annotated[int, Field(ge=0)] = 100
 
-    def propose(self, space: Space, first: Floats, rng: np.random.Generator) -> Proposals:
+    def propose(self, space: GeneSpace, first: Floats, rng: np.random.Generator) -> Proposals:
         """Yield `first`, then one population after another, without end."""
         raise NotImplementedError
 
@@ -105,38 +119,58 @@ class Genetic(Strategy):
     survival: Annotated[float, Field(ge=0, lt=1)] = 0.5
     mutation: Annotated[float, Field(ge=0, le=1)] = 0.08
 
-    def propose(self, space: Space, first: Floats, rng: np.random.Generator) -> Proposals:
-        members, costs = first, (yield first)
-        kept = max(1, round(self.survival * self.population))
+    def propose(self, space: GeneSpace, first: Floats, rng: np.random.Generator) -> Proposals:
+        members = first
+        costs = yield first
+        elite = max(1, round(self.survival * self.population))
         while True:
-            order = np.argsort(costs, kind="stable")
-            members, costs = members[order], costs[order]
+            members, costs = _best_first(members, costs)
             mothers, fathers = members[self.parents(rng)]
             children = self._breed(space, mothers, fathers, rng)
             child_costs = yield children
-            order = np.argsort(child_costs, kind="stable")
-            pool = np.concatenate([members[:kept], children[order], members[kept:]])
-            pool_costs = np.concatenate([costs[:kept], child_costs[order], costs[kept:]])
-            repeated = np.ones(len(pool), dtype=bool)
-            repeated[np.unique(pool, axis=0, return_index=True)[1]] = False
-            chosen = np.argsort(repeated, kind="stable")[: self.population]
-            members, costs = pool[chosen], pool_costs[chosen]
+            children, child_costs = _best_first(children, child_costs)
+
+            # In order of preference: the elite, the children, and then the other members.
+            pool = np.concatenate([members[:elite], children, members[elite:]])
+            pool_costs = np.concatenate([costs[:elite], child_costs, costs[elite:]])
+            chosen = _duplicates_last(pool)[: self.population]
+            members = pool[chosen]
+            costs = pool_costs[chosen]
 
     def parents(self, rng: np.random.Generator) -> Integers:
-        """Places in a population sorted best first: (2, population)."""
+        """Positions in a population that is sorted best first, of shape (2, population)."""
         size = self.population
         if self.selection == "tournament":
             winners: Integers = rng.integers(size, size=(3, 2, size)).min(axis=0)
             return winners
-        return rng.choice(size, size=(2, size), p=2 * np.arange(size, 0, -1) / (size * (size + 1)))
+        ranks = np.arange(size, 0, -1)
+        return rng.choice(size, size=(2, size), p=2 * ranks / (size * (size + 1)))
 
-    def _breed(self, space: Space, mothers: Floats, fathers: Floats, rng: np.random.Generator) -> Floats:
+    def _breed(self, space: GeneSpace, mothers: Floats, fathers: Floats, rng: np.random.Generator) -> Floats:
         shape = mothers.shape
         blend = rng.uniform(-0.5, 1.5, shape)
-        children = mothers + np.where(space.real, blend, blend > 0.5) * (fathers - mothers)
+        fathers_share = np.where(space.real, blend, blend > 0.5)
+        children = mothers + fathers_share * (fathers - mothers)
+
+        # The steps' scales spread evenly over three decades, up to the gene's range.
         steps = rng.normal(size=shape) * 10 ** rng.uniform(-3, 0, shape) * (space.high - space.low)
-        mutants = np.where(space.real, children + steps, space.spread(rng.random(shape)))
-        return space.snap(np.where(rng.random(shape) < self.mutation, mutants, children))
+        redrawn = space.from_unit_cube(rng.random(shape))
+        mutants = np.where(space.real, children + steps, redrawn)
+        is_mutated = rng.random(shape) < self.mutation
+        return space.snap(np.where(is_mutated, mutants, children))
+
+
+def _best_first(genomes: Floats, costs: Floats) -> tuple[Floats, Floats]:
+    order = np.argsort(costs, kind="stable")
+    return genomes[order], costs[order]
+
+
+def _duplicates_last(genomes: Floats) -> Integers:
+    """The rows in their order, but with each repeat of an earlier genome moved to the end."""
+    _, first_occurrences = np.unique(genomes, axis=0, return_index=True)
+    is_duplicate = np.ones(len(genomes), dtype=bool)
+    is_duplicate[first_occurrences] = False
+    return np.argsort(is_duplicate, kind="stable")
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,7 +178,8 @@ class Evolution:
     """What a search has found so far.
 
     Attributes:
-        x: The best genome ever seen, and `cost` its cost: infinite if no genome had a finite one.
+        x: The best genome ever seen.
+        cost: Its cost; infinite if no genome had a finite one.
         history: The cost of each proposal, (generations + 1, population).
         evaluations: How many distinct genomes were costed.
     """
@@ -169,33 +204,58 @@ def evolve(
 
     Args:
         cost: A value that is not finite ranks last.
+        genes: The values that each unknown can take.
         strategy: `Genetic()` by default.
+        seed: For the random draws.
         start: Genomes to put in the first population, which is otherwise a Halton sequence.
         patience: Stop after so many generations without a better genome.
         stop: Asked after each generation whether to end the search.
+
+    Example:
+        >>> genes = [Integer(1, 40), Choice(4)]
+        >>> evolve(lambda x: abs(x[:, 0] - 7) + (x[:, 1] != 3), genes).x
+        array([7., 3.])
     """
-    strategy, space, rng = strategy or Genetic(), Space(genes), np.random.default_rng(seed)
+    strategy = strategy or Genetic()
+    space = GeneSpace(genes)
+    rng = np.random.default_rng(seed)
     first = space.halton(strategy.population, rng)
     if start is not None:
         given = space.snap(np.atleast_2d(start)[: len(first)])
         first[: len(given)] = given
-    known: dict[bytes, float] = {}
+
     proposals = strategy.propose(space, first, rng)
     genomes = next(proposals)
-    best, least, found_in = genomes[0].copy(), np.inf, 0
+    known_costs: dict[bytes, float] = {}
     history: list[Floats] = []
+    best = genomes[0].copy()
+    best_cost = np.inf
+    best_generation = 0
     for generation in range(strategy.generations + 1):
-        if generation:
+        if generation > 0:
             genomes = proposals.send(history[-1].copy())
-        keys = [genome.tobytes() for genome in genomes]
-        if fresh := {key: row for row, key in enumerate(keys) if key not in known}:
-            values = np.asarray(cost(genomes[list(fresh.values())]), dtype=np.float64)
-            if values.shape != (len(fresh),):
-                raise InputError(f"the cost has shape {values.shape}; return one value for each genome")
-            known.update(zip(fresh, np.where(np.isfinite(values), values, np.inf).tolist(), strict=True))
-        history.append(np.array([known[key] for key in keys]))
-        if history[-1].min() < least:
-            best, least, found_in = genomes[history[-1].argmin()].copy(), history[-1].min(), generation
-        if (patience is not None and generation - found_in >= patience) or (stop and stop()):
+        costs = _costs(cost, genomes, known_costs)
+        history.append(costs)
+        if costs.min() < best_cost:
+            best = genomes[costs.argmin()].copy()
+            best_cost = costs.min()
+            best_generation = generation
+            logger.info("Generation %d: the best cost is now %.6g", generation, best_cost)
+        if patience is not None and generation - best_generation >= patience:
             break
-    return Evolution(best, float(least), np.array(history), len(known))
+        if stop and stop():
+            break
+    return Evolution(x=best, cost=float(best_cost), history=np.array(history), evaluations=len(known_costs))
+
+
+def _costs(cost: Callable[[Floats], Floats], genomes: Floats, known: dict[bytes, float]) -> Floats:
+    """The cost of each genome. Only those that `known` lacks are evaluated, and they are added to it."""
+    keys = [genome.tobytes() for genome in genomes]
+    new_rows = {key: row for row, key in enumerate(keys) if key not in known}
+    if new_rows:
+        values = np.asarray(cost(genomes[list(new_rows.values())]), dtype=np.float64)
+        if values.shape != (len(new_rows),):
+            raise InputError(f"the cost has shape {values.shape}; return one value for each genome")
+        values = np.where(np.isfinite(values), values, np.inf)
+        known.update(zip(new_rows, values.tolist(), strict=True))
+    return np.array([known[key] for key in keys])

@@ -16,13 +16,15 @@ import numpy as np
 
 from kennfeld.core.arrays import Floats
 from kennfeld.core.errors import InputError
-from kennfeld.solvers.normal_equations import Primal, System
+from kennfeld.solvers.normal_equations import NormalEquations, Primal, Solve
 
 Stop: TypeAlias = Literal["converged", "damping at its limit", "epoch limit", "diverged"]
 
-_MOST_DAMPING, _LEAST_DAMPING = 1e10, 1e-18  # in units of the largest entry of J'J
-_FLAT = 1e-6  # the cosine between r and each column of J; below it, rounding hides any further gain
-_SMALLEST_GAIN = 1e-16
+# Both in units of the largest entry of J'J.
+MAX_DAMPING = 1e10
+MIN_DAMPING = 1e-18
+_GRADIENT_TOLERANCE = 1e-6  # the cosine between r and each column of J; below it, rounding hides any gain
+_MIN_GAIN = 1e-16  # as a share of the loss
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,12 +37,12 @@ class Linearisation:
 
     loss: float
     gradient: Floats
-    system: System
+    system: NormalEquations
     probe: Callable[[Floats], tuple[float, Floats]]
 
 
-class Problem(Protocol):
-    """A sum of squares."""
+class SumOfSquares(Protocol):
+    """A loss r'r that can be evaluated and linearised at any point."""
 
     def loss(self, x: Floats) -> float: ...
 
@@ -58,14 +60,17 @@ class Epoch:
     x: Floats
     loss: float
     damping: float
-    system: System
+    system: NormalEquations
     stop: Stop | None = None
 
 
-def descend(problem: Problem, x: Floats, damping: float, *, scaled: bool = False) -> Iterator[Epoch]:
+def descend(problem: SumOfSquares, x: Floats, damping: float, *, scaled: bool = False) -> Iterator[Epoch]:
     """Epoch after epoch, until one has a `stop`. Every other reason to end is the caller's.
 
     Args:
+        problem: What to minimise.
+        x: The start.
+        damping: The first mu.
         scaled: Damp each unknown by the largest that its diagonal entry of J'J has been, so that
             its unit does not matter.
     """
@@ -75,41 +80,70 @@ def descend(problem: Problem, x: Floats, damping: float, *, scaled: bool = False
             here = problem.linearise(x)
             if scaled:
                 scale = np.maximum(scale, np.where(here.system.diagonal > 0, here.system.diagonal, 1e-300))
-            epoch = _advance(problem, here, x, damping, scale)
+            epoch = _run_epoch(problem, here, x, damping, scale)
         yield epoch
         if epoch.stop:
             return
-        x, damping = epoch.x, epoch.damping
+        x = epoch.x
+        damping = epoch.damping
         del here, epoch  # or two matrices would be held while the next is formed
 
 
-def _advance(
-    problem: Problem, here: Linearisation, x: Floats, damping: float, scale: Floats | float
+def _run_epoch(
+    problem: SumOfSquares, here: Linearisation, x: Floats, damping: float, scale: Floats | float
 ) -> Epoch:
-    system, gradient = here.system, here.gradient
-    if not np.isfinite(here.loss + gradient.sum() + system.diagonal.sum()):
-        return Epoch(x, np.inf, damping, system, "diverged")
+    """Raise the damping, ever faster, until a step lowers the loss."""
+    system = here.system
+    if not np.isfinite(here.loss + here.gradient.sum() + system.diagonal.sum()):
+        return Epoch(x=x, loss=np.inf, damping=damping, system=system, stop="diverged")
     unit = float(np.max(system.diagonal / scale)) or 1.0
-    trying, growth = min(max(damping, _LEAST_DAMPING * unit), _MOST_DAMPING * unit), 2.0
-    while trying <= _MOST_DAMPING * unit:
-        if solve := system.solver(shift := trying * scale):
-            step = -solve(gradient)
-            predicted = step @ (shift * step - gradient)
-            if predicted <= _SMALLEST_GAIN * here.loss:
+    mu = min(max(damping, MIN_DAMPING * unit), MAX_DAMPING * unit)
+    growth = 2.0
+    while mu <= MAX_DAMPING * unit:
+        shift = mu * scale
+        solve = system.solver(shift)
+        if solve is not None:
+            step = -solve(here.gradient)
+            predicted_gain = step @ (shift * step - here.gradient)
+            if predicted_gain <= _MIN_GAIN * here.loss:
                 break
-            loss, pull = here.probe(x + step)
-            correction = -solve(pull + shift * step)
-            trial = x + step
-            is_modest = correction @ (shift * correction) <= step @ (shift * step)
-            if is_modest and (corrected := problem.loss(trial + correction)) < loss:
-                trial, loss = trial + correction, corrected
-            if loss < here.loss and is_modest:
-                gain = min(float((here.loss - loss) / predicted), 1.0)
-                return Epoch(trial, loss, trying * max(0.2, 1 - (2 * gain - 1) ** 3), system)
-            del solve
-        trying, growth = trying * growth, growth * 2
-    is_flat = np.all(gradient**2 <= _FLAT**2 * system.diagonal * here.loss)
-    return Epoch(x, here.loss, damping, system, "converged" if is_flat else "damping at its limit")
+            trial, loss = _corrected_step(problem, here, x + step, step, shift, solve)
+            if loss < here.loss:
+                gain_ratio = min(float((here.loss - loss) / predicted_gain), 1.0)
+                nielsen_factor = max(0.2, 1 - (2 * gain_ratio - 1) ** 3)
+                return Epoch(x=trial, loss=loss, damping=mu * nielsen_factor, system=system)
+            del solve  # or two factors would be held while the next is formed
+        mu *= growth
+        growth *= 2
+
+    is_stationary = np.all(here.gradient**2 <= _GRADIENT_TOLERANCE**2 * system.diagonal * here.loss)
+    stop: Stop = "converged" if is_stationary else "damping at its limit"
+    return Epoch(x=x, loss=here.loss, damping=damping, system=system, stop=stop)
+
+
+def _corrected_step(
+    problem: SumOfSquares,
+    here: Linearisation,
+    trial: Floats,
+    step: Floats,
+    shift: Floats | float,
+    solve: Solve,
+) -> tuple[Floats, float]:
+    """The better of the trial point and its geodesic correction, and the loss there.
+
+    A correction that is longer than the step shows that the linearisation does not reach so far. The loss
+    is then given as infinite, which refuses the step.
+    """
+    loss, gradient = here.probe(trial)
+    correction = -solve(gradient + shift * step)
+    is_short = correction @ (shift * correction) <= step @ (shift * step)
+    if not is_short:
+        return trial, np.inf
+    corrected = trial + correction
+    corrected_loss = problem.loss(corrected)
+    if corrected_loss < loss:
+        return corrected, corrected_loss
+    return trial, loss
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,15 +165,16 @@ def least_squares(
     """Minimise the sum of squares of `residuals`. `jacobian` gives the shape (residuals, unknowns)."""
     if epochs < 1:
         raise InputError(f"epochs must be at least 1, not {epochs}")
-    path = descend(_Explicit(residuals, jacobian), np.array(start, dtype=np.float64), 1.0, scaled=True)
+    problem = _WithJacobian(residuals, jacobian)
+    path = descend(problem, np.array(start, dtype=np.float64), damping=1.0, scaled=True)
     losses = []
     for epoch in islice(path, epochs):
         losses.append(epoch.loss)
-    return Descent(epoch.x, np.array(losses), epoch.stop or "epoch limit")
+    return Descent(x=epoch.x, losses=np.array(losses), stop=epoch.stop or "epoch limit")
 
 
 @dataclass(frozen=True)
-class _Explicit:
+class _WithJacobian:
     residuals: Callable[[Floats], Floats]
     jacobian: Callable[[Floats], Floats]
 
@@ -154,4 +189,5 @@ class _Explicit:
             residuals = np.asarray(self.residuals(trial))
             return float(residuals @ residuals), residuals @ jacobian
 
-        return Linearisation(*probe(x), Primal(jacobian.T @ jacobian), probe)
+        loss, gradient = probe(x)
+        return Linearisation(loss=loss, gradient=gradient, system=Primal(jacobian.T @ jacobian), probe=probe)

@@ -1,5 +1,6 @@
 """Sparse nonlinear programmes, by Uno's interior-point method with exact second derivatives."""
 
+import logging
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -10,6 +11,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from kennfeld.core.arrays import Floats, Integers
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,49 +65,17 @@ def minimise(
 ) -> Solution:
     """Solve from `start`. A smaller `barrier` stays closer to a start that is good already.
 
-    It stops after about `evaluations` points: a stalled line search tries dozens in each iteration.
+    Args:
+        programme: What to minimise.
+        start: The first iterate.
+        barrier: The first value of the barrier parameter.
+        evaluations: It stops after about so many points. Iterations would be a poor measure, since a
+            stalled line search tries dozens of points in each.
     """
     import unopy
 
-    stops: list[BaseException] = []
-    latest: dict[bytes, Evaluation] = {}
-    tried: list[None] = []
-
-    def at(x: Floats) -> Evaluation:
-        if (key := x.tobytes()) not in latest:
-            latest.clear()
-            tried.append(None)
-            try:
-                latest[key] = programme.evaluate(np.array(x))
-            except Exception as error:  # Uno would take it for a bad trial point and carry on
-                stops.append(error)
-                raise
-        return latest[key]
-
-    size, count = len(start), len(programme.constraint_bounds[0])
-
-    def filler(part: str) -> Callable[[Floats, Floats], None]:
-        return lambda x, out: np.copyto(out, getattr(at(x[:size]), part))
-
-    def hessian(x: Floats, weight: float, multipliers: Floats, out: Floats) -> None:
-        out[:] = at(x[:size]).hessian(weight, multipliers)
-
-    def listed(*arrays: Any) -> list[list[Any]]:
-        return [array.tolist() for array in arrays]
-
-    model = unopy.Model(unopy.PROBLEM_NONLINEAR, size, *listed(*programme.bounds), unopy.ZERO_BASED_INDEXING)
-    model.set_objective(unopy.MINIMIZE, lambda x: at(x[:size]).objective, filler("gradient"))
-    if count:
-        rows, columns = listed(*programme.jacobian_pattern)
-        limits = listed(*programme.constraint_bounds)
-        model.set_constraints(
-            count, filler("constraints"), *limits, len(rows), rows, columns, filler("jacobian")
-        )
-    rows, columns = listed(*programme.hessian_pattern)
-    model.set_lagrangian_hessian(len(rows), unopy.LOWER_TRIANGLE, rows, columns, hessian)
-    model.set_lagrangian_sign_convention(unopy.MULTIPLIER_POSITIVE)
-    model.set_initial_primal_iterate(start.tolist())
-
+    callbacks = _Callbacks(programme, size=len(start))
+    model = _uno_model(programme, callbacks, start)
     solver = unopy.UnoSolver()
     solver.set_preset("ipopt")
     options = {
@@ -116,26 +87,102 @@ def minimise(
     }
     for name, value in options.items():
         solver.set_option(name, value)
-    solver.set_termination_callback(lambda *_: bool(stops) or len(tried) > evaluations)
-    with _deferred_interrupt(stops):
+    solver.set_termination_callback(lambda *_: bool(callbacks.errors) or callbacks.evaluations > evaluations)
+
+    constraint_count = len(programme.constraint_bounds[0])
+    logger.info("Solving a programme of %d unknowns and %d constraints", len(start), constraint_count)
+    with _deferred_interrupt(callbacks.errors):
         result = solver.optimize(model)
-    if stops:
-        raise stops[0]
-    # `optimization_status` says SUCCESS at an infeasible point too.
-    converged = int(result.solution_status) == int(unopy.FEASIBLE_KKT_POINT)
-    x = np.clip(np.array(result.primal_solution)[:size], *programme.bounds)
-    multipliers = np.array(result.constraint_dual_solution)[:count]
-    return Solution(x, result.solution_objective, multipliers, converged, result.number_iterations)
+    if callbacks.errors:
+        raise callbacks.errors[0]
+    x = np.array(result.primal_solution)[: len(start)]
+    return Solution(
+        x=np.clip(x, *programme.bounds),
+        objective=result.solution_objective,
+        multipliers=np.array(result.constraint_dual_solution)[:constraint_count],
+        # `optimization_status` says SUCCESS at an infeasible point too.
+        converged=int(result.solution_status) == int(unopy.FEASIBLE_KKT_POINT),
+        iterations=result.number_iterations,
+    )
+
+
+class _Callbacks:
+    """The functions that Uno calls. It asks for each part by itself, so the last evaluation is kept.
+
+    Attributes:
+        evaluations: How many points have been evaluated.
+        errors: What has been raised. Uno would take an error for a bad trial point, and carry on.
+    """
+
+    def __init__(self, programme: Programme, size: int) -> None:
+        self._programme = programme
+        self._size = size
+        self._latest: dict[bytes, Evaluation] = {}
+        self.evaluations = 0
+        self.errors: list[BaseException] = []
+
+    def objective(self, x: Floats) -> float:
+        return self._at(x).objective
+
+    def gradient(self, x: Floats, out: Floats) -> None:
+        np.copyto(out, self._at(x).gradient)
+
+    def constraints(self, x: Floats, out: Floats) -> None:
+        np.copyto(out, self._at(x).constraints)
+
+    def jacobian(self, x: Floats, out: Floats) -> None:
+        np.copyto(out, self._at(x).jacobian)
+
+    def hessian(self, x: Floats, weight: float, multipliers: Floats, out: Floats) -> None:
+        out[:] = self._at(x).hessian(weight, multipliers)
+
+    def _at(self, x: Floats) -> Evaluation:
+        x = x[: self._size]  # Uno appends its slack variables
+        key = x.tobytes()
+        if key not in self._latest:
+            self._latest.clear()
+            self.evaluations += 1
+            try:
+                self._latest[key] = self._programme.evaluate(np.array(x))
+            except Exception as error:
+                self.errors.append(error)
+                raise
+        return self._latest[key]
+
+
+def _uno_model(programme: Programme, callbacks: _Callbacks, start: Floats) -> Any:
+    import unopy
+
+    lower, upper = _as_lists(programme.bounds)
+    model = unopy.Model(unopy.PROBLEM_NONLINEAR, len(start), lower, upper, unopy.ZERO_BASED_INDEXING)
+    model.set_objective(unopy.MINIMIZE, callbacks.objective, callbacks.gradient)
+
+    lower, upper = _as_lists(programme.constraint_bounds)
+    if lower:
+        rows, columns = _as_lists(programme.jacobian_pattern)
+        model.set_constraints(
+            len(lower), callbacks.constraints, lower, upper, len(rows), rows, columns, callbacks.jacobian
+        )
+
+    rows, columns = _as_lists(programme.hessian_pattern)
+    model.set_lagrangian_hessian(len(rows), unopy.LOWER_TRIANGLE, rows, columns, callbacks.hessian)
+    model.set_lagrangian_sign_convention(unopy.MULTIPLIER_POSITIVE)
+    model.set_initial_primal_iterate(start.tolist())
+    return model
+
+
+def _as_lists(arrays: tuple[Any, Any]) -> list[list[Any]]:
+    return [array.tolist() for array in arrays]
 
 
 @contextmanager
-def _deferred_interrupt(stops: list[BaseException]) -> Iterator[None]:
+def _deferred_interrupt(errors: list[BaseException]) -> Iterator[None]:
     """Turn Ctrl-C into a request to stop: raised inside a callback, it would be swallowed."""
     in_main = threading.current_thread() is threading.main_thread()
     if not in_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
         yield
         return
-    signal.signal(signal.SIGINT, lambda *_: stops.append(KeyboardInterrupt()))
+    signal.signal(signal.SIGINT, lambda *_: errors.append(KeyboardInterrupt()))
     try:
         yield
     finally:

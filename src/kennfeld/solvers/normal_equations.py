@@ -14,8 +14,10 @@ from kennfeld.solvers import cholesky
 
 Solve: TypeAlias = Callable[[Floats], Floats]
 
+_STRIP_ROWS = 256
 
-class System(Protocol):
+
+class NormalEquations(Protocol):
     """J'J + decay, in whatever form."""
 
     @property
@@ -41,6 +43,13 @@ class Primal:
 
     The matrix may be in single precision: the gradient is not, so that changes the path but not the
     optimum. Once the damping no longer covers its rounding, `precise` forms it again in double.
+
+    Args:
+        matrix: J'J.
+        decay: The weight of the penalty on the unknowns' size.
+        precise: Forms J'J in double precision. A matrix in single precision needs it.
+        guard: Is told of the damping at which single precision fails.
+        spread: A `map` that shares the factorisation among threads.
     """
 
     def __init__(
@@ -51,12 +60,16 @@ class Primal:
         guard: Guard | None = None,
         spread: Spread = map,
     ) -> None:
+        self.matrix = matrix
+        self.decay = decay
+        self._precise = precise
+        self._guard = guard or Guard()
         self._spread = spread
-        self.matrix, self.decay, self._precise, self._guard = matrix, decay, precise, guard or Guard()
         self.diagonal: Floats = matrix.diagonal().astype(np.float64) + decay
 
     def solver(self, damping: Floats | float) -> Solve | None:
-        if (lower := _factor(self.matrix, damping + self.decay, self._spread)) is not None:
+        lower = _factor(self.matrix, damping + self.decay, self._spread)
+        if lower is not None:
             return lambda right: cholesky.solve(lower, right.astype(lower.dtype)).astype(np.float64)
         if self.matrix.dtype == np.float64:
             return None
@@ -91,9 +104,14 @@ class Dual:
         return self.jacobian @ self.jacobian.T
 
     def solver(self, damping: Floats | float) -> Solve | None:
-        """By Woodbury's identity, so the damping must be one number."""
-        jacobian, shift = self.jacobian, float(damping) + self.decay
-        if (lower := _factor(self.matrix, shift)) is None:
+        """By Woodbury's identity, so the damping must be one number.
+
+        With s the damping plus the decay, (J'J + s)^-1 b = (b - J' (J J' + s)^-1 J b) / s.
+        """
+        jacobian = self.jacobian
+        shift = float(damping) + self.decay
+        lower = _factor(self.matrix, shift)
+        if lower is None:
             return None
         return lambda right: (right - cholesky.solve(lower, jacobian @ right) @ jacobian) / shift
 
@@ -103,17 +121,25 @@ class Dual:
 
 
 def _factor(matrix: NDArray[Any], shift: Floats | float, spread: Spread = map) -> NDArray[Any] | None:
+    """The Cholesky factor of the matrix with `shift` added to its diagonal, if that is positive definite."""
     lower = matrix.copy()
     lower.flat[:: len(lower) + 1] += shift
-    return lower if cholesky.factor_in_tiles(lower, spread) else None
+    if not cholesky.factor_in_tiles(lower, spread):
+        return None
+    return lower
 
 
 def _inverse_root(matrix: Floats, decay: float) -> tuple[Floats, float]:
     decay = max(decay, 1e-14 * float(matrix.diagonal().max()), 1e-300)
-    while (lower := _factor(matrix, decay)) is None:
-        if not np.isfinite(decay := 10 * decay):
+    lower = _factor(matrix, decay)
+    while lower is None:
+        decay *= 10
+        if not np.isfinite(decay):
             raise FloatingPointError("J'J is not finite")
+        lower = _factor(matrix, decay)
     cholesky.invert_factor(lower)
-    for row in range(0, len(lower), 256):  # in strips, since a mask of the whole would be as large again
-        lower[row : row + 256] = np.tril(lower[row : row + 256], row)
+    # The upper triangle is cleared in strips, since a mask of the whole would be as large again.
+    for row in range(0, len(lower), _STRIP_ROWS):
+        strip = slice(row, row + _STRIP_ROWS)
+        lower[strip] = np.tril(lower[strip], row)
     return lower, decay

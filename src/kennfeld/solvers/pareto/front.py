@@ -10,8 +10,8 @@ from kennfeld.core.arrays import Floats
 from kennfeld.core.errors import InputError
 from kennfeld.core.notebook import html_table
 
-_MOST_EXACT_OBJECTIVES = 4
-_BULGE = 0.01  # of the objectives' ranges; a front that bulges less has no knee
+MAX_EXACT_OBJECTIVES = 4
+_MIN_BULGE = 0.01  # of the objectives' ranges; a front that bulges less has no knee
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -21,8 +21,14 @@ class Front:
     Attributes:
         x: The variables, shape (points, variables), in order of the first objective.
         f: The objectives, shape (points, objectives).
-        history: The objectives of each generation's feasible, undominated members.
+        history: The objectives of each generation's feasible, non-dominated members.
         evaluations: How many points the function was given.
+
+    Example:
+        >>> f = np.array([[0.0, 4.0], [1.0, 1.0], [4.0, 0.0]])
+        >>> front = Front(x=np.arange(3.0)[:, None], f=f, history=(f,), evaluations=3)
+        >>> front.knee, front.pick([1, 0]), front.hypervolume([5, 5])
+        (1, 0, 18.0)
     """
 
     x: Floats
@@ -34,9 +40,8 @@ class Front:
         return f"<Front: {len(self.f)} points, {self.f.shape[1]} objectives>"
 
     def _repr_html_(self) -> str:
-        header = [
-            f"{name}[{at}]" for name, part in (("f", self.f), ("x", self.x)) for at in range(part.shape[1])
-        ]
+        header = [f"f[{column}]" for column in range(self.f.shape[1])]
+        header += [f"x[{column}]" for column in range(self.x.shape[1])]
         return html_table(f"Front of {len(self.f)} points", header, np.hstack([self.f, self.x]).tolist())
 
     def hypervolume(self, reference: ArrayLike | None = None) -> float:
@@ -76,28 +81,32 @@ def unit_range(f: Floats) -> Floats:
 
 
 def knee(f: Floats) -> int:
-    """The point that bulges most towards the ideal; on a straight or hollow front, the balanced one."""
+    """The point that bulges most towards the ideal; on a straight or concave front, the balanced one."""
     sums = unit_range(f).sum(axis=1)
-    if sums.min() < sums[f.argmin(axis=0)].min() - _BULGE:
+    sums_at_ends = sums[f.argmin(axis=0)]
+    if sums.min() < sums_at_ends.min() - _MIN_BULGE:
         return int(sums.argmin())
     return pick(f, [1.0] * f.shape[1])
 
 
 def pick(f: Floats, weights: Sequence[float]) -> int:
-    """The point whose largest weighted loss is least. A weighted sum would skip every hollow stretch."""
+    """The point that minimises the largest weighted loss. A weighted sum would skip non-convex stretches."""
     if len(weights) != f.shape[1] or min(weights) < 0 or not 0 < sum(weights) < np.inf:
         raise InputError(
             f"the weights are {list(weights)}; give {f.shape[1]}, none negative and not all zero"
         )
     losses = unit_range(f)
-    return int(((losses * weights).max(axis=1) / sum(weights) + 1e-6 * losses.sum(axis=1)).argmin())
+    largest_loss = (losses * weights).max(axis=1) / sum(weights)
+    tie_breaker = 1e-6 * losses.sum(axis=1)
+    return int((largest_loss + tie_breaker).argmin())
 
 
 def _hypervolume(f: Floats, reference: Floats) -> float:
     import moocore
 
-    if not len(f := f[(f < reference).all(axis=1)]):
+    f = f[(f < reference).all(axis=1)]
+    if not len(f):
         return 0.0
-    if f.shape[1] > _MOST_EXACT_OBJECTIVES:  # the exact volume's cost grows exponentially
+    if f.shape[1] > MAX_EXACT_OBJECTIVES:  # the exact volume's cost grows exponentially
         return float(moocore.hv_approx(f, ref=reference, nsamples=4096))
     return float(moocore.hypervolume(f, ref=reference))
