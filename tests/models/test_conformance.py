@@ -1,6 +1,7 @@
 """What every kind of model promises."""
 
 import pickle
+from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +11,8 @@ import pytest
 
 import kennfeld as kf
 from kennfeld.models import GMDH, MLP, RBF, Auto, DataWarning, GaussianProcess, MLPSearch, Polynomial, Tables
+from kennfeld.models.blend import Blend
+from kennfeld.models.onset import Onset
 from kennfeld.study.kinds import KINDS
 
 RECIPES = [
@@ -52,6 +55,73 @@ def recipe(request):
 @pytest.fixture(scope="module")
 def model(recipe):
     return recipe.fit(bench(), inputs=INPUTS, outputs=["torque", "nox"])
+
+
+def with_a_gross_error():
+    data = bench()
+    data["torque [Nm]"][5] += 90
+    return Auto().fit(data, inputs=INPUTS, outputs=["torque"])
+
+
+def blended():
+    model = GaussianProcess().fit(bench(), inputs=INPUTS, outputs=["torque"])
+    other = Polynomial(degree=3).fit(bench(), inputs=INPUTS, outputs=["torque"])
+    blend = Blend((model.responses[0].regressor, other.responses[0].regressor), np.array([0.6, 0.4]))
+    return replace(model, responses=(replace(model.responses[0], regressor=blend),))
+
+
+def with_corrected_sigma():
+    data = bench(rows=200)
+    data["torque [Nm]"] += np.random.default_rng(0).normal(0, 4, 200) * (data["spark [deg]"] > 32)
+    return GaussianProcess().fit(data, inputs=INPUTS, outputs=["torque"])
+
+
+def with_an_onset():
+    data = bench()
+    excess = data["spark [deg]"] - 18 - data["speed [rpm]"] / 500
+    data["torque [Nm]"] = np.maximum(excess, 0) + np.random.default_rng(0).normal(0, 0.1, 80)
+    return Auto().fit(data, inputs=INPUTS, outputs=["torque"])
+
+
+WRAPPED = {
+    with_a_gross_error: lambda response: len(response.discounted) == 1,
+    blended: lambda response: isinstance(response.regressor, Blend),
+    with_corrected_sigma: lambda response: len(response.correction.centres) > 0,
+    with_an_onset: lambda response: isinstance(response.regressor, Onset),
+}
+
+
+@pytest.fixture(scope="module", params=WRAPPED, ids=lambda make: make.__name__)
+def wrapped(request):
+    model = request.param()
+    assert WRAPPED[request.param](model.responses[0])
+    return model
+
+
+def assert_sound_covariance(model):
+    """Symmetric, positive semidefinite, and with sigma squared on its diagonal. Returns its eigenvalues."""
+    coded = model.boundary.code(model.input_matrix(PROBES))
+    for response in (model.response("torque").smooth(), model.response("torque")):
+        covariance = response.covariance_with(coded)(coded)
+        assert covariance.diagonal() == pytest.approx(response.sigma(coded) ** 2, rel=1e-4, abs=1e-9)
+        assert covariance == pytest.approx(covariance.T, abs=1e-7)
+        eigenvalues = np.linalg.eigvalsh(covariance)
+        assert eigenvalues[0] > -1e-4 * eigenvalues[-1]
+    return eigenvalues
+
+
+def test_its_covariance_agrees_with_its_sigma(model):
+    assert_sound_covariance(model)
+
+
+def test_a_wrapped_model_keeps_the_covariance_of_its_parts(wrapped):
+    eigenvalues = assert_sound_covariance(wrapped)
+    assert np.sum(eigenvalues > 1e-6 * eigenvalues[-1]) >= 4
+
+
+def test_a_wrapped_model_is_saved_and_differentiated_like_any_other(wrapped, tmp_path):
+    test_saved_and_loaded_it_gives_identical_output(wrapped, tmp_path)
+    test_jax_gives_the_derivatives_of_what_numpy_predicts(wrapped)
 
 
 def test_every_kind_is_tested_here():
@@ -161,6 +231,11 @@ def test_a_non_negative_response_never_goes_below_zero(recipe):
     sweep = {"x": np.linspace(-1, 5, 121)}
     assert (model.predict(sweep)["soot"] >= 0).all()
     assert (model.predict_quantile(sweep, 0.01)["soot"] >= 0).all()
+
+
+def test_an_emission_is_not_predicted_below_zero_without_being_told(recipe):
+    model = recipe.fit({"x": range(5), "soot": [5, 0.01, 0, 0.01, 5]}, inputs=["x"], outputs=["soot"])
+    assert (model.predict({"x": np.linspace(-1, 5, 121)})["soot"] >= 0).all()
 
 
 def test_too_few_rows_are_refused(recipe):

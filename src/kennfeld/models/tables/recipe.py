@@ -9,12 +9,14 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from kennfeld.core.arrays import Flags, Floats, Integers
+from kennfeld.core.formulas.unit_inference import term_of
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError, located, suggestion
 from kennfeld.core.formulas.expressions import as_operand, written
 from kennfeld.core.maps import Map, as_label, check_label, grid_points
 from kennfeld.core.parallel import parallel_map
 from kennfeld.core.progress import Progress
+from kennfeld.core.formulas.terms import Term
 from kennfeld.core.units import same_unit
 from kennfeld.models.candidate import Candidate
 from kennfeld.models.linearised import linearised_fit
@@ -73,7 +75,7 @@ class Tables(Recipe):
 
     def check(self, training: Training) -> None:
         super().check(training)
-        inputs, outputs = [channel.name for channel in training.inputs], len(training.outputs)
+        outputs = len(training.outputs)
         if self.formula is None and (
             len(_varied(training)) not in (1, 2) or len(self.tables) not in (0, outputs)
         ):
@@ -83,13 +85,21 @@ class Tables(Recipe):
         for sample in training.samples():
             formula, tables = self._parts(training, sample)
             Tables(formula=formula, tables=tables)
-            for name in parsed(formula, tuple(tables)).names:
-                if name not in inputs:
-                    raise InputError(f'formula: "{name}" is not an input; {suggestion(name, inputs)}')
+
+    def _in_consistent_units(self, formula: str, training: Training) -> str:
+        """The formula with the conversions that its sums need written out."""
+        expression = parsed(formula, tuple(self.tables))
+        terms = {channel.name: Term.of_channel(channel) for channel in training.inputs}
+        for name in expression.names:
+            if name not in terms:
+                raise InputError(f'formula: "{name}" is not an input; {suggestion(name, terms)}')
+        with located("formula"):
+            converted = term_of(expression.tree, terms.__getitem__).tree
+        return formula if converted == expression.tree else written(converted)
 
     def _parts(self, training: Training, sample: Sample) -> tuple[str, dict[str, Table]]:
         if self.formula is not None:
-            return self.formula, self.tables
+            return self._in_consistent_units(self.formula, training), self.tables
         name, unit = sample.channel.name, sample.channel.unit
         found = [
             label for label, table in self.tables.items() if _holds(label, table, name, len(training.outputs))
