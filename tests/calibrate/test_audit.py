@@ -41,12 +41,27 @@ def test_rounded_and_interpolated_maps_keep_every_rule(model, settings, limit, c
     assert max(abs(np.diff(values, axis=axis)).max() for axis in (0, 1)) <= max_step + 1e-9
 
 
-def test_cells_stay_inside_the_measured_region(model, settings):
+def test_cells_stay_inside_the_hull_if_that_is_the_region(settings):
+    model = fitted(analytic.bench(), Polynomial(degree=3, region="hull"))
     maps = optimise_maps(model, settings(minimize="spark + cam", limits=[]))
     speed, load = np.meshgrid(*analytic.AXES.values())
     cells = np.column_stack([a.ravel() for a in (speed, load, maps["spark"].values, maps["cam"].values)])
     assert (
         Delaunay(model.boundary.points / cells.max(0)).find_simplex(cells / cells.max(0), tol=1e-4) >= 0
+    ).all()
+    assert "boundary" in maps.binding
+
+
+def test_cells_stay_behind_a_border_that_the_plan_kept(settings):
+    data = analytic.bench(rows=300)
+    kept = data["spark [deg]"] + data["cam [deg]"] > 10 + data["speed [rpm]"] / 200
+    model = fitted({name: column[kept] for name, column in data.items()})
+    maps = optimise_maps(model, settings(minimize="spark + cam", limits=[]))
+    speed, load = np.meshgrid(*analytic.AXES.values())
+    spark, cam = maps["spark"].values, maps["cam"].values
+    assert spark + cam == pytest.approx(11 + speed / 200, abs=4)
+    assert model.inside(
+        {"speed": speed.ravel(), "load": load.ravel(), "spark": spark.ravel(), "cam": cam.ravel()}
     ).all()
     assert "boundary" in maps.binding
 

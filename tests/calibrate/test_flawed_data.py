@@ -94,7 +94,9 @@ def failure(model, limits, **rules):
 
 
 def test_a_failure_names_the_point_that_no_setting_can_save(plane):
-    assert '"nox <= 9" is missed by 1 at speed = 1, even with the best setting' in failure(plane, ["nox <= 9"])
+    assert '"nox <= 9" is missed by 1 at speed = 1, even with the best setting' in failure(
+        plane, ["nox <= 9"]
+    )
 
 
 def test_a_failure_names_the_pinned_cell_that_blocks(plane):
@@ -128,7 +130,10 @@ def test_a_plan_in_six_inputs_is_optimised_to_its_edges(shared, tmp_path):
 
     cycle = kf.read(tmp_path / "case" / "cycle.csv")
     new, old = (
-        {name: cycle["weight"] @ true(tables, cycle["speed"], cycle["fuel"])[name] for name in result.model.outputs}
+        {
+            name: cycle["weight"] @ true(tables, cycle["speed"], cycle["fuel"])[name]
+            for name in result.model.outputs
+        }
         for tables in (calibration.maps, calibration.base.tables)
     )
     assert new["nox"] / new["power"] <= 3
@@ -156,7 +161,9 @@ def test_the_verdict_says_when_drift_cannot_be_excluded(study, tmp_path):
     order = np.argsort(data["speed [rpm]"])
     kf.formats.write_table(tmp_path / "bench.csv", kf.Dataset({k: v[order] for k, v in data.items()}))
     verdicts = [section.verdict for section in kf.run(path).sections if section.verdict]
-    assert all('Drift cannot be excluded: the runs were made in the order of "speed"' in v[2] for v in verdicts)
+    assert all(
+        'Drift cannot be excluded: the runs were made in the order of "speed"' in v[2] for v in verdicts
+    )
     assert len(verdicts) == 2
 
 

@@ -14,10 +14,10 @@ GRID = kf.Dataset(
 )
 
 
-def fitted(data):
+def fitted(data, region="evidence"):
     n, a, b = (data[name] for name in "nab")
     columns = {"n": n, "a": a, "b": b, "f": (a - n) ** 2 + b**2, "g": (a - n) ** 2 + (b - 2) ** 2}
-    return Polynomial().fit(columns, inputs=list("nab"), outputs=["f", "g"])
+    return Polynomial(region=region).fit(columns, inputs=list("nab"), outputs=["f", "g"])
 
 
 MODEL = fitted(GRID)
@@ -67,10 +67,12 @@ def test_an_equality_holds_within_its_tolerance():
 
 
 @pytest.mark.parametrize("method", ["gradient", "nsga2"])
-def test_it_stays_in_the_measured_region(method):
-    model = fitted(GRID.select(GRID["a"] + GRID["b"] <= 2))
+@pytest.mark.parametrize(("region", "tolerance"), [("hull", 2e-3), ("evidence", 0.015)])
+def test_it_stays_in_the_measured_region(method, region, tolerance):
+    """The region by evidence reaches 0.5% of the ranges beyond the runs."""
+    model = fitted(GRID.select(GRID["a"] + GRID["b"] <= 2), region)
     best = solve(model, minimize="g", method=method).best()
-    assert best.matrix(["a", "b"])[0] == pytest.approx([0.5, 1.5], abs=2e-3)
+    assert best.matrix(["a", "b"])[0] == pytest.approx([0.5, 1.5], abs=tolerance)
     assert model.inside(best).all()
 
 

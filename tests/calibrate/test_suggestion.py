@@ -55,7 +55,9 @@ def test_runs_steer_clear_of_where_others_were_aborted(settings):
     for name in ("fuel [g/kWh]", "knock"):
         data[name][stalls(kf.Dataset(data))] = np.nan
     model = fitted(data)
-    assert stalls(suggest(model, settings(), 30, design=design)).sum() >= 5
+    completed = kf.Dataset(data).select(~stalls(kf.Dataset(data)))
+    assert stalls(suggest(fitted(completed), settings(), 30, design=design)).sum() >= 5
+    assert stalls(suggest(model, settings(), 30, design=design)).sum() <= 1
     assert stalls(suggest(model, settings(), 30, design=design, runs=data)).sum() <= 1
 
 

@@ -26,8 +26,8 @@ def error(model, probes):
 
 
 def test_the_gradient_of_the_likelihood_equals_its_differences():
-    data, form = table(90), Form(2, ("matern52", "matern12"), warped=True, varying_noise=True)
-    likelihood = _Likelihood(form, np.c_[data["a"], data["b"]], data["y"])
+    data, form = table(90), Form(2, ("matern52", "matern12"), warped=True, varying_noise=True, grouped=True)
+    likelihood = _Likelihood(form, np.c_[data["a"], data["b"]], data["y"], np.arange(90) % 13)
     at = np.random.default_rng(0).normal(-0.5, 0.5, form.priors().shape[1])
     expected = [(likelihood.cost(at + h) - likelihood.cost(at - h)) / 2e-5 for h in 1e-5 * np.eye(len(at))]
     likelihood.cost(at)
@@ -80,7 +80,12 @@ def test_the_optimiser_gets_no_drift_and_the_report_warns_of_it():
     a, b = (random.uniform(-1, 1, (2, 60, 1)) + random.normal(0, 0.005, (2, 60, 5))).reshape(2, -1)
     drift = random.normal(0, 0.15, 60).repeat(5)
     data = {"a": a, "b": b, "y": truth(a, b) + drift + random.normal(0, 0.01, 300)}
-    validation = validate(GaussianProcess(rough="matern32"), data, **CHANNELS)
+    assert "whole blocks of repeats held out" in validate(GaussianProcess(), data, **CHANNELS).method
+
+    # With each row declared a group of its own, only the rough kernel can take up the drift.
+    validation = validate(
+        GaussianProcess(rough="matern32"), data | {"row": range(300)}, **CHANNELS, groups="row"
+    )
     model = validation.model
     smooth = model.response("y").smooth()
     for_optimiser = smooth.value(smooth.regressor.mean(model.boundary.code(np.c_[a, b])))

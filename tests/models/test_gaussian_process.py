@@ -61,8 +61,10 @@ def test_responses_in_one_call_do_not_affect_each_other():
         assert both.predict({"x": x / 1.3})[name] == pytest.approx(alone.predict({"x": x / 1.3})[name])
 
 
-def test_a_gap_in_the_data_is_inside_the_hull_but_a_hole():
+def test_a_gap_in_the_data_is_outside_the_region_and_a_hole_in_the_hull():
     x = np.r_[np.linspace(0, 0.3, 30), np.linspace(0.7, 1, 30)]
     model = GaussianProcess().fit({"x": x, "y": np.sin(20 * x)}, inputs=["x"], outputs=["y"])
+    assert model.inside({"x": [0.15, 0.5, 1.1]}).tolist() == [True, False, False]
+    model = GaussianProcess(region="hull").fit({"x": x, "y": np.sin(20 * x)}, inputs=["x"], outputs=["y"])
     assert model.inside({"x": [0.15, 0.5, 1.1]}).tolist() == [True, True, False]
     assert model.in_hole({"x": [0.15, 0.5]}).tolist() == [False, True]

@@ -86,7 +86,9 @@ def test_a_place_far_from_the_runs_is_outside_if_the_model_is_unsure_there():
     x, corners = plan(6, 60), table(np.round(plan(6, 40, seed=1)) * 0.9 + 0.05)
     sure = fitted(x)
     (response,) = sure.responses
-    unsure = replace(sure, responses=(replace(response, regressor=replace(response.regressor, lack_of_fit=1.0)),))
+    unsure = replace(
+        sure, responses=(replace(response, regressor=replace(response.regressor, lack_of_fit=1.0)),)
+    )
     assert unsure.inside(table(x)).all()
     assert unsure.inside(corners).mean() < 0.2
     assert sure.inside(corners).mean() > 0.4

@@ -18,7 +18,9 @@ def test_sound_errors_leave_sigma_alone():
         random = np.random.default_rng(seed)
         x = random.random((150, 2))
         data = table(x, y=np.sin(3 * x[:, 0]) + x[:, 1] + random.normal(0, 0.05, 150))
-        corrected += GaussianProcess().fit(data, inputs=["a", "b"], outputs=["y"]).responses[0].correction is not None
+        corrected += (
+            GaussianProcess().fit(data, inputs=["a", "b"], outputs=["y"]).responses[0].correction is not None
+        )
     assert corrected <= 3
 
 

@@ -276,3 +276,13 @@ def test_a_start_in_empty_cells_yields_to_monotonicity():
     assert np.diff(table.values, axis=0).max() <= 0
     assert np.diff(table.values, axis=1).max() <= 0
     assert table.values[table.hits > 0] == pytest.approx(truth[table.hits > 0], abs=0.002)
+
+
+def test_a_formula_converts_inputs_in_different_units():
+    inlet, exhaust = np.random.default_rng(0).uniform([1, 100], [2, 220], (80, 2)).T
+    data = {"p_in [bar]": inlet, "p_exh [kPa]": exhaust, "loss": 3 * exhaust / (100 * inlet)}
+    channels = {"inputs": ["p_in", "p_exh"], "outputs": ["loss"]}
+    model = Tables(formula="KL(p_exh / p_in)", tables={"KL": {"x": [0.5, 1, 2.2]}}).fit(data, **channels)
+    assert kf.models.fitted_maps(model)[0].values == pytest.approx([1.5, 3, 6.6], abs=0.01)
+    with pytest.raises(kf.InputError, match="mixes kPa and bar"):
+        Tables(formula="KL(p_exh - p_in)", tables={"KL": {"x": [-100, 0, 120]}}).fit(data, **channels)

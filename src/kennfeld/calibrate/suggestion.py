@@ -27,7 +27,7 @@ from kennfeld.models.region.aborts import chance_of_completing, fit_aborts
 
 MAX_COUNT = 500
 _MOST_POINTS, _ROUNDS, _SPREAD_CANDIDATES = 81, 8, 300
-_LEAST_CHANCE = 0.75
+_LEAST_CHANCE = 0.85
 _OUTWARDS = 0.08  # a run beyond an optimum, by this share of its distance from the middle, encloses it
 _UNBACKED = 0.5  # the regret of an operating point that lies outside the measured region
 

@@ -35,7 +35,7 @@ class Sweeps:
 
     Attributes:
         codes: One for each row; the rows of a group share theirs.
-        swept: The positions of the inputs that vary within the groups.
+        swept: The positions of the inputs that vary within the groups; none for repeats.
     """
 
     codes: Integers
@@ -51,6 +51,9 @@ def find_sweeps(x: Floats) -> Sweeps | None:
     varying = np.flatnonzero(np.ptp(x, axis=0) > 0).tolist()
     if len(varying) < 2:
         return None
+    repeats = _find_repeats(x)
+    if repeats is not None:
+        return repeats
     codes = np.arange(len(x))
     remaining = np.arange(len(x))
     swept: list[int] = []
@@ -79,6 +82,8 @@ def without_scatter(x: Floats, sweeps: Sweeps) -> Floats:
     """
     from scipy.special import fdtrc
 
+    if not sweeps.swept:
+        return x
     spans = np.ptp(x, axis=0)
     means, parabolas = x.copy(), x.copy()
     fitted_terms, free_rows = np.zeros((2, x.shape[1]))
@@ -165,19 +170,22 @@ def _preference(groups: Sequence[Integers]) -> tuple[int, int]:
 
 
 def _sweeps_of(x: Floats, varying: Sequence[int], swept: int) -> list[Integers]:
-    """The groups of rows that agree in all inputs but one, at the tolerance that groups the most rows."""
+    """The groups of rows that agree in all inputs but one, at ever wider tolerances."""
     held = x[:, [column for column in varying if column != swept]]
-    best: list[Integers] = []
+    owners = np.full(len(x), -1)
     for tolerance in _tolerances_worth_trying(held):
         groups = [
             rows
             for rows in _clusters(held, tolerance)
             if len(rows) >= _MIN_SWEEP_ROWS and np.ptp(x[rows, swept]) > 2 * tolerance
         ]
-        groups = _beyond_chance(held, groups)
-        if sum(len(rows) - 1 for rows in groups) > sum(len(rows) - 1 for rows in best):
-            best = groups
-    return best
+        for rows in _beyond_chance(held, groups):
+            # A wider tolerance may only have added a stranger to a sweep that was far tighter.
+            known = rows[owners[rows] >= 0]
+            is_one_sweep = len(known) > len(rows) / 2 and not np.ptp(owners[known])
+            if not is_one_sweep or np.ptp(held[known], axis=0).max() > np.ptp(held[rows], axis=0).max() / 8:
+                owners[rows] = rows[0]
+    return [rows for rows in shared_rows(owners) if owners[rows[0]] >= 0]
 
 
 def _tolerances_worth_trying(held: Floats) -> list[float]:
@@ -231,6 +239,20 @@ def _beyond_chance(held: Floats, groups: list[Integers]) -> list[Integers]:
         if is_apart and len(held) * (radius / next_row) ** (scattering * (len(rows) - 1)) < _MAX_CHANCE:
             kept.append(rows)
     return kept
+
+
+def _find_repeats(x: Floats) -> Sweeps | None:
+    """Blocks of consecutive rows at one setting, if most rows are in such; or the sweeps that they form."""
+    moves = (abs(np.diff(x, axis=0)) > _SWEEP_TOLERANCES[2]).any(axis=1)
+    codes = np.r_[0, np.cumsum(moves)]
+    blocks = [rows for rows in shared_rows(codes) if np.ptp(x[rows], axis=0).max() <= _SWEEP_TOLERANCES[2]]
+    if len(blocks) < _MIN_GROUPS or sum(map(len, blocks)) < 0.8 * len(x):
+        return None
+    firsts = np.flatnonzero(np.r_[True, moves])
+    of_blocks = find_sweeps(x[firsts])
+    if of_blocks is not None:
+        return Sweeps(codes=of_blocks.codes[codes], swept=of_blocks.swept)
+    return Sweeps(codes=_merged(firsts[codes], set_points(x)), swept=())
 
 
 def _find_local_tests(x: Floats, varying: Sequence[int]) -> Sweeps | None:

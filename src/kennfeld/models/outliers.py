@@ -49,8 +49,9 @@ class Doubted(Regressor):
         theirs = np.sqrt(self._nearness(points)) * self.doubt
         return lambda x: own(x) + np.sqrt(self._nearness(x)) @ theirs.T
 
-    def sceptical(self) -> "Doubted":
-        return replace(self, regressor=self.regressor.sceptical())
+    def sceptical(self) -> Regressor:
+        """A planner gets the model without the discounted rows, whose large errors would draw every run."""
+        return self.regressor.sceptical()
 
     def mean_only(self) -> "Doubted":
         return replace(self, regressor=self.regressor.mean_only())

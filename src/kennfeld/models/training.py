@@ -133,7 +133,7 @@ class Training:
         elif sweeps:
             codes = sweeps.codes
             swept = listing(f'"{channels[column].name}"' for column in sweeps.swept)
-            grouping = f"sweeps of {swept}"
+            grouping = f"sweeps of {swept}" if sweeps.swept else "blocks of repeats"
         return cls(
             source=data.source,
             inputs=tuple(channels[: len(inputs)]),

@@ -15,7 +15,7 @@ from kennfeld.core.stored import stored
 from kennfeld.design.design import Design
 from kennfeld.design.plan import RUN
 from kennfeld.models.chunks import in_chunks
-from kennfeld.models.groups import confounded_with_order
+from kennfeld.models.groups import confounded_with_order, shared_rows
 from kennfeld.models.model import Model
 from kennfeld.models.recipe import Recipe
 from kennfeld.models.response import Response
@@ -160,7 +160,7 @@ def validate(
         method,
         tuple(responses),
         notes,
-        test is None and training.groups is None,
+        test is None and (training.groups is None or not shared_rows(training.groups)),
         scored.rows,
         scored.x,
         _confounded(data, training),

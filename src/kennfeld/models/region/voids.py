@@ -30,6 +30,8 @@ _MAX_RUNS = 3000  # more are thinned out
 _MAX_INPUTS_FOR = {1: 60, 2: 24, 3: 8}  # beyond, there are too many projections of this size
 _MAX_VOIDS = 40  # in one projection
 _MIN_NEW_SHARE = 0.002  # of the box, that a further void must add
+_MIN_CONCAVE_SHARE = 0.04  # the same for the first small ball beside flat ones
+_FLAT_RADIUS = 20.0
 
 # By the count of inputs: so many runs would have filled a void. The largest ball that random runs
 # leave empty would have held about half as many.
@@ -136,10 +138,15 @@ def _voids_in(columns: Integers, all_runs: Floats, all_probes: Floats, independe
     centres = np.vstack([_outwards(probes[: 4 * _SCREENING_CENTRES]), _beyond_the_hull(runs, probes)])
     radii, holds = candidates(centres)
     is_void = holds.mean(axis=1) >= min_share
-    chosen = _greedy_cover(holds[is_void])
+    # A small ball bulges between the runs on a straight border, so the nearly flat ones come first.
+    # Small ones follow only if they find more than such bulges.
+    chosen = _greedy_cover(holds, is_void & (radii > _FLAT_RADIUS), [])
+    unexplained = (holds & ~holds[chosen].any(axis=0)).mean(axis=1)
+    if np.max(unexplained, where=is_void, initial=0) >= (_MIN_CONCAVE_SHARE if chosen else 0):
+        chosen = _greedy_cover(holds, is_void, chosen)
     if not chosen:
         return None
-    return Voids(columns=columns, centres=centres[is_void][chosen], radii=radii[is_void][chosen])
+    return Voids(columns=columns, centres=centres[chosen], radii=radii[chosen])
 
 
 def _min_share(runs: Floats, independent_runs: int) -> float:
@@ -176,17 +183,15 @@ def _beyond_the_hull(runs: Floats, probes: Floats) -> Floats:
     return np.asarray(rim[beyond] + 100 * (outside - rim)[beyond] / gaps[beyond])
 
 
-def _greedy_cover(holds: Flags) -> list[int]:
-    """A few of the balls that together hold nearly all the probes that any of them holds."""
-    chosen: list[int] = []
-    uncovered = np.ones(holds.shape[1], dtype=np.float32)
-    counts = holds.astype(np.float32)
-    while len(holds) and len(chosen) < _MAX_VOIDS:
-        gains = counts @ uncovered
-        if gains.max() < _MIN_NEW_SHARE * len(uncovered):
+def _greedy_cover(holds: Flags, eligible: Flags, earlier: list[int]) -> list[int]:
+    """The `earlier` balls, and a few `eligible` ones that hold nearly all that any of those does."""
+    chosen = list(earlier)
+    counts = (holds & eligible[:, None]).astype(np.float32)
+    while len(chosen) < _MAX_VOIDS:
+        gains = counts @ (~holds[chosen].any(axis=0)).astype(np.float32)
+        if gains.max() < _MIN_NEW_SHARE * holds.shape[1]:
             break
         chosen.append(int(gains.argmax()))
-        uncovered[holds[chosen[-1]]] = 0
     return chosen
 
 

@@ -9,14 +9,14 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from kennfeld.core.arrays import Flags, Floats, Integers
-from kennfeld.core.formulas.unit_inference import term_of
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError, located, suggestion
 from kennfeld.core.formulas.expressions import as_operand, written
+from kennfeld.core.formulas.terms import Term
+from kennfeld.core.formulas.unit_inference import term_of
 from kennfeld.core.maps import Map, as_label, check_label, grid_points
 from kennfeld.core.parallel import parallel_map
 from kennfeld.core.progress import Progress
-from kennfeld.core.formulas.terms import Term
 from kennfeld.core.units import same_unit
 from kennfeld.models.candidate import Candidate
 from kennfeld.models.linearised import linearised_fit
