@@ -80,7 +80,7 @@ def test_the_demo_compares_the_families_and_its_map_holds_ca50(tmp_path):
     errors = json.loads((out / "results.json").read_text("utf-8"))["combustion"]["rmse"]["in_time_order"]
     assert len(result.data) == 212
     assert errors["corrected, adaptive"]["ca50"] < errors["training mean"]["ca50"] / 3
-    assert "flatters physics" in (out / "report.html").read_text("utf-8")
+    assert "shares equations with the physics model" in (out / "report.html").read_text("utf-8")
     assert (
         main(["predict", str(out / "model.kfm"), str(out / "simulated.csv"), "--out", str(out / "p.csv")])
         == 0

@@ -30,7 +30,7 @@ def export(
     """
     from kennfeld.cli.terminal import progress_bars, say, show_kept, show_table
     from kennfeld.export import Export
-    from kennfeld.report.page import Table
+    from kennfeld.report.page import ReportTable
     from kennfeld.report.sections.export import export_section
     from kennfeld.study.exporting import export_file, is_dataset
 
@@ -44,7 +44,7 @@ def export(
     section = export_section([exported])
     say(f"Wrote into {out}:", "bold")
     for block in section.blocks:
-        if isinstance(block, Table):
+        if isinstance(block, ReportTable):
             show_table(block)
     for caution in section.cautions:
         say(f"Note: {caution}", "yellow")

@@ -15,7 +15,7 @@ from kennfeld.core.progress import Progress
 
 if TYPE_CHECKING:
     from kennfeld.core.dataset import Dataset
-    from kennfeld.report.page import Table
+    from kennfeld.report.page import ReportTable
     from kennfeld.study.result import Result
 
 _STYLES = {"good": "bold green", "bad": "bold red", "neutral": "bold"}
@@ -32,7 +32,7 @@ def complain(text: str) -> None:
     _console(stderr=True).print(_harmless(text), style="red")
 
 
-def show_table(table: "Table") -> None:
+def show_table(table: "ReportTable") -> None:
     """Print one of the report's tables, with no cell cut short."""
     from kennfeld.report.page import number
 

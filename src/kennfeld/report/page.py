@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from kennfeld.report.plots.figure import Figure
 
 Tone: TypeAlias = Literal["good", "bad", "neutral"]
+Cell: TypeAlias = str | float | None
+Row: TypeAlias = Sequence[Cell]
 
 
 @dataclass(frozen=True)
@@ -28,11 +30,11 @@ class Bullets:
 
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
     """Rows of text and numbers. `flagged` holds the (row, column) of each cell to be shaded."""
 
     header: Sequence[str]
-    rows: Sequence[Sequence[str | float | None]]
+    rows: Sequence[Row]
     flagged: frozenset[tuple[int, int]] = frozenset()
     is_grid: bool = False
 
@@ -51,7 +53,22 @@ class Tabs:
     tabs: Sequence[tuple[str, Sequence["Block"]]]
 
 
-Block: TypeAlias = Heading | Text | Bullets | Table | Figures | Tabs
+Block: TypeAlias = Heading | Text | Bullets | ReportTable | Figures | Tabs
+
+
+class Verdict(NamedTuple):
+    """The conclusion at the top of the page."""
+
+    tone: Tone
+    headline: str
+    sentence: str
+
+
+class Tile(NamedTuple):
+    """A key figure at the top of the page."""
+
+    value: str
+    caption: str
 
 
 @dataclass(frozen=True)
@@ -59,7 +76,7 @@ class Section:
     """One stage's part of the report, and what it adds to the verdict.
 
     Attributes:
-        verdict: A tone, a headline and a sentence. The last section that has one leads the page.
+        verdict: The last section that has one leads the page.
         tiles: Key figures, each a value and a caption.
         cautions: What a reader must know before trusting the result.
         key: The stage's entry in `results.json`.
@@ -67,8 +84,8 @@ class Section:
 
     title: str
     blocks: Sequence[Block]
-    verdict: tuple[Tone, str, str] | None = None
-    tiles: Sequence[tuple[str, str]] = field(default_factory=tuple)
+    verdict: Verdict | None = None
+    tiles: Sequence[Tile] = field(default_factory=tuple)
     cautions: Sequence[str] = field(default_factory=tuple)
     key: str = ""
 
@@ -77,8 +94,8 @@ class Section:
 class Overview:
     """What leads the page and the terminal's summary: the later a stage, the earlier its part."""
 
-    verdict: tuple[Tone, str, str] | None
-    tiles: Sequence[tuple[str, str]]
+    verdict: Verdict | None
+    tiles: Sequence[Tile]
     cautions: Sequence[str]
 
     @classmethod
@@ -87,23 +104,30 @@ class Overview:
         latest = sections[::-1]
         verdicts = [section.verdict for section in latest if section.verdict]
         return cls(
-            min(verdicts, key=lambda verdict: verdict[0] != "bad", default=None),
-            [tile for section in latest for tile in section.tiles],
-            [caution for section in latest for caution in section.cautions],
+            verdict=min(verdicts, key=lambda verdict: verdict.tone != "bad", default=None),
+            tiles=[tile for section in latest for tile in section.tiles],
+            cautions=[caution for section in latest for caution in section.cautions],
         )
 
 
-def number(value: str | float | None, digits: int = 4) -> str:
+def number(value: Cell, digits: int = 4) -> str:
     """A value as the report and the terminal show it; a dash where there is none."""
     if isinstance(value, str):
         return value
     if value is None or math.isnan(value):
         return "–"
-    return f"{value:.0f}" if 10**digits <= abs(value) < 1e9 else f"{value + 0:.{digits}g}"
+    if 10**digits <= abs(value) < 1e9:
+        return f"{value:.0f}"
+    return f"{value + 0:.{digits}g}"  # adding zero turns -0.0 into 0.0
+
+
+def with_unit(value: float, unit: str, digits: int = 4) -> str:
+    """A value and its unit, which may be empty."""
+    return f"{number(value, digits)} {unit}".rstrip()
 
 
 def count(amount: int, noun: str) -> str:
-    """ "1 row", "2 rows"."""
+    """An amount with its noun, as in "1 row" and "2 rows"."""
     return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
 
 
@@ -112,20 +136,20 @@ def render(title: str, description: str, sections: Sequence[Section]) -> str:
     from markupsafe import Markup
 
     assets = files("kennfeld.report") / "assets"
-    page: str = (
-        _templates()
-        .get_template("report.html")
-        .render(
-            title=title,
-            description=description,
-            sections=sections,
-            **vars(Overview.of(sections)),
-            style=Markup(
-                "".join((assets / name).read_text("utf-8") for name in ("report.css", "blocks.css"))
-            ),
-            behaviour=Markup((assets / "report.js").read_text("utf-8")),
-            plotly=Markup((files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8")),
-        )
+    style = "".join((assets / name).read_text("utf-8") for name in ("report.css", "blocks.css"))
+    plotly = files("plotly") / "package_data" / "plotly.min.js"
+    overview = Overview.of(sections)
+    template = _templates().get_template("report.html")
+    page: str = template.render(
+        title=title,
+        description=description,
+        sections=sections,
+        verdict=overview.verdict,
+        tiles=overview.tiles,
+        cautions=overview.cautions,
+        style=Markup(style),
+        behaviour=Markup((assets / "report.js").read_text("utf-8")),
+        plotly=Markup(plotly.read_text("utf-8")),
     )
     return page
 

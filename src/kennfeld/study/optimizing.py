@@ -11,6 +11,7 @@ from kennfeld.calibrate.points.truth import true_front
 from kennfeld.core.formulas.scope import Scope
 from kennfeld.core.store import fingerprint
 from kennfeld.formats.writing import write_table
+from kennfeld.report.page import Tile
 from kennfeld.report.sections.confirm import confirmation_section
 from kennfeld.report.sections.optimize import optimisation_section
 from kennfeld.study.job import Job
@@ -58,7 +59,9 @@ def optimise(job: Job) -> None:
     truth = result.true_front
     section = optimisation_section(found, settings, truth.best if truth else None)
     if truth:
-        tile = f"{truth.hypervolume_share:.1%}", "of the engine's own hypervolume is truly reached, simulated"
+        tile = Tile(
+            f"{truth.hypervolume_share:.1%}", "of the engine's own hypervolume is truly reached, simulated"
+        )
         section = replace(section, tiles=[*section.tiles, tile])
     job.record("optimisation", {"settings": settings, **vars(found), "true_front": truth}, section)
 

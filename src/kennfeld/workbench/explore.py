@@ -7,12 +7,10 @@ import numpy as np
 
 from kennfeld.core.arrays import Floats
 from kennfeld.core.errors import InputError
-from kennfeld.core.parallel import team
 from kennfeld.models.model import Model
-from kennfeld.models.response import Response
-from kennfeld.report.plots.models import centre, unmeasured_stretches
+from kennfeld.report.plots.cross_sections import centre, cross_sections
 
-_SWEEP, _Z = 25, 1.645
+_SWEEP = 25
 _NEARBY, _REACH = 12, 0.22  # rows, and their RMS distance in the other inputs as a share of the ranges
 
 
@@ -38,42 +36,25 @@ def sections(model: Model, at: Floats) -> dict[str, Any]:
     box, count = model.boundary, len(model.inputs)
     if at.shape != (count,) or not np.isfinite(at).all():
         raise InputError(f"give a number for each of the {count} inputs")
-    sweeps = np.tile(at, (count, _SWEEP, 1))
-    sweeps[np.arange(count), :, np.arange(count)] = np.linspace(box.low, box.high, _SWEEP).T
-    x = np.vstack([sweeps.reshape(-1, count), at])
-    coded, inside = box.code(x), model.region().contains(x)
-
-    def curves(response: Response) -> Floats:
-        return np.asarray(
-            response.value(
-                response.regressor.mean(coded) + np.array([[-_Z], [0], [_Z]]) * response.sigma(coded)
-            )
-        )
-
-    with team(None, len(model.responses)) as spread:
-        found = np.array(list(spread(curves, model.responses)))
+    found = cross_sections(model, at, _SWEEP)
     squares = ((box.points - at) / box.span) ** 2
-    nearby, lines = [], found[..., :-1].reshape(len(found), 3, count, _SWEEP)
+    nearby = []
     for column in range(count):
         distances = np.sqrt(np.maximum(squares.sum(axis=1) - squares[:, column], 0) / max(count - 1, 1))
         rows = np.argsort(distances)[:_NEARBY]
         rows = rows[distances[rows] < _REACH]
         measured = [
-            np.interp(box.points[rows, column], sweeps[column, :, column], line)
-            + (r.measured - r.leave_one_out)[rows]
-            for r, line in zip(model.responses, lines[:, 1, column], strict=True)
+            np.interp(box.points[rows, column], found.x[column], line) + (r.measured - r.leave_one_out)[rows]
+            for r, line in zip(model.responses, found.curves[:, 1, column], strict=True)
         ]
         nearness = 1 - distances[rows] / _REACH
         nearby.append(
             {"rows": model.rows[rows], "x": box.points[rows, column], "y": measured, "nearness": nearness}
         )
     return {
-        "curves": lines,
-        "here": found[..., -1],
-        "inside": bool(inside[-1]),
-        "unmeasured": [
-            unmeasured_stretches(sweeps[column, :, column], along)
-            for column, along in enumerate(inside[:-1].reshape(count, _SWEEP))
-        ],
+        "curves": found.curves,
+        "here": found.at_point,
+        "inside": found.is_point_inside,
+        "unmeasured": [found.extrapolated(column) for column in range(count)],
         "nearby": nearby,
     }

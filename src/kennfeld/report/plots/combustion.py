@@ -1,47 +1,70 @@
 """Plots of the comparison of combustion models."""
 
+import math
+
 import numpy as np
 
 from kennfeld.combustion import Comparison
 from kennfeld.combustion.comparison import LAST, MEAN, Scored
-from kennfeld.report.plots.figure import BLUE, GREEN, GREY, INK, ORANGE, PURPLE, RED, Figure, label, some
+from kennfeld.report.plots.figure import (
+    BLUE,
+    GREEN,
+    GREY,
+    INK,
+    ORANGE,
+    PURPLE,
+    RED,
+    Figure,
+    label,
+    subsample,
+    subsample_of,
+)
 
+COLUMNS = 4
+MAX_OVERLAY_ROWS = 300
+MAX_PANEL_POINTS = 800
 _COLOURS = {"physics": BLUE, "direct": ORANGE, "hybrid": GREEN, "corrected": PURPLE}
 _DASHES = {"": "solid", "adaptive": "dash", "retrained": "dot"}
-_COLUMNS, _ROWS_SHOWN, _POINTS = 4, 300, 800
-_SPLITS = ("Fitted (training error)", "Later rows")
 
 
 def parity_figure(comparison: Comparison, output: int) -> Figure:
     """Each static model against the measurements, with the band that holds 90% of its later errors."""
-    figure = Figure(360, 1, len(comparison.models), (0.05, 0))
-    header, later = comparison.training.outputs[output].header, comparison.in_time
+    header = comparison.training.outputs[output].header
+    later = comparison.in_time
+    splits = [("Fitted (training error)", comparison.fitted, GREY), ("Later rows", later, RED)]
     ends = np.nanpercentile(comparison.training.y[:, output], [0, 100])
+    figure = Figure(columns=len(comparison.models), gaps=(0.05, 0))
     for column, family in enumerate(comparison.models):
+        is_first = column == 0
         panel = figure.panel(0, column, label(f"Measured {header}"), f"Predicted: {family}")
-        if np.isfinite(errors := (later.predicted[family] - later.measured)[:, output]).any():
+        errors = (later.predicted[family] - later.measured)[:, output]
+        if np.isfinite(errors).any():
             low, high = np.nanpercentile(errors, [5, 95])
-            panel.band(ends, ends + low, ends + high, name="90% of the later errors", showlegend=not column)
+            panel.band(ends, ends + low, ends + high, name="90% of the later errors", showlegend=is_first)
         panel.line(ends, ends, GREY, "dash", hoverinfo="skip")
-        for name, split, colour in zip(_SPLITS, (comparison.fitted, later), (GREY, RED), strict=True):
-            rows = some(len(split.rows), _POINTS)
-            values = split.measured[rows, output], split.predicted[family][rows, output]
-            panel.points(*values, colour, name=name, showlegend=not column)
+        for name, split, colour in splits:
+            rows = subsample(len(split.rows), MAX_PANEL_POINTS)
+            predicted = split.predicted[family][rows, output]
+            panel.points(split.measured[rows, output], predicted, colour, name=name, showlegend=is_first)
     figure.legend()
     return figure
 
 
 def overlay_figure(scored: Scored, output: int) -> Figure:
     """Measurements and predictions row by row, and the errors below."""
-    figure, rows = Figure(520, 2, 1, (0, 0.06)), scored.rows[-_ROWS_SHOWN:]
-    top = figure.panel(0, 0, "", label(scored.outputs[output].header))
-    bottom = figure.panel(
-        1, 0, "Row" + f" (the last {_ROWS_SHOWN})" * (len(scored.rows) > _ROWS_SHOWN), "Error"
-    )
-    bottom.axis("x")["matches"], measured = "x", scored.measured[-_ROWS_SHOWN:, output]
-    for model, table in scored.predicted.items():
+    shown = slice(-MAX_OVERLAY_ROWS, None)
+    rows = scored.rows[shown]
+    measured = scored.measured[shown, output]
+    x_title = "Row"
+    if len(scored.rows) > MAX_OVERLAY_ROWS:
+        x_title += f" (the last {MAX_OVERLAY_ROWS})"
+    figure = Figure(height=520, rows=2, gaps=(0, 0.06))
+    top = figure.panel(0, y=label(scored.outputs[output].header))
+    bottom = figure.panel(1, x=x_title, y="Error")
+    bottom.axis("x")["matches"] = "x"
+    for model, predicted in scored.predicted.items():
         if model not in (MEAN, LAST):
-            values = table[-_ROWS_SHOWN:, output]
+            values = predicted[shown, output]
             top.line(rows, values, *_style(model), name=model, legendgroup=model)
             bottom.line(rows, values - measured, *_style(model), legendgroup=model)
     top.points(rows, measured, INK, name="measured")
@@ -51,22 +74,27 @@ def overlay_figure(scored: Scored, output: int) -> Figure:
 
 def constant_figure(comparison: Comparison, family: str) -> Figure:
     """The adaptive constants behind each prediction."""
-    adaptation, rows = comparison.models[family].adaptation, comparison.in_time.rows
-    figure, shown = _grid(len(adaptation.constants)), some(len(rows), _POINTS)
-    for at, channel in enumerate(adaptation.constants):
-        panel = figure.panel(*divmod(at, _COLUMNS), "Row", label(channel.header, 22))
-        panel.line(rows[[0, -1]], [adaptation.fitted[at]] * 2, GREY, "dash", hoverinfo="skip")
+    adaptation = comparison.models[family].adaptation
+    rows = comparison.in_time.rows
+    shown = subsample(len(rows), MAX_PANEL_POINTS)
+    figure = _grid(len(adaptation.constants))
+    for at, (channel, fitted) in enumerate(zip(adaptation.constants, adaptation.fitted, strict=True)):
+        row, column = divmod(at, COLUMNS)
+        panel = figure.panel(row, column, "Row", label(channel.header, 22))
+        panel.line(rows[[0, -1]], [fitted, fitted], GREY, "dash", hoverinfo="skip")
         panel.line(rows[shown], comparison.traces[family][shown, at], _COLOURS[family])
     return figure
 
 
 def noise_figure(comparison: Comparison, place: str, output: int) -> Figure:
     """The error by the level of noise."""
-    figure, channel = Figure(380), comparison.training.outputs[output]
-    panel = figure.panel(0, 0, "Noise, in standard deviations", label(f"RMSE of {channel.header}"))
-    levels, trials = np.r_[0, comparison.levels], (comparison.in_time, *comparison.noise[place])
+    channel = comparison.training.outputs[output]
+    levels = np.r_[0, comparison.levels]
+    trials = (comparison.in_time, *comparison.noise[place])
     order = np.argsort(levels)
-    for model in trials[1].predicted:
+    figure = Figure(height=380)
+    panel = figure.panel(x="Noise, in standard deviations", y=label(f"RMSE of {channel.header}"))
+    for model in comparison.noise[place][0].predicted:
         errors = np.array([trial.rmse(model, channel.name) for trial in trials])
         panel.line(levels[order], errors[order], *_style(model), name=model)
     figure.legend()
@@ -77,32 +105,34 @@ def input_figure(comparison: Comparison) -> Figure:
     """How each input is distributed."""
     training = comparison.training
     figure = _grid(len(training.inputs))
-    for at, (channel, column) in enumerate(zip(training.inputs, training.x.T, strict=True)):
-        counts, edges = np.histogram(column, 15)
-        panel = figure.panel(*divmod(at, _COLUMNS), label(channel.header), "" if at % _COLUMNS else "Rows")
-        panel.add("bar", x=(edges[1:] + edges[:-1]) / 2, y=counts, marker={"color": BLUE})
+    for at, channel in enumerate(training.inputs):
+        row, column = divmod(at, COLUMNS)
+        panel = figure.panel(row, column, label(channel.header), "Rows" if column == 0 else "")
+        panel.histogram(*np.histogram(training.x[:, at], bins=15))
     return figure
 
 
 def map_figure(comparison: Comparison, speed: int, load: int) -> Figure:
     """Where the fitted and the later rows lie, by an input and an output."""
-    figure, training = Figure(360), comparison.training
-    panel = figure.panel(0, 0, label(training.inputs[speed].header), label(training.outputs[load].header))
-    for name, marked, colour in (
-        ("Fitted", comparison.earlier, GREY),
-        ("Later rows", ~comparison.earlier, RED),
-    ):
-        rows = np.flatnonzero(marked)[some(int(marked.sum()), _POINTS)]
+    training = comparison.training
+    splits = [("Fitted", comparison.earlier, GREY), ("Later rows", ~comparison.earlier, RED)]
+    figure = Figure()
+    panel = figure.panel(x=label(training.inputs[speed].header), y=label(training.outputs[load].header))
+    for name, marked, colour in splits:
+        rows = subsample_of(marked, MAX_PANEL_POINTS)
         panel.points(training.x[rows, speed], training.y[rows, load], colour, name=name)
     figure.legend()
     return figure
 
 
 def _grid(panels: int) -> Figure:
-    rows = -(-panels // _COLUMNS)
-    return Figure(190 * rows + 60, rows, _COLUMNS, (0.08, 0.36 / rows))
+    rows = math.ceil(panels / COLUMNS)
+    return Figure(height=190 * rows + 60, rows=rows, columns=COLUMNS, gaps=(0.08, 0.36 / rows))
 
 
 def _style(model: str) -> tuple[str, str]:
+    """The colour and the dash of a model's line."""
+    if model == LAST:
+        return GREY, "dot"
     family, _, variant = model.partition(", ")
-    return _COLOURS.get(family, GREY), _DASHES["retrained" if model == LAST else variant]
+    return _COLOURS.get(family, GREY), _DASHES[variant]

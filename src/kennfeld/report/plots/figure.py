@@ -6,16 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from kennfeld.core.arrays import Floats, Integers
+from kennfeld.core.arrays import Flags, Floats, Integers
 
 # Okabe and Ito's colours, which the colour-blind can tell apart.
-BLUE, ORANGE, GREEN, RED, PURPLE, SKY, YELLOW = (
-    "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#F0E442",
-)  # fmt: skip
+BLUE = "#0072B2"
+ORANGE = "#E69F00"
+GREEN = "#009E73"
+RED = "#D55E00"
+PURPLE = "#CC79A7"
+SKY = "#56B4E9"
+YELLOW = "#F0E442"
 SERIES = (BLUE, ORANGE, GREEN, RED, PURPLE, SKY, YELLOW)
-GREY, INK, BAND, SHADE = "#8793A1", "#1C2733", "rgba(0,114,178,0.2)", "rgba(135,147,161,0.22)"
 
-MOST_POINTS = 2000
+GREY = "#8793A1"
+INK = "#1C2733"
+BAND = "rgba(0,114,178,0.2)"
+SHADE = "rgba(135,147,161,0.22)"
+
+MAX_POINTS = 2000
 # For points whose `customdata` are rows of the data. In the workbench, `meta` makes them clickable.
 ROW_POINTS: dict[str, Any] = {
     "meta": "rows",
@@ -44,9 +52,22 @@ def label(text: str, width: int | None = None) -> str:
     return "<br>".join(escaped)
 
 
-def some(count: int, most: int = MOST_POINTS) -> Integers:
+def subsample(count: int, limit: int = MAX_POINTS) -> Integers:
     """The positions of all points or, where there are too many to draw, of a fixed random sample."""
-    return np.arange(count) if count <= most else np.sort(np.random.default_rng(0).choice(count, most, False))
+    if count <= limit:
+        return np.arange(count)
+    return np.sort(np.random.default_rng(0).choice(count, limit, replace=False))
+
+
+def subsample_of(marked: Flags, limit: int = MAX_POINTS) -> Integers:
+    """As `subsample`, among the marked points."""
+    positions = np.flatnonzero(marked)
+    return positions[subsample(len(positions), limit)]
+
+
+def unit_suffix(unit: str) -> str:
+    """What follows a title, as in " [Nm]"; empty without a unit."""
+    return f" [{unit}]" if unit else ""
 
 
 @dataclass
@@ -68,15 +89,23 @@ class Figure:
         """Axes at this place in the grid, with titles that are escaped already."""
         number = row * self.columns + column + 1
         suffix = "" if number == 1 else str(number)
-        width, height = (
-            (1 + gap) / count for gap, count in zip(self.gaps, (self.columns, self.rows), strict=True)
-        )
+        width = (1 + self.gaps[0]) / self.columns
+        height = (1 + self.gaps[1]) / self.rows
         across = [column * width, (column + 1) * width - self.gaps[0]]
         down = [1 - (row + 1) * height + self.gaps[1], 1 - row * height]
         for name, other, title, domain in (("x", "y", x, across), ("y", "x", y, down)):
             own = {"anchor": other + suffix, "domain": np.clip(domain, 0, 1).tolist()}
             self.layout[f"{name}axis{suffix}"] = _AXIS | own | {"title": {"text": title, "standoff": 6}}
         return Panel(self, suffix)
+
+    def outer_panel(self, row: int, column: int, x: str, y: str) -> "Panel":
+        """As `panel`, with titles and tick labels only along the grid's bottom and left edges."""
+        is_bottom = row == self.rows - 1
+        is_left = column == 0
+        panel = self.panel(row, column, x if is_bottom else "", y if is_left else "")
+        panel.axis("x")["showticklabels"] = is_bottom
+        panel.axis("y")["showticklabels"] = is_left
+        return panel
 
     def legend(self) -> None:
         """Show the named traces above the panels."""
@@ -117,6 +146,14 @@ class Panel:
         """Add a trace of this plotly type. It is in the legend if it has a name."""
         placed = {"type": kind, "xaxis": f"x{self.suffix}", "yaxis": f"y{self.suffix}"}
         self.figure.data.append(placed | {"showlegend": "name" in trace, "name": ""} | trace)
+
+    def histogram(self, counts: Integers, edges: Floats) -> None:
+        """Draw the result of `numpy.histogram`."""
+        self.add("bar", x=(edges[1:] + edges[:-1]) / 2, y=counts, marker={"color": BLUE})
+
+    def legend_square(self, name: str, colour: str, size: float) -> None:
+        """Explain a coloured area in the legend."""
+        self.points([None], [None], colour, size, name=name, marker={"symbol": "square", "opacity": 1})
 
     def points(self, x: Any, y: Any, colour: str = BLUE, size: float = 5, **trace: Any) -> None:
         marker = {"color": colour, "size": size, "opacity": 0.65} | trace.pop("marker", {})

@@ -8,7 +8,7 @@ import numpy as np
 from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.dataset import Channel
 from kennfeld.core.maps import Map, grid_points
-from kennfeld.report.page import Table, number
+from kennfeld.report.page import ReportTable, number
 from kennfeld.report.plots.figure import BLUE, INK, RED, Figure, Panel, label
 
 HEIGHT = 420
@@ -16,69 +16,132 @@ _HOVER = "%{x:.5g}, %{y:.5g}: %{z:.5g}<extra></extra>"
 
 
 def map_figures(table: Map, marks: dict[str, Flags] | None = None) -> list[Figure]:
-    """A map as a heat map and a surface; a curve as a line."""
+    """A map as a heat map and a surface; a curve as a line. `marks` names up to two sets of cells."""
     title = label(table.quantity.header, 40)
     flat, panel = field(table.axes, table.breakpoints, table.values, title, colorscale="Viridis")
     cells = grid_points(table.breakpoints)
     heights = table.values if table.y is None else cells[:, 1]
     for (name, marked), symbol in zip((marks or {}).items(), ("x", "circle"), strict=False):
-        if (at := marked.ravel()).any():
+        at = marked.ravel()
+        if at.any():
             marker = {"symbol": symbol, "opacity": 1, "line": {"color": INK, "width": 1}}
             panel.points(cells[at, 0], heights[at], "white", 10, name=name, marker=marker, hoverinfo="skip")
             flat.legend()
     if table.y is None:
         return [flat]
-    trace = {"x": table.x, "y": table.y, "z": table.values, "colorscale": "Viridis", "hovertemplate": _HOVER}
-    titles = [*(label(axis.header) for axis in table.axes), label(table.label)]
-    scene: dict[str, Any] = {f"{n}axis": {"title": {"text": t}} for n, t in zip("xyz", titles, strict=True)}
-    scene |= {
+    return [flat, _surface_figure(table)]
+
+
+def _surface_figure(table: Map) -> Figure:
+    surface = {
+        "type": "surface",
+        "showscale": False,
+        "x": table.x,
+        "y": table.y,
+        "z": table.values,
+        "colorscale": "Viridis",
+        "hovertemplate": _HOVER,
+    }
+    scene = {
+        "xaxis": {"title": {"text": label(table.axes[0].header)}},
+        "yaxis": {"title": {"text": label(table.axes[1].header)}},
+        "zaxis": {"title": {"text": label(table.label)}},
         "aspectratio": {"x": 1, "y": 1, "z": 0.6},
         "camera": {"eye": {"x": -1.25, "y": -1.45, "z": 0.8}, "center": {"z": -0.15}},
     }
-    layout = {"scene": scene, "margin": dict.fromkeys("lrtb", 0)}
-    return [flat, Figure(HEIGHT, data=[{"type": "surface", "showscale": False, **trace}], layout=layout)]
+    return Figure(height=HEIGHT, data=[surface], layout={"scene": scene, "margin": dict.fromkeys("lrtb", 0)})
 
 
-def map_table(table: Map, flagged: Flags) -> Table:
-    """The stored values, with x across and y down as in the calibration file."""
-    corner = " \\ ".join(axis.header for axis in reversed(table.axes))
-    heads = [table.label] if table.y is None else [number(y, 8) for y in table.y]
-    values = np.atleast_2d(table.values)
-    decimals = next((d for d in range(6) if np.array_equal(values.round(d), values)), None)
-    rows = [
-        [head, *(number(v, 5) if decimals is None else f"{v:.{decimals}f}" for v in row)]
-        for head, row in zip(heads, values, strict=True)
-    ]
-    cells = frozenset((int(row), int(column) + 1) for row, column in np.argwhere(np.atleast_2d(flagged)))
-    return Table([corner, *(number(x, 8) for x in table.x)], rows, cells, is_grid=True)
+def overview_figure(tables: Sequence[Map]) -> Figure:
+    """Several maps and curves in one figure, one below the other."""
+    rows = len(tables)
+    figure = Figure(height=60 + 320 * rows, rows=rows, gaps=(0, 0.22 / rows))
+    for row, table in enumerate(tables):
+        title = label(f"{table.label}: {table.quantity.header}", 40)
+        panel = _draw_field(
+            figure, row, table.axes, table.breakpoints, table.values, title, colorscale="Viridis"
+        )
+        if table.y is not None:
+            bottom, top = panel.axis("y")["domain"]
+            figure.data[-1]["colorbar"] |= {"y": (bottom + top) / 2, "len": top - bottom}
+    return figure
 
 
 def change_figures(before: Map, after: Map) -> list[Figure]:
-    """The base on the scale of both, and the difference from it."""
-    both, change = np.append(before.values, after.values), after.values - before.values
-    reach, header = float(abs(change).max()) or 1, after.quantity.header
-    same = {"colorscale": "Viridis", "zmin": both.min(), "zmax": both.max()}
-    signed = {"colorscale": [[0, BLUE], [0.5, "white"], [1, RED]], "zmin": -reach, "zmax": reach}
-    shown = (("Base", before.values, same), ("New", after.values, same), ("Change", change, signed))
-    return [
-        field(after.axes, after.breakpoints, v, label(f"{n}: {header}", 40), **style)[0]
-        for n, v, style in shown
-    ]
+    """The base and the new map on one colour scale, and their difference."""
+    both = np.append(before.values, after.values)
+    change = after.values - before.values
+    largest = float(abs(change).max()) or 1
+    common = {"colorscale": "Viridis", "zmin": both.min(), "zmax": both.max()}
+    signed = {"colorscale": [[0, BLUE], [0.5, "white"], [1, RED]], "zmin": -largest, "zmax": largest}
+    views = [("Base", before.values, common), ("New", after.values, common), ("Change", change, signed)]
+    figures = []
+    for name, values, style in views:
+        title = label(f"{name}: {after.quantity.header}", 40)
+        figure, _ = field(after.axes, after.breakpoints, values, title, **style)
+        figures.append(figure)
+    return figures
 
 
 def field(
     axes: Sequence[Channel], breakpoints: Sequence[Floats], values: Any, title: str, **style: Any
 ) -> tuple[Figure, Panel]:
     """Values over one axis as a line, over two as a heat map."""
-    figure = Figure(HEIGHT)
+    figure = Figure(height=HEIGHT)
+    return figure, _draw_field(figure, 0, axes, breakpoints, values, title, **style)
+
+
+def _draw_field(
+    figure: Figure,
+    row: int,
+    axes: Sequence[Channel],
+    breakpoints: Sequence[Floats],
+    values: Any,
+    title: str,
+    **style: Any,
+) -> Panel:
     if len(axes) == 1:
-        panel = figure.panel(x=label(axes[0].header), y=title)
+        panel = figure.panel(row, x=label(axes[0].header), y=title)
         panel.line(breakpoints[0], values, mode="lines+markers")
-    else:
-        panel = figure.panel(x=label(axes[0].header), y=label(axes[1].header))
-        bar = {
-            "colorbar": {"title": {"text": title, "side": "right"}, "thickness": 12},
-            "hovertemplate": _HOVER,
-        }
-        panel.add("heatmap", x=breakpoints[0], y=breakpoints[1], z=values, **bar | style)
-    return figure, panel
+        return panel
+    panel = figure.panel(row, x=label(axes[0].header), y=label(axes[1].header))
+    bar = {"title": {"text": title, "side": "right"}, "thickness": 12}
+    panel.add(
+        "heatmap", x=breakpoints[0], y=breakpoints[1], z=values, colorbar=bar, hovertemplate=_HOVER, **style
+    )
+    return panel
+
+
+def map_table(table: Map, flagged: Flags) -> ReportTable:
+    """The stored values, with x across and y down as in the calibration file."""
+    heads = [table.label] if table.y is None else [number(y, 8) for y in table.y]
+    values = np.atleast_2d(table.values)
+    decimals = _exact_decimals(values)
+
+    def text(value: float) -> str:
+        return number(value, 5) if decimals is None else f"{value:.{decimals}f}"
+
+    return ReportTable(
+        header=[corner_label(table.axes), *(number(x, 8) for x in table.x)],
+        rows=[[head, *map(text, row)] for head, row in zip(heads, values, strict=True)],
+        flagged=flagged_cells(flagged),
+        is_grid=True,
+    )
+
+
+def _exact_decimals(values: Floats) -> int | None:
+    """The fewest decimals that show every value exactly; None if five do not."""
+    for decimals in range(6):
+        if np.array_equal(values.round(decimals), values):
+            return decimals
+    return None
+
+
+def corner_label(axes: Sequence[Channel]) -> str:
+    """The first cell of a grid's header, which names the rows and then the columns."""
+    return " \\ ".join(axis.header for axis in reversed(axes))
+
+
+def flagged_cells(marked: Flags) -> frozenset[tuple[int, int]]:
+    """Where the marked values stand in a table whose first column holds the rows' names."""
+    return frozenset((int(row), int(column) + 1) for row, column in np.argwhere(np.atleast_2d(marked)))

@@ -1,5 +1,6 @@
 """Plots of trips and of the models that follow them."""
 
+import math
 from collections.abc import Mapping
 from itertools import cycle
 
@@ -13,26 +14,36 @@ from kennfeld.report.plots.figure import BLUE, GREEN, INK, ORANGE, PURPLE, RED, 
 from kennfeld.thermal.strategies import energy_flows, network_of
 
 _COLOURS = {"physics": ORANGE, "tcn": GREEN, "convlstm": PURPLE, "residual": RED, "hybrid": BLUE}
-_POINTS, _STRETCHES = 600, 40
+MAX_TRACE_POINTS = 600
+MAX_FLOW_POINTS = 150
+MAX_SHADED_INTERVALS = 40
+INPUT_COLUMNS = 3
+RESPONSE_STEPS = 1000
 _TIME = "Time [s]"
 
 
 def trace_figure(scores: Mapping[str, Evaluation], chosen: str, position: int) -> Figure:
     """Measurement and free runs on one trip, and their errors. Steps that are not inside are shaded."""
-    trips, run = scores[chosen].trips, scores[chosen].runs[position]
-    trip, figure = trips.trips[position], Figure(480, 2, len(trips.outputs), (0.07, 0.07))
+    trips = scores[chosen].trips
+    trip = trips.trips[position]
+    run = scores[chosen].runs[position]
     shown = _thinned(trip)
     time = trip.time[shown]
+    figure = Figure(height=480, rows=2, columns=len(trips.outputs), gaps=(0.07, 0.07))
     for at, channel in enumerate(trips.outputs):
-        top, bottom = figure.panel(0, at, "", label(channel.header)), figure.panel(1, at, _TIME, "Error")
-        bottom.axis("x")["matches"], measured = f"x{top.suffix}", trip.y[shown, at]
-        centre, spread = run.values[shown, at], 2 * run.std[shown, at]
-        top.band(time, centre - spread, centre + spread, name=f"{chosen} ± 2 std", showlegend=not at)
+        top = figure.panel(0, at, y=label(channel.header))
+        bottom = figure.panel(1, at, x=_TIME, y="Error")
+        bottom.axis("x")["matches"] = f"x{top.suffix}"
+        measured = trip.y[shown, at]
+        centre = run.values[shown, at]
+        spread = 2 * run.std[shown, at]
+        top.band(time, centre - spread, centre + spread, name=f"{chosen} ± 2 std", showlegend=at == 0)
         for kind, score in scores.items():
-            values, colour = score.runs[position].values[shown, at], _COLOURS.get(kind, BLUE)
-            top.line(time, values, colour, name=kind, legendgroup=kind, showlegend=not at)
+            values = score.runs[position].values[shown, at]
+            colour = _COLOURS.get(kind, BLUE)
+            top.line(time, values, colour, name=kind, legendgroup=kind, showlegend=at == 0)
             bottom.line(time, values - measured, colour, legendgroup=kind)
-        top.line(time, measured, INK, name="measured", showlegend=not at)
+        top.line(time, measured, INK, name="measured", showlegend=at == 0)
         _shade(top, trip.time, ~run.inside)
     figure.legend()
     return figure
@@ -40,10 +51,13 @@ def trace_figure(scores: Mapping[str, Evaluation], chosen: str, position: int) -
 
 def input_figure(trips: Trips, position: int) -> Figure:
     """Each input over one trip."""
-    trip, rows = trips.trips[position], -(-len(trips.inputs) // 3)
-    figure, shown = Figure(150 * rows + 60, rows, 3, (0.07, 0.3 / rows)), _thinned(trip)
+    trip = trips.trips[position]
+    shown = _thinned(trip)
+    rows = math.ceil(len(trips.inputs) / INPUT_COLUMNS)
+    figure = Figure(height=150 * rows + 60, rows=rows, columns=INPUT_COLUMNS, gaps=(0.07, 0.3 / rows))
     for at, channel in enumerate(trips.inputs):
-        panel = figure.panel(*divmod(at, 3), _TIME * (at // 3 == rows - 1), label(channel.header, 16))
+        row, column = divmod(at, INPUT_COLUMNS)
+        panel = figure.panel(row, column, _TIME if row == rows - 1 else "", label(channel.header, 16))
         panel.line(trip.time[shown], trip.x[shown, at], BLUE)
     return figure
 
@@ -51,7 +65,7 @@ def input_figure(trips: Trips, position: int) -> Figure:
 def box_figure(scores: Mapping[str, Evaluation]) -> Figure:
     """Each model's free-run errors: quartiles, with whiskers at the extremes."""
     trips = next(iter(scores.values())).trips
-    figure = Figure(340, 1, len(trips.outputs))
+    figure = Figure(height=340, columns=len(trips.outputs))
     for at, channel in enumerate(trips.outputs):
         panel = figure.panel(0, at, "", label(f"Error of {channel.header}"))
         for kind, score in scores.items():
@@ -64,16 +78,19 @@ def box_figure(scores: Mapping[str, Evaluation]) -> Figure:
 
 def energy_figure(model: DynamicModel, trip: Trip) -> Figure:
     """Heat that enters, stacked above zero; heat that leaves, below; and their sum, which is stored."""
-    circuit, flows, figure = network_of(model).circuit, energy_flows(model, trip), Figure(380)
-    panel, edges = (
-        figure.panel(0, 0, _TIME, "Heat flow [kW]"),
-        np.arange(0, len(trip.time), _stride(trip, 150)),
-    )
+    circuit = network_of(model).circuit
+    flows = energy_flows(model, trip)
+    edges = np.arange(0, len(trip.time), _stride(trip, MAX_FLOW_POINTS))
+    # A flow counts as it changes the heat in all nodes together, so one between two nodes does not.
     signs = dict.fromkeys(circuit.sources, 1)
-    signs |= {n: (b in circuit.nodes) - (a in circuit.nodes) for n, (a, b) in circuit.paths.items()}
+    for name, (origin, target) in circuit.paths.items():
+        if (origin in circuit.nodes) != (target in circuit.nodes):
+            signs[name] = 1 if target in circuit.nodes else -1
+    figure = Figure(height=380)
+    panel = figure.panel(x=_TIME, y="Heat flow [kW]")
     stored = np.zeros(len(edges))
-    for name, colour in zip((name for name in signs if signs[name]), cycle(SERIES)):
-        means = signs[name] * np.add.reduceat(flows[name], edges) / np.diff(edges, append=len(flows)) / 1e3
+    for (name, sign), colour in zip(signs.items(), cycle(SERIES)):
+        means = sign * np.add.reduceat(flows[name], edges) / np.diff(edges, append=len(flows)) / 1e3
         group = "in" if name in circuit.sources else "out"
         panel.line(trip.time[edges], means, colour, name=label(name), stackgroup=group)
         stored += means
@@ -84,25 +101,43 @@ def energy_figure(model: DynamicModel, trip: Trip) -> Figure:
 
 def strategy_figure(trips: Trips, position: int, runs: Mapping[str, Floats]) -> Figure:
     """The outputs under each strategy."""
-    trip, figure = trips.trips[position], Figure(340, 1, len(trips.outputs))
+    trip = trips.trips[position]
+    shown = _thinned(trip)
+    figure = Figure(height=340, columns=len(trips.outputs))
     for at, channel in enumerate(trips.outputs):
-        panel, shown = figure.panel(0, at, _TIME, label(channel.header)), _thinned(trip)
+        panel = figure.panel(0, at, _TIME, label(channel.header))
         for (name, values), colour in zip(runs.items(), cycle(SERIES)):
-            panel.line(trip.time[shown], values[shown, at], colour, name=label(name), showlegend=not at)
+            panel.line(trip.time[shown], values[shown, at], colour, name=label(name), showlegend=at == 0)
     figure.legend()
     return figure
 
 
+def response_figure(model: DynamicModel) -> Figure:
+    """Each output over time, from its usual start and with every input at its training mean."""
+    state = model.start(model.usual_start)
+    outputs = []
+    for _ in range(RESPONSE_STEPS):
+        state, values = model.step(state, model.typical)
+        outputs.append(values)
+    time = model.time_step * np.arange(RESPONSE_STEPS)
+    figure = Figure(height=340, columns=len(model.output_channels))
+    for at, (channel, values) in enumerate(zip(model.output_channels, np.transpose(outputs), strict=True)):
+        panel = figure.panel(0, at, f"{_TIME}, with every input at its training mean", label(channel.header))
+        panel.line(time, values)
+    return figure
+
+
 def _stride(trip: Trip, points: int) -> int:
-    return -(-len(trip.time) // points)
+    return math.ceil(len(trip.time) / points)
 
 
 def _thinned(trip: Trip) -> slice:
-    return slice(None, None, _stride(trip, _POINTS))
+    return slice(None, None, _stride(trip, MAX_TRACE_POINTS))
 
 
 def _shade(panel: Panel, time: Floats, marked: Flags) -> None:
-    """The longest marked stretches."""
-    stretches = np.flatnonzero(np.diff(np.r_[0, marked, 0])).reshape(-1, 2)
-    for first, end in stretches[np.argsort(stretches[:, 0] - stretches[:, 1])[:_STRETCHES]]:
+    """Shade the longest of the marked intervals."""
+    intervals = np.flatnonzero(np.diff(np.r_[0, marked, 0])).reshape(-1, 2)
+    lengths = intervals[:, 1] - intervals[:, 0]
+    for first, end in intervals[np.argsort(-lengths)[:MAX_SHADED_INTERVALS]]:
         panel.shade(float(time[first]), float(time[min(end, len(time) - 1)]))

@@ -1,4 +1,4 @@
-"""The report on the comparison of combustion models."""
+"""The report on `[combustion]`: the families of combustion models compared."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,21 @@ from kennfeld.combustion.comparison import LAST, MEAN, Scored
 from kennfeld.combustion.model import Constant
 from kennfeld.combustion.robustness import DRIFTED, RETRAINED
 from kennfeld.core.errors import listing
-from kennfeld.report.page import Block, Bullets, Figures, Heading, Section, Table, Tabs, Text, count, number
+from kennfeld.report.page import (
+    Block,
+    Bullets,
+    Figures,
+    Heading,
+    ReportTable,
+    Row,
+    Section,
+    Tabs,
+    Text,
+    Tile,
+    count,
+    number,
+    with_unit,
+)
 from kennfeld.report.plots.combustion import (
     constant_figure,
     input_figure,
@@ -18,22 +32,25 @@ from kennfeld.report.plots.combustion import (
     overlay_figure,
     parity_figure,
 )
+from kennfeld.report.plots.maps import flagged_cells
 
-FLATTERED = (
+SHARED_EQUATIONS = (
     "The virtual engine shares equations with the physics model (Wiebe burn, ideal gas, an Arrhenius delay), "
-    "which flatters physics. Expect it to do worse on a real engine."
+    "which favours it. Expect it to do worse on a real engine."
 )
 
 
 def comparison_section(comparison: Comparison, roles: Roles, *, is_virtual: bool) -> Section:
     """Scores, plots and trials. CA50 and IMEP are plotted; every output is scored."""
-    training, in_time, positions = (
-        comparison.training,
-        comparison.in_time,
-        roles.positions(comparison.training),
-    )
-    main = [positions[role] for role in ("ca50", "imep") if role in positions] or [0]
-    named = [(training.outputs[at].name, at) for at in main]
+    training = comparison.training
+    in_time = comparison.in_time
+    positions = roles.positions(training)
+    plotted = [positions[role] for role in ("ca50", "imep") if role in positions] or [0]
+    named = [(training.outputs[at].name, at) for at in plotted]
+    predictions = [
+        (name, [Figures([parity_figure(comparison, at)]), Figures([overlay_figure(in_time, at)])])
+        for name, at in named
+    ]
     blocks: list[Block] = [
         Text(
             "Every figure is the RMSE of predictions made before the measurement was seen. A static model is "
@@ -41,7 +58,7 @@ def comparison_section(comparison: Comparison, roles: Roles, *, is_virtual: bool
             '"corrected" is the hybrid with correctors. A shaded cell is no better than the better baseline.'
         )
     ]
-    blocks += _wiebe_floor(comparison, positions)
+    blocks += _wiebe_error_blocks(comparison, positions)
     if comparison.folded:
         blocks += [Heading("Static, by cross-validation"), score_table(comparison.folded)]
     blocks += [
@@ -51,52 +68,59 @@ def comparison_section(comparison: Comparison, roles: Roles, *, is_virtual: bool
             f"and run over the other {len(in_time.rows):,}."
         ),
         score_table(in_time),
-        Tabs(
-            [
-                (n, [Figures([parity_figure(comparison, at)]), Figures([overlay_figure(in_time, at)])])
-                for n, at in named
-            ]
-        ),
+        Tabs(predictions),
         Heading("Adaptive constants"),
         Tabs([(family, [Figures([constant_figure(comparison, family)])]) for family in comparison.models]),
         *_constant_blocks(comparison.constants),
         *_noise_blocks(comparison, named),
-        *_shift_blocks(comparison, named),
+        *_drift_blocks(comparison, named),
+        *_extrapolation_blocks(comparison),
         Heading("The rows"),
         Figures([input_figure(comparison)]),
-        Figures([map_figure(comparison, positions.get("speed", 0), main[-1])]),
+        Figures([map_figure(comparison, positions.get("speed", 0), plotted[-1])]),
     ]
-    tiles, cautions = [], [FLATTERED] if is_virtual and "physics" in comparison.models else []
+    tiles = []
+    cautions = []
+    if is_virtual and "physics" in comparison.models:
+        cautions.append(SHARED_EQUATIONS)
     for name, at in named:
         errors = {model: in_time.rmse(model, name) for model in in_time.predicted}
         best = min(errors, key=lambda model: errors[model])
-        value = f"{number(errors[best], 3)} {training.outputs[at].unit}".strip()
-        tiles.append((value, f"least RMSE of {name} in time order: {best}"))
-        cautions += [f'No model of "{name}" beats the {best}.'] if best in (MEAN, LAST) else []
+        value = with_unit(errors[best], training.outputs[at].unit, 3)
+        tiles.append(Tile(value, f"lowest RMSE of {name} in time order: {best}"))
+        if best in (MEAN, LAST):
+            cautions.append(f'No model of "{name}" beats the {best}.')
     return Section("Combustion models compared", blocks, tiles=tiles, cautions=cautions)
 
 
-def score_table(scored: Scored) -> Table:
-    """The RMSE of each model and output."""
-    errors, models = np.array([list(row.values()) for row in scored.table().values()]), list(scored.predicted)
-    baseline = errors[[models.index(MEAN), models.index(LAST)]].min(axis=0)
-    worse = (errors >= baseline) & ~np.isin(models, (MEAN, LAST))[:, None]
-    rows = [[model, *row] for model, row in zip(models, errors.tolist(), strict=True)]
-    flagged = frozenset((int(row), int(column) + 1) for row, column in np.argwhere(worse))
-    return Table(["RMSE", *(channel.header for channel in scored.outputs)], rows, flagged)
+def score_table(scored: Scored) -> ReportTable:
+    """The RMSE of each model and output. One that is no better than both baselines is shaded."""
+    models = list(scored.predicted)
+    errors = np.array([list(row.values()) for row in scored.table().values()])
+    is_baseline = np.isin(models, (MEAN, LAST))
+    worse = (errors >= errors[is_baseline].min(axis=0)) & ~is_baseline[:, None]
+    return ReportTable(
+        header=["RMSE", *(channel.header for channel in scored.outputs)],
+        rows=[[model, *row] for model, row in zip(models, errors.tolist(), strict=True)],
+        flagged=flagged_cells(worse),
+    )
 
 
-def _wiebe_floor(comparison: Comparison, positions: dict[str, int]) -> list[Block]:
-    """What one Wiebe factor costs, however good the start and the duration are."""
-    if not {"soc", "burn_duration", "ca50"} <= set(positions):
+def _wiebe_error_blocks(comparison: Comparison, positions: dict[str, int]) -> list[Block]:
+    """The error of `CA50 = SOC + k * duration` with the least-squares k, from measured angles."""
+    roles = ("soc", "burn_duration", "ca50")
+    if not set(roles) <= set(positions):
         return []
-    soc, duration, ca50 = comparison.training.y[:, [positions[r] for r in ("soc", "burn_duration", "ca50")]].T
-    if not (known := np.isfinite(soc + duration + ca50)).any():
+    angles = comparison.training.y[:, [positions[role] for role in roles]]
+    complete = np.isfinite(angles).all(axis=1)
+    if not complete.any():
         return []
-    rise, duration = (ca50 - soc)[known], duration[known]
-    error = np.sqrt(np.mean((rise - (rise @ duration) / (duration @ duration) * duration) ** 2))
+    soc, duration, ca50 = angles[complete].T
+    rise = ca50 - soc
+    factor = (rise @ duration) / (duration @ duration)
+    error = np.sqrt(np.mean((rise - factor * duration) ** 2))
     text = (
-        f"Even from the measured SOC and burn duration, the best single Wiebe factor misses CA50 by "
+        "Even from the measured SOC and burn duration, the best single Wiebe factor misses CA50 by "
         f"{number(error, 2)} deg (a calibration residual). Without a corrector, expect about as much."
     )
     return [Text(text)]
@@ -105,80 +129,82 @@ def _wiebe_floor(comparison: Comparison, positions: dict[str, int]) -> list[Bloc
 def _constant_blocks(constants: Sequence[Constant]) -> list[Block]:
     if not constants:
         return []
-    equations = {c.equation: [o for o in constants if o.equation == c.equation] for c in constants}
-    header = ["Constant", "Value", "Standard error", "Identified"]
-    tabs = [
-        (
-            title,
-            [
-                Table(
-                    header,
-                    [[c.name, c.value, c.standard_error, "yes" if c.identified else "no"] for c in own],
-                )
-            ],
-        )
-        for title, own in equations.items()
-    ]
+    by_equation: dict[str, list[Constant]] = {}
+    for constant in constants:
+        by_equation.setdefault(constant.equation, []).append(constant)
+    tabs = []
     lines = []
-    for title, own in equations.items():
-        loose = [c.name for c in own if not c.identified]
-        lines.append(
-            f"{title}: {len(loose)} of {len(own)} are not identified"
-            + f" ({listing(loose)})" * bool(loose)
-            + "."
-        )
-    return [
-        Heading("Constants of the physics model"),
-        Text(
-            "A constant is identified if it lies inside its bounds, with a standard error below 5% of "
-            "their range. Other values of the rest fit as well, so read no physics into them. "
-            "CA50 alone fixes only the Wiebe factor k, not a and n."
-        ),
-        Bullets(lines),
-        Tabs(tabs),
-    ]
+    for title, own in by_equation.items():
+        rows: list[Row] = [
+            [constant.name, constant.value, constant.standard_error, "yes" if constant.identified else "no"]
+            for constant in own
+        ]
+        tabs.append((title, [ReportTable(["Constant", "Value", "Standard error", "Identified"], rows)]))
+        unidentified = [constant.name for constant in own if not constant.identified]
+        line = f"{title}: {len(unidentified)} of {len(own)} are not identified"
+        if unidentified:
+            line += f" ({listing(unidentified)})"
+        lines.append(f"{line}.")
+    text = (
+        "A constant is identified if it lies inside its bounds, with a standard error below 5% of "
+        "their range. Other values of the rest fit as well, so they have no physical meaning. "
+        "CA50 alone determines only the Wiebe factor k, not a and n."
+    )
+    return [Heading("Constants of the physics model"), Text(text), Bullets(lines), Tabs(tabs)]
 
 
 def _noise_blocks(comparison: Comparison, named: list[tuple[str, int]]) -> list[Block]:
-    tabs: list[tuple[str, list[Block]]] = []
-    for place, trials in comparison.noise.items():
-        for name, at in named[: 1 if place == "external" else None]:
-            models, worst = list(trials[0].predicted), int(np.argmax(comparison.levels))
-            rows: list[list[str | float]] = [
-                [m, comparison.in_time.rmse(m, name), *(t.rmse(m, name) for t in trials)] for m in models
-            ]
-            table = Table(
-                [f"RMSE of {name}", "No noise", *(f"{level:g}" for level in comparison.levels)], rows
-            )
-            caption = Text(f"Row by row at the level {comparison.levels[worst]:g}:")
-            plots = (
-                Figures([noise_figure(comparison, place, at)]),
-                Figures([overlay_figure(trials[worst], at)]),
-            )
-            tabs.append((f"{name}, {place}", [table, plots[0], caption, plots[1]]))
+    tabs = []
+    for place in comparison.noise:
+        # External noise enters at the Wiebe relation, so it does not reach IMEP.
+        affected = named[:1] if place == "external" else named
+        tabs += [(f"{name}, {place}", _noise_tab(comparison, place, name, at)) for name, at in affected]
+    if not tabs:
+        return []
     text = (
         "Internal noise is added to every input, and external noise to the predicted SOC and burn duration "
         "before the Wiebe relation. A level is a share of each one's standard deviation in the training rows."
     )
-    return [Heading("Noise"), Text(text), Tabs(tabs)] if tabs else []
+    return [Heading("Noise"), Text(text), Tabs(tabs)]
 
 
-def _shift_blocks(comparison: Comparison, named: list[tuple[str, int]]) -> list[Block]:
-    blocks: list[Block] = []
-    if drift := comparison.drift:
-        units = {c.name: c.unit for c in comparison.training.inputs + comparison.training.outputs}
-        shifts = listing(
-            f"{name} by {number(size, 3)} {units[name]}".strip() for name, size in comparison.drifts.items()
-        )
-        text = (
-            f"Over the first {DRIFTED:.0%} of the later rows, sensors drift: {shifts}. The correctors are "
-            f"retrained on the rows from there to {RETRAINED:.0%}, and the rest are scored. "
-            "Errors are against the readings: a model follows a drifting feedback sensor, and cannot see it."
-        )
-        plots = Tabs([(name, [Figures([overlay_figure(drift, at)])]) for name, at in named])
-        blocks += [Heading("Sensor drift"), Text(text), score_table(drift), plots]
-    if beyond := comparison.beyond:
-        rows = count(len(beyond.rows), "row")
-        text = f"Scored on the {rows} with the highest {comparison.extrapolated}, and fitted on the others."
-        blocks += [Heading("Extrapolation"), Text(text), score_table(beyond)]
-    return blocks
+def _noise_tab(comparison: Comparison, place: str, name: str, output: int) -> list[Block]:
+    trials = comparison.noise[place]
+    rows: list[Row] = [
+        [model, *(trial.rmse(model, name) for trial in (comparison.in_time, *trials))]
+        for model in trials[0].predicted
+    ]
+    highest = int(np.argmax(comparison.levels))
+    return [
+        ReportTable([f"RMSE of {name}", "No noise", *(f"{level:g}" for level in comparison.levels)], rows),
+        Figures([noise_figure(comparison, place, output)]),
+        Text(f"Row by row at the level {comparison.levels[highest]:g}:"),
+        Figures([overlay_figure(trials[highest], output)]),
+    ]
+
+
+def _drift_blocks(comparison: Comparison, named: list[tuple[str, int]]) -> list[Block]:
+    drift = comparison.drift
+    if drift is None:
+        return []
+    units = {
+        channel.name: channel.unit for channel in comparison.training.inputs + comparison.training.outputs
+    }
+    shifts = listing(
+        f"{name} by {with_unit(size, units[name], 3)}" for name, size in comparison.drifts.items()
+    )
+    text = (
+        f"Over the first {DRIFTED:.0%} of the later rows, sensors drift: {shifts}. The correctors are "
+        f"retrained on the rows from there to {RETRAINED:.0%}, and the rest are scored. "
+        "Errors are against the readings: a model follows a drifting feedback sensor, and cannot detect it."
+    )
+    tabs = [(name, [Figures([overlay_figure(drift, at)])]) for name, at in named]
+    return [Heading("Sensor drift"), Text(text), score_table(drift), Tabs(tabs)]
+
+
+def _extrapolation_blocks(comparison: Comparison) -> list[Block]:
+    if comparison.beyond is None:
+        return []
+    rows = count(len(comparison.beyond.rows), "row")
+    text = f"Scored on the {rows} with the highest {comparison.extrapolated}, and fitted on the others."
+    return [Heading("Extrapolation"), Text(text), score_table(comparison.beyond)]

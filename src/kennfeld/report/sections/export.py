@@ -1,28 +1,30 @@
-"""The report on exported files."""
+"""The report on `[export]`: the files, and how well they agree with the model."""
 
 from collections.abc import Sequence
 
 from kennfeld.export import Exported
-from kennfeld.report.page import Block, Heading, Section, Table, Text
+from kennfeld.report.page import Block, Heading, ReportTable, Row, Section, Text
 
 
 def export_section(exports: Sequence[Exported]) -> Section:
     """Each format with its size and its agreement with Python, and what distilling cost."""
     parts = [part for exported in exports for part in exported.parts]
     header = ["Files", "Interface", "Deviation from Python, of the range", "Constants, bytes", "RAM, bytes"]
-    blocks: list[Block] = [
-        Table(header, [[", ".join(p.files), p.precision, p.error, p.rom_bytes, p.ram_bytes] for p in parts])
+    rows: list[Row] = [
+        [", ".join(part.files), part.precision, part.error, part.rom_bytes, part.ram_bytes] for part in parts
     ]
-    if added := [
-        (name, e.rmse, e.worst, e.own_rmse) for exported in exports for name, e in exported.added.items()
-    ]:
+    blocks: list[Block] = [ReportTable(header, rows)]
+    added = [
+        (name, error.rmse, error.worst, error.own_rmse)
+        for exported in exports
+        for name, error in exported.added.items()
+    ]
+    if added:
+        header = ["Output", "Added RMSE", "Worst added error", "The full model's leave-one-out RMSE"]
         blocks += [
-            Heading("What distilling adds"),
+            Heading("The error that distillation adds"),
             Text("The exported model against the full one, at new points in the measured region."),
-            Table(
-                ["Output", "Added RMSE", "Worst added error", "The full model's leave-one-out RMSE"], added
-            ),
+            ReportTable(header, added),
         ]
-    return Section(
-        "Export", blocks, cautions=[f"{part.files[0]}: {part.note}" for part in parts if part.note]
-    )
+    cautions = [f"{part.files[0]}: {part.note}" for part in parts if part.note]
+    return Section("Export", blocks, cautions=cautions)

@@ -1,4 +1,4 @@
-"""The report on the trips."""
+"""The report on `[logs]`: the trips, and what each was used for."""
 
 from collections.abc import Sequence
 
@@ -8,8 +8,9 @@ from kennfeld.models.dynamic.trips import Trips
 from kennfeld.report.page import (
     Block,
     Bullets,
+    ReportTable,
+    Row,
     Section,
-    Table,
     Text,
     count,
 )
@@ -21,21 +22,21 @@ SIMULATED = (
 
 def trips_section(training: Trips, test: Trips, notes: Sequence[str], *, simulated: bool) -> Section:
     """Which trips there are, and what each was used for."""
-    header = [
-        "Trip",
-        "Use",
-        "Minutes",
-        *(f"First {c.header}" for c in test.outputs),
-        "Steps with a held input",
-    ]
-    rows: list[list[str | float]] = [
-        [t.name, use, len(t.time) * part.sampling.step / 60, *t.y[0], int(np.isnan(t.x).any(axis=1).sum())]
-        for use, part in (("fitted", training), ("test", test))
-        for t in part.trips
-    ]
+    first_readings = [f"First {channel.header}" for channel in test.outputs]
+    header = ["Trip", "Use", "Minutes", *first_readings, "Steps with a held input"]
+    rows: list[Row] = []
+    for use, trips in (("fitted", training), ("test", test)):
+        for trip in trips.trips:
+            minutes = len(trip.time) * trips.sampling.step / 60
+            held = int(np.isnan(trip.x).any(axis=1).sum())
+            rows.append([trip.name, use, minutes, *trip.y[0], held])
     text = (
         f"{count(len(training), 'trip')} to fit on and {len(test)} to test on, sampled every "
         f"{test.sampling.step:g} s. Each value is the latest reading, never a later one."
     )
-    blocks: list[Block] = [Text(text), Table(header, rows), *([Bullets(notes)] if notes else [])]
-    return Section("Trips" + " (simulated)" * simulated, blocks, cautions=[SIMULATED] * simulated)
+    blocks: list[Block] = [Text(text), ReportTable(header, rows)]
+    if notes:
+        blocks.append(Bullets(notes))
+    if simulated:
+        return Section("Trips (simulated)", blocks, cautions=[SIMULATED])
+    return Section("Trips", blocks)

@@ -1,43 +1,90 @@
-"""The report on the models: scorecard, residuals and intersection plots."""
+"""The report on `[model]`: scores, residuals and intersection plots, and what some kinds of model add."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-
-import numpy as np
 
 from kennfeld.core.arrays import Floats
 from kennfeld.core.errors import listing
 from kennfeld.models.equations import Equations
 from kennfeld.models.model import Model
-from kennfeld.models.networks.network import Network, SearchLog
-from kennfeld.models.networks.trainer import Trained
+from kennfeld.models.networks.network import Network
 from kennfeld.models.tables.lookups import FittedTable
 from kennfeld.models.validation import HeldOut, Outlier, Validation
-from kennfeld.report.page import Block, Bullets, Figures, Heading, Section, Table, Tabs, Text, count, number
-from kennfeld.report.plots.figure import BLUE, SERIES, Figure
+from kennfeld.report.page import (
+    Block,
+    Bullets,
+    Figures,
+    Heading,
+    ReportTable,
+    Row,
+    Section,
+    Tabs,
+    Text,
+    Tile,
+    Verdict,
+    count,
+    number,
+    with_unit,
+)
+from kennfeld.report.plots.cross_sections import centre
 from kennfeld.report.plots.maps import map_figures, map_table
-from kennfeld.report.plots.models import centre, intersection_figure, residual_figure
+from kennfeld.report.plots.models import (
+    generation_figure,
+    history_figure,
+    intersection_figure,
+    residual_figure,
+)
 
-_WEAK_R2, _LOW_COVERAGE = 0.7, 0.8
-_MOST_OUTLIERS = 50
-_DISAGREEMENT, _ROWS_TO_TELL = 1.15, 100
+MIN_R2 = 0.7
+MIN_COVERAGE = 0.8  # of the 90% intervals
+MAX_BLOCKED_RATIO = 1.15  # of the error in blocked folds to that in random ones
+MIN_ROWS_FOR_BLOCKS = 100  # with fewer, that ratio is mostly chance
+MAX_OUTLIERS = 50
+MAX_NETWORKS = 20
 
 
-def scorecard(validation: Validation) -> Table:
+def model_section(
+    validation: Validation, at: Floats | None = None, limits: Mapping[str, Sequence[float]] | None = None
+) -> Section:
+    """Everything about the models. The intersection plots pass through `at`."""
+    model = validation.model
+    if at is None:
+        at = centre(model)
+    place = ", ".join(
+        f"{channel.name} = {with_unit(value, channel.unit)}"
+        for channel, value in zip(model.input_channels, at, strict=True)
+    )
+    residuals = [
+        (held_out.channel.name, [Figures([residual_figure([held_out], validation.source)])])
+        for held_out in validation.responses
+    ]
+    blocks: list[Block] = [
+        Text(
+            "Every score is from rows that neither the fit nor the choice of model saw: "
+            f"{validation.method}. "
+            "Pure error is the scatter of repeated points; no model can be expected to beat it."
+        ),
+        scorecard(validation),
+        Heading("Held-out predictions"),
+        Tabs(residuals),
+        *_outlier_blocks(validation),
+        Heading("How the responses depend on each input"),
+        Text(f"One input moves while the others stay at {place}."),
+        Figures([intersection_figure(model, at, limits)]),
+    ]
+    sentence = f"Fitted on {count(len(model.rows), 'row')} and scored by {validation.method}."
+    verdict = Verdict(
+        tone="neutral",
+        headline=f"{count(len(validation.responses), 'response')} modelled",
+        sentence=f"{sentence} {drift_reservation(validation)}".rstrip(),
+    )
+    tile = Tile(_r2_range(validation), "held-out R² of the models")
+    cautions = _score_cautions(validation) + _outlier_cautions(validation)
+    return Section("Models", blocks, verdict=verdict, tiles=[tile], cautions=cautions)
+
+
+def scorecard(validation: Validation) -> ReportTable:
     """One row of held-out scores for each response."""
-    rows, flagged = [], set()
-    for at, (held_out, response) in enumerate(
-        zip(validation.responses, validation.model.responses, strict=True)
-    ):
-        scores, transform = held_out.scores, response.transform
-        scale = "" if transform.kind == "none" else f"; fitted to {transform.describe()}"
-        kind = response.regressor.describe() + scale
-        errors = [scores.rmse, held_out.pure_error, scores.mae, scores.mape]
-        rows.append(
-            [held_out.channel.header, kind, scores.rows, *errors, scores.r, scores.r2, 100 * scores.coverage]
-        )
-        flagged |= {(at, 8)} if _is_weak(held_out) else set()
-        flagged |= {(at, 9)} if scores.coverage < _LOW_COVERAGE else set()
     header = [
         "Response",
         "Model",
@@ -50,71 +97,22 @@ def scorecard(validation: Validation) -> Table:
         "R²",
         "In 90% interval, %",
     ]
-    return Table(header, rows, frozenset(flagged))
-
-
-def model_section(
-    validation: Validation, at: Floats | None = None, limits: Mapping[str, Sequence[float]] | None = None
-) -> Section:
-    """Everything about the models. The intersection plots pass through `at`."""
-    model, responses = validation.model, validation.responses
-    point = centre(model) if at is None else at
-    place = ", ".join(
-        f"{c.name} = {number(v)} {c.unit}".rstrip() for c, v in zip(model.input_channels, point, strict=True)
-    )
-    blocks: list[Block] = [
-        Text(
-            "Every score is from rows that neither the fit nor the choice of model saw: "
-            f"{validation.method}. "
-            "Pure error is the scatter of repeated points; no model can be expected to beat it."
-        ),
-        scorecard(validation),
-        Heading("Held-out predictions"),
-        Tabs([(r.channel.name, [Figures([residual_figure(r, validation.source)])]) for r in responses]),
-        *_outlier_blocks(validation),
-        Heading("How the responses depend on each input"),
-        Text(f"One input moves while the others stay at {place}."),
-        Figures([intersection_figure(model, point, limits)]),
-    ]
-    cautions = [
-        f'The model of "{r.channel.name}" explains little: its held-out R² is {number(r.scores.r2, 2)}.'
-        for r in responses
-        if _is_weak(r)
-    ]
-    cautions += [
-        f'The uncertainty of "{r.channel.name}" looks too small: its 90% intervals hold '
-        f"{r.scores.coverage:.0%} of the held-out rows."
-        for r in responses
-        if r.scores.coverage < _LOW_COVERAGE
-    ]
-    cautions += [
-        f'Random and blocked folds disagree on "{r.channel.name}": with consecutive rows held out together, '
-        f"its error is {r.blocked_ratio:.2f} times as large. Neighbouring runs share a drift or a sweep, "
-        "so random folds flatter it; validate by groups."
-        for r in model.responses
-        if r.blocked_ratio > _DISAGREEMENT and validation.is_random and len(model.rows) >= _ROWS_TO_TELL
-    ]
-    cautions += [
-        f'The fit of "{r.channel.name}" gives no weight to row {listing(model.rows[r.discounted])}, far from '
-        "what all others predict. Correct a typing error; if it is real, such as knock, measure around it."
-        for r in model.responses
-        if len(r.discounted)
-    ]
-    weighed = {o.row for r in responses for o in r.outliers if not _is_discounted(model, r, o)}
-    if weighed:
-        cautions.append(f"Suspected outliers are still in the data: row {listing(sorted(weighed))}.")
-    r2 = [r.scores.r2 for r in responses if r.scores.r2 is not None]
-    extent = (
-        " to ".join(
-            dict.fromkeys(f"{value:.3f}" if value > -1 else "below −1" for value in (min(r2), max(r2)))
+    rows: list[Row] = []
+    flagged = set()
+    for held_out, response in zip(validation.responses, validation.model.responses, strict=True):
+        scores = held_out.scores
+        kind = response.regressor.describe()
+        if response.transform.kind != "none":
+            kind += f"; fitted to {response.transform.describe()}"
+        if _is_weak(held_out):
+            flagged.add((len(rows), header.index("R²")))
+        if scores.coverage < MIN_COVERAGE:
+            flagged.add((len(rows), header.index("In 90% interval, %")))
+        errors = [scores.rmse, held_out.pure_error, scores.mae, scores.mape]
+        rows.append(
+            [held_out.channel.header, kind, scores.rows, *errors, scores.r, scores.r2, 100 * scores.coverage]
         )
-        if r2
-        else "–"
-    )
-    sentence = f"Fitted on {count(len(model.rows), 'row')} and scored by {validation.method}."
-    sentence = f"{sentence} {drift_reservation(validation)}".rstrip()
-    headline, tiles = f"{count(len(responses), 'response')} modelled", [(extent, "held-out R² of the models")]
-    return Section("Models", blocks, ("neutral", headline, sentence), tiles, cautions)
+    return ReportTable(header, rows, frozenset(flagged))
 
 
 def drift_reservation(validation: Validation) -> str:
@@ -128,109 +126,119 @@ def drift_reservation(validation: Validation) -> str:
     )
 
 
+def _r2_range(validation: Validation) -> str:
+    values = [held_out.scores.r2 for held_out in validation.responses if held_out.scores.r2 is not None]
+    if not values:
+        return "–"
+    low, high = (f"{value:.3f}" if value > -1 else "below −1" for value in (min(values), max(values)))
+    return low if low == high else f"{low} to {high}"
+
+
 def _is_weak(held_out: HeldOut) -> bool:
-    return held_out.scores.r2 is not None and held_out.scores.r2 < _WEAK_R2
+    return held_out.scores.r2 is not None and held_out.scores.r2 < MIN_R2
 
 
-def _is_discounted(model: Model, held_out: HeldOut, outlier: Outlier) -> bool:
+def _score_cautions(validation: Validation) -> list[str]:
+    model = validation.model
+    cautions = []
+    for held_out in filter(_is_weak, validation.responses):
+        r2 = number(held_out.scores.r2, 2)
+        cautions.append(f'The model of "{held_out.channel.name}" explains little: its held-out R² is {r2}.')
+    for held_out in validation.responses:
+        if held_out.scores.coverage < MIN_COVERAGE:
+            cautions.append(
+                f'The uncertainty of "{held_out.channel.name}" looks too small: its 90% intervals hold '
+                f"{held_out.scores.coverage:.0%} of the held-out rows."
+            )
+    if validation.is_random and len(model.rows) >= MIN_ROWS_FOR_BLOCKS:
+        cautions += [
+            f'Random and blocked folds disagree on "{response.channel.name}": with consecutive rows held out '
+            f"together, its error is {response.blocked_ratio:.2f} times as large. Neighbouring runs share a "
+            "drift or a sweep, so random folds are optimistic; validate by groups."
+            for response in model.responses
+            if response.blocked_ratio > MAX_BLOCKED_RATIO
+        ]
+    return cautions
+
+
+def _outlier_cautions(validation: Validation) -> list[str]:
+    model = validation.model
+    cautions = []
+    for response in model.responses:
+        if len(response.discounted):
+            rows = listing(model.rows[response.discounted])
+            cautions.append(
+                f'The fit of "{response.channel.name}" gives no weight to row {rows}, far from what all '
+                "others predict. Correct a typing error; if it is real, such as knock, measure around it."
+            )
+    weighted = {
+        outlier.row for held_out, outlier in _outliers(validation) if _has_weight(model, held_out, outlier)
+    }
+    if weighted:
+        cautions.append(f"Suspected outliers are still in the data: row {listing(sorted(weighted))}.")
+    return cautions
+
+
+def _outliers(validation: Validation) -> list[tuple[HeldOut, Outlier]]:
+    """Those of all responses, the worst first."""
+    pairs = [(held_out, outlier) for held_out in validation.responses for outlier in held_out.outliers]
+    return sorted(pairs, key=lambda pair: -abs(pair[1].deviations))
+
+
+def _has_weight(model: Model, held_out: HeldOut, outlier: Outlier) -> bool:
     response = model.response(held_out.channel.name)
-    gross = zip(model.rows[response.discounted], response.measured[response.discounted], strict=True)
-    return (outlier.row, outlier.measured) in set(gross)
+    discounted = zip(model.rows[response.discounted], response.measured[response.discounted], strict=True)
+    return (outlier.row, outlier.measured) not in set(discounted)
 
 
 def _outlier_blocks(validation: Validation) -> list[Block]:
-    model, responses = validation.model, validation.responses
-    found = sorted(((r, o) for r in responses for o in r.outliers), key=lambda pair: -abs(pair[1].deviations))
-    if not found:
+    outliers = _outliers(validation)
+    if not outliers:
         return [Text("No measurement stands out from its held-out prediction.")]
-    rows: list[list[str | float]] = [
-        [
-            o.source,
-            o.row,
-            r.channel.header,
-            o.measured,
-            o.predicted,
-            round(o.deviations, 1),
-            "no" if _is_discounted(model, r, o) else "yes",
-        ]
-        for r, o in found
-    ]
-    cut = (
-        f" These are the worst {_MOST_OUTLIERS}; results.json has all." if len(rows) > _MOST_OUTLIERS else ""
-    )
-    return [
-        Heading("Suspected outliers"),
-        Text(f"All count in the scores. Check them, and list faulty rows under exclude in [data].{cut}"),
-        Table(
-            ["File", "Row", "Response", "Measured", "Predicted", "Standard deviations", "Has weight"],
-            rows[:_MOST_OUTLIERS],
-        ),
-    ]
+    header = ["File", "Row", "Response", "Measured", "Predicted", "Standard deviations", "Has weight"]
+    rows: list[Row] = []
+    for held_out, outlier in outliers[:MAX_OUTLIERS]:
+        has_weight = "yes" if _has_weight(validation.model, held_out, outlier) else "no"
+        values = [outlier.measured, outlier.predicted, round(outlier.deviations, 1)]
+        rows.append([outlier.source, outlier.row, held_out.channel.header, *values, has_weight])
+    text = "All count in the scores. Check them, and list faulty rows under exclude in [data]."
+    if len(outliers) > MAX_OUTLIERS:
+        text += f" These are the worst {MAX_OUTLIERS}; results.json has all."
+    return [Heading("Suspected outliers"), Text(text), ReportTable(header, rows)]
 
 
 def equation_section(written: Mapping[str, Equations]) -> Section:
-    """Each response's formulas, and the scatter of their coefficients."""
+    """The formulas of GMDH models, and the error that comes from their coefficients."""
 
-    def blocks(one: Equations) -> list[Block]:
+    def blocks(equations: Equations) -> list[Block]:
         error = (
-            f"With {one.effective_parameters} effective parameters, the coefficients' scatter "
-            f"adds an error of about "
-            f"{number(one.model_error, 2)} in the response's unit. More rows lower only this, not noise or "
-            f"lack of fit."
+            f"With {equations.effective_parameters} effective parameters, the coefficients' uncertainty "
+            f"adds an error of about {number(equations.model_error, 2)} in the response's unit. "
+            "More rows lower only this, not noise or lack of fit."
         )
-        return [Bullets(str(one).split("\n")), Text(error)]
+        return [Bullets(str(equations).split("\n")), Text(error)]
 
-    return Section("Equations", [Tabs([(name, blocks(one)) for name, one in written.items()])])
-
-
-_MOST_LISTED = 20
-
-
-def history_figure(members: tuple[Trained, ...]) -> Figure:
-    """The errors of each member, epoch by epoch."""
-    figure = Figure(360)
-    panel = figure.panel(x="Epoch", y="Mean squared error of the standardised responses")
-    panel.axis("y")["type"] = "log"
-    for at, (member, colour) in enumerate(zip(members, SERIES, strict=False), 1):
-        for kind, errors, dash in (
-            ("training", member.training_error, "dot"),
-            ("validation", member.validation_error, "solid"),
-        ):
-            if len(errors):
-                panel.line(np.arange(1, len(errors) + 1), errors, colour, dash, name=f"{at}: {kind} error")
-    figure.legend()
-    return figure
-
-
-def generation_figure(search: SearchLog) -> Figure:
-    """The spread of the validation errors in each generation."""
-    figure = Figure(360)
-    panel = figure.panel(x="Generation", y="Validation error")
-    panel.axis("y")["type"] = "log"
-    for at, errors in enumerate(search.generations):
-        sound = errors[np.isfinite(errors)]
-        panel.add(
-            "box", x=np.full(len(sound), at), y=sound, marker={"color": BLUE}, boxpoints="all", pointpos=0
-        )
-    return figure
+    return Section("Equations", [Tabs([(name, blocks(equations)) for name, equations in written.items()])])
 
 
 def network_section(network: Network, inputs: list[str]) -> Section:
-    """Each member's training, with the true reason that it stopped, and what a search tried."""
-    rows: list[list[str | float | None]] = [
-        [str(m.architecture), m.architecture.size, m.effective_weights, m.log_evidence, m.epochs, m.stop]
-        for m in network.training
-    ]
+    """Each member's training, with the reason that it stopped, and what a search tried."""
+    rows: list[Row] = []
+    for member in network.training:
+        size = [member.architecture.size, member.effective_weights]
+        rows.append([str(member.architecture), *size, member.log_evidence, member.epochs, member.stop])
     blocks: list[Block] = [
-        Table(["Network", "Weights", "Effective weights", "Log evidence", "Epochs", "Stopped by"], rows),
-        Text("These errors steered the training, so they flatter it. The scores under Models do not."),
+        ReportTable(
+            ["Network", "Weights", "Effective weights", "Log evidence", "Epochs", "Stopped by"], rows
+        ),
+        Text("These errors guided the training, so they are optimistic. The scores under Models are not."),
         Figures([history_figure(network.training)]),
     ]
-    if dropped := [name for at, name in enumerate(inputs) if at not in network.columns]:
-        blocks.append(
-            Text(f"The responses hardly depend on these inputs, which were dropped: {', '.join(dropped)}.")
-        )
-    if search := network.search:
+    dropped = ", ".join(name for at, name in enumerate(inputs) if at not in network.columns)
+    if dropped:
+        blocks.append(Text(f"The responses hardly depend on these inputs, which were dropped: {dropped}."))
+    search = network.search
+    if search:
         tried = list(zip(search.networks, search.epochs.tolist(), search.errors.tolist(), strict=True))
         blocks += [
             Heading("The search"),
@@ -238,32 +246,35 @@ def network_section(network: Network, inputs: list[str]) -> Section:
                 f"{count(len(tried), 'network')} had {search.epochs.sum():,} epochs in all; {search.ended}."
             ),
             Figures([generation_figure(search)]),
-            Table(["Best networks", "Epochs", "Validation error"], tried[:_MOST_LISTED]),
+            ReportTable(["Best networks", "Epochs", "Validation error"], tried[:MAX_NETWORKS]),
         ]
     return Section("Network training", blocks)
 
 
 def tables_section(tables: Sequence[FittedTable]) -> Section:
-    """Each table, with the rows that back each of its cells."""
+    """Each fitted table, with the number of rows that back each of its cells."""
     text = (
         "A shaded cell has no hits: no row lies nearer to it than to another cell. It keeps its start value. "
         "Without one it continues its neighbours, within the values of the cells that have hits."
     )
     blocks: list[Block] = [Text(text)]
+    cautions = []
     for table in tables:
-        empty, fitted = table.hits == 0, table.map
-        values: list[Block] = [Figures(map_figures(fitted, {"No hits": empty})), map_table(fitted, empty)]
+        empty = table.hits == 0
+        values: list[Block] = [
+            Figures(map_figures(table.map, {"No hits": empty})),
+            map_table(table.map, empty),
+        ]
+        hits = map_table(replace(table.map, values=table.hits), empty)
         blocks += [
             Heading(f"{table.label}: {table.quantity.header}"),
             Text(f"Smoothness {number(table.smoothness, 2)}."),
-            Tabs([("Values", values), ("Hits", [map_table(replace(fitted, values=table.hits), empty)])]),
+            Tabs([("Values", values), ("Hits", [hits])]),
         ]
-    cautions = [
-        f"{table.label} has no hits in {count(int((table.hits == 0).sum()), 'cell')} of {table.hits.size}. "
-        + ("Such cells keep their start value." if table.has_start else "Such cells follow their neighbours.")
-        for table in tables
-        if not table.hits.all()
-    ]
+        if empty.any():
+            cells = count(int(empty.sum()), "cell")
+            treatment = "keep their start value" if table.has_start else "follow their neighbours"
+            cautions.append(f"{table.label} has no hits in {cells} of {empty.size}. Such cells {treatment}.")
     cautions += [
         f"{table.label} is scored on, but not fitted to, {count(table.beyond, 'row')} beyond its axes."
         for table in tables

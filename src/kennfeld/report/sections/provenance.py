@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from kennfeld.report.page import Section, Table, Text
+from kennfeld.report.page import ReportTable, Section, Text
 
 
 @dataclass(frozen=True)
@@ -22,4 +22,4 @@ class Provenance:
 def provenance_section(provenance: Provenance) -> Section:
     """The report's last section."""
     made = f"Made by kennfeld {provenance.version} with seed {provenance.seed}, {provenance.finished}."
-    return Section("Provenance", [Text(made), Table(["File", "SHA-256"], provenance.inputs)])
+    return Section("Provenance", [Text(made), ReportTable(["File", "SHA-256"], provenance.inputs)])

@@ -1,4 +1,4 @@
-"""The report on trips, and on the thermal models that were fitted to them."""
+"""The report on `[thermal]`: the dynamic models compared, the heat network and the strategies."""
 
 import math
 
@@ -13,13 +13,16 @@ from kennfeld.report.page import (
     Bullets,
     Figures,
     Heading,
+    ReportTable,
+    Row,
     Section,
-    Table,
     Tabs,
     Text,
-    Tone,
+    Tile,
+    Verdict,
     count,
     number,
+    with_unit,
 )
 from kennfeld.report.plots.thermal import (
     box_figure,
@@ -41,70 +44,88 @@ _ERRORS = (
     f"Largest {LARGE_PERCENT}% within 2 std [%]",
     "Outside [%]",
 )
-_MOST_PLOTTED = 12
-_UNDETERMINED, _ONLY_A_GUESS, _OFTEN_OUTSIDE, _USELESS = 0.7, 1.5, 0.05, 0.6
+MAX_PLOTTED_TRIPS = 12
+MAX_DETERMINED_ERROR = 0.7  # a constant's relative standard error; beyond it the constant is shaded
+MAX_INFORMED_ERROR = 1.5  # beyond this one, the constant is no more than its guess
+MAX_OUTSIDE_SHARE = 0.05  # of the test steps
+MAX_RELATIVE_MAE = 0.6  # of the output's standard deviation
+MIN_COVERAGE = 0.8  # of the bands of two standard deviations
+CLEARLY_BETTER = 0.8  # another model's MAE over that of the saved one
 
 
 def thermal_section(comparison: ThermalComparison, settings: Thermal) -> Section:
-    """Scores in all three modes, traces, and what the heat network says."""
-    scores, chosen, test = comparison.scores, comparison.chosen, comparison.test
-    names = [trip.name for trip in test.trips]
-    pooled: list[list[str | float]] = [
-        [c.header, k, *_cells(s.free_run[c.name])] for c in test.outputs for k, s in scores.items()
-    ]
-    per_trip: dict[str, list[list[str | float]]] = {
-        kind: [
-            [c.header, n, *_cells(e)]
-            for c in test.outputs
-            for n, e in zip(names, s.per_trip[c.name], strict=True)
-        ]
-        for kind, s in sorted(scores.items(), key=lambda pair: pair[0] != chosen)
-    }
-    traces = [
-        (name, [Figures([trace_figure(scores, chosen, at)]), Figures([input_figure(test, at)])])
-        for at, name in enumerate(names[:_MOST_PLOTTED])
-    ]
+    """Scores in all three modes, traces, and the heat network's constants and flows."""
+    chosen = comparison.chosen
+    descriptions = []
+    for kind, model in comparison.models.items():
+        name = f"{kind} (saved)" if kind == chosen else kind
+        descriptions.append(f"{name}: {model.system.describe()}")
     blocks: list[Block] = [
-        Bullets(
-            [f"{k}{' (saved)' * (k == chosen)}: {m.system.describe()}" for k, m in comparison.models.items()]
-        ),
-        Heading("Free run from the first reading"),
-        Text(
-            "Each model gets a test trip's first reading, and then only its inputs. "
-            f"Hot is from {settings.hot:g} °C. The warm-up error is how much later the model reaches "
-            f"{settings.warm:g} °C; over all trips, its mean size. Outside (shaded in the plots) are "
-            "steps with an input that is held or beyond its training range, or with a command that follows "
-            "its output otherwise than in training, and those that still carry one."
-        ),
-        Table(["Output", "Model", *_ERRORS], pooled),
-        Figures([box_figure(scores)]),
-        Tabs([(kind, [Table(["Output", "Trip", *_ERRORS], rows)]) for kind, rows in per_trip.items()]),
-        Tabs(traces),
+        Bullets(descriptions),
+        *_free_run_blocks(comparison, settings),
         *_ahead_blocks(comparison),
         *_network_blocks(comparison),
         *_strategy_blocks(comparison),
     ]
     for kind, sweep in comparison.sweeps.items():
         rows = list(zip(sweep.shapes, sweep.errors.tolist(), strict=True))
-        blocks += [
-            Heading(f"Search: {kind}"),
-            Table(["Shape", "Validation RMSE, in standard deviations"], rows),
-        ]
-    own = scores[chosen].free_run
+        blocks.append(Heading(f"Search: {kind}"))
+        blocks.append(ReportTable(["Shape", "Validation RMSE, in standard deviations"], rows))
     tiles = []
-    for channel in test.outputs:
-        errors = own[channel.name]
-        tiles.append((_size(errors.mae, channel), f"{channel.name}: free-run MAE, {chosen}"))
-        tiles.append((_size(errors.worst, channel), f"{channel.name}: worst error, {chosen}"))
-    return Section(
-        "Thermal models", blocks, verdict=_verdict(comparison), tiles=tiles, cautions=_cautions(comparison)
+    for channel in comparison.test.outputs:
+        errors = comparison.scores[chosen].free_run[channel.name]
+        tiles.append(Tile(_size(errors.mae, channel), f"{channel.name}: free-run MAE, {chosen}"))
+        tiles.append(Tile(_size(errors.worst, channel), f"{channel.name}: worst error, {chosen}"))
+    cautions = _accuracy_cautions(comparison) + _validity_cautions(comparison)
+    return Section("Thermal models", blocks, verdict=_verdict(comparison), tiles=tiles, cautions=cautions)
+
+
+def _free_run_blocks(comparison: ThermalComparison, settings: Thermal) -> list[Block]:
+    scores = comparison.scores
+    test = comparison.test
+    text = (
+        "Each model gets a test trip's first reading, and then only its inputs. "
+        f"Hot is from {settings.hot:g} °C. The warm-up error is how much later the model reaches "
+        f"{settings.warm:g} °C; over all trips, its mean size. Outside (shaded in the plots) are "
+        "steps with an input that is held or beyond its training range, or with a command that follows "
+        "its output otherwise than in training, and the later steps that these still affect."
     )
+    pooled: list[Row] = [
+        [channel.header, kind, *_cells(score.free_run[channel.name])]
+        for channel in test.outputs
+        for kind, score in scores.items()
+    ]
+    per_trip = []
+    for kind in sorted(scores, key=lambda kind: kind != comparison.chosen):
+        rows: list[Row] = [
+            [channel.header, trip.name, *_cells(errors)]
+            for channel in test.outputs
+            for trip, errors in zip(test.trips, scores[kind].per_trip[channel.name], strict=True)
+        ]
+        per_trip.append((kind, [ReportTable(["Output", "Trip", *_ERRORS], rows)]))
+    traces = [
+        (
+            trip.name,
+            [Figures([trace_figure(scores, comparison.chosen, at)]), Figures([input_figure(test, at)])],
+        )
+        for at, trip in enumerate(test.trips[:MAX_PLOTTED_TRIPS])
+    ]
+    return [
+        Heading("Free run from the first reading"),
+        Text(text),
+        ReportTable(["Output", "Model", *_ERRORS], pooled),
+        Figures([box_figure(scores)]),
+        Tabs(per_trip),
+        Tabs(traces),
+    ]
 
 
-def _verdict(comparison: ThermalComparison) -> tuple[Tone, str, str]:
+def _verdict(comparison: ThermalComparison) -> Verdict:
     """The saved model's worst errors, and whether its bands hold them."""
-    scores, test = comparison.scores[comparison.chosen], comparison.test
-    worst, sentences = [], []
+    scores = comparison.scores[comparison.chosen]
+    test = comparison.test
+    worst = []
+    sentences = []
     for channel in test.outputs:
         errors = scores.free_run[channel.name]
         trip = test.trips[int(np.argmax([each.worst for each in scores.per_trip[channel.name]]))]
@@ -117,11 +138,11 @@ def _verdict(comparison: ThermalComparison) -> tuple[Tone, str, str]:
             f"(those over {_size(errors.large, channel)})."
         )
     headline = f"Worst error on {count(len(test), 'unseen trip')}: {', '.join(worst)}"
-    return "neutral", headline, " ".join(sentences)
+    return Verdict("neutral", headline, " ".join(sentences))
 
 
 def _size(value: float, channel: Channel) -> str:
-    return f"{number(value, 3)} {channel.unit}".strip()
+    return with_unit(value, channel.unit, 3)
 
 
 def _cells(errors: FreeRunErrors) -> list[str | float]:
@@ -134,34 +155,43 @@ def _seconds(value: float) -> str | float:
     return "never warm" if math.isinf(value) else value
 
 
-def _cautions(comparison: ThermalComparison) -> list[str]:
-    chosen, cautions = comparison.chosen, []
-    own = comparison.scores[chosen].free_run
-    for name, errors in own.items():
-        best = min(comparison.scores, key=lambda kind: comparison.scores[kind].free_run[name].mae)
-        if comparison.scores[best].free_run[name].mae < 0.8 * errors.mae:
+def _accuracy_cautions(comparison: ThermalComparison) -> list[str]:
+    chosen = comparison.chosen
+    cautions = []
+    for at, (name, errors) in enumerate(comparison.scores[chosen].free_run.items()):
+        mae = {kind: score.free_run[name].mae for kind, score in comparison.scores.items()}
+        best = min(mae, key=lambda kind: mae[kind])
+        if mae[best] < CLEARLY_BETTER * errors.mae:
             cautions.append(
                 f"For {name}, {best} follows the test trips better than {chosen}, which was saved."
             )
-        spread = np.nanstd(comparison.test.y[:, list(own).index(name)])
-        if errors.mae > _USELESS * max(spread, np.nanstd(comparison.training.y[:, list(own).index(name)])):
+        spread = max(np.nanstd(comparison.test.y[:, at]), np.nanstd(comparison.training.y[:, at]))
+        if errors.mae > MAX_RELATIVE_MAE * spread:
             cautions.append(
                 f"The model does not follow {name}: its MAE is {number(errors.mae, 3)}. "
                 "Check the inputs, and a heat network's parts and guesses."
             )
-        if errors.within_2_std < 0.8:
+        if errors.within_2_std < MIN_COVERAGE:
             cautions.append(f"Only {errors.within_2_std:.0%} of the readings of {name} lie within 2 std.")
-    if (outside := next(iter(own.values())).outside) > _OFTEN_OUTSIDE:
-        causes = "; ".join(comparison.models[chosen].causes(comparison.test.trips))
+    return cautions
+
+
+def _validity_cautions(comparison: ThermalComparison) -> list[str]:
+    """Where the saved model, or a strategy, goes beyond what the logs show."""
+    model = comparison.models[comparison.chosen]
+    cautions = []
+    outside = comparison.scores[comparison.chosen].free_run[model.outputs[0]].outside
+    if outside > MAX_OUTSIDE_SHARE:
+        causes = "; ".join(model.causes(comparison.test.trips))
         cautions.append(f"{outside:.0%} of the test steps are outside what was trained on: {causes}.")
-    model = comparison.models[chosen]
     cautions += [
         f"{model.inputs[law.command]} follows {model.outputs[law.output]} as a controller's command does, so "
         "the model is tied to that controller. Runs in which the two disagree with the training are flagged."
         for law in model.commands
     ]
-    if unknown := _unidentified(comparison):
-        cautions.append(f"The strategies rest on guesses: the logs say nothing of {listing(unknown)}.")
+    parts = _unidentified(comparison)
+    if parts:
+        cautions.append(f"The strategies rest on guesses: the logs say nothing of {listing(parts)}.")
     return cautions
 
 
@@ -169,52 +199,61 @@ def _unidentified(comparison: ThermalComparison) -> list[str]:
     """The parts that a strategy commands, and of which no constant could be fitted."""
     if not comparison.outcomes:
         return []
-    network, commands = network_of(comparison.models["physics"]), comparison.outcomes[LOGGED][0].commands
+    network = network_of(comparison.models["physics"])
+    commands = comparison.outcomes[LOGGED][0].commands
     errors: dict[str, float] = {}
     for key, terms in network.circuit.sums():
         if any(name in commands for formula in terms for name in Expression.parse(formula).names):
             part = key.rpartition(".")[0]
             own = [error for name, error in network.uncertainty.items() if name.startswith(f"{part}.")]
             errors[part] = min(own, default=0)
-    return [part for part, error in errors.items() if error > _ONLY_A_GUESS]
+    return [part for part, error in errors.items() if error > MAX_INFORMED_ERROR]
 
 
 def _ahead_blocks(comparison: ThermalComparison) -> list[Block]:
-    rows: list[list[str | float]] = []
+    header = ["Output", "Mode", "Repeat the last value"]
+    rows: list[Row] = []
+    flagged = set()
     for channel in comparison.test.outputs:
-        for each in zip(*(score.ahead[channel.name] for score in comparison.scores.values()), strict=True):
-            mode = f"{count(each[0].steps, 'step')} ahead"
-            rows.append([channel.header, mode, each[0].mae_of_repeating, *(ahead.mae for ahead in each)])
-    losing = {
-        (r, c) for r, row in enumerate(rows) for c in range(3, len(row)) if float(row[c]) >= float(row[2])
-    }
+        by_model = [score.ahead[channel.name] for score in comparison.scores.values()]
+        for horizon in zip(*by_model, strict=True):
+            baseline = horizon[0].mae_of_repeating
+            for column, ahead in enumerate(horizon, len(header)):
+                if ahead.mae >= baseline:
+                    flagged.add((len(rows), column))
+            mode = f"{count(horizon[0].steps, 'step')} ahead"
+            rows.append([channel.header, mode, baseline, *(ahead.mae for ahead in horizon)])
     text = (
         "Here the models are given the sensor's earlier readings, so these MAEs say nothing about a virtual "
         "sensor. A shaded cell is no better than repeating the last value."
     )
-    header = ["Output", "Mode", "Repeat the last value", *comparison.scores]
-    return [Heading("With readings fed back"), Text(text), Table(header, rows, frozenset(losing))]
+    table = ReportTable([*header, *comparison.scores], rows, frozenset(flagged))
+    return [Heading("With readings fed back"), Text(text), table]
 
 
 def _network_blocks(comparison: ThermalComparison) -> list[Block]:
     if "physics" not in comparison.models:
         return []
-    network, kind = network_of(comparison.models["physics"]), flow_kind(comparison.models)
-    guesses, errors = network.circuit.guesses(), network.uncertainty
-    rows = [
-        [n, guesses[n], v, 100 * errors[n] if n in errors else "fixed"] for n, v in network.constants.items()
-    ]
-    loose = {(r, 3) for r, name in enumerate(network.constants) if errors.get(name, 0) > _UNDETERMINED}
-    trips = comparison.test.trips[:_MOST_PLOTTED]
+    network = network_of(comparison.models["physics"])
+    guesses = network.circuit.guesses()
+    rows: list[Row] = []
+    flagged = set()
+    for at, (name, value) in enumerate(network.constants.items()):
+        error = network.uncertainty.get(name)
+        rows.append([name, guesses[name], value, "fixed" if error is None else 100 * error])
+        if error is not None and error > MAX_DETERMINED_ERROR:
+            flagged.add((at, 3))
+    kind = flow_kind(comparison.models)
+    trips = comparison.test.trips[:MAX_PLOTTED_TRIPS]
     return [
         Heading("Constants of the heat network"),
         Text(
             "In J/K, W, W/K, °C and s, per unit of the formula in brackets. The standard error is from "
             "leaving out whole trips. The logs do not determine a shaded constant on its own."
         ),
-        Table(["Constant", "Guess", "Fitted", "Standard error [%]"], rows, frozenset(loose)),
+        ReportTable(["Constant", "Guess", "Fitted", "Standard error [%]"], rows, frozenset(flagged)),
         Heading(f"Energy flows ({kind})"),
-        Text("Temperatures show only ratios: the watts are as right as the constants that were fixed."),
+        Text("Temperatures determine only ratios: the flows are only as accurate as the fixed constants."),
         Tabs([(trip.name, [Figures([energy_figure(comparison.models[kind], trip)])]) for trip in trips]),
     ]
 
@@ -222,26 +261,27 @@ def _network_blocks(comparison: ThermalComparison) -> list[Block]:
 def _strategy_blocks(comparison: ThermalComparison) -> list[Block]:
     if not comparison.outcomes:
         return []
-    tabs, outputs = list[tuple[str, list[Block]]](), comparison.test.outputs
-    for at, trip in enumerate(comparison.test.trips[:_MOST_PLOTTED]):
-        each = {name: outcomes[at] for name, outcomes in comparison.outcomes.items()}
-        header = [f"{what} {c.header}" for what in ("Peak", "Mean") for c in outputs]
-        header += [f"Warm-up of {c.name} [s]" for c in outputs]
-        header += [f"Mean {command}" for command in next(iter(each.values())).commands]
-        rows = [
-            [
-                name,
-                *o.peak.values(),
-                *o.mean.values(),
-                *map(_seconds, o.warm_up_s.values()),
-                *o.commands.values(),
-            ]
-            for name, o in each.items()
-        ]
-        figure = strategy_figure(comparison.test, at, {name: o.values for name, o in each.items()})
-        tabs.append((trip.name, [Table(["Strategy", *header], rows), Figures([figure])]))
+    trips = comparison.test.trips[:MAX_PLOTTED_TRIPS]
+    tabs = [(trip.name, _strategy_tab(comparison, at)) for at, trip in enumerate(trips)]
     text = (
         f"Predictions of the {flow_kind(comparison.models)} model, with controllers in place of the logged "
         "commands. Nothing here was measured, and a strategy may reach temperatures that no log did."
     )
     return [Heading("Strategies"), Text(text), Tabs(tabs)]
+
+
+def _strategy_tab(comparison: ThermalComparison, trip: int) -> list[Block]:
+    outputs = comparison.test.outputs
+    outcomes = {name: by_trip[trip] for name, by_trip in comparison.outcomes.items()}
+    header = ["Strategy"]
+    header += [f"Peak {channel.header}" for channel in outputs]
+    header += [f"Mean {channel.header}" for channel in outputs]
+    header += [f"Warm-up of {channel.name} [s]" for channel in outputs]
+    header += [f"Mean {command}" for command in outcomes[LOGGED].commands]
+    rows: list[Row] = []
+    for name, outcome in outcomes.items():
+        temperatures = [*outcome.peak.values(), *outcome.mean.values()]
+        warm_up = [_seconds(time) for time in outcome.warm_up_s.values()]
+        rows.append([name, *temperatures, *warm_up, *outcome.commands.values()])
+    runs = {name: outcome.values for name, outcome in outcomes.items()}
+    return [ReportTable(header, rows), Figures([strategy_figure(comparison.test, trip, runs)])]
