@@ -15,8 +15,7 @@ from kennfeld.core.units import same_unit
 from kennfeld.design.design import Design
 from kennfeld.design.factors import Factor
 from kennfeld.design.ordering import short_path
-from kennfeld.design.plan import DESIGN, ROLE, RUN
-from kennfeld.design.planning import allowed_region, last_run
+from kennfeld.design.plan import DESIGN, ROLE, RUN, last_run
 from kennfeld.design.region import Region
 from kennfeld.models.model import Model
 from kennfeld.models.region.measured import MeasuredRegion
@@ -64,7 +63,7 @@ class BenchSpace:
                     "model; use one unit"
                 )
         slow = [model.inputs.index(name) for name in design.slow]
-        return cls(model, allowed_region(design, boundary, []), columns, slow, seed)
+        return cls(model, design.allowed_region(boundary), columns, slow, seed)
 
     @cached_property
     def pool(self) -> Floats:

@@ -1,15 +1,14 @@
 """Test plans, and screening of what they measured."""
 
+from kennfeld.design.analysis.drift import Drift, drift
+from kennfeld.design.analysis.screening import Effect, ErrorTerm, Screening, Variation, screen
+from kennfeld.design.analysis.sensitivity import Sensitivity, SobolIndices, sobol_indices
 from kennfeld.design.design import Design
-from kennfeld.design.drifting import Drift, drift
-from kennfeld.design.effects import Effect, ErrorTerm, Screening, Variation
 from kennfeld.design.factors import Factor
-from kennfeld.design.orthogonal import orthogonal_array
+from kennfeld.design.kinds.orthogonal_arrays import orthogonal_array
 from kennfeld.design.plan import Plan, Quality
 from kennfeld.design.reference import Reference
 from kennfeld.design.region import FullLoad
-from kennfeld.design.screening import screen
-from kennfeld.design.sensitivity import Sensitivity, SobolIndices, sobol_indices
 
 __all__ = [
     "Design",

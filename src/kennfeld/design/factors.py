@@ -19,10 +19,14 @@ class Factor(Settings):
     """One entry of `[design.factors]`. A bare `[low, high]` is short for `range`.
 
     Attributes:
-        range: The least and the greatest value. No run lies outside them.
+        range: The minimum and the maximum. No run lies outside them.
         levels: The only values allowed; or, with `range`, how many to space evenly over it.
         unit: Shown in the run sheet. Existing runs and a measured boundary are converted to it.
         resolution: The actuator's step. Every value is a multiple of it.
+
+    Example:
+        >>> Factor(range=(0, 10), levels=4, resolution=0.5, unit="deg").choices
+        (0.0, 3.5, 6.5, 10.0)
     """
 
     range: tuple[float, float] | None = None
@@ -41,60 +45,85 @@ class Factor(Settings):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if isinstance(self.levels, tuple) == (self.range is not None):
+        has_list = isinstance(self.levels, tuple)
+        has_range = self.range is not None
+        if has_list == has_range:
             raise InputError("give either range = [low, high] or a list of levels")
         if self.range and self.range[0] >= self.range[1]:
-            raise InputError(f"range {list(self.range)} must rise; write [low, high]")
+            raise InputError(f"range {list(self.range)} must rise", remedy="write [low, high]")
         if isinstance(self.levels, tuple):
-            if len(self.levels) < 2 or len(set(self.levels)) < len(self.levels):
-                raise InputError(f"levels {list(self.levels)} must be two or more different values")
-            for level in self.levels if self.resolution else ():
-                if abs(math.remainder(level / (self.resolution or 1), 1)) > _SLACK:
-                    raise InputError(
-                        f"level {level:g} is no multiple of the resolution {self.resolution:g}; change either"
-                    )
-            return self
-        if self.levels is not None and self.levels < 2:
-            raise InputError(f"levels = {self.levels} is too few; use at least 2")
-        needed = self.levels or 2
+            self._check_listed_levels(self.levels)
+        else:
+            self._check_level_count(self.levels)
+        return self
+
+    def _check_listed_levels(self, levels: tuple[float, ...]) -> None:
+        if len(levels) < 2 or len(set(levels)) < len(levels):
+            raise InputError(f"levels {list(levels)} must be two or more different values")
+        if self.resolution is None:
+            return
+        for level in levels:
+            if abs(math.remainder(level / self.resolution, 1)) > _SLACK:
+                raise InputError(
+                    f"level {level:g} is no multiple of the resolution {self.resolution:g}",
+                    remedy="change either",
+                )
+
+    def _check_level_count(self, levels: int | None) -> None:
+        if levels is not None and levels < 2:
+            raise InputError(f"levels = {levels} is too few", remedy="use at least 2")
+        needed = levels or 2
         if self.resolution and (self.high - self.low) / self.resolution < needed - 1 - _SLACK:
             raise InputError(
-                f"the range holds fewer than {needed} multiples of the resolution {self.resolution:g}; "
-                "widen the range or use a finer resolution"
+                f"the range holds fewer than {needed} multiples of the resolution {self.resolution:g}",
+                remedy="widen the range or use a finer resolution",
             )
-        return self
 
     @cached_property
     def low(self) -> float:
-        """The least value that can be set."""
-        return self._end(0)
+        """The minimum value that can be set."""
+        if self.range is None:
+            return self.choices[0]
+        if self.resolution is None:
+            return self.range[0]
+        steps = math.ceil(self.range[0] / self.resolution - _SLACK)
+        return float(self._rounded(np.array([steps * self.resolution]))[0])
 
     @cached_property
     def high(self) -> float:
-        """The greatest value that can be set."""
-        return self._end(1)
+        """The maximum value that can be set."""
+        if self.range is None:
+            return self.choices[-1]
+        if self.resolution is None:
+            return self.range[1]
+        steps = math.floor(self.range[1] / self.resolution + _SLACK)
+        return float(self._rounded(np.array([steps * self.resolution]))[0])
 
     @cached_property
     def choices(self) -> tuple[float, ...]:
         """The levels, rising. Empty for a factor without levels."""
-        if isinstance(self.levels, int):
-            even = [float(f"{value:.14g}") for value in np.linspace(self.low, self.high, self.levels)]
-            zero = np.abs(even) < 1e-14 * (self.high - self.low)
-            return tuple(self._rounded(np.where(zero, 0, even)).tolist())
-        return tuple(sorted(self.levels or ()))
+        if not isinstance(self.levels, int):
+            return tuple(sorted(self.levels or ()))
+        # Without rounding errors, so that the run sheet shows 0.3 and 0.
+        even = [float(f"{value:.14g}") for value in np.linspace(self.low, self.high, self.levels)]
+        is_zero = np.abs(even) < 1e-14 * (self.high - self.low)
+        return tuple(self._rounded(np.where(is_zero, 0, even)).tolist())
 
     @property
     def count(self) -> float:
         """How many values can be set; infinite without levels or a resolution."""
         if self.choices:
             return len(self.choices)
-        return round((self.high - self.low) / self.resolution) + 1 if self.resolution else math.inf
+        if self.resolution is None:
+            return math.inf
+        return round((self.high - self.low) / self.resolution) + 1
 
     def nearest(self, values: Floats) -> Floats:
         """The nearest values that can be set."""
         if self.choices:
             levels = np.array(self.choices)
-            return np.asarray(levels[np.searchsorted((levels[1:] + levels[:-1]) / 2, values)])
+            midpoints = (levels[1:] + levels[:-1]) / 2
+            return np.asarray(levels[np.searchsorted(midpoints, values)])
         return np.clip(self._rounded(values), self.low, self.high)
 
     def between(self, shares: Floats) -> Floats:
@@ -116,12 +145,3 @@ class Factor(Settings):
         # Writing a decimal is slow, so each multiple is written once.
         steps, inverse = np.unique(np.floor(values / self.resolution + 0.5), return_inverse=True)
         return np.asarray(round_to_step(steps * self.resolution, self.resolution)[inverse])
-
-    def _end(self, side: int) -> float:
-        if self.range is None:
-            return (self.choices[0], self.choices[-1])[side]
-        if not self.resolution:
-            return self.range[side]
-        steps = self.range[side] / self.resolution
-        inward = math.floor(steps + _SLACK) if side else math.ceil(steps - _SLACK)
-        return float(self._rounded(np.array([inward * self.resolution]))[0])

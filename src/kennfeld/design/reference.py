@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from kennfeld.core.arrays import Floats
 from kennfeld.core.errors import InputError
 from kennfeld.core.settings import Settings
+from kennfeld.design.factors import Factor
 from kennfeld.design.region import Region
 
 
@@ -18,6 +19,13 @@ class Reference(Settings):
         repeats: How often it is run: first, last and evenly between.
         at: Its factor values. A factor that is left out takes the middle of its range. If all are left
             out and the middle is forbidden, the point lies at the middle of the allowed region.
+
+    Example:
+        >>> from kennfeld.design import Design
+        >>> reference = Reference(repeats=2, at={"speed": 1500})
+        >>> runs = Design(runs=4, factors={"speed": [1000, 3000]}, reference=reference).plan().runs
+        >>> runs["speed"][runs["role"] == "reference"].tolist()
+        [1500.0, 1500.0]
     """
 
     repeats: int = Field(ge=2, le=10_000)
@@ -28,20 +36,27 @@ class Reference(Settings):
     def _from_count(cls, given: Any) -> Any:
         return {"repeats": given} if isinstance(given, int) else given
 
-    def point(self, region: Region, pool: Floats) -> Floats:
+    def point(self, region: Region, sample: Floats) -> Floats:
         """The point, given a uniform sample of the region."""
-        values = []
-        for name, factor in region.factors.items():
-            wanted = np.array([self.at.get(name, (factor.low + factor.high) / 2)])
-            values.append(value := factor.nearest(wanted)[0])
-            if name in self.at and abs(value - wanted[0]) > 1e-9 * (factor.high - factor.low):
-                raise InputError(
-                    f"reference: {name} cannot be set to {wanted[0]:g}; the nearest is {value:g}"
-                )
-        point = np.array(values)
+        point = np.array([self._value(name, factor) for name, factor in region.factors.items()])
         if region.contains(point[None])[0]:
             return point
         if self.at:
-            raise InputError(f"reference: {region.objection(point)}; move it with reference.at")
-        scaled = region.scaled(pool)
-        return np.asarray(pool[np.linalg.norm(scaled - scaled.mean(axis=0), axis=1).argmin()])
+            raise InputError(
+                f"{region.describe_violation(point)}", place="reference", remedy="move it with reference.at"
+            )
+        scaled = region.scaled(sample)
+        distances_from_middle = np.linalg.norm(scaled - scaled.mean(axis=0), axis=1)
+        return np.asarray(sample[distances_from_middle.argmin()])
+
+    def _value(self, name: str, factor: Factor) -> float:
+        wanted = self.at.get(name, (factor.low + factor.high) / 2)
+        nearest = float(factor.nearest(np.array([wanted]))[0])
+        if name in self.at and abs(nearest - wanted) > 1e-9 * (factor.high - factor.low):
+            raise InputError(
+                f"{name} cannot be set to {wanted:g}",
+                place="reference",
+                remedy=f"the nearest is {nearest:g}",
+                value=wanted,
+            )
+        return nearest

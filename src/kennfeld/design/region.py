@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 from pydantic import model_validator
@@ -16,21 +16,29 @@ from kennfeld.core.maps import check_breakpoints
 from kennfeld.core.settings import Settings
 from kennfeld.design.factors import Factor
 
+# From the factors' values by name to the amount by which each point breaks a constraint.
+Excess: TypeAlias = Callable[[Mapping[str, Floats]], Floats]
+
+MAX_STAGES = 30  # of subset simulation; they reach a region of 1e-18 of the box
+MAX_SAMPLING_ROUNDS = 20
 _KEPT_SHARE = 0.25
-_MOST_STAGES = 30  # reaches a region of 1e-18 of the box
 _WALK_STEPS = 12
-_MOST_ROUNDS = 20
 _OUTER_PLANES = 400
 _BOUNDARY = "the measured boundary"
 
 
 class FullLoad(Settings):
-    """The greatest value of one factor as a function of another, linear between the points.
+    """The maximum of one factor as a function of another, linear between the points.
 
     Attributes:
         factor: The factor that is capped, such as the torque.
         over: The factor along the curve, such as the speed.
         points: Pairs of `[over, factor]`, in the factors' units.
+
+    Example:
+        >>> curve = FullLoad(factor="torque", over="speed", points=[(1000, 100), (3000, 200)])
+        >>> float(curve.excess({"speed": 2000, "torque": 160}))
+        10.0
     """
 
     factor: str
@@ -40,7 +48,7 @@ class FullLoad(Settings):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.factor == self.over:
-            raise InputError(f'factor and over are both "{self.over}"; name two factors')
+            raise InputError(f'factor and over are both "{self.over}"', remedy="name two factors")
         check_breakpoints([position for position, _ in self.points])
         return self
 
@@ -55,27 +63,31 @@ class Region:
     """The allowed points. A point is a row of factor values, in their units and after rounding.
 
     Attributes:
-        boundary: A hull over the factors named in `bounded`.
+        boundary: A hull over the factors named in `boundary_factors`.
+        notes: Rows that were left out of the boundary.
     """
 
     factors: Mapping[str, Factor]
     limits: Sequence[Limit] = ()
     full_load: FullLoad | None = None
     boundary: Boundary | None = None
-    bounded: Sequence[str] = ()
+    boundary_factors: Sequence[str] = ()
+    notes: tuple[str, ...] = ()
 
     @property
     def is_box(self) -> bool:
         """Is every combination of the factors' values allowed?"""
-        return not self._rules
+        return not self._constraints
 
     def at(self, shares: Floats) -> Floats:
         """The points at these shares of each factor's values, allowed or not."""
-        return np.column_stack([f.at(s) for f, s in zip(self.factors.values(), shares.T, strict=True)])
+        columns = zip(self.factors.values(), shares.T, strict=True)
+        return np.column_stack([factor.at(column) for factor, column in columns])
 
     def nearest(self, points: Floats) -> Floats:
         """The points with each factor moved to the nearest value that can be set."""
-        return np.column_stack([f.nearest(v) for f, v in zip(self.factors.values(), points.T, strict=True)])
+        columns = zip(self.factors.values(), points.T, strict=True)
+        return np.column_stack([factor.nearest(column) for factor, column in columns])
 
     def scaled(self, points: Floats) -> Floats:
         """The points with each factor's range as 0 to 1."""
@@ -86,7 +98,7 @@ class Region:
         """Which points obey every constraint? One at which a constraint is undefined does not."""
         inside = np.asarray(np.all(self._excess(points) <= 0, axis=0))
         if self.boundary is not None:
-            inside[inside] = self.boundary.contains(points[inside][:, self._bounded_columns])
+            inside[inside] = self.boundary.contains(points[inside][:, self._boundary_columns])
         return inside
 
     def first_allowed(self, groups: Floats) -> int | None:
@@ -94,91 +106,99 @@ class Region:
 
         The boundary is slow to test, so later groups are spared it.
         """
-        passed = np.all(self._excess(groups.reshape(-1, len(self.factors))) <= 0, axis=0)
-        for group in np.flatnonzero(passed.reshape(groups.shape[:2]).all(axis=1)):
-            if self.boundary is None or self.boundary.contains(groups[group][:, self._bounded_columns]).all():
+        points = groups.reshape(-1, len(self.factors))
+        passed = np.all(self._excess(points) <= 0, axis=0).reshape(groups.shape[:2])
+        for group in np.flatnonzero(passed.all(axis=1)):
+            if (
+                self.boundary is None
+                or self.boundary.contains(groups[group][:, self._boundary_columns]).all()
+            ):
                 return int(group)
         return None
 
-    def objection(self, point: Floats) -> str:
+    def describe_violation(self, point: Floats) -> str:
         """Say where a forbidden point is, and what it breaks."""
         place = ", ".join(f"{name} = {value:g}" for name, value in zip(self.factors, point, strict=True))
-        broken = [
-            label if label == _BOUNDARY else f"{label} " + (f"by {by:.3g}" if by < np.inf else "(undefined)")
-            for (label, _), by in zip(self._rules, self._excess(point[None])[:, 0], strict=True)
-            if by > 0
-        ]
+        broken = []
+        for (label, _), excess in zip(self._constraints, self._excess(point[None])[:, 0], strict=True):
+            if excess <= 0:
+                continue
+            if label == _BOUNDARY:
+                broken.append(label)
+            elif excess < np.inf:
+                broken.append(f"{label} by {excess:.3g}")
+            else:
+                broken.append(f"{label} (undefined)")
         return f"({place}) breaks {listing(broken) or _BOUNDARY}"
 
     def sample(self, count: int, rng: np.random.Generator) -> tuple[Floats, float]:
-        """Up to `count` allowed points, spread uniformly, and the share of the box that is allowed.
-
-        Subset simulation: keep the quarter of the points that break the constraints least, let copies
-        of them wander without getting worse, and repeat. Unlike rejection, it finds a thin region.
-        """
+        """Up to `count` allowed points, spread uniformly, and the share of the box that is allowed."""
         shares = rng.random((count, len(self.factors)))
         if self.is_box:
             return self.at(shares), 1.0
-        excess = self._excess(self.at(shares))
-        scales = np.array([np.abs(row[np.isfinite(row)]).max(initial=0) or 1 for row in excess])
+        violation = self._violation_measure(shares)
+        shares, level, box_share = _subset_simulation(shares, violation, rng)
 
-        def violation(trial: Floats) -> Floats:
-            return np.asarray((np.maximum(self._excess(self.at(trial)), 0) / scales[:, None]).sum(axis=0))
-
-        share, level = 1.0, np.inf
-        for _ in range(_MOST_STAGES):
-            broken = violation(shares)
-            # Staying below the worst value steps off the plateaus that levels and undefined results make.
-            better = broken[broken < broken.max()].max(initial=broken.min())
-            level = min(np.sort(broken)[int(_KEPT_SHARE * count)], better)
-            share *= float(np.mean(broken <= level))
-            shares = _wander(np.resize(shares[broken <= level], shares.shape), violation, level, rng)
-            if level == 0:
-                break
-
-        found: list[Floats] = []
-        while level == 0 and sum(map(len, found)) < count // 2 and len(found) < _MOST_ROUNDS:
-            points = self.at(shares := _wander(shares, violation, level, rng))
-            found.append(points[self.contains(points)])
-        if not any(map(len, found)):
+        # Those points pass only the boundary's outer planes, so some may still be outside it.
+        rounds: list[Floats] = []
+        found = 0
+        while level == 0 and found < count // 2 and len(rounds) < MAX_SAMPLING_ROUNDS:
+            shares = _random_walk(shares, violation, level, rng)
+            points = self.at(shares)
+            rounds.append(points[self.contains(points)])
+            found += len(rounds[-1])
+        if found == 0:
             closest = self.at(shares)[np.argmin(violation(shares))]
             raise InputError(
-                f"no point obeys every constraint: the closest found {self.objection(closest)}; "
-                "loosen the constraints, widen the ranges or use a finer resolution"
+                f"no point obeys every constraint: the closest found {self.describe_violation(closest)}",
+                remedy="loosen the constraints, widen the ranges or use a finer resolution",
             )
-        allowed = np.vstack(found)
-        return rng.permutation(allowed)[:count], share * len(allowed) / (count * len(found))
+        allowed_share = box_share * found / (count * len(rounds))
+        return rng.permutation(np.vstack(rounds))[:count], allowed_share
+
+    def _violation_measure(self, typical_shares: Floats) -> Callable[[Floats], Floats]:
+        """From shares to the sum of their excesses, each scaled by its maximum at the typical shares."""
+        typical = self._excess(self.at(typical_shares))
+        scales = np.array([np.abs(row[np.isfinite(row)]).max(initial=0) or 1 for row in typical])
+
+        def violation(shares: Floats) -> Floats:
+            excess = np.maximum(self._excess(self.at(shares)), 0)
+            return np.asarray((excess / scales[:, None]).sum(axis=0))
+
+        return violation
 
     def _excess(self, points: Floats) -> Floats:
-        """By how much each point breaks each rule, shape (rules, points)."""
+        """By how much each point breaks each constraint, shape (constraints, points)."""
         values = dict(zip(self.factors, points.T, strict=True))
-        excess = np.reshape([rule(values) for _, rule in self._rules], (len(self._rules), len(points)))
+        rows = [constraint(values) for _, constraint in self._constraints]
+        excess = np.reshape(rows, (len(rows), len(points)))
         return np.where(np.isfinite(excess), excess, np.inf)
 
     @cached_property
-    def _rules(self) -> list[tuple[str, Callable[[Mapping[str, Floats]], Floats]]]:
-        rules: list[tuple[str, Callable[[Mapping[str, Floats]], Floats]]]
-        rules = [(f'"{limit.text}"', limit.excess) for limit in self.limits]
+    def _constraints(self) -> list[tuple[str, Excess]]:
+        """Each with its name for messages."""
+        constraints: list[tuple[str, Excess]] = [(f'"{limit.text}"', limit.excess) for limit in self.limits]
         if self.full_load is not None:
-            rules.append(("the full-load curve", self.full_load.excess))
+            constraints.append(("the full-load curve", self.full_load.excess))
         if self.boundary is not None:
-            rules.append((_BOUNDARY, _outer_planes(self.boundary, self.bounded)))
-        return rules
+            constraints.append((_BOUNDARY, _outer_planes(self.boundary, self.boundary_factors)))
+        return constraints
 
     @cached_property
     def _box(self) -> Floats:
         return np.transpose([(factor.low, factor.high) for factor in self.factors.values()])
 
     @cached_property
-    def _bounded_columns(self) -> list[int]:
-        return [list(self.factors).index(name) for name in self.bounded]
+    def _boundary_columns(self) -> list[int]:
+        return [list(self.factors).index(name) for name in self.boundary_factors]
 
 
-def _outer_planes(boundary: Boundary, names: Sequence[str]) -> Callable[[Mapping[str, Floats]], Floats]:
+def _outer_planes(boundary: Boundary, names: Sequence[str]) -> Excess:
     """The distance beyond some planes that touch the hull: a cheap test that most outside points fail."""
     inputs = len(names)
     probes = boundary.low + boundary.span * np.random.default_rng(0).random((_OUTER_PLANES, inputs))
-    normals = np.vstack([boundary.planes(probes, np.ones(inputs, bool))[0], np.eye(inputs), -np.eye(inputs)])
+    towards_probes, _ = boundary.planes(probes, np.ones(inputs, bool))
+    normals = np.vstack([towards_probes, np.eye(inputs), -np.eye(inputs)])
     lengths = np.linalg.norm(normals * boundary.span, axis=1)
     normals = normals[lengths > 0] / lengths[lengths > 0, None]
     offsets = (boundary.points @ normals.T).max(axis=0) + TOLERANCE
@@ -191,10 +211,38 @@ def _outer_planes(boundary: Boundary, names: Sequence[str]) -> Callable[[Mapping
     return excess
 
 
-def _wander(
+def _subset_simulation(
+    shares: Floats, violation: Callable[[Floats], Floats], rng: np.random.Generator
+) -> tuple[Floats, float, float]:
+    """Move uniform points of the box into the allowed region. Unlike rejection, this finds a thin one.
+
+    Each stage keeps the quarter of the points with the smallest violation, and lets copies of them walk
+    without exceeding that level. The product of the kept shares estimates the region's share of the box.
+
+    Returns:
+        The points, the level of violation that they stay within (0 on success), and that share.
+    """
+    box_share = 1.0
+    level = np.inf
+    for _ in range(MAX_STAGES):
+        violations = violation(shares)
+        quartile = np.sort(violations)[int(_KEPT_SHARE * len(shares))]
+        # Staying below the worst value steps off the plateaus that levels and undefined results make.
+        second_worst = violations[violations < violations.max()].max(initial=violations.min())
+        level = min(quartile, second_worst)
+        kept = violations <= level
+        box_share *= float(np.mean(kept))
+        copies = np.resize(shares[kept], shares.shape)
+        shares = _random_walk(copies, violation, level, rng)
+        if level == 0:
+            break
+    return shares, level, box_share
+
+
+def _random_walk(
     shares: Floats, violation: Callable[[Floats], Floats], level: float, rng: np.random.Generator
 ) -> Floats:
-    """Random steps that keep the violation at or below `level`, and a uniform spread uniform.
+    """Metropolis steps that keep the violation at or below `level`, and a uniform spread uniform.
 
     Steps follow the differences between points, so they take the region's shape however thin it is.
     """
@@ -203,6 +251,7 @@ def _wander(
         direction = rng.permutation(shares) - rng.permutation(shares)
         noise = rng.normal(size=shares.shape) * 10 ** rng.uniform(-8, 0, (count, 1))
         trial = shares + direction * rng.random((count, 1)) + noise
-        taken = np.all((trial >= 0) & (trial <= 1), axis=1) & (violation(trial) <= level)
-        shares = np.where(taken[:, None], trial, shares)
+        is_in_box = np.all((trial >= 0) & (trial <= 1), axis=1)
+        accepted = is_in_box & (violation(trial) <= level)
+        shares = np.where(accepted[:, None], trial, shares)
     return shares

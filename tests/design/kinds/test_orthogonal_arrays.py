@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from kennfeld import InputError
 from kennfeld.design import orthogonal_array
-from kennfeld.design.orthogonal import _arrays
+from kennfeld.design.kinds.orthogonal_arrays import _arrays
 
 
 def assert_balanced(array, levels):

@@ -1,0 +1,1 @@
+"""How each kind of design places its runs."""
