@@ -6,7 +6,8 @@ from kennfeld.engines.fitting import EngineFit, fit
 from kennfeld.engines.simulate import Simulate
 from kennfeld.engines.simulation import Failure, Simulation
 from kennfeld.engines.vehicle import VirtualVehicle, synthetic_trace
-from kennfeld.engines.virtual.engine import BUNDLED, Engine, Input, Traces, load
+from kennfeld.engines.virtual.engine import Engine, Input, Traces, load
+from kennfeld.engines.virtual.engine_file import BUNDLED
 
 __all__ = [
     "BUNDLED",

@@ -23,7 +23,7 @@ from kennfeld.engines.external.neighbours import Neighbours
 from kennfeld.engines.external.runner import Simulator, run_plan
 from kennfeld.engines.external.store import Store
 from kennfeld.engines.simulation import Simulation
-from kennfeld.engines.virtual.engine import Engine, load
+from kennfeld.engines.virtual.engine import Engine, load, measure_by_rules
 
 _SIMULATORS = ("engine", "function", "command", "fmu")
 _APPLIES_TO = {
@@ -118,7 +118,7 @@ class Simulate(Bench):
             engine = self.engine if isinstance(self.engine, Engine) else load(self.engine, folder=folder)
             progress("Simulating", 0, len(plan))
             if self.rules:
-                simulation = self.rules.measure(engine, plan, self, seed, self.keep)
+                simulation = measure_by_rules(engine, plan, self.rules, self, seed=seed, keep=self.keep)
             else:
                 simulation = engine.measure(plan, self, seed=seed, keep=self.keep)
             progress("Simulating", len(plan), len(plan))

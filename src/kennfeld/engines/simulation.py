@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kennfeld.core.arrays import Floats
+from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.dataset import Channel, Dataset
 
 
@@ -16,6 +16,12 @@ class Failure:
     Attributes:
         index: Its position in the plan, from 0.
         row: Its row number, as in `Dataset.rows`.
+        cause: What went wrong, and what may help.
+
+    Example:
+        >>> from kennfeld.engines import load
+        >>> load("si").measure({"speed": [9000], "manifold_pressure": 60}).failures[0].cause
+        'speed = 9000 is out of range; give 800 to 6000 rpm'
     """
 
     index: int
@@ -33,8 +39,15 @@ class Simulation:
     Attributes:
         data: The plan's columns, then the responses, which are NaN where a run failed.
         responses: The names of the columns that the simulator added.
+        failures: The runs that gave no result, in the plan's order.
         reused: How many runs came from the store.
         changed: The files beside the simulator because of which stored runs were repeated.
+
+    Example:
+        >>> from kennfeld.engines import Simulate
+        >>> simulation = Simulate(function=lambda point: {"y": 1 / point["x"]}).run({"x": [2, 0]})
+        >>> simulation.data["y"], [failure.index for failure in simulation.failures]
+        (array([0.5, nan]), [1])
     """
 
     data: Dataset
@@ -44,19 +57,25 @@ class Simulation:
     changed: tuple[str, ...] = ()
 
 
+def add_cause(causes: dict[int, str], where: Flags, cause: str) -> None:
+    """Note a cause of failure for the flagged runs, by position. A run that has one already keeps it."""
+    for index in np.flatnonzero(where).tolist():
+        causes.setdefault(index, cause)
+
+
 def assemble(
-    plan: Dataset,
-    responses: Mapping[Channel, Floats],
-    causes: Mapping[int, str],
-    simulator: str,
-    reused: int = 0,
+    plan: Dataset, responses: Mapping[Channel, Floats], causes: Mapping[int, str], simulator: str
 ) -> Simulation:
     """Join plan and responses, label them as simulated, and blank the runs that have a cause of failure."""
     failed = np.isin(np.arange(len(plan)), list(causes))
-    columns = dict(plan.items()) | {c: np.where(failed, np.nan, values) for c, values in responses.items()}
+    columns = dict(plan.items())
+    for channel, values in responses.items():
+        columns[channel] = np.where(failed, np.nan, values)
+    failures = [
+        Failure(index=index, row=int(plan.rows[index]), cause=causes[index]) for index in sorted(causes)
+    ]
     return Simulation(
         data=Dataset(columns, rows=plan.rows, source=f"simulated by {simulator}"),
         responses=tuple(channel.name for channel in responses),
-        failures=tuple(Failure(index, int(plan.rows[index]), causes[index]) for index in sorted(causes)),
-        reused=reused,
+        failures=tuple(failures),
     )

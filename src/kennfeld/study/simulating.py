@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 from kennfeld.core.dataset import Channel, Dataset
 from kennfeld.core.errors import InputError
 from kennfeld.engines import Comparison, Engine, Simulate, Simulation, compare, fit, load
-from kennfeld.engines.virtual.engine import BUNDLED
+from kennfeld.engines.virtual.engine_file import BUNDLED
 from kennfeld.formats.reading import read
 from kennfeld.formats.writing import write_table
 from kennfeld.report.sections.simulate import comparison_section, fit_section, simulation_section

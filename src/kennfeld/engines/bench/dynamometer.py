@@ -9,7 +9,7 @@ from kennfeld.core.arrays import Flags, Floats, Integers
 TORQUE = "torque"
 OUT_OF_REACH = "the engine cannot give this torque with these settings; demand another"
 
-_STEPS = 12
+_MAX_STEPS = 12
 _TOLERANCE = 2e-5  # of the load's range
 
 
@@ -20,18 +20,26 @@ def hold_torque(
 
     It is the secant method, from below: beyond the smoke limit, more fuel can give less torque.
     """
-    rows, span = np.arange(len(demand)), high - low
-    last, loads = np.full(len(rows), low + 0.1 * span), np.full(len(rows), low + 0.3 * span)
-    last_gap, unmet = torque(rows, last) - demand, np.ones(len(rows), dtype=bool)
-    for _ in range(_STEPS):
+    count = len(demand)
+    span = high - low
+    rows = np.arange(count)  # those that are still searching
+    previous = np.full(count, low + 0.1 * span)
+    previous_error = torque(rows, previous) - demand
+    loads = np.full(count, low + 0.3 * span)
+    unmet = np.ones(count, dtype=bool)
+    for _ in range(_MAX_STEPS):
         trial = loads[rows]
-        gap = torque(rows, trial) - demand[rows]
+        error = torque(rows, trial) - demand[rows]
         with np.errstate(all="ignore"):
-            move = gap * (trial - last) / (gap - last_gap)
-        unmet[rows] = ~(abs(move) <= _TOLERANCE * span)
-        going = unmet[rows] & np.isfinite(move)
-        loads[rows] = np.clip(trial - np.nan_to_num(move), low, high)
-        if not going.any():
+            step = error * (trial - previous) / (error - previous_error)
+        loads[rows] = np.clip(trial - np.nan_to_num(step), low, high)
+
+        converged = abs(step) <= _TOLERANCE * span
+        unmet[rows] = ~converged
+        searching = ~converged & np.isfinite(step)
+        if not searching.any():
             break
-        rows, last, last_gap = rows[going], trial[going], gap[going]
+        rows = rows[searching]
+        previous = trial[searching]
+        previous_error = error[searching]
     return loads, unmet

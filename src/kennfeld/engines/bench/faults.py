@@ -1,4 +1,4 @@
-"""What a test bench does to the truth."""
+"""What a test bench adds to the true values: noise, drift and lost runs."""
 
 from collections.abc import Mapping
 
@@ -7,7 +7,18 @@ from pydantic import Field
 
 from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.settings import Settings
-from kennfeld.engines.virtual.constants import Noise
+
+
+class Noise(Settings):
+    """The standard deviation of a bench reading, in two independent parts.
+
+    Attributes:
+        relative: A share of the value.
+        absolute: A part in the output's unit.
+    """
+
+    relative: float = Field(default=0.0, ge=0)
+    absolute: float = Field(default=0.0, ge=0)
 
 
 class Bench(Settings):
@@ -17,6 +28,13 @@ class Bench(Settings):
         noise: A factor on the standard deviations in the engine's `[noise]`; 1 is a good bench.
         drift: How many of those standard deviations each reading moves from the first run to the last.
         failure_rate: The chance that a run is lost.
+
+    Example:
+        >>> from kennfeld.engines import load
+        >>> repeats = {"speed": [3000] * 100, "manifold_pressure": 80}
+        >>> torque = load("si").measure(repeats, Bench(noise=1), seed=0).data["torque"]
+        >>> round(float(torque.std()), 1)  # Nm
+        0.2
     """
 
     noise: float = Field(default=0.0, ge=0)
@@ -31,9 +49,11 @@ class Bench(Settings):
         readings = dict(truth)
         for name, level in levels.items():
             # A stream for each reading, so that editing one level leaves the other readings as they were.
-            random = np.random.default_rng([seed, *name.encode()])
-            trend = random.choice([-1, 1]) * self.drift * np.linspace(0, 1, count)
-            gain, offset = trend + self.noise * random.standard_normal((count, 2)).T
+            rng = np.random.default_rng([seed, *name.encode()])
+            direction = rng.choice([-1, 1])
+            trend = direction * self.drift * np.linspace(0, 1, count)
+            gain, offset = trend + self.noise * rng.standard_normal((count, 2)).T
             # The exponential keeps a positive reading positive at any noise.
             readings[name] = truth[name] * np.exp(level.relative * gain) + level.absolute * offset
-        return readings, np.random.default_rng(seed).random(count) < self.failure_rate
+        lost = np.random.default_rng(seed).random(count) < self.failure_rate
+        return readings, lost

@@ -1,24 +1,33 @@
 """A bench that sets spark and lambda by itself, as its operator or automation would."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from pydantic import PositiveFloat
 
-from kennfeld.core.arrays import Floats, Integers
-from kennfeld.core.dataset import Channel, Dataset
-from kennfeld.core.errors import InputError
+from kennfeld.core.arrays import Flags, Floats, Integers
+from kennfeld.core.dataset import Dataset
 from kennfeld.core.settings import Settings
-from kennfeld.engines.bench.faults import Bench
-from kennfeld.engines.simulation import Simulation, assemble
-from kennfeld.engines.virtual.engine import Engine
 
-_SECANT_STEPS = 8
+_MAX_SECANT_STEPS = 8
+_FIRST_SPARK_STEP = 4.0  # deg
+_FIRST_LAMBDA_STEP = 0.05
+_LIMIT_TOLERANCE = 0.005  # relative
 
 
 class Rules(Settings):
-    """Spark for the engine's target CA50, retarded to keep knock and peak pressure. Lambda 1, or the least
-    enrichment that keeps the exhaust temperature. A point that is unstable or beyond help is left out.
+    """How the bench sets spark and lambda.
+
+    Spark is set for the engine's target CA50, and retarded to keep knock and peak pressure. Lambda is 1, or
+    the least enrichment that keeps the exhaust temperature. A point fails if it is unstable, or if no
+    setting keeps the limits.
+
+    Attributes:
+        knock: The limit of the knock integral.
+        peak_pressure_bar: The limit of the cylinder pressure.
+        exhaust_temp_c: The limit of the exhaust temperature, in degC.
+        cov_imep_percent: The variation of IMEP above which a point counts as unstable.
     """
 
     knock: PositiveFloat = 1.0
@@ -26,85 +35,107 @@ class Rules(Settings):
     exhaust_temp_c: PositiveFloat = 900.0
     cov_imep_percent: PositiveFloat = 5.0
 
-    def measure(
-        self, engine: Engine, plan: Dataset, bench: Bench, seed: int, keep: Collection[str]
-    ) -> Simulation:
-        """Run the plan, with `spark` and `lambda` among the responses."""
-        for name in ("spark", "lambda"):
-            if name in plan or name not in engine.inputs:
-                raise InputError(
-                    f"rules set {name}, so it must be an input of the engine and not in the plan"
-                )
-        spark, mixture = self._settings(
-            engine, Dataset({c: v for c, v in plan.items() if c.name not in keep})
-        )
-        set_by_rules = {Channel("spark", "deg"): spark, Channel("lambda", "-"): mixture}
-        points = Dataset(dict(plan.items()) | set_by_rules, rows=plan.rows, source=plan.source)
-        simulation = engine.measure(points, bench, seed=seed, keep=keep)
-        truth = engine.measure(points, keep=keep).data
-        reasons = {
-            "the combustion is unstable": truth["cov_imep"] > self.cov_imep_percent,
-            "no spark and lambda keep the limits": np.fmax(self._harshness(truth), self._heat(truth)) > 0.005,
-        }
-        causes = {failure.index: failure.cause for failure in simulation.failures}
-        for cause, where in reasons.items():
-            causes = dict.fromkeys(np.flatnonzero(where).tolist(), cause) | causes
-        names, data = ("spark", "lambda", *simulation.responses), simulation.data
-        given = Dataset({c: v for c, v in data.items() if c.name not in names}, rows=plan.rows)
-        responses = {data.channel(name): data[name] for name in names}
-        return assemble(given, responses, causes, f"the virtual engine {engine.constants.name}")
+    def choose_settings(
+        self,
+        run: Callable[[Any], Dataset],
+        plan: Dataset,
+        *,
+        spark_range: tuple[float, float],
+        min_lambda: float,
+    ) -> tuple[Floats, Floats]:
+        """The spark advance and the lambda at each point.
 
-    def _harshness(self, data: Dataset) -> Floats:
-        return np.asarray(
-            np.log(np.maximum(data["knock"] / self.knock, data["peak_pressure"] / self.peak_pressure_bar))
-        )
+        Retarding the spark heats the exhaust, so the two searches are nested: each lambda that is tried
+        gets its own spark.
 
-    def _heat(self, data: Dataset) -> Floats:
-        return np.asarray(data["exhaust_temp"] / self.exhaust_temp_c - 1)
-
-    def _settings(self, engine: Engine, plan: Dataset) -> tuple[Floats, Floats]:
-        sparks, lambdas = engine.inputs["spark"], engine.inputs["lambda"]
-
-        def run(rows: Integers, **settings: Floats) -> Dataset:
-            return engine.run(dict(plan.select(rows).items()) | settings)
-
+        Args:
+            run: From points to the engine's true outputs. It sets the spark for CA50 where none is given.
+            plan: The engine's other inputs.
+            spark_range: The lowest and the highest advance.
+            min_lambda: The richest mixture.
+        """
+        min_spark, max_spark = spark_range
         spark = np.zeros(len(plan))
 
-        def heat(rows: Integers, mixture: Floats) -> Floats:
-            """With the spark set for this mixture."""
-            given = {"lambda": mixture}
-            best = run(rows, **given)
-            spark[rows], excess = (
-                np.clip(np.nan_to_num(best["spark"]), sparks.low, sparks.high),
-                self._heat(best),
+        def run_rows(rows: Integers, settings: dict[str, Floats]) -> Dataset:
+            return run(dict(plan.select(rows).items()) | settings)
+
+        def try_lambda(rows: Integers, excess_air: Floats) -> Floats:
+            """Set `spark` for this mixture, and give the excess of the exhaust temperature with it."""
+            at_target = run_rows(rows, {"lambda": excess_air})
+            temperature_excess = self._temperature_excess(at_target)
+
+            def try_spark(among: Integers, advance: Floats) -> Floats:
+                data = run_rows(rows[among], {"spark": advance, "lambda": excess_air[among]})
+                temperature_excess[among] = self._temperature_excess(data)
+                return self._knock_or_pressure_excess(data)
+
+            spark[rows] = _lower_to_limit(
+                try_spark,
+                start=np.clip(np.nan_to_num(at_target["spark"]), min_spark, max_spark),
+                start_excess=self._knock_or_pressure_excess(at_target),
+                first_step=_FIRST_SPARK_STEP,
+                minimum=min_spark,
             )
+            return temperature_excess
 
-            def harshness(at: Integers, advance: Floats) -> Floats:
-                data = run(rows[at], spark=advance, **{"lambda": mixture[at]})
-                excess[at] = self._heat(data)
-                return self._harshness(data)
+        stoichiometric = np.ones(len(plan))
+        excess_air = _lower_to_limit(
+            try_lambda,
+            start=stoichiometric,
+            start_excess=try_lambda(np.arange(len(plan)), stoichiometric),
+            first_step=_FIRST_LAMBDA_STEP,
+            minimum=min_lambda,
+        )
+        return spark, excess_air
 
-            spark[rows] = _lowered(harshness, spark[rows], self._harshness(best), 4.0, sparks.low)
-            return excess
+    def rejected(self, truth: Dataset) -> dict[str, Flags]:
+        """By cause, the points that fail with the chosen settings, from their true outputs."""
+        excess = np.fmax(self._knock_or_pressure_excess(truth), self._temperature_excess(truth))
+        return {
+            "the combustion is unstable": truth["cov_imep"] > self.cov_imep_percent,
+            "no spark and lambda keep the limits": excess > _LIMIT_TOLERANCE,
+        }
 
-        mixture = np.ones(len(plan))
-        mixture = _lowered(heat, mixture, heat(np.arange(len(plan)), mixture), 0.05, lambdas.low)
-        return spark, mixture
+    def _knock_or_pressure_excess(self, data: Dataset) -> Floats:
+        """The logarithm of the larger ratio to its limit, which is nearly linear in the spark advance."""
+        ratio = np.maximum(data["knock"] / self.knock, data["peak_pressure"] / self.peak_pressure_bar)
+        return np.asarray(np.log(ratio))
+
+    def _temperature_excess(self, data: Dataset) -> Floats:
+        return np.asarray(data["exhaust_temp"] / self.exhaust_temp_c - 1)
 
 
-def _lowered(
-    excess: Callable[[Integers, Floats], Floats], start: Floats, first: Floats, step: float, least: float
+def _lower_to_limit(
+    excess_at: Callable[[Integers, Floats], Floats],
+    *,
+    start: Floats,
+    start_excess: Floats,
+    first_step: float,
+    minimum: float,
 ) -> Floats:
-    """Where `first` is positive, the value below `start` at which `excess` is zero, by the secant method."""
-    values, rows = start.copy(), np.flatnonzero(first > 0)
-    last, last_excess, trial = start[rows], first[rows], start[rows] - step
-    for _ in range(_SECANT_STEPS if len(rows) else 0):
-        values[rows] = trial = np.clip(trial, least, start[rows])
-        found = excess(rows, trial)
+    """Where the start exceeds a limit, the value below it at which the excess is zero, by the secant method.
+
+    Each value that has been lowered is the last one that `excess_at(rows, values)` was given for its row.
+    """
+    values = start.copy()
+    rows = np.flatnonzero(start_excess > 0)  # those that are still searching
+    if not len(rows):
+        return values
+    previous = start[rows]
+    previous_excess = start_excess[rows]
+    trial = start[rows] - first_step
+    for _ in range(_MAX_SECANT_STEPS):
+        trial = np.clip(trial, minimum, start[rows])
+        values[rows] = trial
+        excess = excess_at(rows, trial)
         with np.errstate(all="ignore"):
-            move = np.nan_to_num(found * (trial - last) / (found - last_excess), posinf=0, neginf=0)
-        going = abs(move) > 1e-3 * step
-        if not going.any():
+            step = np.nan_to_num(excess * (trial - previous) / (excess - previous_excess), posinf=0, neginf=0)
+        searching = abs(step) > 1e-3 * first_step
+        if not searching.any():
             break
-        rows, last, last_excess, trial = rows[going], trial[going], found[going], (trial - move)[going]
+        rows = rows[searching]
+        previous = trial[searching]
+        previous_excess = excess[searching]
+        trial = (trial - step)[searching]
     return values

@@ -140,4 +140,4 @@ def _assembled(
             columns.setdefault(channel, np.full(len(plan), np.nan))[index] = number
     if not columns:
         columns = {Channel(name): np.full(len(plan), np.nan) for name in required}
-    return assemble(plan, columns, causes, simulator.name, reused)
+    return replace(assemble(plan, columns, causes, simulator.name), reused=reused)

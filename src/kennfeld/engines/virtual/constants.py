@@ -1,4 +1,4 @@
-"""What an engine's TOML file holds. The bundled files explain each constant."""
+"""What an engine's TOML file holds. Angles are crank degrees."""
 
 from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 
@@ -6,6 +6,7 @@ from pydantic import Discriminator, Field, Tag, model_validator
 
 from kennfeld.core.errors import suggestion
 from kennfeld.core.settings import Settings
+from kennfeld.engines.bench.faults import Noise
 from kennfeld.physics import Cylinder, Friction
 
 Positive = Annotated[float, Field(gt=0)]
@@ -17,23 +18,29 @@ Timing = Annotated[float, Field(ge=-60, le=100)]
 Kelvin = Annotated[float, Field(ge=200, le=1500)]
 
 
-class Domain(NamedTuple):
+class InputDomain(NamedTuple):
     """An input's unit, and the widest range in which the equations mean anything."""
 
     unit: str
-    least: float
-    most: float
+    minimum: float
+    maximum: float
 
 
 class Range(Settings):
-    """How far an input can be moved, and where it stands when it is not given."""
+    """How far an input can be moved, and where it stands when it is not given.
+
+    Attributes:
+        low: The lowest value, in the input's unit.
+        high: The highest.
+        default: The value where a plan has none. Without one, the input must be given.
+    """
 
     low: float
     high: float
     default: float | None = None
 
     @model_validator(mode="after")
-    def _ordered(self) -> Self:
+    def _check_order(self) -> Self:
         if self.low >= self.high:
             raise ValueError(f"low = {self.low:g} must be below high = {self.high:g}")
         if self.default is not None and not self.low <= self.default <= self.high:
@@ -48,15 +55,20 @@ _RangeOrFixed = Annotated[
 ]
 
 
-class Noise(Settings):
-    """Standard deviation of a bench reading: a share of the value, and a part in the output's unit."""
-
-    relative: NonNegative = 0.0
-    absolute: NonNegative = 0.0
-
-
 class Valves(Settings):
-    """Valve events with both cams at zero, and the valves' resistance to flow."""
+    """Valve events with both cams at zero, and the valves' resistance to flow.
+
+    Attributes:
+        intake_opens_btdc_deg: Before top dead centre.
+        intake_closes_abdc_deg: After bottom dead centre.
+        exhaust_opens_bbdc_deg: Before bottom dead centre.
+        exhaust_closes_atdc_deg: After top dead centre.
+        sealing_lead_deg: The cylinder acts as sealed this long before the intake closes.
+        sealing_lead_deg_per_1000rpm: What speed adds to that.
+        blowdown_deg: How long the pressure takes to fall to the exhaust's, at a mean piston speed of 10 m/s.
+        pressure_loss: The share of the pressure that is lost across a valve, at 10 m/s.
+        overlap_flow: The share of the displacement that flows back in 40 deg of overlap, at 10 m/s.
+    """
 
     intake_opens_btdc_deg: Timing
     intake_closes_abdc_deg: Timing
@@ -70,7 +82,14 @@ class Valves(Settings):
 
 
 class Walls(Settings):
-    """Heat exchange with the cylinder and the ports."""
+    """Heat exchange with the cylinder and the ports.
+
+    Attributes:
+        temperature_k: Of the walls.
+        woschni_factor: A factor on Woschni's heat transfer coefficient.
+        intake_heating: The share of its gap to the walls' temperature that fresh charge closes, at 10 m/s.
+        exhaust_cooling: The transfer units of the exhaust port, at 1 kg/s for each m² of piston.
+    """
 
     temperature_k: Kelvin
     woschni_factor: NonNegative
@@ -79,14 +98,28 @@ class Walls(Settings):
 
 
 class Fuel(Settings):
-    """The fuel's energy and its need of air."""
+    """The fuel's energy and its need of air.
+
+    Attributes:
+        heating_value_mj_kg: The lower heating value.
+        stoichiometric_ratio: The kg of air that one kg of fuel needs.
+    """
 
     heating_value_mj_kg: Positive
     stoichiometric_ratio: Positive
 
 
 class Manifolds(Settings):
-    """Intake and exhaust of a naturally aspirated engine."""
+    """Intake and exhaust of a naturally aspirated engine.
+
+    Attributes:
+        air_temperature_k: In the intake manifold.
+        evaporation_cooling_k: How much the fuel cools the charge at lambda 1.
+        runner_diameter_mm: Of one intake runner.
+        ram_gain: The relative rise of the trapped pressure where the runner resonates.
+        ram_sharpness: The quality factor of that resonance.
+        back_pressure_kpa: Of the exhaust above ambient, at 50 g/s.
+    """
 
     air_temperature_k: Kelvin
     evaporation_cooling_k: NonNegative
@@ -97,7 +130,18 @@ class Manifolds(Settings):
 
 
 class Flame(Settings):
-    """Combustion, knock, stability and emissions of a spark-ignition engine."""
+    """Combustion, knock, stability and emissions of a spark-ignition engine.
+
+    Attributes:
+        duration_deg: From the spark to 99.9% burnt, at 10 m/s, 1 bar and a laminar flame speed of 0.7 m/s.
+        exponent: Wiebe's m + 1.
+        target_ca50_deg: After top dead centre. The spark is set for it where none is given.
+        mixture_spread: The unevenness of lambda.
+        octane: The fuel's octane number.
+        cyclic_variation: The relative scatter of the burn duration, at a flame speed of 0.7 m/s.
+        crevice_share: The crevices' volume over the clearance volume.
+        nox_factor: A factor on the Zeldovich rate.
+    """
 
     duration_deg: Positive
     exponent: Exponent
@@ -110,7 +154,18 @@ class Flame(Settings):
 
 
 class Turbocharger(Settings):
-    """The air path of a turbodiesel, with low-pressure exhaust gas recirculation."""
+    """The air path of a turbodiesel, with low-pressure exhaust gas recirculation.
+
+    Attributes:
+        turbine_area_cm2: The effective area with the vanes half closed.
+        vane_authority: The open area over the closed one.
+        turbine_efficiency: At its best, bearings included.
+        compressor_efficiency: At its best.
+        compressor_flow_kg_s: The corrected flow of best efficiency.
+        tailpipe_area_cm2: The effective area with the flap open.
+        egr_area_cm2: The effective area with the valve open.
+        coolant_temperature_k: Of the charge-air cooler.
+    """
 
     turbine_area_cm2: Positive
     vane_authority: Annotated[float, Field(ge=1)]
@@ -123,7 +178,20 @@ class Turbocharger(Settings):
 
 
 class Spray(Settings):
-    """Injection, combustion and emissions of a diesel engine."""
+    """Injection, combustion and emissions of a diesel engine.
+
+    Attributes:
+        nozzle_area_mm2: The effective area of one injector.
+        cetane: The fuel's cetane number.
+        premixed_duration_deg: Of the premixed burn.
+        mixing_duration_deg: What mixing adds to the injection's length, at 10 m/s, 1000 bar and 25 kg/m³.
+        exponent: Wiebe's m + 1 of the mixing-controlled burn.
+        density_exponent: How much a thin charge slows the mixing; 0.5 for a free jet.
+        mixture_spread: The unevenness of lambda.
+        nox_residence_ms: How long burnt gas stays at flame temperature.
+        soot_formation: The share of the mixing-controlled fuel that becomes soot, at 100 bar and 2000 K.
+        soot_oxidation_per_ms: The rate at 100 bar, 2000 K and 10% oxygen.
+    """
 
     nozzle_area_mm2: Positive
     cetane: Positive
@@ -137,8 +205,16 @@ class Spray(Settings):
     soot_oxidation_per_ms: NonNegative
 
 
-class FullLoad(Settings):
-    """The fuel that a diesel injects when `fuel` is not given."""
+class FullLoadSchedule(Settings):
+    """The fuel that a diesel injects when `fuel` is not given.
+
+    Attributes:
+        fuel_mg: For one stroke, at rated speed and sea level.
+        rated_speed_rpm: The speed at which that holds.
+        rise_per_1000rpm_less: The share that is added for each 1000 rpm below rated speed.
+        cut_per_1000m: The share that is taken off for each 1000 m of altitude, at rated speed.
+        cut_rise_per_1000rpm_less: What is added to that cut for each 1000 rpm below rated speed.
+    """
 
     fuel_mg: Positive
     rated_speed_rpm: Positive
@@ -147,8 +223,8 @@ class FullLoad(Settings):
     cut_rise_per_1000rpm_less: float
 
 
-_BRAKE = {"torque": "Nm", "power": "kW", "bmep": "bar", "bsfc": "g/kWh"}
-_CYCLE = {
+_BRAKE_OUTPUTS = {"torque": "Nm", "power": "kW", "bmep": "bar", "bsfc": "g/kWh"}
+_CYCLE_OUTPUTS = {
     "imep": "bar",
     "peak_pressure": "bar",
     "wall_heat": "kW",
@@ -162,25 +238,33 @@ _CYCLE = {
     "ca90": "deg",
 }
 _SHARED_INPUTS = {
-    "speed": Domain("rpm", 50, 20_000),
-    "intake_cam": Domain("deg", -60, 60),
-    "exhaust_cam": Domain("deg", -60, 60),
+    "speed": InputDomain("rpm", 50, 20_000),
+    "intake_cam": InputDomain("deg", -60, 60),
+    "exhaust_cam": InputDomain("deg", -60, 60),
 }
 
 
-class Constants(Settings):
+class EngineConstants(Settings):
     """What every engine has.
 
     Attributes:
+        name: By which results are labelled.
+        cylinders: Their number.
         steps: Runge-Kutta steps from intake closing to exhaust opening.
         inputs: A range for each input that can be set; a number for each that is fixed.
+        cylinder: The geometry of one.
+        valves: Their timing and their losses.
+        walls: Heat exchange.
+        friction: Mechanical losses.
+        fuel: Its heating value and its need of air.
+        noise: The standard deviation of each reading on a good bench.
     """
 
-    DOMAINS: ClassVar[dict[str, Domain]]
-    OUTPUTS: ClassVar[dict[str, str]]
+    DOMAINS: ClassVar[dict[str, InputDomain]]
+    OUTPUTS: ClassVar[dict[str, str]]  # the unit of each
     SCHEDULED: ClassVar[str]  # the input that the engine sets itself if it has no value
     LOAD: ClassVar[str]  # the input by which the bench holds a demanded torque
-    FUEL_FLOW: ClassVar[str]
+    FUEL_FLOW: ClassVar[str]  # the output from which BSFC follows
     EITHER: ClassVar[tuple[str, ...]] = ()  # two ways to state one input
 
     name: str
@@ -197,22 +281,32 @@ class Constants(Settings):
     @classmethod
     def sections(cls) -> dict[str, type[Settings]]:
         """The sections that hold physical constants."""
-        kinds = {name: field.annotation for name, field in cls.model_fields.items()}
-        return {name: k for name, k in kinds.items() if isinstance(k, type) and issubclass(k, Settings)}
+        sections = {}
+        for name, field in cls.model_fields.items():
+            if isinstance(field.annotation, type) and issubclass(field.annotation, Settings):
+                sections[name] = field.annotation
+        return sections
 
     def numbers(self) -> dict[str, float]:
         """Every physical constant, by a name such as `friction.constant_bar`."""
-        return {f"{name}.{key}": value for name in self.sections() for key, value in getattr(self, name)}
+        numbers = {}
+        for section in self.sections():
+            for key, value in getattr(self, section):
+                numbers[f"{section}.{key}"] = value
+        return numbers
 
     @model_validator(mode="after")
-    def _inputs_are_known_and_possible(self) -> Self:
+    def _check_inputs(self) -> Self:
         for name, entry in self.inputs.items():
             if name not in self.DOMAINS:
                 raise ValueError(f'[inputs]: unknown input "{name}"; {suggestion(name, self.DOMAINS)}')
-            unit, least, most = self.DOMAINS[name]
-            for value in (entry.low, entry.high) if isinstance(entry, Range) else (entry,):
-                if not least <= value <= most:
-                    raise ValueError(f"[inputs] {name}: {value:g} must lie in {least:g} to {most:g} {unit}")
+            unit, minimum, maximum = self.DOMAINS[name]
+            extremes = [entry.low, entry.high] if isinstance(entry, Range) else [entry]
+            for value in extremes:
+                if not minimum <= value <= maximum:
+                    raise ValueError(
+                        f"[inputs] {name}: {value:g} must lie in {minimum:g} to {maximum:g} {unit}"
+                    )
         for name in self.DOMAINS:
             if name not in self.inputs and name not in self.EITHER:
                 raise ValueError(f'[inputs] lacks "{name}"; give it a range, or a number to fix it')
@@ -221,7 +315,7 @@ class Constants(Settings):
         return self
 
     @model_validator(mode="after")
-    def _noise_is_on_readings(self) -> Self:
+    def _check_noise(self) -> Self:
         readings = [name for name in self.OUTPUTS if name not in ("power", "bmep", "bsfc")]
         for name in self.noise:
             if name not in readings:
@@ -229,17 +323,28 @@ class Constants(Settings):
         return self
 
 
-class SparkIgnition(Constants):
-    """A naturally aspirated, port-injected engine."""
+class SparkIgnition(EngineConstants):
+    """A naturally aspirated, port-injected engine.
+
+    Attributes:
+        kind: Names this kind of engine in its file.
+        manifolds: The intake and the exhaust.
+        flame: Combustion and emissions.
+    """
 
     DOMAINS = _SHARED_INPUTS | {
-        "manifold_pressure": Domain("kPa", 5, 110),
-        "spark": Domain("deg", -30, 80),
-        "lambda": Domain("-", 0.6, 1.8),
-        "fuel_air_ratio": Domain("-", 0.035, 0.11),
-        "intake_length": Domain("mm", 20, 3000),
+        "manifold_pressure": InputDomain("kPa", 5, 110),
+        "spark": InputDomain("deg", -30, 80),
+        "lambda": InputDomain("-", 0.6, 1.8),
+        "fuel_air_ratio": InputDomain("-", 0.035, 0.11),
+        "intake_length": InputDomain("mm", 20, 3000),
     }
-    OUTPUTS = _BRAKE | {"fuel": "kg/h"} | _CYCLE | {"knock": "-", "cov_imep": "%", "nox": "ppm", "hc": "ppm"}
+    OUTPUTS = (
+        _BRAKE_OUTPUTS
+        | {"fuel": "kg/h"}
+        | _CYCLE_OUTPUTS
+        | {"knock": "-", "cov_imep": "%", "nox": "ppm", "hc": "ppm"}
+    )
     SCHEDULED = "spark"
     LOAD = "manifold_pressure"
     FUEL_FLOW = "fuel"
@@ -250,31 +355,39 @@ class SparkIgnition(Constants):
     flame: Flame
 
 
-class Diesel(Constants):
-    """A turbocharged engine with one direct injection a cycle."""
+class Diesel(EngineConstants):
+    """A turbocharged engine with one direct injection a cycle.
+
+    Attributes:
+        kind: Names this kind of engine in its file.
+        turbocharger: The air path.
+        spray: Injection, combustion and emissions.
+        full_load: The fuel where none is given.
+    """
 
     DOMAINS = _SHARED_INPUTS | {
-        "fuel": Domain("mg", 0.1, 1e5),
-        "injection": Domain("deg", -20, 50),
-        "rail_pressure": Domain("bar", 100, 3500),
-        "egr": Domain("%", 0, 100),
-        "vane": Domain("%", 0, 100),
-        "exhaust_flap": Domain("%", 0, 90),
-        "cooler": Domain("%", 0, 100),
-        "compressor": Domain("-", 0.5, 2),
-        "altitude": Domain("m", -500, 11_000),
+        "fuel": InputDomain("mg", 0.1, 1e5),
+        "injection": InputDomain("deg", -20, 50),
+        "rail_pressure": InputDomain("bar", 100, 3500),
+        "egr": InputDomain("%", 0, 100),
+        "vane": InputDomain("%", 0, 100),
+        "exhaust_flap": InputDomain("%", 0, 90),
+        "cooler": InputDomain("%", 0, 100),
+        "compressor": InputDomain("-", 0.5, 2),
+        "altitude": InputDomain("m", -500, 11_000),
     }
     OUTPUTS = (
-        _BRAKE
+        _BRAKE_OUTPUTS
         | {"fuel_flow": "kg/h"}
-        | _CYCLE
+        | _CYCLE_OUTPUTS
         | {"soc": "deg", "intake_pressure": "kPa", "intake_temp": "degC", "lambda": "-", "egr_rate": "%"}
         | {"nox": "g/h", "soot": "g/h"}
     )
-    SCHEDULED = LOAD = "fuel"
+    SCHEDULED = "fuel"
+    LOAD = "fuel"
     FUEL_FLOW = "fuel_flow"
 
     kind: Literal["diesel"]
     turbocharger: Turbocharger
     spray: Spray
-    full_load: FullLoad
+    full_load: FullLoadSchedule

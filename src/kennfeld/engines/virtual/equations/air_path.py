@@ -7,8 +7,9 @@ import jax.numpy as jnp
 
 from kennfeld.core.arrays import Array
 from kennfeld.engines.virtual.constants import Turbocharger
+from kennfeld.engines.virtual.equations.gas_exchange import GasState
 from kennfeld.physics import PRODUCTS, standard_atmosphere
-from kennfeld.physics.atmosphere import SEA_LEVEL_PRESSURE
+from kennfeld.physics.atmosphere import SEA_LEVEL_PRESSURE, SEA_LEVEL_TEMPERATURE
 
 _EGR_TEMPERATURE = 400.0  # K, after its cooler
 
@@ -17,9 +18,11 @@ class AirPath(NamedTuple):
     """The air path with its actuators set. Areas are effective ones in m².
 
     Attributes:
+        ambient: The pressure outside.
         recirculated: The share of the exhaust that returns.
         inlet: Temperature ahead of the compressor.
         best_flow: The mass flow at which the compressor is most efficient.
+        cooler: The effectiveness of the charge-air cooler.
     """
 
     turbo: Turbocharger
@@ -32,43 +35,51 @@ class AirPath(NamedTuple):
     best_flow: Array
     cooler: Array
 
-    def respond(self, flow: Array, fuel_flow: Array, hot: Array) -> tuple[Array, Array, Array]:
-        """Intake pressure, intake temperature and exhaust pressure, where the turbine drives the compressor.
+    def manifold_states(self, flow: Array, fuel_flow: Array, turbine_inlet: Array) -> tuple[GasState, Array]:
+        """The intake's state and the exhaust's pressure, where the turbine's power drives the compressor.
 
         Args:
             flow: What the engine takes in, in kg/s.
-            hot: Temperature ahead of the turbine.
+            fuel_flow: In kg/s.
+            turbine_inlet: Temperature ahead of the turbine.
         """
         exhaust_flow = flow + fuel_flow
-        # Stodola's ellipse for the tailpipe and then the turbine: the squares of the pressures add up.
-        push = exhaust_flow**2 * PRODUCTS.constant * hot
-        behind = self.ambient**2 + push / self.outlet_area**2
-        ahead = behind + push / self.nozzle_area**2
-        drop = self.turbine_efficiency * hot * (1 - jnp.exp(0.13 * jnp.log(behind / ahead)))
-        rise = drop * 1.1 * exhaust_flow / flow  # exhaust has 1.1 times the heat capacity of air
+        # Stodola's ellipse for the tailpipe and then the turbine: p_in² = p_out² + flow² R T / area².
+        throughput = exhaust_flow**2 * PRODUCTS.constant * turbine_inlet
+        behind_squared = self.ambient**2 + throughput / self.outlet_area**2
+        ahead_squared = behind_squared + throughput / self.nozzle_area**2
+
+        # An isentropic expansion with (gamma - 1) / gamma = 0.26, which is halved for the squares.
+        isentropic_ratio = jnp.exp(0.13 * jnp.log(behind_squared / ahead_squared))
+        turbine_drop = self.turbine_efficiency * turbine_inlet * (1 - isentropic_ratio)
+        compressor_rise = turbine_drop * 1.1 * exhaust_flow / flow  # exhaust has 1.1 times the cp of air
+
+        # The pressure ratio is the isentropic temperature ratio to the power gamma / (gamma - 1) = 3.5.
         efficiency = self.turbo.compressor_efficiency / (1 + 0.4 * (flow / self.best_flow - 1) ** 2)
-        ratio, delivered = 1 + efficiency * rise / self.inlet, self.inlet + rise
+        ratio = 1 + efficiency * compressor_rise / self.inlet
+        delivered = self.inlet + compressor_rise
         cooled = delivered + self.cooler * (self.turbo.coolant_temperature_k - delivered)
-        return self.ambient * ratio**3 * jnp.sqrt(ratio), cooled, jnp.sqrt(ahead)
+        intake = GasState(pressure=self.ambient * ratio**3 * jnp.sqrt(ratio), temperature=cooled)
+        return intake, jnp.sqrt(ahead_squared)
 
 
 def air_path(turbo: Turbocharger, point: Mapping[str, Array]) -> AirPath:
     """The air path at these settings of the actuators."""
-    ambient, outside = standard_atmosphere(point["altitude"])
-    valve = 1e-4 * turbo.egr_area_cm2 * point["egr"] / 100
-    tailpipe = 1e-4 * turbo.tailpipe_area_cm2 * (1 - point["exhaust_flap"] / 100)
-    recirculated = valve / (valve + tailpipe)  # two orifices under one pressure drop
-    inlet = outside + recirculated * (_EGR_TEMPERATURE - outside)
-    closing = point["vane"] / 100 - 0.5
-    correction = ambient / SEA_LEVEL_PRESSURE * jnp.sqrt(288.15 / inlet)
+    ambient, ambient_temperature = standard_atmosphere(point["altitude"])
+    egr_area = 1e-4 * turbo.egr_area_cm2 * point["egr"] / 100
+    tailpipe_area = 1e-4 * turbo.tailpipe_area_cm2 * (1 - point["exhaust_flap"] / 100)
+    recirculated = egr_area / (egr_area + tailpipe_area)  # two orifices under one pressure drop
+    inlet = ambient_temperature + recirculated * (_EGR_TEMPERATURE - ambient_temperature)
+    vane_offset = point["vane"] / 100 - 0.5  # from half closed
+    flow_correction = ambient / SEA_LEVEL_PRESSURE * jnp.sqrt(SEA_LEVEL_TEMPERATURE / inlet)
     return AirPath(
         turbo=turbo,
         ambient=ambient,
         recirculated=recirculated,
         inlet=inlet,
-        outlet_area=valve + tailpipe,
-        nozzle_area=1e-4 * turbo.turbine_area_cm2 * turbo.vane_authority**-closing,
-        turbine_efficiency=turbo.turbine_efficiency * (1 - 0.6 * closing**2),
-        best_flow=turbo.compressor_flow_kg_s * point["compressor"] * correction,
+        outlet_area=egr_area + tailpipe_area,
+        nozzle_area=1e-4 * turbo.turbine_area_cm2 * turbo.vane_authority**-vane_offset,
+        turbine_efficiency=turbo.turbine_efficiency * (1 - 0.6 * vane_offset**2),
+        best_flow=turbo.compressor_flow_kg_s * point["compressor"] * flow_correction,
         cooler=point["cooler"] / 100,
     )

@@ -1,5 +1,6 @@
 """Running an engine's equations under JAX, compiled once for each kind of engine."""
 
+import logging
 from collections.abc import Callable, Mapping
 from functools import cache, partial
 from typing import Any
@@ -9,71 +10,81 @@ import numpy as np
 
 from kennfeld.core.arrays import Array, Floats
 from kennfeld.core.parallel import parallel_map
-from kennfeld.engines.virtual.constants import Constants, Diesel, SparkIgnition
+from kennfeld.engines.virtual.constants import Diesel, EngineConstants, SparkIgnition
 from kennfeld.engines.virtual.equations import diesel, spark_ignition
-from kennfeld.engines.virtual.equations.four_stroke import Solution
+from kennfeld.engines.virtual.equations.four_stroke import SteadyState
+
+logger = logging.getLogger(__name__)
 
 # One size means one compilation, and a point's result does not depend on its neighbours.
-CHUNK = 128
-_TASK = 16 * CHUNK
+CHUNK_SIZE = 128
+_TASK_SIZE = 16 * CHUNK_SIZE
 # With these XLA compiles in about half the time, and its code runs faster.
-_TUNING: dict[str, Any] = {
+_XLA_OPTIONS: dict[str, Any] = {
     "xla_cpu_use_fusion_emitters": False,
     "xla_cpu_prefer_vector_width": 512,
     "xla_cpu_experimental_ynn_fusion_type": "",
 }
-_SOLVERS: dict[type[Constants], Callable[[Any, Mapping[str, Array]], Solution]] = {
+_SOLVERS: dict[type[EngineConstants], Callable[[Any, Mapping[str, Array]], SteadyState]] = {
     SparkIgnition: spark_ignition.solve,
     Diesel: diesel.solve,
 }
 
 
-def solve(constants: Constants, inputs: Floats, *, traces: bool) -> Solution:
+def solve(constants: EngineConstants, inputs: Floats, *, traces: bool) -> SteadyState:
     """The solution as NumPy arrays, for inputs of shape (inputs, points) in the order of `DOMAINS`.
 
     The pressure history is kept only with `traces`, since it takes most of the memory.
     """
     count = inputs.shape[1]
-    padded = np.pad(inputs, ((0, 0), (0, -count % CHUNK)), mode="edge")
+    padded = np.pad(inputs, ((0, 0), (0, -count % CHUNK_SIZE)), mode="edge")
     numbers = np.array([constants.cylinders, *constants.numbers().values()], dtype=float)
     compiled = _compiled(type(constants), constants.steps)
 
-    def work(first: int) -> list[Solution]:
+    def solve_task(first: int) -> list[SteadyState]:
+        chunks = []
         with jax.enable_x64(True):
-            solved = []
-            for at in range(first, min(first + _TASK, count), CHUNK):
-                chunk = compiled(numbers, padded[:, at : at + CHUNK])
-                solved.append(jax.tree.map(np.asarray, chunk if traces else chunk._replace(history=())))
-            return solved
+            for start in range(first, min(first + _TASK_SIZE, count), CHUNK_SIZE):
+                chunk = compiled(numbers, padded[:, start : start + CHUNK_SIZE])
+                if not traces:
+                    chunk = chunk._replace(history=())
+                chunks.append(jax.tree.map(np.asarray, chunk))
+        return chunks
 
-    tasks = range(0, count, _TASK)
-    parts = [work(0)] if len(tasks) == 1 else parallel_map(work, tasks)
-    chunks = [chunk for part in parts for chunk in part]
-    joined: Solution = jax.tree.map(lambda *pieces: np.concatenate(pieces, axis=-1)[..., :count], *chunks)
+    def join(*pieces: Floats) -> Floats:
+        return np.concatenate(pieces, axis=-1)[..., :count]
+
+    if count <= _TASK_SIZE:
+        chunks = solve_task(0)
+    else:
+        logger.info("Simulating %d points on the virtual engine %s", count, constants.name)
+        tasks = parallel_map(solve_task, range(0, count, _TASK_SIZE))
+        chunks = [chunk for task in tasks for chunk in task]
+    joined: SteadyState = jax.tree.map(join, *chunks)
     return joined
 
 
 @cache
-def _compiled(kind: type[Constants], steps: int) -> Callable[[Floats, Floats], Solution]:
-    shapes = (
-        np.zeros(1 + sum(len(s.model_fields) for s in kind.sections().values())),
-        np.zeros((len(kind.DOMAINS), CHUNK)),
-    )
+def _compiled(kind: type[EngineConstants], steps: int) -> Callable[[Floats, Floats], SteadyState]:
+    constant_count = sum(len(section.model_fields) for section in kind.sections().values())
+    numbers = np.zeros(1 + constant_count)  # the number of cylinders comes first
+    inputs = np.zeros((len(kind.DOMAINS), CHUNK_SIZE))
+    logger.info("Compiling the equations of a %s engine", kind.__name__)
     with jax.enable_x64(True):
-        lowered = jax.jit(partial(_equations, kind, steps)).lower(*shapes)
+        lowered = jax.jit(partial(_equations, kind, steps)).lower(numbers, inputs)
         try:
-            return lowered.compile(_TUNING)
+            return lowered.compile(_XLA_OPTIONS)
         except jax.errors.JaxRuntimeError:  # XLA's options come and go; the results do not depend on them
             return lowered.compile()
 
 
-def _equations(kind: type[Constants], steps: int, numbers: Array, inputs: Array) -> Solution:
+def _equations(kind: type[EngineConstants], steps: int, numbers: Array, inputs: Array) -> SteadyState:
     """The constants arrive as an argument, so changing one compiles nothing."""
     remaining = iter(numbers)
     cylinders = next(remaining)
-    sections: dict[str, Any] = {
-        name: section.model_construct(**{key: next(remaining) for key in section.model_fields})
-        for name, section in kind.sections().items()
-    }
+    sections: dict[str, Any] = {}
+    for name, section in kind.sections().items():
+        values: dict[str, Any] = {key: next(remaining) for key in section.model_fields}
+        sections[name] = section.model_construct(**values)
     constants = kind.model_construct(cylinders=cylinders, steps=steps, **sections)
     return _SOLVERS[kind](constants, dict(zip(kind.DOMAINS, inputs, strict=True)))

@@ -9,14 +9,15 @@ from kennfeld.engines.virtual.equations.four_stroke import Firing
 def end_gas_temperature(firing: Firing) -> Array:
     """History of the charge that has not burnt yet, compressed without heat loss."""
     cycle = firing.cycle
-    # The heat capacity is taken midway through the compression.
-    index = 1 - 1 / firing.charge.unburnt.gamma(1.7 * cycle.temperature[0])
-    return cycle.temperature[0] * jnp.exp(index * jnp.log(cycle.pressure / cycle.pressure[0]))
+    # T / T0 = (p / p0)^((gamma - 1) / gamma). The heat capacity is taken midway through the compression.
+    exponent = 1 - 1 / firing.charge.unburnt.gamma(1.7 * cycle.temperature[0])
+    return cycle.temperature[0] * jnp.exp(exponent * jnp.log(cycle.pressure / cycle.pressure[0]))
 
 
 def flame_temperature(undissociated: Array) -> Array:
     """Temperature of burnt gas: above about 2200 K, dissociation takes up a third of any further heat."""
     excess = undissociated - 2200
+    # (x + sqrt(x² + 200²)) / 2 is max(x, 0) with its corner rounded.
     return undissociated - (excess + jnp.sqrt(excess**2 + 200**2)) / 6
 
 
@@ -28,4 +29,5 @@ def free_oxygen(equivalence: Array, temperature: Array, spread: Array = 0.0) -> 
     """
     excess = 0.195 * (1 - equivalence)
     freed = 0.1 * spread + 0.004 * jnp.exp(22_000 * (1 / 2600 - 1 / temperature))
+    # It tends to `excess` in a lean mixture and to zero in a rich one, and is `freed` in between.
     return (excess + jnp.sqrt(excess**2 + 4 * freed**2 + 1e-12)) / 2

@@ -6,21 +6,31 @@ from typing import NamedTuple
 import numpy as np
 
 from kennfeld.core.arrays import Array
-from kennfeld.engines.virtual.constants import Constants
+from kennfeld.engines.virtual.constants import EngineConstants
 from kennfeld.physics import PRODUCTS, Cylinder, Gas
 from kennfeld.physics.namespace import namespace
 
 DEGREE = math.pi / 180
 _BURNT_INDEX = 1.3  # polytropic index of burnt gas
 _COMPRESSION_INDEX = 1.35
-_OVERLAP_TDC = 2 * math.pi
+_OVERLAP_TDC = 2 * math.pi  # the top dead centre between the exhaust and the intake stroke
+_REFERENCE_PISTON_SPEED = 10  # m/s, at which the engines' constants are stated
+_GAUSS_NODES = 12
 
 
-class Events(NamedTuple):
+class GasState(NamedTuple):
+    """A pressure in Pa and a temperature in K."""
+
+    pressure: Array
+    temperature: Array
+
+
+class ValveEvents(NamedTuple):
     """Valve events in rad. The cylinder is closed from `sealed` to `opened`, around firing top dead centre.
 
     Attributes:
         exhaust_closed: After the other top dead centre.
+        overlap: The angle over which both valves are open.
         blowdown: The angle over which the pressure falls to that of the exhaust.
     """
 
@@ -31,7 +41,7 @@ class Events(NamedTuple):
     blowdown: Array
 
 
-class Trapped(NamedTuple):
+class TrappedCharge(NamedTuple):
     """The cylinder's content when it seals: masses in kg, Pa and K.
 
     Attributes:
@@ -55,35 +65,44 @@ class Trapped(NamedTuple):
         return self.residual / self.mass
 
 
-class Exchange(NamedTuple):
+class GasExchange(NamedTuple):
     """The cylinder pressures in Pa that shape the open part of the cycle."""
 
-    events: Events
+    events: ValveEvents
     at_opening: Array
     exhaust_stroke: Array
     intake_stroke: Array
     at_sealing: Array
 
     def pressure(self, cylinder: Cylinder, angle: Array) -> Array:
-        """Cylinder pressure from exhaust opening until the cylinder seals for the next cycle."""
-        xp, events = namespace(angle, self.at_opening), self.events
-        exhausting = 1 / (1 + xp.exp((angle - _OVERLAP_TDC) / (6 * DEGREE)))
-        ramming = xp.exp(-(((angle - events.sealed - 4 * math.pi) / (30 * DEGREE)) ** 2))
-        intake = self.intake_stroke + ramming * (self.at_sealing - self.intake_stroke)
-        level = intake + exhausting * (self.exhaust_stroke - intake)
-        expansion = xp.log(cylinder.volume(events.opened) / cylinder.volume(angle))
-        still_closed = self.at_opening * xp.exp(_BURNT_INDEX * expansion)
-        remaining = exhausting * xp.exp(-(((angle - events.opened) / events.blowdown) ** 2))
-        return level + remaining * (still_closed - level)
+        """Cylinder pressure from exhaust opening until the cylinder seals for the next cycle.
+
+        Smooth weights blend four pressures: that of the expansion, as if the cylinder were still closed,
+        those of the exhaust and the intake stroke, and the one at sealing.
+        """
+        xp = namespace(angle, self.at_opening)
+        events = self.events
+        exhaust_weight = 1 / (1 + xp.exp((angle - _OVERLAP_TDC) / (6 * DEGREE)))
+        sealing_weight = xp.exp(-(((angle - events.sealed - 4 * math.pi) / (30 * DEGREE)) ** 2))
+        intake = self.intake_stroke + sealing_weight * (self.at_sealing - self.intake_stroke)
+        after_blowdown = intake + exhaust_weight * (self.exhaust_stroke - intake)
+
+        log_volume_ratio = xp.log(cylinder.volume(events.opened) / cylinder.volume(angle))
+        still_closed = self.at_opening * xp.exp(_BURNT_INDEX * log_volume_ratio)
+        closed_weight = exhaust_weight * xp.exp(-(((angle - events.opened) / events.blowdown) ** 2))
+        return after_blowdown + closed_weight * (still_closed - after_blowdown)
 
     def work(self, cylinder: Cylinder) -> Array:
         """Work on the piston over that part, in J: Gauss's rule on either side of top dead centre."""
         xp = namespace(self.at_opening)
-        nodes, weights = (column[:, None, None] for column in np.polynomial.legendre.leggauss(12))
-        reach = xp.stack([self.events.opened, self.events.sealed + 4 * math.pi]) - _OVERLAP_TDC
-        angle = _OVERLAP_TDC + reach * (nodes + 1) / 2
-        power = self.pressure(cylinder, angle) * cylinder.volume_slope(angle)
-        return xp.sum(power * weights * xp.abs(reach) / 2, axis=(0, 1))
+        nodes, weights = np.polynomial.legendre.leggauss(_GAUSS_NODES)
+        # The arrays below have the shape (nodes, 2 sides, points).
+        nodes = nodes[:, None, None]
+        weights = weights[:, None, None]
+        spans = xp.stack([self.events.opened, self.events.sealed + 4 * math.pi]) - _OVERLAP_TDC
+        angle = _OVERLAP_TDC + spans * (nodes + 1) / 2
+        work_per_radian = self.pressure(cylinder, angle) * cylinder.volume_slope(angle)
+        return xp.sum(work_per_radian * weights * xp.abs(spans) / 2, axis=(0, 1))
 
 
 def soft_positive(value: Array, width: Array) -> Array:
@@ -91,38 +110,43 @@ def soft_positive(value: Array, width: Array) -> Array:
     return width * namespace(value, width).logaddexp(value / width, 0.0)
 
 
-def valve_events(engine: Constants, speed: Array, intake_cam: Array, exhaust_cam: Array) -> Events:
+def relative_piston_speed(engine: EngineConstants, speed: Array) -> Array:
+    """The mean piston speed over 10 m/s."""
+    return engine.cylinder.piston_speed(speed) / _REFERENCE_PISTON_SPEED
+
+
+def valve_events(engine: EngineConstants, speed: Array, intake_cam: Array, exhaust_cam: Array) -> ValveEvents:
     """The events with the intake cam advanced and the exhaust cam retarded by these crank angles."""
     valves = engine.valves
     # A closing valve throttles the flow before it seats, and the more so the faster the engine turns.
+    # The factor 0.06 turns revolutions a second into thousands of rpm.
     lead = valves.sealing_lead_deg + valves.sealing_lead_deg_per_1000rpm * speed * 0.06
     exhaust_closed = valves.exhaust_closes_atdc_deg * DEGREE + exhaust_cam
-    return Events(
+    overlap = valves.intake_opens_btdc_deg * DEGREE + intake_cam + exhaust_closed
+    return ValveEvents(
         sealed=-math.pi + (valves.intake_closes_abdc_deg - lead) * DEGREE - intake_cam,
         opened=math.pi - valves.exhaust_opens_bbdc_deg * DEGREE + exhaust_cam,
         exhaust_closed=exhaust_closed,
-        overlap=soft_positive(
-            valves.intake_opens_btdc_deg * DEGREE + intake_cam + exhaust_closed, 6 * DEGREE
-        ),
-        blowdown=valves.blowdown_deg * DEGREE * (engine.cylinder.piston_speed(speed) / 10) ** 0.5,
+        overlap=soft_positive(overlap, 6 * DEGREE),
+        blowdown=valves.blowdown_deg * DEGREE * relative_piston_speed(engine, speed) ** 0.5,
     )
 
 
-def valve_loss(engine: Constants, speed: Array) -> Array:
+def valve_loss(engine: EngineConstants, speed: Array) -> Array:
     """The pressure ratio across a valve during its stroke."""
-    return 1 + engine.valves.pressure_loss * (engine.cylinder.piston_speed(speed) / 10) ** 2
+    return 1 + engine.valves.pressure_loss * relative_piston_speed(engine, speed) ** 2
 
 
 def trap(
-    engine: Constants,
-    events: Events,
+    engine: EngineConstants,
+    events: ValveEvents,
     speed: Array,
     *,
     fresh: Gas,
-    intake: tuple[Array, Array],
-    exhaust: tuple[Array, Array],
+    intake: GasState,
+    exhaust: GasState,
     ram: Array = 1.0,
-) -> Trapped:
+) -> TrappedCharge:
     """Fill the cylinder: residual gas takes its room first, and fresh charge the rest.
 
     Args:
@@ -131,33 +155,49 @@ def trap(
         exhaust: Pressure in the manifold, and temperature of the gas as it leaves the cylinder.
         ram: The factor by which the intake's pressure wave raises the pressure at sealing.
     """
-    cylinder, walls = engine.cylinder, engine.walls
-    pace = cylinder.piston_speed(speed) / 10
-    pressure = intake[0] * ram / valve_loss(engine, speed) ** 0.5
-    # Both the open area and its duration grow with the overlap, hence the square.
-    drive = soft_positive(1 - intake[0] / exhaust[0], 0.05) ** 0.5
-    backflow = engine.valves.overlap_flow * (events.overlap / (40 * DEGREE)) ** 2 * drive / pace
-    kept = cylinder.volume(events.exhaust_closed) + backflow * cylinder.displacement
-    residual = exhaust[0] * kept / (PRODUCTS.constant * exhaust[1])
+    cylinder = engine.cylinder
+    walls = engine.walls
+    relative_speed = relative_piston_speed(engine, speed)
+    pressure = intake.pressure * ram / valve_loss(engine, speed) ** 0.5
+
+    # Exhaust flows back during the overlap. Its open area and its duration both grow with it, hence a square.
+    driving_force = soft_positive(1 - intake.pressure / exhaust.pressure, 0.05) ** 0.5
+    relative_overlap = events.overlap / (40 * DEGREE)
+    backflow = engine.valves.overlap_flow * relative_overlap**2 * driving_force / relative_speed
+    residual_volume = cylinder.volume(events.exhaust_closed) + backflow * cylinder.displacement
+    residual = exhaust.pressure * residual_volume / (PRODUCTS.constant * exhaust.temperature)
+
+    # The residual gas expands polytropically to the trapped pressure.
     volume = cylinder.volume(events.sealed)
-    room = volume - kept * (exhaust[0] / pressure) ** (1 / _BURNT_INDEX)
-    warmed = (
-        walls.temperature_k + (intake[1] - walls.temperature_k) * (1 - walls.intake_heating) ** pace**-0.3
+    fresh_volume = volume - residual_volume * (exhaust.pressure / pressure) ** (1 / _BURNT_INDEX)
+    gap_to_walls = intake.temperature - walls.temperature_k
+    share_of_gap_left = (1 - walls.intake_heating) ** relative_speed**-0.3
+    fresh_temperature = walls.temperature_k + gap_to_walls * share_of_gap_left
+    fresh_mass = pressure * fresh_volume / (fresh.constant * fresh_temperature)
+    return TrappedCharge(
+        fresh=fresh_mass,
+        residual=residual,
+        pressure=pressure,
+        temperature=pressure * volume / (fresh_mass * fresh.constant + residual * PRODUCTS.constant),
+        fresh_temperature=fresh_temperature,
     )
-    mass = pressure * room / (fresh.constant * warmed)
-    temperature = pressure * volume / (mass * fresh.constant + residual * PRODUCTS.constant)
-    return Trapped(mass, residual, pressure, temperature, warmed)
 
 
-def compressed(cylinder: Cylinder, events: Events, trapped: Trapped, angle: Array) -> tuple[Array, Array]:
+def compressed(cylinder: Cylinder, events: ValveEvents, trapped: TrappedCharge, angle: Array) -> GasState:
     """Polytropic pressure and temperature at this angle, on which the ignition correlations are based."""
-    ratio = cylinder.volume(events.sealed) / cylinder.volume(angle)
-    heating = ratio ** (_COMPRESSION_INDEX - 1)
-    return trapped.pressure * ratio * heating, trapped.temperature * heating
+    volume_ratio = cylinder.volume(events.sealed) / cylinder.volume(angle)
+    temperature_ratio = volume_ratio ** (_COMPRESSION_INDEX - 1)
+    return GasState(
+        pressure=trapped.pressure * volume_ratio * temperature_ratio,
+        temperature=trapped.temperature * temperature_ratio,
+    )
 
 
-def cooled_in_port(engine: Constants, temperature: Array, flow: Array) -> Array:
-    """Exhaust temperature after the port, for the whole engine's flow in kg/s."""
+def cooled_in_port(engine: EngineConstants, temperature: Array, flow: Array) -> Array:
+    """Exhaust temperature after the port, for the whole engine's flow in kg/s.
+
+    The gap to the wall's temperature shrinks by exp(-NTU), where NTU = `exhaust_cooling` flux^-0.4.
+    """
     flux = flow / (engine.cylinders * engine.cylinder.piston_area)
-    kept = namespace(flux).exp(-engine.walls.exhaust_cooling * flux**-0.4)
-    return engine.walls.temperature_k + (temperature - engine.walls.temperature_k) * kept
+    share_of_gap_left = namespace(flux).exp(-engine.walls.exhaust_cooling * flux**-0.4)
+    return engine.walls.temperature_k + (temperature - engine.walls.temperature_k) * share_of_gap_left

@@ -2,31 +2,28 @@
 
 import math
 from collections.abc import Container
-from typing import TYPE_CHECKING
+from operator import itemgetter
 
+import jax
 import numpy as np
+from scipy.interpolate import CubicHermiteSpline
 
 from kennfeld.core.arrays import Floats
+from kennfeld.engines.virtual.equations.four_stroke import SteadyState
 from kennfeld.physics import Cylinder
 
-if TYPE_CHECKING:
-    from kennfeld.engines.virtual.equations.four_stroke import Solution
 
-
-def pressure_traces(
-    cylinder: Cylinder, solution: "Solution", angle: Floats, *, skip: Container[int]
-) -> Floats:
+def pressure_traces(cylinder: Cylinder, state: SteadyState, angle: Floats, *, skip: Container[int]) -> Floats:
     """Pressure in Pa, shape (points, angles), at angles in rad; NaN for the points in `skip`."""
-    from jax import tree
-    from scipy.interpolate import CubicHermiteSpline
-
-    traces = np.full((solution.history[0].shape[1], len(angle)), np.nan)
-    for index, trace in enumerate(traces):
+    count = state.history[0].shape[1]
+    traces = np.full((count, len(angle)), np.nan)
+    for index in range(count):
         if index in skip:
             continue
-        history, exchange = tree.map(lambda a, at=index: a[..., at], (solution.history, solution.exchange))
-        turned = np.where(angle < exchange.events.sealed, angle + 4 * math.pi, angle)
-        closed = turned <= exchange.events.opened
-        trace[closed] = CubicHermiteSpline(*history)(turned[closed])
-        trace[~closed] = exchange.pressure(cylinder, turned[~closed])
+        history, exchange = jax.tree.map(itemgetter((..., index)), (state.history, state.exchange))
+        # The simulated cycle begins when the cylinder seals, so earlier angles lie at its end.
+        in_cycle = np.where(angle < exchange.events.sealed, angle + 4 * math.pi, angle)
+        is_closed = in_cycle <= exchange.events.opened
+        traces[index, is_closed] = CubicHermiteSpline(*history)(in_cycle[is_closed])
+        traces[index, ~is_closed] = exchange.pressure(cylinder, in_cycle[~is_closed])
     return traces
