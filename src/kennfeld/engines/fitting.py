@@ -16,7 +16,7 @@ from kennfeld.core.dataset import Dataset, as_dataset
 from kennfeld.core.errors import InputError, located
 from kennfeld.core.parallel import parallel_map
 from kennfeld.core.progress import Progress, silent
-from kennfeld.engines.comparison import Comparison, Names, compared, renamed
+from kennfeld.engines.comparison import Comparison, Names, compare_simulation, select_columns
 from kennfeld.engines.virtual.engine import Engine
 from kennfeld.solvers.bounded_fit import Stopping, fit_bounded
 
@@ -100,8 +100,8 @@ def fit(
         1.2
     """
     bench = as_dataset(bench)
-    points = renamed(bench, inputs)
-    measured = renamed(bench, responses)
+    points = select_columns(bench, inputs)
+    measured = select_columns(bench, responses)
     _check_bounds(engine, constants)
     failures = engine.measure(points).failures
     if failures:
@@ -195,7 +195,7 @@ def _fit_constants(
 
 
 def _score(engine: Engine, points: Dataset, measured: Dataset) -> Comparison:
-    return compared("training error", points, measured, engine.measure(points))
+    return compare_simulation("training error", points, measured, engine.measure(points))
 
 
 def _relative_errors(comparison: Comparison) -> Floats:

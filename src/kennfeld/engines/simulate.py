@@ -20,20 +20,23 @@ from kennfeld.engines.external.command import command_simulator
 from kennfeld.engines.external.fmu import fmu_simulator
 from kennfeld.engines.external.function import function_simulator
 from kennfeld.engines.external.neighbours import Neighbours
-from kennfeld.engines.external.runner import Simulator, run_plan
-from kennfeld.engines.external.store import Store
+from kennfeld.engines.external.runner import run_plan
+from kennfeld.engines.external.simulator import Simulator
+from kennfeld.engines.external.store import RunStore
 from kennfeld.engines.simulation import Simulation
 from kennfeld.engines.virtual.engine import Engine, load, measure_by_rules
 
-_SIMULATORS = ("engine", "function", "command", "fmu")
+_OUTSIDE_SIMULATORS = ("function", "command", "fmu")
+_SIMULATORS = ("engine", *_OUTSIDE_SIMULATORS)
+# The simulators on which a key has an effect, where those are not all.
 _APPLIES_TO = {
     **dict.fromkeys(Bench.model_fields, ("engine",)),
     "rules": ("engine",),
     "timeout_s": ("command", "fmu"),
     "stop_time_s": ("fmu",),
-    "workers": _SIMULATORS[1:],
-    "depends_on": _SIMULATORS[1:],
-    "independent_of": _SIMULATORS[1:],
+    "workers": _OUTSIDE_SIMULATORS,
+    "depends_on": _OUTSIDE_SIMULATORS,
+    "independent_of": _OUTSIDE_SIMULATORS,
 }
 
 
@@ -77,14 +80,15 @@ class Simulate(Bench):
     independent_of: tuple[str, ...] = ()
 
     @model_validator(mode="after")
-    def _one_simulator(self) -> Self:
+    def _check_one_simulator(self) -> Self:
         given = [name for name in _SIMULATORS if getattr(self, name) is not None]
         if len(given) != 1:
             raise ValueError(
                 f"give exactly one of {listing(_SIMULATORS)}, not {' and '.join(given) or 'none'}"
             )
         for name, kinds in _APPLIES_TO.items():
-            if getattr(self, name) != type(self).model_fields[name].default and given[0] not in kinds:
+            is_set = getattr(self, name) != type(self).model_fields[name].default
+            if is_set and given[0] not in kinds:
                 raise ValueError(
                     f"{name} has no effect with {given[0]}, only with {' or '.join(kinds)}; remove it"
                 )
@@ -102,27 +106,40 @@ class Simulate(Bench):
         """Run each row of the plan. A run that fails is recorded, and the others go on.
 
         Args:
+            plan: The points: a Dataset, dict or data frame.
             folder: Where relative paths start, and where a command runs.
             store: A folder for finished runs, which a later call reuses if the simulator is unchanged.
                 A virtual engine keeps nothing there, since it runs faster than a file is read.
             seed: For a virtual engine's noise, drift and lost runs.
+            progress: Told of each finished run.
+
+        Returns:
+            The plan with its responses, and the runs that failed.
         """
         plan = as_dataset(plan)
         for header, value in self.fixed.items():
-            if (channel := Channel(*split_header(header))).name in plan:
+            channel = Channel(*split_header(header))
+            if channel.name in plan:
                 raise InputError(f'fixed: "{channel.name}" is in the plan too; keep one')
             plan = plan.with_column(channel, value)
         if self.engine is None:
             simulation = self._run_outside(plan, Path(folder).resolve(), store, progress)
+        elif isinstance(self.engine, Engine):
+            simulation = self._run_virtual(self.engine, plan, seed, progress)
         else:
-            engine = self.engine if isinstance(self.engine, Engine) else load(self.engine, folder=folder)
-            progress("Simulating", 0, len(plan))
-            if self.rules:
-                simulation = measure_by_rules(engine, plan, self.rules, self, seed=seed, keep=self.keep)
-            else:
-                simulation = engine.measure(plan, self, seed=seed, keep=self.keep)
-            progress("Simulating", len(plan), len(plan))
-        return simulation if self.outputs is None else _narrowed(simulation, self.outputs)
+            simulation = self._run_virtual(load(self.engine, folder=folder), plan, seed, progress)
+        if self.outputs is None:
+            return simulation
+        return _only_outputs(simulation, self.outputs)
+
+    def _run_virtual(self, engine: Engine, plan: Dataset, seed: int, progress: Progress) -> Simulation:
+        progress("Simulating", 0, len(plan))
+        if self.rules:
+            simulation = measure_by_rules(engine, plan, self.rules, bench=self, seed=seed, keep=self.keep)
+        else:
+            simulation = engine.measure(plan, bench=self, seed=seed, keep=self.keep)
+        progress("Simulating", len(plan), len(plan))
+        return simulation
 
     def _run_outside(
         self, plan: Dataset, folder: Path, store: PathLike | None, progress: Progress
@@ -136,29 +153,34 @@ class Simulate(Bench):
                 'name it as "file.py:name", or give no store'
             )
         with self._simulator(folder, inputs) as simulator:
-            files = (*simulator.files, *(folder / file for file in self.depends_on))
-            sources = stamps(files)
-            parts = (*simulator.identity, *map(read_bytes, files))
-            identity = "".join(hashlib.sha256(part).hexdigest() for part in parts)
-            runs = None
+            further_files = [folder / file for file in self.depends_on]
+            simulator = replace(simulator, files=(*simulator.files, *further_files))
+            # The stamps come first, so that an edit while the files are being hashed is noticed.
+            sources = stamps(simulator.files)
+            identity = _identity(simulator)
+            run_store = None
             if store is not None:
-                neighbours = Neighbours(
-                    base=folder,
-                    folders=simulator.folders,
-                    known=frozenset({*files, *simulator.modules, Path(store)}),
-                    patterns=tuple(Path(p.replace("\\", "/")).as_posix() for p in self.independent_of),
-                )
-                runs = Store(Path(store), identity, sources, neighbours)
+                neighbours = self._neighbours(simulator, folder, Path(store))
+                run_store = RunStore(Path(store), identity, sources, neighbours)
             return run_plan(
-                replace(simulator, files=files),
+                simulator,
                 plan,
                 inputs,
-                required=self.outputs or (),
-                store=runs,
+                outputs=self.outputs or (),
+                store=run_store,
                 base=folder,
                 workers=self.workers,
                 progress=progress,
             )
+
+    def _neighbours(self, simulator: Simulator, folder: Path, store: Path) -> Neighbours:
+        patterns = [Path(pattern.replace("\\", "/")).as_posix() for pattern in self.independent_of]
+        return Neighbours(
+            base=folder,
+            folders=simulator.folders,
+            known=frozenset({*simulator.files, *simulator.modules, store}),
+            patterns=tuple(patterns),
+        )
 
     def _simulator(self, folder: Path, inputs: list[Channel]) -> AbstractContextManager[Simulator]:
         if self.function is not None:
@@ -170,8 +192,15 @@ class Simulate(Bench):
         return command_simulator(self.command or (), folder, self.timeout_s)
 
 
-def _narrowed(simulation: Simulation, outputs: tuple[str, ...]) -> Simulation:
-    data, responses = simulation.data, simulation.responses
+def _identity(simulator: Simulator) -> str:
+    """A text that changes with the simulator, or with a file that it is known to read."""
+    parts = [*simulator.identity, *map(read_bytes, simulator.files)]
+    return "".join(hashlib.sha256(part).hexdigest() for part in parts)
+
+
+def _only_outputs(simulation: Simulation, outputs: tuple[str, ...]) -> Simulation:
+    data = simulation.data
+    responses = simulation.responses
     for name in outputs:
         if name not in responses:
             raise InputError(f'outputs: there is no response "{name}"; {suggestion(name, responses)}')

@@ -12,8 +12,8 @@ from distributed import LocalCluster
 import kennfeld as kf
 from kennfeld.core.transport import dumps
 from kennfeld.engines.external import function
-from kennfeld.engines.external.attempt import Attempt
 from kennfeld.engines.external.neighbours import fingerprint
+from kennfeld.engines.external.runner import Attempt
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the simulator is a shell script")
 
@@ -83,7 +83,7 @@ def test_a_worker_that_cannot_see_the_folder_gets_the_modules_and_one_with_other
 def test_a_worker_with_another_script_runs_nothing(tmp_path):
     (script := tmp_path / "go.sh").write_text("one")
     attempt = Attempt(
-        call=pytest.fail, taken=[], base=tmp_path, watched={}, required={script: fingerprint(script)}
+        call=pytest.fail, plan_columns=[], base=tmp_path, watched={}, required={script: fingerprint(script)}
     )
     script.write_text("other")
     with pytest.raises(kf.InputError, match=r"go\.sh, or has another version"):

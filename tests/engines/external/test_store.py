@@ -81,7 +81,7 @@ def test_the_simulators_outputs_are_no_change(run, tmp_path, slow):
 
 def test_a_killed_plan_resumes(run, tmp_path, slow, monkeypatch):
     with monkeypatch.context() as patched:
-        patched.setattr(store.Store, "close", lambda *_, **__: [])
+        patched.setattr(store.RunStore, "close", lambda *_, **__: [])
         run(2)
     assert run(3) == ({2}, 2)
 
@@ -135,3 +135,14 @@ def test_studies_plans_and_results_are_no_change(run, tmp_path, slow, out):
         return kf.run(tmp_path / "study.toml", tmp_path / out).simulation.reused
 
     assert [reused(points) for points in (2, 3, 4, 4)] == [0, 2, 3, 4]
+
+
+def test_a_run_stored_by_the_first_release_is_reused(tmp_path):
+    (tmp_path / "rig.py").write_bytes(b'def run(point):\n    return {"y": 0}\n')
+    (tmp_path / "runs").mkdir()
+    record = {"simulated": True, "point": {"x [bar]": 1.0}, "responses": {"y": 7.0}}
+    # The name is the one that the first release gives to this function's run at this point.
+    (tmp_path / "runs/0835e6e4f4bc88af78a399224bc1d5e6.json").write_text(json.dumps(record))
+    result = Simulate(function="rig.py:run").run({"x [bar]": [1]}, folder=tmp_path, store=tmp_path / "runs")
+    assert result.reused == 1
+    assert result.data["y"].tolist() == [7]

@@ -14,12 +14,11 @@ from pathlib import Path
 from typing import IO
 
 from kennfeld.core.errors import InputError
-from kennfeld.engines.external.attempt import RunError
 from kennfeld.engines.external.imports import module_files, with_imports
-from kennfeld.engines.external.runner import Simulator
+from kennfeld.engines.external.simulator import RunError, Simulator
 
-_TAIL = 1 << 20  # bytes of output that are read, however much a solver logs
-_QUOTED = 300
+_MAX_BYTES_READ = 1 << 20  # from the end of the output, however much a solver logs
+_MAX_QUOTED_CHARACTERS = 300
 
 
 @contextlib.contextmanager
@@ -35,14 +34,6 @@ def command_simulator(command: Sequence[str], folder: Path, timeout_s: float) ->
             'give the program and each argument as a string of its own, as in ["python", "model.py"]'
         )
     arguments = [str(Path(program).absolute()), *command[1:]]
-    files = [folder / word for word in arguments if os.path.isfile(folder / word)]  # noqa: PTH113  (never raises)
-    for script in [file.resolve() for file in files if file.suffix == ".py"]:
-        files += with_imports([script], script.parent)[1:]
-    for module in (word for flag, word in pairwise(command) if flag == "-m"):
-        files += with_imports(module_files(f"{module}.__main__", folder.resolve()), folder.resolve())
-    # A script may lie outside the study's folder, and read the files beside itself.
-    scripts = [folder / word for word in command if os.path.isfile(folder / word)]  # noqa: PTH113
-    folders = (folder, *(script.parent for script in scripts if _is_script(script)))
     running: set[subprocess.Popen[bytes]] = set()
 
     def call(point: dict[str, float]) -> object:
@@ -67,28 +58,56 @@ def command_simulator(command: Sequence[str], folder: Path, timeout_s: float) ->
             finally:
                 _stop(process)
                 running.discard(process)
-            if process.returncode:
-                last_words = (_last_line(errors) or _last_line(output))[:_QUOTED]
-                raise RunError(f"exit code {process.returncode}: {last_words}".removesuffix(": "))
-            line = _last_line(output)
-        try:
-            return json.loads(line)
-        except ValueError:
-            raise RunError(
-                f'its last line, "{line[:_QUOTED]}", is not JSON; print the responses last'
-            ) from None
+            return _answer(process.returncode, output, errors)
 
+    # A script may lie outside the study's folder, and read the files beside itself.
+    script_folders = [file.parent for file in _files_among(command, folder) if _is_script(file)]
     try:
-        identity = (json.dumps(list(command)).encode(),)
         yield Simulator(
-            f"the command {' '.join(command)}", call, identity, files=tuple(files), folders=folders
+            name=f"the command {' '.join(command)}",
+            call=call,
+            identity=(json.dumps(list(command)).encode(),),
+            files=tuple(_source_files(arguments, folder)),
+            folders=(folder, *script_folders),
         )
     finally:
         for process in list(running):
             _stop(process)
 
 
+def _answer(exit_code: int, output: IO[bytes], errors: IO[bytes]) -> object:
+    """The JSON on the last line that a finished process has printed."""
+    if exit_code != 0:
+        message = (_last_line(errors) or _last_line(output))[:_MAX_QUOTED_CHARACTERS]
+        raise RunError(f"exit code {exit_code}: {message}".removesuffix(": "))
+    line = _last_line(output)
+    try:
+        return json.loads(line)
+    except ValueError:
+        quoted = line[:_MAX_QUOTED_CHARACTERS]
+        raise RunError(f'its last line, "{quoted}", is not JSON; print the responses last') from None
+
+
+def _source_files(arguments: Sequence[str], folder: Path) -> list[Path]:
+    """The program, the files that its arguments name, and the Python modules that those import."""
+    files = _files_among(arguments, folder)
+    scripts = [file.resolve() for file in files if file.suffix == ".py"]
+    for script in scripts:
+        files += with_imports([script], script.parent)[1:]
+    home = folder.resolve()
+    for flag, module in pairwise(arguments):
+        if flag == "-m":
+            files += with_imports(module_files(f"{module}.__main__", home), home)
+    return files
+
+
+def _files_among(words: Sequence[str], folder: Path) -> list[Path]:
+    # Unlike `Path.is_file`, this never raises, however long a word is.
+    return [folder / word for word in words if os.path.isfile(folder / word)]  # noqa: PTH113
+
+
 def _is_script(file: Path) -> bool:
+    """Is it a text file of the user's, and no installed program?"""
     with contextlib.suppress(OSError), file.open("rb") as stream:
         is_text = b"\0" not in stream.read(1024)
         return is_text and not file.is_relative_to(sys.prefix) and shutil.which(file.name) != str(file)
@@ -107,5 +126,8 @@ def _stop(process: "subprocess.Popen[bytes]") -> None:
 
 
 def _last_line(stream: IO[bytes]) -> str:
-    stream.seek(max(stream.seek(0, os.SEEK_END) - _TAIL, 0))
-    return stream.read().decode(errors="replace").strip().rpartition("\n")[2].strip()
+    size = stream.seek(0, os.SEEK_END)
+    stream.seek(max(size - _MAX_BYTES_READ, 0))
+    text = stream.read().decode(errors="replace").strip()
+    _, _, line = text.rpartition("\n")
+    return line.strip()

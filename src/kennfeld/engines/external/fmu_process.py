@@ -10,7 +10,8 @@ from pathlib import Path
 def main() -> None:
     """Read the point from standard input, and write the outputs at the stop time to standard output."""
     fmpy = import_module("fmpy")
-    job, point = json.loads(Path("job.json").read_text()), json.load(sys.stdin)
+    job = json.loads(Path("job.json").read_text())
+    point = json.load(sys.stdin)
     # The FMU's own messages are buffered in C, and could otherwise land after the answer.
     answer = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
@@ -22,13 +23,14 @@ def main() -> None:
                 sys.exit(f"{variable.name} = {point[variable.name]:g} must be a whole number")
             point[variable.name] = int(point[variable.name])
     stop_time = job["stop_time"]
-    last = fmpy.simulate_fmu(
+    samples = fmpy.simulate_fmu(
         folder,
         model_description=description,
         start_values=point,
         stop_time=stop_time,
         output=list(job["outputs"]),
-    )[-1]
+    )
+    last = samples[-1]
     if last["time"] < stop_time * (1 - 1e-6):
         sys.exit(f"the FMU stopped at {last['time']:g} s of {stop_time:g} s")
     with answer:

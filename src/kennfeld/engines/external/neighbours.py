@@ -72,14 +72,16 @@ class Neighbours:
             return path.as_posix()
 
     def _walk(self) -> Iterator[Path]:
+        """Breadth first, and through each folder once, however many links lead to it."""
         known = {os.path.realpath(path) for path in (*self.known, *_calling_script())}
         visited = set()
         pending = deque(self.folders)
         while pending:
             folder = pending.popleft()
-            if os.path.realpath(folder) in visited:
+            real_folder = os.path.realpath(folder)
+            if real_folder in visited:
                 continue
-            visited.add(os.path.realpath(folder))
+            visited.add(real_folder)
             generated = recorded(folder)
             for path in _entries(folder):
                 if os.path.realpath(path) in known or self.is_declared_irrelevant(self._name(path)):
