@@ -54,7 +54,7 @@ class _ManifoldStates(NamedTuple):
     exhaust: GasState
 
 
-class _CarriedOver(NamedTuple):
+class _DieselIterate(NamedTuple):
     """What one cycle needs to know of the one before.
 
     Attributes:
@@ -121,7 +121,7 @@ def solve(engine: Diesel, point: Mapping[str, Array]) -> SteadyState:
         )
         return relaxed
 
-    def run_cycle(last: _CarriedOver) -> tuple[_CarriedOver, _DieselCycle]:
+    def run_cycle(last: _DieselIterate) -> tuple[_DieselIterate, _DieselCycle]:
         manifolds = jax.lax.fori_loop(
             0, _MATCHING_STEPS, lambda _, states: match(states, last.exhaust_heat), last.manifolds
         )
@@ -152,13 +152,13 @@ def solve(engine: Diesel, point: Mapping[str, Array]) -> SteadyState:
         exhaust_heat = products.enthalpy(firing.leaving_temperature) - motored_enthalpy(manifolds, trapped)
         relaxed_heat = last.exhaust_heat + _HEAT_RELAXATION * (exhaust_heat - last.exhaust_heat)
         cycle = _DieselCycle(firing=firing, manifolds=manifolds, excess_air=excess_air, air_share=air_share)
-        return _CarriedOver(manifolds=manifolds, exhaust_heat=relaxed_heat), cycle
+        return _DieselIterate(manifolds=manifolds, exhaust_heat=relaxed_heat), cycle
 
     guessed_manifolds = _ManifoldStates(
         intake=GasState(pressure=1.3 * path.ambient, temperature=path.inlet + 30),
         exhaust=GasState(pressure=1.4 * path.ambient, temperature=jnp.full_like(speed, 800)),
     )
-    guess = _CarriedOver(manifolds=guessed_manifolds, exhaust_heat=0.33 * fuel_energy)
+    guess = _DieselIterate(manifolds=guessed_manifolds, exhaust_heat=0.33 * fuel_energy)
     firing, manifolds, excess_air, air_share = fixed_point(run_cycle, guess, _ITERATIONS)
 
     flow = firing.trapped.fresh * frequency

@@ -36,7 +36,7 @@ _REFERENCE_FLAME_SPEED = 0.7  # m/s
 _MAX_COV_IMEP = 25  # %
 
 
-class _CarriedOver(NamedTuple):
+class _SparkIterate(NamedTuple):
     """What one cycle needs to know of the one before."""
 
     exhaust: GasState
@@ -75,7 +75,7 @@ def solve(engine: SparkIgnition, point: Mapping[str, Array]) -> SteadyState:
         for_target_ca50 = flame.target_ca50_deg * DEGREE - share_to_ca50 * duration
         return jnp.where(jnp.isnan(point["spark"]), for_target_ca50, -point["spark"] * DEGREE)
 
-    def run_cycle(last: _CarriedOver) -> tuple[_CarriedOver, tuple[Firing, Array, Array]]:
+    def run_cycle(last: _SparkIterate) -> tuple[_SparkIterate, tuple[Firing, Array, Array]]:
         trapped = trap(engine, events, speed, fresh=mixture, intake=intake, exhaust=last.exhaust, ram=ram)
         kernel = compressed(cylinder, events, trapped, spark_angle(last.burn_duration) / 2)
         laminar_speed = flame_speed(kernel.pressure, kernel.temperature, equivalence, trapped.dilution)
@@ -104,13 +104,13 @@ def solve(engine: SparkIgnition, point: Mapping[str, Array]) -> SteadyState:
             temperature=firing.leaving_temperature,
         )
         mismatch = firing.leaving_temperature / last.exhaust.temperature - 1
-        return _CarriedOver(exhaust=exhaust, burn_duration=duration), (firing, slowness, mismatch)
+        return _SparkIterate(exhaust=exhaust, burn_duration=duration), (firing, slowness, mismatch)
 
     # The first guess has the displacement filled with air at 380 K.
     guessed_flow = (
         intake_pressure * cylinder.displacement / (AIR.constant * 380) * firing_frequency(engine, speed)
     )
-    guess = _CarriedOver(
+    guess = _SparkIterate(
         exhaust=GasState(
             pressure=_exhaust_pressure(engine, guessed_flow), temperature=1100 * relative_speed**0.08
         ),
