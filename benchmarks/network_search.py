@@ -11,7 +11,7 @@ import kennfeld as kf
 from kennfeld.models import MLPSearch, acceptance, validate
 from kennfeld.models.acceptance import split
 from kennfeld.models.training import Training
-from kennfeld.study.study_file import load_study
+from kennfeld.study.schema import load_study
 
 STUDY = load_study(Path(kf.__file__).parent / "study/demos/si-network/study.toml")
 CHANNELS = {"inputs": STUDY.model.inputs, "outputs": STUDY.model.outputs}

@@ -7,7 +7,7 @@ import numpy as np
 
 import kennfeld as kf
 from kennfeld.calibrate import Calibrate
-from kennfeld.study.study_file import load_study
+from kennfeld.study.schema import load_study
 
 DEMOS = files("kennfeld.study") / "demos"
 warnings.simplefilter("ignore", kf.models.DataWarning)

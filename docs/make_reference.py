@@ -10,8 +10,8 @@ from pathlib import Path
 from pydantic import BaseModel
 
 import kennfeld as kf
-from kennfeld.study.kinds import KINDS
 from kennfeld.study.schema import Study
+from kennfeld.study.stages.model import model_kinds
 
 WORDS = {str: "text", float: "number", int: "whole number", bool: "true or false", Path: "text"}
 PACKAGES = (
@@ -108,14 +108,14 @@ def reference():
         "## The study file",
         "",
         "Beside `inputs` and `outputs`, `[model]` takes the keys of its `kind`: "
-        + ", ".join(f"[{kind.__name__}](#{kind.__name__.lower()})" for kind in KINDS.values())
+        + ", ".join(f"[{kind.__name__}](#{kind.__name__.lower()})" for kind in model_kinds().values())
         + ".",
         "",
     ]
     tables, done = {Study: None}, 0
     while done < len(tables):
         lines += keys(list(tables)[done], tables)
-        tables |= dict.fromkeys(KINDS.values())
+        tables |= dict.fromkeys(model_kinds().values())
         done += 1
     lines += ["## Python", "", *names(kf), *(line for name in PACKAGES for line in names(getattr(kf, name)))]
     return "\n".join(lines)

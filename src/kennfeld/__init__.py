@@ -32,11 +32,13 @@ if TYPE_CHECKING:
     from kennfeld.model_files import load
     from kennfeld.report.plots.results import plot
     from kennfeld.study.runner import run
+    from kennfeld.study.schema import Study
 
 _HOMES = {
     "Channel": "core.dataset",
     "Dataset": "core.dataset",
     "Map": "core.maps",
+    "Study": "study.schema",
     "cluster": "core.parallel",
     "load": "model_files",
     "plot": "report.plots.results",
@@ -53,6 +55,7 @@ __all__ = [
     "InputError",
     "KennfeldError",
     "Map",
+    "Study",
     "__version__",
     "calibrate",
     "cluster",

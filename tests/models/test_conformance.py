@@ -13,7 +13,7 @@ import kennfeld as kf
 from kennfeld.models import GMDH, MLP, RBF, Auto, DataWarning, GaussianProcess, MLPSearch, Polynomial, Tables
 from kennfeld.models.blend import Blend
 from kennfeld.models.onset import Onset
-from kennfeld.study.kinds import KINDS
+from kennfeld.study.stages.model import model_kinds
 
 RECIPES = [
     Auto(seed=1),
@@ -125,7 +125,7 @@ def test_a_wrapped_model_is_saved_and_differentiated_like_any_other(wrapped, tmp
 
 
 def test_every_kind_is_tested_here():
-    assert {recipe.kind for recipe in RECIPES} == set(KINDS) - {
+    assert {recipe.kind for recipe in RECIPES} == set(model_kinds()) - {
         "combustion"
     }  # it needs roles: see tests/combustion
 

@@ -8,7 +8,7 @@ import pytest
 import kennfeld as kf
 from kennfeld.cli import main
 from kennfeld.study.demo import copy_demo
-from kennfeld.study.study_file import load_study
+from kennfeld.study.schema import load_study
 
 ROOT = Path(__file__).parents[2]
 GEOMETRY = ["--bore", "81", "--stroke", "95.5", "--rod", "144", "--compression-ratio", "16.5"]

@@ -7,7 +7,7 @@ import pytest
 
 import kennfeld as kf
 from kennfeld.study.predictions import predict_file
-from kennfeld.study.study_file import load_study
+from kennfeld.study.schema import load_study
 
 
 @pytest.fixture

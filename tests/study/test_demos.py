@@ -2,7 +2,7 @@ import numpy as np
 
 import kennfeld as kf
 from kennfeld.study.demo import copy_demo
-from kennfeld.study.study_file import load_study
+from kennfeld.study.schema import load_study
 
 
 def run(name, folder):

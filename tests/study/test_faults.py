@@ -48,7 +48,7 @@ def test_a_kill_in_any_stage_or_between_any_two_moves(runs, tmp_path, monkeypatc
     folder, path, old, new = runs
     copies, replace = {}, Path.replace
 
-    def copy(*_):
+    def copy():
         state = tuple(sorted(str(file) for file in folder.rglob("*") if file.suffix != ".partial"))
         if state not in copies:
             copies[state] = shutil.copytree(folder, tmp_path / f"killed{len(copies)}")

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 from pydantic import Field, InstanceOf, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.channels import Derivation, derive
@@ -15,7 +16,7 @@ from kennfeld.core.dataset import Channel, Dataset, as_dataset
 from kennfeld.core.errors import InputError, listing
 from kennfeld.core.timebase import is_time_name, seconds, time_channel
 from kennfeld.core.units import convert, same_unit
-from kennfeld.formats.reading import ReadOptions, read
+from kennfeld.formats.source import Source
 from kennfeld.physics.vehicle import Vehicle
 
 MOST_POINTS = 4096  # a longer trace is pooled into as many bins
@@ -23,7 +24,7 @@ _PAUSE = 50  # times the usual step of a trace
 _ROAD_SPEEDS = ("speed_kph", "vehicle_speed", "speed")
 
 
-class Cycle(ReadOptions):
+class Cycle(Source):
     """Operating points with a `time` or `weight` column. A bare file name or table is short for it.
 
     Attributes:
@@ -32,8 +33,8 @@ class Cycle(ReadOptions):
         vehicle: Makes the operating points from a table of `time` and `speed_kph`.
     """
 
-    file: str | Path | None = None
-    data: InstanceOf[Dataset] | None = Field(default=None, exclude=True)
+    file: str | Path | None = None  # type: ignore[assignment]
+    data: SkipJsonSchema[InstanceOf[Dataset] | None] = Field(default=None, exclude=True)
     vehicle: Vehicle | None = None
 
     @model_validator(mode="before")
@@ -57,11 +58,21 @@ class Cycle(ReadOptions):
             raise InputError('name the table of the cycle, as in file = "whsc.csv"')
         return self
 
-    def table(self) -> Dataset:
+    def paths(self) -> list[Path]:
+        """A cycle is one table, so `file` is no pattern."""
+        return [Path(self.file or "")]
+
+    def tables(self) -> list[Dataset]:
         """The rows as they were given."""
         if self.data is not None:
-            return self.data
-        return read(self.file or "", **{name: getattr(self, name) for name in ReadOptions.model_fields})
+            return [self.data]
+        return super().tables()
+
+    def table(self) -> Dataset:
+        """The rows after their preparation."""
+        if not self.has_preparation:
+            return self.tables()[0]
+        return self.load().stacked()
 
 
 @dataclass(frozen=True, eq=False)

@@ -192,7 +192,8 @@ class Calibrate(Settings):
         """The same settings, with each file's name passed through `locate`."""
 
         def moved(cycle: Cycle) -> Cycle:
-            return cycle.model_copy(update={"file": locate(str(cycle.file))}) if cycle.file else cycle
+            names = {"file": cycle.file, "dbc": cycle.dbc}
+            return cycle.model_copy(update={key: locate(str(name)) for key, name in names.items() if name})
 
         paths = {
             "base": locate(str(self.base)) if isinstance(self.base, str | Path) else self.base,

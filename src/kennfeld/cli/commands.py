@@ -5,17 +5,17 @@ import sys
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import App, CycloptsError, Parameter
 
-from kennfeld.cli.exporting import export
-from kennfeld.cli.pressure import combustion
 from kennfeld.core.compiled import keep_compiled_code
 from kennfeld.core.errors import KennfeldError
 from kennfeld.core.version import __version__
 
-_BAD_INPUT, _INTERRUPTED = 2, 130
+# Exit codes.
+_BAD_INPUT = 2
+_INTERRUPTED = 130
 
 app = App(
     name="kennfeld",
@@ -70,6 +70,7 @@ def demo(
     *,
     out: Path | None = None,
     names: Annotated[bool, Parameter(name="--list")] = False,
+    verbose: bool = False,
 ) -> None:
     """Copy a bundled study into a folder and run it.
 
@@ -77,6 +78,7 @@ def demo(
         name: Which demo.
         out: The folder. Default: kennfeld-demo/NAME.
         names: Only list the demos.
+        verbose: Show each stage, and the steps of long solves.
     """
     from kennfeld.cli.terminal import say
     from kennfeld.study.demo import copy_demo, demo_titles
@@ -85,7 +87,7 @@ def demo(
         say("\n".join(f"{known:14}{title}" for known, title in demo_titles().items()))
         return
     for study, folder in copy_demo(name, out or Path("kennfeld-demo", name)):
-        run(study, out=folder)
+        run(study, out=folder, verbose=verbose)
 
 
 @app.command(sort_key=1)
@@ -120,20 +122,72 @@ def init(file: Path, /, *, out: Path = Path("study.toml"), reading: Reading = Re
 
 
 @app.command(sort_key=3)
-def run(study: Path, /, *, out: Path | None = None, scheduler: str | None = None) -> None:
+def run(
+    study: Path, /, *, out: Path | None = None, scheduler: str | None = None, verbose: bool = False
+) -> None:
     """Run every stage whose section is in the study file.
 
     Args:
         study: The TOML file.
         out: The run folder. Default: STUDY-run, beside the study.
         scheduler: The address of a Dask scheduler, for candidates, folds and simulator runs.
+        verbose: Show each stage, and the steps of long solves.
     """
     from kennfeld.cli.terminal import progress_bars, show_result
     from kennfeld.study import runner
 
-    with progress_bars() as progress:
+    with progress_bars(verbose=verbose) as progress:
         result = runner.run(study, out, scheduler=scheduler, progress=progress)
     show_result(result)
+
+
+@app.command(sort_key=4)
+def export(
+    model: Path,
+    /,
+    *,
+    to: tuple[Literal["c", "onnx", "fmu"], ...],
+    out: Path,
+    precision: Literal["float", "double"] = "float",
+    prefix: str | None = None,
+    fmi: Literal[2, 3] = 2,
+    distil: Literal["mlp", "tables"] | None = None,
+    rom_bytes: int | None = None,
+    verbose: bool = False,
+) -> None:
+    """Write a saved model, or the maps of a dataset, as C, ONNX or an FMU.
+
+    Args:
+        model: A model.kfm, or a DCM, CDFX or xlsx file.
+        to: The format. May be repeated.
+        out: The folder.
+        precision: Of the interface of C and ONNX.
+        prefix: The name of the files, and the beginning of every name in the C. Default: model, or maps.
+        fmi: The version of an FMU.
+        distil: Export a small model that imitates this one.
+        rom_bytes: The most that its constants may take. Default: 4096.
+        verbose: Show each stage, and the steps of long solves.
+    """
+    from kennfeld.cli.terminal import progress_bars, say, show_kept, show_table
+    from kennfeld.export import Export
+    from kennfeld.report.page import ReportTable
+    from kennfeld.report.sections.export import export_section
+    from kennfeld.study.stages.export import export_file, is_dataset
+
+    if prefix is None:
+        prefix = "maps" if is_dataset(model) else "model"
+    distilling: Any = _given({"into": distil, "rom_bytes": rom_bytes})
+    settings = Export(to=to, precision=precision, prefix=prefix, fmi=fmi, distil=distilling or None)
+    with progress_bars(verbose=verbose) as progress:
+        exported, kept = export_file(model, out, settings, progress)
+    section = export_section([exported])
+    say(f"Wrote into {out}:", "bold")
+    for block in section.blocks:
+        if isinstance(block, ReportTable):
+            show_table(block)
+    for caution in section.cautions:
+        say(f"Note: {caution}", "yellow")
+    show_kept(kept)
 
 
 @app.command(sort_key=4)
@@ -157,7 +211,13 @@ def predict(model: Path, file: Path, /, *, out: Path, reading: Reading = Reading
 
 @app.command(sort_key=5)
 def suggest(
-    study: Path, /, *, count: int | None = None, rounds: int | None = None, out: Path | None = None
+    study: Path,
+    /,
+    *,
+    count: int | None = None,
+    rounds: int | None = None,
+    out: Path | None = None,
+    verbose: bool = False,
 ) -> None:
     """Run a study, and write the runs that would improve its maps most into suggested.csv.
 
@@ -166,12 +226,13 @@ def suggest(
         count: The runs of one batch. Default: that of [suggest], or 20.
         rounds: How many batches [simulate] first runs by itself. Default: that of [suggest], or 3.
         out: The run folder. Default: STUDY-run, beside the study.
+        verbose: Show each stage, and the steps of long solves.
     """
     from kennfeld.cli.terminal import progress_bars, show_result
     from kennfeld.study import runner
 
-    with progress_bars() as progress:
-        result = runner.suggest(study, count, out, rounds=rounds, progress=progress)
+    with progress_bars(verbose=verbose) as progress:
+        result = runner.run_and_suggest(study, out, count=count, rounds=rounds, progress=progress)
     show_result(result)
 
 
@@ -187,11 +248,86 @@ def diff(before: Path, after: Path, /, *, tolerance: float = 0) -> None:
     from kennfeld.cli.terminal import say
     from kennfeld.formats import compare_calibrations, read_calibration
 
-    datasets = read_calibration(before), read_calibration(after)
-    differences = compare_calibrations(*datasets, tolerance=tolerance)
+    old = read_calibration(before)
+    new = read_calibration(after)
+    differences = compare_calibrations(old, new, tolerance=tolerance)
     for difference in differences:
         say(f"{difference.status:8}{difference.label}: {difference.summary}")
-    say(f"{len(differences)} of {len({*datasets[0].parameters, *datasets[1].parameters})} labels differ.")
+    say(f"{len(differences)} of {len({*old.parameters, *new.parameters})} labels differ.")
+
+
+@app.command(sort_key=7)
+def combustion(
+    traces: Path,
+    /,
+    *,
+    bore: float,
+    stroke: float,
+    rod: float,
+    compression_ratio: float,
+    out: Path = Path("combustion"),
+    points: Path | None = None,
+    speed: float | None = None,
+    motored: Path | None = None,
+    tdc_offset: float | None = None,
+    peg: str = "auto",
+    cutoff_order: float | None = None,
+    closed: tuple[float, float] | None = None,
+    wiebe: bool = False,
+    angle: str | None = None,
+    channels: tuple[str, ...] = (),
+    unit: str = "bar",
+    sheet: str | None = None,
+) -> None:
+    """Work out IMEP, heat release and burn angles from cylinder pressure.
+
+    Args:
+        traces: A table with a column of crank angles and one for each cycle, or a folder of such tables.
+        bore: In mm.
+        stroke: In mm.
+        rod: The connecting rod's length in mm.
+        compression_ratio: The geometric one.
+        out: The folder for the tables and the plots.
+        points: A table of operating points, whose column "file" names their traces.
+        speed: In rpm; it improves the estimate of wall heat.
+        motored: Motored cycles, from which the TDC offset is found.
+        tdc_offset: Or the recorded angle of firing top dead centre, in degrees.
+        peg: auto, polytropic, none, or the absolute pressure in bar at the end of intake.
+        cutoff_order: Of the low-pass filter, in cycles a revolution; 0 for none. Default: 120.
+        closed: The first and last angle of the heat release. Default: -90 115.
+        wiebe: Also fit Wiebe functions to each cycle.
+        angle: The column of angles. Default: the first.
+        channels: A column of pressure. May be repeated.
+        unit: Of the pressure, where the file states none.
+        sheet: The worksheet, where several hold something.
+    """
+    from kennfeld.cli.terminal import progress_bars, show_result
+    from kennfeld.study.stages.pressure import PressureSection
+    from kennfeld.study.traces import analyse_traces
+
+    keys = {
+        "traces": str(traces),
+        "cylinder": {
+            "bore_mm": bore,
+            "stroke_mm": stroke,
+            "rod_mm": rod,
+            "compression_ratio": compression_ratio,
+        },
+        "speed_rpm": speed,
+        "motored": str(motored) if motored else None,
+        "tdc_offset_deg": tdc_offset,
+        "peg": peg,
+        "cutoff_order": cutoff_order,
+        "closed_deg": closed,
+        "wiebe": wiebe,
+        "angle": angle,
+        "channels": channels,
+        "unit": unit,
+        "sheet": sheet,
+    }
+    with progress_bars() as progress:
+        result = analyse_traces(PressureSection(**_given(keys)), points, out, progress)
+    show_result(result)
 
 
 @app.command(sort_key=8)
@@ -215,8 +351,9 @@ def serve(
     server.serve(folder, host, port, announce, browse=not no_browser and sys.stdout.isatty())
 
 
-app.command(export, sort_key=4)
-app.command(combustion, sort_key=7)
+def _given(options: dict[str, Any]) -> dict[str, Any]:
+    """Without the options that were left out, so that their settings keep their defaults."""
+    return {key: value for key, value in options.items() if value is not None}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

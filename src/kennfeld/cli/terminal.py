@@ -1,9 +1,10 @@
 """What the commands print. Users' text is shown as it is: never as markup, never as control codes."""
 
 import io
+import logging
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from kennfeld.study.result import Result
 
 _STYLES = {"good": "bold green", "bad": "bold red", "neutral": "bold"}
-_UNLIMITED = 10_000
+_UNLIMITED_WIDTH = 10_000
 
 
 def say(text: str, style: str = "") -> None:
@@ -42,7 +43,7 @@ def show_table(table: "ReportTable") -> None:
         grid.add_column(_harmless(title), justify="left" if is_text else "right")
     for row in table.rows:
         grid.add_row(*(_harmless(number(cell, 6)) for cell in row))
-    _console(width=_UNLIMITED).print(grid)
+    _console(width=_UNLIMITED_WIDTH).print(grid)
 
 
 def show_data(data: "Dataset") -> None:
@@ -81,14 +82,20 @@ def show_kept(paths: Sequence[Path]) -> None:
 
 
 @contextmanager
-def progress_bars() -> Iterator[Progress]:
-    """A bar for each task on a terminal; in a log, one line as each task starts."""
+def progress_bars(*, verbose: bool = False) -> Iterator[Progress]:
+    """A bar for each task on a terminal; in a log, one line as each task starts.
+
+    With `verbose`, what the package logs appears above the bars.
+    """
     console = _console(stderr=True)
-    name = rich.progress.TextColumn("{task.description}", markup=False)
-    steps = rich.progress.TaskProgressColumn("{task.completed}/{task.total}")
-    columns = rich.progress.BarColumn(), steps, rich.progress.TimeElapsedColumn()
     bars = rich.progress.Progress(
-        name, *columns, console=console, transient=True, disable=not console.is_terminal
+        rich.progress.TextColumn("{task.description}", markup=False),
+        rich.progress.BarColumn(),
+        rich.progress.TaskProgressColumn("{task.completed}/{task.total}"),
+        rich.progress.TimeElapsedColumn(),
+        console=console,
+        transient=True,
+        disable=not console.is_terminal,
     )
     tasks: dict[str, rich.progress.TaskID] = {}
 
@@ -100,8 +107,34 @@ def progress_bars() -> Iterator[Progress]:
         bars.update(tasks[task], completed=done, total=total)
 
     bars.add_task("Working", total=None)  # it pulses through the steps that cannot count themselves
-    with bars:
+    with bars, _logging_to(console) if verbose else nullcontext():
         yield advance
+
+
+class _ConsoleHandler(logging.Handler):
+    """Prints through the console of the bars, which would otherwise overwrite the lines."""
+
+    def __init__(self, console: Console) -> None:
+        super().__init__()
+        self.console = console
+        self.setFormatter(logging.Formatter("%(asctime)s %(name)s: %(message)s", datefmt="%H:%M:%S"))
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.console.print(_harmless(self.format(record)))
+
+
+@contextmanager
+def _logging_to(console: Console) -> Iterator[None]:
+    logger = logging.getLogger("kennfeld")
+    handler = _ConsoleHandler(console)
+    level = logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
 
 
 def _console(*, stderr: bool = False, width: int | None = None) -> Console:
@@ -112,4 +145,5 @@ def _console(*, stderr: bool = False, width: int | None = None) -> Console:
 
 
 def _harmless(text: str) -> str:
-    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+    """With each control character written as its escape."""
+    return "".join(sign if sign.isprintable() or sign == "\n" else repr(sign)[1:-1] for sign in text)

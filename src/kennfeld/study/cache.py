@@ -1,52 +1,72 @@
-"""Stage results, kept by the hash of their inputs, their settings and the code."""
+"""Results of a run's long computations. Their keys follow from their arguments."""
 
-import hashlib
-from collections.abc import Callable
-from contextlib import suppress
+import dataclasses
+import logging
+import sys
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
-from kennfeld.core.archive import pack, unpack
-from kennfeld.core.errors import InputError
-from kennfeld.core.files import read_bytes, write_atomically
+from pydantic import BaseModel
 
-Stored = TypeVar("Stored")
+from kennfeld.core.generated import digest
+from kennfeld.core.progress import Progress
+from kennfeld.core.store import Store, content_key
 
-_KEPT_A_STAGE = 8
+logger = logging.getLogger(__name__)
+
+Computed = TypeVar("Computed")
+
+MAX_ENTRIES_PER_KIND = 8
 
 
 @dataclass(frozen=True)
 class Cache:
-    """A folder that may be deleted or damaged at any time: that costs only a recomputation."""
+    """Calls functions, unless a run into the same folder has called them with the same arguments."""
 
-    folder: Path
+    store: Store
+    progress: Progress
 
-    def key(self, *parts: str | bytes) -> str:
-        """A name for the result of this code on these inputs."""
-        digest = hashlib.sha256(_code_digest())
-        for part in parts:
-            digest.update(hashlib.sha256(part.encode() if isinstance(part, str) else part).digest())
-        return digest.hexdigest()[:32]
+    def call(self, kind: str, function: Callable[..., Computed], *arguments: object) -> Computed:
+        """The result of `function(*arguments, progress=...)`, which must be of stored types (`core.stored`).
 
-    def get(self, stage: str, key: str, compute: Callable[[], Stored]) -> Stored:
-        """The stored result, a tree of registered types; or `compute()`, which is stored."""
-        path = self.folder / f"{stage}-{key}.zip"
-        with suppress(InputError):
-            stored: Stored = unpack(read_bytes(path))
-            path.touch()
-            return stored
-        result = compute()
-        write_atomically(path, pack(result))
-        entries = sorted(self.folder.glob(f"{stage}-*.zip"), key=lambda entry: entry.stat().st_mtime_ns)
-        for stale in entries[:-_KEPT_A_STAGE]:
-            stale.unlink()
-        return result
+        The key is made from all the arguments and the files that they name. The function must use nothing
+        else, so a lambda or a local function is refused.
+        """
+        if "<" in function.__qualname__:
+            raise TypeError(f"{function.__qualname__} is local, and could use values that are not in its key")
+        files = [digest(path) for path in dict.fromkeys(_files_behind(arguments)) if path.is_file()]
+        key = content_key(function.__qualname__, arguments, files)
+
+        def compute() -> Computed:
+            logger.info('The cache has no "%s" for these inputs; computing it', kind)
+            return function(*arguments, progress=self.progress)
+
+        return self.store.get_or_compute(kind, key, compute, keep=MAX_ENTRIES_PER_KIND)
 
 
-@cache
-def _code_digest() -> bytes:
-    """Two checkouts can differ under one version number, so the source itself is hashed."""
-    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).digest()
+def _files_behind(value: object) -> Iterator[Path]:
+    """The paths within a value, and the source of its classes from other packages, such as a user's model."""
+    parts: list[object] = []
+    if isinstance(value, Path):
+        yield value
+    elif isinstance(value, BaseModel) or dataclasses.is_dataclass(value):
+        module = type(value).__module__
+        source = getattr(sys.modules.get(module), "__file__", None)
+        if source and not module.startswith("kennfeld."):
+            yield Path(source)
+        parts = _field_values(value)
+    elif isinstance(value, Mapping):
+        parts = list(value.values())
+    elif isinstance(value, list | tuple):
+        parts = list(value)
+    for part in parts:
+        yield from _files_behind(part)
+
+
+def _field_values(record: object) -> list[object]:
+    if isinstance(record, BaseModel):
+        return [value for _, value in record]
+    assert dataclasses.is_dataclass(record)
+    return [getattr(record, field.name, None) for field in dataclasses.fields(record)]

@@ -19,11 +19,11 @@ def demo_titles() -> dict[str, str]:
 
 def copy_demo(name: str, out: Path) -> list[tuple[Path, Path]]:
     """Copy a demo into `out`. Returns each of its studies (`study*.toml`) with the folder for its results."""
-    if name not in (known := demo_titles()):
+    known = demo_titles()
+    if name not in known:
         raise InputError(f'there is no demo "{name}"; {suggestion(name, known)}')
-    copies = {
-        out / file.name: file.read_bytes() for file in sorted((_DEMOS / name).iterdir()) if file.is_file()
-    }
+    files = [file for file in sorted((_DEMOS / name).iterdir()) if file.is_file()]
+    copies = {out / file.name: file.read_bytes() for file in files}
     for copy, content in copies.items():
         if copy.exists() and read_bytes(copy) != content:
             raise InputError(

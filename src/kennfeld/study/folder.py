@@ -27,15 +27,23 @@ from kennfeld.core.generated import (
 )
 from kennfeld.export.recognising import ENDINGS, is_export
 
-REPORT, MODEL = "report.html", "model.kfm"
-CONFIRMATION, SUGGESTED = "confirmation.csv", "suggested.csv"
+REPORT = "report.html"
+MODEL = "model.kfm"
+OPTIMUM = "optimum.csv"
+CONFIRMATION = "confirmation.csv"
+SUGGESTED = "suggested.csv"
 MAP_FILES = ("maps.dcm", "maps.cdfx", "maps.xlsx", "maps.csv", "changed.dcm", "changed.cdfx")
 TABLE_FILES = ("tables.dcm", "tables.xlsx")
+
+# The status of a run, in results.json.
+DONE = "done"
 INFEASIBLE = "infeasible"
+INCOMPLETE = "incomplete"
+
 _PUBLISHED = "published.json"
 
 # Left standing, any of these would pass for a result of the latest run.
-_RESERVED = (*MAP_FILES, *TABLE_FILES, "optimum.csv", MODEL, REPORT, RESULTS)
+_RESERVED = (*MAP_FILES, *TABLE_FILES, OPTIMUM, MODEL, REPORT, RESULTS)
 
 
 @dataclass(frozen=True)
@@ -78,7 +86,8 @@ class RunFolder:
         """Keep other runs out. What is staged and not published within is thrown away."""
         for path in (self._staging, self._previous, self.runs, self.cache / "lock", self.cache / "networks"):
             self.confine(path)
-        was_there, lock = self.path.exists(), FileLock(self.cache / "lock", timeout=0)
+        was_there = self.path.exists()
+        lock = FileLock(self.cache / "lock", timeout=0)
         try:
             lock.acquire()
         except Timeout:
@@ -128,15 +137,18 @@ class RunFolder:
         names = [*files, RESULTS]
         refuse_overwriting([self.path / name for name in names], self.inputs)
         # Should results.json never arrive, or be deleted, the next run still knows what to clear away.
-        strays = self._published()
-        write_atomically(self.cache / _PUBLISHED, json.dumps([*dict.fromkeys([*strays, *files])]).encode())
-        moves = self._clearing([*strays, *files])
+        published = list(dict.fromkeys([*self._published(), *files]))
+        write_atomically(self.cache / _PUBLISHED, json.dumps(published).encode())
+        clearing = self._clearing(published)
+        arriving = [(self._staging / name, self.path / name) for name in names]
         hashes = files | {RESULTS: digest(self._staging / RESULTS)}
-        move_all_or_none([*moves, *((self._staging / name, self.path / name) for name in names)])
+        move_all_or_none([*clearing, *arriving])
         record(self.path, hashes)
         with suppress(InputError):
             write_atomically(self.cache / _PUBLISHED, json.dumps([*files]).encode())
-        return [self.path / name for name in names], [to for _, to in moves if KEPT in to.name]
+        written = [target for _, target in arriving]
+        kept = [target for _, target in clearing if KEPT in target.name]
+        return written, kept
 
     def _published(self) -> list[str]:
         with suppress(InputError, ValueError, TypeError):
@@ -147,31 +159,34 @@ class RunFolder:
     def _clearing(self, names: list[str]) -> list[tuple[Path, Path]]:
         """The moves that make room. What is to be deleted goes into the staging folder."""
         status, written = _record(self.path)
+        moves = []
         # A failed run's report must not push the last good maps out of previous/.
-        keep, moves = bool(written) and status != INFEASIBLE, []
+        if written and status == DONE:
+            destination = self._previous
+            _, older = _record(self._previous)
+            for name in dict.fromkeys([*older, *written]):
+                moves.append(self._move_aside(self._previous / name, older, self._staging / "older"))
+        else:
+            destination = self._staging / "failed"
 
-        def clear(path: Path, known: dict[str, str], aside: Path) -> None:
-            if not path.is_file() or any(s.exists() and path.samefile(s) for s in self.inputs):
-                return
-            if digest(path) == known.get(path.name):
-                moves.append((path, aside / path.name))
-            elif path.parent == self._previous:
-                moves.append((path, path.with_name(kept_path(path, self.path).name)))
-            else:
-                moves.append((path, self.confine(kept_path(path, self.path))))
-
-        older = _record(self._previous)[1]
-        for name in dict.fromkeys([*older, *written]) if keep else ():
-            clear(self._previous / name, older, self._staging / "older")
-        results = [
-            self.path / name for name in [*sorted({*_RESERVED, *names, *written} - {RESULTS}), RESULTS]
-        ]
+        others = sorted({*_RESERVED, *names, *written} - {RESULTS})
+        results = [self.path / name for name in [*others, RESULTS]]
         for path in self._exports():
             if path not in results:
-                clear(path, {}, self._previous)
+                moves.append(self._move_aside(path, {}, self._previous))
         for path in results:
-            clear(path, written, self._previous if keep else self._staging / "failed")
-        return moves
+            moves.append(self._move_aside(path, written, destination))
+        return [move for move in moves if move]
+
+    def _move_aside(self, path: Path, digests: dict[str, str], destination: Path) -> tuple[Path, Path] | None:
+        """A file that is as a run wrote it goes to `destination`. Any other is kept for good, or stays."""
+        if not path.is_file() or any(source.exists() and path.samefile(source) for source in self.inputs):
+            return None
+        if digest(path) == digests.get(path.name):
+            return path, destination / path.name
+        if path.parent == self._previous:
+            return path, path.with_name(kept_path(path, self.path).name)
+        return path, self.confine(kept_path(path, self.path))
 
     def _exports(self) -> Iterator[Path]:
         """Exported models and maps anywhere in the folder. Left there, they would pass for this run's."""

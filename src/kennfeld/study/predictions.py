@@ -1,5 +1,6 @@
 """A saved model's predictions for the rows of a raw file."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -29,34 +30,45 @@ def predict_file(model_file: Path, file: Path, out: Path, **options: Any) -> tup
     model = load(model_file)
     data = model.read(file, **options)
     if isinstance(model, DynamicModel):
-        table = Dataset({Channel(c.name): column for c, column in model.free_run(data).items()})
-        channels, causes = model.output_channels, model.causes([t.started() for t in model.trips(data)])
+        table = Dataset({Channel(channel.name): column for channel, column in model.free_run(data).items()})
+        notes = _unit_notes(model.output_channels)
+        notes += model.causes([trip.started() for trip in model.trips(data)])
     else:
         table = _row_by_row(model, data)
-        causes = _preprocessing_notes(model.preprocessing, data)
-        if clock := _new_clock(model.preprocessing, data, options):
+        notes = _unit_notes([response.channel for response in model.responses])
+        notes += _delay_notes(model.preprocessing, data)
+        clock = _resampled_clock(model.preprocessing, data, options.get("time"))
+        if clock:
             table = Dataset({Channel(TIME.name): seconds(data, clock)} | dict(table.items()))
-        channels = tuple(response.channel for response in model.responses)
+
     complaint = "holds something other than predictions; delete it, or choose another --out"
     refuse_foreign([out], _holds_predictions, complaint)
     for path in write_generated(out.parent, {out.name: table_bytes(out, table)}):
-        causes.append(f"The earlier {out.name}, which may have been edited, is now {path}")
-    units = ", ".join(channel.header for channel in channels if channel.unit)
-    return table, [f"Units: {units}"] * bool(units) + causes
+        notes.append(f"The earlier {out.name}, which may have been edited, is now {path}")
+    return table, notes
 
 
 def _row_by_row(model: Model, raw: Dataset) -> Dataset:
     data = model.as_data(model.input_matrix(raw))
-    values, spreads = model.predict(data), model.predict_std(data)
-    columns = [
-        (name + ending, table[name])
-        for name in model.outputs
-        for ending, table in (("", values), ("_std", spreads))
-    ]
-    names = [name for name, _ in columns] + [INSIDE]
-    if twice := [name for name in names if names.count(name) > 1]:
-        raise InputError(f'two columns would be named "{twice[0]}"; rename that response in [channels]')
-    return Dataset({Channel(name): column for name, column in [*columns, (INSIDE, model.inside(data))]})
+    values = model.predict(data)
+    deviations = model.predict_std(data)
+    columns: list[tuple[str, Any]] = []
+    for name in model.outputs:
+        columns.append((name, values[name]))
+        columns.append((f"{name}_std", deviations[name]))
+    columns.append((INSIDE, model.inside(data)))
+    names = [name for name, _ in columns]
+    for name in names:
+        if names.count(name) > 1:
+            raise InputError(f'two columns would be named "{name}"; rename that response in [channels]')
+    return Dataset({Channel(name): column for name, column in columns})
+
+
+def _unit_notes(outputs: Sequence[Channel]) -> list[str]:
+    headers = [channel.header for channel in outputs if channel.unit]
+    if not headers:
+        return []
+    return [f"Units: {', '.join(headers)}"]
 
 
 def _holds_predictions(path: Path) -> bool:
@@ -66,7 +78,7 @@ def _holds_predictions(path: Path) -> bool:
     return False
 
 
-def _preprocessing_notes(preprocessing: Preprocessing, data: Dataset) -> list[str]:
+def _delay_notes(preprocessing: Preprocessing, data: Dataset) -> list[str]:
     moved = [name for name in preprocessing.delays if name in data.advanced]
     if moved:
         return [
@@ -77,9 +89,9 @@ def _preprocessing_notes(preprocessing: Preprocessing, data: Dataset) -> list[st
     return []
 
 
-def _new_clock(preprocessing: Preprocessing, data: Dataset, options: dict[str, Any]) -> str | None:
+def _resampled_clock(preprocessing: Preprocessing, data: Dataset, time: str | None) -> str | None:
     """The clock, if the model resampled the file: the rows are then not the file's, and need their times."""
-    name = options.get("time") or preprocessing.time
+    name = time or preprocessing.time
     if name and name not in data:
         name = None
     if preprocessing.step and has_clock(data, name) and SAMPLES.name not in data.names:

@@ -1,6 +1,6 @@
 """A study's data and its first mistake, found without running it."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from kennfeld.calibrate.settings import Calibrate
@@ -8,13 +8,12 @@ from kennfeld.core.dataset import Dataset
 from kennfeld.core.errors import InputError
 from kennfeld.core.progress import silent
 from kennfeld.formats.reading import read
-from kennfeld.study import calibrating, measurements
 from kennfeld.study.folder import RunFolder
-from kennfeld.study.job import Job
-from kennfeld.study.result import Result
-from kennfeld.study.runner import CHECKS, default_folder
-from kennfeld.study.schema import Study
-from kennfeld.study.study_file import load_study
+from kennfeld.study.runner import CHECKS, default_folder, make_job
+from kennfeld.study.schema import Study, load_study
+from kennfeld.study.stage import Job, Pipeline, StageOutput, latest
+from kennfeld.study.stages.data import Measurements, read_data
+from kennfeld.study.stages.pressure import MEANS
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +23,7 @@ class Preview:
     Attributes:
         data: The measurements; or the rows of the last run, where a stage makes them.
         calibrate: That section, with its files found.
+        problem: The first mistake.
         inputs: The files that were read.
     """
 
@@ -40,21 +40,32 @@ def preview(path: Path, root: Path) -> Preview:
         study = load_study(path)
     except InputError as error:
         return Preview(problem=str(error))
-    folder = RunFolder(default_folder(path), root=root)
-    job, found = (
-        Job(study, path, folder, silent, Result("", folder.path)),
-        Preview(study, inputs=folder.inputs),
-    )
+    job = make_job(study, path, RunFolder(default_folder(path), root=root), silent)
+    pipeline = Pipeline([job, study, *study.sections])
+    calibrate = None
+    problem = ""
     try:
-        made = folder.path / ("pressure.csv" if study.pressure else "simulated.csv")
-        if study.pressure or not study.data:
-            folder.confine(made)
-            job.result.data = read(made) if made.exists() and (study.pressure or study.simulate) else None
-        else:
-            measurements.read_data(job)
-        found = replace(found, calibrate=calibrating.map_settings(job))
-        for check in CHECKS if job.result.data is not None else ():
-            check(job)
+        pipeline.run([_read_rows])
+        if study.calibrate:
+            calibrate = study.calibrate.with_paths(job.input)
+        pipeline.run(CHECKS)
     except InputError as error:
-        found = replace(found, problem=str(error))
-    return replace(found, data=job.result.data)
+        problem = str(error)
+    measurements = latest(Measurements, pipeline.results)
+    return Preview(
+        study=study,
+        data=measurements.data if measurements else None,
+        calibrate=calibrate,
+        problem=problem,
+        inputs=job.folder.inputs,
+    )
+
+
+def _read_rows(job: Job, study: Study) -> StageOutput | None:
+    """Rows that a long stage makes are taken from the last run."""
+    if study.data and not study.pressure:
+        return read_data(job, study.data)
+    path = job.folder.confine(job.folder.path / (MEANS if study.pressure else "simulated.csv"))
+    if (study.pressure or study.simulate) and path.exists():
+        return StageOutput(results=[Measurements(read(path))])
+    return None

@@ -2,10 +2,10 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from pydantic import BaseModel
@@ -25,66 +25,180 @@ from kennfeld.models.dynamic import DynamicModel
 from kennfeld.models.model import Model
 from kennfeld.models.validation import Validation
 from kennfeld.report.page import Section
+from kennfeld.study.stage import latest
+from kennfeld.study.stages.calibrate import UneditedMaps
+from kennfeld.study.stages.data import Measurements
+from kennfeld.study.stages.logs import Drives
+from kennfeld.study.stages.screen import Drifts, Screenings
+from kennfeld.study.stages.suggest import SuggestedRuns
+from kennfeld.study.stages.validation import Acceptances
 from kennfeld.thermal.comparison import ThermalComparison
 
+Wanted = TypeVar("Wanted")
 
-@dataclass(repr=False, eq=False)
+
+@dataclass(frozen=True, repr=False, eq=False)
 class Result:
-    """A run's results. Those of a stage that did not run are None.
+    """A run's results. Those of a stage that did not run are None, or empty.
 
     Attributes:
-        files: What was written into `folder`.
+        title: That of the study, or the name of its file.
+        folder: The run folder.
+        files: What was written into it.
         kept: Where files that no run wrote, or that were edited, were moved to make room.
         sections: The report's content.
         summary: The content of `results.json`.
         failure: Which limits cannot be met; empty if all can.
-        engine: The virtual engine, as fitted if it was.
-        comparison: The simulator against the bench; after a fit, by the least flattering errors there are.
-        data: The rows that were used, with the study's `[channels]`.
-        optimised: `calibration` before any cell was edited by hand.
-        simulated: Whether they come from a simulator.
+        results: All that the stages returned. `find` and the properties pick from it.
     """
 
     title: str
     folder: Path
-    files: list[Path] = field(default_factory=list)
-    kept: list[Path] = field(default_factory=list)
-    sections: list[Section] = field(default_factory=list)
+    files: list[Path]
+    kept: list[Path]
+    sections: list[Section]
     summary: dict[str, Any] = field(default_factory=dict)
     failure: str = ""
-    plan: Plan | None = None
-    engine: Engine | None = None
-    comparison: Comparison | None = None
-    engine_fit: EngineFit | None = None
-    simulation: Simulation | None = None
-    pressure: TraceTable | None = None
-    data: Dataset | None = None
-    simulated: bool = False
-    screenings: dict[str, Screening] = field(default_factory=dict)
-    drifts: dict[str, Drift] = field(default_factory=dict)
-    sobol: SobolIndices | None = None
-    validation: Validation | None = None
-    acceptance: dict[str, Acceptance] = field(default_factory=dict)
-    learning_curve: LearningCurve | None = None
-    model: Model | None = None
-    combustion: CombustionComparison | None = None
-    thermal: ThermalComparison | None = None
-    dynamic_model: DynamicModel | None = None
-    optimisation: Optimisation | None = None
-    true_front: TrueFront | None = None
-    confirmation: Confirmation | None = None
-    calibration: Calibration | None = None
-    optimised: Calibration | None = None
-    true_loss: TrueLoss | None = None
-    suggested: Dataset | None = None
-
-    @property
-    def is_refuted(self) -> bool:
-        """Has the bench shown that the model cannot be trusted with a limit?"""
-        return bool(self.confirmation and self.confirmation.failure)
+    results: Sequence[object] = ()
 
     def __repr__(self) -> str:
         return f"<Result of {self.title!r} in {self.folder}>"
+
+    def find(self, kind: type[Wanted]) -> Wanted | None:
+        """The latest result of this type, if a stage returned one."""
+        return latest(kind, self.results)
+
+    @property
+    def plan(self) -> Plan | None:
+        """The test plan of `[design]`."""
+        return self.find(Plan)
+
+    @property
+    def engine(self) -> Engine | None:
+        """The virtual engine, as fitted if it was."""
+        return self.find(Engine)
+
+    @property
+    def comparison(self) -> Comparison | None:
+        """The simulator against the bench; after a fit, by the least flattering errors there are."""
+        return self.find(Comparison)
+
+    @property
+    def engine_fit(self) -> EngineFit | None:
+        """The fit of the virtual engine to the bench."""
+        return self.find(EngineFit)
+
+    @property
+    def simulation(self) -> Simulation | None:
+        """The simulated runs, and those that failed."""
+        return self.find(Simulation)
+
+    @property
+    def pressure(self) -> TraceTable | None:
+        """The analysis of `[pressure]`."""
+        return self.find(TraceTable)
+
+    @property
+    def data(self) -> Dataset | None:
+        """The rows that were used, with the study's `[channels]`."""
+        measurements = self.find(Measurements)
+        return measurements.data if measurements else None
+
+    @property
+    def simulated(self) -> bool:
+        """Do the rows or drives come from a simulator?"""
+        source = self.find(Measurements) or self.find(Drives)
+        return source is not None and source.simulated
+
+    @property
+    def screenings(self) -> dict[str, Screening]:
+        """The analysis of variance, by response."""
+        screenings = self.find(Screenings)
+        return screenings.responses if screenings else {}
+
+    @property
+    def drifts(self) -> dict[str, Drift]:
+        """The drift of the reference point, by response."""
+        drifts = self.find(Drifts)
+        return drifts.responses if drifts else {}
+
+    @property
+    def sobol(self) -> SobolIndices | None:
+        """The share of each input in the model's variance."""
+        return self.find(SobolIndices)
+
+    @property
+    def model(self) -> Model | None:
+        """The fitted model, as in `model.kfm`."""
+        return self.find(Model)
+
+    @property
+    def validation(self) -> Validation | None:
+        """Its scores on unseen rows."""
+        return self.find(Validation)
+
+    @property
+    def acceptance(self) -> dict[str, Acceptance]:
+        """The unseen rows within the tolerances, by response."""
+        acceptances = self.find(Acceptances)
+        return acceptances.responses if acceptances else {}
+
+    @property
+    def learning_curve(self) -> LearningCurve | None:
+        """The model's errors over the number of fitted rows."""
+        return self.find(LearningCurve)
+
+    @property
+    def combustion(self) -> CombustionComparison | None:
+        """The comparison of `[combustion]`."""
+        return self.find(CombustionComparison)
+
+    @property
+    def thermal(self) -> ThermalComparison | None:
+        """The comparison of `[thermal]`."""
+        return self.find(ThermalComparison)
+
+    @property
+    def dynamic_model(self) -> DynamicModel | None:
+        """The model of `[thermal]` that was saved."""
+        return self.find(DynamicModel)
+
+    @property
+    def confirmation(self) -> Confirmation | None:
+        """The model beside the bench results of `[confirm]`."""
+        return self.find(Confirmation)
+
+    @property
+    def optimisation(self) -> Optimisation | None:
+        """The optima or fronts of `[optimize]`."""
+        return self.find(Optimisation)
+
+    @property
+    def true_front(self) -> TrueFront | None:
+        """The front, run on the virtual engine."""
+        return self.find(TrueFront)
+
+    @property
+    def calibration(self) -> Calibration | None:
+        """The maps and their audit."""
+        return self.find(Calibration)
+
+    @property
+    def optimised(self) -> Calibration | None:
+        """The same, before any cell was edited by hand."""
+        unedited = self.find(UneditedMaps)
+        return unedited.calibration if unedited else None
+
+    @property
+    def true_loss(self) -> TrueLoss | None:
+        """The maps, run on the virtual engine."""
+        return self.find(TrueLoss)
+
+    @property
+    def suggested(self) -> Dataset | None:
+        """The runs to measure next."""
+        suggested = self.find(SuggestedRuns)
+        return suggested.runs if suggested else None
 
 
 def plain(tree: Any) -> Any:
@@ -92,11 +206,17 @@ def plain(tree: Any) -> Any:
     if isinstance(tree, BaseModel):
         return plain(tree.model_dump(exclude_none=True))
     if dataclasses.is_dataclass(tree):
-        return {f.name: plain(getattr(tree, f.name)) for f in dataclasses.fields(tree)}
+        return {each.name: plain(getattr(tree, each.name)) for each in dataclasses.fields(tree)}
     if isinstance(tree, Mapping):
         return {str(key): plain(value) for key, value in tree.items()}
     if isinstance(tree, np.ndarray | np.generic):
-        return tree.tolist() if tree.dtype.kind == "f" and np.isfinite(tree).all() else plain(tree.tolist())
+        if tree.dtype.kind == "f" and np.isfinite(tree).all():
+            return tree.tolist()  # much faster than a visit to each number
+        return plain(tree.tolist())
     if isinstance(tree, list | tuple):
         return [plain(item) for item in tree]
-    return None if isinstance(tree, float) and not math.isfinite(tree) else tree
+    if isinstance(tree, Path):
+        return str(tree)
+    if isinstance(tree, float) and not math.isfinite(tree):
+        return None
+    return tree

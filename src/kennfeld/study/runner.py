@@ -1,6 +1,6 @@
 """Running a study: the stages in order, then the report and `results.json`."""
 
-from collections.abc import Callable
+import hashlib
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,104 +13,133 @@ from kennfeld.core.progress import Progress, silent
 from kennfeld.core.version import __version__
 from kennfeld.report.page import render
 from kennfeld.report.sections.provenance import Provenance, provenance_section
-from kennfeld.study import (
-    accepting,
-    calibrating,
+from kennfeld.study.folder import CONFIRMATION, DONE, INCOMPLETE, INFEASIBLE, REPORT, SUGGESTED, RunFolder
+from kennfeld.study.result import Result, plain
+from kennfeld.study.schema import Study, load_study
+from kennfeld.study.stage import Job, Pipeline, ReportEntry, Stage
+from kennfeld.study.stages import (
+    calibrate,
     combustion,
-    exporting,
-    judging,
-    measurements,
-    modelling,
-    optimizing,
-    planning,
+    confirm,
+    data,
+    design,
+    drive,
+    export,
+    logs,
+    model,
+    optimize,
     pressure,
-    screening,
-    simulating,
-    suggesting,
+    screen,
+    simulate,
+    suggest,
     thermal,
+    validation,
 )
-from kennfeld.study.folder import CONFIRMATION, INFEASIBLE, REPORT, SUGGESTED, RunFolder
-from kennfeld.study.job import Job
-from kennfeld.study.result import Result
-from kennfeld.study.schema import Study
-from kennfeld.study.study_file import load_study
+
+# The name of a study that has no file.
+UNNAMED = "study"
 
 # These take the data, and find mistakes before the first long wait.
-CHECKS: tuple[Callable[[Job], None], ...] = (
-    measurements.add_channels,
-    modelling.collect_rows,
-    accepting.check_tolerances,
+CHECKS: tuple[Stage, ...] = (
+    data.add_channels,
+    validation.split_rows,
+    validation.check_tolerances,
     combustion.check_comparison,
-    optimizing.check_optimisation,
-    calibrating.check_calibration,
+    optimize.check_optimisation,
+    calibrate.check_calibration,
 )
-# Each returns at once if its section is absent.
-STAGES: tuple[Callable[[Job], None], ...] = (
-    planning.plan_runs,
-    simulating.simulate,
-    suggesting.measure_more,
-    simulating.describe_simulation,
-    measurements.read_data,
+# Each runs if its inputs exist (see `stage`). The report has the same order.
+STAGES: tuple[Stage, ...] = (
+    design.plan_runs,
+    simulate.load_engine,
+    simulate.compare_with_bench,
+    simulate.simulate_plan,
+    suggest.check_rounds,
+    suggest.simulate_rounds,
+    simulate.describe_simulation,
+    data.read_data,
     pressure.analyse_pressure,
+    logs.read_logs,
+    drive.drive_vehicle,
     *CHECKS,
-    screening.check_drift,
-    measurements.describe_data,
-    screening.analyse_variance,
-    modelling.fit_model,
-    accepting.judge_model,
+    screen.check_drift,
+    data.describe_data,
+    screen.analyse_variance,
+    model.fit_model,
+    model.describe_equations,
+    model.write_tables,
+    model.describe_network,
+    validation.count_accepted_rows,
+    validation.draw_learning_curve,
     combustion.compare_families,
     thermal.model_trips,
-    screening.rank_inputs,
-    optimizing.confirm_at_bench,
-    optimizing.optimise,
-    calibrating.calibrate_maps,
-    judging.judge_maps,
-    suggesting.propose,
-    exporting.export_results,
+    screen.rank_inputs,
+    confirm.confirm_at_bench,
+    simulate.find_true_engine,
+    optimize.optimise,
+    calibrate.calibrate_maps,
+    calibrate.run_maps_on_engine,
+    suggest.suggest_runs,
+    export.export_results,
 )
 
 
 def run(
-    study: PathLike, out: PathLike | None = None, *, scheduler: str | None = None, progress: Progress = silent
+    study: PathLike | Study,
+    out: PathLike | None = None,
+    *,
+    scheduler: str | None = None,
+    progress: Progress = silent,
 ) -> Result:
-    """Run every stage whose section is in the study file.
+    """Run every stage whose section is in the study.
 
     Args:
-        study: The TOML file.
-        out: The run folder. Default: `<study>-run`, beside the study.
+        study: The TOML file, or a `Study`. The file names in a `Study` are relative to the working folder.
+        out: The run folder. Default: `<study>-run` beside the file, or `study-run` in the working folder.
         scheduler: The address of a Dask scheduler, for candidates, folds and simulator runs.
-        progress: Called as long stages advance.
+        progress: Called as long stages advance, with the task, the steps done and the steps in all.
+
+    Returns:
+        What the stages made, such as `plan`, `model` and `calibration`, and the `files` in the run folder.
 
     Raises:
-        InputError: The study or a file is wrong. The run folder's results are as they were.
+        InputError: The study or a file is wrong. The run folder's results are as they were, unless the
+            message says that the model was kept.
         InfeasibleError: The limits cannot be met. The report is written, and says where they fail.
+
+    Example:
+        >>> from tempfile import TemporaryDirectory
+        >>> study = Study(design={"runs": 8, "factors": {"speed": {"range": [1000, 5000]}}})
+        >>> with TemporaryDirectory() as folder:
+        ...     result = run(study, folder)
+        >>> len(result.plan.runs), result.files[0].name
+        (8, 'plan.csv')
     """
-    path = Path(study)
-    result = execute(
-        load_study(path), path, RunFolder(Path(out or default_folder(path))), scheduler, progress
-    )
+    if isinstance(study, Study):
+        folder = RunFolder(Path(out or default_folder(Path(UNNAMED))))
+        result = execute(study, None, folder, scheduler, progress)
+    else:
+        path = Path(study)
+        folder = RunFolder(Path(out or default_folder(path)))
+        result = execute(load_study(path), path, folder, scheduler, progress)
     if result.failure:
         raise InfeasibleError(f"{result.failure}\nSee {result.folder / REPORT}")
     return result
 
 
-def suggest(
-    study: PathLike,
-    count: int | None = None,
-    out: PathLike | None = None,
-    *,
-    rounds: int | None = None,
-    progress: Progress = silent,
+def run_and_suggest(
+    path: Path, out: Path | None, *, count: int | None, rounds: int | None, progress: Progress = silent
 ) -> Result:
     """`run`, with these keys in `[suggest]`. Limits that are missed are no error: more runs may help."""
-    path = Path(study)
-    settings = load_study(path)
-    if settings.calibrate is None:
+    study = load_study(path)
+    if study.calibrate is None:
         raise InputError(f"{path.name}: runs are suggested for a calibration; add [calibrate]")
-    given = {key: value for key, value in {"count": count, "rounds": rounds}.items() if value is not None}
-    section = suggesting.SuggestSection(**dict(settings.suggest or ()) | given)
-    folder = RunFolder(Path(out or default_folder(path)))
-    return execute(settings.model_copy(update={"suggest": section}), path, folder, None, progress)
+    own = study.suggest or suggest.SuggestSection()
+    section = suggest.SuggestSection(
+        count=own.count if count is None else count, rounds=own.rounds if rounds is None else rounds
+    )
+    folder = RunFolder(out or default_folder(path))
+    return execute(study.model_copy(update={"suggest": section}), path, folder, None, progress)
 
 
 def default_folder(study: Path) -> Path:
@@ -118,47 +147,89 @@ def default_folder(study: Path) -> Path:
     return study.with_name(f"{study.stem}-run")
 
 
+def make_job(study: Study, path: Path | None, folder: RunFolder, progress: Progress) -> Job:
+    """The job of a study that was read from `path`, or made in Python."""
+    place = path or Path(UNNAMED)
+    return Job(
+        name=place.name,
+        home=place.parent,
+        path=path,
+        title=study.title or place.stem,
+        seed=study.seed,
+        channels=study.channels,
+        settings=study,
+        folder=folder,
+        progress=progress,
+    )
+
+
 def execute(
-    settings: Study, path: Path, folder: RunFolder, scheduler: str | None, progress: Progress
+    study: Study, path: Path | None, folder: RunFolder, scheduler: str | None, progress: Progress
 ) -> Result:
     """Run the stages, and publish. Limits that are missed are in the result's `failure`."""
-    folder.protect(path)
-    as_read = digest(path)
-    job = Job(settings, path, folder, progress, Result(settings.title or path.stem, folder.path))
+    job = make_job(study, path, folder, progress)
+    if path:
+        folder.protect(path)
+        study_digest = digest(path)
+    else:
+        study_digest = hashlib.sha256(repr(study).encode()).hexdigest()
+    pipeline = Pipeline([job, *study.sections])
     with folder.claimed(), cluster(scheduler):
-        _refuse_run_sheets_as_inputs(job)
-        for stage in STAGES:
-            stage(job)
-        _publish(job, as_read)
-    return job.result
+        _refuse_run_sheets_as_inputs(job, study)
+        pipeline.run(STAGES)
+        result = _publish(job, study, pipeline, _provenance(job, study_digest))
+    if pipeline.refusal:
+        raise InputError(f"{pipeline.refusal}\nThe model was kept; see {result.folder / REPORT}")
+    return result
 
 
-def _refuse_run_sheets_as_inputs(job: Job) -> None:
+def _refuse_run_sheets_as_inputs(job: Job, study: Study) -> None:
     """Users fill them in where they lie. That the run would replace them must show before the fit."""
-    if job.study.calibrate:
+    if study.calibrate:
         job.folder.planned.add(CONFIRMATION)
-    if job.study.suggest:
+    if study.suggest:
         job.folder.planned.add(SUGGESTED)
-    if job.study.confirm:
+    if study.confirm:
         with job.within("confirm"):
-            job.input(job.study.confirm.file)
+            job.inputs(study.confirm.patterns)
 
 
-def _publish(job: Job, study_digest: str) -> None:
+def _provenance(job: Job, study_digest: str) -> ReportEntry:
     """The study was read once, so it may be edited during a run. Other files may be read again, so not."""
-    result, others = job.result, [path for path in dict.fromkeys(job.folder.inputs) if path != job.path]
-    files = ((job.path.name, study_digest), *((path.name, digest(path)) for path in others))
-    require_unchanged({str(path): job.folder.stamps[str(path)] for path in others})
-    provenance = Provenance(__version__, job.study.seed, f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC", files)
+    inputs = [path for path in dict.fromkeys(job.folder.inputs) if path != job.path]
+    digests = [(path.name, digest(path)) for path in inputs]
+    require_unchanged({str(path): job.folder.stamps[str(path)] for path in inputs})
+    now = f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
+    provenance = Provenance(__version__, job.seed, now, ((job.name, study_digest), *digests))
     section = provenance_section(provenance)
-    if not job.path.is_file() or digest(job.path) != study_digest:
-        note = f"{job.path.name} changed during the run; these results are from before that."
-        section = replace(section, cautions=[note])
-    job.record("provenance", provenance, section)
-    page = render(result.title, job.study.description, result.sections)
-    write_atomically(job.output(REPORT), page.encode())
-    result.summary = {
-        "title": result.title,
-        "status": INFEASIBLE if result.failure else "done",
-    } | result.summary
-    result.files, result.kept = job.folder.publish(result.summary)
+    if job.path and (not job.path.is_file() or digest(job.path) != study_digest):
+        caution = f"{job.name} changed during the run; these results are from before that."
+        section = replace(section, cautions=[caution])
+    return ReportEntry("provenance", provenance, section)
+
+
+def _publish(job: Job, study: Study, pipeline: Pipeline, provenance: ReportEntry) -> Result:
+    entries = [*pipeline.entries, provenance]
+    sections = [replace(entry.section, key=entry.key) for entry in entries]
+    write_atomically(job.output(REPORT), render(job.title, study.description, sections).encode())
+    summary = {"title": job.title, "status": _status(pipeline)}
+    summary |= {entry.key: plain(entry.summary) for entry in entries if entry.key}
+    files, kept = job.folder.publish(summary)
+    return Result(
+        title=job.title,
+        folder=job.folder.path,
+        files=files,
+        kept=kept,
+        sections=sections,
+        summary=summary,
+        failure="\n".join(pipeline.failures),
+        results=tuple(pipeline.results),
+    )
+
+
+def _status(pipeline: Pipeline) -> str:
+    if pipeline.refusal:
+        return INCOMPLETE
+    if pipeline.failures:
+        return INFEASIBLE
+    return DONE

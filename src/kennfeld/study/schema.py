@@ -1,35 +1,43 @@
-"""A whole study. Each section's class lives beside the stage that runs it."""
+"""A whole study, and the reading of its file. Each section's class lives beside the stage that runs it."""
 
+import re
+import tomllib
+from pathlib import Path
 from typing import Self
 
-from pydantic import Field, NonNegativeInt, model_validator
+from pydantic import Field, NonNegativeInt, ValidationError, model_validator
 
 from kennfeld.calibrate.points.settings import Optimize
 from kennfeld.calibrate.settings import Calibrate
 from kennfeld.combustion import Compare
 from kennfeld.core.channels import ChannelSettings
-from kennfeld.core.errors import InputError
-from kennfeld.core.settings import Settings
+from kennfeld.core.errors import InputError, located, shortened
+from kennfeld.core.files import read_bytes
+from kennfeld.core.settings import Settings, explain
 from kennfeld.export import Export
-from kennfeld.study.holding_out import ValidationSection
-from kennfeld.study.logs import DriveSection, LogsSection
-from kennfeld.study.measurements import DataSection
-from kennfeld.study.modelling import ModelSection
-from kennfeld.study.optimizing import ConfirmSection
-from kennfeld.study.planning import DesignSection
-from kennfeld.study.pressure import PressureSection
-from kennfeld.study.screening import ScreenSection
-from kennfeld.study.simulating import SimulateSection
-from kennfeld.study.suggesting import SuggestSection
+from kennfeld.formats.encoding import decode
+from kennfeld.formats.limits import MAX_STUDY_BYTES, check_size
+from kennfeld.study.stages.confirm import ConfirmSection
+from kennfeld.study.stages.data import DataSection
+from kennfeld.study.stages.design import DesignSection
+from kennfeld.study.stages.drive import DriveSection
+from kennfeld.study.stages.logs import LogsSection
+from kennfeld.study.stages.model import ModelSection
+from kennfeld.study.stages.pressure import PressureSection
+from kennfeld.study.stages.screen import ScreenSection
+from kennfeld.study.stages.simulate import SimulateSection
+from kennfeld.study.stages.suggest import SuggestSection
+from kennfeld.study.stages.validation import ValidationSection
 from kennfeld.thermal.comparison import Thermal
 
-_SOURCES = ("data", "simulate", "pressure")
-_DRIVES = ("logs", "drive")
+_GIVE_ROWS = ("data", "simulate", "pressure")
+_GIVE_DRIVES = ("logs", "drive")
+_NEED_NOTHING = ("design", *_GIVE_ROWS, *_GIVE_DRIVES)
 # For a section, the sections of which it needs at least one.
 _NEEDS = {
-    "channels": (*_SOURCES, *_DRIVES),
-    "screen": _SOURCES,
-    "model": _SOURCES,
+    "channels": (*_GIVE_ROWS, *_GIVE_DRIVES),
+    "screen": _GIVE_ROWS,
+    "model": _GIVE_ROWS,
     "validation": ("model",),
     "combustion": ("model",),
     "optimize": ("model",),
@@ -37,13 +45,49 @@ _NEEDS = {
     "calibrate": ("model",),
     "export": ("model", "thermal"),
     "suggest": ("calibrate",),
-    "thermal": _DRIVES,
+    "thermal": _GIVE_DRIVES,
 }
-_STARTS = ("design", *_SOURCES, *_DRIVES)
+
+# What copying from a page adds: no-break spaces, and a code fence. The first group matches strings and
+# comments, only so that they are passed over.
+_PASTED = re.compile(
+    r"""("{3}[\s\S]*?"{3}|'{3}[\s\S]*?'{3}|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*'|#.*)|\u00a0|^```\w*$""",
+    re.MULTILINE,
+)
 
 
 class Study(Settings):
-    """The content of a study file. A stage runs if its section is there."""
+    """The content of a study file. A stage runs if its section is there.
+
+    In Python, each section is a dict of the same keys. `Study.model_json_schema()` describes them all.
+
+    Attributes:
+        title: The head of the report. Default: the name of the study file.
+        description: A paragraph below it.
+        seed: Of every random choice. The same study and seed give the same numbers.
+        design: A test plan.
+        simulate: A virtual engine or another simulator that runs the plan.
+        data: The measurements, where they do not come from `[simulate]`.
+        pressure: Cylinder pressure, analysed into rows of data.
+        logs: Measured drives, for `[thermal]`.
+        drive: Or drives of the virtual vehicle.
+        channels: Short names, units and derived channels.
+        screen: Which factors matter.
+        model: The models of the responses.
+        validation: The rows that they are scored on.
+        combustion: A comparison of the families of combustion models.
+        thermal: Models with a memory, fitted to drives.
+        optimize: The best settings at single operating points.
+        confirm: New bench results to set beside the model.
+        calibrate: The ECU's maps.
+        suggest: What to measure next.
+        export: C, ONNX or an FMU of the model and the maps.
+
+    Example:
+        >>> study = Study(data={"file": "bench.csv"}, model={"inputs": ["spark"], "outputs": ["torque"]})
+        >>> study.model.recipe.kind
+        'auto'
+    """
 
     title: str = ""
     description: str = ""
@@ -66,40 +110,99 @@ class Study(Settings):
     suggest: SuggestSection | None = None
     export: Export | None = None
 
+    @property
+    def sections(self) -> list[Settings]:
+        """The settings of the stages that the study has."""
+        return [value for _, value in self if isinstance(value, Settings)]
+
+    def _present(self, sections: tuple[str, ...]) -> list[str]:
+        return [section for section in sections if getattr(self, section)]
+
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        for section, sources in _NEEDS.items():
-            if getattr(self, section) and not any(getattr(self, source) for source in sources):
-                raise InputError(f"[{section}] has nothing to work on; add {_either(sources)}")
-        if not any(getattr(self, section) for section in _STARTS):
-            raise InputError(f"there is nothing to run; add {_either(_STARTS)}")
+        for section, needed in _NEEDS.items():
+            if getattr(self, section) and not self._present(needed):
+                raise InputError(f"[{section}] has nothing to work on; add {_either(needed)}")
+        if not self._present(_NEED_NOTHING):
+            raise InputError(f"there is nothing to run; add {_either(_NEED_NOTHING)}")
         return self
 
     @model_validator(mode="after")
     def _drives_alone(self) -> Self:
-        present = [section for section in _STARTS if getattr(self, section)]
-        if present[-1] in _DRIVES and len(present) > 1:
-            raise InputError(f"[{present[0]}] and [{present[-1]}] are two sources of data; keep one")
-        if present[-1] in _DRIVES and not self.thermal:
-            raise InputError(f"[{present[-1]}] gives trips for a dynamic model; add [thermal]")
+        drives = self._present(_GIVE_DRIVES)
+        if not drives:
+            return self
+        sources = self._present(_NEED_NOTHING)
+        if len(sources) > 1:
+            raise InputError(f"[{sources[0]}] and [{drives[-1]}] are two sources of data; keep one")
+        if not self.thermal:
+            raise InputError(f"[{drives[-1]}] gives trips for a dynamic model; add [thermal]")
         return self
 
     @model_validator(mode="after")
-    def _one_source(self) -> Self:
+    def _simulator_has_work(self) -> Self:
         if self.simulate is None:
             return self
         if self.design and self.simulate.plan:
             raise InputError("[design] and the plan of [simulate] are two plans; keep one")
-        if self.design or self.simulate.plan:
-            if self.data:
-                raise InputError(
-                    "[simulate] and [data] are two sources of data; keep one. "
-                    "To compare the simulator with measurements, name them in [simulate.bench]"
-                )
-        elif not self.simulate.bench or (not self.data and (self.model or self.screen or self.channels)):
+        has_plan = bool(self.design or self.simulate.plan)
+        if has_plan and self.data:
+            raise InputError(
+                "[simulate] and [data] are two sources of data; keep one. "
+                "To compare the simulator with measurements, name them in [simulate.bench]"
+            )
+        lacks_rows = not self.data and bool(self.model or self.screen or self.channels)
+        if not has_plan and (lacks_rows or not self.simulate.bench):
             raise InputError('[simulate] has no runs to make; add [design], or plan = "a run sheet"')
         return self
 
 
+def load_study(path: Path) -> Study:
+    """The checked content of a study file."""
+    return parse_study(study_text(path), path.name)
+
+
+def study_text(path: Path) -> str:
+    """The file as TOML, however it was saved or pasted."""
+    check_size(path, MAX_STUDY_BYTES)
+    text = decode(read_bytes(path), path.name)
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return _PASTED.sub(lambda found: found[1] or " ", text)
+
+
+def parse_study(text: str, name: str) -> Study:
+    """The checked content of that text, or one plain message for whatever is wrong in it."""
+    with located(name):
+        try:
+            document = tomllib.loads(text)
+            return Study.model_validate(document)
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(_syntax_message(str(error), text)) from None
+        except RecursionError:
+            raise InputError("its brackets are nested too deeply; this is not a study file") from None
+        except ValidationError as error:
+            raise InputError(explain(error, document)) from None
+
+
 def _either(sections: tuple[str, ...]) -> str:
     return " or ".join(f"[{section}]" for section in sections)
+
+
+def _syntax_message(cause: str, text: str) -> str:
+    line = ""
+    position = re.search(r"at line (\d+)", cause)
+    if position:
+        line = text.split("\n")[int(position[1]) - 1].strip()
+    if "\\" in line:
+        remedy = "write a path with / or in 'single quotes', since a backslash in double quotes is an escape"
+    elif re.search("[“”„]", line):
+        remedy = 'use straight quotes: "'
+    elif re.search(r"=\s*-?\d+,\d", line):
+        remedy = "use a point as the decimal sign"
+    elif "twice" in cause or "overwrite" in cause:
+        remedy = "give each section and key once"
+    else:
+        remedy = 'a study is TOML: key = value, with text in "quotes" and lists in [brackets]'
+    if line:
+        return f"{cause} in `{shortened(line)}`; {remedy}"
+    return f"{cause}; {remedy}"

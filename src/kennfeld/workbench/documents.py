@@ -14,7 +14,7 @@ from tomlkit.items import AoT
 
 from kennfeld.core.errors import InputError, KennfeldError
 from kennfeld.core.files import read_bytes, require_within, write_atomically
-from kennfeld.study.study_file import parse_study, study_text
+from kennfeld.study.schema import parse_study, study_text
 from kennfeld.workbench.root import Root
 
 # What a study runs. The page can change none of it.

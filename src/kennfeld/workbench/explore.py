@@ -1,6 +1,6 @@
 """The numbers behind the intersection plots, fast enough to follow a drag."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,12 +9,13 @@ from kennfeld.core.arrays import Floats
 from kennfeld.core.errors import InputError
 from kennfeld.models.model import Model
 from kennfeld.report.plots.cross_sections import centre, cross_sections
+from kennfeld.study.stages.model import limit_lines
 
 _SWEEP = 25
 _NEARBY, _REACH = 12, 0.22  # rows, and their RMS distance in the other inputs as a share of the ranges
 
 
-def frame(model: Any, limits: Mapping[str, Sequence[float]]) -> dict[str, Any]:
+def frame(model: Any, limits: Sequence[str]) -> dict[str, Any]:
     """What does not move: channels, ranges and limits."""
     if not isinstance(model, Model):
         raise InputError("a model with a memory has no intersection plots; its free runs are under Models")
@@ -23,7 +24,9 @@ def frame(model: Any, limits: Mapping[str, Sequence[float]]) -> dict[str, Any]:
         {"name": c.name, "unit": c.unit, "low": low, "high": high, "start": start}
         for c, low, high, start in zip(model.input_channels, box.low, box.high, centre(model), strict=True)
     ]
-    outputs = [{**vars(r.channel), "limits": limits.get(r.channel.name, ())} for r in model.responses]
+    channels = [response.channel for response in model.responses]
+    lines = limit_lines(limits, channels)
+    outputs = [{**vars(channel), "limits": lines.get(channel.name, ())} for channel in channels]
     return {"inputs": inputs, "outputs": outputs}
 
 

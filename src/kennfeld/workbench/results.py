@@ -21,8 +21,7 @@ from kennfeld.report.page import Overview, fragment
 from kennfeld.study.folder import MODEL, RunFolder
 from kennfeld.study.result import plain
 from kennfeld.study.runner import default_folder, execute
-from kennfeld.study.schema import Study
-from kennfeld.study.study_file import load_study
+from kennfeld.study.schema import Study, load_study
 
 _VIEW, _MAPS = "view.json", "view-maps.zip"
 

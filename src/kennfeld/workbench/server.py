@@ -25,8 +25,8 @@ from kennfeld.report.page import Figures, fragment
 from kennfeld.report.plots.models import contour_figure
 from kennfeld.study.demo import demo_titles
 from kennfeld.study.folder import MODEL
-from kennfeld.study.modelling import limit_lines
 from kennfeld.study.result import plain
+from kennfeld.study.stages.model import limits_of
 from kennfeld.study.starter import starting_calibration
 from kennfeld.workbench import beginning, explore, tables
 from kennfeld.workbench.documents import Change, ConflictError
@@ -187,8 +187,9 @@ def _add_results(app: FastAPI, open_study: Callable[[str], OpenStudy]) -> None:
 
     @app.get("/api/explore")
     def frame(study: OpenStudy = given) -> Response:
-        model, settings = study.finished().model, study.preview.study
-        return _json(explore.frame(model, limit_lines(settings, model.outputs) if settings else {}))
+        settings = study.preview.study
+        limits = limits_of(settings.calibrate, settings.optimize) if settings else []
+        return _json(explore.frame(study.finished().model, limits))
 
     @app.post("/api/explore")
     def moved(at: Annotated[list[float], Body(embed=True)], study: OpenStudy = given) -> Response:

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from kennfeld.core.dataset import Dataset
+from kennfeld.formats.source import PreparationStep
 from kennfeld.report.page import (
     Block,
     Bullets,
@@ -25,17 +25,13 @@ MAX_QUOTED_NOTES = 3
 _NUMBER = re.compile(r"(?![0-9]{4}-)[-+−]?[0-9?]|$")  # the start of a number but not of a date; or nothing
 
 
-@dataclass(frozen=True)
-class Step:
-    """A step from the files to a study's rows, and how many rows it had this effect on."""
-
-    action: str
-    effect: str
-    rows: int
-
-
 def data_section(
-    data: Dataset, inputs: Sequence[str], notes: Sequence[str], steps: Sequence[Step] = (), *, simulated: bool
+    data: Dataset,
+    inputs: Sequence[str],
+    notes: Sequence[str],
+    steps: Sequence[PreparationStep] = (),
+    *,
+    simulated: bool,
 ) -> Section:
     """What was read, what was left out and why, and where the points lie."""
     blocks: list[Block] = [Text(f"{count(len(data), 'row')} ({data.source})."), channel_table(data)]

@@ -1,0 +1,194 @@
+"""The `[calibrate]` section: optimise the maps, and write them if they pass their audit."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from kennfeld.calibrate.calibration import Calibration
+from kennfeld.calibrate.checklist import confirmation_plan
+from kennfeld.calibrate.confirmation import Confirmation
+from kennfeld.calibrate.editing import edited
+from kennfeld.calibrate.optimiser import optimise_maps
+from kennfeld.calibrate.points.optimiser import Optimisation
+from kennfeld.calibrate.problem import Problem, check
+from kennfeld.calibrate.settings import Calibrate
+from kennfeld.calibrate.truth import true_loss
+from kennfeld.core.formulas.scope import Scope
+from kennfeld.engines import Engine, Simulation
+from kennfeld.formats.ecu.dataset import read_calibration
+from kennfeld.formats.ecu.map_files import write_maps
+from kennfeld.formats.writing import write_table
+from kennfeld.models.model import Model
+from kennfeld.models.training import Training
+from kennfeld.models.validation import Validation
+from kennfeld.report.page import Section, Text
+from kennfeld.report.sections.calibrate import calibration_section, truth_section
+from kennfeld.report.sections.model import drift_reservation
+from kennfeld.study.folder import CONFIRMATION
+from kennfeld.study.source import with_notes
+from kennfeld.study.stage import Job, ReportEntry, StageOutput
+from kennfeld.study.stages.confirm import is_refuted
+from kennfeld.study.stages.data import Measurements
+from kennfeld.study.stages.simulate import TrueEngine
+
+_OTHER_ENDING = {".dcm": ".cdfx", ".cdfx": ".dcm"}
+
+
+@dataclass(frozen=True, eq=False)
+class UneditedMaps:
+    """The calibration before any cell was edited by hand."""
+
+    calibration: Calibration
+
+
+def check_calibration(job: Job, section: Calibrate, rows: Training, measurements: Measurements) -> None:
+    """Refuse settings that no fit could rescue."""
+    with job.within("calibrate"):
+        settings = section.with_paths(job.input)
+        scope = Scope.of(rows.inputs, rows.x, rows.outputs, rows.y, measurements.derivations)
+        check(settings, scope, rows.boundary)
+
+
+def calibrate_maps(
+    job: Job,
+    section: Calibrate,
+    model: Model,
+    validation: Validation,
+    measurements: Measurements,
+    confirmation: Confirmation | None,
+) -> StageOutput | None:
+    """Optimise and audit, or take both from the cache. Hand edits are applied afterwards, and audited."""
+    if is_refuted(confirmation):
+        return None
+    settings = section.with_paths(job.input)
+    unedited = settings.unedited()
+    with job.within("calibrate"):
+        optimised = job.cache.call("maps", optimise_maps, model, unedited)
+        calibration = optimised
+        if unedited != settings:
+            calibration = edited(optimised, Problem.of(model, unedited), settings)
+
+    plan = None
+    failure = ""
+    if calibration.audit.passed:
+        _write_maps(job, calibration, settings, measurements.labelled(job.title))
+        plan = confirmation_plan(calibration, model, settings)
+        write_table(job.output(CONFIRMATION), plan)
+    else:
+        failure = calibration.failure
+    summary = {"settings": section} | _summary(calibration)
+    report = calibration_section(calibration, settings, plan, drift_reservation(validation))
+    entry = ReportEntry("calibration", summary, with_notes(report, _cycle_notes(settings)))
+    return StageOutput(results=[UneditedMaps(optimised), calibration], entries=[entry], failure=failure)
+
+
+def run_maps_on_engine(
+    job: Job,
+    section: Calibrate,
+    model: Model,
+    calibration: Calibration,
+    simulation: Simulation,
+    virtual_engine: Engine,
+    engine: TrueEngine | None,
+    optimisation: Optimisation | None,
+) -> StageOutput | None:
+    """Maps that were made from a simulation on a virtual engine are run on it, to state their true loss."""
+    if not calibration.audit.passed or (optimisation and optimisation.failure):
+        return None
+    if engine is None:
+        text = Text(
+            "The maps were not run on the engine. "
+            "That needs a model whose inputs are all that the plan varied, under their own names."
+        )
+        return StageOutput(entries=[ReportEntry("", None, Section("True loss", [text]))])
+    settings = section.with_paths(job.input)
+    with job.within("calibrate"):
+        loss = job.cache.call("truth", true_loss, calibration, model, settings, engine)
+    entry = ReportEntry("true_loss", loss, truth_section(loss, calibration, settings.goal))
+    return StageOutput(results=[loss], entries=[entry])
+
+
+def _cycle_notes(settings: Calibrate) -> list[str]:
+    notes = []
+    for cycle in (settings.cycle, *settings.cycles.values()):
+        if cycle and cycle.has_preparation:
+            prepared = cycle.load()
+            notes += [*prepared.notes, *prepared.counts()]
+    return notes
+
+
+def _write_maps(job: Job, calibration: Calibration, settings: Calibrate, title: str) -> None:
+    maps = calibration.maps
+    marks = {table.label: calibration.marks_of(table) for table in maps}
+    names = ["maps.dcm", "maps.cdfx", "maps.xlsx"]
+    grids = {(table.axes, *(axis.tobytes() for axis in table.breakpoints)) for table in maps}
+    if len(grids) == 1:
+        names.append("maps.csv")
+    for name in names:
+        write_maps(job.output(name), maps, title=title, marks=marks)
+
+    base = settings.base
+    if isinstance(base, Path) and base.suffix.lower() in _OTHER_ENDING:
+        # In the base's own format, the maps go back into the whole dataset.
+        ending = base.suffix.lower()
+        dataset = read_calibration(base).with_maps(maps)
+        dataset.write(job.output(f"maps{ending}"))
+        dataset.write(job.output(f"maps{_OTHER_ENDING[ending]}"), labels=list(marks), title=title)
+        dataset.write(job.output(f"changed{ending}"), changed_only=True, title=title)
+
+
+def _summary(calibration: Calibration) -> dict[str, Any]:
+    return {
+        "audit": _audit_summary(calibration),
+        "objective": calibration.objective,
+        "unsmoothed_objective": calibration.unsmoothed_objective,
+        "means": calibration.means,
+        "prices": calibration.prices,
+        "relaxations": calibration.relaxations,
+        "sweep": calibration.sweep,
+        "converged": calibration.converged,
+        "change_interval": calibration.change_interval,
+        "obstacles": calibration.obstacles,
+        "cycles": list(calibration.cycles.values()),
+        "base": _base_summary(calibration),
+        "maps": _maps_summary(calibration),
+        "marks": calibration.marks,
+        "binding": calibration.binding,
+    }
+
+
+def _audit_summary(calibration: Calibration) -> dict[str, Any]:
+    audit = calibration.audit
+    margins = {limit.text: limit.margin.min() for limit in audit.limits}
+    margins |= {budget.text: budget.margin for budget in audit.budgets}
+    return {
+        "passed": audit.passed,
+        "points": audit.extrapolated.size,
+        "violations": audit.violations,
+        "unassured": audit.unassured,
+        "least_margins": margins,
+        "points_not_assured": {limit.text: (limit.caution < 1).sum() for limit in audit.limits},
+    }
+
+
+def _base_summary(calibration: Calibration) -> dict[str, Any] | None:
+    base = calibration.base
+    if base is None:
+        return None
+    return {"objective": base.objective, "means": base.means, "violations": base.audit.violations}
+
+
+def _maps_summary(calibration: Calibration) -> dict[str, Any]:
+    """Maps that failed their audit stand in no file."""
+    if not calibration.audit.passed:
+        return {}
+    return {
+        table.label: {
+            "quantity": table.quantity,
+            "axes": table.axes,
+            "x": table.x,
+            "y": table.y,
+            "values": table.values,
+        }
+        for table in calibration.maps
+    }

@@ -1,0 +1,56 @@
+"""The `[export]` section, and the export of a saved model or dataset."""
+
+from pathlib import Path
+
+from kennfeld.calibrate.calibration import Calibration
+from kennfeld.calibrate.confirmation import Confirmation
+from kennfeld.core.files import write_atomically
+from kennfeld.core.progress import Progress
+from kennfeld.export import Export, Exported, export
+from kennfeld.formats.ecu.dataset import read_calibration
+from kennfeld.model_files import load
+from kennfeld.models.dynamic import DynamicModel
+from kennfeld.models.model import Model
+from kennfeld.report.sections.export import export_section
+from kennfeld.study.stage import Job, ReportEntry, StageOutput
+from kennfeld.study.stages.confirm import is_refuted
+
+
+def export_results(
+    job: Job,
+    settings: Export,
+    static_model: Model | None,
+    dynamic_model: DynamicModel | None,
+    calibration: Calibration | None,
+    confirmation: Confirmation | None,
+) -> StageOutput | None:
+    """Export the model and, if they passed their audit, the maps."""
+    model = static_model or dynamic_model
+    if model is None or is_refuted(confirmation):
+        return None
+    with job.within("export"):
+        exports = [export(model, settings, progress=job.progress)]
+        if calibration and calibration.audit.passed:
+            prefix = "maps" if settings.prefix == "model" else f"{settings.prefix}_maps"
+            map_settings = settings.model_copy(update={"prefix": prefix, "distil": None})
+            exports.append(export(calibration, map_settings))
+    for exported in exports:
+        for name, content in exported.files.items():
+            write_atomically(job.output(name), content)
+    summary = {
+        "parts": [part for exported in exports for part in exported.parts],
+        "added_error": exports[0].added,
+    }
+    return StageOutput(entries=[ReportEntry("export", summary, export_section(exports))])
+
+
+def is_dataset(file: Path) -> bool:
+    """Does the file hold maps, and not a model?"""
+    return file.suffix.lower() in (".dcm", ".cdfx", ".xlsx")
+
+
+def export_file(file: Path, out: Path, settings: Export, progress: Progress) -> tuple[Exported, list[Path]]:
+    """Export a `.kfm` file or the maps of a dataset. Also returns where edited files of `out` went."""
+    subject = read_calibration(file) if is_dataset(file) else load(file)
+    exported = export(subject, settings, progress=progress)
+    return exported, exported.write_keeping_edits(out)

@@ -1,0 +1,104 @@
+"""The `[logs]` section: measured drives, as trips to fit on and to test on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+from pydantic import Field, PositiveFloat, model_validator
+
+from kennfeld.core.dataset import Dataset
+from kennfeld.core.errors import InputError
+from kennfeld.formats.prepare.combining import require_stated_units
+from kennfeld.formats.prepare.preprocessing import Preprocessing
+from kennfeld.formats.source import FileNames, Source
+from kennfeld.models.dynamic.trips import GAP_S, Sampling
+from kennfeld.study.source import preprocessing_of, with_paths
+from kennfeld.study.stage import Job, StageOutput
+from kennfeld.study.stages.data import ORIGIN, SIMULATED
+
+DEFAULT_STEP_S = 1.0
+DEFAULT_TEST_SHARE = 0.25
+
+
+class LogsSection(Source):
+    """Measured drives.
+
+    Attributes:
+        file: Names or patterns of the logs to fit on, relative to the study file.
+        test: Those of the logs that are only scored.
+        test_share: Or, the share of the trips that is drawn for that. Default: a quarter.
+        step: The model's time step, in seconds. Default: 1.
+        gap: A longer silence, in seconds, begins a new trip.
+        steady: Not for drives, whose transients are what is modelled.
+    """
+
+    test: FileNames | None = None
+    test_share: float | None = Field(default=None, gt=0, lt=1)
+    gap: PositiveFloat = GAP_S
+
+    @model_validator(mode="after")
+    def _one_test(self) -> Self:
+        if self.test and self.test_share:
+            raise InputError("test and test_share both choose the test trips; keep one")
+        return self
+
+    @model_validator(mode="after")
+    def _not_steady(self) -> Self:
+        if self.steady:
+            raise InputError("steady would remove the transients of the drives; remove it, or use [data]")
+        return self
+
+
+@dataclass(frozen=True, eq=False)
+class Drives:
+    """Logs for a dynamic model: from `[logs]` or `[drive]`.
+
+    Attributes:
+        test_logs: Those that are only scored. If there are none, `test_share` of the trips are.
+        notes: On the preparation of the logs.
+    """
+
+    logs: Sequence[Dataset]
+    test_logs: Sequence[Dataset]
+    test_share: float = DEFAULT_TEST_SHARE
+    sampling: Sampling = field(default_factory=Sampling)
+    preprocessing: Preprocessing = field(default_factory=Preprocessing)
+    notes: Sequence[str] = ()
+
+    @property
+    def simulated(self) -> bool:
+        """Is a log labelled as simulated?"""
+        return any(ORIGIN in log.names and log[ORIGIN][0] == SIMULATED for log in self.logs)
+
+
+def read_logs(job: Job, section: LogsSection) -> StageOutput:
+    """Read the logs as they were recorded: trips are found before anything is resampled."""
+    with job.within("logs"):
+        source = with_paths(job, section.model_copy(update={"step": None}))
+        test_paths = job.inputs(Source(file=section.test).patterns) if section.test else []
+        paths = source.paths()
+        tables = source.tables()
+        if test_paths:
+            tables += source.model_copy(update={"file": tuple(test_paths)}).tables()
+        require_stated_units(tables, job.settings, job.channels)
+        prepared = source.prepare(tables, job.channels, paths=[*paths, *test_paths])
+        logs = _not_empty(prepared.tables[: len(paths)], "file")
+        test_logs = _not_empty(prepared.tables[len(paths) :], "test")
+        preprocessing = preprocessing_of(source, prepared)
+    drives = Drives(
+        logs=logs,
+        test_logs=test_logs,
+        test_share=section.test_share or DEFAULT_TEST_SHARE,
+        sampling=Sampling(step=section.step or DEFAULT_STEP_S, gap=section.gap, time=section.time),
+        preprocessing=preprocessing,
+        notes=[*prepared.notes, *prepared.counts()],
+    )
+    return StageOutput(results=[drives])
+
+
+def _not_empty(logs: Sequence[Dataset], key: str) -> list[Dataset]:
+    """The logs of which the preparation left a row."""
+    remaining = [log for log in logs if len(log)]
+    if logs and not remaining:
+        raise InputError(f"{key}: keep and exclude leave no row of its logs; check their values and units")
+    return remaining

@@ -1,0 +1,305 @@
+"""The `[model]` section: fit, score on unseen rows, and save."""
+
+import inspect
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from pydantic import Field, GetJsonSchemaHandler, InstanceOf, model_validator
+from pydantic.json_schema import JsonSchemaValue
+from pydantic_core import CoreSchema
+
+import kennfeld.combustion  # noqa: F401 (it defines a kind of model)
+from kennfeld.calibrate.points.settings import Optimize
+from kennfeld.calibrate.settings import Calibrate
+from kennfeld.core.dataset import Channel, Dataset
+from kennfeld.core.errors import InputError, listing, suggestion
+from kennfeld.core.formulas.expressions import CYCLE_MEAN, Amount, Limit, parse_limits
+from kennfeld.core.progress import Progress
+from kennfeld.core.settings import Settings
+from kennfeld.core.stored import RECOMPUTED
+from kennfeld.core.units import convert
+from kennfeld.formats.ecu.map_files import write_maps
+from kennfeld.models.equations import equations
+from kennfeld.models.model import Model
+from kennfeld.models.networks.network import Network
+from kennfeld.models.networks.search import MLPSearch
+from kennfeld.models.neurons import Neurons
+from kennfeld.models.recipe import Recipe
+from kennfeld.models.tables.recipe import fitted_tables
+from kennfeld.models.training import Training
+from kennfeld.models.validation import Validation, validate
+from kennfeld.report.page import Section, Text, Verdict
+from kennfeld.report.sections.model import equation_section, model_section, network_section, tables_section
+from kennfeld.study.folder import MODEL, TABLE_FILES
+from kennfeld.study.stage import Job, ReportEntry, StageOutput
+from kennfeld.study.stages.data import Measurements
+from kennfeld.study.stages.design import DesignSection
+
+DEFAULT_KIND = "auto"
+
+_CHANNEL_KEYS = ("inputs", "outputs")
+
+
+def model_kinds() -> dict[str, type[Recipe]]:
+    """The recipes that `kind` can name: each imported subclass of `Recipe` that has a `kind` of its own."""
+    kinds: dict[str, type[Recipe]] = {}
+    for recipe in _descendants(Recipe):
+        if "kind" not in inspect.get_annotations(recipe):
+            continue
+        kind = recipe.model_fields["kind"].default
+        earlier = kinds.get(kind, recipe)
+        # A notebook defines the same class again whenever its cell is run.
+        if _full_name(earlier) != _full_name(recipe):
+            raise InputError(
+                f'{_full_name(earlier)} and {_full_name(recipe)} both have kind = "{kind}"; rename your own'
+            )
+        kinds[kind] = recipe
+    return dict(sorted(kinds.items()))
+
+
+def _descendants(parent: type[Recipe]) -> Iterator[type[Recipe]]:
+    for child in parent.__subclasses__():
+        yield child
+        yield from _descendants(child)
+
+
+def _full_name(recipe: type[Recipe]) -> str:
+    return f"{recipe.__module__}.{recipe.__qualname__}"
+
+
+class ModelSection(Settings):
+    """The channels, and the recipe that `kind` and all other keys make.
+
+    Attributes:
+        inputs: The channels that the bench sets.
+        outputs: The responses. Each gets a model of its own.
+        recipe: In Python, a recipe such as `kf.models.Polynomial()` may stand for `kind` and its keys.
+    """
+
+    inputs: tuple[str, ...] = Field(min_length=1)
+    outputs: tuple[str, ...] = Field(min_length=1)
+    recipe: InstanceOf[Recipe]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _make_recipe(cls, given: Any) -> Any:
+        if not isinstance(given, dict) or isinstance(given.get("recipe"), Recipe):
+            return given
+        channels = {key: value for key, value in given.items() if key in _CHANNEL_KEYS}
+        keys = {key: value for key, value in given.items() if key not in _CHANNEL_KEYS}
+        return channels | {"recipe": _recipe_of(keys)}
+
+    @classmethod
+    def __get_pydantic_json_schema__(
+        cls, core_schema: CoreSchema, handler: GetJsonSchemaHandler
+    ) -> JsonSchemaValue:
+        """The section as it is written: the channels, beside the keys of one of the kinds."""
+        names = {"type": "array", "items": {"type": "string"}, "minItems": 1}
+        alternatives = []
+        for kind, recipe in model_kinds().items():
+            recipe.model_rebuild()  # settings are built on first use
+            own = handler.resolve_ref_schema(handler(recipe.__pydantic_core_schema__))
+            properties = dict.fromkeys(_CHANNEL_KEYS, names) | own["properties"]
+            required = [*_CHANNEL_KEYS, *own.get("required", ())]
+            if kind != DEFAULT_KIND:
+                required.append("kind")
+            alternatives.append(own | {"properties": properties, "required": required})
+        return {"title": cls.__name__, "oneOf": alternatives}
+
+    def recipe_for(self, job: Job) -> Recipe:
+        """The recipe, with the study's seed unless it has its own, and a place to resume a search from."""
+        recipe = self.recipe
+        if isinstance(recipe, MLPSearch):
+            store = recipe.store or job.folder.cache.resolve() / "networks"
+            recipe = recipe.model_copy(update={"store": job.folder.confine(job.home / store)})
+        return job.seeded(recipe)
+
+
+@dataclass(frozen=True, eq=False)
+class RowSplit:
+    """Which rows are fitted, and which are scored. `[validation]` decides it.
+
+    Attributes:
+        training: The model's channels in the fitted rows.
+        held_out: The same in the test rows. Without these, `folds` are held out in turn.
+        data: The whole fitted rows. Only what is in `training` matters to a fit, so a new channel, for a
+            limit say, changes no cache key.
+        test: Likewise for `held_out`.
+    """
+
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    groups: str | None
+    folds: int
+    training: Training
+    held_out: Training | None
+    data: Dataset = field(metadata=RECOMPUTED)
+    test: Dataset | None = field(metadata=RECOMPUTED)
+
+
+def fit_model(
+    job: Job,
+    section: ModelSection,
+    measurements: Measurements,
+    split: RowSplit,
+    design: DesignSection | None,
+    calibrate: Calibrate | None,
+    optimize: Optimize | None,
+) -> StageOutput:
+    """Fit and validate, or take both from the cache, and write the model file."""
+    recipe = section.recipe_for(job)
+    with job.within("model"):
+        validation = job.cache.call("model", _validate, recipe, split, design)
+    model = replace(
+        validation.model, derivations=measurements.derivations, preprocessing=measurements.preprocessing
+    )
+    model.save(job.output(MODEL))
+    outputs = [response.channel for response in model.responses]
+    report = model_section(validation, limits=limit_lines(limits_of(calibrate, optimize), outputs))
+    entry = ReportEntry("model", _summary(validation) | {"recipe": recipe}, report)
+    return StageOutput(results=[model, replace(validation, model=model)], entries=[entry])
+
+
+def describe_equations(model: Model) -> StageOutput | None:
+    """Report the formulas of GMDH models."""
+    names = [response.channel.name for response in model.responses if isinstance(response.regressor, Neurons)]
+    if not names:
+        return None
+    formulas = {name: equations(model, name) for name in names}
+    return StageOutput(entries=[ReportEntry("equations", formulas, equation_section(formulas))])
+
+
+def write_tables(job: Job, model: Model, measurements: Measurements) -> StageOutput | None:
+    """Write a model's tables. If the data do not determine them, the run ends with the model alone."""
+    tables = fitted_tables(model)
+    if not tables:
+        return None
+    for table in tables:
+        if table.ambiguity:
+            caution = f"No tables were written, since {table.ambiguity}."
+            headline = "The tables are not determined."
+            section = Section("Tables", [Text(caution)], verdict=Verdict("bad", headline, caution))
+            return StageOutput(
+                entries=[ReportEntry("tables", [], section)],
+                refusal=f"{job.name}: [model]: {table.ambiguity}",
+            )
+    maps = [table.map for table in tables]
+    marks = {table.label: np.where(table.hits == 0, "no hits", "") for table in tables}
+    for name in TABLE_FILES:
+        write_maps(job.output(name), maps, title=measurements.labelled(job.title), marks=marks)
+    return StageOutput(entries=[ReportEntry("tables", tables, tables_section(tables))])
+
+
+def describe_network(model: Model) -> StageOutput | None:
+    """Report the training of a neural network."""
+    for response in model.responses:
+        network = response.regressor
+        if isinstance(network, Network):
+            section = network_section(network, model.inputs)
+            return StageOutput(entries=[ReportEntry("networks", _training_summary(network), section)])
+    return None
+
+
+def limits_of(*sections: Calibrate | Optimize | None) -> list[str]:
+    """The limits of those of the sections that the study has."""
+    return [text for section in sections if section for text in section.limits]
+
+
+def limit_lines(limits: Sequence[str], outputs: Sequence[Channel]) -> dict[str, list[float]]:
+    """For each response, the constants that the limits compare it with, in its own unit."""
+    units = {channel.name: channel.unit for channel in outputs}
+    lines: dict[str, list[float]] = {}
+    for text in dict.fromkeys(limits):
+        with suppress(InputError):  # its own section reports the mistake
+            for limit in parse_limits(text, [CYCLE_MEAN]):
+                name, bound = _name_and_bound(limit)
+                if name not in units:
+                    continue
+                level = bound.value
+                if bound.unit:
+                    level = float(convert(np.array([level]), bound.unit, units[name])[0])
+                lines.setdefault(name, []).append(level)
+    return lines
+
+
+def _name_and_bound(limit: Limit) -> tuple[str, Amount]:
+    """The sides of a limit that compares a channel with a constant. For any other, the name is empty."""
+    match limit.excess.tree:
+        case ("Sub", str(name), float(level)) | ("Sub", float(level), str(name)):
+            return name, Amount(level, "")
+        case ("Sub", str(name), Amount() as bound) | ("Sub", Amount() as bound, str(name)):
+            return name, bound
+    return "", Amount(0.0, "")
+
+
+def _recipe_of(keys: dict[str, Any]) -> Recipe:
+    kinds = model_kinds()
+    kind = str(keys.get("kind", DEFAULT_KIND))
+    if kind not in kinds:
+        raise InputError(f'there is no kind "{kind}"; {suggestion(kind, kinds)}')
+    known = [*_CHANNEL_KEYS, *kinds[kind].model_fields]
+    for key in keys:
+        if key in known:
+            continue
+        owners = [f'"{name}"' for name, other in kinds.items() if key in other.model_fields]
+        if owners:
+            raise InputError(f'unknown key "{key}"; it belongs to kind = {listing(owners)}')
+        raise InputError(f'unknown key "{key}"; {suggestion(key, known)}')
+    return kinds[kind].model_validate(keys)
+
+
+def _validate(
+    recipe: Recipe, split: RowSplit, design: DesignSection | None, *, progress: Progress
+) -> Validation:
+    return validate(
+        recipe,
+        split.data,
+        inputs=split.inputs,
+        outputs=split.outputs,
+        folds=split.folds,
+        groups=split.groups,
+        test=split.test,
+        design=design,
+        progress=progress,
+    )
+
+
+def _summary(validation: Validation) -> dict[str, Any]:
+    model = validation.model
+    responses = {}
+    for held_out, response in zip(validation.responses, model.responses, strict=True):
+        responses[held_out.channel.name] = {
+            "unit": held_out.channel.unit,
+            "model": response.regressor.describe(),
+            "transform": response.transform.kind,
+            "held_out": held_out.scores,
+            "pure_error": held_out.pure_error,
+            "suspected_outliers": held_out.outliers,
+            "discounted_rows": model.rows[response.discounted],
+            "blocked_ratio": response.blocked_ratio,
+        }
+    return {
+        "inputs": model.inputs,
+        "validation": validation.method,
+        "confounded_with_run_order": validation.confounded,
+        "responses": responses,
+    }
+
+
+def _training_summary(network: Network) -> dict[str, Any]:
+    members = [
+        {
+            "network": str(member.architecture),
+            "epochs": member.epochs,
+            "stop": member.stop,
+            "effective_weights": member.effective_weights,
+            "log_evidence": member.log_evidence,
+            "training_error": member.training_error,
+            "validation_error": member.validation_error,
+        }
+        for member in network.training
+    ]
+    return {"members": members, "search": network.search}

@@ -1,0 +1,183 @@
+"""The `[suggest]` section: the next runs to measure, and the loop that runs them on a simulator."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from kennfeld.calibrate.settings import Calibrate
+from kennfeld.calibrate.suggestion import MAX_COUNT, suggest
+from kennfeld.core.channels import ChannelSettings, define_channels
+from kennfeld.core.dataset import Dataset
+from kennfeld.core.errors import InputError
+from kennfeld.core.progress import Progress
+from kennfeld.core.settings import Settings
+from kennfeld.design.plan import DESIGN, ROLE, VALIDATION, Plan, has_role
+from kennfeld.engines import Engine, Simulation
+from kennfeld.formats.writing import write_table
+from kennfeld.models.model import Model
+from kennfeld.models.training import Training
+from kennfeld.report.sections.suggest import suggestion_section
+from kennfeld.study.folder import SUGGESTED
+from kennfeld.study.stage import Job, ReportEntry, StageOutput
+from kennfeld.study.stages.data import Measurements
+from kennfeld.study.stages.design import DesignSection, load_points
+from kennfeld.study.stages.model import ModelSection
+from kennfeld.study.stages.simulate import SimulateSection, simulate_runs
+
+logger = logging.getLogger(__name__)
+
+DEFAULT_ROUNDS = 3
+
+_TASK = "Suggesting and simulating"
+
+
+class SuggestSection(Settings):
+    """Further runs for the study's `[calibrate]`.
+
+    Attributes:
+        count: The runs of one batch.
+        rounds: How many batches `[simulate]` runs by itself, refitting after each. Default: 3.
+    """
+
+    count: int = Field(default=20, ge=1, le=MAX_COUNT)
+    rounds: int | None = Field(default=None, ge=0, le=100)
+
+
+@dataclass(frozen=True, eq=False)
+class SuggestedRuns:
+    """The batch to measure next."""
+
+    runs: Dataset
+
+
+@dataclass(frozen=True, eq=False)
+class _Planner:
+    """What every batch of a study is chosen for and within."""
+
+    calibrate: Calibrate
+    count: int
+    design: DesignSection | None
+    boundary: Dataset | None
+
+    @classmethod
+    def of(cls, job: Job, calibrate: Calibrate, count: int, design: DesignSection | None) -> "_Planner":
+        boundary, _ = load_points(job, design.boundary if design else None)
+        return cls(calibrate=calibrate.with_paths(job.input), count=count, design=design, boundary=boundary)
+
+    def batch(self, model: Model, data: Dataset, seed: int) -> Dataset:
+        return suggest(
+            model,
+            self.calibrate,
+            self.count,
+            design=self.design,
+            runs=data,
+            boundary=self.boundary,
+            seed=seed,
+        )
+
+
+def check_rounds(job: Job, section: SuggestSection, simulation: Simulation | None) -> None:
+    """Refuse rounds that nothing could run."""
+    if section.rounds and simulation is None:
+        with job.within("suggest"):
+            raise InputError("rounds need a simulator to run them; add [simulate], or remove rounds")
+
+
+def simulate_rounds(
+    job: Job,
+    section: SuggestSection,
+    simulate: SimulateSection,
+    simulation: Simulation,
+    measurements: Measurements,
+    model: ModelSection,
+    calibrate: Calibrate,
+    design: DesignSection | None,
+    engine: Engine | None,
+) -> StageOutput:
+    """Fit, suggest and simulate in turn, and add the runs to the study's data."""
+    rounds = DEFAULT_ROUNDS if section.rounds is None else section.rounds
+    with job.within("suggest"):
+        planner = _Planner.of(job, calibrate, section.count, design)
+        model = model.model_copy(update={"recipe": model.recipe_for(job)})
+        for done in range(rounds):
+            logger.info("Round %d of %d, from %d runs", done + 1, rounds, len(simulation.data))
+            job.progress(_TASK, done, rounds)
+            columns = job.cache.call(
+                f"batch{done}",
+                _fit_and_suggest,
+                planner,
+                model,
+                job.channels,
+                simulation.data,
+                job.seed + done,
+            )
+            rows = simulation.data.rows[-1] + 1 + np.arange(section.count)
+            batch = Dataset(columns | {ROLE: DESIGN}, rows=rows, source="suggested runs")
+            simulated = simulate_runs(job, simulate, engine, batch, job.seed + 1 + done)
+            simulation = _joined(simulation, simulated)
+            job.progress(_TASK, done + 1, rounds)
+    return StageOutput(results=[simulation, replace(measurements, data=simulation.data)])
+
+
+def suggest_runs(
+    job: Job,
+    section: SuggestSection,
+    calibrate: Calibrate,
+    model: Model,
+    measurements: Measurements,
+    design: DesignSection | None,
+    plan: Plan | None,
+    simulation: Simulation | None,
+) -> StageOutput:
+    """Write the batch to measure next."""
+    data = measurements.data
+    with job.within("suggest"):
+        runs = _Planner.of(job, calibrate, section.count, design).batch(model, data, job.seed)
+    write_table(job.output(SUGGESTED), runs)
+
+    aborted = np.asarray(np.isnan(data.matrix(model.outputs)).all(axis=1))
+    added = 0
+    if plan and simulation:
+        added = len(data) - len(plan.runs)
+    summary = {"runs": len(runs), "aborted": int(aborted.sum()), "added_by_the_loop": added}
+    report = suggestion_section(runs, data, aborted, added, design is not None)
+    return StageOutput(results=[SuggestedRuns(runs)], entries=[ReportEntry("suggestion", summary, report)])
+
+
+def _fit_and_suggest(
+    planner: _Planner,
+    section: ModelSection,
+    channels: Mapping[str, ChannelSettings],
+    simulated: Dataset,
+    seed: int,
+    *,
+    progress: Progress,
+) -> dict[str, Any]:
+    """The columns of the next batch, by their headers. Only whole rounds count as progress."""
+    data, derivations = define_channels(simulated, channels)
+    fitted_rows = data.select(~has_role(data, VALIDATION))
+    training = Training.collect(fitted_rows, section.inputs, section.outputs, design=planner.design)
+    model = replace(section.recipe.train(training), derivations=derivations)
+    runs = planner.batch(model, data, seed)
+    return {channel.header: column for channel, column in runs.items() if channel.name != ROLE}
+
+
+def _joined(first: Simulation, second: Simulation) -> Simulation:
+    """A column that only the first plan had is left empty for the later runs."""
+    old = first.data
+    new = second.data
+    columns = {}
+    for channel, column in old.items():
+        continuation = new[channel.name] if channel.name in new else np.full(len(new), np.nan)
+        columns[channel] = np.r_[column, continuation]
+    later_failures = [replace(failure, index=len(old) + failure.index) for failure in second.failures]
+    return Simulation(
+        data=Dataset(columns, rows=np.r_[old.rows, new.rows], source=old.source),
+        responses=first.responses,
+        failures=(*first.failures, *later_failures),
+        reused=first.reused + second.reused,
+    )

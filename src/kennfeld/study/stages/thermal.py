@@ -1,0 +1,182 @@
+"""The `[thermal]` section: fit dynamic models to trips, score them on others, and save one."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from kennfeld.core.channels import define_channels
+from kennfeld.core.errors import located
+from kennfeld.core.progress import Progress
+from kennfeld.formats.writing import write_table
+from kennfeld.models.dynamic import DynamicModel
+from kennfeld.models.dynamic.networks.search import SequenceSearch, Sweep
+from kennfeld.models.dynamic.scores import evaluate
+from kennfeld.models.dynamic.trips import Trips
+from kennfeld.report.sections.logs import trips_section
+from kennfeld.report.sections.thermal import thermal_section
+from kennfeld.study.folder import MODEL
+from kennfeld.study.stage import Job, ReportEntry, StageOutput
+from kennfeld.study.stages.data import with_delays_of_short_names
+from kennfeld.study.stages.drive import DriveSection
+from kennfeld.study.stages.logs import Drives
+from kennfeld.thermal import ResidualTCN
+from kennfeld.thermal.comparison import Kind, Thermal, ThermalComparison, flow_kind
+from kennfeld.thermal.strategies import network_of
+
+SAMPLE_LOG = "test-trip.csv"
+
+_BUILT_ON_PHYSICS = ("hybrid", "residual")
+
+
+def model_trips(job: Job, settings: Thermal, drives: Drives, virtual: DriveSection | None) -> StageOutput:
+    """Fit each kind, or take it from the cache. The test trips play no part until all are fitted."""
+    with located(job.name):
+        first_log, derivations = define_channels(drives.logs[0], job.channels)
+        sampling = replace(drives.sampling, derivations=derivations)
+        all_trips = Trips.collect(drives.logs, settings.inputs, settings.outputs, sampling)
+        trips, test = _hold_out(all_trips, drives, job.seed)
+    if virtual:
+        _write_sample_log(job, drives, test)
+    with job.within("thermal"):
+        _check(settings, trips)
+        comparison = _compare(job, settings, trips, test)
+
+    preprocessing = with_delays_of_short_names(drives.preprocessing, first_log, derivations)
+    model = replace(comparison.models[settings.model], preprocessing=preprocessing)
+    model.save(job.output(MODEL))
+    entries = [
+        _describe_trips(drives, trips, test, model.time_step),
+        ReportEntry("thermal", _summary(comparison), thermal_section(comparison, settings)),
+    ]
+    return StageOutput(results=[comparison, model], entries=entries)
+
+
+def _hold_out(trips: Trips, drives: Drives, seed: int) -> tuple[Trips, Trips]:
+    """The trips to fit on, and those to test on. No trip is in both."""
+    if drives.test_logs:
+        test = trips.of(drives.test_logs)
+    else:
+        trips, test = trips.split(drives.test_share, seed)
+    test.require_unseen(trips)
+    return trips, test
+
+
+def _write_sample_log(job: Job, drives: Drives, test: Trips) -> None:
+    """A file to try `kennfeld predict` on."""
+    logs = (*drives.test_logs, *drives.logs)
+    first = next(log for log in logs if log.source == test.trips[0].name)
+    write_table(job.output(SAMPLE_LOG), first)
+
+
+def _check(settings: Thermal, trips: Trips) -> None:
+    """Refuse what would fail only after a long fit."""
+    if settings.kinds != ["physics"]:
+        trips.require_several()
+    if "physics" in settings.kinds:
+        guess = settings.physics.guess(trips.filled())
+        settings.strategy_models(DynamicModel.of(guess, trips, np.zeros(len(trips.outputs))))
+
+
+def _compare(job: Job, settings: Thermal, trips: Trips, test: Trips) -> ThermalComparison:
+    models: dict[str, DynamicModel] = {}
+    sweeps: dict[str, Sweep] = {}
+    for kind in settings.kinds:
+        physics = models["physics"] if kind in _BUILT_ON_PHYSICS else None
+        with located(kind):
+            fitted = job.cache.call(
+                f"dynamic_{kind}",
+                _fit,
+                kind,
+                _recipe(job, settings, kind),
+                trips,
+                physics,
+            )
+        if isinstance(fitted, Sweep):
+            sweeps[kind] = fitted
+            models[kind] = fitted.model
+        else:
+            models[kind] = fitted
+
+    scores = {
+        kind: evaluate(model, test, horizon=settings.horizon, warm=settings.warm, hot=settings.hot)
+        for kind, model in models.items()
+    }
+    outcomes = {}
+    if settings.strategies:
+        outcomes = settings.outcomes(models[flow_kind(models)], test)
+    return ThermalComparison(
+        trips, test, chosen=settings.model, models=models, scores=scores, sweeps=sweeps, outcomes=outcomes
+    )
+
+
+def _recipe(job: Job, settings: Thermal, kind: Kind) -> Any:
+    if kind == "physics":
+        return settings.physics
+    if kind == "hybrid":
+        return job.seeded(settings.hybrid)
+    network: Any = settings.convlstm if kind == "convlstm" else settings.tcn
+    network = job.seeded(network).model_copy(update={"store": job.folder.cache / "training"})
+    if kind == "residual":
+        return ResidualTCN(tcn=network)
+    if settings.search:
+        return SequenceSearch(network=network, seed=network.seed, **dict(settings.search))
+    return network
+
+
+def _fit(
+    kind: Kind, recipe: Any, trips: Trips, physics: DynamicModel | None, *, progress: Progress
+) -> DynamicModel | Sweep:
+    def progress_of_kind(task: str, done: int, total: int) -> None:
+        progress(f"{task} ({kind})", done, total)
+
+    model: DynamicModel | Sweep
+    if isinstance(recipe, SequenceSearch):
+        model = recipe.sweep(trips, progress_of_kind)
+    elif physics is None:
+        model = recipe.fit_trips(trips, progress_of_kind)
+    else:
+        model = recipe.improve(physics, trips, progress_of_kind)
+    return model
+
+
+def _describe_trips(drives: Drives, trips: Trips, test: Trips, step: float) -> ReportEntry:
+    reading_notes = [note for log in (*drives.logs, *drives.test_logs) for note in log.notes]
+    notes = list(dict.fromkeys([*drives.notes, *reading_notes, *trips.notes, *test.notes]))
+    summary = {
+        "training": [trip.name for trip in trips.trips],
+        "test": [trip.name for trip in test.trips],
+        "step": step,
+        "simulated": drives.simulated,
+        "notes": notes,
+    }
+    return ReportEntry("trips", summary, trips_section(trips, test, notes, simulated=drives.simulated))
+
+
+def _summary(comparison: ThermalComparison) -> dict[str, Any]:
+    summary: dict[str, Any] = {"model": comparison.chosen, "models": {}}
+    for kind, scores in comparison.scores.items():
+        model = comparison.models[kind]
+        summary["models"][kind] = {
+            "description": model.system.describe(),
+            "commands": {model.inputs[law.command]: model.outputs[law.output] for law in model.commands},
+            "free_run": scores.free_run,
+            "per_trip": scores.per_trip,
+            "ahead": scores.ahead,
+        }
+    if "physics" in comparison.models:
+        network = network_of(comparison.models["physics"])
+        summary["constants"] = {
+            name: {"value": value, "relative_error": network.uncertainty.get(name)}
+            for name, value in network.constants.items()
+        }
+    summary["sweeps"] = {
+        kind: dict(zip(sweep.shapes, sweep.errors, strict=True)) for kind, sweep in comparison.sweeps.items()
+    }
+    summary["strategies"] = {}
+    for name, outcomes in comparison.outcomes.items():
+        summary["strategies"][name] = [
+            {"peak": each.peak, "mean": each.mean, "warm_up_s": each.warm_up_s, "commands": each.commands}
+            for each in outcomes
+        ]
+    return summary
