@@ -11,8 +11,8 @@ from scipy.sparse import coo_array
 from timing import timed
 
 from kennfeld.calibrate import Calibrate, optimise_maps
-from kennfeld.calibrate.problem import Problem
-from kennfeld.calibrate.working_set import WorkingSet
+from kennfeld.calibrate.maps.problem import Problem
+from kennfeld.calibrate.maps.solve import WorkingSet
 from kennfeld.models import Polynomial
 from kennfeld.solvers.nlp import minimise
 

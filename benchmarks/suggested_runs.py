@@ -12,9 +12,9 @@ from virtual_tests import VirtualTest, diesel
 
 import kennfeld as kf
 from kennfeld.calibrate import optimise_maps, suggest, true_loss
-from kennfeld.calibrate.problem import check
-from kennfeld.calibrate.quantities import scope_of
-from kennfeld.calibrate.truth import simulated
+from kennfeld.calibrate.maps.problem import check
+from kennfeld.calibrate.problem.quantities import scope_of
+from kennfeld.calibrate.verify.true_loss import simulated
 from kennfeld.models import GaussianProcess
 
 FIRST, BATCH, COUNTS = 40, 20, (80, 120, 160, 240)

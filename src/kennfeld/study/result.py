@@ -10,11 +10,11 @@ from typing import Any, TypeVar
 import numpy as np
 from pydantic import BaseModel
 
-from kennfeld.calibrate.calibration import Calibration
-from kennfeld.calibrate.confirmation import Confirmation
+from kennfeld.calibrate.maps.result import Calibration
 from kennfeld.calibrate.points.optimiser import Optimisation
-from kennfeld.calibrate.points.truth import TrueFront
-from kennfeld.calibrate.truth import TrueLoss
+from kennfeld.calibrate.verify.confirmation import Confirmation
+from kennfeld.calibrate.verify.true_front import TrueFront
+from kennfeld.calibrate.verify.true_loss import TrueLoss
 from kennfeld.combustion import Comparison as CombustionComparison
 from kennfeld.combustion import TraceTable
 from kennfeld.core.dataset import Dataset

@@ -8,7 +8,7 @@ from typing import Self
 from pydantic import Field, NonNegativeInt, ValidationError, model_validator
 
 from kennfeld.calibrate.points.settings import Optimize
-from kennfeld.calibrate.settings import Calibrate
+from kennfeld.calibrate.problem.settings import Calibrate
 from kennfeld.combustion import Compare
 from kennfeld.core.channels import ChannelSettings
 from kennfeld.core.errors import InputError, located, shortened

@@ -7,10 +7,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from kennfeld.calibrate.calibration import Calibration
-from kennfeld.calibrate.editing import edited
-from kennfeld.calibrate.problem import Problem
-from kennfeld.calibrate.settings import Calibrate
+from kennfeld.calibrate.maps.editing import edited
+from kennfeld.calibrate.maps.problem import Problem
+from kennfeld.calibrate.maps.result import Calibration
+from kennfeld.calibrate.problem.settings import Calibrate
 from kennfeld.core.archive import pack, unpack
 from kennfeld.core.errors import InputError
 from kennfeld.core.files import read_bytes, require_within, stamps, write_atomically

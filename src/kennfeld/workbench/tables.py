@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from kennfeld.calibrate.calibration import Calibration
-from kennfeld.calibrate.settings import Calibrate
+from kennfeld.calibrate.maps.result import Calibration
+from kennfeld.calibrate.problem.settings import Calibrate
 from kennfeld.core.dataset import Dataset
 from kennfeld.core.errors import InputError
 from kennfeld.core.timebase import is_time_name

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from kennfeld.calibrate.grounds import measured_region
+from kennfeld.calibrate.maps.problem import Constraint
 from kennfeld.calibrate.points.methods import METHODS
 from kennfeld.calibrate.points.problem import PointProblem, check, require_measured
 from kennfeld.calibrate.points.settings import Optimize
-from kennfeld.calibrate.problem import Constraint
-from kennfeld.calibrate.quantities import Quantity, scope_of
-from kennfeld.calibrate.skill import lack_of_skill
+from kennfeld.calibrate.problem.model_checks import measured_region
+from kennfeld.calibrate.problem.quantities import Quantity, scope_of
+from kennfeld.calibrate.problem.skill import lack_of_skill
 from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.dataset import Channel, Dataset
 from kennfeld.core.errors import InfeasibleError, listing

@@ -8,9 +8,9 @@ from itertools import product
 
 import numpy as np
 
+from kennfeld.calibrate.maps.problem import BEYOND_DOUBT, Constraint
 from kennfeld.calibrate.points.settings import Optimize, Variable
-from kennfeld.calibrate.problem import BEYOND_DOUBT, Constraint
-from kennfeld.calibrate.quantities import Quantity
+from kennfeld.calibrate.problem.quantities import Quantity
 from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.boundary import Boundary
 from kennfeld.core.errors import InputError, listing, located

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 
-from kennfeld.calibrate.settings import Confidence
+from kennfeld.calibrate.problem.settings import Confidence
 from kennfeld.core.errors import InputError
 from kennfeld.core.settings import Settings
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kennfeld.calibrate.audit import Audit, LimitAudit
-from kennfeld.calibrate.calibration import Calibration
+from kennfeld.calibrate.maps.audit import Audit, LimitAudit
+from kennfeld.calibrate.maps.result import Calibration
 from kennfeld.core.dataset import Channel
 from kennfeld.core.maps import grid_points
 from kennfeld.report.plots.figure import BLUE, GREY, INK, RED, SERIES, Figure, label

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from kennfeld.calibrate.audit import Audit
-from kennfeld.calibrate.calibration import Base, Calibration
-from kennfeld.calibrate.settings import Calibrate
-from kennfeld.calibrate.truth import TrueLoss
+from kennfeld.calibrate.maps.audit import Audit
+from kennfeld.calibrate.maps.result import Base, Calibration
+from kennfeld.calibrate.problem.settings import Calibrate
+from kennfeld.calibrate.verify.true_loss import TrueLoss
 from kennfeld.core.arrays import Flags
 from kennfeld.core.dataset import Channel, Dataset
 from kennfeld.core.errors import listing
@@ -223,9 +223,9 @@ def gain_blocks(calibration: Calibration, settings: Calibrate) -> list[Block]:
         ReportTable(["Predicted", "Base", "New", "Change", "%"], rows),
         Text(f"{settings.goal}: {gain.value} {gain.caption}."),
     ]
-    if base.strays:
+    if base.cells_outside:
         text = (
-            f"The base's settings lie outside the measured ones in {count(base.strays, 'cell')}, "
+            f"The base's settings lie outside the measured ones in {count(base.cells_outside, 'cell')}, "
             "so its figures are extrapolated."
         )
         blocks.append(Text(text))

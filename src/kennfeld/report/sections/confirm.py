@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kennfeld.calibrate.confirmation import Confirmation, in_words
+from kennfeld.calibrate.verify.confirmation import Confirmation, in_words
 from kennfeld.core.errors import listing
 from kennfeld.report.page import ReportTable, Row, Section, Text, Tile, Verdict, count
 

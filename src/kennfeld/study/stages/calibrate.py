@@ -4,15 +4,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from kennfeld.calibrate.calibration import Calibration
-from kennfeld.calibrate.checklist import confirmation_plan
-from kennfeld.calibrate.confirmation import Confirmation
-from kennfeld.calibrate.editing import edited
-from kennfeld.calibrate.optimiser import optimise_maps
+from kennfeld.calibrate.maps.editing import edited
+from kennfeld.calibrate.maps.optimiser import optimise_maps
+from kennfeld.calibrate.maps.problem import Problem, check
+from kennfeld.calibrate.maps.result import Calibration
 from kennfeld.calibrate.points.optimiser import Optimisation
-from kennfeld.calibrate.problem import Problem, check
-from kennfeld.calibrate.settings import Calibrate
-from kennfeld.calibrate.truth import true_loss
+from kennfeld.calibrate.problem.settings import Calibrate
+from kennfeld.calibrate.verify.confirmation import Confirmation
+from kennfeld.calibrate.verify.confirmation_plan import confirmation_plan
+from kennfeld.calibrate.verify.true_loss import true_loss
 from kennfeld.core.formulas.scope import Scope
 from kennfeld.engines import Engine, Simulation
 from kennfeld.formats.ecu.dataset import read_calibration

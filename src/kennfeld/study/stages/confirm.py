@@ -2,9 +2,9 @@
 
 from pydantic import Field
 
-from kennfeld.calibrate.confirmation import Confirmation, confirm
 from kennfeld.calibrate.points.settings import Optimize
-from kennfeld.calibrate.settings import Calibrate
+from kennfeld.calibrate.problem.settings import Calibrate
+from kennfeld.calibrate.verify.confirmation import Confirmation, confirm
 from kennfeld.formats.source import Source
 from kennfeld.models.model import Model
 from kennfeld.report.sections.confirm import confirmation_section

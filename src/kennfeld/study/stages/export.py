@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from kennfeld.calibrate.calibration import Calibration
-from kennfeld.calibrate.confirmation import Confirmation
+from kennfeld.calibrate.maps.result import Calibration
+from kennfeld.calibrate.verify.confirmation import Confirmation
 from kennfeld.core.files import write_atomically
 from kennfeld.core.progress import Progress
 from kennfeld.export import Export, Exported, export

@@ -13,7 +13,7 @@ from pydantic_core import CoreSchema
 
 import kennfeld.combustion  # noqa: F401 (it defines a kind of model)
 from kennfeld.calibrate.points.settings import Optimize
-from kennfeld.calibrate.settings import Calibrate
+from kennfeld.calibrate.problem.settings import Calibrate
 from kennfeld.core.dataset import Channel, Dataset
 from kennfeld.core.errors import InputError, listing, suggestion
 from kennfeld.core.formulas.expressions import CYCLE_MEAN, Amount, Limit, parse_limits

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from kennfeld.calibrate.confirmation import Confirmation
 from kennfeld.calibrate.points.optimiser import Optimisation, optimise_points
 from kennfeld.calibrate.points.problem import check
 from kennfeld.calibrate.points.settings import Optimize
-from kennfeld.calibrate.points.truth import TrueFront, true_front
+from kennfeld.calibrate.verify.confirmation import Confirmation
+from kennfeld.calibrate.verify.true_front import TrueFront, true_front
 from kennfeld.core.formulas.scope import Scope
 from kennfeld.formats.writing import write_table
 from kennfeld.models.model import Model

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from kennfeld.calibrate.settings import Calibrate
-from kennfeld.calibrate.suggestion import MAX_COUNT, suggest
+from kennfeld.calibrate.next_runs.suggestion import MAX_COUNT, suggest
+from kennfeld.calibrate.problem.settings import Calibrate
 from kennfeld.core.channels import ChannelSettings, define_channels
 from kennfeld.core.dataset import Dataset
 from kennfeld.core.errors import InputError

@@ -1,0 +1,150 @@
+"""Why the limits cannot be met: the operating point, or the locked cell, that blocks.
+
+Maps that fail are a compromise, and may miss a limit most where it could well be met. So each audit
+point is searched on its own, free of its neighbours. A point at which no allowed setting meets the
+limits blocks every map. If one would do without the locks, the locked cell there is to blame.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kennfeld.calibrate.maps.audit import excesses
+from kennfeld.calibrate.maps.problem import Problem
+from kennfeld.core.arrays import Floats, Integers
+from kennfeld.core.stored import stored
+
+_MAX_POINTS = 200
+_FIRST_TRIALS, _TRIALS, _ROUNDS = 64, 8, 14
+_FIRST_RADIUS, _SHRINKING = 0.2, 0.6  # of each control's range
+
+
+@stored("calibration.obstacle")
+@dataclass(frozen=True)
+class Obstacle:
+    """An operating point at which no allowed setting meets the limits, whatever the other cells hold.
+
+    Attributes:
+        shortfalls: By how much the setting that comes closest misses each limit.
+        count: How many of the points that were searched are blocked by the first of those limits.
+        locks: The cells whose lock, pin or `max_change` is the cause; empty if none is.
+    """
+
+    place: str
+    shortfalls: dict[str, float]
+    count: int
+    locks: tuple[str, ...]
+    extrapolated: bool
+
+    def __str__(self) -> str:
+        misses = " and ".join(
+            f'"{rule}" is missed by {amount:.4g}' if np.isfinite(amount) else f'"{rule}" has no value'
+            for rule, amount in self.shortfalls.items()
+        )
+        outside = " (outside the measured region)" if self.extrapolated else ""
+        others = f" This is the worst of {self.count} such points." if self.count > 1 else ""
+        if self.locks:
+            cause = f"because {' and '.join(self.locks)}; other settings would meet the limits there"
+        else:
+            cause = "even with the best setting that is allowed there"
+        return f"{misses} at {self.place}{outside}, {cause}.{others}"
+
+
+def find_obstacles(problem: Problem, values: Floats) -> tuple[Obstacle, ...]:
+    """For each limit that these failed maps break, the point that blocks it most, if any does."""
+    grid = problem.grid
+    points = _suspects(problem, values)
+    if not len(points):
+        return ()
+    settings = grid.looked_up(values)[points][:, grid.columns]
+    low, high = (grid.looked_up(end)[points][:, grid.columns] for end in (grid.low, grid.high))
+    least = _least_excess(problem, points, settings, low, high)
+
+    obstacles: dict[str, Obstacle] = {}
+    for at in np.argsort(-np.maximum(least, 0).sum(axis=0), kind="stable"):
+        shortfalls: dict[str, float] = {}
+        for k in np.argsort(-least[:, at], kind="stable"):
+            if least[k, at] > 0:
+                constraint = problem.constraints[k]
+                shortfalls.setdefault(constraint.limit.text, float(least[k, at] * constraint.scale))
+        if not shortfalls or any(next(iter(shortfalls)) in known.shortfalls for known in obstacles.values()):
+            continue
+        obstacles[next(iter(shortfalls))] = Obstacle(
+            place=grid.place(grid.positions[points[at]]),
+            shortfalls=shortfalls,
+            count=int(np.sum(least[least[:, at].argmax()] > 0)),
+            locks=_blocking_locks(problem, points[at], settings[at]),
+            extrapolated=bool(problem.region.extrapolated[points[at]]),
+        )
+    return tuple(obstacles.values())
+
+
+def _suspects(problem: Problem, values: Floats) -> Integers:
+    """The audit points at which the maps break a limit: the cells first, then the worst of the others."""
+    broken = np.maximum(excesses(problem, values), 0).sum(axis=0)
+    is_cell = np.isin(np.arange(len(broken)), problem.grid.cell_points)
+    ranked = np.lexsort((-broken, ~is_cell))
+    return np.asarray(ranked[broken[ranked] > 0][:_MAX_POINTS])
+
+
+def _least_excess(problem: Problem, points: Integers, start: Floats, low: Floats, high: Floats) -> Floats:
+    """Each constraint's scaled excess at each point, for the setting with the least sum of them.
+
+    The search is random, around the best setting so far and in a shrinking radius. At a cell in the
+    measured region it stays inside that region.
+    """
+    grid, random = problem.grid, np.random.default_rng(0)
+    must_be_inside = np.isin(points, grid.cell_points[problem.region.supported])
+    each = np.arange(len(points))
+    best = start.copy()
+    least = np.full((len(problem.constraints), len(points)), np.inf)
+    for done in range(_ROUNDS + 1):
+        if done == 0:
+            shares = random.uniform(-0.1, 1.1, (_FIRST_TRIALS, grid.width))
+            trials = low[:, None] + (high - low)[:, None] * shares
+            trials[:, 0] = start
+        else:
+            steps = random.normal(size=(len(points), _TRIALS, grid.width))
+            trials = best[:, None] + steps * grid.span * _FIRST_RADIUS * _SHRINKING ** (done - 1)
+        trials = np.clip(trials, low[:, None], high[:, None])
+        for at in np.flatnonzero(grid.discrete):
+            trials[..., at] = grid.controls[at].rounded(trials[..., at])
+
+        count = trials.shape[1]
+        x = grid.inputs(grid.positions[points].repeat(count, axis=0), trials)
+        pairs = zip(problem.constraints, problem.caution, strict=True)
+        excess = np.array(
+            [c.excess.evaluate(x, caution[points].repeat(count)) / c.scale for c, caution in pairs]
+        )
+        violation = np.maximum(excess, 0).sum(axis=0)
+        checked = must_be_inside.repeat(count)
+        if done == 0:
+            checked[::count] = False  # the maps' own setting stands in where no other is inside
+        violation[checked] = np.where(
+            problem.region.boundary.contains(x[checked]), violation[checked], np.inf
+        )
+
+        winners = violation.reshape(-1, count).argmin(axis=1)
+        is_better = violation.reshape(-1, count)[each, winners] < np.maximum(least, 0).sum(axis=0)
+        best[is_better] = trials[each, winners][is_better]
+        least[:, is_better] = excess[:, each * count + winners][:, is_better]
+    return least
+
+
+def _blocking_locks(problem: Problem, point: int, start: Floats) -> tuple[str, ...]:
+    """The held cells at this audit point, in words, if the limits could be met there without them."""
+    grid, locks = problem.grid, []
+    shares = grid.split(grid.at_points[grid.rows(np.array([point]))].sum(axis=0))
+    for control, share, low in zip(grid.controls, shares, grid.split(grid.low), strict=True):
+        pinned = ~np.isnan(control.given(control.settings.pinned))
+        for cell in np.flatnonzero(share).tolist():
+            place = f"the cell of {control.table.label} at {control.place(cell)}"
+            if control.locked[cell]:
+                locks.append(f"{place} is {'pinned' if pinned[cell] else 'locked'} at {low[cell]:g}")
+            elif control.settings.max_change:
+                locks.append(f"{place} may change by only {control.settings.max_change:g}")
+    if not locks:
+        return ()
+    low, high = np.transpose([control.free_range for control in grid.controls])
+    unlocked = _least_excess(problem, np.array([point]), start[None], low[None], high[None])
+    return tuple(locks) if (unlocked <= 0).all() else ()

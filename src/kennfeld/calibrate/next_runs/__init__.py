@@ -1,0 +1,1 @@
+"""The runs to measure next."""

@@ -1,0 +1,203 @@
+"""What to calibrate: the arguments in Python and the `[calibrate]` section."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    InstanceOf,
+    NonNegativeFloat,
+    PositiveFloat,
+    model_validator,
+)
+
+from kennfeld.calibrate.problem.cycles import Cycle
+from kennfeld.core.errors import InputError, located
+from kennfeld.core.formulas.expressions import CYCLE_MEAN, Amount, Expression, parse_limits
+from kennfeld.core.maps import check_breakpoints, check_label
+from kennfeld.core.settings import Settings
+
+MAX_BREAKPOINTS = 64
+
+
+def _rising(axis: tuple[float, ...]) -> tuple[float, ...]:
+    check_breakpoints(axis)
+    if len(axis) > MAX_BREAKPOINTS:
+        raise InputError(f"{len(axis)} breakpoints are more than the limit of {MAX_BREAKPOINTS}; use fewer")
+    return axis
+
+
+def _probability(confidence: float) -> float:
+    if not 0.5 <= confidence < 1:
+        raise InputError("give a probability from 0.5 to below 1, such as 0.9 for 90%")
+    return confidence
+
+
+def _named(axes: Any) -> Any:
+    is_list = isinstance(axes, list | tuple) and all(isinstance(name, str) for name in axes)
+    return dict.fromkeys(axes) if is_list else axes
+
+
+Confidence = Annotated[float, AfterValidator(_probability)]
+Breakpoints = Annotated[tuple[float, ...], AfterValidator(_rising)]
+# Breakpoints by input. A list of names stands for breakpoints that are given elsewhere.
+Axes = Annotated[dict[str, Breakpoints | None], BeforeValidator(_named), Field(min_length=1, max_length=2)]
+
+
+class Cell(Settings):
+    """A value for the cell `at` these breakpoints of its map, x first."""
+
+    at: tuple[float, ...] = Field(min_length=1, max_length=2)
+    value: float
+
+
+class MapSettings(Settings):
+    """One map: the input that it sets, in that input's unit.
+
+    Attributes:
+        label: Its name in the calibration file. Default: the input's name.
+        axes: Its own axes, x first, where they differ from the calibration's.
+        range: The least and greatest value allowed. The measured range always applies too.
+        max_step: The largest change between neighbouring cells.
+        max_slope: By axis, the largest change per unit of that axis.
+        monotonic: By axis, the direction in which the values must run.
+        resolution: The ECU's step; every value is a multiple of it.
+        levels: For a discrete actuator or an operating mode, its values. Such a map is not interpolated.
+        max_change: The largest change from the base.
+        locked: True for all cells; or blocks of cells that keep the base's values, each given by a
+            breakpoint or a `[from, to]` on one axis or both.
+        pinned: Cells that keep a given value, while the others are optimised around them.
+        edits: Cells that are changed after the optimisation. The result is audited again.
+    """
+
+    label: str | None = None
+    axes: Axes | None = None
+    range: tuple[float, float] | None = None
+    max_step: PositiveFloat | None = None
+    max_slope: dict[str, PositiveFloat] = Field(default_factory=dict)
+    monotonic: dict[str, Literal["rising", "falling"]] = Field(default_factory=dict)
+    resolution: PositiveFloat | None = None
+    levels: tuple[float, ...] | None = Field(default=None, min_length=2, max_length=16)
+    max_change: PositiveFloat | None = None
+    locked: bool | tuple[dict[str, float | tuple[float, float]], ...] = False
+    pinned: tuple[Cell, ...] = ()
+    edits: tuple[Cell, ...] = ()
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.label is not None:
+            check_label(self.label)
+        if self.range and self.range[0] >= self.range[1]:
+            raise InputError(f"range {list(self.range)} must be [least, greatest]")
+        if self.max_step and self.resolution and self.max_step < self.resolution:
+            raise InputError(
+                f"max_step {self.max_step:g} is less than one step of {self.resolution:g}; raise it"
+            )
+        for key in ("range", "max_step", "max_slope", "monotonic", "resolution") if self.levels else ():
+            if getattr(self, key):
+                raise InputError(f"a map with levels cannot have a {key} setting; remove one")
+        return self
+
+
+class Calibrate(Settings):
+    """A map optimisation. Each input of the model is an axis, a map or fixed.
+
+    Attributes:
+        minimize: A formula whose mean over the cells is made least, or a formula of `cycle_mean`s.
+        maximize: Or one that is made greatest.
+        limits: Such as "NOx <= 400", "5 <= ca50 <= 12", "torque == demand +- 2" or "cycle_mean(NOx) <= 20".
+        confidence: The probability with which each inequality holds at each point, or over its cycle;
+            0.5 means on the mean.
+        axes: The breakpoints of one input (curves) or two (maps): first x, then y. With a base, their names.
+        maps: The inputs to optimise.
+        fixed: The inputs to hold at one value.
+        smoothness: The weight of the curvature penalty; 0 turns it off.
+        base: The dataset to start from: a DCM, CDFX or xlsx file, or maps by label.
+        unit_names: For spellings of units in the base that are not known, the same unit as usually written.
+        cycle: What `cycle_mean(x)` is taken over.
+        cycles: By name, what `cycle_mean(x, name)` is taken over.
+        sweep: For the left side of one limit, further bounds to solve with, in the unit of its own.
+    """
+
+    minimize: str | None = None
+    maximize: str | None = None
+    limits: tuple[str, ...] = ()
+    confidence: Confidence = 0.9
+    axes: Axes
+    maps: dict[str, MapSettings] = Field(min_length=1)
+    fixed: dict[str, float] = Field(default_factory=dict)
+    smoothness: NonNegativeFloat = 1.0
+    base: str | Path | InstanceOf[Mapping] | None = None  # type: ignore[type-arg]
+    unit_names: dict[str, str] = Field(default_factory=dict)
+    cycle: Cycle | None = None
+    cycles: dict[str, Cycle] = Field(default_factory=dict)
+    sweep: dict[str, Annotated[tuple[float, ...], Field(min_length=1, max_length=20)]] = Field(
+        default_factory=dict, max_length=1
+    )
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if (self.minimize is None) == (self.maximize is None):
+            raise InputError("give exactly one of minimize and maximize")
+        for name, table in self.maps.items():
+            if self.base is None and (table.locked or table.max_change):
+                raise InputError(f'maps.{name}: locked and max_change need a dataset; add base = "base.dcm"')
+        return self
+
+    @property
+    def goal(self) -> str:
+        """The objective as it was written."""
+        return self.minimize or self.maximize or ""
+
+    @property
+    def goal_is_over_cells(self) -> bool:
+        """Is the objective the mean over the cells, and not a formula of cycles?"""
+        return not Expression.parse(self.goal, [CYCLE_MEAN]).calls(CYCLE_MEAN)
+
+    def unedited(self) -> "Calibrate":
+        """The settings that the optimiser solves."""
+        maps = {name: table.model_copy(update={"edits": ()}) for name, table in self.maps.items()}
+        return self.model_copy(update={"maps": maps})
+
+    def swept(self) -> dict[float, "Calibrate"]:
+        """The settings at each bound of the sweep, and these at their own, in rising order."""
+        for side, bounds in self.sweep.items():
+            with located("sweep"):
+                tree = Expression.parse(side, [CYCLE_MEAN]).tree
+            for text in self.limits:
+                limit, *others = parse_limits(text, [CYCLE_MEAN])
+                match limit.excess.tree:
+                    case ("Sub", one, other) if not others and tree in (one, other):
+                        bound = Expression(text, other if one == tree else one)
+                        if not bound.names:
+                            return self._with_bounds(f"{side} {'<=' if one == tree else '>='}", bound, bounds)
+            raise InputError(f'sweep: no limit reads "{side} <= a number" or "{side} >= a number"; add one')
+        return {}
+
+    def _with_bounds(
+        self, start: str, own: Expression, bounds: tuple[float, ...]
+    ) -> dict[float, "Calibrate"]:
+        """The settings with each bound in place of `own`, in the limit that begins with `start`."""
+        unit = f" [{own.tree.unit}]" if isinstance(own.tree, Amount) else ""
+        rest = [text for text in self.limits if text != own.text]
+        variants = {at: self.model_copy(update={"limits": (*rest, f"{start} {at!r}{unit}")}) for at in bounds}
+        with located("sweep"):
+            variants[own.tree.value if isinstance(own.tree, Amount) else float(own({}))] = self
+        return dict(sorted(variants.items()))
+
+    def with_paths(self, locate: Callable[[str], Path]) -> "Calibrate":
+        """The same settings, with each file's name passed through `locate`."""
+
+        def moved(cycle: Cycle) -> Cycle:
+            names = {"file": cycle.file, "dbc": cycle.dbc}
+            return cycle.model_copy(update={key: locate(str(name)) for key, name in names.items() if name})
+
+        paths = {
+            "base": locate(str(self.base)) if isinstance(self.base, str | Path) else self.base,
+            "cycle": self.cycle and moved(self.cycle),
+            "cycles": {name: moved(cycle) for name, cycle in self.cycles.items()},
+        }
+        return self.model_copy(update=paths)

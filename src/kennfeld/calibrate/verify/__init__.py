@@ -1,0 +1,1 @@
+"""Results checked against the bench, or against a simulator."""
