@@ -16,7 +16,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
-class Evaluation:
+class ProgrammeValues:
     """A programme at one point.
 
     Attributes:
@@ -42,7 +42,7 @@ class Programme(Protocol):
     jacobian_pattern: tuple[Integers, Integers]
     hessian_pattern: tuple[Integers, Integers]
 
-    def evaluate(self, x: Floats) -> Evaluation: ...
+    def evaluate(self, x: Floats) -> ProgrammeValues: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,7 +117,7 @@ class _Callbacks:
     def __init__(self, programme: Programme, size: int) -> None:
         self._programme = programme
         self._size = size
-        self._latest: dict[bytes, Evaluation] = {}
+        self._latest: dict[bytes, ProgrammeValues] = {}
         self.evaluations = 0
         self.errors: list[BaseException] = []
 
@@ -136,7 +136,7 @@ class _Callbacks:
     def hessian(self, x: Floats, weight: float, multipliers: Floats, out: Floats) -> None:
         out[:] = self._at(x).hessian(weight, multipliers)
 
-    def _at(self, x: Floats) -> Evaluation:
+    def _at(self, x: Floats) -> ProgrammeValues:
         x = x[: self._size]  # Uno appends its slack variables
         key = x.tobytes()
         if key not in self._latest:

@@ -17,7 +17,7 @@ from kennfeld.calibrate.maps.derivatives import Differentiator, Expansion
 from kennfeld.calibrate.maps.structure import Grid
 from kennfeld.calibrate.problem.formulas import Formulas
 from kennfeld.core.arrays import Floats, Integers
-from kennfeld.solvers.nlp import Evaluation
+from kennfeld.solvers.nlp import ProgrammeValues
 
 _HULL_PRIORITY = 30.0  # leaving the hull costs this many times more than breaking a limit
 
@@ -167,7 +167,7 @@ class MapProgramme:
         by_value[:, self.grid.movable] = pushes[:, : self.size]
         return by_value
 
-    def evaluate(self, x: Floats) -> Evaluation:
+    def evaluate(self, x: Floats) -> ProgrammeValues:
         grid, sums, values, slacks = self.grid, self.sums, self.values(x), x[self.size :]
         pieces = np.split(grid.inputs(self._positions, self._lookup @ values), np.cumsum(self._counts)[:-1])
         parts = [
@@ -195,7 +195,7 @@ class MapProgramme:
         constraints = np.r_[value[self._summed :], totals[1:], self._linear @ x[: self.size]]
         constraints[: len(self._slack)] -= slacks[self._slack] / self._prices
         setting, share = self._limit_entries
-        return Evaluation(
+        return ProgrammeValues(
             objective=float(totals[0] + u @ (pull - self._ties.pull) + slacks.sum()),
             gradient=np.r_[gradients[0] + 2 * pull[grid.movable], np.ones(len(slacks))],
             constraints=constraints,
