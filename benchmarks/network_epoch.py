@@ -15,7 +15,7 @@ from timing import timed
 from kennfeld.core.parallel import team
 from kennfeld.models.networks.layers import Architecture
 from kennfeld.models.networks.objective import Rows
-from kennfeld.models.networks.trainer import Course, Trained
+from kennfeld.models.networks.trainer import Trained, TrainingProblem
 
 PUBLISHED = (33, 32, 39, 38, 30)
 
@@ -34,7 +34,7 @@ def problem(hidden, outputs, count=7150, noise=0.01):
 
 def ours(rows, start, epochs):
     with team(None, len(rows.chunks())) as spread:
-        return Course(rows, rows[:0], epochs).train(start, epochs, spread).training_error[-1]
+        return TrainingProblem(rows, rows[:0], epochs).train(start, epochs, spread).training_error[-1]
 
 
 def peer(rows, start, epochs):

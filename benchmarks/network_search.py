@@ -9,8 +9,8 @@ from timing import timed
 
 import kennfeld as kf
 from kennfeld.models import MLPSearch, acceptance, validate
-from kennfeld.models.acceptance import split
-from kennfeld.models.training import Training
+from kennfeld.models.base.training import Training
+from kennfeld.models.validation.acceptance import split
 from kennfeld.study.schema import load_study
 
 STUDY = load_study(Path(kf.__file__).parent / "study/demos/si-network/study.toml")

@@ -10,8 +10,8 @@ from pathlib import Path
 from pydantic import BaseModel
 
 import kennfeld as kf
+from kennfeld.models.registry import model_kinds
 from kennfeld.study.schema import Study
-from kennfeld.study.stages.model import model_kinds
 
 WORDS = {str: "text", float: "number", int: "whole number", bool: "true or false", Path: "text"}
 PACKAGES = (

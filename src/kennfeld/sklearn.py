@@ -8,9 +8,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from kennfeld.core.arrays import Floats
 from kennfeld.core.dataset import Channel, Dataset
-from kennfeld.models.auto import Auto
+from kennfeld.models.base.training import Training
 from kennfeld.models.recipe import Recipe
-from kennfeld.models.training import Training
+from kennfeld.models.selection.auto import Auto
 
 
 class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]

@@ -12,7 +12,7 @@ import pytest
 import kennfeld as kf
 from kennfeld.core.archive import FORMAT_1_TAGS, pack, unpack
 from kennfeld.core.store import fingerprint
-from kennfeld.models.regressor import Regressor
+from kennfeld.models.base.regressor import ParametricRegressor
 
 RELEASED = Path(__file__).parents[1] / "stored"
 
@@ -23,7 +23,7 @@ def without_colour(fields):
 
 @kf.stored("tests.plane", renamed={"gains": "slopes"}, upgrade=without_colour)
 @dataclass(frozen=True, eq=False)
-class Plane(Regressor):
+class Plane(ParametricRegressor):
     slopes: np.ndarray
 
     def mean(self, x):
@@ -31,6 +31,9 @@ class Plane(Regressor):
 
     def variance(self, x):
         return 0 * x[:, 0]
+
+    def spread(self, x):
+        return x[:, :0]
 
     def describe(self):
         return "a plane"

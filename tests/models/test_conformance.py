@@ -10,10 +10,11 @@ import pandas as pd
 import pytest
 
 import kennfeld as kf
+import kennfeld.combustion  # registers its kind
 from kennfeld.models import GMDH, MLP, RBF, Auto, DataWarning, GaussianProcess, MLPSearch, Polynomial, Tables
-from kennfeld.models.blend import Blend
-from kennfeld.models.onset import Onset
-from kennfeld.study.stages.model import model_kinds
+from kennfeld.models.gp.onset import Onset
+from kennfeld.models.registry import model_kinds
+from kennfeld.models.selection.blend import Blend
 
 RECIPES = [
     Auto(seed=1),

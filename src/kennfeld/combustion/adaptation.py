@@ -14,7 +14,7 @@ from kennfeld.combustion.settings import Adapt
 from kennfeld.core.arrays import Array, Floats
 from kennfeld.core.dataset import Channel
 from kennfeld.core.stored import stored
-from kennfeld.models.response import Response
+from kennfeld.models.base.response import Response
 
 _MOST_ANGLE_DEG, _MOST_SHAPE, _MOST_SHARE = 10.0, 0.5, 0.3
 _ROWS_A_WEIGHT = 10  # of the memory; with fewer, its ridge makes it fade

@@ -14,14 +14,15 @@ from kennfeld.combustion.settings import CombustionSettings, Part
 from kennfeld.core.arrays import Flags, Floats, Integers
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError, located
-from kennfeld.models.candidate import Candidate
-from kennfeld.models.chunks import in_chunks
-from kennfeld.models.groups import shared_rows
+from kennfeld.models.base.candidate import Candidate
+from kennfeld.models.base.chunks import in_chunks
+from kennfeld.models.base.groups import shared_rows
+from kennfeld.models.base.least_squares import lack_of_fit, neighbours
+from kennfeld.models.base.regressor import Fit
+from kennfeld.models.base.training import Sample, Training
+from kennfeld.models.base.transforms import Transform
 from kennfeld.models.networks.network import Network
 from kennfeld.models.recipe import constant
-from kennfeld.models.regressor import Fit, lack_of_fit, neighbours
-from kennfeld.models.training import Sample, Training
-from kennfeld.models.transforms import Transform
 
 _SHARES = {"ca10": 0.1, "ca50": 0.5, "ca90": 0.9}
 _EXPONENTS, _USUAL_EXPONENT = (0.5, 8.0), 2.0
@@ -193,7 +194,7 @@ class Chain:
             feeds: tuple[Stage | ChargeFlow, ...] = (self.flow, *earlier) if self.flow else earlier
             inputs = self.x.shape[1]
             wider = replace(sample, x=fed(sample.x, inputs, feeds))
-            fit = settings.network(part, wider.x)._fit_target(wider, transform.forward(sample.y))
+            fit = settings.network(part, wider.x).fit_target(wider, transform.forward(sample.y))
             assert isinstance(fit.regressor, Network)
             fit = replace(fit, regressor=FedNetwork(fit.regressor, inputs, feeds))
         return Link(Candidate(sample, transform, fit), known, self.x)

@@ -10,7 +10,7 @@ from kennfeld.combustion.roles import Sensors
 from kennfeld.core.arrays import Array, Floats
 from kennfeld.core.errors import InputError
 from kennfeld.core.stored import stored
-from kennfeld.models.training import Training
+from kennfeld.models.base.training import Training
 from kennfeld.physics import AIR, Cylinder
 
 _NEEDED = (("speed",), ("injection_btdc", "injection_atdc"), ("fuel", "fuel_flow"),

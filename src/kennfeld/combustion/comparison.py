@@ -18,7 +18,7 @@ from kennfeld.core.parallel import parallel_map
 from kennfeld.core.progress import Progress, silent
 from kennfeld.core.settings import Settings
 from kennfeld.core.stored import stored
-from kennfeld.models.training import Training
+from kennfeld.models.base.training import Training
 
 Name: TypeAlias = Literal["physics", "direct", "hybrid", "corrected"]
 

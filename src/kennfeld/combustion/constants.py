@@ -12,8 +12,8 @@ from kennfeld.combustion.charge import Intake
 from kennfeld.combustion.equations import EQUATIONS
 from kennfeld.combustion.regressors import Correlation, Stage
 from kennfeld.core.arrays import Floats
-from kennfeld.models.linearised import linearised_fit
-from kennfeld.models.regressor import Fit
+from kennfeld.models.base.least_squares import linearised_fit
+from kennfeld.models.base.regressor import Fit
 from kennfeld.solvers.bounded_fit import BoundedFit, Stopping, fit_bounded
 
 _STEP = 1e-7
@@ -76,4 +76,4 @@ def fit_correlation(
         return Correlation(equation, *found, intake, earlier, centre, scale, half[:, None] * root, misfit)
 
     fitted = target + best.residuals
-    return linearised_fit(x, target, fitted, best.jacobian, build, ridge=noise**2, least_diagonal=0.05)
+    return linearised_fit(x, target, fitted, best.jacobian, build, ridge=noise**2, min_diagonal=0.05)

@@ -8,11 +8,11 @@ from kennfeld.combustion.chain import Chain
 from kennfeld.combustion.regressors import Corrected, seen
 from kennfeld.combustion.settings import CombustionSettings
 from kennfeld.core.arrays import Floats
-from kennfeld.models.candidate import Candidate
-from kennfeld.models.chunks import in_chunks
+from kennfeld.models.base.candidate import Candidate
+from kennfeld.models.base.chunks import in_chunks
+from kennfeld.models.base.regressor import Fit, Regressor
+from kennfeld.models.base.training import Sample, Training
 from kennfeld.models.networks.network import Network
-from kennfeld.models.regressor import Fit, Regressor
-from kennfeld.models.training import Sample, Training
 
 CORRECTED = ("ca50", "imep")
 FOLDS = 4
@@ -44,7 +44,7 @@ def fit_corrector(
     errors = sample.y - plain
     gain = float(np.sqrt(np.mean(errors**2))) + 1e-12
     fed = replace(sample, x=seen(sample.x, inputs, plain))
-    fit = settings.network("corrector", fed.x)._fit_target(fed, errors / gain)
+    fit = settings.network("corrector", fed.x).fit_target(fed, errors / gain)
     assert isinstance(fit.regressor, Network)
     regressor = Corrected(base, fit.regressor, inputs, gain, float(getattr(base, "lack_of_fit", 0.0)))
     own = gain**2 * in_chunks(fit.regressor.variance, fed.x)

@@ -16,9 +16,9 @@ from kennfeld.core.channels import derive
 from kennfeld.core.dataset import Dataset, as_dataset
 from kennfeld.core.errors import InputError, listing
 from kennfeld.core.stored import stored
+from kennfeld.models.base.response import Response
+from kennfeld.models.base.training import Sample
 from kennfeld.models.model import Model
-from kennfeld.models.response import Response
-from kennfeld.models.training import Sample
 
 _LEAST_ROWS = 10
 _ROWS_AT_ONCE = 16_384

@@ -12,9 +12,9 @@ from kennfeld.combustion.model import CombustionModel
 from kennfeld.combustion.settings import CombustionSettings
 from kennfeld.core.parallel import one_blas_thread
 from kennfeld.core.progress import Progress, silent
-from kennfeld.models.candidate import Candidate
+from kennfeld.models.base.candidate import Candidate
+from kennfeld.models.base.training import Training
 from kennfeld.models.model import Model
-from kennfeld.models.training import Training
 
 
 class Combustion(CombustionSettings):

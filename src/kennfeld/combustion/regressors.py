@@ -6,8 +6,8 @@ from kennfeld.combustion.charge import ChargeFlow, Intake
 from kennfeld.combustion.equations import EQUATIONS
 from kennfeld.core.arrays import Array, Flags, Floats
 from kennfeld.core.stored import stored
+from kennfeld.models.base.regressor import ParametricRegressor, Regressor
 from kennfeld.models.networks.network import Network
-from kennfeld.models.regressor import Regressor
 
 _STEP = 1e-2  # of a standard deviation of the constants
 
@@ -36,7 +36,7 @@ class Stage:
 
 @stored("combustion.correlation")
 @dataclass(frozen=True, eq=False)
-class Correlation(Regressor):
+class Correlation(ParametricRegressor):
     """One of `EQUATIONS` with fitted constants.
 
     Attributes:
@@ -81,7 +81,7 @@ class Correlation(Regressor):
 
 @stored("combustion.network")
 @dataclass(frozen=True, eq=False)
-class FedNetwork(Regressor):
+class FedNetwork(ParametricRegressor):
     """A network that takes the first `inputs` of the model's inputs, and then the `feeds`."""
 
     network: Network
@@ -120,7 +120,7 @@ def fed(x: Array, inputs: int, feeds: tuple[Stage | ChargeFlow, ...]) -> Array:
 
 @stored("combustion.burn_angle")
 @dataclass(frozen=True, eq=False)
-class BurnAngle(Regressor):
+class BurnAngle(ParametricRegressor):
     """The Wiebe relation: `start + factor * duration + offset`, in degrees.
 
     Attributes:
@@ -172,7 +172,7 @@ class BurnAngle(Regressor):
 
 @stored("combustion.corrected")
 @dataclass(frozen=True, eq=False)
-class Corrected(Regressor):
+class Corrected(ParametricRegressor):
     """A model plus a network that predicts its error from its output and the first `inputs` inputs.
 
     The network's uncertainty is added to the model's. Its lack of fit replaces the model's, which it saw.

@@ -9,9 +9,9 @@ from kennfeld.combustion.model import CombustionModel
 from kennfeld.combustion.regressors import BurnAngle, Corrected, Stage, uncorrected
 from kennfeld.core.arrays import Array, Flags, Floats
 from kennfeld.core.dataset import Dataset
-from kennfeld.models.regressor import Regressor
-from kennfeld.models.response import Response
-from kennfeld.models.training import Training
+from kennfeld.models.base.regressor import Regressor
+from kennfeld.models.base.response import Response
+from kennfeld.models.base.training import Training
 
 DRIFTED, RETRAINED = 0.2, 0.6  # shares of the rows by which the drift is complete, and the correctors are new
 _LEAST_RETRAINING_ROWS = 10

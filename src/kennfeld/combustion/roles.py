@@ -13,7 +13,7 @@ from kennfeld.core.errors import InputError, located, suggestion
 from kennfeld.core.settings import Settings
 from kennfeld.core.stored import stored
 from kennfeld.core.units import convert
-from kennfeld.models.training import Training
+from kennfeld.models.base.training import Training
 
 ANGLES = ("soc", "burn_duration", "ca10", "ca50", "ca90")
 MEASURED = (*ANGLES, "imep")

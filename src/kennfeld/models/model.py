@@ -16,10 +16,10 @@ from kennfeld.core.files import PathLike, write_atomically
 from kennfeld.core.notebook import html_table
 from kennfeld.core.stored import stored
 from kennfeld.formats.prepare.preprocessing import Preprocessing, with_preprocessing
-from kennfeld.models.chunks import in_chunks
+from kennfeld.models.base.chunks import in_chunks
+from kennfeld.models.base.response import Response
 from kennfeld.models.region.evidence import Evidence
 from kennfeld.models.region.measured import EvidenceRegion, MeasuredRegion
-from kennfeld.models.response import Response
 
 
 @stored("model", upgrade=with_preprocessing)

@@ -10,11 +10,11 @@ from pydantic import Field
 
 from kennfeld.core.arrays import Floats
 from kennfeld.core.errors import InputError
-from kennfeld.models.linearised import linearised_fit
-from kennfeld.models.monomials import Monomials, terms
+from kennfeld.models.base.least_squares import linearised_fit
+from kennfeld.models.base.monomials import Monomials, terms
+from kennfeld.models.base.regressor import Fit
+from kennfeld.models.base.training import Sample, Training
 from kennfeld.models.recipe import Recipe
-from kennfeld.models.regressor import Fit
-from kennfeld.models.training import Sample, Training
 
 MAX_TERMS = 5000
 _SHORTLIST = 8  # the terms that explain most; only for these is the leave-one-out error computed
@@ -47,7 +47,7 @@ class Polynomial(Recipe):
                 f"degree {self.degree} has {count} terms, and the limit is {MAX_TERMS}; lower it"
             )
 
-    def _fit_target(self, sample: Sample, target: Floats, like: Fit | None = None) -> Fit:
+    def fit_target(self, sample: Sample, target: Floats, like: Fit | None = None) -> Fit:
         products = combinations_with_replacement(range(sample.x.shape[1] + 1), self.degree)
         factors = np.array(sorted(products, key=np.count_nonzero), dtype=np.int64)
         design = terms(sample.x, factors)

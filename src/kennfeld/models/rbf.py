@@ -8,11 +8,11 @@ from pydantic import Field, PositiveFloat
 
 from kennfeld.core.arrays import Array, Floats, Integers
 from kennfeld.core.stored import stored
-from kennfeld.models.kernels import squared_distances
-from kennfeld.models.linearised import linearised_fit
+from kennfeld.models.base.least_squares import least_squares_residuals, linearised_fit
+from kennfeld.models.base.regressor import Fit, ParametricRegressor
+from kennfeld.models.base.training import Sample
+from kennfeld.models.gp.kernels import squared_distances
 from kennfeld.models.recipe import Recipe
-from kennfeld.models.regressor import Fit, Regressor, least_squares_residuals
-from kennfeld.models.training import Sample
 from kennfeld.solvers.levenberg import least_squares
 
 _MOST_CANDIDATES, _MOST_CENTRES = 1000, 256
@@ -23,7 +23,7 @@ _RIDGES = 10.0 ** np.arange(-8, 2)
 
 @stored("rbf")
 @dataclass(frozen=True, eq=False)
-class RadialBasis(Regressor):
+class RadialBasis(ParametricRegressor):
     """A bias and weighted Gaussian units.
 
     Attributes:
@@ -80,7 +80,7 @@ class RBF(Recipe):
     ridge: PositiveFloat | None = None
     output: Literal["linear", "tanh"] = "linear"
 
-    def _fit_target(self, sample: Sample, target: Floats, like: Fit | None = None) -> Fit:
+    def fit_target(self, sample: Sample, target: Floats, like: Fit | None = None) -> Fit:
         x = sample.x
         candidates = np.random.default_rng(self.seed).permutation(np.unique(x, axis=0))[:_MOST_CANDIDATES]
         widths = [self.width] if self.width else (_WIDTHS * np.sqrt(x.shape[1])).tolist()

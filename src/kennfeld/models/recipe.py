@@ -14,18 +14,18 @@ from kennfeld.core.parallel import parallel_map
 from kennfeld.core.progress import Progress, silent
 from kennfeld.core.settings import Settings
 from kennfeld.design.design import Design
-from kennfeld.models.candidate import Candidate, best
-from kennfeld.models.cross_check import cross_checked
+from kennfeld.models.base.candidate import Candidate, best
+from kennfeld.models.base.cross_check import cross_checked
+from kennfeld.models.base.monomials import Monomials
+from kennfeld.models.base.outliers import discounting
+from kennfeld.models.base.regressor import Fit
+from kennfeld.models.base.response import Response
+from kennfeld.models.base.sigma import fit_correction
+from kennfeld.models.base.signs import cannot_be_negative
+from kennfeld.models.base.training import DataWarning, Sample, Training
+from kennfeld.models.base.transforms import Kind, Transform, suits
 from kennfeld.models.model import Model
-from kennfeld.models.monomials import Monomials
-from kennfeld.models.outliers import discounting
 from kennfeld.models.region.evidence import gather_evidence
-from kennfeld.models.regressor import Fit
-from kennfeld.models.response import Response
-from kennfeld.models.sigma import fit_correction
-from kennfeld.models.signs import cannot_be_negative
-from kennfeld.models.training import DataWarning, Sample, Training
-from kennfeld.models.transforms import Kind, Transform, suits
 
 # A transform is refitted if, with the plain fit's tuning, it is at most this much worse.
 _WORTH_REFITTING = 1.05
@@ -100,7 +100,7 @@ class Recipe(Settings):
                 if name not in outputs:
                     raise InputError(f'{setting}: "{name}" is not an output; {suggestion(name, outputs)}')
 
-    def _fit_target(self, sample: Sample, target: Floats, like: Fit | None = None) -> Fit:
+    def fit_target(self, sample: Sample, target: Floats, like: Fit | None = None) -> Fit:
         """Fit the standardised `target`. `like` is a fit to the same rows, whose tuning is a good start."""
         raise NotImplementedError
 
@@ -122,7 +122,7 @@ class Recipe(Settings):
 
     def _refine(self, first: Candidate) -> Candidate:
         """The final fit to the same rows."""
-        return cross_checked(first, self._fit_target) if self.picks_terms else first
+        return cross_checked(first, self.fit_target) if self.picks_terms else first
 
     def _transform_kind(self, sample: Sample) -> Kind | Literal["auto"]:
         if isinstance(self.transform, dict):
@@ -131,7 +131,7 @@ class Recipe(Settings):
 
     def _try_transforms(self, sample: Sample) -> list[Candidate]:
         """The fit to the chosen transform; or to none and, where it is promising, the best of the others."""
-        kind, fit = self._transform_kind(sample), self._fit_target
+        kind, fit = self._transform_kind(sample), self.fit_target
         first = Transform.fit("none" if kind == "auto" else kind, sample.y)
         plain = Candidate(sample, first, fit(sample, first.forward(sample.y), None))
         if kind != "auto":

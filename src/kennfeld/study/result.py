@@ -20,10 +20,10 @@ from kennfeld.combustion import TraceTable
 from kennfeld.core.dataset import Dataset
 from kennfeld.design import Drift, Plan, Screening, SobolIndices
 from kennfeld.engines import Comparison, Engine, EngineFit, Simulation
-from kennfeld.models.acceptance import Acceptance, LearningCurve
 from kennfeld.models.dynamic import DynamicModel
 from kennfeld.models.model import Model
 from kennfeld.models.validation import Validation
+from kennfeld.models.validation.acceptance import Acceptance, LearningCurve
 from kennfeld.report.page import Section
 from kennfeld.study.stage import latest
 from kennfeld.study.stages.calibrate import UneditedMaps

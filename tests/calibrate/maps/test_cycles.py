@@ -12,7 +12,7 @@ import kennfeld as kf
 from kennfeld.calibrate import Calibrate, Cycle, Vehicle, confirmation_plan, optimise_maps, true_loss
 from kennfeld.core.channels import ChannelSettings, define_channels
 from kennfeld.models import GaussianProcess, Polynomial
-from kennfeld.models.transforms import Transform
+from kennfeld.models.base.transforms import Transform
 
 
 @pytest.fixture(scope="module")

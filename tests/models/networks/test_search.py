@@ -7,8 +7,8 @@ from distributed import LocalCluster
 
 import kennfeld as kf
 from kennfeld.models import MLPSearch
+from kennfeld.models.base.training import Training
 from kennfeld.models.networks import contest
-from kennfeld.models.training import Training
 
 X = np.random.default_rng(0).uniform(-1, 1, (3, 150))
 DATA = kf.Dataset({"a": X[0], "b": X[1], "idle": X[2], "y": np.sin(3 * X[0]) * X[1]})

@@ -5,7 +5,7 @@ from kennfeld import InputError
 from kennfeld.models import MLP, DataWarning, GaussianProcess, MLPSearch, validate
 from kennfeld.models.networks.layers import Architecture
 from kennfeld.models.networks.objective import Objective, Rows
-from kennfeld.models.networks.trainer import Course, Trained
+from kennfeld.models.networks.trainer import Trained, TrainingProblem
 
 CHANNELS = {"inputs": ["a", "b"], "outputs": ["quiet", "loud"]}
 
@@ -26,7 +26,7 @@ def test_bayes_finds_each_noise_level():
 def test_evidence_and_effective_weights_are_mackays():
     data, shape = table(80), Architecture(2, (4,), ("tansig",), 1)
     rows = Rows(np.c_[data["a"], data["b"]], data["loud"][:, None])
-    state = Course(rows, rows[:0], 1).train(Trained.start(shape, "bayes", (0,)), 2000)
+    state = TrainingProblem(rows, rows[:0], 1).train(Trained.start(shape, "bayes", (0,)), 2000)
     objective = Objective(shape, rows, np.ones(1))
     jacobian, squares = objective.jacobian(state.weights, rows)[0], objective.squares(state.weights)[0]
     beta = (80 - state.effective_weights) / squares
@@ -107,7 +107,7 @@ def test_five_rows_and_31_weights_end_finite_and_say_why():
 
 def test_a_diverged_network_ranks_last():
     rows, shape = Rows(np.ones((9, 1)), np.full((9, 1), 1e200)), Architecture(1, (2,), ("tansig",), 1)
-    state = Course(rows, rows, 1).train(Trained.start(shape, "lm", (0,)), 5)
+    state = TrainingProblem(rows, rows, 1).train(Trained.start(shape, "lm", (0,)), 5)
     assert (state.stop, state.cost) == ("diverged", np.inf)
 
 

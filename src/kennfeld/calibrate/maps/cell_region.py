@@ -10,7 +10,7 @@ from kennfeld.calibrate.problem.quantities import Quantity
 from kennfeld.core.arrays import Flags, Floats, Integers
 from kennfeld.core.boundary import TOLERANCE, Boundary
 from kennfeld.core.errors import InputError, listing
-from kennfeld.models.chunks import in_chunks
+from kennfeld.models.base.chunks import in_chunks
 from kennfeld.models.region.measured import MeasuredRegion
 
 _SLIVER = 0.25  # of the widest cell's room

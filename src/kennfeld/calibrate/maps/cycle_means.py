@@ -7,8 +7,8 @@ import numpy as np
 
 from kennfeld.calibrate.maps.problem import Problem
 from kennfeld.core.arrays import Floats
-from kennfeld.models.chunks import in_chunks
-from kennfeld.models.response import Response
+from kennfeld.models.base.chunks import in_chunks
+from kennfeld.models.base.response import Response
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,11 +19,11 @@ from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError, listing, located
 from kennfeld.core.formulas.expressions import Expression, Limit
 from kennfeld.core.formulas.scope import Scope
-from kennfeld.models.latent import LatentProcess
+from kennfeld.models.base.response import Response
+from kennfeld.models.base.transforms import Transform
+from kennfeld.models.gp.latent import LatentProcess
 from kennfeld.models.model import Model
 from kennfeld.models.region.measured import MeasuredRegion
-from kennfeld.models.response import Response
-from kennfeld.models.transforms import Transform
 
 CLEAR_OF_ABORTS = "clear of aborted runs"
 BEYOND_DOUBT = 0.1  # of an input's range: so far beyond the runs, no measured region reaches

@@ -25,7 +25,8 @@ class Doubts:
     def __init__(self, model: Model) -> None:
         self._code = model.boundary.code
         self._responses = {
-            r.channel.name: replace(r, regressor=r.regressor.smooth().sceptical()) for r in model.responses
+            r.channel.name: replace(r, regressor=r.regressor.smooth().with_capped_length_scales())
+            for r in model.responses
         }
 
     def __call__(self, name: str, x: Floats) -> Floats:

@@ -21,7 +21,7 @@ from kennfeld.core.formulas.scope import match_name
 from kennfeld.core.maps import grid_points, interpolation
 from kennfeld.core.parallel import one_blas_thread
 from kennfeld.design.design import Design
-from kennfeld.models.latent import LatentProcess
+from kennfeld.models.gp.latent import LatentProcess
 from kennfeld.models.model import Model
 from kennfeld.models.region.aborts import chance_of_completing, fit_aborts
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from kennfeld.core.errors import InputError, listing
 from kennfeld.core.formulas.expressions import Expression
+from kennfeld.models.base.response import Response
 from kennfeld.models.model import Model
 from kennfeld.models.region.measured import MeasuredRegion
-from kennfeld.models.response import Response
 
 _LEAST_R2, _BROKEN_R2 = 0.1, -0.5
 _SAMPLED_ROWS = 2000

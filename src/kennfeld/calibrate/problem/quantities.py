@@ -7,9 +7,9 @@ import numpy as np
 from kennfeld.core.arrays import Array, Floats
 from kennfeld.core.formulas.expressions import Expression
 from kennfeld.core.formulas.scope import Scope
-from kennfeld.models.chunks import in_chunks
+from kennfeld.models.base.chunks import in_chunks
+from kennfeld.models.base.response import Response
 from kennfeld.models.model import Model
-from kennfeld.models.response import Response
 
 _NODES = 7  # of the Gauss-Hermite rule
 

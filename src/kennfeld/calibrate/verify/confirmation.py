@@ -12,8 +12,8 @@ from kennfeld.core.channels import derive
 from kennfeld.core.dataset import Channel, Dataset, as_dataset
 from kennfeld.core.errors import InputError, listing, located
 from kennfeld.core.formulas.expressions import CYCLE_MEAN, parse_limits
-from kennfeld.models.acceptance import Tolerance
 from kennfeld.models.model import Model
+from kennfeld.models.validation.acceptance import Tolerance
 
 
 @dataclass(frozen=True, eq=False)

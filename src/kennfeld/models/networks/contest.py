@@ -13,7 +13,7 @@ from kennfeld.core.progress import Progress
 from kennfeld.core.store import Store, content_key, fingerprint
 from kennfeld.models.networks.layers import Architecture
 from kennfeld.models.networks.network import SearchLog
-from kennfeld.models.networks.trainer import EPOCH_LIMIT, Course, Trained, Trainer
+from kennfeld.models.networks.trainer import EPOCH_LIMIT, Trained, Trainer, TrainingProblem
 
 
 @dataclass(eq=False)
@@ -24,7 +24,7 @@ class Contest:
         store: A folder for each finished stretch of training.
     """
 
-    course: Course
+    course: TrainingProblem
     trainer: Trainer
     seed: int
     restarts: int
@@ -84,7 +84,7 @@ class Contest:
         return fingerprint((self.course.rows, self.course.validation, self.course.patience))
 
 
-def _advance(course: Course, seed: int, restarts: int, task: tuple[Trained, int]) -> Trained:
+def _advance(course: TrainingProblem, seed: int, restarts: int, task: tuple[Trained, int]) -> Trained:
     state, epochs = task
     others = (Trained.start(state.architecture, state.trainer, (seed, k)) for k in range(1, restarts))
     starts = [state] if state.epochs else [state, *others]

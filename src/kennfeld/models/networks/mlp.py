@@ -10,13 +10,13 @@ from kennfeld.core.arrays import Integers
 from kennfeld.core.errors import InputError
 from kennfeld.core.parallel import parallel_map, team
 from kennfeld.core.progress import Progress
+from kennfeld.models.base.regressor import Fit
+from kennfeld.models.base.training import Training
 from kennfeld.models.networks.layers import Activation, Architecture
 from kennfeld.models.networks.network import network_fits
 from kennfeld.models.networks.objective import Rows
 from kennfeld.models.networks.recipe import NetworkRecipe
-from kennfeld.models.networks.trainer import Course, Trained, require_size
-from kennfeld.models.regressor import Fit
-from kennfeld.models.training import Training
+from kennfeld.models.networks.trainer import Trained, TrainingProblem, require_size
 
 
 class MLP(NetworkRecipe):
@@ -65,7 +65,7 @@ class MLP(NetworkRecipe):
 
     def _fit_rows(self, rows: Rows, groups: Integers, workers: int | None, progress: Progress) -> list[Fit]:
         held = self._held(rows, groups) & (self.trainer == "lm")
-        course = Course(rows[~held], rows[held], self.patience)
+        course = TrainingProblem(rows[~held], rows[held], self.patience)
         architecture = self.architecture(rows.x.shape[1], rows.y.shape[1])
         starts = [
             Trained.start(architecture, self.trainer, (self.seed, k))

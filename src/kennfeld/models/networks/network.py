@@ -11,11 +11,12 @@ import numpy as np
 
 from kennfeld.core.arrays import Array, Flags, Floats, Integers
 from kennfeld.core.stored import stored
-from kennfeld.models.chunks import in_chunks
+from kennfeld.models.base.chunks import in_chunks
+from kennfeld.models.base.least_squares import lack_of_fit, leave_groups_out, neighbours
+from kennfeld.models.base.regressor import Fit, ParametricRegressor
 from kennfeld.models.networks.layers import Architecture, Signals
 from kennfeld.models.networks.objective import Objective, Rows
 from kennfeld.models.networks.trainer import Trained
-from kennfeld.models.regressor import Fit, Regressor, lack_of_fit, leave_groups_out, neighbours
 from kennfeld.solvers.normal_equations import Primal
 
 _LAPLACE_WEIGHTS = 800
@@ -41,7 +42,7 @@ class SearchLog:
 
 @stored("network")
 @dataclass(frozen=True, eq=False)
-class Network(Regressor):
+class Network(ParametricRegressor):
     """One output of networks that all the responses of a model share.
 
     Attributes:

@@ -9,17 +9,17 @@ from pydantic import Field, PositiveInt
 from kennfeld.core.arrays import Flags, Floats, Integers
 from kennfeld.core.errors import located
 from kennfeld.core.progress import Progress, silent
-from kennfeld.models.candidate import Candidate
-from kennfeld.models.cross_check import cross_checked
-from kennfeld.models.gaussian_process import GaussianProcess
-from kennfeld.models.groups import share_of_groups
-from kennfeld.models.likelihood import tuning_rows
+from kennfeld.models.base.candidate import Candidate
+from kennfeld.models.base.cross_check import cross_checked
+from kennfeld.models.base.groups import share_of_groups
+from kennfeld.models.base.regressor import Fit
+from kennfeld.models.base.training import Sample, Training
+from kennfeld.models.base.transforms import Transform
+from kennfeld.models.gp.likelihood import tuning_rows
+from kennfeld.models.gp.recipe import GaussianProcess
 from kennfeld.models.networks.objective import Rows
 from kennfeld.models.networks.trainer import Trainer
 from kennfeld.models.recipe import Recipe, constant
-from kennfeld.models.regressor import Fit
-from kennfeld.models.training import Sample, Training
-from kennfeld.models.transforms import Transform
 
 # Up to so many rows, the training is repeated in folds to check sigma. That takes five times as long.
 SMALL_TABLE_ROWS = 500
@@ -97,7 +97,7 @@ class NetworkRecipe(Recipe):
 
         return [cross_checked(candidate, partial(refit, output)) for output, candidate in enumerate(fitted)]
 
-    def _fit_target(self, sample: Sample, target: Floats, like: Fit | None = None) -> Fit:
+    def fit_target(self, sample: Sample, target: Floats, like: Fit | None = None) -> Fit:
         return self._fit_rows(Rows(sample.x, target[:, None]), sample.group_codes(), 1, silent)[0]
 
     def _transform(self, sample: Sample) -> Transform:

@@ -15,14 +15,14 @@ from kennfeld.core.arrays import Floats, Integers
 from kennfeld.core.errors import InputError
 from kennfeld.core.parallel import parallel_map
 from kennfeld.core.progress import Progress
+from kennfeld.models.base.regressor import Fit
 from kennfeld.models.networks.contest import Contest
 from kennfeld.models.networks.layers import Activation, Architecture
 from kennfeld.models.networks.mlp import best_networks
 from kennfeld.models.networks.network import Network, network_fits
 from kennfeld.models.networks.objective import Objective, Rows
 from kennfeld.models.networks.recipe import SMALL_TABLE_ROWS, NetworkRecipe
-from kennfeld.models.networks.trainer import MAX_WEIGHTS, Course, Trained
-from kennfeld.models.regressor import Fit
+from kennfeld.models.networks.trainer import MAX_WEIGHTS, Trained, TrainingProblem
 from kennfeld.solvers.genetic import Choice, Gene, Genetic, Integer, Strategy, evolve
 from kennfeld.solvers.swarms import Differential, Swarm
 
@@ -71,7 +71,9 @@ class MLPSearch(NetworkRecipe):
     def _fit_rows(self, rows: Rows, groups: Integers, workers: int | None, progress: Progress) -> list[Fit]:
         if not (held := self._held(rows, groups)).any():
             raise InputError("no rows can be held out to judge the networks; give more than one group")
-        course = Course(rows[~held], rows[held], self.patience, time.time() + (self.time_limit_s or math.inf))
+        course = TrainingProblem(
+            rows[~held], rows[held], self.patience, time.time() + (self.time_limit_s or math.inf)
+        )
         contest, columns = (
             Contest(course, self.trainer, self.seed, self.restarts, self.store, workers, progress),
             np.arange(rows.x.shape[1]),
@@ -100,7 +102,7 @@ class MLPSearch(NetworkRecipe):
 
     def _trained_on(self, members: Sequence[Trained], rows: Rows, workers: int | None) -> list[Trained]:
         """Networks of the members' shapes, trained from new starts on all these rows."""
-        course = Course(rows, rows[:0], self.patience)
+        course = TrainingProblem(rows, rows[:0], self.patience)
         shapes = [replace(member.architecture, outputs=rows.y.shape[1]) for member in members]
         starts = [Trained.start(shape, self.trainer, (self.seed,)) for shape in shapes]
         train = partial(course.train, epochs=self.epochs or _USUAL_EPOCHS)

@@ -105,7 +105,7 @@ class Trained:
 
 
 @dataclass(frozen=True, eq=False)
-class Course:
+class TrainingProblem:
     """The rows that networks learn from, and those that judge them.
 
     Attributes:

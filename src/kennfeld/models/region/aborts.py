@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kennfeld.core.arrays import Flags, Floats, Integers
-from kennfeld.models.chunks import in_chunks
-from kennfeld.models.latent import LatentProcess, Prior, fit_latent
+from kennfeld.models.base.chunks import in_chunks
+from kennfeld.models.gp.latent import LatentProcess, Prior, fit_latent
 
 _MAX_ROWS_OF_A_KIND = 150
 

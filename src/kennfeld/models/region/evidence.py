@@ -7,11 +7,11 @@ import numpy as np
 from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.boundary import TOLERANCE, Boundary
 from kennfeld.core.stored import stored
-from kennfeld.models.latent import LatentProcess
+from kennfeld.models.base.training import Training
+from kennfeld.models.gp.latent import LatentProcess
 from kennfeld.models.region.aborts import fit_aborts
 from kennfeld.models.region.plan import PlanConstraint, planned_region
 from kennfeld.models.region.voids import Voids, find_voids, spacing, spread_probes, thinned
-from kennfeld.models.training import Training
 
 # As shares of an input's range: how far beyond its extreme runs an input still counts as measured.
 _MIN_MARGIN = 0.005

@@ -13,9 +13,9 @@ import numpy as np
 
 from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.boundary import TOLERANCE, Boundary
-from kennfeld.models.chunks import in_chunks
+from kennfeld.models.base.chunks import in_chunks
+from kennfeld.models.base.response import Response
 from kennfeld.models.region.evidence import Coverage, Evidence
-from kennfeld.models.response import Response
 
 # A run is taken to be completed where the chance of an abort is below 5%.
 _ABORT_SIGMAS = 1.645

@@ -18,7 +18,7 @@ import numpy as np
 from kennfeld.core.arrays import Flags, Floats, Integers
 from kennfeld.core.boundary import Boundary
 from kennfeld.core.stored import stored
-from kennfeld.models.kernels import squared_distances
+from kennfeld.models.gp.kernels import squared_distances
 
 # Distances are in coded inputs, where each range is 2.
 _SAME_SETTING = 0.04

@@ -11,7 +11,7 @@ from kennfeld.core.errors import InputError
 from kennfeld.core.formulas.expressions import Expression, Tree
 from kennfeld.core.maps import Map
 from kennfeld.core.stored import stored
-from kennfeld.models.regressor import Regressor
+from kennfeld.models.base.regressor import ParametricRegressor
 
 _NUDGE = 1e-6  # of a table's largest value
 
@@ -83,7 +83,7 @@ def hats(axis: Floats, position: Array) -> Array:
 
 @stored("tables.formula")
 @dataclass(frozen=True, eq=False)
-class Lookups(Regressor):
+class Lookups(ParametricRegressor):
     """A formula of the inputs and of tables, in engineering units.
 
     Attributes:

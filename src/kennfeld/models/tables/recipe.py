@@ -18,19 +18,19 @@ from kennfeld.core.maps import Map, as_label, check_label, grid_points
 from kennfeld.core.parallel import parallel_map
 from kennfeld.core.progress import Progress
 from kennfeld.core.units import same_unit
-from kennfeld.models.candidate import Candidate
-from kennfeld.models.linearised import linearised_fit
+from kennfeld.models.base.candidate import Candidate
+from kennfeld.models.base.least_squares import linearised_fit
+from kennfeld.models.base.regressor import Fit
+from kennfeld.models.base.training import Sample, Training
+from kennfeld.models.base.transforms import Transform
 from kennfeld.models.model import Model
 from kennfeld.models.recipe import Recipe, constant
-from kennfeld.models.regressor import Fit
 from kennfeld.models.tables.empty_cells import with_hits, without_extrapolation
 from kennfeld.models.tables.fitting import Fitting, flat, readable
 from kennfeld.models.tables.identifiability import Identifiability
 from kennfeld.models.tables.lookups import FittedTable, Lookups, calls, parsed
 from kennfeld.models.tables.pinning import pinning_advice
 from kennfeld.models.tables.settings import Table
-from kennfeld.models.training import Sample, Training
-from kennfeld.models.transforms import Transform
 
 MAX_CELLS = 2000
 _OVERHANG = 0.05  # of the outermost gap: a bench never hits a set point exactly

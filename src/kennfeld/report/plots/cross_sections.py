@@ -9,8 +9,8 @@ import numpy as np
 
 from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.parallel import team
+from kennfeld.models.base.response import Response
 from kennfeld.models.model import Model
-from kennfeld.models.response import Response
 
 Z_90 = 1.6448536269514722  # standard deviations to each side of a 90% interval
 

@@ -9,10 +9,10 @@ from kennfeld import calibrate, combustion, design, engines, export, formats, th
 from kennfeld.core.dataset import Dataset
 from kennfeld.core.errors import InputError
 from kennfeld.core.maps import Map
-from kennfeld.models.acceptance import LearningCurve
 from kennfeld.models.dynamic import DynamicModel
 from kennfeld.models.model import Model
 from kennfeld.models.validation import Validation
+from kennfeld.models.validation.acceptance import LearningCurve
 from kennfeld.report.page import Block, Figures, Section, Tabs
 from kennfeld.report.plots.combustion import overlay_figure
 from kennfeld.report.plots.data import scatter_matrix

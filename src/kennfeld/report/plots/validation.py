@@ -3,8 +3,8 @@
 import numpy as np
 
 from kennfeld.core.arrays import Flags, Floats
-from kennfeld.models.acceptance import LearningCurve
 from kennfeld.models.validation import Validation
+from kennfeld.models.validation.acceptance import LearningCurve
 from kennfeld.report.page import number
 from kennfeld.report.plots.cross_sections import sweep
 from kennfeld.report.plots.data import pair_grid

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from kennfeld.core.arrays import Floats
 from kennfeld.core.errors import listing
-from kennfeld.models.equations import Equations
+from kennfeld.models.gmdh.equations import Equations
 from kennfeld.models.model import Model
 from kennfeld.models.networks.network import Network
 from kennfeld.models.tables.lookups import FittedTable

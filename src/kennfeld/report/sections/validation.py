@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from kennfeld.models.acceptance import FRACTIONS, Acceptance, LearningCurve
 from kennfeld.models.validation import Validation
+from kennfeld.models.validation.acceptance import FRACTIONS, Acceptance, LearningCurve
 from kennfeld.report.page import Block, Figures, ReportTable, Row, Section, Tabs, Text, Tile, count
 from kennfeld.report.plots.validation import histogram_figure, learning_figure, miss_figure, sweep_figure
 

@@ -18,8 +18,8 @@ from kennfeld.engines import Engine, Simulation
 from kennfeld.formats.ecu.dataset import read_calibration
 from kennfeld.formats.ecu.map_files import write_maps
 from kennfeld.formats.writing import write_table
+from kennfeld.models.base.training import Training
 from kennfeld.models.model import Model
-from kennfeld.models.training import Training
 from kennfeld.models.validation import Validation
 from kennfeld.report.page import Section, Text
 from kennfeld.report.sections.calibrate import calibration_section, truth_section

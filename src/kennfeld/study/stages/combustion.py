@@ -5,7 +5,7 @@ from typing import Any
 from kennfeld.combustion import Combustion, Compare, Comparison
 from kennfeld.combustion.comparison import run_comparison
 from kennfeld.core.errors import InputError
-from kennfeld.models.training import Training
+from kennfeld.models.base.training import Training
 from kennfeld.report.sections.combustion import comparison_section
 from kennfeld.study.stage import Job, ReportEntry, StageOutput
 from kennfeld.study.stages.data import Measurements

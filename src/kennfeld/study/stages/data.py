@@ -8,7 +8,7 @@ from kennfeld.core.dataset import Dataset
 from kennfeld.core.errors import located
 from kennfeld.formats.prepare.preprocessing import Preprocessing
 from kennfeld.formats.source import PreparationStep, Source
-from kennfeld.models.training import Training
+from kennfeld.models.base.training import Training
 from kennfeld.report.sections.data import data_section
 from kennfeld.study.source import preprocessing_of, read_tables, with_paths
 from kennfeld.study.stage import Job, ReportEntry, StageOutput

@@ -1,7 +1,6 @@
 """The `[model]` section: fit, score on unseen rows, and save."""
 
-import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -22,14 +21,15 @@ from kennfeld.core.settings import Settings
 from kennfeld.core.stored import RECOMPUTED
 from kennfeld.core.units import convert
 from kennfeld.formats.ecu.map_files import write_maps
-from kennfeld.models.equations import equations
+from kennfeld.models.base.training import Training
+from kennfeld.models.gmdh.equations import equations
+from kennfeld.models.gmdh.neurons import Neurons
 from kennfeld.models.model import Model
 from kennfeld.models.networks.network import Network
 from kennfeld.models.networks.search import MLPSearch
-from kennfeld.models.neurons import Neurons
 from kennfeld.models.recipe import Recipe
+from kennfeld.models.registry import model_kinds
 from kennfeld.models.tables.recipe import fitted_tables
-from kennfeld.models.training import Training
 from kennfeld.models.validation import Validation, validate
 from kennfeld.report.page import Section, Text, Verdict
 from kennfeld.report.sections.model import equation_section, model_section, network_section, tables_section
@@ -41,33 +41,6 @@ from kennfeld.study.stages.design import DesignSection
 DEFAULT_KIND = "auto"
 
 _CHANNEL_KEYS = ("inputs", "outputs")
-
-
-def model_kinds() -> dict[str, type[Recipe]]:
-    """The recipes that `kind` can name: each imported subclass of `Recipe` that has a `kind` of its own."""
-    kinds: dict[str, type[Recipe]] = {}
-    for recipe in _descendants(Recipe):
-        if "kind" not in inspect.get_annotations(recipe):
-            continue
-        kind = recipe.model_fields["kind"].default
-        earlier = kinds.get(kind, recipe)
-        # A notebook defines the same class again whenever its cell is run.
-        if _full_name(earlier) != _full_name(recipe):
-            raise InputError(
-                f'{_full_name(earlier)} and {_full_name(recipe)} both have kind = "{kind}"; rename your own'
-            )
-        kinds[kind] = recipe
-    return dict(sorted(kinds.items()))
-
-
-def _descendants(parent: type[Recipe]) -> Iterator[type[Recipe]]:
-    for child in parent.__subclasses__():
-        yield child
-        yield from _descendants(child)
-
-
-def _full_name(recipe: type[Recipe]) -> str:
-    return f"{recipe.__module__}.{recipe.__qualname__}"
 
 
 class ModelSection(Settings):

@@ -9,8 +9,8 @@ from kennfeld.calibrate.verify.confirmation import Confirmation
 from kennfeld.calibrate.verify.true_front import TrueFront, true_front
 from kennfeld.core.formulas.scope import Scope
 from kennfeld.formats.writing import write_table
+from kennfeld.models.base.training import Training
 from kennfeld.models.model import Model
-from kennfeld.models.training import Training
 from kennfeld.report.page import Section, Tile
 from kennfeld.report.sections.optimize import optimisation_section
 from kennfeld.study.folder import OPTIMUM

@@ -18,8 +18,8 @@ from kennfeld.core.settings import Settings
 from kennfeld.design.plan import DESIGN, ROLE, VALIDATION, Plan, has_role
 from kennfeld.engines import Engine, Simulation
 from kennfeld.formats.writing import write_table
+from kennfeld.models.base.training import Training
 from kennfeld.models.model import Model
-from kennfeld.models.training import Training
 from kennfeld.report.sections.suggest import suggestion_section
 from kennfeld.study.folder import SUGGESTED
 from kennfeld.study.stage import Job, ReportEntry, StageOutput

@@ -15,10 +15,17 @@ from kennfeld.core.progress import Progress
 from kennfeld.core.timebase import has_clock, resample
 from kennfeld.design.plan import VALIDATION, has_role
 from kennfeld.formats.source import FileNames, Source
-from kennfeld.models.acceptance import Acceptance, LearningCurve, Tolerance, acceptance, learning_curve, split
+from kennfeld.models.base.training import Training
 from kennfeld.models.recipe import Recipe
-from kennfeld.models.training import Training
 from kennfeld.models.validation import Validation
+from kennfeld.models.validation.acceptance import (
+    Acceptance,
+    LearningCurve,
+    Tolerance,
+    acceptance,
+    learning_curve,
+    split,
+)
 from kennfeld.report.sections.validation import acceptance_section, learning_section
 from kennfeld.study.source import read_tables, with_paths
 from kennfeld.study.stage import Job, ReportEntry, StageOutput

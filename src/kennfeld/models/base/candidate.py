@@ -1,0 +1,103 @@
+"""One fit to one response, and how such fits are compared."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from kennfeld.core.arrays import Floats
+from kennfeld.models.base.regressor import Fit
+from kennfeld.models.base.training import Sample
+from kennfeld.models.base.transforms import Transform
+
+_TIE = 1.02
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A fit to one transform of a response.
+
+    Attributes:
+        discounted: The positions of rows that the fit took for gross errors.
+    """
+
+    sample: Sample
+    transform: Transform
+    fit: Fit
+    discounted: tuple[int, ...] = ()
+
+    @cached_property
+    def target(self) -> Floats:
+        """The response as it was fitted."""
+        if not self.transform.scale:
+            return np.zeros(len(self.sample.y))
+        return np.nan_to_num(
+            self.transform.forward(self.sample.y), neginf=0
+        )  # only a discounted row has none
+
+    @cached_property
+    def left_out(self) -> Floats:
+        """Each row's standardised error when it is left out, together with its group."""
+        if not self.sample.groups:
+            return self.fit.loo_residual
+        residuals = np.array(self.fit.held_out(self.target, self.sample.groups))
+        gross = list(self.discounted)
+        residuals[gross] = self.fit.loo_residual[gross]
+        return residuals
+
+    def blocked_ratio(self) -> float:
+        """The error with blocks of consecutive rows left out, over that with as many random rows."""
+        blocks, order = self.sample.blocks(), np.random.default_rng(0).permutation(len(self.target))
+        # The random groups hold the same rows as the blocks, so that only their grouping differs.
+        rows = np.concatenate(blocks)
+        mixed = np.array_split(rows[np.argsort(order[rows])], len(blocks))
+        blocked, random = (
+            np.mean(abs(self.fit.held_out(self.target, groups)[rows])) + 1e-6 for groups in (blocks, mixed)
+        )
+        return float(blocked / random)
+
+    def residuals(self, transform: Transform) -> Floats:
+        """Held-out errors over the response's spread, were this fit's tuning used on this transform."""
+        y, target = self.sample.y, transform.forward(self.sample.y)
+        predicted = transform.inverse(target - self.fit.held_out(target, self.sample.groups))
+        return np.asarray(np.clip((predicted - y) / y.std(), -1e50, 1e50))
+
+    def error_with(self, transform: Transform) -> float:
+        """The RMS of `residuals`."""
+        return float(np.sqrt(np.mean(self.residuals(transform) ** 2)))
+
+    @property
+    def optimism(self) -> float:
+        """The factor by which tuning on the same rows is expected to have lowered the error."""
+        return float(np.exp(self.fit.choices / len(self.sample.y)))
+
+    @cached_property
+    def error(self) -> float:
+        """The held-out error, corrected for `optimism`."""
+        return self.error_with(self.transform) * self.optimism
+
+    @cached_property
+    def variance(self) -> Floats:
+        """Of each row's measurement about its leave-one-out prediction, standardised."""
+        noise = self.fit.noise * self.fit.regressor.noise_factor(self.sample.x)
+        return self.fit.loo_variance + noise**2 + 1e-16
+
+    @cached_property
+    def log_densities(self) -> Floats:
+        """Of each row's measurement when it is left out, in the response's units."""
+        step = 1e-3
+        slope = (self.transform.inverse(self.target + step) - self.transform.inverse(self.target)) / step
+        standardised = -(np.log(2 * np.pi * self.variance) + self.left_out**2 / self.variance) / 2
+        return np.asarray(standardised - np.log(np.maximum(slope, 1e-300)))
+
+    @cached_property
+    def surprise(self) -> float:
+        """Negative log density of the rows left out: low where sigma is right."""
+        return float(self.fit.choices - self.log_densities.sum())
+
+
+def best(candidates: Sequence[Candidate]) -> Candidate:
+    """The least held-out error wins. Near-ties go to the better sigma, on which the limits rest."""
+    least = min(candidate.error for candidate in candidates)
+    return min((c for c in candidates if c.error <= _TIE * least), key=lambda c: c.surprise)

@@ -1,0 +1,230 @@
+"""The rows that a fit may use, with an account of those it cannot."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from kennfeld.core.arrays import Flags, Floats, Integers
+from kennfeld.core.boundary import Boundary
+from kennfeld.core.dataset import Channel, Dataset
+from kennfeld.core.errors import InputError, listing
+from kennfeld.core.stored import RECOMPUTED, stored
+from kennfeld.design.design import Design
+from kennfeld.models.base.groups import find_sweeps, set_points, shared_rows, without_scatter
+
+MAX_INPUTS = 60
+_BLOCK_ROWS = 20
+_FAR_OUT = 15  # times the range of the other values
+
+
+class DataWarning(UserWarning):
+    """A row could not be used, or a channel never varies."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The rows in which one response was measured.
+
+    Attributes:
+        x: Inputs coded to [-1, 1], shape (rows, inputs).
+        y: The response, in its own units.
+        groups: The rows of each group of more than one; a group is left out together.
+        aborted: The coded inputs of the runs in which nothing was measured.
+    """
+
+    channel: Channel
+    x: Floats
+    y: Floats
+    groups: list[Integers]
+    aborted: Floats | None = None
+
+    def blocks(self) -> list[Integers]:
+        """Runs of consecutive rows, which a drifting bench would have shifted together; at most 50."""
+        blocks = np.array_split(np.arange(len(self.y)), max(min(len(self.y), 10), len(self.y) // _BLOCK_ROWS))
+        return blocks[:: -(-len(blocks) // 50)]
+
+    def group_codes(self) -> Integers:
+        """A code for each row; those of one group share theirs."""
+        codes = np.arange(len(self.y))
+        for rows in self.groups:
+            codes[rows] = rows[0]
+        return codes
+
+    def select(self, mask: Flags) -> "Sample":
+        """Only the rows where `mask` is true."""
+        position = np.cumsum(mask) - 1
+        groups = [position[rows[mask[rows]]] for rows in self.groups]
+        return replace(self, x=self.x[mask], y=self.y[mask], groups=[g for g in groups if len(g) > 1])
+
+
+@stored("training_data")
+@dataclass(frozen=True, eq=False)
+class Training:
+    """The rows whose inputs are complete.
+
+    Attributes:
+        x: The inputs, in their own units.
+        settings: The same as the fits take them: an input that a sweep holds does not scatter.
+        y: The responses; NaN where missing.
+        rows: The number of each row in its file.
+        groups: A code for each row, shared by those of one group; None if there are no groups.
+        grouping: What the groups are, in words.
+        design: The plan that the runs followed, if it is known.
+        aborted: The inputs of the runs that `completed` has set aside.
+    """
+
+    source: str
+    inputs: tuple[Channel, ...]
+    outputs: tuple[Channel, ...]
+    x: Floats
+    settings: Floats
+    y: Floats
+    rows: Integers
+    groups: Integers | None
+    grouping: str
+    has_sweeps: bool
+    notes: tuple[str, ...]
+    design: Design | None = field(default=None, metadata=RECOMPUTED)
+    aborted: Floats | None = None
+
+    @classmethod
+    def collect(
+        cls,
+        data: Dataset,
+        inputs: Sequence[str],
+        outputs: Sequence[str],
+        groups: str | None = None,
+        design: Design | None = None,
+    ) -> "Training":
+        """Take the named channels from `data`, noting every row that is of no use.
+
+        Unless `groups` names a column, sweeps are recognised from the inputs.
+        """
+        for role, names in (("inputs", inputs), ("outputs", outputs)):
+            if isinstance(names, str) or not len(names):
+                raise InputError(f'{role} must be a list of channel names, as in {role} = ["name"]')
+        if len(inputs) > MAX_INPUTS:
+            raise InputError(
+                f"{len(inputs)} inputs are more than the limit of {MAX_INPUTS}; screen them first"
+            )
+        channels = [data.channel(name) for name in (*inputs, *outputs)]
+        if twice := [channel for channel in channels if channels.count(channel) > 1]:
+            raise InputError(f'"{twice[0].name}" is listed twice among inputs and outputs; remove one')
+        values = data.matrix([channel.name for channel in channels])
+        usable = np.asarray(~np.isnan(values[:, : len(inputs)]).any(axis=1))
+        aborted = np.isnan(values[:, len(inputs) :]).all(axis=1) & (len(outputs) > 1)
+        notes = [f"No response has a value in rows {listing(data.rows[aborted])}."] * bool(aborted.any())
+        for position, (channel, column) in enumerate(zip(channels, values.T, strict=True)):
+            if len(lost := data.rows[np.isnan(column) & ~aborted]):
+                effect = "no model uses them" if position < len(inputs) else "the other responses keep them"
+                notes.append(f'"{channel.name}" is missing in rows {listing(lost)}; {effect}.')
+            if len(levels := np.unique(column[usable & ~np.isnan(column)])) == 1:
+                notes.append(
+                    f'"{channel.name}" is {levels[0]:g} in every row, so nothing is learnt about it.'
+                )
+        x, y = np.hsplit(values[usable], [len(inputs)])
+        sweeps = find_sweeps(_scaled(x)) if len(x) else None
+        codes, grouping = None, ""
+        if groups is not None:
+            codes = _named_groups(data, groups, usable)
+            grouping = f'groups of "{groups}"'
+        elif sweeps:
+            codes = sweeps.codes
+            swept = listing(f'"{channels[column].name}"' for column in sweeps.swept)
+            grouping = f"sweeps of {swept}" if sweeps.swept else "blocks of repeats"
+        return cls(
+            source=data.source,
+            inputs=tuple(channels[: len(inputs)]),
+            outputs=tuple(channels[len(inputs) :]),
+            x=x,
+            settings=without_scatter(x, sweeps) if sweeps else x,
+            y=y,
+            rows=data.rows[usable],
+            groups=codes,
+            grouping=grouping,
+            has_sweeps=sweeps is not None,
+            notes=tuple(notes),
+            design=design,
+        )
+
+    def select(self, mask: Flags) -> "Training":
+        """Only the rows where `mask` is true."""
+        groups = None if self.groups is None else self.groups[mask]
+        return replace(
+            self,
+            x=self.x[mask],
+            settings=self.settings[mask],
+            y=self.y[mask],
+            rows=self.rows[mask],
+            groups=groups,
+        )
+
+    def completed(self) -> "Training":
+        """Only the rows in which anything was measured. The others become `aborted`."""
+        is_aborted = np.asarray(np.isnan(self.y).all(axis=1))
+        return replace(self.select(~is_aborted), aborted=self.x[is_aborted])
+
+    def require_plausible_inputs(self) -> None:
+        """Raise for a value so far from all others, such as -9999, that it would squash their scale."""
+        for channel, column in zip(self.inputs, self.x.T, strict=True):
+            levels = np.unique(column)
+            for end, rest in ((levels[0], levels[1:]), (levels[-1], levels[:-1])):
+                if len(rest) > 3 and abs(rest - end).min() > _FAR_OUT * np.ptp(rest):
+                    raise InputError(
+                        f"{self.source}, row {listing(self.rows[column == end])}: "
+                        f'"{channel.name}" is {end:g}, while all others lie from {rest[0]:g} to '
+                        f"{rest[-1]:g}; correct it, exclude the row, or list the value under missing_values"
+                    )
+
+    def require_rows(self, situation: str = "") -> None:
+        """Raise unless every response has enough rows to be fitted."""
+        needed = max(4, len(self.inputs) + 1)
+        for channel, count in zip(self.outputs, (~np.isnan(self.y)).sum(axis=0), strict=True):
+            if count < needed:
+                raise InputError(
+                    f'{self.source}: too few rows: "{channel.name}" has {count} usable rows{situation}, and '
+                    f"{len(self.inputs)} inputs need at least {needed}; measure more, or use fewer inputs"
+                )
+
+    @cached_property
+    def boundary(self) -> Boundary:
+        """The hull of the rows in which anything was measured."""
+        return Boundary(self.x[~np.isnan(self.y).all(axis=1)])
+
+    @cached_property
+    def coded(self) -> Floats:
+        """The `settings`, with each input's measured range as -1 to 1."""
+        return self.boundary.code(self.settings)
+
+    def samples(self) -> list[Sample]:
+        """One sample for each response."""
+        aborted = None if self.aborted is None else self.boundary.code(self.aborted)
+        samples = []
+        for channel, column in zip(self.outputs, self.y.T, strict=True):
+            known = ~np.isnan(column)
+            groups = [] if self.groups is None else shared_rows(self.groups[known])
+            samples.append(Sample(channel, self.coded[known], column[known], groups, aborted))
+        return samples
+
+    def group_codes(self) -> Integers:
+        """A code for each row; rows that must be held out together share theirs."""
+        return self.set_points() if self.groups is None else self.groups
+
+    def set_points(self) -> Integers:
+        """A code for each row; repeated measurements of one set point share theirs."""
+        return set_points(self.boundary.code(self.x) / 2)
+
+
+def _named_groups(data: Dataset, column: str, usable: Flags) -> Integers:
+    """A code for each usable row, by its value in this column."""
+    is_given = np.isfinite(data[column]) if data.is_numeric(column) else data[column] != ""
+    if not is_given[usable].all():
+        raise InputError(f'{data.source}: "{column}" is empty in some rows; give each row a group')
+    return np.unique(data[column][usable], return_inverse=True)[1]
+
+
+def _scaled(x: Floats) -> Floats:
+    """The inputs with each range as 1."""
+    return Boundary(x).code(x) / 2

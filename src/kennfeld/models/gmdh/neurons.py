@@ -1,0 +1,101 @@
+"""Networks of polynomial neurons with two inputs each: their arithmetic and their least squares."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kennfeld.core.arrays import Array, Floats, Integers
+from kennfeld.core.stored import stored
+from kennfeld.models.base.regressor import ParametricRegressor
+
+# The powers of a neuron's two inputs in each term. A quadratic neuron has the first six.
+POWERS = ((0, 0), (1, 0), (0, 1), (1, 1), (2, 0), (0, 2), (2, 1), (1, 2), (3, 0), (0, 3))
+
+_LEAST_SINGULAR = 1e-6  # of the largest
+
+
+@stored("gmdh")
+@dataclass(frozen=True, eq=False)
+class Neurons(ParametricRegressor):
+    """The signals are the inputs and then each neuron's output; the last is the prediction.
+
+    Attributes:
+        sources: For each neuron, its two signals.
+        coefficients: Shape (neurons, terms).
+        bounds: The least and greatest output of any neuron. Unbounded, layers of them would run away.
+        covariance_root: R, where R R' is their covariance. It has a column for each effective parameter.
+    """
+
+    sources: tuple[tuple[int, int], ...]
+    coefficients: Floats
+    bounds: Floats
+    covariance_root: Floats
+    lack_of_fit: float
+
+    def mean(self, x: Array) -> Array:
+        return self._signals(x)[-1]
+
+    def variance(self, x: Array) -> Array:
+        return x.__array_namespace__().sum(self.spread(x) ** 2, axis=1) + self.lack_of_fit
+
+    def spread(self, x: Array) -> Array:
+        return self.jacobian(x) @ x.__array_namespace__().asarray(self.covariance_root)
+
+    def describe(self) -> str:
+        kind = "quadratic" if self.coefficients.shape[1] < len(POWERS) else "cubic"
+        return f"GMDH, {len(self.sources)} {kind} neuron{'s' * (len(self.sources) > 1)}"
+
+    def jacobian(self, x: Array) -> Array:
+        """The derivative of the prediction by every coefficient."""
+        xp, signals, count = x.__array_namespace__(), self._signals(x), self.coefficients.shape[1]
+        pulls, parts = [*(xp.zeros_like(s) for s in signals[:-1]), xp.ones_like(signals[0])], []
+        for at, (one, other) in reversed(list(enumerate(self.sources))):
+            u, v, pull = signals[one], signals[other], pulls[x.shape[1] + at]
+            parts.append(terms(u, v, count) * pull[:, None])
+            for c, (p, q) in zip(self.coefficients[at], POWERS, strict=False):
+                pulls[one] = pulls[one] + pull * c * p * u ** max(p - 1, 0) * v**q
+                pulls[other] = pulls[other] + pull * c * q * u**p * v ** max(q - 1, 0)
+        return xp.concat(parts[::-1], axis=1)
+
+    def _signals(self, x: Array) -> list[Array]:
+        xp, signals = x.__array_namespace__(), [x[:, at] for at in range(x.shape[1])]
+        for at, (one, other) in enumerate(self.sources):
+            coefficients = xp.asarray(self.coefficients[at])
+            signals.append(
+                xp.clip(
+                    terms(signals[one], signals[other], len(coefficients)) @ coefficients,
+                    self.bounds[0],
+                    self.bounds[1],
+                )
+            )
+        return signals
+
+
+def terms(u: Array, v: Array, count: int) -> Array:
+    """The first `count` terms of a neuron, shape (points, count)."""
+    xp, uu, vv = u.__array_namespace__(), u * u, v * v
+    cubes = [uu * v, u * vv, uu * u, vv * v] if count == len(POWERS) else []
+    return xp.stack([xp.ones_like(u), u, v, u * v, uu, vv, *cubes], axis=1)
+
+
+def normal_equations(signals: Floats, target: Floats, pairs: Integers, count: int) -> tuple[Floats, Floats]:
+    """A'A and A'y of the neuron on each pair of `signals`, (signals, rows).
+
+    Every entry is a sum of u^p v^q over the rows, so one product of all the signals' powers holds them all.
+    """
+    p, q = np.array(POWERS[:count]).T
+    degree = int(p.max())
+    powers = np.ones((2 * degree + 1, *signals.shape))
+    for power in range(1, len(powers)):
+        np.multiply(powers[power - 1], signals, out=powers[power])
+    flat, low = powers.reshape(-1, len(target)), powers[: degree + 1].reshape(-1, len(target))
+    u, v = pairs[:, :1] + p * len(signals), pairs[:, 1:] + q * len(signals)
+    gram = (flat @ flat.T)[u[:, :, None] + p * len(signals), v[:, :, None] + q * len(signals)]
+    return gram, ((low * target) @ low.T)[u, v]
+
+
+def solve(gram: Floats, right: Floats) -> Floats:
+    """Each neuron's coefficients, with the tiny singular values of A dropped."""
+    return np.asarray(
+        np.einsum("nij,nj->ni", np.linalg.pinv(gram, _LEAST_SINGULAR**2, hermitian=True), right)
+    )

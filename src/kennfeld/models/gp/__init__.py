@@ -1,0 +1,1 @@
+"""Gaussian processes: covariance, tuning and posterior, and the latent process that models an onset."""

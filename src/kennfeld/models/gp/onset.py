@@ -1,0 +1,275 @@
+"""A response that is flat up to a border and rises beyond it, as knock, smoke and misfire do.
+
+A stationary Gaussian process cannot follow such a bend: it takes the misfit for noise, and is then too
+sure just where a limit binds. But the distance to the border is a smooth function f of the inputs, so
+
+    y = floor(x) + rise * softplus(f(x)) + noise,
+
+with a plane as the floor and a latent Gaussian process as f. A flat row says that f is low there, a
+raised row says what f is, and an aborted run says that f lies above the level at which runs abort.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from kennfeld.core.arrays import Array, Floats, Integers
+from kennfeld.core.stored import stored
+from kennfeld.models.base.candidate import Candidate
+from kennfeld.models.base.regressor import Fit, Regressor
+from kennfeld.models.base.training import Sample
+from kennfeld.models.base.transforms import Transform
+from kennfeld.models.gp.latent import LatentFit, LatentProcess, Prior, fit_latent
+
+_ROWS = range(30, 801)  # with more, a Gaussian process resolves the bend, and this fit would be slow
+_MIN_FLAT_SHARE = 0.35
+_MIN_HEIGHT = 12  # of the highest row above the floor, in the floor's scatter
+_MIN_RAISED_ROWS = 2
+_GROSS_SHARE = 0.002  # of the rows, that may hold any value
+_MIN_GAIN = 2.0  # in the held-out log density, over the other kinds of model
+_MAX_ERROR_RATIO = 1.25
+
+# The posterior of y is skewed. Its sigma is set so that this many of them reach the true quantile.
+_MATCHED_SIGMAS = 2.5
+_NODES = np.linspace(-5, 5, 31)
+
+
+@stored("gp.onset")
+@dataclass(frozen=True, eq=False)
+class Onset(Regressor):
+    """A plane, plus the softplus of a latent process.
+
+    Attributes:
+        floor: The plane's value in the middle, then its slopes.
+        floor_variance: Its uncertainty.
+    """
+
+    process: LatentProcess
+    floor: Floats
+    floor_variance: float
+    rise: float
+
+    def mean(self, x: Array) -> Array:
+        floor = x.__array_namespace__().asarray(self.floor)
+        return floor[0] + x @ floor[1:] + self.rise * _softplus(self.process.mean(x))
+
+    def variance(self, x: Array) -> Array:
+        return self.spread_of(self.process.mean(x), self.process.variance(x)) ** 2 + self.floor_variance
+
+    def covariance_with(self, points: Floats) -> Callable[[Floats], Floats]:
+        """The errors are correlated as those of the latent process are."""
+        latent = self.process.covariance_with(points)
+
+        def slope(x: Floats) -> Floats:
+            variance = self.process.variance(x) + 1e-12
+            return np.asarray(self.spread_of(self.process.mean(x), variance) / np.sqrt(variance))
+
+        theirs = slope(points)
+        return lambda x: slope(x)[:, None] * latent(x) * theirs + self.floor_variance
+
+    def noise_factor(self, x: Floats) -> Floats:
+        return np.ones(len(x))
+
+    def smooth(self) -> "Onset":
+        return self
+
+    def mean_only(self) -> "Onset":
+        return self
+
+    def with_capped_length_scales(self) -> "Onset":
+        """The prior of the latent process keeps its length scales short already."""
+        return self
+
+    def describe(self) -> str:
+        return "Onset: flat, then rising with a latent Gaussian process"
+
+    def spread_of(self, latent_mean: Array, latent_variance: Array) -> Array:
+        """The sigma that the latent process gives the response."""
+        upper = latent_mean + _MATCHED_SIGMAS * latent_mean.__array_namespace__().sqrt(
+            latent_variance + 1e-12
+        )
+        return self.rise * (_softplus(upper) - _softplus(latent_mean)) / _MATCHED_SIGMAS
+
+
+def with_onset(rival: Candidate) -> Candidate:
+    """The model of an onset if the response has one and held-out rows favour it; else the rival."""
+    sample = rival.sample
+    if len(sample.y) not in _ROWS:
+        return rival
+    transform = Transform.fit("none", sample.y)
+    target = transform.forward(sample.y)
+    floor = _find_floor(sample.x, target)
+    if floor is None:
+        return rival
+    aborted = sample.x[:0] if sample.aborted is None else sample.aborted[:: 1 + len(sample.aborted) // 300]
+    likelihood = _OnsetLikelihood(sample.x, target, len(aborted), *floor)
+    own_groups = len(target) + np.arange(len(aborted))
+    groups = np.r_[sample.group_codes(), own_groups] if sample.groups else None
+    latent = fit_latent(np.vstack([sample.x, aborted]), likelihood, groups)
+    candidate = Candidate(sample, transform, _as_fit(latent, likelihood, sample))
+
+    log_density = likelihood.held_out_log_density(latent, sample.groups) - np.log(transform.scale)
+    gain = log_density.sum() - candidate.fit.choices - _log_density(rival)
+    is_accurate = _error(candidate) <= _MAX_ERROR_RATIO * _error(rival)
+    return candidate if gain > _MIN_GAIN and is_accurate else rival
+
+
+def _error(candidate: Candidate) -> float:
+    """Of the held-out predictions, over all rows."""
+    predicted = candidate.transform.inverse(candidate.target - candidate.left_out)
+    return float(np.linalg.norm(predicted - candidate.sample.y))
+
+
+def _log_density(candidate: Candidate) -> float:
+    """Of the held-out rows in the response's units, with the same allowance for gross errors."""
+    gross = np.log(_GROSS_SHARE / np.ptp(candidate.sample.y))
+    return float(np.logaddexp(candidate.log_densities, gross).sum() - candidate.fit.choices)
+
+
+def _find_floor(x: Floats, target: Floats) -> tuple[Floats, float] | None:
+    """The plane that many rows lie on and hardly any below, and their scatter; None if there is none."""
+    terms = np.column_stack([np.ones(len(x)), x])
+    flat = target <= np.quantile(target, _MIN_FLAT_SHARE)
+    for _ in range(12):
+        if flat.sum() < 2 * terms.shape[1]:
+            return None
+        plane = np.asarray(np.linalg.lstsq(terms[flat], target[flat])[0], dtype=float)
+        heights = target - terms @ plane
+        scatter = max(1.48 * float(np.median(abs(heights[flat]))), 1e-3)
+        flat = abs(heights) < 3 * scatter
+    has_floor = flat.mean() >= _MIN_FLAT_SHARE and np.mean(heights < -5 * scatter) < 0.02
+    has_rise = heights.max() > _MIN_HEIGHT * scatter and np.sum(heights > 4 * scatter) >= _MIN_RAISED_ROWS
+    return (plane, scatter) if has_floor and has_rise else None
+
+
+def _as_fit(latent: LatentFit, likelihood: "_OnsetLikelihood", sample: Sample) -> Fit:
+    link = likelihood.link(latent.parameters)
+    rows, inputs = sample.x.shape
+    floor_variance = link.noise**2 * (inputs + 1) / (_MIN_FLAT_SHARE * rows)
+    if sample.groups:
+        floor_variance *= rows / len(np.unique(sample.group_codes()))
+    onset = Onset(process=latent.process, floor=link.floor, floor_variance=floor_variance, rise=link.rise)
+
+    def held_out(values: Floats, groups: list[Integers]) -> Floats:
+        mean = latent.held_out(groups)[0][:rows]
+        return np.asarray(values - likelihood.terms @ link.floor - link.rise * _softplus(mean))
+
+    mean, variance = latent.held_out(sample.groups)
+    return Fit(
+        regressor=onset,
+        noise=link.noise,
+        loo_residual=held_out(likelihood.target, []),
+        loo_variance=onset.spread_of(mean[:rows], variance[:rows]) ** 2 + floor_variance,
+        held_out=held_out,
+        choices=2 * inputs + 5,
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _Link:
+    """The parameters between the latent function and the observations.
+
+    Attributes:
+        abort_level: The latent value above which runs abort.
+        lost_share: Of the runs, that abort for another reason.
+    """
+
+    floor: Floats
+    rise: float
+    noise: float
+    abort_level: float
+    lost_share: float
+
+
+@dataclass(frozen=True, eq=False)
+class _OnsetLikelihood:
+    """The measured rows come first, then the `aborted` ones. `plane` and `scatter` are first guesses."""
+
+    x: Floats
+    target: Floats
+    aborted: int
+    plane: Floats
+    scatter: float
+
+    @cached_property
+    def terms(self) -> Floats:
+        return np.column_stack([np.ones(len(self.x)), self.x])
+
+    @cached_property
+    def height(self) -> float:
+        """Of the highest row above the floor."""
+        return float(np.max(self.target - self.terms @ self.plane))
+
+    @property
+    def priors(self) -> tuple[Prior, ...]:
+        floor = [(-30.0, 30.0, 0.0, 10.0)] * len(self.plane)  # in about a standard error of each term
+        log_rise = (-6.0, 2.0, -2.0, 2.0)  # over the height
+        log_noise = (-1.5, 2.5, 0.0, 1.0)  # over the scatter
+        log_abort_height = (-1.0, 3.0, 0.1, 0.5)
+        log_lost_share = (np.log(1e-5), np.log(0.6), np.log(1e-3), 3.0)
+        of_aborts = (log_abort_height, log_lost_share) if self.aborted else ()
+        return (*floor, log_rise, log_noise, *of_aborts)
+
+    def link(self, parameters: Floats) -> _Link:
+        shifts, logarithms = np.split(parameters, [len(self.plane)])
+        rise = self.height * float(np.exp(logarithms[0]))
+        abort_height, lost_share = np.exp(logarithms[2:]) if self.aborted else (np.inf, 0.0)
+        return _Link(
+            floor=self.plane + shifts * self.scatter / 4,
+            rise=rise,
+            noise=self.scatter * float(np.exp(logarithms[1])),
+            abort_level=float(_inverse_softplus(np.array(abort_height * self.height / rise))),
+            lost_share=float(lost_share),
+        )
+
+    def moments(self, mean: Floats, variance: Floats, parameters: Floats) -> tuple[Floats, Floats, Floats]:
+        """By the trapezoidal rule. Its nodes cover the Gaussian, and the far narrower likelihood too."""
+        from scipy.special import ndtr
+
+        link = self.link(parameters)
+        heights = self.target - self.terms @ link.floor
+        sigma = np.sqrt(variance)[:, None]
+        width = link.noise / link.rise + 0.02 * abs(link.abort_level if self.aborted else 0)
+        about_heights = (np.maximum(heights, 0)[:, None] + link.noise * _NODES) / link.rise
+        own_nodes = _inverse_softplus(np.maximum(about_heights, width * np.exp(_NODES - 2)))
+        about_aborts = np.tile(link.abort_level + width * _NODES, (self.aborted, 1))
+        nodes = np.hstack([mean[:, None] + sigma * _NODES, np.vstack([own_nodes, about_aborts])])
+        nodes.sort(axis=1)
+
+        measured = slice(len(heights))
+        chance = link.lost_share + (1 - link.lost_share) * ndtr((nodes - link.abort_level) / width)
+        errors = (heights[:, None] - link.rise * _softplus(nodes[measured])) / link.noise
+        density = _normal(errors) / link.noise + _GROSS_SHARE / np.ptp(self.target)
+        chance[measured] = (1 - chance[measured] + 1e-6) * density
+
+        weights = chance * _normal((nodes - mean[:, None]) / sigma) / sigma * np.gradient(nodes, axis=1)
+        integral = weights.sum(axis=1) + 1e-300
+        shifted_mean = np.sum(weights * nodes, axis=1) / integral
+        narrowed = np.sum(weights * (nodes - shifted_mean[:, None]) ** 2, axis=1) / integral
+        return np.log(integral), shifted_mean, np.maximum(narrowed, 1e-8)
+
+    def held_out_log_density(self, latent: LatentFit, groups: list[Integers]) -> Floats:
+        """Of each measured row, given that its run was completed."""
+        from scipy.special import ndtr
+
+        link, measured = self.link(latent.parameters), slice(len(self.target))
+        mean, variance = latent.held_out(groups)
+        completed = (1 - link.lost_share) * ndtr((link.abort_level - mean) / np.sqrt(variance))
+        log_integral = self.moments(mean, variance, latent.parameters)[0]
+        return np.asarray((log_integral - np.log(np.maximum(completed, 0.05)))[measured])
+
+
+def _normal(z: Floats) -> Floats:
+    return np.asarray(np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi))
+
+
+def _softplus(f: Array) -> Array:
+    """log(1 + exp(f)), without overflow."""
+    xp = f.__array_namespace__()
+    return xp.maximum(f, 0.0) + xp.log1p(xp.exp(-xp.abs(f)))
+
+
+def _inverse_softplus(y: Floats) -> Floats:
+    return np.asarray(y + np.log(-np.expm1(-y)))

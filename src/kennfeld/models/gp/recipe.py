@@ -1,0 +1,72 @@
+"""Gaussian process regression with one length scale for each input and fitted noise."""
+
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from kennfeld.core.arrays import Floats, Integers
+from kennfeld.core.errors import InputError
+from kennfeld.models.base.regressor import Fit
+from kennfeld.models.base.training import Sample, Training
+from kennfeld.models.gp.kernels import Kernel
+from kennfeld.models.gp.likelihood import Form, tune
+from kennfeld.models.gp.posterior import Kriging, exact_fit, sparse_fit
+from kennfeld.models.recipe import Recipe
+
+MAX_ROWS = 250_000
+_DITHER = 3e-3  # of the response's standard deviation
+
+
+class GaussianProcess(Recipe):
+    """A Gaussian process, tuned by marginal likelihood.
+
+    Attributes:
+        kernel: "matern52" suits most responses; "squared-exponential" is smoother, "matern32" rougher.
+        rough: A second kernel, for detail on a shorter scale.
+        warp: Fit a scale for each input between linear and logarithmic.
+        varying_noise: Let the logarithm of the noise vary linearly with the inputs.
+        exact_rows: Beyond this many rows, 1,500 inducing points stand for them all.
+    """
+
+    kind: Literal["gp"] = "gp"
+    kernel: Kernel = "matern52"
+    rough: Kernel | None = None
+    warp: bool = False
+    varying_noise: bool = False
+    exact_rows: int = Field(default=10_000, ge=0, le=30_000)
+
+    def check(self, training: Training) -> None:
+        super().check(training)
+        if len(training.x) > MAX_ROWS:
+            raise InputError(
+                f"{len(training.x):,} rows are more than the {MAX_ROWS:,} that a Gaussian process takes; "
+                'average the repeats or use kind = "polynomial"'
+            )
+
+    def fit_target(self, sample: Sample, target: Floats, like: Fit | None = None) -> Fit:
+        kernels = (self.kernel, self.rough) if self.rough else (self.kernel,)
+        form = Form(sample.x.shape[1], kernels, self.warp, self.varying_noise, bool(sample.groups))
+        groups = sample.group_codes() if sample.groups else None
+        target = _dithered(target, sample.groups, self.seed)
+        start = like.regressor.covariance if like and isinstance(like.regressor, Kriging) else None
+        covariance = tune(form, sample.x, target, groups, self.seed, start)
+        condition = exact_fit if len(target) <= self.exact_rows else sparse_fit
+        return condition(covariance, sample, target, form.priors().shape[1])
+
+
+def _dithered(target: Floats, groups: list[Integers], seed: int) -> Floats:
+    """The target, with a little noise added if it is all but constant within each group.
+
+    Such a response, as a set point that the sweep holds, has a likelihood without a maximum: it grows
+    as the noise shrinks, and drags the signal variance down with it. The added noise sums to zero over
+    each group, so it moves no prediction.
+    """
+    if not groups or np.mean([target[rows].var() for rows in groups]) > _DITHER**2 / 4:
+        return target
+    random = np.random.default_rng(seed)
+    dithered = target.copy()
+    for rows in groups:
+        noise = random.normal(0, _DITHER, len(rows))
+        dithered[rows] += noise - noise.mean()
+    return dithered

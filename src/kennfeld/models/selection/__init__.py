@@ -1,0 +1,1 @@
+"""Choosing among kinds of model, and averaging them."""

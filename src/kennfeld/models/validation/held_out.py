@@ -1,0 +1,245 @@
+"""Scoring a recipe on rows that neither the fit nor the choice of model has seen."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kennfeld.core.arrays import Floats, Integers
+from kennfeld.core.dataset import Channel, Dataset, as_dataset
+from kennfeld.core.errors import InputError
+from kennfeld.core.parallel import parallel_map
+from kennfeld.core.progress import Progress, silent
+from kennfeld.core.stored import stored
+from kennfeld.design.design import Design
+from kennfeld.design.plan import RUN
+from kennfeld.models.base.chunks import in_chunks
+from kennfeld.models.base.groups import confounded_with_order, shared_rows
+from kennfeld.models.base.response import Response
+from kennfeld.models.base.training import Training
+from kennfeld.models.model import Model
+from kennfeld.models.recipe import Recipe
+from kennfeld.models.validation.scores import Scores, pure_error
+
+_FALSE_ALARM = 0.01  # the chance that a clean response with Gaussian errors has any row listed
+
+
+@stored("validation.outlier")
+@dataclass(frozen=True)
+class Outlier:
+    """A measurement that lies `deviations` standard deviations from its held-out prediction."""
+
+    source: str
+    row: int
+    measured: float
+    predicted: float
+    deviations: float
+
+
+@stored("validation.held_out")
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """One response's held-out predictions, row by row, and what follows from them."""
+
+    channel: Channel
+    rows: Integers
+    measured: Floats
+    predicted: Floats
+    scores: Scores
+    pure_error: float | None
+    repeats: int
+    outliers: tuple[Outlier, ...]
+
+
+@stored("validation")
+@dataclass(frozen=True, eq=False)
+class Validation:
+    """A model, and how its recipe did on unseen rows. `validation["torque"].scores.rmse` is one score.
+
+    Attributes:
+        model: Fitted on every row but those of a test set.
+        source: The file that holds the scored rows.
+        method: In words, which rows were held out.
+        notes: Rows that could not be used, and channels that never vary.
+        is_random: Whether the folds were drawn row by row.
+        rows: The numbers of the scored rows, and `x` their inputs.
+        confounded: The inputs that follow the run order in a test without repeats. Their effect cannot be
+            told from a drift of the bench.
+    """
+
+    model: Model
+    source: str
+    method: str
+    responses: tuple[HeldOut, ...]
+    notes: tuple[str, ...]
+    is_random: bool
+    rows: Integers
+    x: Floats
+    confounded: tuple[str, ...]
+
+    def __getitem__(self, name: str) -> HeldOut:
+        return self.responses[self.model.responses.index(self.model.response(name))]
+
+
+def validate(
+    recipe: Recipe,
+    data: Any,
+    *,
+    inputs: Sequence[str],
+    outputs: Sequence[str],
+    folds: int = 5,
+    groups: str | None = None,
+    test: Any = None,
+    design: Design | None = None,
+    progress: Progress = silent,
+) -> Validation:
+    """Fit a model and score its recipe by cross-validation or on a test set.
+
+    Each fold repeats the whole recipe, its tuning and choices included. The rows of a sweep, and
+    repeated measurements of one set point, stay in one fold.
+
+    Args:
+        recipe: How to fit.
+        data: A Dataset, a dict of arrays or a data frame.
+        inputs: Names of the input channels.
+        outputs: Names of the responses.
+        folds: The number of folds.
+        groups: A column; rows with the same value in it stay in one fold.
+        test: Further rows to score on, in place of cross-validation. The model never sees them.
+        design: The plan that the runs followed; see `Recipe.fit`.
+        progress: Called as the fits are finished.
+    """
+    data = as_dataset(data)
+    training = Training.collect(data, inputs, outputs, groups, design)
+    recipe.check(training)
+    set_points, notes = training.set_points(), training.notes
+    if test is None:
+        fold = _folds(set_points if training.groups is None else training.groups, folds, recipe.seed)
+        count = int(fold.max()) + 1
+        parts = [training.select(fold != k) for k in range(count)]
+        for part in parts:
+            part.require_rows(f" once one of {count} folds is held out")
+        model, *others = _train_each(recipe, training, parts, progress)
+        scored, predictions = training, np.empty((len(fold), len(outputs), 2))
+        for k, other in enumerate(others):
+            predictions[fold == k] = _predict(other, training.select(fold == k))
+        method = f"{count}-fold cross-validation"
+        if training.grouping:
+            method += f", whole {training.grouping} held out"
+    else:
+        scored = _test_rows(training, as_dataset(test))
+        model = recipe.train(training, progress=progress)
+        predictions = _predict(model, scored)
+        method = f"{np.sum(~np.isnan(scored.y).all(axis=1)):,} held-out rows ({scored.source})"
+        notes += tuple(f"Held-out rows: {note}" for note in scored.notes if "is missing" in note)
+
+    responses = []
+    for k, response in enumerate(model.responses):
+        known = ~np.isnan(scored.y[:, k])
+        rows, measured, (predicted, deviations) = (
+            scored.rows[known],
+            scored.y[known, k],
+            predictions[known, k].T,
+        )
+        freedom = max(len(model.rows) / 2 - len(inputs), 1)
+        outliers = _outliers(scored.source, rows, measured, predicted, deviations, freedom)
+        if test is not None:
+            fitted = response.measured, response.leave_one_out, response.loo_scores, freedom
+            outliers += _outliers(training.source, model.rows, *fitted)
+        scores, repeatability = (
+            Scores.of(measured, predicted, deviations),
+            pure_error(training.y[:, k], set_points),
+        )
+        responses.append(
+            HeldOut(response.channel, rows, measured, predicted, scores, *repeatability, outliers)
+        )
+    return Validation(
+        model,
+        scored.source,
+        method,
+        tuple(responses),
+        notes,
+        test is None and (training.groups is None or not shared_rows(training.groups)),
+        scored.rows,
+        scored.x,
+        _confounded(data, training),
+    )
+
+
+def _train_each(recipe: Recipe, whole: Training, parts: list[Training], progress: Progress) -> list[Model]:
+    """The model of all rows, then one for each fold. Those only predict, and are spared finding a region."""
+    for_folds = recipe.model_copy(update={"region": "hull"})
+    tasks = [(recipe, whole), *((for_folds, part) for part in parts)]
+    if recipe.spreads_itself:
+        return [own.train(rows, progress=progress) for own, rows in tasks]
+    return parallel_map(_train, tasks, label="Fitting and cross-validating", progress=progress, portable=True)
+
+
+def _train(task: tuple[Recipe, Training]) -> Model:
+    recipe, rows = task
+    return recipe.train(rows, workers=1)
+
+
+def _confounded(data: Dataset, training: Training) -> tuple[str, ...]:
+    """The run order is that of the column `run`, or else that of the rows."""
+    names = [channel.name for channel in training.inputs]
+    order = np.arange(len(training.x), dtype=float)
+    if RUN in data and data.is_numeric(RUN):
+        numbers = data[RUN][~np.isnan(data.matrix(names)).any(axis=1)]
+        if len(np.unique(numbers[~np.isnan(numbers)])) == len(numbers):
+            order = numbers
+    return tuple(names[at] for at in confounded_with_order(training.coded / 2, order))
+
+
+def _folds(groups: Integers, folds: int, seed: int) -> Integers:
+    """Each row's fold. Groups are dealt out at random, largest first, to the emptiest fold."""
+    _, codes, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    if folds < 2:
+        raise InputError(f"folds must be at least 2, not {folds}")
+    if len(sizes) < 2:
+        raise InputError("all rows are in one group or at one set point, so none can be held out; add others")
+    order = np.random.default_rng(seed).permutation(len(sizes))
+    filled, fold = np.zeros(min(folds, len(sizes))), np.empty(len(sizes), dtype=np.int64)
+    for group in order[np.argsort(-sizes[order], kind="stable")]:
+        fold[group] = filled.argmin()
+        filled[fold[group]] += sizes[group]
+    return fold[codes]
+
+
+def _test_rows(training: Training, test: Dataset) -> Training:
+    channels = training.inputs + training.outputs
+    converted = Dataset(
+        {c: test.numbers(c.name, c.unit) for c in channels}, rows=test.rows, source=test.source
+    )
+    scored = Training.collect(
+        converted, [c.name for c in training.inputs], [c.name for c in training.outputs]
+    )
+    for channel, column in zip(scored.outputs, scored.y.T, strict=True):
+        if np.isnan(column).all():
+            raise InputError(f'{test.source}: no held-out row has "{channel.name}"; hold out other rows')
+    return scored
+
+
+def _predict(model: Model, rows: Training) -> Floats:
+    """Shape (rows, outputs, 2): the prediction, and the measurement's distance from it in sigmas."""
+    coded = model.boundary.code(rows.x)
+
+    def one(response: Response, measured: Floats) -> Floats:
+        mean, sigma = in_chunks(response.regressor.mean, coded), in_chunks(response.sigma, coded)
+        return np.column_stack([response.value(mean), response.scores(coded, measured, mean, sigma)])
+
+    return np.stack(list(map(one, model.responses, rows.y.T)), axis=1)
+
+
+def _outliers(
+    source: str, rows: Integers, measured: Floats, predicted: Floats, deviations: Floats, freedom: float
+) -> tuple[Outlier, ...]:
+    from scipy.special import stdtrit
+
+    threshold = -stdtrit(freedom, _FALSE_ALARM / 2 / len(rows))  # few rows give an uncertain sigma
+    suspects = sorted(np.flatnonzero(abs(deviations) > threshold), key=lambda at: -abs(deviations[at]))
+    return tuple(
+        Outlier(source, int(rows[at]), float(measured[at]), float(predicted[at]), float(deviations[at]))
+        for at in suspects
+    )
