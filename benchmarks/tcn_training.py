@@ -46,17 +46,18 @@ def peer():
 def ours():
     import jax
 
+    from kennfeld.models.dynamic.networks.training import optimiser_of
     from kennfeld.thermal import TCN, ConvLSTM, Trips
 
     rng = np.random.default_rng(0)
     logs = [{"time": np.arange(STEPS)} | {k: rng.normal(size=STEPS) for k in "abcdefgyz"} for _ in range(8)]
     trips, recipe = Trips.collect(logs, list("abcdefg"), list("yz")), TCN(filters=32, dilations=DILATIONS)
-    lesson = recipe.lesson(trips, trips)
-    first, update = recipe.updater(lesson)
+    problem = recipe.problem(trips, trips)
+    first, update = optimiser_of(problem)
 
     def epoch():
         state = first
-        for batch in lesson.batches(rng):
+        for batch in problem.batches(rng):
             state = update(state, np.float32(1e-3), *batch)
         jax.block_until_ready(state)
 
@@ -65,7 +66,7 @@ def ours():
         dilations = tuple(2**k for k in range(int(np.log2(steps)) - 1))
         for network in (TCN(dilations=dilations), ConvLSTM(segments=8, length=16, pool=steps // 128)):
             tracemalloc.start()
-            for _ in network.lesson(trips, trips).batches(rng):
+            for _ in network.problem(trips, trips).batches(rng):
                 pass
             print(f"{network.kind}, {steps} steps: {tracemalloc.get_traced_memory()[1] / 1e6:.1f} MB")
             tracemalloc.stop()

@@ -9,11 +9,10 @@ import kennfeld.thermal  # noqa: F401
 from kennfeld.core.archive import unpack
 from kennfeld.core.errors import InputError, located
 from kennfeld.core.files import PathLike, read_bytes
-from kennfeld.models.dynamic import DynamicModel
-from kennfeld.models.model import Model
+from kennfeld.models.protocol import FittedModel
 
 
-def load(path: PathLike) -> Model | DynamicModel:
+def load(path: PathLike) -> FittedModel:
     """Read a model from a `.kfm` file. The file holds only data; nothing in it is executed.
 
     Args:
@@ -33,6 +32,6 @@ def load(path: PathLike) -> Model | DynamicModel:
     content = read_bytes(path)
     with located(f"{Path(path).name} is not a usable model"):
         model = unpack(content)
-        if not isinstance(model, Model | DynamicModel):
+        if not isinstance(model, FittedModel):
             raise InputError("it holds something else; choose a run's model.kfm")
     return model

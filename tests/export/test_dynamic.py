@@ -1,7 +1,5 @@
 """Every dynamic kind of model in every format, against its free run in Python."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from exported import assert_agree, in_c, in_fmu, in_onnx, self_test
@@ -11,8 +9,8 @@ from thermal_models import INPUTS, OUTPUTS, drive_log
 import kennfeld as kf
 from kennfeld.export import Export, export
 from kennfeld.export.c.files import c_code
-from kennfeld.export.functions import Function
 from kennfeld.export.precision import prepare
+from kennfeld.models.protocol import ModelFunction
 
 
 @pytest.fixture(scope="module", params=DYNAMIC)
@@ -61,9 +59,17 @@ def test_a_slow_drift_at_360_k_is_not_lost_behind_a_float_interface(tmp_path):
         return (state[0] + 0.01 * rate,), state[0]
 
     kelvin, probes = (kf.Channel("T", "K"),), np.linspace(0, 50, 200)[:, None]
-    function = Function("A mass", (kf.Channel("rate"),), kelvin, np.zeros(1), np.full(1, 50), step, probes)
-    function = replace(
-        function, start=lambda given: (given,), start_channels=kelvin, probe_start=np.full(1, 360.0)
+    function = ModelFunction(
+        description="A mass",
+        inputs=(kf.Channel("rate"),),
+        outputs=kelvin,
+        low=np.zeros(1),
+        high=np.full(1, 50),
+        step=step,
+        probes=probes,
+        start=lambda given: (given,),
+        start_channels=kelvin,
+        probe_start=np.full(1, 360.0),
     )
     for name, text in c_code(prepare(function, "float"), "model").files.items():
         (tmp_path / name).write_text(text)

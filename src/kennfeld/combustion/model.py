@@ -13,12 +13,13 @@ from kennfeld.combustion.regressors import BurnAngle, Corrected, Correlation, St
 from kennfeld.combustion.settings import CombustionSettings
 from kennfeld.core.arrays import Array, Flags, Floats
 from kennfeld.core.channels import derive
-from kennfeld.core.dataset import Dataset, as_dataset
+from kennfeld.core.dataset import Channel, Dataset, as_dataset
 from kennfeld.core.errors import InputError, listing
 from kennfeld.core.stored import stored
 from kennfeld.models.base.response import Response
 from kennfeld.models.base.training import Sample
 from kennfeld.models.model import Model
+from kennfeld.models.protocol import DYNAMIC_PROBES, Ability, ModelFunction, State
 
 _LEAST_ROWS = 10
 _ROWS_AT_ONCE = 16_384
@@ -59,6 +60,8 @@ class Track:
 @dataclass(frozen=True, eq=False, repr=False)
 class CombustionModel(Model):
     """`predict` and the optimisers use the constants as fitted. `step` and `adapt` let them move."""
+
+    abilities = frozenset({Ability.ROW_BY_ROW, Ability.ADAPTING})
 
     adaptation: Adaptation = field(kw_only=True)
 
@@ -158,6 +161,35 @@ class CombustionModel(Model):
                 EQUATIONS[name].unknowns, link.constants, link.errors, link.identified, strict=True
             )
         ]
+
+    def functions(self) -> list[ModelFunction]:
+        """What is exported: the prediction with the fitted constants, and the adaptive `step`."""
+        (static,) = super().functions()
+
+        def start(unused: Array) -> State:
+            return (unused.__array_namespace__().asarray(self.start()),)
+
+        def step(state: State, given: Array) -> tuple[State, Array]:
+            next_state, outputs = self.step(state[0], given)
+            return (next_state,), outputs
+
+        measurements = [Channel(f"measured {channel.name}", channel.unit) for channel in static.outputs]
+        no_range = np.full(len(measurements), np.nan)
+        probes = np.column_stack([self.boundary.points, *(response.measured for response in self.responses)])
+        probes[::7, len(static.inputs) :] = np.nan  # some cycles without a measurement
+        learning = "Each step predicts, then learns from the measurements that are not NaN"
+        adaptive = ModelFunction(
+            description=f"{static.description}. {learning}",
+            inputs=(*static.inputs, *measurements),
+            outputs=static.outputs,
+            low=np.concatenate([static.low, no_range]),
+            high=np.concatenate([static.high, no_range]),
+            step=step,
+            probes=probes[:DYNAMIC_PROBES],
+            suffix="_adaptive",
+            start=start,
+        )
+        return [static, adaptive]
 
     def _not_negative(self, predicted: Array) -> Array:
         xp, floors = (

@@ -1,5 +1,6 @@
 """Writing a model or maps as C, ONNX or an FMU."""
 
+import logging
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,10 +16,13 @@ from kennfeld.core.settings import Settings
 from kennfeld.export.c.files import c_code
 from kennfeld.export.distilling import AddedError, Distil, distil
 from kennfeld.export.fmu import fmu_bytes
-from kennfeld.export.functions import Function, functions_of
+from kennfeld.export.functions import functions_of
 from kennfeld.export.onnx_file import onnx_files
-from kennfeld.export.precision import Precision, prepare
+from kennfeld.export.precision import Precision, Program, prepare
 from kennfeld.export.recognising import is_export
+from kennfeld.models.protocol import ModelFunction
+
+logger = logging.getLogger(__name__)
 
 Format = Literal["c", "onnx", "fmu"]
 
@@ -29,21 +33,26 @@ def _identifier(prefix: str) -> str:
     return prefix
 
 
+def _as_list(given: Any) -> Any:
+    return [given] if isinstance(given, str) else given
+
+
 class Export(Settings):
     """The formats, and how to write them. The same class is the `[export]` section.
 
     Attributes:
+        to: One format, or several.
         precision: Of the interface of C and ONNX. An FMU is always in double.
         prefix: The name of the files, and the beginning of every name that the C declares.
         fmi: The version of an FMU.
         distil: Export a small model that imitates this one.
+
+    Example:
+        >>> Export(to="onnx", prefix="torque").to
+        ('onnx',)
     """
 
-    to: Annotated[
-        tuple[Format, ...],
-        BeforeValidator(lambda to: [to] if isinstance(to, str) else to),
-        Field(min_length=1),
-    ] = ("c",)
+    to: Annotated[tuple[Format, ...], BeforeValidator(_as_list), Field(min_length=1)] = ("c",)
     precision: Precision = "float"
     prefix: Annotated[str, AfterValidator(_identifier)] = "model"
     fmi: Literal[2, 3] = 2
@@ -51,12 +60,16 @@ class Export(Settings):
 
 
 @dataclass(frozen=True)
-class Part:
+class ExportedPart:
     """One function in one format.
 
     Attributes:
+        files: Their names.
+        precision: Of its interface.
         error: Its largest deviation from Python on the test rows, as a share of an output's range.
-        rom_bytes: Of C, the constants; `ram_bytes` is its stack and state.
+        note: What its user should know; often empty.
+        rom_bytes: Of C, the size of the constants.
+        ram_bytes: Of C, the size of the stack and the state.
     """
 
     files: tuple[str, ...]
@@ -69,10 +82,24 @@ class Part:
 
 @dataclass(frozen=True, eq=False)
 class Exported:
-    """Files by name, what they hold, and the error that distilling added to each output."""
+    """Files by name, what they hold, and the error that distilling added to each output.
+
+    Attributes:
+        files: The content of each file.
+        parts: For each function and format, its files, its size and its deviation from Python.
+        added: By output; empty unless the model was distilled.
+
+    Example:
+        >>> import tempfile
+        >>> from kennfeld import Map
+        >>> exported = export(Map("KL_IDLE", [0, 90], None, [1200, 800]))
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     [path.name for path in exported.write(folder)]
+        ['model.h', 'model.c', 'model_test.c']
+    """
 
     files: dict[str, bytes]
-    parts: tuple[Part, ...]
+    parts: tuple[ExportedPart, ...]
     added: dict[str, AddedError]
 
     def write(self, folder: PathLike) -> list[Path]:
@@ -93,42 +120,70 @@ class Exported:
 def export(subject: Any, settings: Export | None = None, *, progress: Progress = silent) -> Exported:
     """Trace a model or maps, check the result against Python, and make the files.
 
+    Args:
+        subject: A model of any kind, a `Map`, several maps, or a calibration that has maps.
+        settings: The formats. Default: C with a float interface.
+        progress: Called with the task, the parts done and their number.
+
+    Returns:
+        The files in memory; `write` puts them into a folder. They take and give the channels' own units.
+
     Example:
-        >>> export(model, Export(to=["c", "onnx"], prefix="torque")).write("generated")  # doctest: +SKIP
+        >>> from kennfeld.models import Polynomial
+        >>> data = {"fuel [mg]": range(10, 20), "torque [Nm]": range(50, 100, 5)}
+        >>> model = Polynomial(degree=1).fit(data, inputs=["fuel"], outputs=["torque"])
+        >>> list(export(model, Export(to="c", prefix="torque")).files)
+        ['torque.h', 'torque.c', 'torque_test.c']
     """
-    settings, added = settings or Export(), {}
+    settings = settings or Export()
+    added: dict[str, AddedError] = {}
     if settings.distil:
         small = distil(subject, settings.distil, precision=settings.precision, progress=progress)
-        subject, added = small.model, small.errors
-    functions = [_marked(function, added) for function in functions_of(subject)]
-    tasks = [(function, to) for function in functions for to in dict.fromkeys(settings.to)]
-    files, parts, programs = dict[str, bytes](), [], {}
-    for done, (function, to) in enumerate(tasks):
-        progress("Exporting", done, len(tasks))
-        precision: Precision = "double" if to == "fmu" else settings.precision
-        if (key := (function, precision)) not in programs:
-            programs[key] = prepare(function, precision)
-        program, name = programs[key], settings.prefix + function.ending
-        note, sizes = program.note, list[int]()
-        if to == "c":
-            code = c_code(program, name)
-            made = {file: text.encode() for file, text in code.files.items()}
-            sizes = [code.constant_bytes, code.stack_bytes + code.state_bytes]
-        elif to == "onnx":
-            made = onnx_files(program, name)
-        else:
-            content, note = fmu_bytes(program, name, settings.fmi)
-            made = {f"{name}.fmu": content}
-        files |= made
-        parts.append(Part(tuple(made), precision, program.error, note, *sizes))
-    progress("Exporting", len(tasks), len(tasks))
-    return Exported(files, tuple(parts), added)
+        added = small.errors
+        functions = [_marked_as_distilled(function, added) for function in small.model.functions()]
+    else:
+        functions = functions_of(subject)
+
+    formats = list(dict.fromkeys(settings.to))
+    total = len(functions) * len(formats)
+    files: dict[str, bytes] = {}
+    parts: list[ExportedPart] = []
+    for function in functions:
+        name = settings.prefix + function.suffix
+        programs: dict[Precision, Program] = {}
+        for to in formats:
+            progress("Exporting", len(parts), total)
+            precision: Precision = "double" if to == "fmu" else settings.precision
+            if precision not in programs:
+                programs[precision] = prepare(function, precision)
+            contents, part = _in_format(to, programs[precision], name, settings.fmi)
+            logger.info("Exported %s as %s, within %.1e of each output's range", name, to, part.error)
+            files |= contents
+            parts.append(part)
+    progress("Exporting", total, total)
+    return Exported(files=files, parts=tuple(parts), added=added)
 
 
-def _marked(function: Function, added: dict[str, AddedError]) -> Function:
+def _in_format(to: Format, program: Program, name: str, fmi: int) -> tuple[dict[str, bytes], ExportedPart]:
+    """The program's files in one format, and what there is to say about them."""
+    part = ExportedPart(files=(), precision=program.interface, error=program.error, note=program.note)
+    if to == "c":
+        code = c_code(program, name)
+        files = {file: text.encode() for file, text in code.files.items()}
+        part = replace(part, rom_bytes=code.constant_bytes, ram_bytes=code.stack_bytes + code.state_bytes)
+    elif to == "onnx":
+        files = onnx_files(program, name)
+    else:
+        content, note = fmu_bytes(program, name, fmi)
+        files = {f"{name}.fmu": content}
+        part = replace(part, note=note)
+    return files, replace(part, files=tuple(files))
+
+
+def _marked_as_distilled(function: ModelFunction, added: dict[str, AddedError]) -> ModelFunction:
     """Whoever holds only the files must learn that they are an imitation."""
     errors = "; ".join(
         f"{name}: RMSE {error.rmse:.3g}, at worst {error.worst:.3g}" for name, error in added.items()
     )
-    text = f"{function.description}. DISTILLED from a larger model, from which it differs ({errors})"
-    return replace(function, description=text) if added else function
+    description = f"{function.description}. DISTILLED from a larger model, from which it differs ({errors})"
+    return replace(function, description=description)

@@ -1,36 +1,56 @@
-"""The cheapest arithmetic in which a function still agrees with Python."""
+"""The cheapest arithmetic in which a function still agrees with Python.
+
+Three types are chosen: that of the interface, which the user states; that of the arithmetic; and that of
+the stored constants. The traced graph is run on the function's probes with each choice in turn, cheapest
+first, and the first that agrees with the function itself is kept.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Literal
+from functools import cached_property, partial
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from kennfeld.core.arrays import Array, Floats
 from kennfeld.core.errors import InputError
-from kennfeld.export.functions import Function
+from kennfeld.export.functions import step_with_status
 from kennfeld.export.trace.graph import Graph
 from kennfeld.export.trace.tracer import trace
+from kennfeld.models.protocol import ModelFunction
 
 Precision = Literal["float", "double"]
+_Step: TypeAlias = Callable[..., Sequence[Array]]  # as `step_with_status`
+
 TOLERANCES = {"float": 1e-4, "double": 1e-9}  # of each output's range
 TYPES = {"float": np.float32, "double": np.float64}
-_HEADROOM = 5  # a compiler adds in another order, and users have other inputs
+
+# For each interface, the types of the arithmetic and of the constants.
+_CHOICES: dict[Precision, list[tuple[Precision, Precision]]] = {
+    "float": [("float", "float"), ("double", "float"), ("double", "double")],
+    "double": [("double", "double")],
+}
+_FLOAT_RESERVE = 5  # a compiler adds in another order, and users have other inputs
+_REMEDIES = {
+    "float": 'export with precision "double"',
+    "double": "its weights cancel, so fit it again, or with fewer terms",
+}
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Program:
     """A function with the types of its interface, its arithmetic and its stored constants.
 
     Attributes:
+        graph: That of `step_with_status`.
+        start: That of the function's `start`, if it has a state.
         probes: The rows that it was checked on, as the interface holds them.
         expected: What Python gives there: the outputs, then the status.
         ranges: Of the outputs there.
-        error: The largest deviation from that, as a share of the output's range.
+        error: The largest deviation from Python, as a share of the output's range.
     """
 
-    function: Function
+    function: ModelFunction
     graph: Graph
     start: Graph | None
     interface: Precision
@@ -48,122 +68,111 @@ class Program:
 
     @cached_property
     def note(self) -> str:
-        """Why it computes in double behind a float interface."""
+        """Why it computes in double behind a float interface; empty if it does not."""
         if self.interface == self.arithmetic:
             return ""
-        cause = (
-            "lose small changes of its state"
-            if _accumulates(self.function, self.graph)
-            else "lose too many digits"
-        )
-        return f"It computes in double inside, because float would {cause}."
+        if _state_accumulates(self.function, self.graph):
+            return "It computes in double inside, because float would lose small changes of its state."
+        return "It computes in double inside, because float would lose too many digits."
 
 
-def prepare(function: Function, interface: Precision) -> Program:
+def prepare(function: ModelFunction, interface: Precision) -> Program:
     """Trace the function, and run the graph in each arithmetic until one agrees with the function itself."""
+    step = partial(step_with_status, function)
+    state: list[Floats] = []
+    start = None
+    if function.start:
+        state = [np.asarray(array) for array in function.start(function.probe_start)]
+        start = trace(function.start, [function.probe_start.shape])
+    shapes = [*(array.shape for array in state), function.probes.shape[1:]]
+
     probes = function.probes.astype(TYPES[interface]).astype(float)
-    shapes = [np.shape(array) for array in function.start(function.probe_start)] if function.start else []
-    start = trace(function.start, [function.probe_start.shape]) if function.start else None
-    expected = _run(function, lambda arrays: function.flagged(*arrays), probes, shapes, np.float64)
-    # What the interface rounds off the inputs counts as error too.
-    exact = (
-        _run(function, lambda arrays: function.flagged(*arrays), function.probes, shapes, np.float64)
-        if interface == "float"
-        else expected
-    )
-    with np.errstate(all="ignore"):
-        values = np.where(np.isfinite(expected[:, :-1]), expected[:, :-1], np.nan)
-        sizes, ranges = np.fmax.reduce(abs(values)), np.fmax.reduce(values) - np.fmin.reduce(values)
-        ranges = np.where(ranges > 0, ranges, np.where(sizes > 0, sizes, 1))
-    graphs: dict[bool, Graph] = {}
-    choices: list[tuple[Precision, Precision]] = [
-        ("float", "float"),
-        ("double", "float"),
-        ("double", "double"),
-    ]
-    for arithmetic, constants in choices[2 * (interface == "double") :]:
-        if (quick := constants == "float") not in graphs:
-            graphs[quick] = trace(
-                function.flagged, [*shapes, probes.shape[1:]], states=len(shapes), quick=quick
-            )
-        if arithmetic == "float" and _accumulates(function, graphs[quick]):
+    expected = _run(step, state, probes, np.float64)
+    references = [expected]
+    if interface == "float":  # what the interface rounds off the inputs counts as error too
+        references.append(_run(step, state, function.probes, np.float64))
+    ranges = _output_ranges(expected[:, :-1])
+
+    graphs: dict[Precision, Graph] = {}
+    for arithmetic, constants in _CHOICES[interface]:
+        if constants not in graphs:
+            graphs[constants] = trace(step, shapes, states=len(state), rational_tanh=constants == "float")
+        graph = graphs[constants]
+        if arithmetic == "float" and _state_accumulates(function, graph):
             continue
-        graph = graphs[quick]
-        found = _run(
-            function,
-            _evaluator(graph, constants),
-            probes,
-            [(int(np.prod(s)),) for s in shapes],
-            TYPES[arithmetic],
-        )
-        with np.errstate(all="ignore"):
-            gaps = (
-                abs((found := found.astype(TYPES[interface])) - [expected, exact]).max(axis=0)
-                / np.r_[ranges, 1]
-            )
-        errors = np.where(
-            ((found == expected) & (found == exact)) | (np.isnan(found) & np.isnan(expected)),
-            0,
-            np.nan_to_num(gaps, nan=np.inf),
-        ).max(axis=0)
-        allowed = TOLERANCES[interface] / (1 if constants == "double" else _HEADROOM)
+        flat_state = [array.ravel() for array in state]
+        found = _run(partial(_evaluate, graph, constants), flat_state, probes, TYPES[arithmetic])
+        errors = _deviations(found, references, ranges, interface)
+        allowed = TOLERANCES[interface]
+        if constants == "float":
+            allowed /= _FLOAT_RESERVE
         if errors.max() <= allowed:
             return Program(
-                function,
-                graph,
-                start,
-                interface,
-                arithmetic,
-                constants,
-                probes,
-                expected,
-                ranges,
-                float(errors.max()),
+                function=function,
+                graph=graph,
+                start=start,
+                interface=interface,
+                arithmetic=arithmetic,
+                constants=constants,
+                probes=probes,
+                expected=expected,
+                ranges=ranges,
+                error=float(errors.max()),
             )
     name = function.outputs[errors[:-1].argmax()].name
-    remedy = (
-        'export with precision "double"'
-        if interface == "float"
-        else "its weights cancel, so fit it again, or with fewer terms"
-    )
     raise InputError(
         f'in {interface}, "{name}" would differ from Python by {errors.max():.1e} of its range, more '
-        f"than {allowed:.0e}; {remedy}"
+        f"than {allowed:.0e}; {_REMEDIES[interface]}"
     )
 
 
-def _accumulates(function: Function, graph: Graph) -> bool:
-    states = range(function.has_doubt, len(graph.inputs) - 1)
-    return any(
-        at not in graph.delays and graph.accumulates(graph.inputs[at], graph.outputs[at]) for at in states
-    )
+def _output_ranges(outputs: Floats) -> Floats:
+    """The range of each column's finite values. A constant one has its size instead, or else 1."""
+    finite = np.where(np.isfinite(outputs), outputs, np.nan)
+    with np.errstate(all="ignore"):
+        sizes = np.fmax.reduce(abs(finite))
+        ranges = np.fmax.reduce(finite) - np.fmin.reduce(finite)
+    return np.where(ranges > 0, ranges, np.where(sizes > 0, sizes, 1))
 
 
-def _evaluator(graph: Graph, constants: Precision) -> Callable[[Sequence[Array]], Sequence[Array]]:
-    return lambda arrays: graph.evaluate(arrays, arrays[0].__array_namespace__(), TYPES[constants])
+def _deviations(found: Floats, references: Sequence[Floats], ranges: Floats, interface: Precision) -> Floats:
+    """The largest deviation from any reference: of each output as a share of its range, then of the status.
+
+    Equal infinities and two NaNs agree. A NaN beside a number is infinitely far from it.
+    """
+    expected = np.array(references)
+    with np.errstate(all="ignore"):
+        delivered = found.astype(TYPES[interface])
+        gaps = abs(delivered - expected).max(axis=0) / np.append(ranges, 1)
+    agrees = (delivered == expected).all(axis=0) | (np.isnan(delivered) & np.isnan(expected[0]))
+    return np.asarray(np.where(agrees, 0, np.nan_to_num(gaps, nan=np.inf)).max(axis=0))
 
 
-def _run(
-    function: Function,
-    step: Callable[[Sequence[Array]], Sequence[Array]],
-    rows: Floats,
-    shapes: Sequence[tuple[int, ...]],
-    kind: Any,
-) -> Floats:
-    """The outputs and the status at each row."""
-    if function.start is None:
+def _state_accumulates(function: ModelFunction, graph: Graph) -> bool:
+    """Does each step add to a part of the state that the outputs rest on?"""
+    states = set(range(len(graph.inputs) - 1)) - set(graph.delay_lines)
+    if function.flags_its_state:
+        states.discard(0)
+    return any(graph.accumulates(graph.inputs[position], graph.outputs[position]) for position in states)
+
+
+def _evaluate(graph: Graph, constants: Precision, *arrays: Array) -> Sequence[Array]:
+    return graph.evaluate(arrays, arrays[0].__array_namespace__(), TYPES[constants])
+
+
+def _run(step: _Step, state: Sequence[Floats], rows: Floats, dtype: Any) -> Floats:
+    """The outputs and the status at each row, computed in this type."""
+    if not state:
         with np.errstate(all="ignore"):
-            return np.array([np.append(*step([row])) for row in rows.astype(kind)], dtype=float)
+            return np.array([np.append(*step(row)) for row in rows.astype(dtype)], dtype=float)
+
     import jax
     import jax.numpy as jnp
 
-    def scanned(state: Any, row: Array) -> tuple[Any, Array]:
-        *following, outputs, status = step([*state, row])
-        return following, jnp.append(outputs, status)
+    def advance(state: list[Array], row: Array) -> tuple[list[Array], Array]:
+        *next_state, outputs, status = step(*state, row)
+        return next_state, jnp.append(outputs, status)
 
-    first = [
-        np.reshape(array, shape).astype(kind)
-        for array, shape in zip(function.start(function.probe_start), shapes, strict=True)
-    ]
     with jax.enable_x64(True):
-        return np.asarray(jax.lax.scan(scanned, first, rows.astype(kind))[1], dtype=float)
+        _, results = jax.lax.scan(advance, [array.astype(dtype) for array in state], rows.astype(dtype))
+        return np.asarray(results, dtype=float)

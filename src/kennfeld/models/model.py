@@ -6,25 +6,26 @@ from typing import Any
 
 import numpy as np
 
-from kennfeld.core.archive import pack
 from kennfeld.core.arrays import Flags, Floats, Integers
 from kennfeld.core.boundary import Boundary
 from kennfeld.core.channels import Derivation, derive
 from kennfeld.core.dataset import Channel, Dataset, as_dataset
 from kennfeld.core.errors import InputError, listing, suggestion
-from kennfeld.core.files import PathLike, write_atomically
+from kennfeld.core.files import PathLike
 from kennfeld.core.notebook import html_table
 from kennfeld.core.stored import stored
 from kennfeld.formats.prepare.preprocessing import Preprocessing, with_preprocessing
 from kennfeld.models.base.chunks import in_chunks
 from kennfeld.models.base.response import Response
+from kennfeld.models.protocol import Ability, FittedModel, ModelFunction, Predictions, prediction_table
 from kennfeld.models.region.evidence import Evidence
 from kennfeld.models.region.measured import EvidenceRegion, MeasuredRegion
+from kennfeld.models.static import delay_notes, resampled_times, static_function
 
 
 @stored("model", upgrade=with_preprocessing)
 @dataclass(frozen=True, eq=False, repr=False)
-class Model:
+class Model(FittedModel):
     """An immutable model of one or more responses.
 
     Every method takes a Dataset, a dict or a data frame, and finds its inputs by name. Inputs in
@@ -38,6 +39,8 @@ class Model:
         preprocessing: How the study read those files, resampled them and undid their delays.
         evidence: What defines the measured region; None where that is the hull.
     """
+
+    abilities = frozenset({Ability.ROW_BY_ROW})
 
     input_channels: tuple[Channel, ...]
     responses: tuple[Response, ...]
@@ -132,9 +135,22 @@ class Model:
         """The reverse of `input_matrix`."""
         return Dataset(dict(zip(self.input_channels, x.T, strict=True)), advanced=self.inputs)
 
-    def save(self, path: PathLike) -> None:
-        """Write a `.kfm` file, which `kennfeld.load` reads back."""
-        write_atomically(path, pack(self))
+    def predictions(self, data: Dataset, *, time: str | None = None) -> Predictions:
+        """What `kennfeld predict` writes: a row for each row of `data`."""
+        rows = self.as_data(self.input_matrix(data))
+        outputs = tuple(response.channel for response in self.responses)
+        table = prediction_table(
+            outputs,
+            values=self.predict(rows).matrix(self.outputs),
+            std=self.predict_std(rows).matrix(self.outputs),
+            inside=self.inside(rows),
+            time=resampled_times(self.preprocessing, data, time),
+        )
+        return Predictions(table=table, outputs=outputs, notes=delay_notes(self.preprocessing, data))
+
+    def functions(self) -> list[ModelFunction]:
+        """What is exported: the prediction of one row."""
+        return [static_function(self.input_channels, self.boundary, self.responses)]
 
     def _inputs_as_given(self, data: Dataset) -> Floats:
         derived = derive(data, self.inputs, self.derivations)

@@ -17,7 +17,7 @@ from kennfeld.thermal.circuit import Circuit, Thermostat
 from kennfeld.thermal.cooling_circuit import Roles
 from kennfeld.thermal.heat_network import HeatNetwork
 from kennfeld.thermal.hybrid import Hybrid
-from kennfeld.thermal.strategies import Outcome, controlled, outcome
+from kennfeld.thermal.strategies import StrategyOutcome, controlled, outcome
 
 Kind: TypeAlias = Literal["physics", "tcn", "convlstm", "residual", "hybrid"]
 
@@ -26,7 +26,13 @@ WITH_CIRCUIT = ("physics", "residual", "hybrid")
 
 
 class Search(Settings):
-    """How the shapes of "tcn" and "convlstm" are searched. The attributes are those of `SequenceSearch`."""
+    """How the shapes of "tcn" and "convlstm" are searched.
+
+    Attributes:
+        scheme: "published" trains the nine TCNs or ten ConvLSTMs of the paper's sweep.
+        population: The shapes in each generation of the genetic algorithm.
+        generations: How many follow the first.
+    """
 
     scheme: Literal["genetic", "published"] = "genetic"
     population: int = Field(default=4, ge=4, le=1000)
@@ -37,11 +43,18 @@ class Thermal(Settings):
     """The `[thermal]` section.
 
     Attributes:
+        inputs: The channels that a model is given at each step.
+        outputs: The temperatures that it predicts.
         model: The kind that is saved. It is chosen here, and never by the test trips.
         compare: Further kinds to score beside it.
+        roles: Which channel is what, in the circuit of a car.
+        network: A circuit of your own, in place of that.
+        hybrid: The settings of that kind.
+        convlstm: The settings of that kind.
+        search: Search the shapes of "tcn" and "convlstm".
         horizon: The steps ahead of the middle mode.
         warm: The temperature that ends a warm-up, in degC.
-        hot: From which an underestimate counts.
+        hot: The temperature from which an underestimate counts, in degC.
         tcn: The settings of that kind, and of the network in "residual".
         strategies: Each a set of controllers, by the command or thermostat that they replace.
     """
@@ -85,8 +98,9 @@ class Thermal(Settings):
     def kinds(self) -> list[Kind]:
         """What is fitted, in order. The plain network comes first, since hybrids start from it."""
         kinds = [*self.compare, self.model]
-        first: list[Kind] = ["physics"] if set(kinds) & set(WITH_CIRCUIT) else []
-        return list(dict.fromkeys([*first, *kinds]))
+        if any(kind in WITH_CIRCUIT for kind in kinds):
+            kinds.insert(0, "physics")
+        return list(dict.fromkeys(kinds))
 
     @property
     def physics(self) -> HeatNetwork:
@@ -101,11 +115,15 @@ class Thermal(Settings):
                 models[name] = controlled(model, controllers)
         return models
 
-    def outcomes(self, model: DynamicModel, trips: Trips) -> dict[str, list[Outcome]]:
+    def outcomes(self, model: DynamicModel, trips: Trips) -> dict[str, list[StrategyOutcome]]:
         """Each strategy on each trip."""
+        if not self.strategies:
+            return {}
         commands = list(dict.fromkeys(name for strategy in self.strategies.values() for name in strategy))
-        models = self.strategy_models(model) if self.strategies else {}
-        return {name: [outcome(m, t, commands, self.warm) for t in trips.trips] for name, m in models.items()}
+        outcomes = {}
+        for name, variant in self.strategy_models(model).items():
+            outcomes[name] = [outcome(variant, trip, commands, self.warm) for trip in trips.trips]
+        return outcomes
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,6 +132,7 @@ class ThermalComparison:
 
     Attributes:
         chosen: The kind that was saved.
+        sweeps: The record of each search for a shape.
         outcomes: For each strategy, on each test trip.
     """
 
@@ -123,7 +142,7 @@ class ThermalComparison:
     models: dict[str, DynamicModel]
     scores: dict[str, Evaluation]
     sweeps: dict[str, Sweep] = field(default_factory=dict)
-    outcomes: dict[str, list[Outcome]] = field(default_factory=dict)
+    outcomes: dict[str, list[StrategyOutcome]] = field(default_factory=dict)
 
 
 def flow_kind(models: dict[str, DynamicModel]) -> str:

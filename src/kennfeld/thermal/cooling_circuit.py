@@ -13,8 +13,9 @@ from kennfeld.models.dynamic.trips import Trips
 from kennfeld.thermal.circuit import Circuit
 from kennfeld.thermal.units import to_celsius
 
-_TEMPERATURES = ("coolant", "oil")
-_SIGNALS = ("ambient", "engine_speed", "vehicle_speed", "valve", "fan", "egr", "heater")
+_OUTPUT_ROLES = ("coolant", "oil")
+_INPUT_ROLES = ("ambient", "engine_speed", "vehicle_speed", "valve", "fan", "egr", "heater")
+_REQUIRED_ROLES = ("coolant", "ambient", "engine_speed")
 _ALSO_CALLED = {"engine_speed": "rpm", "vehicle_speed": "speed"}
 _CABIN_DEGC = 22
 
@@ -23,12 +24,21 @@ class Roles(Settings):
     """Which channel is what. Each defaults to the channel of its own name; a part without one drops out.
 
     Attributes:
+        coolant: The output that is the coolant's temperature.
+        oil: The output that is the oil's temperature.
+        ambient: The air's temperature.
         engine_speed: Default: also `rpm`.
         vehicle_speed: Default: also `speed`, if the engine's speed is another channel.
-        load: What the engine's heat rises with, such as fuel flow or torque. Default: all other inputs.
         valve: The electric valve's opening. Without it the radiator has a thermostat.
+        fan: The command of the radiator's fan.
+        egr: The recirculated exhaust, whose cooler heats the coolant.
         heater: The cabin blower. Without it the cabin takes more heat the colder the air is.
+        load: What the engine's heat rises with, such as fuel flow or torque. Default: all other inputs.
         block: Give the engine's metal two nodes: the liner, which the flame heats, and the block.
+
+    Example:
+        >>> Roles(coolant="T_water").channels(inputs=["rpm", "ambient", "fuel"], outputs=["T_water"])
+        {'coolant': 'T_water', 'ambient': 'ambient', 'engine_speed': 'rpm'}
     """
 
     coolant: str | None = None
@@ -49,99 +59,177 @@ class Roles(Settings):
         return [given] if isinstance(given, str) else given
 
     def channels(self, inputs: list[str], outputs: list[str]) -> dict[str, str]:
-        """The channel of each role that has one."""
-        given = {role: name for role in (*_TEMPERATURES, *_SIGNALS) if (name := getattr(self, role))}
-        for role, name in (*given.items(), *(("load", name) for name in self.load or ())):
-            kind, known = ("output", outputs) if role in _TEMPERATURES else ("input", inputs)
-            if name not in known:
-                raise InputError(f'roles: {role} = "{name}" is no {kind}; {suggestion(name, known)}')
-        for role in (*_TEMPERATURES, *_SIGNALS):
-            for name in outputs if role in _TEMPERATURES else inputs:
-                is_taken = name in (*given.values(), *(self.load or ()))
+        """The channel of each role that has one, among these names."""
+        candidates = dict.fromkeys(_OUTPUT_ROLES, outputs) | dict.fromkeys(_INPUT_ROLES, inputs)
+        channels = {role: getattr(self, role) for role in candidates if getattr(self, role)}
+        loads = self.load or ()
+        for role, name in channels.items():
+            _require_among(candidates[role], role, name)
+        for name in loads:
+            _require_among(inputs, "load", name)
+
+        for role, names in candidates.items():
+            for name in names:
+                is_taken = name in channels.values() or name in loads
                 if name.casefold() in (role, _ALSO_CALLED.get(role)) and not is_taken:
-                    given.setdefault(role, name)
-        for role in ("coolant", "ambient", "engine_speed"):
-            if role not in given:
+                    channels.setdefault(role, name)
+        for role in _REQUIRED_ROLES:
+            if role not in channels:
                 raise InputError(f'the cooling circuit needs the role {role}; set it, as in {role} = "NAME"')
-        if others := [name for name in outputs if name not in given.values()]:
-            raise InputError(
-                f'the output "{others[0]}" is neither coolant nor oil; set its role, or give a network'
-            )
-        return given
+        for name in outputs:
+            if name not in channels.values():
+                raise InputError(
+                    f'the output "{name}" is neither coolant nor oil; set its role, or give a network'
+                )
+        return channels
 
 
 def cooling_circuit(roles: Roles, trips: Trips) -> Circuit:
     """Coolant, oil and block with their coolers. The guesses suit a small car at the trips' mean signals."""
-    inputs = [channel.name for channel in trips.inputs]
-    named = roles.channels(inputs, [channel.name for channel in trips.outputs])
-    signals: dict[str, Floats] = dict(zip(inputs, trips.x.T, strict=True))
-    coolant, oil, air = named["coolant"], named.get("oil"), named["ambient"]
-    _require_running(trips, inputs.index(named["engine_speed"]))
-    signals[air] = to_celsius(trips.inputs[inputs.index(air)], signals[air])
-    at = [channel.name for channel in trips.outputs].index(coolant)
-    warm = float(np.clip(np.nanquantile(to_celsius(trips.outputs[at], trips.y[:, at]), 0.8), 85, 110))
-
-    def terms(*pairs: tuple[str, float]) -> dict[str, float]:
-        """For formulas over the roles, the constants that give these typical values."""
-        found = {}
-        for pattern, value in pairs:
-            if all(role in named for role in _SIGNALS if f"{{{role}}}" in pattern):
-                formula = pattern.format(**{role: as_operand(name) for role, name in named.items()})
-                size = np.maximum(Expression.parse(formula)(signals | {"thermostat": 1.0}), 0)
-                if np.any(size > 0):
-                    found[formula] = float(f"{value / np.mean(size, where=size > 0):.3g}")
-        return found
-
-    running = f"min({{engine_speed}} / {0.1 * signals[named['engine_speed']].max():.3g}, 1)"
-    firing = [running, "{engine_speed}"]
-    for name in [n for n in inputs if n not in named.values()] if roles.load is None else roles.load:
-        # A pedal or a pressure does not read zero at no load.
-        least = max(float(np.quantile(signals[name], 0.01)), 0)
-        load = as_operand(name).replace("{", "{{").replace("}", "}}")
-        load = f"max({load} - {least:.3g}, 0)" if least else load
-        firing += [f"{load} * {running}", f"{load} * {{engine_speed}}"]
-
-    def heat(into: str, watts: float) -> dict[str, Any]:
-        return {"into": into, "watts": terms(*((formula, watts / len(firing)) for formula in firing))}
-
-    def path(one: str, other: str, *pairs: tuple[str, float]) -> dict[str, Any]:
-        return {"between": (one, other), "watts_per_kelvin": terms(*pairs)}
-
-    def exchanger(other: str, ua: float, *flows: dict[str, float], **more: str) -> dict[str, Any]:
-        return {"between": (coolant, other), "ua": ua, "flows": flows} | more
-
-    gate = "{valve}" if "valve" in named else "thermostat"
-    ram = terms(("1", 100), ("{vehicle_speed}", 1000), ("{fan}", 600))
-    nodes = {coolant: {"capacity": 20e3}}
-    sources = {"combustion": heat("liner" if roles.block else coolant, 7e3)}
-    paths = {"bypass": path(coolant, air, ("1", 8), ("{vehicle_speed}", 8))}
-    pumped = terms((f"{gate} * {{engine_speed}}", 1500))
-    coolers = {"radiator": exchanger(air, 1000, pumped, ram, arrangement="cross")}
+    builder = _CircuitBuilder(roles, trips)
+    builder.add_coolant()
     if roles.block:
-        nodes |= {"liner": {"capacity": 3e3}, "block": {"capacity": 40e3}}
-        paths["wall"] = path("liner", coolant, ("1", 100), ("{engine_speed}", 100))
-        paths["jacket"] = path("block", coolant, ("1", 100), ("{engine_speed}", 200))
-    if oil:
-        nodes[oil], sources["pistons"] = {"capacity": 15e3}, heat(oil, 1.5e3)
-        paths["sump"] = path(oil, air, ("1", 4), ("{vehicle_speed}", 6))
-        pump = terms(("{engine_speed}", 400))
-        coolers["oil cooler"] = exchanger(oil, 150, pump, pump)
-        if roles.block:
-            paths["galleries"] = path("block", oil, ("1", 50))
-    if "egr" in named:
-        sources["egr cooler"] = {"into": coolant, "watts": terms(("{egr} * {engine_speed}", 500))}
-    if "heater" in named:
-        coolers["heater core"] = exchanger(air, 100, terms(("{engine_speed}", 400)), terms(("{heater}", 60)))
-    else:
-        paths["heater core"] = path(coolant, air, (f"({_CABIN_DEGC} - {{ambient}}) * {running}", 15))
-    parts: dict[str, Any] = {
-        "nodes": nodes,
-        "sources": {name: part for name, part in sources.items() if part["watts"]},
-        "conductances": {name: part for name, part in paths.items() if part["watts_per_kelvin"]},
-        "exchangers": {name: part for name, part in coolers.items() if all(part["flows"])},
-        "thermostats": {} if "valve" in named else {"thermostat": {"node": coolant, "opens": warm + 3}},
-    }
-    return Circuit(**parts)
+        builder.add_block()
+    if "oil" in builder.channels:
+        builder.add_oil()
+    builder.add_egr_cooler()
+    builder.add_heater_core()
+    return builder.circuit()
+
+
+class _CircuitBuilder:
+    """Collects the parts of the circuit.
+
+    A flow is given as formulas over the roles, such as "{fan}", each with its typical watts or W/K. A
+    formula drops out if a role in it has no channel, or if it is never positive. A part drops out with
+    its last formula.
+    """
+
+    def __init__(self, roles: Roles, trips: Trips) -> None:
+        inputs = [channel.name for channel in trips.inputs]
+        self.channels = roles.channels(inputs, [channel.name for channel in trips.outputs])
+        self._has_block = roles.block
+        self._trips = trips
+        self._coolant = self.channels["coolant"]
+        self._air = self.channels["ambient"]
+        engine_speed = self.channels["engine_speed"]
+        _require_running(trips, inputs.index(engine_speed))
+
+        self._signals: dict[str, Floats] = dict(zip(inputs, trips.x.T, strict=True))
+        self._signals[self._air] = to_celsius(trips.inputs[inputs.index(self._air)], self._signals[self._air])
+        # This is 1 while the engine runs.
+        self._running = f"min({{engine_speed}} / {0.1 * self._signals[engine_speed].max():.3g}, 1)"
+        self._loads = roles.load
+        if self._loads is None:
+            self._loads = tuple(name for name in inputs if name not in self.channels.values())
+
+        self._nodes: dict[str, Any] = {}
+        self._sources: dict[str, Any] = {}
+        self._conductances: dict[str, Any] = {}
+        self._exchangers: dict[str, Any] = {}
+        self._thermostats: dict[str, Any] = {}
+
+    def circuit(self) -> Circuit:
+        return Circuit(
+            nodes=self._nodes,
+            sources=self._sources,
+            conductances=self._conductances,
+            exchangers=self._exchangers,
+            thermostats=self._thermostats,
+        )
+
+    def add_coolant(self) -> None:
+        self._nodes[self._coolant] = {"capacity": 20e3}
+        self._add_source("combustion", "liner" if self._has_block else self._coolant, self._engine_heat(7e3))
+        self._add_conductance("bypass", (self._coolant, self._air), {"1": 8, "{vehicle_speed}": 8})
+        if "valve" in self.channels:
+            pumped = "{valve} * {engine_speed}"
+        else:
+            pumped = "thermostat * {engine_speed}"
+            self._thermostats["thermostat"] = {"node": self._coolant, "opens": self._warm_coolant() + 3}
+        air_flow: dict[str, float] = {"1": 100, "{vehicle_speed}": 1000, "{fan}": 600}
+        self._add_exchanger("radiator", self._air, 1000, [{pumped: 1500}, air_flow], arrangement="cross")
+
+    def add_block(self) -> None:
+        self._nodes["liner"] = {"capacity": 3e3}
+        self._nodes["block"] = {"capacity": 40e3}
+        self._add_conductance("wall", ("liner", self._coolant), {"1": 100, "{engine_speed}": 100})
+        self._add_conductance("jacket", ("block", self._coolant), {"1": 100, "{engine_speed}": 200})
+
+    def add_oil(self) -> None:
+        oil = self.channels["oil"]
+        self._nodes[oil] = {"capacity": 15e3}
+        self._add_source("pistons", oil, self._engine_heat(1.5e3))
+        self._add_conductance("sump", (oil, self._air), {"1": 4, "{vehicle_speed}": 6})
+        self._add_exchanger("oil cooler", oil, 150, [{"{engine_speed}": 400}, {"{engine_speed}": 400}])
+        if self._has_block:
+            self._add_conductance("galleries", ("block", oil), {"1": 50})
+
+    def add_egr_cooler(self) -> None:
+        self._add_source("egr cooler", self._coolant, {"{egr} * {engine_speed}": 500})
+
+    def add_heater_core(self) -> None:
+        if "heater" in self.channels:
+            self._add_exchanger("heater core", self._air, 100, [{"{engine_speed}": 400}, {"{heater}": 60}])
+        else:
+            demand = f"({_CABIN_DEGC} - {{ambient}}) * {self._running}"
+            self._add_conductance("heater core", (self._coolant, self._air), {demand: 15})
+
+    def _engine_heat(self, watts: float) -> dict[str, float]:
+        """Equal shares for idling, for speed, and for each load alone and times speed."""
+        formulas = [self._running, "{engine_speed}"]
+        for name in self._loads or ():
+            load = as_operand(name).replace("{", "{{").replace("}", "}}")
+            no_load = float(np.quantile(self._signals[name], 0.01))
+            if no_load > 0:  # a pedal or a pressure does not read zero at no load
+                load = f"max({load} - {no_load:.3g}, 0)"
+            formulas += [f"{load} * {self._running}", f"{load} * {{engine_speed}}"]
+        return dict.fromkeys(formulas, watts / len(formulas))
+
+    def _warm_coolant(self) -> float:
+        """The temperature that the coolant is held at, in degC."""
+        column = [channel.name for channel in self._trips.outputs].index(self._coolant)
+        coolant = to_celsius(self._trips.outputs[column], self._trips.y[:, column])
+        return float(np.clip(np.nanquantile(coolant, 0.8), 85, 110))
+
+    def _add_source(self, name: str, into: str, watts: dict[str, float]) -> None:
+        terms = self._terms(watts)
+        if terms:
+            self._sources[name] = {"into": into, "watts": terms}
+
+    def _add_conductance(self, name: str, ends: tuple[str, str], watts_per_kelvin: dict[str, float]) -> None:
+        terms = self._terms(watts_per_kelvin)
+        if terms:
+            self._conductances[name] = {"between": ends, "watts_per_kelvin": terms}
+
+    def _add_exchanger(
+        self, name: str, other: str, ua: float, flows: list[dict[str, float]], arrangement: str = "counter"
+    ) -> None:
+        """One between the coolant and `other`, with the flows in that order."""
+        terms = [self._terms(flow) for flow in flows]
+        if all(terms):
+            ends = (self._coolant, other)
+            self._exchangers[name] = {"between": ends, "ua": ua, "flows": terms, "arrangement": arrangement}
+
+    def _terms(self, typical_values: dict[str, float]) -> dict[str, float]:
+        """The formulas over the channels, each with the constant that gives its typical value."""
+        operands = {role: as_operand(name) for role, name in self.channels.items()}
+        absent = [f"{{{role}}}" for role in _INPUT_ROLES if role not in self.channels]
+        terms = {}
+        for pattern, typical in typical_values.items():
+            if any(role in pattern for role in absent):
+                continue
+            formula = pattern.format(**operands)
+            values = np.maximum(Expression.parse(formula)(self._signals | {"thermostat": 1.0}), 0)
+            if np.any(values > 0):
+                terms[formula] = float(f"{typical / np.mean(values, where=values > 0):.3g}")
+        return terms
+
+
+def _require_among(names: list[str], role: str, name: str) -> None:
+    if name not in names:
+        kind = "output" if role in _OUTPUT_ROLES else "input"
+        raise InputError(f'roles: {role} = "{name}" is no {kind}; {suggestion(name, names)}')
 
 
 def _require_running(trips: Trips, column: int) -> None:

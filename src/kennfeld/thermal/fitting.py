@@ -1,5 +1,17 @@
-"""How far a heat network's free runs are from the logs, as a function of its constants."""
+"""How far a heat network's free runs are from the logs, as a function of its constants.
 
+The unknowns x are logarithms, so that each constant stays positive: constant = guess · exp(scale · x).
+With the errors e of all free runs in kelvins, the loss is
+
+    L(x) = w Σ 2s² (√(1 + (e/s)²) − 1) + |x|² / σ²
+
+The first term is the pseudo-Huber loss: the square of an error below s = 1 K, and its size above, since a
+log holds events that no input explains. The weight w counts one independent reading in 200 s. The second
+term is a weak prior on the guesses. With the Jacobian J = ∂e/∂x and W = w / √(1 + (e/s)²), half the
+gradient is Jᵀ W e + x / σ², and Gauss-Newton's curvature is Jᵀ W J + I / σ².
+"""
+
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -18,86 +30,105 @@ from kennfeld.solvers.normal_equations import Primal
 from kennfeld.thermal.lanes import Lanes, simulate
 from kennfeld.thermal.system import CircuitSystem
 
-SMOOTH_K = 1.0  # larger errors count by their size: a log holds events that no input explains
-_PRIOR = 2.0  # a guess is taken to be right within a factor of e to this power
+logger = logging.getLogger(__name__)
+
+MAX_UNKNOWN = 25.0
+MIN_NOISE_K = 0.02
+MIN_RELATIVE_GAIN = 1e-4  # of an epoch, for the fit to go on
+
+_SMOOTHING_K = 1.0  # s
+_PRIOR_STD = 2.0  # σ: a guess is taken to be right within a factor of e to this power
 _INDEPENDENT_S = 200.0  # errors closer in time say much the same
-_SETTLED = 1e-4
-_WIDEST = 25.0
-_FINEST_K = 0.02
+_SET_POINT_SCALE = 0.05
 _DECADES = (-6, -4, -3, -2, -1, 1, 2, 3, 4, 6)
+_TASK = "Fitting the heat network"
 
 
-def paces(names: list[str]) -> Floats:
+def unknown_scales(names: list[str]) -> Floats:
     """By what share a unit of each unknown moves its constant. A set point is known best."""
-    return np.array([0.05 if name.endswith(".opens") else 1.0 for name in names])
+    return np.array([_SET_POINT_SCALE if name.endswith(".opens") else 1.0 for name in names])
 
 
-def moved(network: CircuitSystem, names: list[str], x: Array) -> dict[str, Array]:
-    """The constants at the unknowns `x`, which are logarithms, so that each stays positive."""
+def constants_at(network: CircuitSystem, names: list[str], x: Array) -> dict[str, Array]:
+    """The named constants at the unknowns `x`. At zero they are the network's own."""
     xp = x.__array_namespace__()
-    steps = zip(names, paces(names).tolist(), strict=True)
-    return {
-        n: network.constants[n] * xp.exp(p * xp.clip(x[k], -_WIDEST, _WIDEST))
-        for k, (n, p) in enumerate(steps)
-    }
+    constants = {}
+    for position, (name, scale) in enumerate(zip(names, unknown_scales(names).tolist(), strict=True)):
+        unknown = xp.clip(x[position], -MAX_UNKNOWN, MAX_UNKNOWN)
+        constants[name] = network.constants[name] * xp.exp(scale * unknown)
+    return constants
 
 
-@dataclass(frozen=True, eq=False)
-class Mismatch:
-    """The smoothed absolute error of all free runs plus a weak pull to the guesses, as a sum of squares.
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FreeRunLoss:
+    """The loss of the module's docstring.
 
     Attributes:
-        weight: What one reading counts against that pull.
+        network: With its first guesses.
+        names: The constants that are fitted.
+        errors: From x and the lanes to e, shaped like `lanes.y`, and zero where there is no reading.
+        jacobian: The same for ∂e/∂x, with the unknowns on a first axis.
+        weight: w.
     """
 
     network: CircuitSystem
     names: list[str]
     lanes: Lanes
     errors: Callable[..., Any]
-    slopes: Callable[..., Any]
+    jacobian: Callable[..., Any]
     weight: float
 
     @classmethod
-    def of(cls, network: CircuitSystem, trips: Trips) -> "Mismatch":
+    def of(cls, network: CircuitSystem, trips: Trips) -> "FreeRunLoss":
+        """The loss over filled trips, compiled."""
         import jax
+        import jax.numpy as xp
 
-        names, gains = network.circuit.free(), np.array([network.celsius[n][0] for n in network.outputs])
+        names = network.circuit.free()
 
         def errors(x: Array, lanes: Lanes) -> Array:
-            runs = simulate(network.with_constants(moved(network, names, x)), lanes)
-            return jax.numpy.where(jax.numpy.isnan(lanes.y), 0, (runs - lanes.y) * gains[:, None])
+            runs = simulate(network.with_constants(constants_at(network, names, x)), lanes)
+            return xp.where(xp.isnan(lanes.y), 0, (runs - lanes.y) * network.kelvins_per_unit[:, None])
 
-        def slopes(x: Array, lanes: Lanes) -> Array:
-            directions = jax.numpy.eye(len(x))
-            return jax.vmap(lambda v: jax.jvp(lambda at: errors(at, lanes), (x,), (v,))[1])(directions)
+        def jacobian(x: Array, lanes: Lanes) -> Array:
+            def derivative(direction: Array) -> Array:
+                return jax.jvp(partial(errors, lanes=lanes), (x,), (direction,))[1]
 
-        weight = network.seconds / _INDEPENDENT_S / SMOOTH_K**2
-        mismatch = cls(network, names, Lanes.of(trips), compiled_loop(errors), compiled_loop(slopes), weight)
+            return jax.vmap(derivative)(xp.eye(len(x)))
+
+        loss = cls(
+            network=network,
+            names=names,
+            lanes=Lanes.of(trips),
+            errors=compiled_loop(errors),
+            jacobian=compiled_loop(jacobian),
+            weight=_reading_weight(network.seconds, _SMOOTHING_K),
+        )
         # Compiling is most of a fit, and XLA does it without the interpreter's lock.
-        parallel_map(partial(mismatch._at, x=np.zeros(len(names))), [mismatch.slopes, mismatch.errors])
-        return mismatch
+        parallel_map(partial(loss._evaluated, x=np.zeros(len(names))), [loss.jacobian, loss.errors])
+        return loss
 
-    def without(self, trips: Flags) -> "Mismatch":
+    def without(self, trips: Flags) -> "FreeRunLoss":
         """The same, blind to the marked trips. Nothing is compiled again."""
         y = np.where(trips[self.lanes.trip][:, None], np.nan, self.lanes.y)
         return replace(self, lanes=self.lanes._replace(y=y))
 
-    def sharpened(self, x: Floats) -> "Mismatch":
+    def reweighted(self, x: Floats) -> "FreeRunLoss":
         """The same, with readings that count for more if the errors at `x` are below a kelvin."""
-        error = min(max(self.rms(x), _FINEST_K), SMOOTH_K)
-        return replace(self, weight=self.network.seconds / _INDEPENDENT_S / error**2)
+        noise = min(max(self.rms(x), MIN_NOISE_K), _SMOOTHING_K)
+        return replace(self, weight=_reading_weight(self.network.seconds, noise))
 
     def rms(self, x: Floats) -> float:
         """Of the errors, in kelvins."""
-        return float(np.sqrt(np.sum(self._at(self.errors, x) ** 2) / np.isfinite(self.lanes.y).sum()))
+        squares = np.sum(self._evaluated(self.errors, x) ** 2)
+        return float(np.sqrt(squares / np.isfinite(self.lanes.y).sum()))
 
     @property
     def spread(self) -> float:
         """The readings' standard deviation in kelvins, as a mean over the outputs."""
-        gains = [self.network.celsius[name][0] for name in self.network.outputs]
-        return float(np.mean(np.nanstd(self.lanes.y, axis=(0, 2)) * gains))
+        return float(np.mean(np.nanstd(self.lanes.y, axis=(0, 2)) * self.network.kelvins_per_unit))
 
-    def jump(self, x: Floats) -> Floats | None:
+    def best_decade_change(self, x: Floats) -> Floats | None:
         """The best change of one constant by powers of ten, if any helps: a guess in kW has no slope in W."""
         trials = [x + decades * np.log(10) * unit for unit in np.eye(len(x)) for decades in _DECADES]
         best: Floats = min([x, *trials], key=lambda trial: np.nan_to_num(self.loss(trial), nan=np.inf))
@@ -105,65 +136,94 @@ class Mismatch:
 
     def minimum(self, x: Floats, epochs: int, progress: Progress = silent) -> Floats:
         """The best unknowns, by Levenberg-Marquardt from `x`."""
-        last = np.inf
+        if not len(x):
+            progress(_TASK, epochs, epochs)
+            return x
+        previous_loss = np.inf
         with one_blas_thread():
-            for count, epoch in enumerate(islice(descend(self, x, 1.0), epochs if len(x) else 0)):
-                progress("Fitting the heat network", count, epochs)
-                x, gain, last = epoch.x, last - epoch.loss, epoch.loss
-                if gain < _SETTLED * last:
+            for count, epoch in enumerate(islice(descend(self, x, 1.0), epochs)):
+                progress(_TASK, count, epochs)
+                logger.info("%s: epoch %d, loss %.5g", _TASK, count + 1, epoch.loss)
+                x = epoch.x
+                if previous_loss - epoch.loss < MIN_RELATIVE_GAIN * epoch.loss:
                     break
-        progress("Fitting the heat network", epochs, epochs)
+                previous_loss = epoch.loss
+        progress(_TASK, epochs, epochs)
         return x
 
     def loss(self, x: Floats) -> float:
-        return self._loss(x, self._at(self.errors, x))
+        """L(x)."""
+        return self._loss(x, self._evaluated(self.errors, x))
 
     def linearise(self, x: Floats) -> Linearisation:
-        errors, jacobian = self._at(self.errors, x), self._at(self.slopes, x).reshape(len(x), -1)
-
-        def probe(trial: Floats, errors: Floats | None = None) -> tuple[float, Floats]:
-            errors = self._at(self.errors, trial) if errors is None else errors
-            return self._loss(trial, errors), jacobian @ (weights * errors.ravel()) + trial / _PRIOR**2
-
+        """The loss, half its gradient and its curvature, for Levenberg-Marquardt."""
+        errors = self._evaluated(self.errors, x)
+        jacobian = self._evaluated(self.jacobian, x).reshape(len(x), -1)
         weights = self._weights(errors)
-        return Linearisation(*probe(x, errors), Primal(self._curvature(jacobian, weights)), probe)
+
+        def loss_and_gradient(trial: Floats, errors: Floats) -> tuple[float, Floats]:
+            gradient = jacobian @ (weights * errors.ravel()) + trial / _PRIOR_STD**2
+            return self._loss(trial, errors), gradient
+
+        def probe(trial: Floats) -> tuple[float, Floats]:
+            return loss_and_gradient(trial, self._evaluated(self.errors, trial))
+
+        loss, gradient = loss_and_gradient(x, errors)
+        return Linearisation(loss, gradient, Primal(_curvature(jacobian, weights)), probe)
 
     def jackknife(self, x: Floats) -> tuple[Floats, Floats]:
         """The unknowns' standard errors and the held-out errors, from leaving out one trip after another.
 
-        Errors within a trip are far from independent, so the usual covariance would be much too small.
-        Each trip costs one Gauss-Newton step. The spread of a guess remains wherever the logs say nothing.
+        Errors within a trip are far from independent, so the usual covariance H⁻¹ would be much too small.
+        Without trip t, one Gauss-Newton step moves x by dₜ = (H − Jₜᵀ Wₜ Jₜ)⁻¹ Jₜᵀ Wₜ eₜ, and that trip's
+        errors by Jₜ dₜ. Over n trips the variance is (n − 1) var(dₜ), plus the diagonal of H⁻² / σ², which
+        is what remains of the prior wherever the logs say nothing.
+
         The errors are shaped like `lanes.y`, in the outputs' units. With one trip they are training errors.
         """
-        errors = self._at(self.errors, x)
-        jacobian, weights = self._at(self.slopes, x).reshape(len(x), errors.size), self._weights(errors)
-        curvature, unseen = self._curvature(jacobian, weights), errors.ravel().copy()
-        inverse, owner = (
-            np.linalg.inv(curvature),
-            np.broadcast_to(self.lanes.trip[:, None], errors.shape).ravel(),
-        )
-        variance, shifts = np.diag(inverse), []
-        if owner.max() > 0:
-            for rows in (owner == trip for trip in range(owner.max() + 1)):
-                own, w = jacobian[:, rows], weights[rows]
-                shifts.append(np.linalg.solve(curvature - (own * w) @ own.T, own @ (w * unseen[rows])))
-                unseen[rows] += shifts[-1] @ own
-            variance = np.var(shifts, axis=0) * (len(shifts) - 1) + np.sum(inverse**2, axis=0) / _PRIOR**2
-        gains = np.array([self.network.celsius[name][0] for name in self.network.outputs])
-        return np.sqrt(variance), unseen.reshape(errors.shape) / gains[:, None]
+        errors = self._evaluated(self.errors, x)
+        jacobian = self._evaluated(self.jacobian, x).reshape(len(x), errors.size)
+        weights = self._weights(errors)
+        curvature = _curvature(jacobian, weights)
+        inverse = np.linalg.inv(curvature)
+        to_kelvins = self.network.kelvins_per_unit[:, None]
+        trip_count = self.lanes.trip.max() + 1
+        if trip_count == 1:
+            return np.sqrt(np.diag(inverse)), errors / to_kelvins
 
-    def _at(self, function: Callable[..., Any], x: Floats) -> Floats:
+        trip_of_error = np.broadcast_to(self.lanes.trip[:, None], errors.shape).ravel()
+        held_out = errors.ravel().copy()
+        shifts = []
+        for trip in range(trip_count):
+            rows = trip_of_error == trip
+            own = jacobian[:, rows]
+            own_curvature = (own * weights[rows]) @ own.T
+            shift = np.linalg.solve(curvature - own_curvature, own @ (weights[rows] * held_out[rows]))
+            held_out[rows] += shift @ own
+            shifts.append(shift)
+        variance = np.var(shifts, axis=0) * (trip_count - 1) + np.sum(inverse**2, axis=0) / _PRIOR_STD**2
+        return np.sqrt(variance), held_out.reshape(errors.shape) / to_kelvins
+
+    def _evaluated(self, function: Callable[..., Any], x: Floats) -> Floats:
         import jax
 
         with jax.enable_x64(True):
             return np.asarray(function(x, self.lanes))
 
     def _loss(self, x: Floats, errors: Floats) -> float:
-        smoothed = 2 * SMOOTH_K**2 * (np.sqrt(1 + (errors / SMOOTH_K) ** 2) - 1)
-        return float(self.weight * smoothed.sum() + x @ x / _PRIOR**2)
+        huber = 2 * _SMOOTHING_K**2 * (np.sqrt(1 + (errors / _SMOOTHING_K) ** 2) - 1)
+        return float(self.weight * huber.sum() + x @ x / _PRIOR_STD**2)
 
     def _weights(self, errors: Floats) -> Floats:
-        return np.asarray(self.weight / np.sqrt(1 + (errors.ravel() / SMOOTH_K) ** 2))
+        """W, for the flattened errors."""
+        return np.asarray(self.weight / np.sqrt(1 + (errors.ravel() / _SMOOTHING_K) ** 2))
 
-    def _curvature(self, jacobian: Floats, weights: Floats) -> Floats:
-        return np.asarray((jacobian * weights) @ jacobian.T + np.eye(len(jacobian)) / _PRIOR**2)
+
+def _reading_weight(seconds: float, noise: float) -> float:
+    """w, for readings this far apart, whose errors are of this many kelvins."""
+    return seconds / _INDEPENDENT_S / noise**2
+
+
+def _curvature(jacobian: Floats, weights: Floats) -> Floats:
+    """H, from the transposed Jacobian."""
+    return np.asarray((jacobian * weights) @ jacobian.T + np.eye(len(jacobian)) / _PRIOR_STD**2)

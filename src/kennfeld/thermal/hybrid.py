@@ -1,8 +1,16 @@
-"""The hybrid: a heat network whose flows small networks scale, trained through the simulation."""
+"""The hybrid: a heat network whose flows small networks scale, trained through the simulation.
 
-from collections.abc import Callable
-from dataclasses import replace
-from typing import Any, Literal
+Each member of the ensemble minimises, over the trips that it sees,
+
+    mean √(e² + (0.5 K)²) + Σ penalty · |unknowns|² / number of trips
+
+The unknowns are its network's weights, the logarithms of factors on the plain network's constants, and
+for every other member a shift of the flows in each trip. At zero they give the plain network.
+"""
+
+import logging
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
@@ -13,14 +21,56 @@ from kennfeld.models.dynamic.held_out import HeldOutRun
 from kennfeld.models.dynamic.loops import compiled_loop
 from kennfeld.models.dynamic.model import DynamicModel
 from kennfeld.models.dynamic.trips import Trips
-from kennfeld.thermal.correction import Correction
-from kennfeld.thermal.fitting import Mismatch, moved, paces
+from kennfeld.thermal.correction import FlowCorrection
+from kennfeld.thermal.fitting import FreeRunLoss, constants_at, unknown_scales
 from kennfeld.thermal.heat_network import CircuitRecipe
 from kennfeld.thermal.lanes import Lanes, simulate
-from kennfeld.thermal.system import LONGEST_STEP_S, CircuitSystem
+from kennfeld.thermal.system import MAX_SUBSTEP_S, CircuitSystem
 
-_SMOOTH_K = 0.5
-_REFITS = 15
+logger = logging.getLogger(__name__)
+
+_SMOOTHING_K = 0.5
+_REFIT_EPOCHS = 15
+_WARM_UP_EPOCHS = 10
+_TRIP_FACTORS = "factors of trips"
+_TASK = "Training the hybrid"
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Members:
+    """The ensemble as a function of its unknowns, each of which has the members on its first axis.
+
+    Attributes:
+        plain: The network with each member's own constants.
+        untrained: Networks that give factors of one.
+    """
+
+    plain: CircuitSystem
+    untrained: FlowCorrection
+
+    def first_unknowns(self, trips: int) -> dict[str, Floats]:
+        members, flows, _ = self.untrained.weights["head"].shape
+        return self.untrained.weights | {
+            "constants": np.zeros((members, len(self.plain.circuit.free()), 1)),
+            _TRIP_FACTORS: np.zeros((members, flows, trips)),
+        }
+
+    def system(self, unknowns: dict[str, Array]) -> CircuitSystem:
+        """The hybrid at these unknowns, without the factors of the trips."""
+        weights = {name: unknowns[name] for name in self.untrained.weights}
+        zeros = np.zeros((len(weights["head"]), 1))
+        constants = {name: value + zeros for name, value in self.plain.constants.items()}
+        constants |= constants_at(self.plain, self.plain.circuit.free(), unknowns["constants"].swapaxes(0, 1))
+        return replace(self.plain, constants=constants, correction=replace(self.untrained, weights=weights))
+
+
+class _AdamState(NamedTuple):
+    """With each member's best unknowns so far, and its loss at those."""
+
+    unknowns: dict[str, Array]
+    moments: Any
+    best: dict[str, Array]
+    best_losses: Array
 
 
 class Hybrid(CircuitRecipe):
@@ -31,15 +81,26 @@ class Hybrid(CircuitRecipe):
     standard deviation.
 
     Trips differ in ways that no input shows, such as the cabin heater's setting or a filter's regeneration.
-    Every other member therefore trains with factors for each trip, its habits, which are then thrown away.
-    Those members cannot blame the weather for an odd trip; the others learn more where the weather is to
+    Every other member therefore trains with factors for each trip, which are then thrown away. Those
+    members cannot blame the weather for an odd trip; the others learn more where the weather is to
     blame. Their disagreement shows where the logs leave that open.
 
     Attributes:
+        members: The size of the ensemble.
         hidden: The units of each member's network.
         bound: The largest factor by which a flow is raised or lowered.
+        epochs: The steps of Adam, each over all trips.
+        learning_rate: Adam's, at its peak.
         penalty: On the squares of the weights, in kelvins of one trip's mean error. It pulls towards physics.
-        trip_penalty: The same for the habits. Raise it if the logs show all that differs between trips.
+        trip_penalty: The same for the factors of the trips. Raise it if the logs show all that differs
+            between trips.
+
+    Example:
+        >>> recipe = Hybrid(members=4, roles={"coolant": "T_water"})
+        >>> recipe.members, recipe.bound
+        (4, 4.0)
+
+        Its `fit` is that of `HeatNetwork`, and needs at least two trips.
     """
 
     kind: Literal["hybrid"] = "hybrid"
@@ -52,126 +113,177 @@ class Hybrid(CircuitRecipe):
     trip_penalty: PositiveFloat = 0.3
 
     def fit_trips(self, trips: Trips, progress: Progress = silent) -> DynamicModel:
+        """`fit`, for trips that are cut already."""
         trips.require_several()
         return self.improve(self.physics(trips, progress), trips, progress)
 
     def improve(self, physics: DynamicModel, trips: Trips, progress: Progress = silent) -> DynamicModel:
         """`fit_trips`, from the plain network that was fitted on the same trips."""
         trips.require_several()
-        plain, filled = physics.system, trips.filled()
+        filled = trips.filled()
+        plain = physics.system
         assert isinstance(plain, CircuitSystem)
-        least = dict(zip(plain.inputs, physics.low.tolist(), strict=True))
-        lagged = {name: value for name, value in least.items() if name not in plain.circuit.surroundings}
-        mismatch = Mismatch.of(guess := plain.with_constants(plain.circuit.guesses()), filled)
-        plain = replace(plain, uncertainty={}, lagged=lagged)
-        correction, names = self._untrained(plain, filled), plain.circuit.free()
+        # Before the start, each input is taken to have been at its minimum.
+        minima = dict(zip(plain.inputs, physics.low.tolist(), strict=True))
+        lagged = {name: value for name, value in minima.items() if name not in plain.circuit.surroundings}
+
         folds = min(self.members, len(trips))
-        order = np.random.default_rng(self.seed).permutation(len(trips))
-        unseen = order % folds == np.arange(self.members)[:, None] % folds
+        fold_of_trip = np.random.default_rng(self.seed).permutation(len(trips)) % folds
+        fold_of_member = np.arange(self.members) % folds
+        is_held_out = fold_of_trip == fold_of_member[:, None]  # (members, trips)
+        constants = _refitted_constants(plain, filled, is_held_out[:folds], fold_of_member)
 
-        # A member's constants must not have seen its held-out trips either, or its errors there say little.
-        fitted = np.log([plain.constants[n] / guess.constants[n] for n in names]) / paces(names)
-        mismatch = mismatch.sharpened(fitted)
-        blind = np.array([mismatch.without(out).minimum(fitted, _REFITS) for out in unseen[:folds]])
-        plain = plain.with_constants(
-            moved(guess, names, blind[np.arange(self.members) % folds].T[:, :, None])
-        )
-
-        def build(unknowns: dict[str, Array]) -> CircuitSystem:
-            weights = {name: unknowns[name] for name in correction.weights}
-            constants = {name: value + np.zeros((self.members, 1)) for name, value in plain.constants.items()}
-            constants |= moved(plain, names, unknowns["constants"].swapaxes(0, 1))
-            return replace(plain, constants=constants, correction=replace(correction, weights=weights))
-
-        start = correction.weights | {"constants": np.zeros((self.members, len(names), 1))}
-        network = build(self._train(build, start, filled, unseen, progress))
-        runs, inflation = _held_out(network, filled, unseen)
+        plain = replace(plain, uncertainty={}, lagged=lagged)
+        members = _Members(plain=plain.with_constants(constants), untrained=self._untrained(plain, filled))
+        network = members.system(self._train(members, filled, is_held_out, progress))
+        runs, inflation = _held_out_runs(network, filled, is_held_out)
         return DynamicModel.calibrated(network, trips, runs, inflation)
 
-    def _untrained(self, plain: CircuitSystem, trips: Trips) -> Correction:
+    def _untrained(self, plain: CircuitSystem, trips: Trips) -> FlowCorrection:
         """Factors of one, and the ranges that the plain network's free runs cover."""
-        runs = (plain.history(trip.y[0], trip.x) for trip in trips.trips)
-        seen = np.hstack([[*signals.values(), *nodes.values()] for nodes, signals in runs])
+        histories = (plain.history(trip.y[0], trip.x) for trip in trips.trips)
+        features = np.hstack([[*signals.values(), *nodes.values()] for nodes, signals in histories])
+        flows = len(plain.circuit.sources) + len(plain.circuit.paths)
         rng = np.random.default_rng(self.seed)
-        flows, each = len(plain.circuit.sources) + len(plain.circuit.paths), self.members
-        weights = {
-            "hidden": rng.normal(0, len(seen) ** -0.5, (each, self.hidden, len(seen))),
-            "hidden bias": rng.normal(0, 0.5, (each, self.hidden, 1)),
-            "head": np.zeros((each, flows, self.hidden)),
-            "head bias": np.zeros((each, flows, 1)),
-        }
-        scale = np.where(np.ptp(seen, axis=1) > 0, seen.std(axis=1), 1.0)
-        return Correction(seen.min(axis=1), seen.max(axis=1), seen.mean(axis=1), scale, self.bound, weights)
+        return FlowCorrection(
+            low=features.min(axis=1),
+            high=features.max(axis=1),
+            centre=features.mean(axis=1),
+            scale=np.where(np.ptp(features, axis=1) > 0, features.std(axis=1), 1.0),
+            bound=self.bound,
+            weights={
+                "hidden": rng.normal(0, len(features) ** -0.5, (self.members, self.hidden, len(features))),
+                "hidden bias": rng.normal(0, 0.5, (self.members, self.hidden, 1)),
+                "head": np.zeros((self.members, flows, self.hidden)),
+                "head bias": np.zeros((self.members, flows, 1)),
+            },
+        )
 
     def _train(
-        self,
-        build: Callable[[Any], CircuitSystem],
-        start: Any,
-        trips: Trips,
-        unseen: Flags,
-        progress: Progress,
+        self, members: _Members, trips: Trips, is_held_out: Flags, progress: Progress
     ) -> dict[str, Floats]:
         """Adam on all members at once, in steps as long as the network allows. Each keeps its best epoch."""
         import jax
         import jax.numpy as xp
         import optax
 
-        stride = max(int(LONGEST_STEP_S / trips.sampling.step), 1)
+        stride = max(int(MAX_SUBSTEP_S / trips.sampling.step), 1)
         lanes = Lanes.of(trips, stride)
-        gains = np.array([build(start).celsius[c.name][0] for c in trips.outputs])[:, None, None]
-        seen = np.isfinite(lanes.y)[:, :, None] & ~np.moveaxis(unseen[:, lanes.trip], 0, 1)[:, None]
-        shares = np.float32(seen / np.maximum(seen.sum(axis=(0, 1, 3), keepdims=True), 1))
-        rate = optax.warmup_cosine_decay_schedule(0, self.learning_rate, 10, self.epochs + 11)
+        shares = _reading_shares(lanes, is_held_out)
+        to_kelvins = members.plain.kelvins_per_unit[:, None, None]
+        has_trip_factors = np.arange(self.members)[:, None, None] % 2 == 0
+        rate = optax.warmup_cosine_decay_schedule(
+            0, self.learning_rate, warmup_steps=_WARM_UP_EPOCHS, decay_steps=self.epochs + _WARM_UP_EPOCHS + 1
+        )
         adam = optax.chain(optax.zero_nans(), optax.clip_by_global_norm(3.0), optax.adam(rate, b2=0.99))
-        prices = {"hidden": self.penalty, "head": self.penalty, "habits": self.trip_penalty}
-        prices |= {"constants": 4 * self.penalty, "head bias": 4 * self.penalty}
-        has_habits = np.arange(self.members)[:, None, None] % 2 == 0
 
-        def loss(unknowns: Any, lanes: Lanes, shares: Array) -> tuple[Array, Array]:
-            network = replace(build(unknowns), seconds=stride * trips.sampling.step)
-            shifts = xp.moveaxis((has_habits * unknowns["habits"])[:, :, lanes.trip], 2, 0)
-            errors = (simulate(network, lanes, shifts) - xp.nan_to_num(lanes.y)[:, :, None]) * gains
-            each = xp.sum(shares * xp.sqrt(errors**2 + _SMOOTH_K**2), axis=(0, 1, 3))
-            each += sum(p * xp.sum(unknowns[name] ** 2, axis=(1, 2)) for name, p in prices.items()) / len(
-                trips
+        def total_loss(unknowns: dict[str, Array], lanes: Lanes, shares: Array) -> tuple[Array, Array]:
+            """And each member's. They share no unknown, so one gradient of the sum serves all."""
+            network = replace(members.system(unknowns), seconds=stride * trips.sampling.step)
+            shifts = xp.moveaxis((has_trip_factors * unknowns[_TRIP_FACTORS])[:, :, lanes.trip], 2, 0)
+            errors = (simulate(network, lanes, shifts) - xp.nan_to_num(lanes.y)[:, :, None]) * to_kelvins
+            mean_errors = xp.sum(shares * xp.sqrt(errors**2 + _SMOOTHING_K**2), axis=(0, 1, 3))
+            losses = mean_errors + self._penalties(unknowns, xp) / len(trips)
+            return xp.sum(losses), losses
+
+        def update(state: _AdamState, lanes: Lanes, shares: Array) -> _AdamState:
+            gradients, losses = jax.grad(total_loss, has_aux=True)(state.unknowns, lanes, shares)
+            change, moments = jax.vmap(adam.update)(gradients, state.moments)
+            is_better = (losses < state.best_losses)[:, None, None]
+            return _AdamState(
+                unknowns=optax.apply_updates(state.unknowns, change),
+                moments=moments,
+                best={
+                    name: xp.where(is_better, state.unknowns[name], old) for name, old in state.best.items()
+                },
+                best_losses=xp.fmin(losses, state.best_losses),
             )
-            return xp.sum(each), each
 
-        def update(state: Any, lanes: Lanes, shares: Array) -> Any:
-            unknowns, moments, best, least = state
-            slopes, each = jax.grad(loss, has_aux=True)(unknowns, lanes, shares)
-            change, moments = jax.vmap(adam.update)(slopes, moments)
-            best = jax.tree.map(lambda a, b: xp.where((each < least)[:, None, None], a, b), unknowns, best)
-            return optax.apply_updates(unknowns, change), moments, best, xp.fmin(each, least)
-
-        habits = np.zeros((*start["head bias"].shape[:2], len(trips)))
-        unknowns, advance = jax.tree.map(np.float32, start | {"habits": habits}), compiled_loop(update)
-        moments = jax.tree.map(np.asarray, jax.vmap(adam.init)(unknowns))
-        state = unknowns, moments, unknowns, np.full(self.members, np.inf, np.float32)
+        unknowns = jax.tree.map(np.float32, members.first_unknowns(len(trips)))
+        state = _AdamState(
+            unknowns=unknowns,
+            moments=jax.tree.map(np.asarray, jax.vmap(adam.init)(unknowns)),
+            best=unknowns,
+            best_losses=np.full(self.members, np.inf, np.float32),
+        )
+        compiled_update = compiled_loop(update)
         for epoch in range(self.epochs):
-            progress("Training the hybrid", epoch, self.epochs)
-            state = advance(state, lanes, shares)
-            np.asarray(state[3])  # waits for the epoch, so that progress is true and Ctrl-C is heard
-        progress("Training the hybrid", self.epochs, self.epochs)
-        return {name: np.asarray(value, dtype=float) for name, value in state[2].items()}
+            progress(_TASK, epoch, self.epochs)
+            state = compiled_update(state, lanes, shares)
+            # This waits for the epoch, so that progress is true and Ctrl-C is heard.
+            mean_loss = np.asarray(state.best_losses).mean()
+            logger.info("%s: epoch %d of %d, loss %.3f K", _TASK, epoch + 1, self.epochs, mean_loss)
+        progress(_TASK, self.epochs, self.epochs)
+        return {name: np.asarray(array, dtype=float) for name, array in state.best.items()}
+
+    def _penalties(self, unknowns: dict[str, Array], xp: Any) -> Array:
+        """Of each member. What scales a flow at all times costs the most."""
+        prices = {
+            "hidden": self.penalty,
+            "head": self.penalty,
+            _TRIP_FACTORS: self.trip_penalty,
+            "constants": 4 * self.penalty,
+            "head bias": 4 * self.penalty,
+        }
+        return sum(price * xp.sum(unknowns[name] ** 2, axis=(1, 2)) for name, price in prices.items())
 
 
-def _held_out(network: CircuitSystem, trips: Trips, unseen: Flags) -> tuple[list[HeldOutRun], Floats]:
-    """Each trip as run by the members that did not see it; and the factor on the members' variance."""
-    runs, variances = [], []
-    for trip, is_out in zip(trips.trips, unseen.T, strict=True):
-        members = network.readings(np.moveaxis(network.states(trip.y[0], trip.x), 0, 1), np)[..., 0]
-        runs.append(HeldOutRun(trip, members[:, :, is_out].mean(axis=2).T))
-        variances.append(members[:, :, ~is_out].var(axis=2))
+def _refitted_constants(
+    plain: CircuitSystem, trips: Trips, held_out_of_fold: Flags, fold_of_member: Array
+) -> dict[str, Floats]:
+    """Each member's constants, shape (members, 1), fitted without its held-out trips.
+
+    Had its constants seen those trips, its errors there would say little.
+    """
+    guess = plain.with_constants(plain.circuit.guesses())
+    loss = FreeRunLoss.of(guess, trips)
+    ratios = [plain.constants[name] / guess.constants[name] for name in loss.names]
+    x = np.log(ratios) / unknown_scales(loss.names)
+    loss = loss.reweighted(x)
+    x_of_fold = np.array([loss.without(held_out).minimum(x, _REFIT_EPOCHS) for held_out in held_out_of_fold])
+    return constants_at(guess, loss.names, x_of_fold[fold_of_member].T[:, :, None])
+
+
+def _reading_shares(lanes: Lanes, is_held_out: Flags) -> Array:
+    """The share of each reading in each member's mean error, shape (steps, outputs, members, lanes)."""
+    is_read = np.isfinite(lanes.y)[:, :, None]
+    is_seen = ~np.moveaxis(is_held_out[:, lanes.trip], 0, 1)[:, None]
+    counts = is_read & is_seen
+    return np.float32(counts / np.maximum(counts.sum(axis=(0, 1, 3), keepdims=True), 1))
+
+
+def _held_out_runs(
+    network: CircuitSystem, trips: Trips, is_held_out: Flags
+) -> tuple[list[HeldOutRun], Floats]:
+    """Each trip as run by the members that did not see it; and each output's factor on their variance."""
+    runs = []
+    variances = []
+    for trip, is_blind in zip(trips.trips, is_held_out.T, strict=True):
+        rows = np.moveaxis(network.states(trip.y[0], trip.x), 0, 1)
+        outputs = network.member_outputs(rows, np)[..., 0]  # (outputs, steps, members)
+        runs.append(HeldOutRun(trip=trip, values=outputs[:, :, is_blind].mean(axis=2).T))
+        variances.append(outputs[:, :, ~is_blind].var(axis=2))
     errors = np.concatenate([run.values - run.trip.y for run in runs]).T
-    return runs, np.array(list(map(_inflation, errors, np.hstack(variances))))
+    inflation = [_inflation(*of_output) for of_output in zip(errors, np.hstack(variances), strict=True)]
+    return runs, np.array(inflation)
 
 
-def _inflation(error: Floats, variance: Floats) -> float:
-    """The factor that makes the errors most likely, with a variance of constant + factor * variance."""
-    squares = error[np.isfinite(error)] ** 2 + 1e-12
-    variance = variance[np.isfinite(error)]
+def _inflation(errors: Floats, variance: Floats) -> float:
+    """The factor b that makes normal errors most likely, if their variance is a + b · variance.
+
+    For a ratio r = b / a, the best a is the mean of e² / (1 + r · variance). What is left of the negative
+    log-likelihood is log a plus the mean of log(1 + r · variance), and r is chosen from a grid.
+    """
+    is_read = np.isfinite(errors)
+    squares = errors[is_read] ** 2 + 1e-12
+    variance = variance[is_read]
     ratios = np.r_[0, np.geomspace(0.1, 100, 25)] / max(variance.mean(), 1e-12)
-    shapes = [1 + ratio * variance for ratio in ratios]
-    best = int(np.argmin([np.log(np.mean(squares / shape)) + np.log(shape).mean() for shape in shapes]))
-    return float(np.mean(squares / shapes[best]) * ratios[best])
+    floors = []
+    costs = []
+    for ratio in ratios:
+        shape = 1 + ratio * variance
+        floor = np.mean(squares / shape)
+        floors.append(floor)
+        costs.append(np.log(floor) + np.log(shape).mean())
+    best = int(np.argmin(costs))
+    return float(floors[best] * ratios[best])

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kennfeld.core.arrays import Array
-from kennfeld.models.dynamic.system import padded
+from kennfeld.core.arrays import Array, Integers
+from kennfeld.models.dynamic.loops import padded
 from kennfeld.models.dynamic.trips import Trips
 from kennfeld.thermal.system import CircuitSystem
 
@@ -15,9 +15,11 @@ class Lanes(NamedTuple):
     """Time is on the first axis and the lanes on the last. A lane holds trips one after another.
 
     Attributes:
-        y: NaN where there is no reading, and after a lane's last trip.
+        x: The inputs. After a lane's last trip they keep their last value.
+        y: The readings; NaN where there is none, and after a lane's last trip.
         initial: The start values of the trip that each step belongs to.
-        trip: The position of that trip.
+        is_first: Does a trip begin at this step?
+        trip: The position of the trip that each step belongs to.
     """
 
     x: Array
@@ -30,24 +32,26 @@ class Lanes(NamedTuple):
     def of(cls, trips: Trips, stride: int = 1) -> "Lanes":
         """Every `stride`th step of filled trips. The inputs are their means over each stride."""
         lengths = np.array([len(trip.y[::stride]) for trip in trips.trips])
-        used, places = list[int](), {}
-        for position in np.argsort(-lengths, kind="stable").tolist():
-            lane = next((k for k, n in enumerate(used) if n + lengths[position] <= lengths.max()), len(used))
-            used += [0] * (lane == len(used))
-            places[position] = lane, used[lane]
-            used[lane] += lengths[position]
-        steps, outputs = lengths.max(), len(trips.outputs)
-        x, y = np.zeros((steps, len(trips.inputs), len(used))), np.full((steps, outputs, len(used)), np.nan)
+        places = _first_fit_places(lengths)
+        steps = lengths.max()
+        width = 1 + max(lane for lane, _ in places.values())
         lanes = cls(
-            x, y, np.zeros_like(y), np.zeros((steps, len(used)), bool), np.zeros((steps, len(used)), int)
+            x=np.zeros((steps, len(trips.inputs), width)),
+            y=np.full((steps, len(trips.outputs), width), np.nan),
+            initial=np.zeros((steps, len(trips.outputs), width)),
+            is_first=np.zeros((steps, width), dtype=bool),
+            trip=np.zeros((steps, width), dtype=int),
         )
+        # Each trip fills its lane to the end, and the next one in that lane overwrites the excess.
         for position, (lane, first) in places.items():
             trip = trips.trips[position]
-            strides = padded(trip.x, lengths[position] * stride).reshape(lengths[position], stride, -1)
-            x[first:, :, lane] = padded(strides.mean(axis=1), steps - first)
-            y[first : first + lengths[position], :, lane] = trip.y[::stride]
-            lanes.initial[first:, :, lane], lanes.trip[first:, lane] = trip.y[0], position
+            length = lengths[position]
+            inputs = padded(trip.x, length * stride).reshape(length, stride, -1).mean(axis=1)
+            lanes.x[first:, :, lane] = padded(inputs, steps - first)
+            lanes.y[first : first + length, :, lane] = trip.y[::stride]
+            lanes.initial[first:, :, lane] = trip.y[0]
             lanes.is_first[first, lane] = True
+            lanes.trip[first:, lane] = position
         return lanes
 
     def of_trip(self, values: Array, position: int) -> Array:
@@ -59,18 +63,34 @@ def simulate(network: CircuitSystem, lanes: Lanes, shifts: Array | None = None) 
     """The free runs, shape (steps, outputs, lanes), or (steps, outputs, members, lanes). For JAX only.
 
     Args:
-        shifts: For a hybrid, what is added to its networks' outputs, shape (steps, members, flows, lanes).
+        shifts: For a hybrid, what is added to its networks' head bias, shape (steps, members, flows, lanes).
     """
     import jax
     import jax.numpy as xp
 
-    def advance(state: Array, row: tuple[Array, ...]) -> tuple[Array, Array]:
-        inputs, initial, is_first, shift = row
-        state, now = xp.where(is_first, network.start(initial)[0], state), network
+    def advance(rows: Array, given: tuple[Array, ...]) -> tuple[Array, Array]:
+        inputs, initial, is_first, shift = given
+        rows = xp.where(is_first, network.first_rows(initial), rows)
+        shifted = network
         if network.correction and shift is not None:
-            now = replace(network, correction=network.correction.shifted(shift))
-        return now.later(state, inputs), network.readings(state, xp)
+            shifted = replace(network, correction=network.correction.shifted(shift))
+        return shifted.next_rows(rows, inputs), network.member_outputs(rows, xp)
 
     # A gradient repeats each step, and so keeps only the states.
-    step, rows = jax.checkpoint(advance, prevent_cse=False), (lanes.x, lanes.initial, lanes.is_first, shifts)
-    return jax.lax.scan(step, network.start(xp.asarray(lanes.initial[0]))[0], rows)[1]
+    step = jax.checkpoint(advance, prevent_cse=False)
+    first_rows = network.first_rows(xp.asarray(lanes.initial[0]))
+    _, outputs = jax.lax.scan(step, first_rows, (lanes.x, lanes.initial, lanes.is_first, shifts))
+    return outputs
+
+
+def _first_fit_places(lengths: Integers) -> dict[int, tuple[int, int]]:
+    """Each trip's lane and first step. Longest first, each goes into the first lane that has room."""
+    longest = int(lengths.max())
+    used = [0] * len(lengths)  # at worst each trip needs a lane
+    places = {}
+    for position in np.argsort(-lengths, kind="stable").tolist():
+        length = int(lengths[position])
+        lane = next(lane for lane, steps in enumerate(used) if steps + length <= longest)
+        places[position] = (lane, used[lane])
+        used[lane] += length
+    return places

@@ -12,9 +12,28 @@ from kennfeld.core.errors import InputError, suggestion
 from kennfeld.core.timebase import TIME
 from kennfeld.models.dynamic.model import DynamicModel
 from kennfeld.models.dynamic.scores import WARM_DEGC, threshold, time_to_reach
-from kennfeld.models.dynamic.trips import Trip, held
+from kennfeld.models.dynamic.trips import Trip, forward_filled
 from kennfeld.thermal.circuit import Circuit, Thermostat
 from kennfeld.thermal.system import CircuitSystem
+
+
+@dataclass(frozen=True, eq=False)
+class StrategyOutcome:
+    """What a strategy does on one trip.
+
+    Attributes:
+        values: The outputs at each step.
+        peak: The maximum of each output.
+        mean: Its mean.
+        warm_up_s: When it gets warm; infinite if it never does.
+        commands: The mean of each command.
+    """
+
+    values: Floats
+    peak: dict[str, float]
+    mean: dict[str, float]
+    warm_up_s: dict[str, float]
+    commands: dict[str, float]
 
 
 def network_of(model: DynamicModel) -> CircuitSystem:
@@ -29,77 +48,96 @@ def network_of(model: DynamicModel) -> CircuitSystem:
 def controlled(model: DynamicModel, controllers: Mapping[str, Thermostat]) -> DynamicModel:
     """The model with controllers in place of logged commands, or of its own thermostats.
 
-    A controller's `full` defaults to the largest value of its command in training.
+    Args:
+        model: A fitted `HeatNetwork` or `Hybrid`.
+        controllers: By the input or thermostat that each replaces. Their `full` defaults to the largest
+            value of that command in training.
+
+    Returns:
+        A model with the same inputs, which ignores the logged values of the replaced ones.
+
+    Example:
+        >>> from kennfeld.thermal import HeatNetwork
+        >>> time = np.arange(300.0)
+        >>> oil = 20 + 70 * np.exp(-np.maximum(time - 100, 0) / 200)
+        >>> log = {"time": time, "air": 20 + 0 * time, "fan": 1.0 * (time >= 100), "oil": oil}
+        >>> sump = {"between": ["oil", "air"], "watts_per_kelvin": {"fan": 20}}
+        >>> circuit = Circuit(nodes={"oil": {"capacity": 10e3}}, conductances={"sump": sump})
+        >>> sensor = HeatNetwork(network=circuit).fit(log, inputs=["air", "fan"], outputs=["oil"])
+        >>> never_on = controlled(sensor, {"fan": Thermostat(node="oil", opens=120)})
+        >>> round(sensor.predict(log)["oil"][-1]), round(never_on.predict(log)["oil"][-1])
+        (46, 90)
     """
     network = network_of(model)
     thermostats = dict(network.circuit.thermostats)
-    fulls = dict(zip(model.inputs, model.high.tolist(), strict=True)) | {
-        n: t.full for n, t in thermostats.items()
-    }
-    used = [name for name in fulls if name in network.circuit.signals]
+    maxima = dict(zip(model.inputs, model.high.tolist(), strict=True))
+    maxima |= {name: thermostat.full for name, thermostat in thermostats.items()}
+    used = [name for name in maxima if name in network.circuit.signals]
+    constants: dict[str, float] = {}
     for name, controller in controllers.items():
         if name not in used:
             raise InputError(f'"{name}" is no command or thermostat of the network; {suggestion(name, used)}')
-        thermostats[name] = controller.model_copy(
-            update={} if "full" in controller.model_fields_set else {"full": fulls[name]}
-        )
+        if "full" not in controller.model_fields_set:
+            controller = controller.model_copy(update={"full": maxima[name]})
+        thermostats[name] = controller
+        constants |= controller.constants(name)
+
     parts: dict[str, Any] = dict(network.circuit) | {"thermostats": thermostats}
-    circuit = Circuit(**parts)
-    given = {
-        f"{n}.{key}": getattr(thermostats[n], key) for n in controllers for key in ("opens", "band", "lag")
-    }
-    system = replace(network.with_constants(given), declaration=circuit.model_dump_json())
+    system = replace(network.with_constants(constants), declaration=Circuit(**parts).model_dump_json())
     still_logged = tuple(law for law in model.commands if model.inputs[law.command] not in controllers)
     return replace(model, system=system, commands=still_logged)
 
 
 def energy_flows(model: DynamicModel, trip: Trip) -> Dataset:
-    """The watts of each source, and of each path from its first end to its second, over a free run."""
+    """The watts of each source, and of each path from its first end to its second, over a free run.
+
+    Args:
+        model: A fitted `HeatNetwork` or `Hybrid`.
+        trip: One of `model.trips(log)`, or of an evaluation's trips.
+
+    Returns:
+        `time` in seconds, and each flow in W. For a hybrid it is the mean of the members.
+
+    Example:
+        >>> from kennfeld.thermal import HeatNetwork
+        >>> time = np.arange(300.0)
+        >>> log = {"time": time, "air": 20 + 1e-6 * time, "oil": 20 + 70 * np.exp(-time / 200)}
+        >>> sump = {"between": ["oil", "air"], "watts_per_kelvin": 20}
+        >>> circuit = Circuit(nodes={"oil": {"capacity": 10e3}}, conductances={"sump": sump})
+        >>> sensor = HeatNetwork(network=circuit).fit(log, inputs=["air"], outputs=["oil"])
+        >>> round(energy_flows(sensor, sensor.trips(log)[0])["sump"][0])
+        3500
+    """
     network = network_of(model)
     nodes, signals = _history(model, trip)
-    sizes, ends = network.sizes(nodes, signals, np), signals | nodes
-    flows = sizes | {
-        name: sizes[name] * (ends[a] - ends[b]) for name, (a, b) in network.circuit.paths.items()
-    }
-    return Dataset(
-        {TIME: trip.time} | {Channel(name, "W"): _mean(watts, trip) for name, watts in flows.items()}
-    )
+    temperatures = signals | nodes
+    flows = network.sizes(nodes, signals, np)
+    for name, (first, second) in network.circuit.paths.items():
+        flows[name] = flows[name] * (temperatures[first] - temperatures[second])
+
+    columns = {TIME: trip.time}
+    for name, watts in flows.items():
+        of_members = np.atleast_2d(watts + np.zeros(len(trip.time)))
+        columns[Channel(name, "W")] = of_members.mean(axis=0)
+    return Dataset(columns)
 
 
-@dataclass(frozen=True, eq=False)
-class Outcome:
-    """What a strategy does on one trip, by output or by command.
-
-    Attributes:
-        values: The outputs at each step.
-        warm_up_s: Infinite if the output never gets warm.
-        commands: The mean of each.
-    """
-
-    values: Floats
-    peak: dict[str, float]
-    mean: dict[str, float]
-    warm_up_s: dict[str, float]
-    commands: dict[str, float]
-
-
-def outcome(model: DynamicModel, trip: Trip, commands: list[str], warm: float = WARM_DEGC) -> Outcome:
+def outcome(model: DynamicModel, trip: Trip, commands: list[str], warm: float = WARM_DEGC) -> StrategyOutcome:
     """The free run of a model, `controlled` or not, in figures. `warm` is in degC."""
-    values, signals = model.run(trip).values, _history(model, trip)[1]
+    values = model.run(trip).values
+    _, signals = _history(model, trip)
     columns = dict(zip(model.output_channels, values.T, strict=True))
-    return Outcome(
-        values,
-        {channel.name: float(column.max()) for channel, column in columns.items()},
-        {channel.name: float(column.mean()) for channel, column in columns.items()},
-        {c.name: time_to_reach(trip.time, column, threshold(c, warm)) for c, column in columns.items()},
-        {name: float(np.mean(signals[name])) for name in commands},
+    return StrategyOutcome(
+        values=values,
+        peak={channel.name: float(column.max()) for channel, column in columns.items()},
+        mean={channel.name: float(column.mean()) for channel, column in columns.items()},
+        warm_up_s={
+            channel.name: time_to_reach(trip.time, column, threshold(channel, warm))
+            for channel, column in columns.items()
+        },
+        commands={name: float(np.mean(signals[name])) for name in commands},
     )
 
 
 def _history(model: DynamicModel, trip: Trip) -> tuple[dict[str, Floats], dict[str, Floats]]:
-    return network_of(model).history(trip.y[0], held(trip.x, model.typical))
-
-
-def _mean(values: Floats, trip: Trip) -> Floats:
-    """Over the members, if there are any."""
-    return np.asarray(np.atleast_2d(values + 0 * trip.time).mean(axis=0))
+    return network_of(model).history(trip.y[0], forward_filled(trip.x, model.typical))

@@ -10,7 +10,7 @@ import pytest
 from thermal_models import INPUTS, KINDS, OUTPUTS, drive_log, tiny_model
 
 import kennfeld as kf
-from kennfeld.models.dynamic.system import System
+from kennfeld.models.dynamic.system import DynamicSystem
 from kennfeld.models.dynamic.trips import Trip
 from kennfeld.thermal import evaluate
 
@@ -82,7 +82,7 @@ def test_a_log_without_a_start_temperature_is_refused():
             tiny_model("physics").predict(log)
 
 
-class Ramp(System):
+class Ramp(DynamicSystem):
     """Rises by 0.4 a step."""
 
     def run(self, initial, x):

@@ -6,7 +6,7 @@ from thermal_models import INPUTS, OUTPUTS, drive_logs
 
 from kennfeld import Channel
 from kennfeld.models.dynamic.networks import search, tcn
-from kennfeld.models.dynamic.networks.coding import anchored, time_scale
+from kennfeld.models.dynamic.networks.scaling import anchored
 from kennfeld.models.dynamic.trips import Sampling, Trip, Trips
 from kennfeld.thermal import TCN, ConvLSTM, SequenceSearch
 
@@ -21,8 +21,8 @@ def noise(inputs, steps=400, smooth=1):
 
 
 def untrained(recipe, trips):
-    lesson = recipe.lesson(trips, trips)
-    return lesson.system(lesson.weights)
+    problem = recipe.problem(trips, trips)
+    return problem.system(problem.weights)
 
 
 @pytest.mark.parametrize(("row", "published"), [(0, 365826), (2, 23874), (3, 46978), (5, 19714), (8, 181118)])
@@ -50,8 +50,8 @@ def test_each_sample_moves_exactly_the_outputs_within_the_receptive_field(recipe
 def test_the_default_field_follows_the_time_scale():
     quick, slow = noise(1, 20_000, 20), noise(1, 20_000, 400)
     # A moving sum of n samples changes by its standard deviation in n / 2 steps.
-    assert time_scale(quick) == pytest.approx(10, rel=0.3)
-    assert time_scale(slow) == pytest.approx(200, rel=0.3)
+    assert quick.time_scale() == pytest.approx(10, rel=0.3)
+    assert slow.time_scale() == pytest.approx(200, rel=0.3)
     assert 30 <= untrained(TCN(), quick).receptive_field < 130
     assert 500 <= untrained(TCN(), slow).receptive_field < 2100
 
@@ -59,10 +59,10 @@ def test_the_default_field_follows_the_time_scale():
 def test_packed_trips_and_chunks_do_not_leak_into_each_other(monkeypatch):
     trips = noise(2)
     system, first = untrained(TCN(dilations=(1, 8)), trips), trips.y[0]
-    whole, features = system.run(first, trips.x)[0], system.coding.features(first, trips.x)
+    whole, features = system.run(first, trips.x)[0], system.scaling.features(first, trips.x)
     twice = tcn.whole_sequences(system.weights, (1, 8), np.vstack([features] * 2), np.arange(800) % 400)
-    second = anchored(twice[400:], system.coding.anchors(first, 400))
-    np.testing.assert_allclose(system.coding.values(second), whole, atol=1e-12)
+    second = anchored(twice[400:], system.scaling.anchors(first, 400))
+    np.testing.assert_allclose(system.scaling.values(second), whole, atol=1e-12)
     monkeypatch.setattr(tcn, "_CHUNK", 50)
     np.testing.assert_allclose(system.run(first, trips.x)[0], whole, atol=1e-12)
 

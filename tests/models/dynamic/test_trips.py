@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from kennfeld import Dataset, InputError
 from kennfeld.core.channels import ChannelSettings, define_channels
-from kennfeld.models.dynamic.trips import Sampling, Trips, held
+from kennfeld.models.dynamic.trips import Sampling, Trips, forward_filled
 
 
 def log(time=None, source="a.csv", **changes):
@@ -92,4 +92,4 @@ def test_splits_are_by_whole_trip_and_need_two():
 
 def test_gaps_hold_the_latest_value():
     x = np.array([[np.nan, 1], [2, np.nan], [np.inf, 3]])
-    assert held(x, np.array([7, 8])).tolist() == [[7, 1], [2, 1], [2, 3]]
+    assert forward_filled(x, np.array([7, 8])).tolist() == [[7, 1], [2, 1], [2, 3]]

@@ -1,18 +1,22 @@
 """`model.h`, `model.c` and their self-test."""
 
+import math
 from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any
 
 import numpy as np
 
+from kennfeld.core.arrays import Floats
 from kennfeld.core.version import __version__
-from kennfeld.export.c.statements import Body
-from kennfeld.export.c.text import Constants, comment, identifiers, literal
+from kennfeld.export.c.statements import FunctionBody
+from kennfeld.export.c.text import BYTES, ConstantTables, comment, identifiers, literal
 from kennfeld.export.precision import Program
 
-_BYTES = {"float": 4, "double": 8}
-_STATIC_VECTORS, _DYNAMIC_VECTORS = 50, 300
+MAX_STATIC_VECTORS = 50
+MAX_DYNAMIC_VECTORS = 300
+
+_INT_BYTES = 4
 
 
 @dataclass(frozen=True)
@@ -27,50 +31,42 @@ class CCode:
 
 def c_code(program: Program, name: str) -> CCode:
     """The C for a program. `name` is that of the files, and the prefix of all that they declare."""
-    function, graph, real = program.function, program.graph, program.arithmetic
-    constants, count = Constants(program.constants), len(graph.inputs) - 1
-    arrays = [f"state->s{at}" for at in range(count)]
-    rings = {at: f"state->oldest{at}" for at in graph.delays}
-    step = Body(graph, real, constants, [*arrays, "x"], rings)
-    step.store(count, "outputs[{}]", f"({program.interface})")
-    step.store(count + 1, "status[{}]")
-    for at, array in enumerate(arrays):
-        if at in rings:
-            size, width = graph.inputs[at].size, graph.outputs[at].index.size
-            step.store(at, f"{array}[wrap({rings[at]} + {{}}, {size})]")
-            step.statements.append(f"{rings[at]} = wrap({rings[at]} + {width}, {size});")
-            step.helpers.add("wrap")
-        else:
-            step.store(at, f"{array}[{{}}]")
-    start = Body(program.start, real, constants, ["x"], {}) if program.start else None
+    graph = program.graph
+    states = graph.inputs[:-1]
+    state_arrays = [f"state->s{position}" for position in range(len(states))]
+    tables = ConstantTables(program.constants)
+    step = _step_body(program, tables, state_arrays)
+    start = _start_body(program, tables, state_arrays)
+    helpers = set(step.helpers)
     if start:
-        for at, array in enumerate(arrays):
-            start.store(at, f"{array}[{{}}]")
+        helpers |= start.helpers
 
-    sizes = {
-        "constant_bytes": constants.bytes,
-        "stack_bytes": _BYTES[real] * (step.elements + len(function.inputs) + 1),
-        "state_bytes": _BYTES[real] * sum(node.size for node in graph.inputs[:count]) + 4 * len(rings),
-    }
-    rows = slice(_DYNAMIC_VECTORS) if start else slice(None, None, -(-len(program.probes) // _STATIC_VECTORS))
+    real_bytes = BYTES[program.arithmetic]
+    # The stack also holds a copy of the inputs, and the status.
+    stack_bytes = real_bytes * (step.elements + len(program.function.inputs) + 1)
+    state_bytes = real_bytes * sum(node.size for node in states) + _INT_BYTES * len(graph.delay_lines)
     context = {
-        **sizes,
-        "program": program,
+        "constant_bytes": tables.bytes,
+        "stack_bytes": stack_bytes,
+        "state_bytes": state_bytes,
         "step": step,
         "start": start,
-        "tables": constants.definitions,
-        "helpers": step.helpers | (start.helpers if start else set()),
-        "states": [(node.size, at in rings) for at, node in enumerate(graph.inputs[:count])],
-        "vectors": np.hstack([program.probes, program.expected])[rows].tolist(),
+        "tables": tables.definitions,
+        "helpers": helpers,
+        "states": [(node.size, position in graph.delay_lines) for position, node in enumerate(states)],
+        "vectors": _test_vectors(program).tolist(),
         "tolerances": (program.tolerance * program.ranges).tolist(),
     }
-    kinds = {f"{name}.h": "model.h", f"{name}.c": "model.c", f"{name}_test.c": "model_test.c"}
+    templates = {f"{name}.h": "model.h", f"{name}.c": "model.c", f"{name}_test.c": "model_test.c"}
     return CCode(
-        {file: render(template, program, name, **context) for file, template in kinds.items()}, **sizes
+        files={file: render(template, program, name, context) for file, template in templates.items()},
+        constant_bytes=tables.bytes,
+        stack_bytes=stack_bytes,
+        state_bytes=state_bytes,
     )
 
 
-def render(template: str, of: Program, name: str, /, **context: Any) -> str:
+def render(template: str, program: Program, name: str, context: dict[str, Any]) -> str:
     """A template of C or XML, filled in for this program."""
     from jinja2 import Environment, StrictUndefined
 
@@ -83,5 +79,46 @@ def render(template: str, of: Program, name: str, /, **context: Any) -> str:
     )
     environment.filters |= {"comment": comment, "literal": literal, "identifiers": identifiers}
     text = (files("kennfeld.export") / "templates" / f"{template}.jinja").read_text("utf-8")
-    usual = {"f": of.function, "name": name, "NAME": name.upper(), "io": of.interface, "version": __version__}
-    return environment.from_string(text).render(usual | context)
+    shared = {
+        "program": program,
+        "f": program.function,
+        "name": name,
+        "NAME": name.upper(),
+        "io": program.interface,
+        "version": __version__,
+    }
+    return environment.from_string(text).render(shared | context)
+
+
+def _step_body(program: Program, tables: ConstantTables, state_arrays: list[str]) -> FunctionBody:
+    """That of `_step` or `_predict`. The graph's outputs are the next state, the outputs and the status."""
+    rings = {line: f"state->oldest{line}" for line in program.graph.delay_lines}
+    body = FunctionBody(
+        program.graph, real=program.arithmetic, tables=tables, sources=[*state_arrays, "x"], rings=rings
+    )
+    body.store(len(state_arrays), "outputs[{}]", cast=f"({program.interface})")
+    body.store(len(state_arrays) + 1, "status[{}]")
+    for position, array in enumerate(state_arrays):
+        if position in rings:
+            body.push(position)
+        else:
+            body.store(position, f"{array}[{{}}]")
+    return body
+
+
+def _start_body(program: Program, tables: ConstantTables, state_arrays: list[str]) -> FunctionBody | None:
+    """That of `_init`, if the function has a state."""
+    if program.start is None:
+        return None
+    body = FunctionBody(program.start, real=program.arithmetic, tables=tables, sources=["x"], rings={})
+    for position, array in enumerate(state_arrays):
+        body.store(position, f"{array}[{{}}]")
+    return body
+
+
+def _test_vectors(program: Program) -> Floats:
+    """Rows of inputs, outputs and status. With a state, none can be skipped."""
+    rows = np.hstack([program.probes, program.expected])
+    if program.start:
+        return rows[:MAX_DYNAMIC_VECTORS]
+    return rows[:: math.ceil(len(rows) / MAX_STATIC_VECTORS)]

@@ -5,22 +5,40 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from kennfeld.export.c.text import LANES, Constants, literal, loops_over, offset_sum, position, strides
+from kennfeld.export.c.text import (
+    LANES,
+    SUFFIXES,
+    ConstantTables,
+    flat_position,
+    literal,
+    loop,
+    offset_sum,
+    position,
+    strides,
+    vector_loops,
+)
 from kennfeld.export.precision import Precision
-from kennfeld.export.trace.graph import ELEMENTWISE, REDUCTIONS, Graph, Node, View
+from kennfeld.export.trace.graph import COMPARISONS, ELEMENTWISE, REDUCTIONS, Graph, GraphNode, View
+
+MAX_NESTING = 24  # of operations in one statement
 
 _OPERATORS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
-_COMPARISONS = {"lt": "<", "le": "<=", "eq": "=="}
-_LIBM = {"power": "pow", "abs": "fabs"}
-_DEEPEST = 24  # of nested operations in one statement
-_VARIABLES = "ijklmnpqrs"
+_LIBM_NAMES = {"power": "pow", "abs": "fabs"}
+# Against a constant that is not NaN, these need one test less.
+_AGAINST_A_BOUND = {"maximum": "at_least", "minimum": "at_most"}
+_HELPERS = (*COMPARISONS, "maximum", "minimum", "at_least", "at_most", "where", "sign")  # see model.c.jinja
+_LOOP_VARIABLES = "ijklmnpqrs"
 
 
-class Body:
-    """The statements of one function.
+class FunctionBody:
+    """The statements of one C function.
+
+    An elementwise node that is used only once is inlined into the statement of its user. Every other node
+    gets a local array, which serves a later node of the same size once it has been read for the last time.
 
     Args:
-        sources: For each input, the C array that holds it in the type `real`.
+        real: The type of the arithmetic.
+        sources: For each input, the C array that holds it in that type.
         rings: For the inputs that are ring buffers, the C expression of where their oldest element lies.
 
     Attributes:
@@ -31,204 +49,262 @@ class Body:
     def __init__(
         self,
         graph: Graph,
+        *,
         real: Precision,
-        constants: Constants,
+        tables: ConstantTables,
         sources: Sequence[str],
         rings: dict[int, str],
     ) -> None:
-        self._real, self._constants, self._graph = real, constants, graph
-        self._names = dict(zip(graph.inputs, sources, strict=True))
-        self._rings = {graph.inputs[at]: head for at, head in rings.items()}
-        self._declared: list[str] = []
-        self._spare: dict[int, list[str]] = {}
-        self.statements, self.elements, self.helpers = list[str](), 0, set[str]()
-        self._inlined = _inlined(graph)
-        kept = [node for node in graph.nodes if node not in self._inlined and node.values is None]
-        last = {view.node: node for node in kept for view in self._leaves(node)}
-        last |= {view.node: graph.inputs[0] for view in graph.outputs}
-        for node in kept:
-            self._names[node] = self._array(node.size)
-            self._compute(node)
-            for used in {view.node: None for view in self._leaves(node)}:
-                if last[used] is node and used.operands:
-                    self._spare.setdefault(used.size, []).append(self._names[used])
+        self.elements = 0
+        self.helpers: set[str] = set()
+        self._graph = graph
+        self._real = real
+        self._tables = tables
+        self._arrays = dict(zip(graph.inputs, sources, strict=True))
+        self._rings = {graph.inputs[line]: oldest for line, oldest in rings.items()}
+        self._inlined = _inlined_nodes(graph)
+        self._declarations: list[str] = []
+        self._statements: list[str] = []
+        self._free_arrays: dict[int, list[str]] = {}
+        self._write_nodes()
 
     def store(self, output: int, target: str, cast: str = "") -> None:
         """Copy an output into `target`, in which `{}` stands for the element's number."""
         view = self._graph.outputs[output]
-        self._loops(
-            view.index.shape,
-            [view],
-            lambda at, flat: f"{target.format(flat)} = {cast}{self._read(view, at)};",
-        )
+
+        def assignment(subscripts: Sequence[str], flat: str) -> str:
+            return f"{target.format(flat)} = {cast}{self._read(view, subscripts)};"
+
+        self._for_each_element(view.index.shape, [view], assignment)
+
+    def push(self, line: int) -> None:
+        """Write the newest entry of a delay line over the oldest in its ring buffer."""
+        ring = self._graph.inputs[line]
+        oldest = self._rings[ring]
+        width = self._graph.outputs[line].index.size
+        self.store(line, f"{self._arrays[ring]}[wrap({oldest} + {{}}, {ring.size})]")
+        self._statements.append(f"{oldest} = wrap({oldest} + {width}, {ring.size});")
+        self.helpers.add("wrap")
 
     def text(self) -> str:
         """Declarations and statements, indented for a function's body."""
-        return "\n".join(f"    {line}" for line in (*self._declared, *self.statements))
+        return "\n".join(f"    {line}" for line in (*self._declarations, *self._statements))
 
-    def _array(self, size: int) -> str:
-        if self._spare.get(size):
-            return self._spare[size].pop()
-        self._declared.append(f"real t{len(self._declared)}[{size}];")
+    def _write_nodes(self) -> None:
+        nodes = [node for node in self._graph.nodes if node not in self._inlined and node.values is None]
+        last_reader = {view.node: node for node in nodes for view in self._reads(node)}
+        outputs = {view.node for view in self._graph.outputs}
+        for node in nodes:
+            self._write(node)
+            for operand in dict.fromkeys(view.node for view in self._reads(node)):
+                is_local = bool(operand.operands)
+                if is_local and last_reader[operand] is node and operand not in outputs:
+                    self._free_arrays.setdefault(operand.size, []).append(self._arrays[operand])
+
+    def _local_array(self, size: int) -> str:
+        if self._free_arrays.get(size):
+            return self._free_arrays[size].pop()
+        name = f"t{len(self._declarations)}"
+        self._declarations.append(f"real {name}[{size}];")
         self.elements += size
-        return f"t{len(self._declared) - 1}"
+        return name
 
-    def _expanded(self, view: View) -> list[View]:
-        """The operands of an inlined node, as its user sees them."""
-        return [View(operand.node, operand.index.ravel()[view.index]) for operand in view.node.operands]
-
-    def _leaves(self, node: Node) -> list[View]:
-        pending, leaves = list(node.operands), []
+    def _reads(self, node: GraphNode) -> list[View]:
+        """What the node's statement reads from arrays, also through inlined operands."""
+        pending = list(node.operands)
+        reads = []
         while pending:
-            if (view := pending.pop()).node in self._inlined:
-                pending += self._expanded(view)
+            view = pending.pop()
+            if view.node in self._inlined:
+                pending += _operands_through(view)
             else:
-                leaves.append(view)
-        return leaves
+                reads.append(view)
+        return reads
 
-    def _compute(self, node: Node) -> None:
-        out, operands = self._names[node], node.operands
+    def _write(self, node: GraphNode) -> None:
+        result = self._local_array(node.size)
+        self._arrays[node] = result
         if node.op == "join":
-            for view, start in zip(
-                operands, np.cumsum([0, *(view.index.size for view in operands)]), strict=False
-            ):
-                self._loops(
-                    view.index.shape,
-                    [view],
-                    lambda at, flat, v=view, s=start: (
-                        f"{out}[{offset_sum(int(s), [flat])}] = {self._read(v, at)};"
-                    ),
-                )
+            start = 0
+            for view in node.operands:
+                self._write_copy(result, start, view)
+                start += view.index.size
         elif node.op == "dot":
-            self._dot(out, *(self._unwound(view) for view in operands))
+            left, right = node.operands
+            self._write_dot(result, self._unwound(left), self._unwound(right))
         elif node.op in REDUCTIONS:
-            (rows, length), op = operands[0].index.shape, REDUCTIONS[node.op]
-            first, later = (self._read(operands[0], ["i", k]) for k in ("0", "k"))
-            combined = self._operation(op, [f"{out}[i]", later])
-            self.statements += [
-                f"for (int i = 0; i < {rows}; i++) {{",
-                f"    {out}[i] = {first};",
-                f"    for (int k = 1; k < {length}; k++) {out}[i] = {combined};",
+            self._write_reduction(result, REDUCTIONS[node.op], node.operands[0])
+        else:
+            self._write_elementwise(result, node)
+
+    def _write_copy(self, result: str, start: int, view: View) -> None:
+        def assignment(subscripts: Sequence[str], flat: str) -> str:
+            return f"{result}[{offset_sum(start, [flat])}] = {self._read(view, subscripts)};"
+
+        self._for_each_element(view.index.shape, [view], assignment)
+
+    def _write_elementwise(self, result: str, node: GraphNode) -> None:
+        whole = View(node, np.arange(node.size).reshape(node.operands[0].index.shape))
+
+        def assignment(subscripts: Sequence[str], flat: str) -> str:
+            return f"{result}[{flat}] = {self._formula(whole, subscripts)};"
+
+        self._for_each_element(whole.index.shape, self._reads(node), assignment)
+
+    def _write_reduction(self, result: str, op: str, operand: View) -> None:
+        rows, length = operand.index.shape
+        first = self._read(operand, ["i", "0"])
+        combined = self._call(op, [f"{result}[i]", self._read(operand, ["i", "k"])])
+        self._statements += [
+            f"{loop('i', rows)} {{",
+            f"    {result}[i] = {first};",
+            f"    {loop('k', length, start=1)} {result}[i] = {combined};",
+            "}",
+        ]
+
+    def _write_dot(self, result: str, left: View, right: View) -> None:
+        """result[b, m, n] = Σ left[b, m, k] · right[b, k, n], in groups of four values of k."""
+        batch, rows, length = left.index.shape
+        columns = right.index.shape[2]
+        (b, m), outer_loops = _nested_loops("bm", (batch, rows))
+        target = f"{result}[{flat_position((batch, rows, columns), [b, m, 'n'])}]"
+        zero = literal(0, self._real)
+        grouped = length // LANES * LANES
+
+        def product(k: str) -> str:
+            return f"{self._read(left, [b, m, k])} * {self._read(right, [b, k, 'n'])}"
+
+        rest = [product(str(k)) for k in range(grouped, length)]
+        group_loop = f"for (int k = 0; k < {grouped}; k += 4)"
+        if columns < LANES and grouped > LANES:
+            # There are too few columns to vectorise over, so four partial sums run side by side.
+            total = " + ".join(["(sums[0] + sums[1]) + (sums[2] + sums[3])", *rest])
+            lines = [
+                f"{loop('n', columns)} {{",
+                f"    real sums[4] = {{{zero}}};",
+                f"    {group_loop}",
+                f"        {loop('l', LANES)} sums[l] += {product('(k + l)')};",
+                f"    {target} = {total};",
                 "}",
             ]
         else:
-            whole = View(node, np.arange(node.size).reshape(operands[0].index.shape))
-            self._loops(
-                whole.index.shape,
-                self._leaves(node),
-                lambda at, flat: f"{out}[{flat}] = {self._formula(whole, at)};",
-            )
+            column_loops = vector_loops("n", columns)
+            lines = [f"{head} {target} = {' + '.join(rest) or zero};" for head in column_loops]
+            if grouped:  # adding four products at a time spares three of four stores
+                products = [product(k) for k in ("k", "(k + 1)", "(k + 2)", "(k + 3)")]
+                group = "({} + {}) + ({} + {})".format(*products)
+                lines += [f"{group_loop} {head} {target} += {group};" for head in column_loops]
+        if outer_loops:
+            lines = [f"{outer_loops} {{", *(f"    {line}" for line in lines), "}"]
+        self._statements += lines
 
-    def _loops(self, shape: tuple[int, ...], views: Sequence[View], statement: Callable[..., str]) -> None:
-        """`statement(variables, flat index)` for each element; in one flat loop if no stride is lost."""
+    def _for_each_element(
+        self, shape: tuple[int, ...], views: Sequence[View], statement: Callable[[Sequence[str], str], str]
+    ) -> None:
+        """Write `statement(subscripts, flat index)` in loops: one flat loop, unless a view loses by it."""
         size = int(np.prod(shape))
         if size == 1:
-            self.statements.append(statement(["0"], "0"))
-        elif all(strides(view.index.ravel()) or not strides(view.index) for view in views):
-            self.statements += [f"{loop} {statement(['i'], 'i')}" for loop in loops_over("i", size)]
+            self._statements.append(statement(["0"], "0"))
+        elif not any(_needs_its_axes(view) for view in views):
+            self._statements += [f"{head} {statement(['i'], 'i')}" for head in vector_loops("i", size)]
         else:
-            variables = [name if length > 1 else "0" for name, length in zip(_VARIABLES, shape, strict=False)]
-            loops = " ".join(
-                f"for (int {v} = 0; {v} < {n}; {v}++)" for v, n in zip(variables, shape, strict=True) if n > 1
-            )
-            self.statements.append(
-                f"{loops} {statement(variables, position(np.arange(size).reshape(shape), variables) or '0')}"
-            )
-
-    def _dot(self, out: str, left: View, right: View) -> None:
-        (batch, rows, length), columns = left.index.shape, right.index.shape[2]
-        b, m = "b" if batch > 1 else "0", "m" if rows > 1 else "0"
-        outer = "".join(f"for (int {v} = 0; {v} < {n}; {v}++) " for v, n in ((b, batch), (m, rows)) if n > 1)
-        target = (
-            f"{out}[{position(np.arange(batch * rows * columns).reshape(batch, rows, columns), [b, m, 'n'])}]"
-        )
-        zero, whole = literal(0, self._real), length // LANES * LANES
-
-        def terms(*ks: str) -> str:
-            products = [f"{self._read(left, [b, m, k])} * {self._read(right, [b, k, 'n'])}" for k in ks]
-            return " + ".join(products) if len(ks) < LANES else "({} + {}) + ({} + {})".format(*products)
-
-        rest = [terms(*map(str, range(whole, length)))] * (whole < length)
-        if columns < LANES and whole > LANES:  # partial sums side by side
-            lines = [
-                f"for (int n = 0; n < {columns}; n++) {{",
-                f"    real sums[4] = {{{zero}}};",
-                f"    for (int k = 0; k < {whole}; k += 4)",
-                f"        for (int l = 0; l < 4; l++) sums[l] += {terms('(k + l)')};",
-                f"    {target} = {' + '.join(['(sums[0] + sums[1]) + (sums[2] + sums[3])', *rest])};",
-                "}",
-            ]
-        else:  # four rows at a time, which spares three of four stores
-            lines = [f"{loop} {target} = {(*rest, zero)[0]};" for loop in loops_over("n", columns)]
-            four = terms("k", "(k + 1)", "(k + 2)", "(k + 3)") if whole else ""
-            lines += [
-                f"for (int k = 0; k < {whole}; k += 4) {loop} {target} += {four};"
-                for loop in loops_over("n", columns)
-                if whole
-            ]
-        self.statements += [f"{outer}{{", *(f"    {line}" for line in lines), "}"] if outer else lines
+            subscripts, loops = _nested_loops(_LOOP_VARIABLES, shape)
+            self._statements.append(f"{loops} {statement(subscripts, flat_position(shape, subscripts))}")
 
     def _unwound(self, view: View) -> View:
         """What is read from a ring buffer many times is copied out first."""
         if view.node not in self._rings:
             return view
-        copy = Node("join", view.index.size, (view,))
-        self._names[copy] = self._array(copy.size)
-        self._compute(copy)
+        copy = GraphNode(op="join", size=view.index.size, operands=(view,))
+        self._write(copy)
         return View(copy, np.arange(copy.size).reshape(view.index.shape))
 
-    def _formula(self, view: View, at: Sequence[str]) -> str:
-        operands = [
-            self._formula(o, at) if o.node in self._inlined else self._read(o, at)
-            for o in self._expanded(view)
-        ]
-        return self._operation(view.node.op, operands, [operand.node for operand in view.node.operands])
+    def _formula(self, view: View, subscripts: Sequence[str]) -> str:
+        """The C expression that computes one element of an elementwise node."""
+        arguments = []
+        for operand in _operands_through(view):
+            if operand.node in self._inlined:
+                arguments.append(self._formula(operand, subscripts))
+            else:
+                arguments.append(self._read(operand, subscripts))
+        op = view.node.op
+        if op in _AGAINST_A_BOUND:
+            bound = view.node.operands[1].node.values
+            if bound is not None and not np.isnan(bound).any():
+                op = _AGAINST_A_BOUND[op]
+        return self._call(op, arguments)
 
-    def _operation(self, op: str, operands: Sequence[str], nodes: Sequence[Node] = ()) -> str:
+    def _call(self, op: str, arguments: Sequence[str]) -> str:
         if op in _OPERATORS:
-            return f"({operands[0]} {_OPERATORS[op]} {operands[1]})"
-        if op in _COMPARISONS:
-            self.helpers.add(op)
-            return f"{op}({', '.join(operands)})"
+            return f"({arguments[0]} {_OPERATORS[op]} {arguments[1]})"
         if op == "negative":
-            return f"(-{operands[0]})"
-        if (
-            op in ("maximum", "minimum")
-            and nodes
-            and nodes[1].values is not None
-            and not np.isnan(nodes[1].values).any()
-        ):
-            op = "at_least" if op == "maximum" else "at_most"
-        if op in ("maximum", "minimum", "at_least", "at_most", "where", "sign"):
+            return f"(-{arguments[0]})"
+        if op in _HELPERS:
             self.helpers.add(op)
-            return f"{op}({', '.join(operands)})"
-        return f"{_LIBM.get(op, op)}{'f' * (self._real == 'float')}({', '.join(operands)})"
+            function = op
+        else:
+            function = _LIBM_NAMES.get(op, op) + SUFFIXES[self._real]
+        return f"{function}({', '.join(arguments)})"
 
-    def _read(self, view: View, at: Sequence[str]) -> str:
-        index, node = view.index if len(at) == view.index.ndim else view.index.ravel(), view.node
+    def _read(self, view: View, subscripts: Sequence[str]) -> str:
+        """The C expression for one element of a view. A single subscript counts through all its axes."""
+        node = view.node
         if node.values is not None and node.size == 1:
             return literal(node.values[0], self._real)
-        if (place := position(index, at)) is None:
-            flat = position(np.arange(index.size).reshape(index.shape), at)
-            place = f"{self._constants.name(index.ravel())}[{flat}]"
+        index = view.index
+        if len(subscripts) != index.ndim:
+            index = index.ravel()
+        place = position(index, subscripts)
+        if place is None:
+            place = f"{self._tables.of_indices(index.ravel())}[{flat_position(index.shape, subscripts)}]"
         if node.values is not None:
-            cast = "" if self._constants.stored == self._real else "(real)"
-            return f"{cast}{self._constants.name(node.values)}[{place}]"
+            cast = "" if self._tables.stored == self._real else "(real)"
+            return f"{cast}{self._tables.of_numbers(node.values)}[{place}]"
         if node in self._rings:
             self.helpers.add("wrap")
             place = f"wrap({self._rings[node]} + {place}, {node.size})"
-        return f"{self._names[node]}[{place}]"
+        return f"{self._arrays[node]}[{place}]"
 
 
-def _inlined(graph: Graph) -> set[Node]:
-    """The elementwise nodes that one other uses once, and that therefore need no array."""
+def _operands_through(view: View) -> list[View]:
+    """The operands of an elementwise node, arranged as this view arranges its result."""
+    return [View(operand.node, operand.index.ravel()[view.index]) for operand in view.node.operands]
+
+
+def _needs_its_axes(view: View) -> bool:
+    """Has it strides along its axes, and none when it is flattened?"""
+    return strides(view.index.ravel()) is None and strides(view.index) is not None
+
+
+def _nested_loops(variables: str, shape: tuple[int, ...]) -> tuple[list[str], str]:
+    """The subscript of each axis, and the heads of the loops. An axis of length one needs no loop."""
+    subscripts = []
+    heads = []
+    for variable, length in zip(variables[: len(shape)], shape, strict=True):
+        if length > 1:
+            subscripts.append(variable)
+            heads.append(loop(variable, length))
+        else:
+            subscripts.append("0")
+    return subscripts, " ".join(heads)
+
+
+def _inlined_nodes(graph: Graph) -> set[GraphNode]:
+    """The elementwise nodes that one other elementwise node uses once, and that therefore need no array."""
     uses = Counter(view.node for node in graph.nodes for view in node.operands)
-    uses.update(2 * [view.node for view in graph.outputs])
-    inlined, depths = set(), dict[Node, int]()
-    for node in (node for node in graph.nodes if node.op in ELEMENTWISE):
+    outputs = {view.node for view in graph.outputs}
+    inlined = set()
+    nesting: dict[GraphNode, int] = {}
+    for node in graph.nodes:
+        if node.op not in ELEMENTWISE:
+            continue
+        deepest = 0
         for view in node.operands:
-            is_single = uses[view.node] == 1 and view.index.size <= view.node.size
-            if is_single and depths.get(view.node, _DEEPEST) < _DEEPEST:
-                inlined.add(view.node)
-        depths[node] = 1 + max(depths[view.node] if view.node in inlined else 0 for view in node.operands)
+            operand = view.node
+            # An operand that is broadcast would be computed again for each element.
+            is_used_once = uses[operand] == 1 and operand not in outputs and view.index.size <= operand.size
+            if is_used_once and operand in nesting and nesting[operand] < MAX_NESTING:
+                inlined.add(operand)
+                deepest = max(deepest, nesting[operand])
+        nesting[node] = deepest + 1
     return inlined

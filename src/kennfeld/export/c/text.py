@@ -11,88 +11,138 @@ from kennfeld.core.ascii_names import in_ascii
 from kennfeld.export.precision import TYPES, Precision
 
 LANES = 4  # at -O2 a compiler vectorises only a loop whose length is a multiple of this
-_LONGEST_NAME = 40
+MAX_NAME_LENGTH = 40
+BYTES = {"float": 4, "double": 8, "unsigned short": 2, "unsigned long": 8}
+SUFFIXES = {"float": "f", "double": ""}  # of literals, and of the functions of libm
+
+_NUMBERS_IN_A_LINE = 6
 
 
-class Constants:
-    """The tables that the functions of one file share."""
+class ConstantTables:
+    """The tables that the functions of one file share.
+
+    Attributes:
+        stored: The type of the tables of numbers.
+        definitions: Each table as C.
+        bytes: The size of all.
+    """
 
     def __init__(self, stored: Precision) -> None:
-        self.stored, self.definitions, self.bytes = stored, list[str](), 0
+        self.stored = stored
+        self.definitions: list[str] = []
+        self.bytes = 0
         self._names: dict[tuple[str, bytes], str] = {}
 
-    def name(self, values: Floats | Integers) -> str:
-        """Of the table with these numbers, or these indices."""
-        array = np.asarray(values)
-        is_index = array.dtype.kind == "i"
-        kind = self.stored if not is_index else "unsigned short" if array.max() < 2**16 else "unsigned long"
-        if (key := (kind, array.tobytes())) not in self._names:
-            self._names[key] = f"{'index' if is_index else 'table'}{len(self._names)}"
-            words = [str(value) if is_index else literal(value, self.stored) for value in array.tolist()]
-            lines = ",\n    ".join(", ".join(words[at : at + 6]) for at in range(0, len(words), 6))
-            self.definitions.append(
-                f"static const {kind} {self._names[key]}[{len(words)}] = {{\n    {lines}\n}};"
-            )
-            self.bytes += len(words) * {"float": 4, "unsigned short": 2}.get(kind, 8)
+    def of_numbers(self, values: Floats) -> str:
+        """The name of the table with these numbers."""
+        key = (self.stored, values.tobytes())
+        if key not in self._names:
+            words = [literal(value, self.stored) for value in values.tolist()]
+            self._names[key] = self._define("table", self.stored, words)
         return self._names[key]
 
+    def of_indices(self, indices: Integers) -> str:
+        """The name of the table with these indices."""
+        c_type = "unsigned short" if indices.max() < 2**16 else "unsigned long"
+        key = (c_type, indices.tobytes())
+        if key not in self._names:
+            self._names[key] = self._define("index", c_type, [str(index) for index in indices.tolist()])
+        return self._names[key]
 
-def literal(value: float, kind: Precision) -> str:
+    def _define(self, stem: str, c_type: str, words: Sequence[str]) -> str:
+        name = f"{stem}{len(self.definitions)}"
+        starts = range(0, len(words), _NUMBERS_IN_A_LINE)
+        lines = ",\n    ".join(", ".join(words[start : start + _NUMBERS_IN_A_LINE]) for start in starts)
+        self.definitions.append(f"static const {c_type} {name}[{len(words)}] = {{\n    {lines}\n}};")
+        self.bytes += len(words) * BYTES[c_type]
+        return name
+
+
+def literal(value: float, precision: Precision) -> str:
     """The shortest text that gives this number in that type."""
     with np.errstate(over="ignore"):
-        number: Any = TYPES[kind](value)
-    if not np.isfinite(number):
-        return f"({kind}){'NAN' if np.isnan(number) else 'INFINITY' if number > 0 else '-INFINITY'}"
-    text = f"{number!s}{'f' * (kind == 'float')}"
-    return f"({text})" if text.startswith("-") else text
+        number: Any = TYPES[precision](value)
+    if np.isnan(number):
+        return f"({precision})NAN"
+    if number == np.inf:
+        return f"({precision})INFINITY"
+    if number == -np.inf:
+        return f"({precision})-INFINITY"
+    text = str(number) + SUFFIXES[precision]
+    if text.startswith("-"):
+        return f"({text})"
+    return text
 
 
 def comment(text: str) -> str:
     """ASCII on one line that can neither end a comment nor continue it."""
-    return re.sub(r"\*(?=/)|/(?=\*)|\?(?=\?)", r"\g<0> ", re.sub(r"[^ -~]|\\", " ", in_ascii(text)))
+    printable = re.sub(r"[^ -~]|\\", " ", in_ascii(text))
+    # A space splits */ and /*, and the ?? that begins a trigraph.
+    return re.sub(r"\*(?=/)|/(?=\*)|\?(?=\?)", r"\g<0> ", printable)
 
 
 def identifiers(names: Iterable[str]) -> list[str]:
     """Letters, digits and _, different in more than case. Behind their prefix, none is a keyword."""
-    found: dict[str, str] = {}
+    by_capitals: dict[str, str] = {}
     for name in names:
-        word = stem = re.sub(r"[^A-Za-z0-9]+", "_", comment(name)).strip("_")[:_LONGEST_NAME] or "channel"
+        stem = re.sub(r"[^A-Za-z0-9]+", "_", comment(name)).strip("_")[:MAX_NAME_LENGTH] or "channel"
+        word = stem
         count = 1
-        while word.upper() in found:
-            word = f"{stem}_{(count := count + 1)}"
-        found[word.upper()] = word
-    return list(found.values())
+        while word.upper() in by_capitals:
+            count += 1
+            word = f"{stem}_{count}"
+        by_capitals[word.upper()] = word
+    return list(by_capitals.values())
 
 
 def strides(index: Integers) -> list[int] | None:
-    """The offset, then the step along each axis, if the indices are that regular."""
+    """The step along each axis, if the indices are an offset plus multiples of such steps."""
     offset = int(index.flat[0])
-    steps = [
-        int(np.moveaxis(index, axis, -1).flat[1]) - offset if n > 1 else 0
-        for axis, n in enumerate(index.shape)
-    ]
+    steps = [0] * index.ndim
+    for axis, length in enumerate(index.shape):
+        if length > 1:
+            steps[axis] = int(np.moveaxis(index, axis, -1).flat[1]) - offset
     regular = offset + np.tensordot(steps, np.indices(index.shape), 1)
-    return [offset, *steps] if np.array_equal(regular, index) else None
+    return steps if np.array_equal(regular, index) else None
 
 
-def position(index: Integers, at: Sequence[str]) -> str | None:
-    """The C expression for `index[at]`; None if the indices are not regular."""
-    if (found := strides(index)) is None:
+def position(index: Integers, subscripts: Sequence[str]) -> str | None:
+    """The C expression for `index[subscripts]`; None if the indices have no `strides`."""
+    steps = strides(index)
+    if steps is None:
         return None
-    pairs = list(zip(found[1:], at, strict=True))
-    offset = found[0] + sum(step * int(v) for step, v in pairs if v.isdigit())
-    return offset_sum(
-        offset, [v if step == 1 else f"{step} * {v}" for step, v in pairs if step and not v.isdigit()]
-    )
+    offset = int(index.flat[0])
+    terms = []
+    for step, subscript in zip(steps, subscripts, strict=True):
+        if subscript.isdigit():
+            offset += step * int(subscript)
+        elif step == 1:
+            terms.append(subscript)
+        elif step:
+            terms.append(f"{step} * {subscript}")
+    return offset_sum(offset, terms)
+
+
+def flat_position(shape: tuple[int, ...], subscripts: Sequence[str]) -> str:
+    """The C expression for an element's number in an array of this shape."""
+    place = position(np.arange(int(np.prod(shape))).reshape(shape), subscripts)
+    assert place is not None
+    return place
 
 
 def offset_sum(offset: int, terms: Sequence[str]) -> str:
     """Their sum, without zeros."""
-    return " + ".join([*(term for term in terms if term != "0"), *[str(offset)] * bool(offset)]) or "0"
+    return " + ".join(term for term in (*terms, str(offset)) if term != "0") or "0"
 
 
-def loops_over(variable: str, length: int) -> list[str]:
-    """A loop, or one whose length is a multiple of the lanes and one for the rest."""
-    whole = length // LANES * LANES if length > 2 * LANES else 0
-    spans = [(start, end) for start, end in ((0, whole), (whole, length)) if start < end]
-    return [f"for (int {variable} = {start}; {variable} < {end}; {variable}++)" for start, end in spans]
+def loop(variable: str, end: int, start: int = 0) -> str:
+    """The head of a loop."""
+    return f"for (int {variable} = {start}; {variable} < {end}; {variable}++)"
+
+
+def vector_loops(variable: str, length: int) -> list[str]:
+    """The head of a loop. A long one is split into a multiple of `LANES`, and the rest."""
+    whole = length // LANES * LANES
+    if length <= 2 * LANES or whole == length:
+        return [loop(variable, length)]
+    return [loop(variable, whole), loop(variable, length, start=whole)]

@@ -21,11 +21,12 @@ from kennfeld.models.dynamic.held_out import HeldOutRun, rms_error
 from kennfeld.models.dynamic.trips import Trips
 from kennfeld.models.tables.lookups import look_up
 
-_EXPLAINED = 0.9
+MIN_EXPLAINED_SHARE = 0.9
+
 _AT_REST = 0.05  # of the command's range
 _BINS = 24
 _FRESH_STEPS = 10
-_STRAY_PERCENT = 1  # of the steps in a bin or a trip: sensor spikes, and the first seconds of an actuator
+_OUTLIER_PERCENT = 1  # of the steps in a bin or a trip: sensor spikes, and the first seconds of an actuator
 _TOLERANCE = 0.015  # of the output's range
 
 
@@ -52,7 +53,8 @@ class CommandLaw:
 
     def distance(self, inputs: Array, outputs: Array) -> Array:
         """How far the output lies outside the band in each row; negative within it."""
-        command, output = inputs[:, self.command], outputs[:, self.output]
+        command = inputs[:, self.command]
+        output = outputs[:, self.output]
         below = look_up((self.breakpoints,), self.lower, command) - output
         above = output - look_up((self.breakpoints,), self.upper, command)
         return below.__array_namespace__().maximum(below, above)
@@ -64,8 +66,13 @@ class CommandLaw:
         xp = excess.__array_namespace__()
         return xp.where(excess > 0, xp.minimum(excess, 1.0), 0.0)
 
+    def violation_in_log(self, inputs: Floats, predicted: Floats, readings: Floats) -> Floats:
+        """By the predictions or the readings: a network that has learnt the law obeys it even when wrong."""
+        by_readings = self.violation(inputs, _fresh_readings(readings), are_readings=True)
+        return np.asarray(np.maximum(self.violation(inputs, predicted), by_readings))
 
-def fresh_readings(y: Floats) -> Floats:
+
+def _fresh_readings(y: Floats) -> Floats:
     """The readings, with NaN where one has long stood still: a log may hold only its start value."""
     steps = np.arange(len(y))[:, None]
     has_changed = np.vstack([np.ones_like(y[:1], dtype=bool), y[1:] != y[:-1]])
@@ -75,13 +82,15 @@ def fresh_readings(y: Floats) -> Floats:
 
 def command_laws(trips: Trips, runs: Sequence[HeldOutRun]) -> tuple[CommandLaw, ...]:
     """The law of each input that is nearly a function of an output."""
-    x, y, laws = trips.x, trips.y, []
+    x = trips.x
+    y = trips.y
+    laws = []
     for command, channel in enumerate(trips.inputs):
         if channel.unit and is_temperature(channel.unit):
             continue
         options = [(output, sign) for output in range(y.shape[1]) for sign in (1, -1)]
         shares = [_explained_share(sign * x[:, command], y[:, output]) for output, sign in options]
-        if max(shares) >= _EXPLAINED:
+        if max(shares) >= MIN_EXPLAINED_SHARE:
             output, sign = options[int(np.argmax(shares))]
             laws.append(_with_prediction_tolerance(_law(x, y, command, output, sign), runs))
     return tuple(laws)
@@ -92,7 +101,8 @@ def _explained_share(command: Floats, output: Floats) -> float:
     from scipy.optimize import isotonic_regression
 
     read = np.isfinite(command) & np.isfinite(output)
-    command, output = command[read], output[read]
+    command = command[read]
+    output = output[read]
     if not read.any() or not np.ptp(command) or not np.ptp(output):
         return 0.0
     _, level, counts = np.unique(output, return_inverse=True, return_counts=True)
@@ -107,21 +117,26 @@ def _explained_share(command: Floats, output: Floats) -> float:
 def _law(x: Floats, y: Floats, command: int, output: int, sign: int) -> CommandLaw:
     """The band of the readings. `sign` times the command rises with the output."""
     read = np.isfinite(x[:, command]) & np.isfinite(y[:, output])
-    rising, readings = sign * x[read, command], y[read, output]
+    rising = sign * x[read, command]
+    readings = y[read, output]
     edges = np.linspace(rising.min(), rising.max(), _BINS + 1)
     bins = np.searchsorted(edges[1:-1], rising)
-    least, most = np.full(_BINS, np.inf), np.full(_BINS, -np.inf)
-    for at in np.unique(bins):
-        least[at], most[at] = np.percentile(readings[bins == at], [_STRAY_PERCENT, 100 - _STRAY_PERCENT])
+    lowest = np.full(_BINS, np.inf)
+    highest = np.full(_BINS, -np.inf)
+    percentiles = [_OUTLIER_PERCENT, 100 - _OUTLIER_PERCENT]
+    for number in np.unique(bins):
+        lowest[number], highest[number] = np.percentile(readings[bins == number], percentiles)
 
     # A command at rest allows any lower output, and one at its largest value any higher one.
     span = float(np.ptp(readings))
-    least[0] -= 10 * span
-    most[-1] += 10 * span
+    lowest[0] -= 10 * span
+    highest[-1] += 10 * span
     # The band rises with the command, and at each edge it holds the bins on both sides.
-    least = np.minimum.accumulate(least[::-1])[::-1]
-    most = np.maximum.accumulate(most)
-    lower, upper = np.r_[least[0], least], np.r_[most, most[-1]]
+    lowest = np.minimum.accumulate(lowest[::-1])[::-1]
+    highest = np.maximum.accumulate(highest)
+    lower = np.r_[lowest[0], lowest]
+    upper = np.r_[highest, highest[-1]]
+    # With a sign of -1, the slices reverse the arrays so that the breakpoints rise.
     return CommandLaw(
         command=command,
         output=output,
@@ -135,7 +150,9 @@ def _law(x: Floats, y: Floats, command: int, output: int, sign: int) -> CommandL
 
 def _with_prediction_tolerance(law: CommandLaw, runs: Sequence[HeldOutRun]) -> CommandLaw:
     """The law with room for the model's own errors under the controller of the training."""
-    distances = [np.nanpercentile(law.distance(run.trip.x, run.values), 100 - _STRAY_PERCENT) for run in runs]
+    distances = [
+        np.nanpercentile(law.distance(run.trip.x, run.values), 100 - _OUTLIER_PERCENT) for run in runs
+    ]
     # Few held-out trips may all happen to stay within the band.
     room = max(2 * rms_error(runs)[law.output], *distances)
     return replace(law, prediction_tolerance=law.tolerance + float(room))

@@ -16,7 +16,7 @@ import numpy as np
 
 from kennfeld.core.arrays import Array, Floats
 from kennfeld.core.stored import stored
-from kennfeld.models.dynamic.system import System
+from kennfeld.models.dynamic.system import DynamicSystem
 from kennfeld.models.dynamic.trips import Trip, Trips
 from kennfeld.models.tables.lookups import hats, look_up
 
@@ -33,9 +33,9 @@ class HeldOutRun:
     values: Floats
 
 
-def held_out_runs(system: System, unseen: Trips) -> list[HeldOutRun]:
+def held_out_runs(system: DynamicSystem, unseen: Trips) -> list[HeldOutRun]:
     """The free runs over filled trips."""
-    return [HeldOutRun(trip, system.run(trip.y[0], trip.x)[0]) for trip in unseen.trips]
+    return [HeldOutRun(trip=trip, values=system.run(trip.y[0], trip.x)[0]) for trip in unseen.trips]
 
 
 def rms_error(runs: Sequence[HeldOutRun]) -> Floats:
@@ -57,14 +57,16 @@ class ErrorCurve:
         """That of the output at this position."""
         from scipy.stats import t
 
-        predictions, errors = [], []
+        predictions = []
+        errors = []
         for run in runs:
             error = run.values[:, output] - run.trip.y[:, output]
             predictions.append(run.values[np.isfinite(error), output])
             errors.append(error[np.isfinite(error)])
         breakpoints = _breakpoints(np.concatenate(predictions))
 
-        squares, visits = np.zeros(len(breakpoints)), np.zeros(len(breakpoints))
+        squares = np.zeros(len(breakpoints))
+        visits = np.zeros(len(breakpoints))
         for predicted, error in zip(predictions, errors, strict=True):
             shares = hats(breakpoints, predicted)
             steps = shares.sum(axis=0)
@@ -73,7 +75,7 @@ class ErrorCurve:
             visits += visit
         overall = squares.sum() / visits.sum()
         rms = np.sqrt((squares + overall) / (visits + 1))
-        return cls(breakpoints, rms * t.ppf(_BELOW_2_STD, visits + 1) / 2)
+        return cls(breakpoints=breakpoints, std=rms * t.ppf(_BELOW_2_STD, visits + 1) / 2)
 
     def __call__(self, predicted: Array) -> Array:
         """The standard deviations at these values, shape (steps,)."""

@@ -14,7 +14,11 @@ from kennfeld.models.dynamic.trips import GAP_S, Sampling, Trips
 
 
 class DynamicRecipe(Settings):
-    """Frozen settings, whose `fit` returns an immutable `DynamicModel`."""
+    """Frozen settings, whose `fit` returns an immutable `DynamicModel`.
+
+    Attributes:
+        seed: Of every random choice, such as first weights and held-out trips.
+    """
 
     seed: NonNegativeInt = 0
 
@@ -33,13 +37,20 @@ class DynamicRecipe(Settings):
 
         Args:
             logs: Datasets, dicts or data frames, each with a clock. They may be unevenly sampled.
+            inputs: The names of the channels that the model is given at each step.
+            outputs: The names of those that it predicts.
             step: The model's time step, in seconds.
             gap: A longer silence in a log, in seconds, begins a new trip.
             time: The clock, if it is not named like one.
+            progress: Called with the task, the steps done and their number.
+
+        Returns:
+            The model, in the units of the first log.
         """
         if not (0 < step < np.inf and gap > 0):
             raise InputError(f"step and gap must be positive numbers of seconds, not {step} and {gap}")
-        return self.fit_trips(Trips.collect(logs, inputs, outputs, Sampling(step, gap, time)), progress)
+        sampling = Sampling(step=step, gap=gap, time=time)
+        return self.fit_trips(Trips.collect(logs, inputs, outputs, sampling), progress)
 
     def fit_trips(self, trips: Trips, progress: Progress = silent) -> DynamicModel:
         """`fit`, for trips that are cut already."""

@@ -1,5 +1,6 @@
 """How well a dynamic model follows trips: running free, some steps ahead, and one step ahead."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,10 +9,12 @@ import numpy as np
 from kennfeld.core.arrays import Floats
 from kennfeld.core.dataset import Channel
 from kennfeld.core.units import convert, is_temperature
-from kennfeld.models.dynamic.model import DynamicModel, Run
+from kennfeld.models.dynamic.model import DynamicModel, FreeRun
 from kennfeld.models.dynamic.trips import Trip, Trips
 
-WARM_DEGC, HOT_DEGC, HORIZON = 70.0, 85.0, 60
+WARM_DEGC = 70.0
+HOT_DEGC = 85.0
+HORIZON = 60
 LARGE_PERCENT = 1
 
 
@@ -20,6 +23,9 @@ class FreeRunErrors:
     """The free run's errors in one output, in that output's unit. What does not apply is NaN.
 
     Attributes:
+        mae: The mean absolute error.
+        mse: The mean squared error.
+        worst: The largest absolute error.
         hot_underestimate: The most by which the model reads too low while the measurement is hot.
         warm_up_s: How much later than the measurement the model gets warm; infinite if it never does.
             Over several trips, the mean size of that.
@@ -43,8 +49,8 @@ class FreeRunErrors:
 
 
 @dataclass(frozen=True)
-class Ahead:
-    """The mean absolute error of predictions from earlier readings, and of simply repeating those."""
+class AheadErrors:
+    """The mean absolute error of predictions from readings `steps` earlier, and of repeating those."""
 
     steps: int
     mae: float
@@ -55,17 +61,21 @@ class Ahead:
 class Evaluation:
     """A model's scores, each by output.
 
+    `evaluate` returns it, and has an example.
+
     Attributes:
+        trips: Those that were scored.
+        runs: The free run over each.
         free_run: Pooled over the trips. This is what a virtual sensor achieves.
         per_trip: The same, in the order of the trips.
         ahead: For the horizon, and for one step.
     """
 
     trips: Trips
-    runs: tuple[Run, ...]
+    runs: tuple[FreeRun, ...]
     free_run: dict[str, FreeRunErrors]
     per_trip: dict[str, tuple[FreeRunErrors, ...]]
-    ahead: dict[str, tuple[Ahead, ...]]
+    ahead: dict[str, tuple[AheadErrors, ...]]
 
 
 def evaluate(
@@ -74,23 +84,47 @@ def evaluate(
     """Score a model on logs, which it should not have been fitted on.
 
     Args:
+        model: A dynamic model of any kind.
+        logs: Datasets, dicts or data frames with a clock; or `Trips`.
         horizon: How many steps ahead the middle mode predicts.
         warm: The temperature that ends the warm-up, in degC.
         hot: From which temperature an underestimate counts, in degC.
+
+    Returns:
+        The errors of each output, in its own unit.
+
+    Example:
+        >>> import kennfeld as kf
+        >>> *logs, unseen = kf.engines.VirtualVehicle().synthetic_trips(3, duration=200)
+        >>> recipe = kf.thermal.TCN(filters=4, dilations=[1], epochs=2)
+        >>> sensor = recipe.fit(logs, inputs=["rpm", "load"], outputs=["coolant"])
+        >>> errors = evaluate(sensor, [unseen]).free_run["coolant"]
+        >>> errors.mae < errors.worst
+        True
     """
-    empty = Trips(model.input_channels, model.output_channels, model.sampling, ())
-    trips = logs if isinstance(logs, Trips) else empty.of(logs)
-    runs, pooled, each = tuple(map(model.run, trips.trips)), {}, {}
-    for at, channel in enumerate(trips.outputs):
-        limits, pairs = (
-            (threshold(channel, warm), threshold(channel, hot)),
-            list(zip(trips.trips, runs, strict=True)),
+    if isinstance(logs, Trips):
+        trips = logs
+    else:
+        empty = Trips(
+            inputs=model.input_channels, outputs=model.output_channels, sampling=model.sampling, trips=()
         )
-        each[channel.name] = tuple(_errors([pair], at, *limits) for pair in pairs)
-        pooled[channel.name] = _errors(pairs, at, *limits)
-    modes = [_ahead(model, trips, steps) for steps in dict.fromkeys((horizon, 1))]
-    ahead = {name: tuple(mode[at] for mode in modes) for at, name in enumerate(model.outputs)}
-    return Evaluation(trips, runs, pooled, each, ahead)
+        trips = empty.of(logs)
+    runs = tuple(model.run(trip) for trip in trips.trips)
+    pairs = list(zip(trips.trips, runs, strict=True))
+    modes = [_ahead_errors(model, trips, steps) for steps in dict.fromkeys((horizon, 1))]
+
+    pooled = {}
+    per_trip = {}
+    ahead = {}
+    for output, channel in enumerate(trips.outputs):
+        warm_level = threshold(channel, warm)
+        hot_level = threshold(channel, hot)
+        pooled[channel.name] = _free_run_errors(pairs, output, warm_level, hot_level)
+        per_trip[channel.name] = tuple(
+            _free_run_errors([pair], output, warm_level, hot_level) for pair in pairs
+        )
+        ahead[channel.name] = tuple(mode[output] for mode in modes)
+    return Evaluation(trips=trips, runs=runs, free_run=pooled, per_trip=per_trip, ahead=ahead)
 
 
 def threshold(channel: Channel, degc: float) -> float:
@@ -102,40 +136,66 @@ def threshold(channel: Channel, degc: float) -> float:
 
 def time_to_reach(time: Floats, values: Floats, level: float) -> float:
     """Seconds from the start until the values first reach the level; infinite if they never do."""
-    return float(time[np.argmax(values >= level)] - time[0]) if (values >= level).any() else np.inf
+    has_reached = values >= level
+    if not has_reached.any():
+        return np.inf
+    return float(time[has_reached.argmax()] - time[0])
 
 
-def _errors(pairs: list[tuple[Trip, Run]], at: int, warm: float, hot: float) -> FreeRunErrors:
-    measured = np.concatenate([trip.y[:, at] for trip, _ in pairs])
-    read = np.isfinite(measured)
-    errors = (np.concatenate([run.values[:, at] for _, run in pairs]) - measured)[read]
-    std, when_hot = np.concatenate([run.std[:, at] for _, run in pairs])[read], errors[measured[read] >= hot]
-    delays = [
-        time_to_reach(trip.time, run.values[:, at], warm) - truly
-        for trip, run in pairs
-        if 0 < (truly := time_to_reach(trip.time, trip.y[:, at], warm)) < np.inf
-    ]
+def _free_run_errors(
+    pairs: Sequence[tuple[Trip, FreeRun]], output: int, warm: float, hot: float
+) -> FreeRunErrors:
+    measured = np.concatenate([trip.y[:, output] for trip, _ in pairs])
+    predicted = np.concatenate([run.values[:, output] for _, run in pairs])
+    is_read = np.isfinite(measured)
+    errors = (predicted - measured)[is_read]
+    std = np.concatenate([run.std[:, output] for _, run in pairs])[is_read]
     sizes = np.abs(errors)
+    is_within_2_std = sizes <= 2 * std
     large = float(np.percentile(sizes, 100 - LARGE_PERCENT))
     return FreeRunErrors(
-        mae=_mean(np.abs(errors)),
+        mae=_mean(sizes),
         mse=_mean(errors**2),
-        worst=float(np.abs(errors).max()),
-        hot_underestimate=max(float(-when_hot.min()), 0.0) if len(when_hot) else np.nan,
-        warm_up_s=_mean(np.abs(delays) if len(pairs) > 1 else np.array(delays)),
-        within_2_std=_mean(np.abs(errors) <= 2 * std),
+        worst=float(sizes.max()),
+        hot_underestimate=_worst_underestimate(errors[measured[is_read] >= hot]),
+        warm_up_s=_warm_up_delay(pairs, output, warm),
+        within_2_std=_mean(is_within_2_std),
         outside=_mean(~np.concatenate([run.inside for _, run in pairs])),
         large=large,
-        large_within_2_std=_mean((sizes <= 2 * std)[sizes >= large]),
+        large_within_2_std=_mean(is_within_2_std[sizes >= large]),
         worst_std=float(std[sizes.argmax()]),
     )
 
 
-def _ahead(model: DynamicModel, trips: Trips, steps: int) -> list[Ahead]:
+def _worst_underestimate(errors: Floats) -> float:
+    if not len(errors):
+        return np.nan
+    return max(float(-errors.min()), 0.0)
+
+
+def _warm_up_delay(pairs: Sequence[tuple[Trip, FreeRun]], output: int, warm: float) -> float:
+    """Only trips that start cold and get warm count."""
+    delays = []
+    for trip, run in pairs:
+        measured = time_to_reach(trip.time, trip.y[:, output], warm)
+        if 0 < measured < np.inf:
+            delays.append(time_to_reach(trip.time, run.values[:, output], warm) - measured)
+    if len(pairs) > 1:
+        return _mean(np.abs(delays))
+    return _mean(delays)
+
+
+def _ahead_errors(model: DynamicModel, trips: Trips, steps: int) -> list[AheadErrors]:
+    """Those of each output."""
     errors = np.concatenate([(model.ahead(trip, steps) - trip.y)[steps:] for trip in trips.trips])
     changes = np.concatenate([trip.y[steps:] - trip.y[:-steps] for trip in trips.trips])
-    pairs = zip(np.abs(errors.T), np.abs(changes.T), np.isfinite(changes.T), strict=True)
-    return [Ahead(steps, _mean(error[read]), _mean(change[read])) for error, change, read in pairs]
+    scores = []
+    for error, change in zip(np.abs(errors.T), np.abs(changes.T), strict=True):
+        is_read = np.isfinite(change)
+        scores.append(
+            AheadErrors(steps=steps, mae=_mean(error[is_read]), mae_of_repeating=_mean(change[is_read]))
+        )
+    return scores
 
 
 def _mean(values: Any) -> float:

@@ -1,7 +1,7 @@
 """From logs to trips: stretches without a gap, evenly sampled, each from its first reading."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,10 +13,12 @@ from kennfeld.core.dataset import Channel, Dataset, as_dataset
 from kennfeld.core.errors import InputError, listing, located
 from kennfeld.core.stored import stored
 from kennfeld.core.timebase import even_times, readings, seconds
-from kennfeld.models.dynamic.leakage import refuse_copies, refuse_seen, refuse_targets
+from kennfeld.models.dynamic.leakage import refuse_copies, refuse_derived_inputs, refuse_seen
 
 GAP_S = 30.0
-FEWEST_STEPS = 50
+MIN_STEPS = 50
+
+_CLOCK = Channel("seconds since the log began", "s")
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +26,7 @@ class Trip:
     """One drive. NaN marks an instant without a reading.
 
     Attributes:
+        name: Its file and, if that holds several trips, where it begins.
         time: Seconds since the first row of its log.
         x: The inputs, shape (steps, inputs).
         y: The measured outputs, shape (steps, outputs).
@@ -38,8 +41,8 @@ class Trip:
         """From the instant by which every output has been read. Its first row of `y` is complete."""
         first = int(np.isnan(self.y).argmin(axis=0).max())
         y = self.y[first:].copy()
-        y[0] = held(self.y[: first + 1], self.y[0])[-1]
-        return Trip(self.name, self.time[first:], self.x[first:], y)
+        y[0] = forward_filled(self.y[: first + 1], self.y[0])[-1]
+        return Trip(name=self.name, time=self.time[first:], x=self.x[first:], y=y)
 
 
 @stored("dynamic.sampling")
@@ -60,45 +63,58 @@ class Sampling:
     derivations: tuple[Derivation, ...] = ()
 
     def sources(self, name: str, before: int | None = None) -> set[str]:
-        """The log's own columns from which a channel is made."""
+        """The log's own columns from which a channel is made, by the derivations before that position."""
         for position, derivation in reversed(list(enumerate(self.derivations[:before]))):
             if derivation.channel.name == name:
-                return {s for operand in derivation.operands for s in self.sources(operand.name, position)}
+                return set().union(*(self.sources(operand.name, position) for operand in derivation.operands))
         return {name}
 
     def stretches(self, log: Dataset, names: Sequence[str]) -> list[Dataset]:
-        """These channels and `time`, between each two gaps. No value depends on a later row."""
+        """These channels and the time, between each two gaps. No value depends on a later row."""
         stamps = seconds(log, self.time)
-        raw = {s for name in names for s in ({name} if name in log.names else self.sources(name))}
-        columns = {log.channel(name): log.numbers(name) for name in sorted(raw)}
+        columns = self._raw_columns(log, names)
         rows = np.flatnonzero(np.any([~np.isnan(column) for column in columns.values()], axis=0))
-        parts = np.split(rows, np.flatnonzero(np.diff(stamps[rows]) > max(self.gap, 2 * self.step)) + 1)
+        gaps = np.flatnonzero(np.diff(stamps[rows]) > max(self.gap, 2 * self.step))
         tables = []
-        for part in filter(len, parts):
+        for part in np.split(rows, gaps + 1):
+            if not len(part):
+                continue
             time = stamps[part] - stamps[0]
             first = self.step * math.ceil(time[0] / self.step - 1e-6)
-            if first <= time[-1]:
-                with located(log.source):
-                    at = even_times(first, time[-1], self.step, len(columns))
-                table = {channel: readings(time, column[part], at) for channel, column in columns.items()}
-                source = log.source + (f" from {first:g} s" if len(parts) > 1 else "")
-                derived = derive(Dataset(table, source=source), names, self.derivations)
-                tables.append(derived.with_column(_CLOCK, at))
+            if first > time[-1]:  # it lies between two steps
+                continue
+            with located(log.source):
+                instants = even_times(first, time[-1], self.step, len(columns))
+            sampled = {channel: readings(time, column[part], instants) for channel, column in columns.items()}
+            source = f"{log.source} from {first:g} s" if len(gaps) else log.source
+            derived = derive(Dataset(sampled, source=source), names, self.derivations)
+            tables.append(derived.with_column(_CLOCK, instants))
         if not tables:
             raise InputError(f"{log.source} has no readings of {listing(names)}; check the file")
         return tables
 
     def cut(self, log: Dataset, inputs: Sequence[Channel], outputs: Sequence[Channel]) -> list[Trip]:
         """Every stretch of the log, in these channels' units."""
+        names = [channel.name for channel in (*inputs, *outputs)]
+        return [
+            Trip(
+                name=table.source,
+                time=table[_CLOCK.name],
+                x=_matrix(table, inputs),
+                y=_matrix(table, outputs),
+            )
+            for table in self.stretches(log, names)
+        ]
 
-        def matrix(table: Dataset, channels: Sequence[Channel]) -> Floats:
-            return np.reshape([table.numbers(c.name, c.unit) for c in channels], (-1, len(table))).T
-
-        tables = self.stretches(log, [channel.name for channel in (*inputs, *outputs)])
-        return [Trip(t.source, t[_CLOCK.name], matrix(t, inputs), matrix(t, outputs)) for t in tables]
-
-
-_CLOCK = Channel("seconds since the log began", "s")
+    def _raw_columns(self, log: Dataset, names: Sequence[str]) -> dict[Channel, Floats]:
+        """The columns that these channels are, or are made from."""
+        needed = set()
+        for name in names:
+            if name in log.names:
+                needed.add(name)
+            else:
+                needed |= self.sources(name)
+        return {log.channel(name): log.numbers(name) for name in sorted(needed)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +122,18 @@ class Trips:
     """Trips with the same channels, to fit or to score a dynamic model on.
 
     Attributes:
+        inputs: The channels of each trip's `x`.
+        outputs: Those of its `y`.
+        sampling: How the logs were cut.
+        trips: Each from the instant by which every output has been read.
         notes: What was left out.
+
+    Example:
+        >>> time = np.arange(0, 100, 0.5)
+        >>> log = {"time [s]": time, "fuel [kg/h]": time % 7, "coolant [degC]": 20 + time / 2}
+        >>> trips = Trips.collect([log], inputs=["fuel"], outputs=["coolant"])
+        >>> len(trips), trips.x.shape
+        (1, (100, 1))
     """
 
     inputs: tuple[Channel, ...]
@@ -119,33 +146,50 @@ class Trips:
     def collect(
         cls, logs: Any, inputs: Sequence[str], outputs: Sequence[str], sampling: Sampling | None = None
     ) -> "Trips":
-        """Cut logs (Datasets, dicts or data frames, each with a clock) into trips."""
-        sampling, logs, names = sampling or Sampling(), as_logs(logs), [*inputs, *outputs]
+        """Cut logs into trips, in the units of the first log.
+
+        Args:
+            logs: Datasets, dicts or data frames, each with a clock.
+            inputs: The names of what a model is given. None may give away an output.
+            outputs: The names of what it predicts.
+            sampling: The time step and the gap. Default: 1 s and 30 s.
+        """
+        sampling = sampling or Sampling()
+        logs = as_logs(logs)
         if not inputs or not outputs:
             raise InputError("a dynamic model needs inputs and outputs; name at least one of each")
-        refuse_targets(
-            {n: {logs[0].channel(s).name for s in sampling.sources(n)} for n in names}, inputs, outputs
-        )
-        if twice := [name for name in names if names.count(name) > 1]:
-            raise InputError(f'"{twice[0]}" is listed twice; remove one')
+        names = [*inputs, *outputs]
+        columns = {name: {logs[0].channel(raw).name for raw in sampling.sources(name)} for name in names}
+        refuse_derived_inputs(columns, inputs, outputs)
+        for name in names:
+            if names.count(name) > 1:
+                raise InputError(f'"{name}" is listed twice; remove one')
+
         first = sampling.stretches(logs[0], names)[0]
-        defined = {derivation.channel.name: derivation.channel for derivation in sampling.derivations}
-        channels = [defined.get(name) or first.channel(name) for name in names]
-        trips = cls(tuple(channels[: len(inputs)]), tuple(channels[len(inputs) :]), sampling, ()).of(logs)
+        derived = {derivation.channel.name: derivation.channel for derivation in sampling.derivations}
+        channels = tuple(derived.get(name) or first.channel(name) for name in names)
+        empty = cls(
+            inputs=channels[: len(inputs)], outputs=channels[len(inputs) :], sampling=sampling, trips=()
+        )
+        trips = empty.of(logs)
         refuse_copies(trips.inputs, trips.x, trips.outputs, trips.y)
         return trips
 
     def of(self, logs: Any) -> "Trips":
         """The trips of other logs, with these channels and units."""
-        trips: list[Trip] = []
-        notes: list[str] = []
+        trips = []
+        notes = []
         for log in as_logs(logs):
-            parts = [(trip, self._fault(trip)) for trip in self.sampling.cut(log, self.inputs, self.outputs)]
-            if all(fault for _, fault in parts):
-                trip, fault = max(parts, key=lambda part: len(part[0].time))
-                raise InputError(f"{trip.name} {fault}; leave the file out")
-            trips += [trip.started() for trip, fault in parts if not fault]
-            notes += [f"{trip.name} {fault}, and is left out." for trip, fault in parts if fault]
+            stretches = self.sampling.cut(log, self.inputs, self.outputs)
+            faults = {trip: self._fault(trip) for trip in stretches}
+            if all(faults.values()):
+                longest = max(stretches, key=lambda trip: len(trip.time))
+                raise InputError(f"{longest.name} {faults[longest]}; leave the file out")
+            for trip, fault in faults.items():
+                if fault:
+                    notes.append(f"{trip.name} {fault}, and is left out.")
+                else:
+                    trips.append(trip.started())
         return replace(self, trips=tuple(trips), notes=tuple(notes))
 
     def __len__(self) -> int:
@@ -164,20 +208,37 @@ class Trips:
     def filled(self) -> "Trips":
         """With missing inputs held, as a model fitted on these trips holds them."""
         typical = np.nanmean(self.x, axis=0)
-        return replace(self, trips=tuple(replace(trip, x=held(trip.x, typical)) for trip in self.trips))
+        trips = tuple(replace(trip, x=forward_filled(trip.x, typical)) for trip in self.trips)
+        return replace(self, trips=trips)
+
+    def time_scale(self) -> int:
+        """The steps over which the slowest output typically changes by its standard deviation.
+
+        That is the first lag at which the mean of (y[k + lag] − y[k])² reaches the variance of y, up to
+        half a usual trip.
+        """
+        variance = np.nanvar(self.y, axis=0)
+        max_lag = np.median([len(trip.y) for trip in self.trips]) / 2
+        lag = 1
+        while lag < max_lag:
+            squares = np.concatenate([trip.y[lag:] - trip.y[:-lag] for trip in self.trips]) ** 2
+            if (np.nansum(squares, axis=0) >= variance * np.isfinite(squares).sum(axis=0)).all():
+                break
+            lag = max(lag + 1, round(1.2 * lag))
+        return lag
 
     def split(self, share: float, seed: int) -> tuple["Trips", "Trips"]:
         """Whole trips to fit on, and about this share of them, drawn at random, to hold out."""
         self.require_several()
         count = min(max(round(share * len(self)), 1), len(self) - 1)
-        out = np.random.default_rng(seed).permutation(len(self)) < count
-        kept, rest = (tuple(t for t, o in zip(self.trips, out, strict=True) if o == side) for side in (0, 1))
-        return replace(self, trips=kept), replace(self, trips=rest)
+        is_held_out = np.random.default_rng(seed).permutation(len(self)) < count
+        kept = tuple(self.trips[position] for position in np.flatnonzero(~is_held_out))
+        held_out = tuple(self.trips[position] for position in np.flatnonzero(is_held_out))
+        return replace(self, trips=kept), replace(self, trips=held_out)
 
     def require_unseen(self, fitted: "Trips") -> None:
         """Raise if one of these trips, or a stretch of one, is also among those."""
-        mine, theirs = ([(t.name, np.hstack([t.x, t.y])) for t in part.trips] for part in (self, fitted))
-        refuse_seen(mine, theirs)
+        refuse_seen(self._named_tables(), fitted._named_tables())
 
     def require_several(self) -> None:
         """Raise if no whole trip can be held out."""
@@ -187,34 +248,109 @@ class Trips:
                 "that they have not seen; add another log"
             )
 
+    def _named_tables(self) -> list[tuple[str, Floats]]:
+        return [(trip.name, np.hstack([trip.x, trip.y])) for trip in self.trips]
+
     def _fault(self, trip: Trip) -> str:
-        for channels, values, what in (
-            (self.outputs, trip.y, "start value"),
-            (self.inputs, trip.x, "reading"),
-        ):
-            if (unread := np.isnan(values).all(axis=0)).any():
-                return f'has no {what} of "{channels[int(unread.argmax())].name}"'
-        if (steps := len(trip.started().time)) < FEWEST_STEPS:
-            return f"holds no drive: it has {steps} steps of {self.sampling.step:g} s, not {FEWEST_STEPS}"
+        """Why a stretch cannot be fitted on; empty if it can."""
+        unread_outputs = _never_read(self.outputs, trip.y)
+        if unread_outputs:
+            return f'has no start value of "{unread_outputs[0]}"'
+        unread_inputs = _never_read(self.inputs, trip.x)
+        if unread_inputs:
+            return f'has no reading of "{unread_inputs[0]}"'
+        steps = len(trip.started().time)
+        if steps < MIN_STEPS:
+            return f"holds no drive: it has {steps} steps of {self.sampling.step:g} s, not {MIN_STEPS}"
         if (np.nanmax(trip.x, axis=0) == np.nanmin(trip.x, axis=0)).all():
             return "holds no drive: none of its inputs changes"
         return ""
 
 
+def trips_to_run(
+    log: Dataset,
+    sampling: Sampling,
+    inputs: Sequence[Channel],
+    outputs: Sequence[Channel],
+    start: Mapping[str, float] | None,
+) -> list[Trip]:
+    """Every trip of a log that a fitted model runs over, however short.
+
+    Raises if one has no start value, or an input is never read. With `start`, the log must be one trip,
+    and its own readings are not used.
+    """
+    if start is None:
+        for channel in outputs:
+            is_derivable = all(source in log for source in sampling.sources(channel.name))
+            if channel.name not in log and not is_derivable:
+                raise _no_start_value(log.source, channel.name)
+        trips = sampling.cut(log, inputs, outputs)
+    else:
+        trips = [_trip_with_start(log, sampling, inputs, [channel.name for channel in outputs], start)]
+
+    unread = _never_read(inputs, np.concatenate([trip.x for trip in trips]))
+    if unread:
+        raise InputError(f'{log.source} has no reading of "{unread[0]}", which the model needs')
+    for trip in trips:
+        unread = _never_read(outputs, trip.y)
+        if unread:
+            raise _no_start_value(trip.name, unread[0])
+    return trips
+
+
 def as_logs(logs: Any) -> list[Dataset]:
     """One log or several, as Datasets. Those without a file's name are numbered."""
-    tables = [as_dataset(log) for log in (logs if isinstance(logs, list | tuple) else [logs])]
-    if not tables:
+    if not isinstance(logs, list | tuple):
+        logs = [logs]
+    if not logs:
         raise InputError("there are no logs; give at least one")
-    return [
-        Dataset(t, rows=t.rows, source=f"log {n}", faults=t.faults) if t.source == "data" else t
-        for n, t in enumerate(tables, start=1)
-    ]
+    tables = []
+    for number, log in enumerate(logs, start=1):
+        table = as_dataset(log)
+        if table.source == "data":
+            table = Dataset(table, rows=table.rows, source=f"log {number}", faults=table.faults)
+        tables.append(table)
+    return tables
 
 
-def held(x: Floats, before: Floats) -> Floats:
+def forward_filled(x: Floats, before: Floats) -> Floats:
     """Each column with its gaps filled by its latest value, or by `before` until it has one."""
-    if (known := np.isfinite(x)).all():
+    is_known = np.isfinite(x)
+    if is_known.all():
         return x
-    latest = np.maximum.accumulate(np.where(known, np.arange(len(x))[:, None], -1), axis=0)
-    return np.where(latest < 0, before, np.take_along_axis(x, latest, axis=0))
+    latest_row = np.maximum.accumulate(np.where(is_known, np.arange(len(x))[:, None], -1), axis=0)
+    return np.where(latest_row < 0, before, np.take_along_axis(x, latest_row, axis=0))
+
+
+def _trip_with_start(
+    log: Dataset,
+    sampling: Sampling,
+    inputs: Sequence[Channel],
+    outputs: list[str],
+    start: Mapping[str, float],
+) -> Trip:
+    if set(start) != set(outputs) or not np.isfinite(list(start.values())).all():
+        raise InputError(f"start needs a number for each of {listing(outputs)}, and no more")
+    trip, *later_trips = sampling.cut(log, inputs, ())
+    if later_trips:
+        raise InputError(f"{later_trips[0].name} is a second trip, which start cannot begin; split the log")
+    y = np.full((len(trip.x), len(outputs)), np.nan)
+    y[0] = [start[name] for name in outputs]
+    return replace(trip, y=y)
+
+
+def _matrix(table: Dataset, channels: Sequence[Channel]) -> Floats:
+    """Shape (rows, channels), even for no channels."""
+    columns = [table.numbers(channel.name, channel.unit) for channel in channels]
+    return np.reshape(columns, (-1, len(table))).T
+
+
+def _never_read(channels: Sequence[Channel], values: Floats) -> list[str]:
+    is_unread = np.asarray(np.isnan(values).all(axis=0))
+    return [channel.name for channel, unread in zip(channels, is_unread, strict=True) if unread]
+
+
+def _no_start_value(source: str, name: str) -> InputError:
+    return InputError(
+        f'{source} has no start value of "{name}"; a free run needs one reading of it in each trip'
+    )

@@ -2,13 +2,18 @@
 
 The window is cut into segments. The ConvLSTM steps from segment to segment and convolves along each;
 the bidirectional LSTM reads its flattened states in both directions. Nothing later than now is in it.
+
+Both use one cell. From the four parts (i, f, o, g) of its drive, and with peephole weights p:
+
+    c' = σ(f + p₁·c + 1) · c + σ(i + p₀·c) · activation(g)
+    h' = σ(o + p₂·c') · activation(c')
 """
 
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field, PositiveInt
@@ -16,22 +21,26 @@ from pydantic import Field, PositiveInt
 from kennfeld.core.arrays import Array, Floats, Integers
 from kennfeld.core.errors import InputError
 from kennfeld.core.stored import stored
-from kennfeld.models.dynamic.loops import scan
-from kennfeld.models.dynamic.networks.coding import Coding, anchored, time_scale
-from kennfeld.models.dynamic.networks.tcn import MAX_FIELD
+from kennfeld.models.dynamic.loops import padded, scan
+from kennfeld.models.dynamic.networks.scaling import SequenceScaling, anchored
 from kennfeld.models.dynamic.networks.training import (
-    Lesson,
-    NetworkRecipe,
+    MAX_STEPS_SEEN,
+    Batch,
+    SequenceProblem,
+    SequenceRecipe,
     Weights,
     draw_weights,
     dropout_mask,
 )
-from kennfeld.models.dynamic.system import State, System, padded
+from kennfeld.models.dynamic.system import DynamicSystem
 from kennfeld.models.dynamic.trips import Trips
+from kennfeld.models.protocol import State
 
-_BATCH, _CHUNK = 64, 256
+_BATCH_WINDOWS = 64
+_CHUNK = 256
+_VALIDATION_WINDOWS = 1024
 _TIME_SCALES_SEEN = 2
-_MOST_CHECKED = 1024
+_DIRECTIONS = ("forward", "backward")
 
 
 @stored("dynamic.window")
@@ -50,8 +59,8 @@ class Window:
         """How many steps an output depends on, the newest included."""
         return self.segments * self.length * self.pool
 
-    def sums(self, features: Floats) -> Floats:
-        """A trip's running sums, from which any window is taken without storing them all."""
+    def running_sums(self, features: Floats) -> Floats:
+        """Those of a trip, after a window of zeros. Any window is taken from them without storing all."""
         return np.cumsum(np.pad(features, ((self.steps, 0), (0, 0))), axis=0)
 
     def ending_at(self, sums: Floats, rows: Integers) -> Floats:
@@ -60,118 +69,190 @@ class Window:
         return np.diff(edges, axis=1) / self.pool
 
 
+class _DropoutMasks(NamedTuple):
+    """Factors on the ConvLSTM's state, on its flattened outputs, and on the bidirectional LSTM's state."""
+
+    conv_state: Array
+    flattened: Array
+    lstm_state: Array
+
+
+_NO_DROPOUT = _DropoutMasks(conv_state=1, flattened=1, lstm_state=1)
+
+
+def _forward(weights: Weights, window: Window, samples: Array, masks: _DropoutMasks = _NO_DROPOUT) -> Array:
+    """The network's outputs for windows of the shape (count, samples, features)."""
+    xp = samples.__array_namespace__()
+    weights = {name: xp.asarray(array) for name, array in weights.items()}
+    segments = xp.reshape(samples, (len(samples), window.segments, window.length, -1))
+    segments = xp.permute_dims(segments, (1, 0, 2, 3))
+    flattened = _conv_lstm(weights, window, segments, masks.conv_state) * masks.flattened
+    ends = [_lstm(weights, direction, flattened, masks.lstm_state) for direction in _DIRECTIONS]
+    return xp.concat(ends, axis=-1) @ weights["head"] + weights["head bias"]
+
+
+def _conv_lstm(weights: Weights, window: Window, segments: Array, mask: Array) -> Array:
+    """From (segments, count, samples, features) to the flattened output after each segment."""
+    xp = segments.__array_namespace__()
+    peepholes = [weights[f"peephole {k}"] for k in range(3)]
+
+    def advance(state: tuple[Array, Array], drive: Array) -> tuple[tuple[Array, Array], Array]:
+        output, cell = state
+        drive = drive + _convolve(output * mask, weights["state taps"], stride=1)
+        output, cell = _cell(drive, cell, peepholes, window.activation)
+        return (output, cell), xp.reshape(output, (len(output), -1))
+
+    drives = _convolve(segments, weights["input taps"], window.stride) + weights["bias"]
+    zeros = xp.zeros((*drives.shape[1:-1], len(peepholes[0])), dtype=drives.dtype)
+    _, outputs = scan(advance, (zeros, zeros), drives)
+    return outputs
+
+
+def _lstm(weights: Weights, direction: str, sequence: Array, mask: Array) -> Array:
+    """The last output of a plain LSTM that reads (segments, count, features) in this direction."""
+    xp = sequence.__array_namespace__()
+    recurrent = weights[f"{direction} state"]
+
+    def advance(state: tuple[Array, Array], drive: Array) -> tuple[tuple[Array, Array], Array]:
+        output, cell = state
+        output, cell = _cell(drive + (output * mask) @ recurrent, cell, (0, 0, 0), "tanh")
+        return (output, cell), output
+
+    drives = sequence @ weights[f"{direction} input"] + weights[f"{direction} bias"]
+    if direction == "backward":
+        drives = xp.stack([drives[k] for k in reversed(range(len(drives)))])
+    zeros = xp.zeros((sequence.shape[1], len(recurrent)), dtype=drives.dtype)
+    (last_output, _), _ = scan(advance, (zeros, zeros), drives)
+    return last_output
+
+
+def _cell(drive: Array, cell: Array, peepholes: Any, activation: str) -> tuple[Array, Array]:
+    """The h' and c' of the module's docstring."""
+    xp = drive.__array_namespace__()
+    units = cell.shape[-1]
+
+    def gate(part: int, cell: Array, bias: float = 0) -> Array:
+        x = drive[..., part * units : (part + 1) * units] + peepholes[part] * cell + bias
+        return 0.5 + 0.5 * xp.tanh(0.5 * x)  # σ(x)
+
+    remembered = gate(1, cell, bias=1) * cell  # the bias lets the forget gate start out open
+    cell = remembered + gate(0, cell) * _activated(drive[..., 3 * units :], activation)
+    return gate(2, cell) * _activated(cell, activation), cell
+
+
+def _activated(x: Array, activation: str) -> Array:
+    xp = x.__array_namespace__()
+    if activation == "tanh":
+        return xp.tanh(x)
+    if activation == "softplus":  # log(1 + exp(x)), without overflow
+        return xp.maximum(x, 0) + xp.log(1 + xp.exp(-xp.abs(x)))
+    return xp.maximum(x, 0)
+
+
 def _convolve(signal: Array, taps: Array, stride: int) -> Array:
     """Along the last axis but one, with zeros beyond both ends. The last position ends on the last sample."""
-    xp, length = signal.__array_namespace__(), signal.shape[-2]
-    before = (len(taps) - 1) // 2
-    edges = [
-        xp.zeros((*signal.shape[:-2], n, signal.shape[-1]), dtype=signal.dtype) for n in (before, len(taps))
-    ]
-    wide, first = xp.concat([edges[0], signal, edges[1]], axis=-2), (length - 1) % stride
-    patches = xp.concat([wide[..., first + k : length + k : stride, :] for k in range(len(taps))], axis=-1)
-    flat = xp.reshape(patches, (-1, patches.shape[-1])) @ xp.reshape(taps, (-1, taps.shape[-1]))
-    return xp.reshape(flat, (*patches.shape[:-1], -1))
+    xp = signal.__array_namespace__()
+    *batch, length, channels = signal.shape
+    kernel = len(taps)
+    zeros_before = xp.zeros((*batch, (kernel - 1) // 2, channels), dtype=signal.dtype)
+    zeros_after = xp.zeros((*batch, kernel, channels), dtype=signal.dtype)
+    extended = xp.concat([zeros_before, signal, zeros_after], axis=-2)
+    first = (length - 1) % stride
+    patches = xp.concat([extended[..., first + k : length + k : stride, :] for k in range(kernel)], axis=-1)
+    products = xp.reshape(patches, (-1, patches.shape[-1])) @ xp.reshape(taps, (-1, taps.shape[-1]))
+    return xp.reshape(products, (*patches.shape[:-1], -1))
 
 
-def _cell(drive: Array, c: Array, peepholes: Any, squash: Callable[[Array], Array]) -> tuple[Array, Array]:
-    """An LSTM's next output and cell. The forget gate starts out open."""
-    xp, n = drive.__array_namespace__(), c.shape[-1]
-
-    def gate(k: int, cell: Array, shift: float = 0) -> Array:
-        return 0.5 + 0.5 * xp.tanh(0.5 * (drive[..., k * n : (k + 1) * n] + peepholes[k] * cell + shift))
-
-    c = gate(1, c, 1) * c + gate(0, c) * squash(drive[..., 3 * n :])
-    return gate(2, c) * squash(c), c
-
-
-def _forward(weights: Weights, window: Window, samples: Array, kept: tuple[Any, ...] = (1, 1, 1)) -> Array:
-    """The coded outputs of windows (count, samples, features). `kept` holds the dropout masks."""
-    xp, count = samples.__array_namespace__(), len(samples)
-    w = {name: xp.asarray(value) for name, value in weights.items()}
-    segments = xp.permute_dims(xp.reshape(samples, (count, window.segments, window.length, -1)), (1, 0, 2, 3))
-    peepholes = [w[f"peephole {k}"] for k in range(3)]
-
-    def squash(x: Array) -> Array:
-        if window.activation == "tanh":
-            return xp.tanh(x)
-        return xp.maximum(x, 0) + (xp.log(1 + xp.exp(-xp.abs(x))) if window.activation == "softplus" else 0)
-
-    def convolving(state: Any, drive: Array) -> tuple[Any, Array]:
-        state = _cell(drive + _convolve(state[0] * kept[0], w["state taps"], 1), state[1], peepholes, squash)
-        return state, xp.reshape(state[0], (count, -1))
-
-    drives = _convolve(segments, w["input taps"], window.stride) + w["bias"]
-    zeros = xp.zeros((*drives.shape[1:-1], len(peepholes[0])), dtype=drives.dtype)
-    flattened, ends = scan(convolving, (zeros, zeros), drives)[1] * kept[1], []
-    for way in ("forward", "backward"):
-
-        def reading(state: Any, drive: Array, way: str = way) -> tuple[Any, Array]:
-            state = _cell(drive + (state[0] * kept[2]) @ w[f"{way} state"], state[1], (0, 0, 0), xp.tanh)
-            return state, state[0]
-
-        drives = flattened @ w[f"{way} input"] + w[f"{way} bias"]
-        if way == "backward":
-            drives = xp.stack([drives[k] for k in reversed(range(window.segments))])
-        zeros = xp.zeros((count, len(w[f"{way} state"])), dtype=drives.dtype)
-        ends.append(scan(reading, (zeros, zeros), drives)[0][0])
-    return xp.concat(ends, axis=-1) @ w["head"] + w["head bias"]
-
-
-@stored("dynamic.convlstm")
+@stored("dynamic.convlstm", renamed={"coding": "scaling"})
 @dataclass(frozen=True, eq=False, repr=False)
-class Recurrences(System):
-    """A fitted ConvLSTM. Its state is the fading start values, and the window as one delay line."""
+class ConvLSTMSystem(DynamicSystem):
+    """A fitted ConvLSTM. Its state is the anchor, and the window as one delay line."""
 
-    coding: Coding
+    scaling: SequenceScaling
     window: Window
     weights: Weights
 
     def describe(self) -> str:
-        size = sum(w.size for w in self.weights.values())
+        size = sum(array.size for array in self.weights.values())
         return f"ConvLSTM of {size:,} weights that sees {self.window.steps:,} steps"
 
     def start(self, initial: Array) -> State:
-        line = initial.__array_namespace__().zeros(
-            (self.window.steps, self.coding.width), dtype=initial.dtype
-        )
-        return self.coding.anchor(initial), line
+        xp = initial.__array_namespace__()
+        line = xp.zeros((self.window.steps, self.scaling.width), dtype=initial.dtype)
+        return self.scaling.anchor(initial), line
 
     def step(self, state: State, inputs: Array) -> tuple[State, Array]:
-        xp, (fading, line), pool = inputs.__array_namespace__(), state, self.window.pool
-        line = xp.concat([line[1:], xp.concat([self.coding.inputs(inputs), fading[:-1]])[None]])
-        samples = xp.sum(xp.reshape(line, (1, -1, pool, self.coding.width)), axis=2) / pool
-        coded = _forward(self.weights, self.window, samples)[0]
-        return (fading * self.coding.fade, line), self.coding.values(anchored(coded, fading))
+        xp = inputs.__array_namespace__()
+        anchor, line = state
+        pool = self.window.pool
+        line = xp.concat([line[1:], self.scaling.step_features(anchor, inputs)[None]])
+        samples = xp.sum(xp.reshape(line, (1, -1, pool, self.scaling.width)), axis=2) / pool
+        outputs = _forward(self.weights, self.window, samples)[0]
+        return (anchor * self.scaling.fade, line), self.scaling.values(anchored(outputs, anchor))
 
     def run(self, initial: Floats, x: Floats) -> tuple[Floats, Floats]:
         import jax
 
-        sums, rows = self.window.sums(self.coding.features(initial, x)), np.arange(len(x))
-        chunks = (padded(rows[first : first + _CHUNK], _CHUNK) for first in range(0, len(x), _CHUNK))
+        sums = self.window.running_sums(self.scaling.features(initial, x))
+        chunks = []
         with jax.enable_x64(True):
-            coded = [np.asarray(self._windows(self.weights, self.window.ending_at(sums, c))) for c in chunks]
-        values = self.coding.values(
-            anchored(np.concatenate(coded)[: len(x)], self.coding.anchors(initial, len(x)))
-        )
+            for first in range(0, len(x), _CHUNK):
+                rows = padded(np.arange(first, min(first + _CHUNK, len(x))), _CHUNK)
+                chunks.append(np.asarray(self._compiled(self.weights, self.window.ending_at(sums, rows))))
+        values = self.scaling.trip_values(initial, np.concatenate(chunks)[: len(x)])
         return values, np.zeros_like(values)
 
     @cached_property
-    def _windows(self) -> Callable[..., Any]:
+    def _compiled(self) -> Callable[..., Any]:
         import jax
 
         return jax.jit(lambda weights, samples: _forward(weights, self.window, samples))
 
 
-class ConvLSTM(NetworkRecipe):
+class _TripWindows:
+    """The window that ends at each row of some trips, with that row's anchor and targets."""
+
+    def __init__(self, trips: Trips, scaling: SequenceScaling, window: Window) -> None:
+        self._window = window
+        features = (scaling.features(trip.y[0], trip.x) for trip in trips.trips)
+        self._sums = np.concatenate([window.running_sums(of_trip) for of_trip in features])
+        anchors = [scaling.anchors(trip.y[0], len(trip.x)) for trip in trips.trips]
+        self._anchors = np.concatenate(anchors, dtype=np.float32)
+        self._targets = scaling.outputs(trips.y).astype(np.float32)
+        # Each trip's sums are longer than the trip by one window.
+        trip_of_row = np.repeat(np.arange(len(trips)), [len(trip.x) for trip in trips.trips])
+        self._rows_of_sums = np.arange(len(trip_of_row)) + window.steps * trip_of_row
+
+    def __len__(self) -> int:
+        return len(self._targets)
+
+    def batch(self, rows: Integers, masks: _DropoutMasks) -> Batch:
+        samples = self._window.ending_at(self._sums, self._rows_of_sums[rows]).astype(np.float32)
+        return (self._anchors[rows], samples, masks), self._targets[rows]
+
+
+class ConvLSTM(SequenceRecipe):
     """A ConvLSTM and a bidirectional LSTM, trained on windows that are drawn as they are needed.
 
     Attributes:
+        filters: The channels of the ConvLSTM.
+        kernel: The samples that each of its convolutions reads.
+        stride: The samples from one position of its convolution to the next.
+        activation: That of the ConvLSTM's cell.
         units: Of each direction of the bidirectional LSTM.
-        segments: The parts of the window, of `length` samples each.
+        segments: The parts of the window.
+        length: The samples in each segment.
         pool: The steps averaged into one sample. Default: so that the window is twice as long as the
             outputs take to change by a standard deviation.
-        dropout: Also the recurrent dropout.
+        dropout: The share of the units that is switched off in each window, recurrent ones included.
         windows: How many are drawn in each epoch.
+
+    Example:
+        >>> import kennfeld as kf
+        >>> logs = kf.engines.VirtualVehicle().synthetic_trips(2, duration=200)
+        >>> recipe = ConvLSTM(filters=2, units=2, segments=1, length=3, pool=4, windows=64, epochs=1)
+        >>> recipe.fit(logs, inputs=["rpm", "load"], outputs=["coolant"]).system.describe()
+        'ConvLSTM of 219 weights that sees 12 steps'
     """
 
     kind: Literal["convlstm"] = "convlstm"
@@ -188,48 +269,72 @@ class ConvLSTM(NetworkRecipe):
     patience: PositiveInt = 30
     dropout: float = Field(default=0.2, ge=0, lt=1)
 
-    def lesson(self, trips: Trips, held_out: Trips) -> Lesson:
-        pool = self.pool or math.ceil(_TIME_SCALES_SEEN * time_scale(trips) / (self.segments * self.length))
-        window = Window(self.segments, self.length, pool, self.stride, self.activation)
-        if window.steps > MAX_FIELD:
-            raise InputError(
-                f"the window has {window.steps:,} steps, and the limit is {MAX_FIELD:,}; shorten it"
-            )
-        coding, flat = Coding.of(trips, window.steps), self.filters * math.ceil(self.length / self.stride)
+    def problem(self, trips: Trips, held_out: Trips) -> SequenceProblem:
+        """The untrained network and its batches, for filled trips."""
+        window = self._window(trips)
+        scaling = SequenceScaling.of(trips, window.steps)
+        training_windows = _TripWindows(trips, scaling, window)
 
-        def source(part: Trips) -> Callable[[Integers, np.random.Generator | None], tuple[Any, Array]]:
-            sums = np.concatenate([window.sums(coding.features(t.y[0], t.x)) for t in part.trips])
-            lengths, targets = [len(trip.x) for trip in part.trips], np.float32(coding.outputs(part.y))
-            anchors = np.concatenate([coding.anchors(t.y[0], len(t.x)) for t in part.trips], dtype=np.float32)
-            places = np.arange(sum(lengths)) + window.steps * np.repeat(np.arange(len(part)), lengths)
+        def predict(weights: Weights, batch: Any) -> Array:
+            anchors, samples, masks = batch
+            return anchored(_forward(weights, window, samples, masks), anchors)
 
-            def batch(rows: Integers, rng: np.random.Generator | None) -> tuple[Any, Array]:
-                shapes = (len(rows), 1, self.filters), (len(rows), flat), (len(rows), self.units)
-                kept = tuple(dropout_mask(rng, self.dropout, shape) for shape in shapes)
-                samples = np.float32(window.ending_at(sums, places[rows]))
-                return (anchors[rows], samples, kept), np.asarray(targets)[rows]
+        def batches(rng: np.random.Generator) -> Iterator[Batch]:
+            for _ in range(math.ceil(self.windows / _BATCH_WINDOWS)):
+                rows = rng.integers(len(training_windows), size=_BATCH_WINDOWS)
+                yield training_windows.batch(rows, self._masks(rng, _BATCH_WINDOWS))
 
-            return batch
-
-        draw, check, count = source(trips), source(held_out), len(trips.y)
-
-        def batches(rng: np.random.Generator) -> Iterator[tuple[Any, Array]]:
-            return (draw(rng.integers(count, size=_BATCH), rng) for _ in range(0, self.windows, _BATCH))
-
-        read = np.flatnonzero(np.isfinite(held_out.y).any(axis=1))
-        checked = read[np.linspace(0, len(read) - 1, _MOST_CHECKED).astype(int)]
-        return Lesson(
-            draw_weights(self._shapes(coding.width, flat, len(trips.outputs)), self.seed),
-            lambda weights, batch: anchored(_forward(weights, window, *batch[1:]), batch[0]),
-            batches,
-            [check(rows, None) for rows in checked.reshape(-1, _CHUNK)],
-            lambda weights: Recurrences(coding, window, weights),
+        held_out_windows = _TripWindows(held_out, scaling, window)
+        read_rows = np.flatnonzero(np.isfinite(held_out.y).any(axis=1))
+        evenly_spread = read_rows[np.linspace(0, len(read_rows) - 1, _VALIDATION_WINDOWS).astype(int)]
+        no_dropout = self._masks(None, _CHUNK)
+        return SequenceProblem(
+            weights=draw_weights(self._shapes(scaling.width, len(trips.outputs)), self.seed),
+            predict=predict,
+            batches=batches,
+            validation=[
+                held_out_windows.batch(rows, no_dropout) for rows in evenly_spread.reshape(-1, _CHUNK)
+            ],
+            system=lambda weights: ConvLSTMSystem(scaling=scaling, window=window, weights=weights),
         )
 
-    def _shapes(self, inputs: int, flat: int, outputs: int) -> dict[str, tuple[int, ...]]:
-        f, u = self.filters, self.units
-        shapes: dict[str, tuple[int, ...]] = {f"peephole {k}": (f,) for k in range(3)}
-        shapes |= {"input taps": (self.kernel, inputs, 4 * f), "state taps": (self.kernel, f, 4 * f)}
-        for way in ("forward", "backward"):
-            shapes |= {f"{way} input": (flat, 4 * u), f"{way} state": (u, 4 * u), f"{way} bias": (4 * u,)}
-        return shapes | {"bias": (4 * f,), "head": (2 * u, outputs), "head bias": (outputs,)}
+    @property
+    def _flattened_size(self) -> int:
+        """Of the ConvLSTM's output for one segment."""
+        return self.filters * math.ceil(self.length / self.stride)
+
+    def _window(self, trips: Trips) -> Window:
+        samples = self.segments * self.length
+        window = Window(
+            segments=self.segments,
+            length=self.length,
+            pool=self.pool or math.ceil(_TIME_SCALES_SEEN * trips.time_scale() / samples),
+            stride=self.stride,
+            activation=self.activation,
+        )
+        if window.steps > MAX_STEPS_SEEN:
+            raise InputError(
+                f"the window has {window.steps:,} steps, and the limit is {MAX_STEPS_SEEN:,}; shorten it"
+            )
+        return window
+
+    def _masks(self, rng: np.random.Generator | None, windows: int) -> _DropoutMasks:
+        return _DropoutMasks(
+            conv_state=dropout_mask(rng, self.dropout, (windows, 1, self.filters)),
+            flattened=dropout_mask(rng, self.dropout, (windows, self._flattened_size)),
+            lstm_state=dropout_mask(rng, self.dropout, (windows, self.units)),
+        )
+
+    def _shapes(self, features: int, outputs: int) -> dict[str, tuple[int, ...]]:
+        """A cell's drive has four parts."""
+        shapes: dict[str, tuple[int, ...]] = {f"peephole {k}": (self.filters,) for k in range(3)}
+        shapes["input taps"] = (self.kernel, features, 4 * self.filters)
+        shapes["state taps"] = (self.kernel, self.filters, 4 * self.filters)
+        shapes["bias"] = (4 * self.filters,)
+        for direction in _DIRECTIONS:
+            shapes[f"{direction} input"] = (self._flattened_size, 4 * self.units)
+            shapes[f"{direction} state"] = (self.units, 4 * self.units)
+            shapes[f"{direction} bias"] = (4 * self.units,)
+        shapes["head"] = (2 * self.units, outputs)
+        shapes["head bias"] = (outputs,)
+        return shapes

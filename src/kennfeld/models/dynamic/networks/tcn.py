@@ -1,5 +1,10 @@
-"""The temporal convolutional network: residual blocks of two causal, dilated convolutions."""
+"""The temporal convolutional network: residual blocks of two causal, dilated convolutions.
 
+A convolution with dilation d gives Σₖ signal[t − k·d] · taps[k], with zeros before a trip's start. A block
+adds two of them, each followed by a ReLU, to its input. A linear head reads the last block.
+"""
+
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -10,20 +15,26 @@ from pydantic import Field, PositiveInt
 from kennfeld.core.arrays import Array, Floats
 from kennfeld.core.errors import InputError
 from kennfeld.core.stored import stored
-from kennfeld.models.dynamic.networks.coding import Coding, anchored, time_scale
+from kennfeld.models.dynamic.loops import padded
+from kennfeld.models.dynamic.networks.scaling import SequenceScaling, anchored
 from kennfeld.models.dynamic.networks.training import (
-    Lesson,
-    NetworkRecipe,
+    MAX_STEPS_SEEN,
+    Batch,
+    SequenceProblem,
+    SequenceRecipe,
     Weights,
     draw_weights,
     dropout_mask,
 )
-from kennfeld.models.dynamic.system import State, System, padded
-from kennfeld.models.dynamic.trips import Trips
+from kennfeld.models.dynamic.system import DynamicSystem
+from kennfeld.models.dynamic.trips import Trip, Trips
+from kennfeld.models.protocol import State
 
-MAX_FIELD = 2**17
+MIN_BATCH_ROWS = 4096  # unless every trip is shorter
+
 _TIME_SCALES_SEEN = 3
 _CHUNK = 16384
+_BATCH_MULTIPLE = 256
 
 
 def receptive_field(kernel: int, dilations: Sequence[int]) -> int:
@@ -31,42 +42,45 @@ def receptive_field(kernel: int, dilations: Sequence[int]) -> int:
     return 1 + 2 * (kernel - 1) * sum(dilations)
 
 
-def _forward(
-    weights: Weights, dilations: Sequence[int], x: Array, convolve: Callable[[Array, Array, int], Array]
-) -> Array:
-    """`convolve(signal, taps, dilation)` sums `taps[k]` times the signal of k dilations ago."""
-    xp = x.__array_namespace__()
-    w = {name: xp.asarray(value) for name, value in weights.items()}
-    for block, dilation in enumerate(dilations):
-        h = x
-        for layer in (2 * block, 2 * block + 1):
-            h = convolve(h, w[f"taps {layer}"], dilation) + w[f"bias {layer}"]
-            h = xp.where(h > 0, h, 0)
-        x = h + (x if block else x @ w["shortcut"] + w["shortcut bias"])
-    return x @ w["head"] + w["head bias"]
-
-
 def whole_sequences(weights: Weights, dilations: Sequence[int], features: Array, age: Array) -> Array:
-    """The coded outputs for trips below each other; `age` counts each row from its trip's start."""
+    """The network's outputs for trips below each other; `age` counts each row from its trip's start."""
     xp = features.__array_namespace__()
 
-    def convolve(signal: Array, taps: Array, dilation: int) -> Array:
+    def convolve(signal: Array, taps: Array, layer: int) -> Array:
         total = signal @ taps[0]
         for k in range(1, len(taps)):
-            if (delay := k * dilation) < len(signal):
+            delay = k * dilations[layer // 2]
+            if delay < len(signal):
                 earlier = xp.pad((signal @ taps[k])[:-delay], ((delay, 0), (0, 0)))
                 total = total + xp.where(age[:, None] >= delay, earlier, 0)
         return total
 
-    return _forward(weights, dilations, features, convolve)
+    return _forward(weights, len(dilations), features, convolve)
 
 
-@stored("dynamic.tcn")
+def _forward(
+    weights: Weights, blocks: int, x: Array, convolve: Callable[[Array, Array, int], Array]
+) -> Array:
+    """The network, with `convolve(signal, taps, layer)` for whole trips or for one step."""
+    xp = x.__array_namespace__()
+    weights = {name: xp.asarray(array) for name, array in weights.items()}
+    for block in range(blocks):
+        hidden = x
+        for layer in (2 * block, 2 * block + 1):
+            hidden = convolve(hidden, weights[f"taps {layer}"], layer) + weights[f"bias {layer}"]
+            hidden = xp.where(hidden > 0, hidden, 0)
+        if block == 0:  # the features are not as many as the filters
+            x = x @ weights["shortcut"] + weights["shortcut bias"]
+        x = hidden + x
+    return x @ weights["head"] + weights["head bias"]
+
+
+@stored("dynamic.tcn", renamed={"coding": "scaling"})
 @dataclass(frozen=True, eq=False, repr=False)
-class Convolutions(System):
-    """A fitted TCN. Its state is the fading start values, and one delay line for each convolution."""
+class TCNSystem(DynamicSystem):
+    """A fitted TCN. Its state is the anchor, and one delay line for each convolution."""
 
-    coding: Coding
+    scaling: SequenceScaling
     dilations: tuple[int, ...]
     weights: Weights
 
@@ -78,49 +92,64 @@ class Convolutions(System):
     @property
     def size(self) -> int:
         """The number of weights."""
-        return sum(w.size for w in self.weights.values())
+        return sum(array.size for array in self.weights.values())
 
     def describe(self) -> str:
         return f"TCN of {self.size:,} weights that sees {self.receptive_field:,} steps"
 
     def start(self, initial: Array) -> State:
-        xp, lines = initial.__array_namespace__(), []
+        xp = initial.__array_namespace__()
+        lines = []
         for layer in range(2 * len(self.dilations)):
             kernel, width, _ = self.weights[f"taps {layer}"].shape
-            lines.append(xp.zeros(((kernel - 1) * self.dilations[layer // 2], width), dtype=initial.dtype))
-        return (self.coding.anchor(initial), *lines)
+            length = (kernel - 1) * self.dilations[layer // 2]
+            lines.append(xp.zeros((length, width), dtype=initial.dtype))
+        return (self.scaling.anchor(initial), *lines)
 
     def step(self, state: State, inputs: Array) -> tuple[State, Array]:
-        xp, later = inputs.__array_namespace__(), [state[0] * self.coding.fade]
+        xp = inputs.__array_namespace__()
+        anchor, *lines = state
+        next_anchor = anchor * self.scaling.fade
+        next_lines = list(lines)
 
-        def convolve(signal: Array, taps: Array, dilation: int) -> Array:
-            line = state[len(later)]
-            later.append(xp.concat([line[1:], signal[None]]))
-            return sum(
-                (line[len(line) - k * dilation] @ taps[k] for k in range(1, len(taps))), signal @ taps[0]
-            )
+        def convolve(signal: Array, taps: Array, layer: int) -> Array:
+            line = lines[layer]  # with the newest row last
+            next_lines[layer] = xp.concat([line[1:], signal[None]])
+            total = signal @ taps[0]
+            for k in range(1, len(taps)):
+                total = total + line[len(line) - k * self.dilations[layer // 2]] @ taps[k]
+            return total
 
-        coded = _forward(
-            self.weights, self.dilations, xp.concat([self.coding.inputs(inputs), state[0][:-1]]), convolve
-        )
-        return tuple(later), self.coding.values(anchored(coded, state[0]))
+        features = self.scaling.step_features(anchor, inputs)
+        outputs = _forward(self.weights, len(self.dilations), features, convolve)
+        return (next_anchor, *next_lines), self.scaling.values(anchored(outputs, anchor))
 
     def run(self, initial: Floats, x: Floats) -> tuple[Floats, Floats]:
-        features, parts = self.coding.features(initial, x), []
+        features = self.scaling.features(initial, x)
+        chunks = []
         for first in range(0, len(x), _CHUNK):
-            context = min(first, self.receptive_field - 1)
-            rows = features[first - context : first + _CHUNK]
-            parts.append(whole_sequences(self.weights, self.dilations, rows, np.arange(len(rows)))[context:])
-        values = self.coding.values(anchored(np.concatenate(parts), self.coding.anchors(initial, len(x))))
+            overlap = min(first, self.receptive_field - 1)
+            rows = features[first - overlap : first + _CHUNK]
+            chunks.append(whole_sequences(self.weights, self.dilations, rows, np.arange(len(rows)))[overlap:])
+        values = self.scaling.trip_values(initial, np.concatenate(chunks))
         return values, np.zeros_like(values)
 
 
-class TCN(NetworkRecipe):
+class TCN(SequenceRecipe):
     """A temporal convolutional network, trained on whole sequences. Its start values are further inputs.
 
     Attributes:
+        filters: The channels of each convolution.
+        kernel: The samples that each convolution reads.
         dilations: One for each block. Default: 1, 2, 4 and so on, until the network sees three times as
             far back as the outputs take to change by a standard deviation.
+
+    Example:
+        >>> import kennfeld as kf
+        >>> logs = kf.engines.VirtualVehicle().synthetic_trips(2, duration=200)
+        >>> recipe = TCN(filters=4, dilations=[1], epochs=2)
+        >>> recipe.fit(logs, inputs=["rpm", "load"], outputs=["coolant"])
+        <DynamicModel: rpm, load -> coolant; TCN of 85 weights that sees 3 steps; every 1 s>
     """
 
     kind: Literal["tcn"] = "tcn"
@@ -128,71 +157,103 @@ class TCN(NetworkRecipe):
     kernel: int = Field(default=2, ge=2, le=64)
     dilations: tuple[PositiveInt, ...] | None = Field(default=None, min_length=1, max_length=32)
 
-    def lesson(self, trips: Trips, held_out: Trips) -> Lesson:
-        dilations = self.dilations or self._dilations(trips)
-        if (field := receptive_field(self.kernel, dilations)) > MAX_FIELD:
-            raise InputError(f"the TCN would see {field:,} steps, and the limit is {MAX_FIELD:,}; raise step")
-        coding = Coding.of(trips, field // 2)
+    def problem(self, trips: Trips, held_out: Trips) -> SequenceProblem:
+        """The untrained network and its batches, for filled trips."""
+        dilations = self.dilations or self._default_dilations(trips)
+        field = receptive_field(self.kernel, dilations)
+        if field > MAX_STEPS_SEEN:
+            raise InputError(
+                f"the TCN would see {field:,} steps, and the limit is {MAX_STEPS_SEEN:,}; raise step"
+            )
+        scaling = SequenceScaling.of(trips, field // 2)
         longest = max(len(trip.x) for trip in trips.trips)
-        size = min(max(4096, 2 * field), 256 * -(-longest // 256))
-        masks = (2 * len(dilations), self.filters)
+        batch_rows = min(
+            max(MIN_BATCH_ROWS, 2 * field), _BATCH_MULTIPLE * math.ceil(longest / _BATCH_MULTIPLE)
+        )
+        mask_shape = (2 * len(dilations), self.filters)
 
         def predict(weights: Weights, batch: Any) -> Array:
-            features, age, kept = batch
-            # A ReLU passes a positive factor, so whole channels are dropped in the weights, at no cost.
-            dropped = {
-                f"{n} {k}": weights[f"{n} {k}"] * kept[k] for k in range(masks[0]) for n in ("taps", "bias")
-            }
-            anchors = [features[:, len(trips.inputs) :], coding.fade ** age[:, None].astype(features.dtype)]
-            coded = whole_sequences(weights | dropped, dilations, features, age)
-            return anchored(coded, features.__array_namespace__().concat(anchors, axis=1))
+            features, age, masks = batch
+            weights = _with_dropout(weights, masks)
+            faded_starts = features[:, len(trips.inputs) :]
+            fading = scaling.fade ** age[:, None].astype(features.dtype)
+            outputs = whole_sequences(weights, dilations, features, age)
+            return anchored(outputs, features.__array_namespace__().concat([faded_starts, fading], axis=1))
 
-        def batches(rng: np.random.Generator) -> Iterator[tuple[Any, Array]]:
-            for features, age, targets in _packed(trips, coding, size, rng):
-                yield (features, age, dropout_mask(rng, self.dropout, masks)), targets
+        def batches(rng: np.random.Generator) -> Iterator[Batch]:
+            for pieces in _shuffled_pieces(trips, batch_rows, rng):
+                features, age, targets = _stacked(pieces, scaling)
+                missing_rows = ((0, batch_rows - len(targets)), (0, 0))
+                targets = np.pad(targets, missing_rows, constant_values=np.nan).astype(np.float32)
+                masks = dropout_mask(rng, self.dropout, mask_shape)
+                yield (padded(features, batch_rows), padded(age, batch_rows), masks), targets
 
-        features = np.concatenate([coding.features(t.y[0], t.x) for t in held_out.trips], dtype=np.float32)
-        age = np.concatenate([np.arange(len(trip.x), dtype=np.int32) for trip in held_out.trips])
-        checks = [((features, age, dropout_mask(None, 0, masks)), coding.outputs(held_out.y))]
-        weights = self._weights(coding.width, len(trips.outputs), len(dilations))
-        return Lesson(weights, predict, batches, checks, lambda w: Convolutions(coding, dilations, w))
+        features, age, targets = _stacked(held_out.trips, scaling)
+        return SequenceProblem(
+            weights=self._first_weights(scaling.width, len(trips.outputs), len(dilations)),
+            predict=predict,
+            batches=batches,
+            validation=[((features, age, dropout_mask(None, 0, mask_shape)), targets)],
+            system=lambda weights: TCNSystem(scaling=scaling, dilations=dilations, weights=weights),
+        )
 
-    def _dilations(self, trips: Trips) -> tuple[int, ...]:
-        wanted, dilations = _TIME_SCALES_SEEN * time_scale(trips), [1]
+    def _default_dilations(self, trips: Trips) -> tuple[int, ...]:
+        wanted = _TIME_SCALES_SEEN * trips.time_scale()
+        dilations = [1]
         while receptive_field(self.kernel, dilations) < wanted:
             dilations.append(2 * dilations[-1])
         return tuple(dilations)
 
-    def _weights(self, inputs: int, outputs: int, blocks: int) -> Weights:
-        f = self.filters
-        shapes: dict[str, tuple[int, ...]] = {"shortcut": (inputs, f), "shortcut bias": (f,)}
+    def _first_weights(self, features: int, outputs: int, blocks: int) -> Weights:
+        filters = self.filters
+        shapes: dict[str, tuple[int, ...]] = {"shortcut": (features, filters), "shortcut bias": (filters,)}
         for layer in range(2 * blocks):
-            shapes |= {f"taps {layer}": (self.kernel, f if layer else inputs, f), f"bias {layer}": (f,)}
-        weights = draw_weights(shapes | {"head": (f, outputs), "head bias": (outputs,)}, self.seed)
-        return weights | {"head": 0.1 * weights["head"]}
+            width = filters if layer else features
+            shapes[f"taps {layer}"] = (self.kernel, width, filters)
+            shapes[f"bias {layer}"] = (filters,)
+        shapes["head"] = (filters, outputs)
+        shapes["head bias"] = (outputs,)
+        weights = draw_weights(shapes, self.seed)
+        weights["head"] *= 0.1  # so that the first predictions lie near the mean
+        return weights
 
 
-def _packed(trips: Trips, coding: Coding, size: int, rng: np.random.Generator) -> Iterator[tuple[Array, ...]]:
-    """Features, ages and targets of the shuffled trips, `size` rows at a time.
+def _with_dropout(weights: Weights, masks: Array) -> Weights:
+    """A ReLU passes a positive factor, so whole channels are dropped in the weights, at no cost."""
+    masked = dict(weights)
+    for layer in range(len(masks)):
+        for name in (f"taps {layer}", f"bias {layer}"):
+            masked[name] = weights[name] * masks[layer]
+    return masked
 
-    A trip that is cut starts again from its reading there, which also teaches the network warm starts.
+
+def _shuffled_pieces(trips: Trips, batch_rows: int, rng: np.random.Generator) -> Iterator[list[Trip]]:
+    """The shuffled trips, cut so that each batch but the last is full.
+
+    A trip that is cut starts again from its next reading, which also teaches the network warm starts.
     """
-    pieces, room = [], size
+    pieces = []
+    room = batch_rows
     for position in rng.permutation(len(trips)):
-        trip, first = trips.trips[position], 0
-        while len(read := np.flatnonzero(~np.isnan(trip.y[first:]).any(axis=1))):
-            first += read[0]
-            x, y = trip.x[first : first + room], trip.y[first : first + room]
-            pieces.append((coding.features(y[0], x), np.arange(len(x)), coding.outputs(y)))
-            first, room = first + len(x), room - len(x)
-            if not room:
-                yield _joined(pieces, size)
-                pieces, room = [], size
+        trip = trips.trips[position]
+        starts = np.flatnonzero(~np.isnan(trip.y).any(axis=1))
+        while len(starts):
+            rows = slice(starts[0], starts[0] + room)
+            piece = Trip(name=trip.name, time=trip.time[rows], x=trip.x[rows], y=trip.y[rows])
+            pieces.append(piece)
+            starts = starts[starts >= rows.stop]
+            room -= len(piece.x)
+            if room == 0:
+                yield pieces
+                pieces = []
+                room = batch_rows
     if pieces:
-        yield _joined(pieces, size)
+        yield pieces
 
 
-def _joined(pieces: list[Any], size: int) -> tuple[Array, ...]:
-    features, age, targets = (np.concatenate(part) for part in zip(*pieces, strict=True))
-    targets = np.pad(targets, ((0, size - len(targets)), (0, 0)), constant_values=np.nan)
-    return np.float32(padded(features, size)), np.int32(padded(age, size)), np.float32(targets)
+def _stacked(trips: Sequence[Trip], scaling: SequenceScaling) -> tuple[Array, Array, Array]:
+    """The features, ages and targets of these trips, below each other."""
+    features = np.concatenate([scaling.features(trip.y[0], trip.x) for trip in trips], dtype=np.float32)
+    age = np.concatenate([np.arange(len(trip.x), dtype=np.int32) for trip in trips])
+    targets = np.concatenate([scaling.outputs(trip.y) for trip in trips])
+    return features, age, targets

@@ -1,0 +1,169 @@
+"""What every fitted model offers, be it static, dynamic or a combustion model.
+
+Export, `kennfeld predict`, `save` and `load` use only `FittedModel`. What a model can do beyond that, it
+declares in its `abilities`.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+
+from kennfeld.core.archive import pack
+from kennfeld.core.arrays import Array, Flags, Floats
+from kennfeld.core.dataset import Channel, Dataset
+from kennfeld.core.errors import InputError
+from kennfeld.core.files import PathLike, write_atomically
+from kennfeld.core.timebase import TIME
+
+State: TypeAlias = tuple[Array, ...]
+
+INSIDE = Channel("inside")
+STATIC_PROBES = 400
+DYNAMIC_PROBES = 1500
+
+
+class Ability(Enum):
+    """Something that only some models can do. Its value names the methods that come with it."""
+
+    # Each row is predicted from its own inputs, so the model can be optimised on, and distilled.
+    ROW_BY_ROW = ("input_matrix", "as_data", "predict_quantile", "region")
+    # The model follows a log through time from one reading, and says why it flags a step.
+    FREE_RUNNING = ("start", "step", "free_run", "causes")
+    # The model learns from each measurement after it has predicted that row.
+    ADAPTING = ("start", "step", "adapt")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ModelFunction:
+    """A model as a pure function on the array API: `step(state, inputs) -> (state, outputs)`.
+
+    Inputs and outputs are flat arrays in the channels' units. A static function has no `start`, and an
+    empty state.
+
+    Attributes:
+        description: A sentence for the head of an exported file.
+        low: With `high`, each input's valid range. It is NaN for an input that may be anything, or
+            missing; such inputs come last.
+        probes: Rows of inputs on which an export is checked; in time order if there is a state.
+        suffix: Of its files' names and its prefix, where a model has several functions.
+        start: From the values of the `start_channels` to the first state.
+        probe_start: The start values that go with the probes.
+        start_range: The minimum and the maximum of the valid start values, shape (2, start channels).
+        time_step: In seconds; None where a step is an event, such as an engine cycle.
+        max_extrapolation: Given by a function that flags its own state. The state's first array is then
+            one number that says how far the run has left what was measured, and this is its limit.
+    """
+
+    description: str
+    inputs: tuple[Channel, ...]
+    outputs: tuple[Channel, ...]
+    low: Floats
+    high: Floats
+    step: Callable[[State, Array], tuple[State, Array]]
+    probes: Floats
+    suffix: str = ""
+    start: Callable[[Array], State] | None = None
+    start_channels: tuple[Channel, ...] = ()
+    probe_start: Floats = field(default_factory=lambda: np.zeros(1))
+    start_range: Floats | None = None
+    time_step: float | None = None
+    max_extrapolation: float | None = None
+
+    @property
+    def flags_its_state(self) -> bool:
+        """Does the state count in the status?"""
+        return self.max_extrapolation is not None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Predictions:
+    """All that a model has to say about the rows of one file.
+
+    Attributes:
+        table: `<output>`, `<output>_std` and `inside`; and first `time`, unless the rows are the file's.
+        outputs: The outputs with their units.
+        notes: What the table cannot show, such as why rows are not inside.
+    """
+
+    table: Dataset
+    outputs: tuple[Channel, ...]
+    notes: list[str]
+
+
+class FittedModel(ABC):
+    """The base of every model that a `.kfm` file can hold.
+
+    Attributes:
+        abilities: What it can do beyond these methods. There is no default: each kind states its own.
+    """
+
+    abilities: ClassVar[frozenset[Ability]]
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if not hasattr(cls, "abilities"):
+            raise TypeError(f"{cls.__name__} must declare its abilities, if only as an empty frozenset")
+        for ability in cls.abilities:
+            missing = [name for name in ability.value if not hasattr(cls, name)]
+            if missing:
+                raise TypeError(f"{cls.__name__} declares {ability.name}, but lacks {', '.join(missing)}")
+
+    @property
+    @abstractmethod
+    def inputs(self) -> list[str]:
+        """The inputs' names."""
+
+    @property
+    @abstractmethod
+    def outputs(self) -> list[str]:
+        """The outputs' names."""
+
+    @abstractmethod
+    def read(self, path: PathLike, **options: Any) -> Dataset:
+        """Read a file as the model's study read its own."""
+
+    @abstractmethod
+    def predict(self, data: Any, /) -> Dataset:
+        """The prediction of each output."""
+
+    @abstractmethod
+    def predict_std(self, data: Any, /) -> Dataset:
+        """The standard deviation of each prediction."""
+
+    @abstractmethod
+    def inside(self, data: Any, /) -> Flags:
+        """Does each prediction rest on what was measured?"""
+
+    @abstractmethod
+    def predictions(self, data: Dataset, *, time: str | None = None) -> Predictions:
+        """What `kennfeld predict` writes. `time` is the clock that `data` was read with, if one was named."""
+
+    @abstractmethod
+    def functions(self) -> list[ModelFunction]:
+        """What is exported. The first is the prediction."""
+
+    def save(self, path: PathLike) -> None:
+        """Write a `.kfm` file, which `kennfeld.load` reads back."""
+        write_atomically(path, pack(self))
+
+
+def prediction_table(
+    outputs: Sequence[Channel], *, values: Floats, std: Floats, inside: Flags, time: Floats | None
+) -> Dataset:
+    """`time` if there is one, `<output>` and `<output>_std` for each output, and `inside`."""
+    columns: list[tuple[Channel, Any]] = []
+    if time is not None:
+        columns.append((TIME, time))
+    for position, channel in enumerate(outputs):
+        columns.append((channel, values[:, position]))
+        columns.append((Channel(f"{channel.name}_std", channel.unit), std[:, position]))
+    columns.append((INSIDE, inside.astype(float)))
+    names = [channel.name for channel, _ in columns]
+    for name in names:
+        if names.count(name) > 1:
+            raise InputError(f'two columns would be named "{name}"; rename that output in [channels]')
+    return Dataset(dict(columns))
