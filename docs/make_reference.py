@@ -29,10 +29,12 @@ PACKAGES = (
 
 
 def cell(text):
+    """The text as a cell of a Markdown table."""
     return " ".join(text.split()).replace("|", "\\|")
 
 
 def summary(thing):
+    """The first paragraph of a docstring."""
     return cell((inspect.getdoc(thing) or "").split("\n\n")[0])
 
 
@@ -41,65 +43,83 @@ def attributes(kind):
     found = {}
     for base in reversed(kind.__mro__):
         section = inspect.cleandoc(base.__doc__ or "").partition("Attributes:\n")[2].split("\n\n")[0]
-        found |= {
-            name: cell(text)
-            for name, text in re.findall(r"^    (\w+): (.*(?:\n {8}.*)*)", section, re.MULTILINE)
-        }
+        for name, text in re.findall(r"^    (\w+): (.*(?:\n {8}.*)*)", section, re.MULTILINE):
+            found[name] = cell(text)
     return found
+
+
+def link(kind):
+    return f"[{kind.__name__}](#{kind.__name__.lower()})"
+
+
+def is_python_only(metadata):
+    """Does this mark an object, which no study file can hold?"""
+    return any(type(extra).__name__ in ("InstanceOf", "SkipJsonSchema") for extra in metadata)
 
 
 def described(annotation, tables):
     """A type in words. The tables that it refers to are added to `tables`."""
-    origin, parts = typing.get_origin(annotation), typing.get_args(annotation)
+    origin = typing.get_origin(annotation)
+    parts = typing.get_args(annotation)
     if origin is typing.Annotated:
-        is_object = type(parts[1]).__name__ == "InstanceOf"
-        return "" if is_object else described(parts[0], tables)
+        return "" if is_python_only(parts[1:]) else described(parts[0], tables)
     if origin is typing.Literal:
         return ", ".join(f"`{json.dumps(part)}`" for part in parts)
     if origin in (typing.Union, types.UnionType):
-        return " or ".join(filter(None, dict.fromkeys(described(part, tables) for part in parts)))
-    if origin in (tuple, dict):
-        return f"{'list' if origin is tuple else 'table'} of ({described(parts[-(origin is dict)], tables)})"
+        forms = dict.fromkeys(described(part, tables) for part in parts)
+        return " or ".join(form for form in forms if form)
+    if origin is tuple:
+        return f"list of ({described(parts[0], tables)})"
+    if origin is dict:
+        return f"table of ({described(parts[1], tables)})"
     if inspect.isclass(annotation) and issubclass(annotation, BaseModel):
-        tables.setdefault(annotation)
-        return f"[{annotation.__name__}](#{annotation.__name__.lower()})"
+        if annotation not in tables:
+            tables.append(annotation)
+        return link(annotation)
     return WORDS.get(annotation, "")
 
 
+def default(field):
+    if field.is_required():
+        return "required"
+    value = field.get_default(call_default_factory=True)
+    if isinstance(value, str | int | float | tuple) and value not in ("", ()):
+        return f"`{json.dumps(value)}`"
+    return ""
+
+
 def keys(kind, tables):
-    notes = attributes(kind)
-    yield from (
-        f"### {kind.__name__}",
-        "",
-        summary(kind),
-        "",
-        "| Key | Takes | Default | Meaning |",
-        "|---|---|---|---|",
-    )
+    """The lines that describe one table of the study file."""
+    meanings = attributes(kind)
+    lines = [f"### {kind.__name__}", "", summary(kind), ""]
+    lines += ["| Key | Takes | Default | Meaning |", "|---|---|---|---|"]
     for name, field in kind.model_fields.items():
-        if any(type(extra).__name__ == "InstanceOf" for extra in field.metadata):
+        if is_python_only(field.metadata):
             continue
-        if takes := re.sub(r"\(([\w ]+)\)(?!\])", r"\1", described(field.annotation, tables)):
-            usual = field.get_default(call_default_factory=True)
-            is_plain = isinstance(usual, str | int | float | tuple) and usual not in ("", ())
-            default = "required" if field.is_required() else f"`{json.dumps(usual)}`" if is_plain else ""
-            yield f"| `{name}` | {cell(takes)} | {default} | {notes.get(name, '')} |"
-    yield ""
+        # Brackets around plain words are not needed, but those of a link are.
+        takes = re.sub(r"\(([\w ]+)\)(?!\])", r"\1", described(field.annotation, tables))
+        if takes:
+            lines.append(f"| `{name}` | {cell(takes)} | {default(field)} | {meanings.get(name, '')} |")
+    return [*lines, ""]
 
 
 def names(module):
-    yield from (f"### `{module.__name__}`", "", "| Name | Does |", "|---|---|")
+    """The lines that list a package's public functions and classes."""
+    lines = [f"### `{module.__name__}`", "", "| Name | Does |", "|---|---|"]
     for name in sorted(module.__all__):
-        if inspect.isfunction(thing := getattr(module, name)):
-            signature = inspect.signature(thing)
-            shown = [p.replace(annotation=p.empty, default=p.empty) for p in signature.parameters.values()]
-            yield f"| `{name}{inspect.Signature(shown)}` | {summary(thing)} |"
+        thing = getattr(module, name)
+        if inspect.isfunction(thing):
+            parameters = inspect.signature(thing).parameters.values()
+            bare = [each.replace(annotation=each.empty, default=each.empty) for each in parameters]
+            lines.append(f"| `{name}{inspect.Signature(bare)}` | {summary(thing)} |")
         elif inspect.isclass(thing):
-            yield f"| `{name}` | {summary(thing)} |"
-    yield ""
+            lines.append(f"| `{name}` | {summary(thing)} |")
+    return [*lines, ""]
 
 
 def reference():
+    """The whole page."""
+    recipes = list(model_kinds().values())
     lines = [
         "# Reference",
         "",
@@ -108,16 +128,18 @@ def reference():
         "## The study file",
         "",
         "Beside `inputs` and `outputs`, `[model]` takes the keys of its `kind`: "
-        + ", ".join(f"[{kind.__name__}](#{kind.__name__.lower()})" for kind in model_kinds().values())
+        + ", ".join(link(recipe) for recipe in recipes)
         + ".",
         "",
     ]
-    tables, done = {Study: None}, 0
-    while done < len(tables):
-        lines += keys(list(tables)[done], tables)
-        tables |= dict.fromkeys(model_kinds().values())
-        done += 1
-    lines += ["## Python", "", *names(kf), *(line for name in PACKAGES for line in names(getattr(kf, name)))]
+    tables = []
+    lines += keys(Study, tables)
+    tables += recipes
+    for kind in tables:  # the list grows as tables refer to further ones
+        lines += keys(kind, tables)
+    lines += ["## Python", "", *names(kf)]
+    for package in PACKAGES:
+        lines += names(getattr(kf, package))
     return "\n".join(lines)
 
 

@@ -19,8 +19,11 @@ from kennfeld.workbench.root import Root
 
 # What a study runs. The page can change none of it.
 _PROGRAMS = ("command", "function", "fmu", "depends_on")
+# Keys whose text never names a file.
 _PROSE = ("title", "description", "reason", "unit")
-_MOST_UNDONE = 100
+
+MAX_UNDO_STEPS = 100
+MAX_PATH_LENGTH = 250
 
 
 class ConflictError(KennfeldError):
@@ -38,15 +41,19 @@ class Document:
     """One study file."""
 
     def __init__(self, root: Root, path: Path) -> None:
-        self._root, self.path = root, path
+        self._root = root
+        self.path = path
+        # For each change, the file's content before it and its version after it.
         self._history: list[tuple[bytes, str]] = []
 
     @property
     def version(self) -> str:
+        """Changes whenever the file does."""
         return hashlib.sha256(read_bytes(self.path)).hexdigest()[:16]
 
     @property
     def can_undo(self) -> bool:
+        """Is the latest change to the file one of the page's?"""
         return bool(self._history) and self._history[-1][1] == self.version
 
     def content(self) -> dict[str, Any]:
@@ -60,31 +67,36 @@ class Document:
 
     def change(self, changes: Sequence[Change], version: str) -> None:
         """Make all of these changes or, if the result is no valid study, none."""
-        self._require(version)
-        before, old = self.content(), read_bytes(self.path)
+        self._require_version(version)
+        old_programs = _programs(self.content())
+        old_bytes = read_bytes(self.path)
         document = tomlkit.parse(study_text(self.path))
         for change in changes:
-            for text in _texts(change.value, change.path[-1] if change.path else ""):
-                require_within(
-                    self.path.parent / Path(text.replace("\\", "/")).expanduser(), self._root.folder
-                )
+            self._refuse_outside_files(change)
             _apply(document, change)
         text = tomlkit.dumps(document)
         parse_study(text, self.path.name)
-        if _programs(tomllib.loads(text)) != _programs(before):
+        if _programs(tomllib.loads(text)) != old_programs:
             raise InputError("the page cannot change a command, function or FMU; edit the study file itself")
-        text = text.replace("\r\n", "\n").replace("\n", "\r\n" if b"\r\n" in old else "\n")
-        write_atomically(self.path, text.encode())
-        self._history = [*self._history[-_MOST_UNDONE:], (old, self.version)]
+        newline = "\r\n" if b"\r\n" in old_bytes else "\n"
+        write_atomically(self.path, text.replace("\r\n", "\n").replace("\n", newline).encode())
+        self._history = [*self._history[-MAX_UNDO_STEPS:], (old_bytes, self.version)]
 
     def undo(self, version: str) -> None:
         """Take the page's last change back."""
-        self._require(version)
+        self._require_version(version)
         if not self.can_undo:
             raise InputError("there is nothing to undo")
-        write_atomically(self.path, self._history.pop()[0])
+        old_bytes, _ = self._history.pop()
+        write_atomically(self.path, old_bytes)
 
-    def _require(self, version: str) -> None:
+    def _refuse_outside_files(self, change: Change) -> None:
+        key = change.path[-1] if change.path else ""
+        for text in _texts(change.value, key):
+            path = self.path.parent / Path(text.replace("\\", "/")).expanduser()
+            require_within(path, self._root.folder)
+
+    def _require_version(self, version: str) -> None:
         if version != self.version:
             raise ConflictError(
                 f"{self.path.name} was changed on disk or in another tab. It is shown as it is now; "
@@ -94,7 +106,9 @@ class Document:
 
 def _programs(content: dict[str, Any]) -> list[Any]:
     section = content.get("simulate")
-    return [section.get(key) if isinstance(section, dict) else None for key in _PROGRAMS]
+    if not isinstance(section, dict):
+        section = {}
+    return [section.get(key) for key in _PROGRAMS]
 
 
 def _texts(value: Any, key: str) -> Iterator[str]:
@@ -105,7 +119,7 @@ def _texts(value: Any, key: str) -> Iterator[str]:
     elif isinstance(value, list):
         for item in value:
             yield from _texts(item, key)
-    elif isinstance(value, str) and key not in _PROSE and len(value) < 250:
+    elif isinstance(value, str) and key not in _PROSE and len(value) < MAX_PATH_LENGTH:
         yield value
 
 
@@ -124,26 +138,35 @@ def _apply(document: tomlkit.TOMLDocument, change: Change) -> None:
         table.pop(key, None)
     elif isinstance(table.get(key), list) and isinstance(change.value, list):
         _patch(table[key], change.value)
+    elif isinstance(change.value, dict) and not parents:
+        table[key] = _section(change.value)
     else:
-        table[key] = (
-            _item(change.value) if parents or not isinstance(change.value, dict) else _section(change.value)
-        )
+        table[key] = _item(change.value)
 
 
 def _patch(items: Any, wanted: list[Any]) -> None:
-    """Change only the items that differ, so that the others keep their comments."""
-    old, new = (
-        [json.dumps(item, sort_keys=True, default=str) for item in side] for side in (items.unwrap(), wanted)
-    )
+    """Change only the items that differ, so that the others keep their comments.
+
+    It works from the end, so that the positions of the items still to be changed stay as they are.
+    """
     make = _section if isinstance(items, AoT) else _item
-    for action, start, end, first, last in reversed(SequenceMatcher(None, old, new, False).get_opcodes()):
-        for step in reversed(range(max(end - start, last - first) if action != "equal" else 0)):
-            if first + step >= last:
-                del items[start + step]
-            elif start + step >= end:
-                items.insert(end, make(wanted[first + step]))
+    matcher = SequenceMatcher(None, _comparable(items.unwrap()), _comparable(wanted), autojunk=False)
+    for action, old_start, old_end, new_start, new_end in reversed(matcher.get_opcodes()):
+        if action == "equal":
+            continue
+        old_count = old_end - old_start
+        new_count = new_end - new_start
+        for offset in reversed(range(max(old_count, new_count))):
+            if offset >= new_count:
+                del items[old_start + offset]
+            elif offset >= old_count:
+                items.insert(old_end, make(wanted[new_start + offset]))
             else:
-                items[start + step] = make(wanted[first + step])
+                items[old_start + offset] = make(wanted[new_start + offset])
+
+
+def _comparable(items: list[Any]) -> list[str]:
+    return [json.dumps(item, sort_keys=True, default=str) for item in items]
 
 
 def _section(content: dict[str, Any]) -> Any:

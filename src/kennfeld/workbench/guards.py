@@ -8,7 +8,8 @@ from fastapi import Request, Response
 from fastapi.responses import JSONResponse
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
-MAX_UPLOAD_BYTES, MAX_REQUEST_BYTES = 1 << 30, 4 << 20
+MAX_UPLOAD_BYTES = 1 << 30
+MAX_REQUEST_BYTES = 4 << 20
 UPLOAD = "/api/upload"
 
 _HEADERS = {
@@ -24,33 +25,42 @@ Next = Callable[[Request], Awaitable[Response]]
 def guard(token: str, hosts: Collection[str]) -> Callable[[Request, Next], Awaitable[Response]]:
     """A middleware. The token travels in a header and never in a cookie, which every local port would get."""
 
-    def refusal(request: Request) -> tuple[int, str] | None:
-        host, headers, path = request.headers.get("host", ""), request.headers, request.scope["path"]
-        try:
-            if urlsplit(f"//{host}").hostname not in hosts:
-                raise ValueError
-        except ValueError:
-            return 403, "this server answers only under the address that it printed"
-        if headers.get("origin", f"http://{host}") != f"http://{host}":
-            return 403, "this server answers only its own page"
-        given = headers.get("x-token") or request.query_params.get("token", "")
-        if not path.startswith("/static/") and not secrets.compare_digest(given.encode(), token.encode()):
-            return 403, "the token is wrong or missing; open the address that `kennfeld serve` printed"
-        most, length = (
-            MAX_UPLOAD_BYTES if path == UPLOAD else MAX_REQUEST_BYTES,
-            headers.get("content-length", "0"),
-        )
-        if "transfer-encoding" in headers or not length.isdigit() or int(length) > most:
-            return 413, f"the limit is {most >> 20} MiB; copy a larger file into the folder instead"
-        return None
-
     async def middleware(request: Request, following: Next) -> Response:
-        refused = refusal(request)
-        response = JSONResponse({"error": refused[1]}, refused[0]) if refused else await following(request)
+        response = _refusal(request, token, hosts) or await following(request)
         response.headers.update(_HEADERS)
-        response.headers["Cache-Control"] = (
-            "no-cache" if request.scope["path"].startswith("/static/") else "no-store"
-        )
+        response.headers["Cache-Control"] = "no-cache" if _is_static(request) else "no-store"
         return response
 
     return middleware
+
+
+def _refusal(request: Request, token: str, hosts: Collection[str]) -> Response | None:
+    headers = request.headers
+    host = headers.get("host", "")
+    if _host_name(host) not in hosts:
+        return _error(403, "this server answers only under the address that it printed")
+    if headers.get("origin", f"http://{host}") != f"http://{host}":
+        return _error(403, "this server answers only its own page")
+    given = headers.get("x-token") or request.query_params.get("token", "")
+    if not _is_static(request) and not secrets.compare_digest(given.encode(), token.encode()):
+        return _error(403, "the token is wrong or missing; open the address that `kennfeld serve` printed")
+    max_bytes = MAX_UPLOAD_BYTES if request.scope["path"] == UPLOAD else MAX_REQUEST_BYTES
+    length = headers.get("content-length", "0")
+    if "transfer-encoding" in headers or not length.isdigit() or int(length) > max_bytes:
+        return _error(413, f"the limit is {max_bytes >> 20} MiB; copy a larger file into the folder instead")
+    return None
+
+
+def _host_name(header: str) -> str | None:
+    try:
+        return urlsplit(f"//{header}").hostname
+    except ValueError:
+        return None
+
+
+def _is_static(request: Request) -> bool:
+    return bool(request.scope["path"].startswith("/static/"))
+
+
+def _error(status: int, message: str) -> Response:
+    return JSONResponse({"error": message}, status)

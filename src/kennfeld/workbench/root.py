@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import count, islice
+from itertools import islice
 from pathlib import Path, PureWindowsPath
 
 from kennfeld.core.errors import InputError
@@ -14,7 +14,9 @@ DATA_ENDINGS = (
     ".parquet", ".blf", ".asc",
 )  # fmt: skip
 DATASET_ENDINGS = (".dcm", ".cdfx", ".dbc")
-_DEEPEST, _MOST_LISTED = 4, 500
+MAX_FOLDER_DEPTH = 4
+MAX_LISTED_FILES = 500
+MAX_NAME_LENGTH = 150
 
 
 @dataclass(frozen=True)
@@ -25,35 +27,46 @@ class Root:
 
     def path(self, name: str | Path) -> Path:
         """The file of this relative name. It must lie within, wherever any link leads."""
-        require_within(path := self.folder / name, self.folder)
+        path = self.folder / name
+        require_within(path, self.folder)
         return Path(os.path.normpath(path))
 
     def name(self, path: Path) -> str:
+        """The relative name of this file."""
         return path.relative_to(self.folder).as_posix()
 
     def study(self, name: str) -> Path:
-        if (path := self.path(name)).suffix != ".toml":
+        """The study file of this relative name."""
+        path = self.path(name)
+        if path.suffix != ".toml":
             raise InputError(f"{name} is no study file; choose one that ends in .toml")
         return path
 
     def unused(self, folder: Path, name: str) -> Path:
         """A new file of this name in `folder`, numbered if the name is taken."""
         wanted = Path(PureWindowsPath(name).name.lstrip(". "))
-        if not wanted.stem or not name.isprintable() or len(name) > 150:
+        if not wanted.stem or not name.isprintable() or len(name) > MAX_NAME_LENGTH:
             raise InputError("that cannot be the name of a file; rename it")
-        names = (f"{wanted.stem}{f'-{number}' * (number > 1)}{wanted.suffix}" for number in count(1))
-        return self.path(next(folder / name for name in names if not os.path.lexists(folder / name)))
+        path = folder / wanted
+        number = 1
+        while os.path.lexists(path):
+            number += 1
+            path = folder / f"{wanted.stem}-{number}{wanted.suffix}"
+        return self.path(path)
 
     def files(self) -> list[str]:
         """Studies, data and datasets, without those in run folders."""
-        return sorted(islice(self._walk(self.folder, 0), _MOST_LISTED))
+        return sorted(islice(self._walk(self.folder, 0), MAX_LISTED_FILES))
 
     def _walk(self, folder: Path, depth: int) -> Iterator[str]:
-        for path in sorted(folder.iterdir()) if os.access(folder, os.R_OK | os.X_OK) else ():
+        if not os.access(folder, os.R_OK | os.X_OK):
+            return
+        for path in sorted(folder.iterdir()):
             if path.name.startswith((".", "~$")) or path.is_symlink() or path.name == "pyproject.toml":
                 continue
             if path.is_dir():
-                is_ours = path.name.endswith("-run") or (path / "pyvenv.cfg").exists()
-                yield from () if is_ours or depth == _DEEPEST else self._walk(path, depth + 1)
+                is_generated = path.name.endswith("-run") or (path / "pyvenv.cfg").exists()
+                if not is_generated and depth < MAX_FOLDER_DEPTH:
+                    yield from self._walk(path, depth + 1)
             elif path.suffix.lower() in (".toml", *DATA_ENDINGS, *DATASET_ENDINGS):
                 yield self.name(path)

@@ -21,6 +21,7 @@ from fastapi.staticfiles import StaticFiles
 from kennfeld.core.errors import InputError, KennfeldError
 from kennfeld.export import Export, export
 from kennfeld.formats.options import ReadOptions
+from kennfeld.model_files import load
 from kennfeld.report.page import Figures, fragment
 from kennfeld.report.plots.models import contour_figure
 from kennfeld.study.demo import demo_titles
@@ -28,11 +29,11 @@ from kennfeld.study.folder import MODEL
 from kennfeld.study.result import plain
 from kennfeld.study.stages.model import limits_of
 from kennfeld.study.starter import starting_calibration
-from kennfeld.workbench import beginning, explore, tables
+from kennfeld.workbench import explore, new_studies, tables
 from kennfeld.workbench.documents import Change, ConflictError
 from kennfeld.workbench.guards import LOOPBACK, UPLOAD, guard
+from kennfeld.workbench.open_study import OpenStudy
 from kennfeld.workbench.root import Root
-from kennfeld.workbench.sessions import OpenStudy
 from kennfeld.workbench.worker import Worker
 
 _STATIC = Path(__file__).parent / "static"
@@ -46,7 +47,8 @@ def _json(content: Any) -> Response:
 def create_app(folder: Path, token: str, host: str = LOOPBACK[0]) -> FastAPI:
     """The workbench for the files under `folder`."""
     root = Root(folder.resolve())
-    worker, opened = Worker(root.folder), dict[Path, OpenStudy]()
+    worker = Worker(root.folder)
+    opened: dict[Path, OpenStudy] = {}
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -59,11 +61,11 @@ def create_app(folder: Path, token: str, host: str = LOOPBACK[0]) -> FastAPI:
 
     # A user's mistake is an answer like any other. A browser would log an error status as a fault.
     @app.exception_handler(KennfeldError)
-    def mistaken(_: Request, error: KennfeldError) -> Response:
+    def on_mistake(_: Request, error: KennfeldError) -> Response:
         return _json({"error": str(error), "conflict": isinstance(error, ConflictError)})
 
     @app.exception_handler(RequestValidationError)
-    def malformed(*_: Any) -> Response:
+    def on_malformed_request(*_: Any) -> Response:
         return JSONResponse({"error": "the request is not one that the page makes"}, 422)
 
     def open_study(study: str) -> OpenStudy:
@@ -91,27 +93,30 @@ def _add_start(app: FastAPI, root: Root) -> None:
 
     @app.post("/api/new/demo")
     def demo(name: _Text) -> Response:
-        return _json({"study": root.name(beginning.from_demo(root, name))})
+        return _json({"study": root.name(new_studies.from_demo(root, name))})
 
     @app.post("/api/new/data")
     def data(name: _Text, options: Annotated[dict[str, Any], Body()]) -> Response:
         given = ReadOptions(**options).model_dump(exclude_defaults=True)
-        given |= {"dbc": root.path(given["dbc"])} if "dbc" in given else {}
-        return _json({"study": root.name(beginning.from_data(root, name, given))})
+        if "dbc" in given:
+            given["dbc"] = root.path(given["dbc"])
+        return _json({"study": root.name(new_studies.from_data(root, name, given))})
 
     @app.post("/api/new/plan")
     def plan() -> Response:
-        return _json({"study": root.name(beginning.from_nothing(root))})
+        return _json({"study": root.name(new_studies.from_nothing(root))})
 
     @app.put(UPLOAD)
     async def upload(request: Request, name: str, study: str | None = None) -> Response:
-        path = beginning.upload_place(root, root.study(study).parent if study else root.folder, name)
+        folder = root.study(study).parent if study else root.folder
+        path = new_studies.upload_place(root, folder, name)
         partial = path.with_name(f".{secrets.token_hex(8)}.partial")
         try:
             with partial.open("xb") as stream:
                 async for chunk in request.stream():
                     stream.write(chunk)
-            partial.rename(path := root.unused(path.parent, path.name))
+            path = root.unused(path.parent, path.name)  # the name may have been taken meanwhile
+            partial.rename(path)
         except OSError as error:
             raise InputError(f"{name} cannot be saved ({error.strerror})") from None
         finally:
@@ -120,53 +125,53 @@ def _add_start(app: FastAPI, root: Root) -> None:
 
 
 def _add_editing(app: FastAPI, worker: Worker, open_study: Callable[[str], OpenStudy]) -> None:
-    given: Any = Depends(open_study)
+    named_study: Any = Depends(open_study)
 
     @app.get("/api/study")
-    def state(study: OpenStudy = given) -> Response:
+    def state(study: OpenStudy = named_study) -> Response:
         return _json(study.state())
 
     @app.post("/api/study")
     def change(
-        changes: Annotated[list[Change], Body()], version: _Text, study: OpenStudy = given
+        changes: Annotated[list[Change], Body()], version: _Text, study: OpenStudy = named_study
     ) -> Response:
         with study.lock:
             study.document.change(changes, version)
             return state(study)
 
     @app.post("/api/undo")
-    def undo(version: _Text, study: OpenStudy = given) -> Response:
+    def undo(version: _Text, study: OpenStudy = named_study) -> Response:
         with study.lock:
             study.document.undo(version)
             return state(study)
 
     @app.get("/api/data")
     def data(
-        first: int = 0, plotted: Annotated[list[str] | None, Query()] = None, study: OpenStudy = given
+        first: int = 0, plotted: Annotated[list[str] | None, Query()] = None, study: OpenStudy = named_study
     ) -> Response:
         return _json(tables.data_page(*study.data(), first, plotted or []))
 
     @app.get("/api/row")
-    def one_row(row: int, study: OpenStudy = given) -> Response:
+    def one_row(row: int, study: OpenStudy = named_study) -> Response:
         return _json({"values": tables.row_values(study.data()[0], row)})
 
     @app.post("/api/exclude")
     def exclude(
-        row: Annotated[int, Body()], reason: _Text, version: _Text, study: OpenStudy = given
+        row: Annotated[int, Body()], reason: _Text, version: _Text, study: OpenStudy = named_study
     ) -> Response:
         entry = tables.exclusion(*study.data(), row, reason)
         entries = [*study.document.content()["data"].get("exclude", ()), entry]
         return change([Change(path=["data", "exclude"], value=entries)], version, study)
 
     @app.get("/api/first-maps")
-    def first_maps(study: OpenStudy = given) -> Response:
+    def first_maps(study: OpenStudy = named_study) -> Response:
         data, settings = study.data()
         if settings.model is None or len(settings.model.inputs) < 2:
             raise InputError("maps need a model of at least two inputs; choose them under Data")
         return _json(starting_calibration(data, list(settings.model.inputs), list(settings.model.outputs)))
 
     @app.post("/api/run")
-    def run(study: OpenStudy = given) -> Response:
+    def run(study: OpenStudy = named_study) -> Response:
         worker.start(study.root.name(study.path), study.path)
         return _json(worker.status)
 
@@ -179,44 +184,45 @@ def _add_editing(app: FastAPI, worker: Worker, open_study: Callable[[str], OpenS
 
 
 def _add_results(app: FastAPI, open_study: Callable[[str], OpenStudy]) -> None:
-    given: Any = Depends(open_study)
+    named_study: Any = Depends(open_study)
 
     @app.get("/api/sections")
-    def sections(study: OpenStudy = given) -> Response:
+    def sections(study: OpenStudy = named_study) -> Response:
         return JSONResponse(study.finished().view["sections"])
 
     @app.get("/api/explore")
-    def frame(study: OpenStudy = given) -> Response:
+    def frame(study: OpenStudy = named_study) -> Response:
         settings = study.preview.study
         limits = limits_of(settings.calibrate, settings.optimize) if settings else []
         return _json(explore.frame(study.finished().model, limits))
 
     @app.post("/api/explore")
-    def moved(at: Annotated[list[float], Body(embed=True)], study: OpenStudy = given) -> Response:
+    def cross_sections(
+        at: Annotated[list[float], Body(embed=True)], study: OpenStudy = named_study
+    ) -> Response:
         return _json(explore.sections(study.finished().model, np.array(at)))
 
     @app.post("/api/contour")
     def contour(
-        at: Annotated[list[float], Body()], x: _Text, y: _Text, output: _Text, study: OpenStudy = given
+        at: Annotated[list[float], Body()], x: _Text, y: _Text, output: _Text, study: OpenStudy = named_study
     ) -> Response:
-        return _json(
-            {"html": fragment([Figures(contour_figure(study.finished().model, np.array(at), x, y, output))])}
-        )
+        figures = contour_figure(study.finished().model, np.array(at), x, y, output)
+        return _json({"html": fragment([Figures(figures)])})
 
     @app.get("/api/maps")
-    def maps(study: OpenStudy = given) -> Response:
+    def maps(study: OpenStudy = named_study) -> Response:
         return _json(tables.maps_page(*study.maps()))
 
     @app.get("/api/file")
-    def file(name: str, study: OpenStudy = given) -> Response:
+    def file(name: str, study: OpenStudy = named_study) -> Response:
         return Response(study.download(name), media_type="application/octet-stream")
 
     @app.get("/api/export")
-    def exported(to: Literal["c", "onnx", "fmu"], study: OpenStudy = given) -> Response:
-        study.download(MODEL)
+    def exported(to: Literal["c", "onnx", "fmu"], study: OpenStudy = named_study) -> Response:
+        model = load(study.current_file(MODEL))
         stream = io.BytesIO()
         with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED) as archive:
-            for name, content in export(study.finished().model, Export(to=(to,))).files.items():
+            for name, content in export(model, Export(to=(to,))).files.items():
                 archive.writestr(name, content)
         return Response(stream.getvalue(), media_type="application/octet-stream")
 
@@ -227,15 +233,15 @@ def serve(folder: Path, host: str, port: int, announce: Callable[[str], None], *
 
     if not folder.is_dir():
         raise InputError(f"{folder} is no folder; name the one that holds your studies and data")
+    is_ipv6 = ":" in host
     try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        )
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if is_ipv6 else socket.AF_INET)
     except (OSError, OverflowError) as error:
         raise InputError(f"cannot listen on {host}, port {port} ({error}); choose another --port") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     token = secrets.token_urlsafe(24)
-    address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/?token={token}"
+    host_in_url = f"[{host}]" if is_ipv6 else host
+    address = f"http://{host_in_url}:{listener.getsockname()[1]}/?token={token}"
     server = uvicorn.Server(uvicorn.Config(create_app(folder, token, host), log_level="warning"))
     announce(address)
     if browse:

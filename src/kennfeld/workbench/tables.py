@@ -18,17 +18,19 @@ from kennfeld.report.sections.data import channel_table
 from kennfeld.study.schema import Study
 
 PAGE_ROWS = 50
+MAX_DEFAULT_PLOTS = 5
 
 
 def data_page(data: Dataset, study: Study, first: int, plotted: list[str]) -> dict[str, Any]:
     """The channels, some rows from the position `first` on, and plots of the channels `plotted`."""
     page = data.select(np.arange(max(first, 0), min(first + PAGE_ROWS, len(data))))
-    numeric = [name for name in data if data.is_numeric(name)]
-    used = [*study.model.inputs, *study.model.outputs] if study.model else numeric
-    shown = [data.channel(n).name for n in plotted or used[:5] if n in data and data.is_numeric(n)]
-    blocks: list[Block] = [Figures([scatter_matrix(data, shown)])] if shown else []
-    if shown and (traces := trace_figure(data, shown)):
-        blocks += [Heading("Over time"), Figures([traces])]
+    shown = _plotted_channels(data, study, plotted)
+    blocks: list[Block] = []
+    if shown:
+        blocks.append(Figures([scatter_matrix(data, shown)]))
+        traces = trace_figure(data, shown)
+        if traces:
+            blocks += [Heading("Over time"), Figures([traces])]
     return {
         "source": data.source,
         "count": len(data),
@@ -40,21 +42,35 @@ def data_page(data: Dataset, study: Study, first: int, plotted: list[str]) -> di
     }
 
 
-def row_values(data: Dataset, row: int) -> list[tuple[str, Any]]:
-    """Each channel's value in the row of this number."""
+def _plotted_channels(data: Dataset, study: Study, chosen: list[str]) -> list[str]:
+    """The numeric ones among those chosen. Default: the first of the model's channels, or of all."""
+    if chosen:
+        names = chosen
+    elif study.model:
+        names = [*study.model.inputs, *study.model.outputs][:MAX_DEFAULT_PLOTS]
+    else:
+        names = [name for name in data if data.is_numeric(name)][:MAX_DEFAULT_PLOTS]
+    return [data.channel(name).name for name in names if name in data and data.is_numeric(name)]
+
+
+def _require_row(data: Dataset, row: int) -> None:
     if row not in data.rows:
         raise InputError(f"row {row} is not among the data; it may be excluded already")
+
+
+def row_values(data: Dataset, row: int) -> list[tuple[str, Any]]:
+    """Each channel's value in the row of this number."""
+    _require_row(data, row)
     return [(channel.header, column[data.rows == row][0]) for channel, column in data.items()]
 
 
 def exclusion(data: Dataset, study: Study, row: int, reason: str) -> dict[str, Any]:
     """The entry of `exclude` for a row of the study's data."""
-    if study.data is None or study.data.steady:
-        cause = (
-            "a steady point is no row of the file" if study.data else "these rows come from no [data] file"
-        )
-        raise InputError(f"{cause}, so it cannot be excluded here")
-    row_values(data, row)
+    if study.data is None:
+        raise InputError("these rows come from no [data] file, so they cannot be excluded here")
+    if study.data.steady:
+        raise InputError("a steady point is no row of the file, so it cannot be excluded here")
+    _require_row(data, row)
     entry: dict[str, Any] = {"rows": [row], "reason": reason or None}
     if data.files:
         origin = data.origin(row)
@@ -64,25 +80,10 @@ def exclusion(data: Dataset, study: Study, row: int, reason: str) -> dict[str, A
 
 def maps_page(calibration: Calibration, settings: Calibrate) -> dict[str, Any]:
     """Each map with its marks and figures, and how the audit stands."""
-    maps = []
-    for at, (name, table) in enumerate(zip(settings.maps, calibration.tables, strict=True)):
-        marks, before = calibration.marks_of(table), calibration.base and calibration.base.tables[at]
-        figures = map_figures(
-            table, {"Extrapolated": marks == "extrapolated", "Hole in the data": marks == "hole"}
-        )
-        maps.append({
-            "name": name, "label": table.label, "quantity": table.quantity.header,
-            "axes": [axis.header for axis in table.axes], "x": table.x, "y": table.y,
-            "values": np.atleast_2d(table.values), "marks": np.atleast_2d(marks),
-            "base": before and np.atleast_2d(before.values),
-            "html": fragment([Figures(figures), Figures(change_figures(before, table) if before else [])]),
-        })  # fmt: skip
+    maps = [_map_entry(calibration, position, name) for position, name in enumerate(settings.maps)]
     blocks = [*gain_blocks(calibration, settings), *cycle_blocks(calibration, with_figures=False)]
-    blocks += (
-        [Heading("Margins"), margin_table(calibration.audit, calibration.axes)]
-        if calibration.audit.limits
-        else []
-    )
+    if calibration.audit.limits:
+        blocks += [Heading("Margins"), margin_table(calibration.audit, calibration.axes)]
     return {
         "maps": maps,
         "passed": calibration.audit.passed,
@@ -91,4 +92,28 @@ def maps_page(calibration: Calibration, settings: Calibrate) -> dict[str, Any]:
         "goal": settings.goal,
         "objective": calibration.objective,
         "html": fragment(blocks),
+    }
+
+
+def _map_entry(calibration: Calibration, position: int, name: str) -> dict[str, Any]:
+    table = calibration.tables[position]
+    marks = calibration.marks_of(table)
+    shaded = {"Extrapolated": marks == "extrapolated", "Hole in the data": marks == "hole"}
+    base_values = None
+    changes = Figures([])
+    if calibration.base:
+        base = calibration.base.tables[position]
+        base_values = np.atleast_2d(base.values)
+        changes = Figures(change_figures(base, table))
+    return {
+        "name": name,
+        "label": table.label,
+        "quantity": table.quantity.header,
+        "axes": [axis.header for axis in table.axes],
+        "x": table.x,
+        "y": table.y,
+        "values": np.atleast_2d(table.values),
+        "marks": np.atleast_2d(marks),
+        "base": base_values,
+        "html": fragment([Figures(map_figures(table, shaded)), changes]),
     }

@@ -14,7 +14,7 @@ from typing import Any, Literal
 
 from kennfeld.core.errors import InputError, KennfeldError
 
-_PATIENCE_S = 1.0
+MAX_CANCEL_WAIT_S = 1.0
 
 
 @dataclass
@@ -32,10 +32,13 @@ class Worker:
     """One run at a time. The process stays between runs, and with it the compiled code."""
 
     def __init__(self, root: Path) -> None:
-        self._root, self.status, self._lock = root, Status(), threading.Lock()
+        self.status = Status()
+        self._root = root
+        self._lock = threading.Lock()
         self._process: subprocess.Popen[str] | None = None
 
     def start(self, name: str, study: Path) -> None:
+        """Run the study in the background, and follow it in `status`."""
         with self._lock:
             if self.status.state == "running":
                 raise InputError(f"{self.status.study} is running; wait, or cancel it")
@@ -52,11 +55,12 @@ class Worker:
         """Stop the process. It first gets a moment to end any simulator that it has started."""
         with self._lock:
             self.status.cancelling = True
-            process, self._process = self._process, None
+            process = self._process
+            self._process = None
             if process is not None:
                 with suppress(ValueError, subprocess.TimeoutExpired):  # Windows has no such signal
                     process.send_signal(signal.SIGINT)
-                    process.wait(_PATIENCE_S)
+                    process.wait(MAX_CANCEL_WAIT_S)
                 process.kill()
                 process.wait()
             if self.status.state == "running":
@@ -64,17 +68,19 @@ class Worker:
 
 
 def _follow(process: "subprocess.Popen[str]", study: Path, status: Status) -> None:
+    """Send the study's path to the process, and copy its messages into `status` until the run ends."""
     assert process.stdin is not None
     assert process.stdout is not None
     with suppress(OSError):
         process.stdin.write(json.dumps(str(study)) + "\n")
         process.stdin.flush()
     for line in process.stdout:
-        news = json.loads(line)
-        if "task" in news:
-            status.tasks = status.tasks | {news["task"]: (news["done"], news["total"])}
+        update = json.loads(line)
+        if "task" in update:
+            status.tasks = status.tasks | {update["task"]: (update["done"], update["total"])}
         else:
-            status.message, status.state = news["message"], news["state"]
+            status.message = update["message"]
+            status.state = update["state"]
             return
     if not status.cancelling:
         status.message = "The run crashed, perhaps for want of memory. Earlier results are untouched."
@@ -83,28 +89,29 @@ def _follow(process: "subprocess.Popen[str]", study: Path, status: Status) -> No
 
 def _serve(root: Path) -> None:
     """Take a study's path from each line of the input. Users' functions may print, so the pipes move."""
-    from kennfeld.workbench.results import run_and_keep
+    from kennfeld.workbench.last_run import run_and_keep
 
-    orders, pipe = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w", buffering=1)
+    requests = os.fdopen(os.dup(0))
+    pipe = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
 
-    def tell(**news: Any) -> None:
-        pipe.write(json.dumps(news) + "\n")
+    def send(**update: Any) -> None:
+        pipe.write(json.dumps(update) + "\n")
 
     def progress(task: str, done: int, total: int) -> None:
         if task:
-            tell(task=task, done=done, total=total)
+            send(task=task, done=done, total=total)
 
-    for line in orders:
+    for line in requests:
         try:
             run_and_keep(Path(json.loads(line)), root, progress)
-            tell(state="done", message="")
+            send(state="done", message="")
         except KennfeldError as error:
-            tell(state="failed", message=str(error))
+            send(state="failed", message=str(error))
         except Exception as error:
             traceback.print_exc()
-            tell(state="failed", message=f"kennfeld failed ({error!r}); the terminal shows where.")
+            send(state="failed", message=f"kennfeld failed ({error!r}); the terminal shows where.")
 
 
 if __name__ == "__main__":

@@ -264,7 +264,8 @@ class DynamicModel(FittedModel):
 
     def trips(self, log: Any, start: Mapping[str, float] | None = None) -> list[Trip]:
         """The log as this model samples it. The arguments are those of `free_run`."""
-        return trips_to_run(as_dataset(log), self.sampling, self.input_channels, self.output_channels, start)
+        data = self.preprocessing.aligned(as_dataset(log))
+        return trips_to_run(data, self.sampling, self.input_channels, self.output_channels, start)
 
     def free_run(self, log: Any, start: Mapping[str, float] | None = None) -> Dataset:
         """Run through each trip of a log from its first reading.

@@ -19,16 +19,18 @@ from kennfeld.core.progress import Progress
 from kennfeld.model_files import load
 from kennfeld.report.page import Overview, fragment
 from kennfeld.study.folder import MODEL, RunFolder
-from kennfeld.study.result import plain
+from kennfeld.study.result import Result, plain
 from kennfeld.study.runner import default_folder, execute
 from kennfeld.study.schema import Study, load_study
 
-_VIEW, _MAPS = "view.json", "view-maps.zip"
+_VIEW = "view.json"
+_MAPS = "view-maps.zip"
 
 
 def run_and_keep(path: Path, root: Path, progress: Progress) -> None:
     """Run the study as the command line does, but only on files within `root`."""
-    study, folder = load_study(path), RunFolder(default_folder(path), root=root)
+    study = load_study(path)
+    folder = RunFolder(default_folder(path), root=root)
     result = execute(study, path, folder, None, progress)
     if result.optimised:
         write_atomically(folder.cache / _MAPS, pack(result.optimised))
@@ -38,24 +40,31 @@ def run_and_keep(path: Path, root: Path, progress: Progress) -> None:
         "inputs": stamps([source for source in folder.inputs if source != path]),
         "results": digest(folder.path / RESULTS),
         "overview": plain(Overview.of(result.sections)),
-        "sections": [{"key": s.key, "title": s.title, "html": fragment(s.blocks)} for s in result.sections],
+        "sections": [
+            {"key": section.key, "title": section.title, "html": fragment(section.blocks)}
+            for section in result.sections
+        ],
         "files": {file.name: digest(file) for file in result.files},
-        "optimum": result.optimisation
-        and [plain(o.x[o.chosen]) for o in result.optimisation.optima if len(o.x)],
+        "optimum": _chosen_settings(result),
         "has_maps": result.optimised is not None,
     }
     write_atomically(folder.cache / _VIEW, json.dumps(view).encode())
 
 
 @dataclass(eq=False)
-class Results:
-    """One finished run."""
+class LastRun:
+    """One finished run.
+
+    Attributes:
+        view: What `run_and_keep` wrote.
+    """
 
     folder: RunFolder
     view: dict[str, Any]
+    _problem: Problem | None = None
 
     @classmethod
-    def of(cls, path: Path, root: Path, known: "Results | None") -> "Results | None":
+    def of(cls, path: Path, root: Path, known: "LastRun | None") -> "LastRun | None":
         """None if the folder holds no run that the workbench made. `known` is reused if it is that run."""
         folder = RunFolder(default_folder(path), root=root)
         with suppress(InputError, ValueError, KeyError, TypeError):
@@ -63,7 +72,8 @@ class Results:
             current = digest(folder.path / RESULTS)
             if known and known.view["results"] == current:
                 return known
-            if (view := json.loads(read_bytes(folder.cache / _VIEW)))["results"] == current:
+            view = json.loads(read_bytes(folder.cache / _VIEW))
+            if view["results"] == current:
                 return cls(folder, view)
         return None
 
@@ -71,44 +81,51 @@ class Results:
         """Would a run of this study give these results?"""
         if study is None or stamps(list(map(Path, self.view["inputs"]))) != self.view["inputs"]:
             return False
-        return bool(
-            self.view["unedited"] == _described(_unedited(study))
-            if but_for_edits
-            else self.view["study"] == _described(study)
-        )
+        if but_for_edits:
+            return bool(self.view["unedited"] == _described(_unedited(study)))
+        return bool(self.view["study"] == _described(study))
 
-    def content(self, name: str) -> bytes:
+    def unchanged_file(self, name: str) -> Path:
         """One of the run's files, if it is as the run wrote it."""
         if name not in self.view["files"]:
             raise InputError(f"the last run wrote no {name}")
-        self.folder.confine(path := self.folder.path / name)
+        path = self.folder.confine(self.folder.path / name)
         if digest(path) != self.view["files"][name]:
             raise InputError(f"{name} was changed after the run; run the study again")
-        return read_bytes(path)
+        return path
 
     @cached_property
     def model(self) -> Any:
-        self.content(MODEL)
-        return load(self.folder.path / MODEL)
+        """The run's model, unless its file was changed."""
+        return load(self.unchanged_file(MODEL))
 
     def calibration(self, settings: Calibrate) -> Calibration:
         """The optimised maps with the hand edits of these settings, which are otherwise the run's."""
         if not any(table.edits for table in settings.maps.values()):
             return self.optimised
-        if "_problem" not in vars(self):
+        if self._problem is None:
             self._problem = Problem.of(self.model, settings.unedited())
         return edited(self.optimised, self._problem, settings)
 
     @cached_property
     def optimised(self) -> Calibration:
         """The maps before any hand edit."""
-        self.folder.confine(path := self.folder.cache / _MAPS)
+        path = self.folder.confine(self.folder.cache / _MAPS)
         found: Calibration = unpack(read_bytes(path))
         return found
 
 
+def _chosen_settings(result: Result) -> list[Any] | None:
+    """The inputs of the optimum at each operating point that has one."""
+    if result.optimisation is None:
+        return None
+    return [plain(optimum.x[optimum.chosen]) for optimum in result.optimisation.optima if len(optimum.x)]
+
+
 def _unedited(study: Study) -> Study:
-    return study.model_copy(update={"calibrate": study.calibrate and study.calibrate.unedited()})
+    if study.calibrate is None:
+        return study
+    return study.model_copy(update={"calibrate": study.calibrate.unedited()})
 
 
 def _described(study: Study) -> str:

@@ -22,23 +22,23 @@ _PLAN: dict[str, Any] = {
 
 def from_demo(root: Root, name: str) -> Path:
     """A fresh copy each time, so that no earlier work is touched."""
-    copy_demo(name, folder := root.unused(root.folder, name))
+    folder = root.unused(root.folder, name)
+    copy_demo(name, folder)
     return folder / MAIN_STUDY
 
 
 def from_data(root: Root, name: str, options: dict[str, Any]) -> Path:
     """A starting study beside the file."""
     file = root.path(name)
-    write_starter(file, study := root.unused(file.parent, f"{file.stem}.toml"), **options)
+    study = root.unused(file.parent, f"{file.stem}.toml")
+    write_starter(file, study, **options)
     return study
 
 
 def from_nothing(root: Root) -> Path:
     """A test plan to be filled in."""
-    write_atomically(
-        study := root.unused(root.folder, "plan.toml"),
-        tomlkit.dumps({"title": "Test plan", "design": _PLAN}).encode(),
-    )
+    study = root.unused(root.folder, "plan.toml")
+    write_atomically(study, tomlkit.dumps({"title": "Test plan", "design": _PLAN}).encode())
     return study
 
 
