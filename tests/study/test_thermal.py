@@ -99,3 +99,13 @@ def test_the_psa_logs_split_into_their_drives_and_the_idle_file_is_named(shared)
     assert len(kf.thermal.Trips.collect(logs[::2], *names)) == 3
     with pytest.raises(kf.InputError, match=r"20250204\.csv holds no drive"):
         kf.thermal.Trips.collect(logs, *names)
+
+
+def test_the_delay_of_a_log_is_undone_in_the_fit_and_in_the_model(write, tmp_path):
+    result = kf.run(write(LOGS.replace("step = 2", "step = 2\ndelay = { fuel = 10 }")))
+    raw = kf.read(tmp_path / "test.csv")
+    model = result.dynamic_model
+    assert result.thermal.test.trips[0].x[0, 0] == pytest.approx(12 * raw["fuel"][10])
+    assert model.trips(raw)[0].x[0, 0] == pytest.approx(12 * raw["fuel"][10])
+    assert model.trips(model.read(tmp_path / "test.csv"))[0].x[0, 0] == pytest.approx(12 * raw["fuel"][10])
+    assert "fuel moved 10 s earlier" in " ".join(result.summary["trips"]["notes"])

@@ -4,8 +4,8 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from kennfeld.calibrate.calibration import Calibration
-from kennfeld.calibrate.settings import Calibrate
+from kennfeld.calibrate.maps.result import Calibration
+from kennfeld.calibrate.problem.settings import Calibrate
 from kennfeld.core.dataset import Dataset
 from kennfeld.core.errors import InputError
 from kennfeld.core.files import read_bytes
