@@ -16,8 +16,17 @@ from kennfeld.models.selection.auto import Auto
 class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """Fits `recipe`, by default `Auto()`. The responses are named y0, y1 and so on.
 
+    Args:
+        recipe: Any recipe of `kennfeld.models`.
+
     Attributes:
         model_: The fitted `Model`.
+
+    Example:
+        >>> from kennfeld.models import Polynomial
+        >>> line = Regressor(Polynomial(degree=1)).fit([[0], [1], [2], [3], [4]], [1, 3, 5, 7, 9])
+        >>> line.predict([[2.5]]).round(3).tolist()
+        [6.0]
     """
 
     def __init__(self, recipe: Recipe | None = None) -> None:
@@ -26,9 +35,11 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
     def fit(self, X: Any, y: Any) -> Self:
         """Fit to the rows of `X`; `y` has one column or several."""
         X, y = validate_data(self, X, y, multi_output=True, y_numeric=True, ensure_min_samples=4)
-        inputs = list(getattr(self, "feature_names_in_", [f"x{at}" for at in range(X.shape[1])]))
-        outputs = [f"y{at}" for at in range(y.size // len(y))]
-        data = Dataset(dict(zip(map(Channel, inputs + outputs), np.column_stack([X, y]).T, strict=True)))
+        numbered = [f"x{column}" for column in range(X.shape[1])]
+        inputs = list(getattr(self, "feature_names_in_", numbered))
+        outputs = [f"y{column}" for column in range(y.size // len(y))]
+        channels = [Channel(name) for name in inputs + outputs]
+        data = Dataset(dict(zip(channels, np.column_stack([X, y]).T, strict=True)))
         self.model_ = (self.recipe or Auto()).train(Training.collect(data, inputs, outputs))
         self._response_shape = y.shape[1:]
         return self
@@ -43,4 +54,6 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
             return table.matrix(model.outputs).reshape(-1, *self._response_shape)
 
         mean = shaped(model.predict(data))
-        return (mean, shaped(model.predict_std(data))) if return_std else mean
+        if return_std:
+            return mean, shaped(model.predict_std(data))
+        return mean

@@ -1,1 +1,1 @@
-"""What every other package shares: data, maps, the boundary, expressions, errors and files."""
+"""What every other package shares: data, maps, units, formulas, errors, files and the cache."""

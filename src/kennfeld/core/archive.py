@@ -68,7 +68,7 @@ def unpack(content: bytes) -> Any:
     except InputError:
         raise
     except _DAMAGE:
-        raise InputError("it is damaged, or was not written by kennfeld; use another copy") from None
+        raise InputError("it is damaged, or was not written by kennfeld", remedy="use another copy") from None
 
 
 def _encode(node: Any, arrays: dict[str, bytes]) -> Any:
@@ -118,7 +118,7 @@ def _read_content(archive: zipfile.ZipFile) -> Any:
         raise InputError(f"it unpacks to more than {MAX_UNPACKED_BYTES >> 30} GiB, which is the limit")
     manifest = json.loads(archive.read(_MANIFEST))
     if manifest["format"] > FORMAT:
-        raise InputError(f"it was written by kennfeld {manifest['kennfeld']}; upgrade to read it")
+        raise InputError(f"it was written by kennfeld {manifest['kennfeld']}", remedy="upgrade to read it")
     if manifest["format"] == 1:
         return _from_format_1(manifest["content"])
     return manifest["content"]

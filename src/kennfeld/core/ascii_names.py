@@ -29,7 +29,5 @@ def _letter(character: str) -> str:
     if name.startswith("GREEK") and " LETTER " in name:
         letter = name.split(" LETTER ")[1].split(" WITH ")[0].replace("LAMDA", "LAMBDA")
         return letter.title() if "CAPITAL" in name else letter.lower()
-    return (
-        unicodedata.normalize("NFKD", character).encode("ascii", "ignore").decode()
-        or f"U+{ord(character):04X}"
-    )
+    without_accent = unicodedata.normalize("NFKD", character).encode("ascii", "ignore").decode()
+    return without_accent or f"U+{ord(character):04X}"

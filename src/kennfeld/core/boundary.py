@@ -9,14 +9,16 @@ from functools import cached_property
 
 import numpy as np
 
-from kennfeld.core.arrays import Flags, Floats
+from kennfeld.core.arrays import Flags, Floats, Integers
 from kennfeld.core.stored import stored
 
 TOLERANCE = 1e-6  # as a share of each input's measured range
-_FACET_DIMENSIONS = 6
-_AT_A_TIME, _REACHED = 24, 1e-11
-_FEW_POINTS = 300  # below this, finding the facets costs more than it saves
-_HELD_WEIGHT = 1e3
+MAX_FACET_DIMENSIONS = 6
+MIN_POINTS_FOR_FACETS = 300  # for fewer, finding the facets costs more than it saves
+_CORNERS_PER_ROUND = 24  # that join a projection's active set
+_ZERO_RESIDUAL = 1e-11
+_PRODUCTS_PER_BLOCK = 200_000  # of points with facets
+_HELD_WEIGHT = 1e3  # of an input that is to stay as it is
 
 
 @stored("boundary")
@@ -28,18 +30,19 @@ class Boundary:
 
     @cached_property
     def low(self) -> Floats:
-        """The least measured value of each input."""
+        """The minimum measured value of each input."""
         return np.asarray(self.points.min(axis=0))
 
     @cached_property
     def high(self) -> Floats:
-        """The greatest measured value of each input."""
+        """The maximum measured value of each input."""
         return np.asarray(self.points.max(axis=0))
 
     @cached_property
     def span(self) -> Floats:
         """Each input's range; for a constant input, its size, so that dividing by it is safe."""
-        return np.where(self.high > self.low, self.high - self.low, np.where(self.low == 0, 1, abs(self.low)))
+        size = np.where(self.low == 0, 1, abs(self.low))
+        return np.where(self.high > self.low, self.high - self.low, size)
 
     def code(self, x: Floats) -> Floats:
         """`x` with each input's measured range mapped to [-1, 1]."""
@@ -56,9 +59,9 @@ class Boundary:
         scaled = (x - self.low) / self.span
         inside = np.all((scaled >= -TOLERANCE) & (scaled <= self._corners.max(axis=0) + TOLERANCE), axis=1)
         rows = np.flatnonzero(inside)
-        if len(rows) > _FEW_POINTS and self._facets is not None:
+        if len(rows) > MIN_POINTS_FOR_FACETS and self._facets is not None:
             normals, offsets = self._facets
-            for part in np.array_split(rows, 1 + len(rows) * len(offsets) // 200_000):
+            for part in np.array_split(rows, 1 + len(rows) * len(offsets) // _PRODUCTS_PER_BLOCK):
                 inside[part] = np.all(scaled[part] @ normals.T <= offsets + TOLERANCE, axis=1)
         else:
             gaps = self._project(scaled[rows], np.ones(len(self.low))) - scaled[rows]
@@ -84,29 +87,17 @@ class Boundary:
         gaps = (x - self.nearest(x, free)) / self.span
         normals = gaps * np.where(free, 1.0, _HELD_WEIGHT) ** 2 / self.span
         normals[np.linalg.norm(gaps[:, free], axis=1) <= TOLERANCE / 10] = 0
-        return normals, (normals @ (self._corners * self.span + self.low).T).max(axis=1)
+        corners = self._corners * self.span + self.low
+        offsets = (normals @ corners.T).max(axis=1)
+        return normals, offsets
 
     def _project(self, scaled: Floats, weights: Floats) -> Floats:
-        """Weighted projection. With the target at the origin, the shares can be normalised afterwards."""
-        from scipy.optimize import nnls
-
-        corners, target = self._corners, np.r_[np.zeros(len(weights)), 1.0]
-        weighted, projected = (corners * weights).T, np.empty_like(scaled)
-        first = np.arange(0, len(corners), 1 + len(corners) // (2 * _AT_A_TIME))
+        """The nearest point of the hull to each row, by a distance with these weights for the inputs."""
+        corners = self._corners
+        weighted_corners = (corners * weights).T
+        projected = np.empty_like(scaled)
         for row, point in enumerate(scaled * weights):
-            # Few corners matter. Those that would lower the residual join, until there is none.
-            used = first
-            while True:
-                matrix = np.vstack([weighted[:, used] - point[:, None], np.ones(len(used))])
-                shares = nnls(matrix, target, maxiter=50 * len(target) + 3 * len(used))[0]
-                residual = (target - matrix @ shares)[:-1]
-                gains = residual @ weighted
-                better = np.flatnonzero(gains > gains[used].max())
-                if not len(better) or residual @ residual < _REACHED**2:
-                    break
-                if len(better) > _AT_A_TIME:
-                    better = better[np.argpartition(-gains[better], _AT_A_TIME)[:_AT_A_TIME]]
-                used = np.r_[used, better]
+            used, shares = _nearest_combination(weighted_corners, point)
             projected[row] = shares @ corners[used] / shares.sum()
         return projected
 
@@ -120,10 +111,38 @@ class Boundary:
         """Normals and offsets in the unit box, or None where there would be too many."""
         from scipy.spatial import ConvexHull, QhullError
 
-        if not 2 <= len(self.low) <= _FACET_DIMENSIONS:
+        if not 2 <= len(self.low) <= MAX_FACET_DIMENSIONS:
             return None
         try:
             equations = np.unique(ConvexHull(self._corners).equations, axis=0)
         except QhullError:  # a flat hull has no facets, and projection handles it
             return None
         return equations[:, :-1], -equations[:, -1]
+
+
+def _nearest_combination(corners: Floats, point: Floats) -> tuple[Integers, Floats]:
+    """The corners (columns of `corners`) whose weighted mean is nearest to the point, and their weights.
+
+    With the point moved to the origin, minimise |sum_i s_i (c_i - point)|^2 + (sum_i s_i - 1)^2 over s >= 0.
+    The first part only scales with s, so s / sum(s) is the nearest convex combination.
+
+    Few corners matter. The search starts with some, and those that would lower the residual join them.
+    """
+    from scipy.optimize import nnls
+
+    inputs, count = corners.shape
+    target = np.zeros(inputs + 1)
+    target[-1] = 1.0
+    used = np.arange(0, count, 1 + count // (2 * _CORNERS_PER_ROUND))
+    while True:
+        matrix = np.vstack([corners[:, used] - point[:, None], np.ones(len(used))])
+        shares, _ = nnls(matrix, target, maxiter=50 * len(target) + 3 * len(used))
+        residual = (target - matrix @ shares)[:-1]
+        gains = residual @ corners
+        better = np.flatnonzero(gains > gains[used].max())
+        if not len(better) or residual @ residual < _ZERO_RESIDUAL**2:
+            return used, shares
+        if len(better) > _CORNERS_PER_ROUND:
+            best = np.argpartition(-gains[better], _CORNERS_PER_ROUND)[:_CORNERS_PER_ROUND]
+            better = better[best]
+        used = np.r_[used, better]

@@ -25,7 +25,13 @@ from kennfeld.core.formulas.terms import (
 from kennfeld.core.formulas.unit_inference import term_of
 from kennfeld.core.settings import Settings
 from kennfeld.core.stored import stored
-from kennfeld.core.units import convert, could_be_a_difference, is_difference, is_temperature, same_unit
+from kennfeld.core.units import (
+    could_be_a_difference,
+    is_difference,
+    is_temperature,
+    require_convertible,
+    same_unit,
+)
 from kennfeld.core.units.spellings import ABSOLUTE_KELVIN, AFTER_TDC, BEFORE_TDC
 
 
@@ -82,20 +88,31 @@ def define_channels(
     derivations: list[Derivation] = []
     for name, entry in entries.items():
         with located(f"[channels] {name}"):
-            source = entry.source or name
-            formula = None if source in data or entry.source is None else Expression.parse(source)
-            if formula and isinstance(formula.tree, str):  # a name in backticks
-                source = formula.tree
-                formula = None
-            if name in data.names and (formula or data.channel(source).name != name):
-                raise InputError(f'{data.source} already has a channel "{name}"; give this one another name')
-            if formula:
-                derivation = _computed(Channel(name, entry.unit), formula, data, derivations)
-            else:
-                derivation = _renamed(Channel(name, entry.unit), Channel(source, data.unit(source)))
+            derivation = _derivation_of(name, entry, data, derivations)
             derivations.append(derivation)
             data = derivation.apply(data)
     return data, tuple(derivations)
+
+
+def _derivation_of(
+    name: str, entry: ChannelSettings, data: Dataset, earlier: Sequence[Derivation]
+) -> Derivation:
+    """A column's name as the source goes before a formula that reads the same."""
+    channel = Channel(name, entry.unit)
+    column = entry.source or name
+    taken = InputError(
+        f'{data.source} already has a channel "{name}"', remedy="give this one another name", value=name
+    )
+    if entry.source is not None and column not in data:
+        formula = Expression.parse(column)
+        if not isinstance(formula.tree, str):
+            if name in data.names:
+                raise taken
+            return _computed(channel, formula, data, earlier)
+        column = formula.tree  # a name in backticks
+    if name in data.names and data.channel(column).name != name:
+        raise taken
+    return _renamed(channel, Channel(column, data.unit(column)))
 
 
 def channel_term(channel: Channel, values: Floats | None, derivations: Sequence[Derivation]) -> Term:
@@ -127,8 +144,8 @@ def _renamed(channel: Channel, source: Channel) -> Derivation:
     if is_difference(source.name):
         unit = _as_difference(unit, channel.name)
     elif could_be_a_difference(channel.name):
-        convert(np.zeros(0), source.unit, unit, channel.name)  # raises if that matters
-    return Derivation(Channel(channel.name, unit), "", (source,))
+        require_convertible(source.unit, unit, channel.name)
+    return Derivation(channel=Channel(channel.name, unit), formula="", operands=(source,))
 
 
 def _computed(
@@ -149,13 +166,13 @@ def _computed(
     ]
     if doubtful and is_temperature(unit) and term.likely_weights == EITHER:
         raise InputError(
-            f'"{doubtful[0]}" could be a temperature or a difference of two; give it an entry above '
-            'with the unit "delta K" or "K abs"'
+            f'"{doubtful[0]}" could be a temperature or a difference of two',
+            remedy='give it an entry above with the unit "delta K" or "K abs"',
         )
     if temperatures and term.likely_weights == DIFFERENCE:
         unit = _as_difference(unit, channel.name)
     text = formula.text if term.tree == formula.tree else written(term.tree)
-    return Derivation(Channel(channel.name, unit), text, operands)
+    return Derivation(channel=Channel(channel.name, unit), formula=text, operands=operands)
 
 
 def _plain_unit(term: Term) -> str:
@@ -190,19 +207,29 @@ def is_derivable(data: Dataset, name: str, derivations: Sequence[Derivation]) ->
 def derive(data: Dataset, names: Sequence[str], derivations: Sequence[Derivation]) -> Dataset:
     """`data` with those of `names` added that it lacks and that the derivations can make."""
     for position, derivation in reversed(list(enumerate(derivations))):
-        name, operands = derivation.channel.name, [operand.name for operand in derivation.operands]
-        raw, unit = derivation.operands[0] if derivation.operands else Channel(""), derivation.channel.unit
-        if (
-            name in names
-            and name == raw.name
-            and name in data
-            and not data.unit(name)
-            and not same_unit(raw.unit, unit)
-        ):
-            raise InputError(
-                f'{data.source}: "{name}" has no unit, and could be in {raw.unit} as measured or '
-                f'in {unit} as modelled; state it, as in "{raw.header}"'
-            )
-        if name in names and name not in data.names:
+        name = derivation.channel.name
+        if name not in names:
+            continue
+        _require_known_unit(data, derivation)
+        if name not in data.names:
+            operands = [operand.name for operand in derivation.operands]
             data = derivation.apply(derive(data, operands, derivations[:position]))
     return data
+
+
+def _require_known_unit(data: Dataset, derivation: Derivation) -> None:
+    """A channel that was converted under its own name could, without a unit, be before or after that."""
+    if not derivation.operands:
+        return
+    measured = derivation.operands[0]
+    modelled = derivation.channel
+    name = modelled.name
+    if name != measured.name or name not in data or data.unit(name):
+        return
+    if not same_unit(measured.unit, modelled.unit):
+        raise InputError(
+            f'"{name}" has no unit, and could be in {measured.unit} as measured or '
+            f"in {modelled.unit} as modelled",
+            place=data.source,
+            remedy=f'state it, as in "{measured.header}"',
+        )

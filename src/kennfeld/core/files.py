@@ -21,15 +21,17 @@ def read_bytes(path: PathLike) -> bytes:
     except FileNotFoundError:
         siblings = sorted(other.name for other in path.parent.glob(f"*{path.suffix}") if other.is_file())
         remedy = suggestion(path.name, siblings) if siblings else "check the path"
-        raise InputError(f"{path}: no such file; {remedy}") from None
+        raise InputError("no such file", place=f"{path}", remedy=f"{remedy}") from None
     except OSError as error:
-        raise InputError(f"{path}: cannot be read ({error.strerror})") from None
+        raise InputError(f"cannot be read ({error.strerror})", place=f"{path}") from None
 
 
 def refuse_escapes(name: str) -> str:
     """A path from a study file. In double quotes, TOML turns the start of `\\tests` into a tab."""
     if re.search(r"[\x00-\x1f]", name):
-        raise InputError(f"the path {name!r} holds a backslash escape; write it with / or in 'single quotes'")
+        raise InputError(
+            f"the path {name!r} holds a backslash escape", remedy="write it with / or in 'single quotes'"
+        )
     return name
 
 
@@ -49,7 +51,9 @@ def write_atomically(path: PathLike, content: bytes, *, shown_as: Path | None = 
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(
-            f"{shown_as or path}: cannot be written ({error.strerror}); choose another place"
+            f"cannot be written ({error.strerror})",
+            place=f"{shown_as or path}",
+            remedy="choose another place",
         ) from None
 
 
@@ -59,7 +63,8 @@ def refuse_overwriting(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
     for output in outputs:
         if output.exists() and any(output.samefile(source) for source in sources):
             raise InputError(
-                f"{output} is an input and would be overwritten; move it elsewhere, or choose another --out"
+                f"{output} is an input and would be overwritten",
+                remedy="move it elsewhere, or choose another --out",
             )
 
 
@@ -67,7 +72,8 @@ def require_within(path: Path, folder: Path) -> None:
     """Raise unless the path lies in this resolved folder, wherever its symbolic links lead."""
     if "\0" in str(path) or not Path(os.path.realpath(path)).is_relative_to(folder):
         raise InputError(
-            f"{path.name!r} lies outside the folder that is served; copy it there, or serve a folder above"
+            f"{path.name!r} lies outside the folder that is served",
+            remedy="copy it there, or serve a folder above",
         )
 
 
@@ -77,7 +83,8 @@ def stamps(paths: Iterable[Path]) -> dict[str, list[int]]:
     for path in paths:
         found[str(path)] = []
         with suppress(OSError):
-            found[str(path)] = [(status := path.stat()).st_size, status.st_mtime_ns]
+            status = path.stat()
+            found[str(path)] = [status.st_size, status.st_mtime_ns]
     return found
 
 
@@ -85,4 +92,4 @@ def require_unchanged(earlier: dict[str, list[int]]) -> None:
     """Raise if a file has other `stamps` by now."""
     for name, stamp in stamps(map(Path, earlier)).items():
         if stamp != earlier[name]:
-            raise InputError(f"{name} changed while the run was using it; run the study again")
+            raise InputError(f"{name} changed while the run was using it", remedy="run the study again")

@@ -71,7 +71,8 @@ def write_generated(folder: Path, files: Mapping[str, bytes]) -> list[Path]:
     hashes = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
     known = recorded(folder)
     staging = folder / f".{uuid.uuid4().hex}.partial"
-    moves, kept = [], []
+    moves = []
+    kept = []
     for name in files:
         path = folder / name
         if path.is_file() and digest(path) in (known.get(name), hashes[name]):
@@ -105,6 +106,6 @@ def move_all_or_none(moves: Sequence[tuple[Path, Path]]) -> None:
                     target.replace(source)
         if isinstance(error, OSError):
             raise InputError(
-                f"{error.filename}: cannot be moved ({error.strerror}); close it, and try again"
+                f"{error.filename}: cannot be moved ({error.strerror})", remedy="close it, and try again"
             ) from None
         raise

@@ -27,8 +27,16 @@ class Map:
 
     Attributes:
         label: Its name in the calibration file: a C identifier, with `.` and `[n]` allowed.
+        x: The breakpoints of the first axis, rising.
+        y: Those of the second; None for a curve.
+        values: In the unit of `quantity`.
         quantity: What the values are.
         axes: What x and y are.
+
+    Example:
+        >>> spark = Map("KF_SPARK", x=[1000, 3000], y=[20, 80], values=[[20, 30], [10, 20]])
+        >>> float(spark(2000, 50))
+        20.0
     """
 
     label: str
@@ -40,8 +48,10 @@ class Map:
 
     def __post_init__(self) -> None:
         check_label(self.label)
-        for name in ("x", "values") if self.y is None else ("x", "y", "values"):
-            object.__setattr__(self, name, np.array(getattr(self, name), dtype=float))
+        object.__setattr__(self, "x", np.array(self.x, dtype=float))
+        if self.y is not None:
+            object.__setattr__(self, "y", np.array(self.y, dtype=float))
+        object.__setattr__(self, "values", np.array(self.values, dtype=float))
         object.__setattr__(self, "axes", self.axes[: len(self.breakpoints)])
         for axis in self.breakpoints:
             check_breakpoints(axis)
@@ -55,15 +65,14 @@ class Map:
         return (self.x,) if self.y is None else (self.x, self.y)
 
     def _repr_html_(self) -> str:
-        corner, sides = (
-            " \\ ".join(axis.header for axis in self.axes[::-1]),
-            [""] if self.y is None else self.y,
-        )
+        corner = " \\ ".join(axis.header for axis in reversed(self.axes))
+        sides = [""] if self.y is None else self.y
         rows = ([side, *row] for side, row in zip(sides, np.atleast_2d(self.values), strict=True))
         return html_table(f"{self.label}: {self.quantity.header}", [corner, *self.x], rows, len(sides))
 
-    def __call__(self, *position: ArrayLike) -> Floats:
+    def __call__(self, x: ArrayLike, y: ArrayLike | None = None) -> Floats:
         """Look up x (and y) as an ECU does: linear between breakpoints, constant beyond the ends."""
+        position = [x] if y is None else [x, y]
         coordinates = np.broadcast_arrays(*position)
         points = np.column_stack([axis.ravel() for axis in coordinates]).astype(float)
         looked_up: Floats = interpolation(self.breakpoints, points) @ self.values.ravel()
@@ -71,11 +80,16 @@ class Map:
 
 
 def interpolation(breakpoints: tuple[Floats, ...], points: Floats) -> "csr_array":
-    """The matrix (points, cells) that interpolates cells stored with x running fastest."""
+    """The matrix (points, cells) that interpolates cells stored with x running fastest.
+
+    Each axis doubles the cells that a point touches, with the weights 1 - share and share.
+    """
     from scipy.sparse import csr_array
 
     count = len(points)
-    cells, weights, stride = np.zeros((count, 1), dtype=int), np.ones((count, 1)), 1
+    cells = np.zeros((count, 1), dtype=int)
+    weights = np.ones((count, 1))
+    stride = 1
     for axis, position in zip(breakpoints, points.T, strict=True):
         left = np.clip(np.searchsorted(axis, position, side="right") - 1, 0, len(axis) - 2)
         share = np.clip((position - axis[left]) / (axis[left + 1] - axis[left]), 0, 1)[:, None]
@@ -89,17 +103,22 @@ def interpolation(breakpoints: tuple[Floats, ...], points: Floats) -> "csr_array
 
 
 def curvature(breakpoints: tuple[Floats, ...]) -> "csr_array":
-    """The matrix of second differences along each axis. They vanish on any straight line."""
+    """The matrix of second differences along each axis. They vanish on any straight line.
+
+    At a breakpoint it is the change of slope times the harmonic mean of the two gaps, which on an even
+    axis is v[i - 1] - 2 v[i] + v[i + 1].
+    """
     from scipy.sparse import csr_array, eye_array, kron, vstack
 
-    def bends(axis: Floats) -> "csr_array":
+    def second_differences(axis: Floats) -> "csr_array":
         gaps = np.diff(axis)[:, None]
         slopes = np.diff(np.eye(len(axis)), axis=0) / gaps
         return csr_array(np.diff(slopes, axis=0) * 2 / (1 / gaps[1:] + 1 / gaps[:-1]))
 
     x, *others = breakpoints
-    blocks = [kron(eye_array(len(others[0]) if others else 1), bends(x), format="csr")]
-    blocks += [kron(bends(y), eye_array(len(x)), format="csr") for y in others]
+    row_count = len(others[0]) if others else 1
+    blocks = [kron(eye_array(row_count), second_differences(x), format="csr")]
+    blocks += [kron(second_differences(y), eye_array(len(x)), format="csr") for y in others]
     return vstack(blocks, format="csr")
 
 
@@ -113,17 +132,20 @@ def check_breakpoints(axis: ArrayLike) -> None:
     values = np.asarray(axis, dtype=float)
     if values.ndim != 1 or len(values) < 2:
         raise InputError("an axis needs a list of at least two breakpoints")
-    if len(falls := np.flatnonzero(~(np.diff(values) > 0))):
+    falls = np.flatnonzero(~(np.diff(values) > 0))
+    if len(falls):
         before, after = values[falls[0] : falls[0] + 2]
         raise InputError(
-            f"breakpoints must rise, but {after:g} follows {before:g}; sort them and drop repeats"
+            f"breakpoints must rise, but {after:g} follows {before:g}", remedy="sort them and drop repeats"
         )
 
 
 def check_label(label: str) -> None:
     """Raise unless calibration tools accept this label."""
     if not _LABEL.fullmatch(label):
-        raise InputError(f'"{label}" cannot be a label; use letters, digits and _, as in "{as_label(label)}"')
+        raise InputError(
+            f'"{label}" cannot be a label', remedy=f'use letters, digits and _, as in "{as_label(label)}"'
+        )
 
 
 def as_label(name: str) -> str:
@@ -137,4 +159,5 @@ def as_label(name: str) -> str:
 def round_to_step(values: Floats, step: float) -> Floats:
     """The nearest multiples of `step`, as the decimals that a person would write."""
     multiples = np.floor(values / step + 0.5) * step
-    return np.reshape([float(f"{value:.14g}") + 0.0 for value in multiples.ravel()], values.shape)
+    decimals = [float(f"{value:.14g}") + 0.0 for value in multiples.ravel()]  # adding 0 turns -0 into 0
+    return np.reshape(decimals, values.shape)

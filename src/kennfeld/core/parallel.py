@@ -19,7 +19,7 @@ Result = TypeVar("Result")
 # Like the built-in `map`.
 Spread: TypeAlias = Callable[[Callable[[Any], Any], Sequence[Any]], Iterator[Any]]
 
-_PATIENCE_S = 20
+_CONNECT_TIMEOUT_S = 20
 _client: ContextVar[Any] = ContextVar("client", default=None)
 
 
@@ -44,11 +44,13 @@ def parallel_map(
     """
     results: dict[int, Result] = {}
     progress(label, 0, len(tasks))
-    client, numbered = _client.get() if portable else None, partial(_numbered, work)
+    numbered = partial(_numbered, work)
+    if portable and is_on_cluster():
+        arrivals = _remote(_client.get(), numbered, tasks)
+    else:
+        arrivals = _local(workers, numbered, tasks)
     with one_blas_thread():
-        for position, result in (
-            _remote(client, numbered, tasks) if client else _local(workers, numbered, tasks)
-        ):
+        for position, result in arrivals:
             results[position] = result
             if finished:
                 finished(position, result)
@@ -66,7 +68,9 @@ def _local(
 ) -> Iterator[Result]:
     from joblib import Parallel, delayed
 
-    jobs = 1 if len(tasks) < 2 else workers or -1
+    jobs = workers or -1  # joblib's word for one a core
+    if len(tasks) < 2:
+        jobs = 1
     pool = Parallel(n_jobs=jobs, backend="threading", return_as="generator_unordered")
     yield from pool(delayed(work)(*task) for task in enumerate(tasks))
 
@@ -84,7 +88,9 @@ def _remote(client: Any, work: Callable[[int, Task], Result], tasks: Sequence[Ta
         for future in as_completed(futures, loop=client.loop):
             yield pickle.loads(future.result())
     except KilledWorker:
-        raise KennfeldError("a task killed each worker that tried it; give the workers more memory") from None
+        raise KennfeldError(
+            "a task killed each worker that tried it", remedy="give the workers more memory"
+        ) from None
     finally:
         client.cancel(futures)
 
@@ -106,6 +112,16 @@ def cluster(address: str | None) -> Iterator[None]:
     """Within, portable work runs on the Dask scheduler at `address`, if there is one.
 
     Its workers need the same version of kennfeld. Dask sends code, so use only a cluster that you trust.
+
+    Args:
+        address: Such as "tcp://host:8786". With None, work stays on this machine.
+
+    Example:
+        >>> import kennfeld as kf
+        >>> data = {"x": [0, 1, 2, 3, 4, 5], "y": [1, 3, 5, 7, 9, 11]}
+        >>> with kf.cluster(None):
+        ...     kf.models.Polynomial(degree=1).fit(data, inputs=["x"], outputs=["y"])
+        <Model: x -> y; 6 rows>
     """
     if address is None:
         yield
@@ -113,29 +129,32 @@ def cluster(address: str | None) -> Iterator[None]:
     try:
         from distributed import Client
     except ImportError:
-        raise InputError('a scheduler needs Dask; install it with: pip install "kennfeld[dask]"') from None
+        raise InputError(
+            "a scheduler needs Dask", remedy='install it with: pip install "kennfeld[dask]"'
+        ) from None
     with ExitStack() as stack:
         try:
-            client = stack.enter_context(Client(address, timeout=_PATIENCE_S, set_as_default=False))
-            client.wait_for_workers(1, timeout=_PATIENCE_S)
+            client = stack.enter_context(Client(address, timeout=_CONNECT_TIMEOUT_S, set_as_default=False))
+            client.wait_for_workers(1, timeout=_CONNECT_TIMEOUT_S)
         except (OSError, ValueError) as error:
             raise InputError(
-                f'the scheduler "{address}" cannot be used ({error}); check the address, as in '
-                "tcp://host:8786, and that it has workers"
+                f'the scheduler "{address}" cannot be used ({error})',
+                remedy="check the address, as in tcp://host:8786, and that it has workers",
             ) from None
-        stack.callback(_client.reset, _client.set(client))
+        token = _client.set(client)
+        stack.callback(_client.reset, token)
         yield
 
 
 @contextmanager
-def team(workers: int | None, most: int) -> Iterator[Spread]:
+def team(workers: int | None, max_threads: int) -> Iterator[Spread]:
     """An ordered map for steps of a few milliseconds, which `parallel_map` would take longer to hand out.
 
-    It has at most `most` threads, and holds one result more than it has threads.
+    It has at most `max_threads` threads, and holds one result more than it has threads.
     """
     from joblib import cpu_count
 
-    threads = max(1, min(workers or cpu_count(), most))
+    threads = max(1, min(workers or cpu_count(), max_threads))
 
     def spread(work: Callable[[Any], Any], tasks: Sequence[Any]) -> Iterator[Any]:
         pending: deque[Future[Any]] = deque()
@@ -150,26 +169,28 @@ def team(workers: int | None, most: int) -> Iterator[Spread]:
         yield spread if threads > 1 else map
 
 
-class _Limit:
+class _BlasLimit:
     """The setting is the whole process's, so the first thread in sets it and the last one out restores it."""
 
-    lock, holders, stack = Lock(), 0, ExitStack()
+    lock = Lock()
+    holders = 0
+    stack = ExitStack()
 
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
     """A context in which NumPy's and SciPy's BLAS each use one thread."""
-    with _Limit.lock:
-        if not _Limit.holders:
-            _Limit.stack.enter_context(_controller().limit(limits=1, user_api="blas"))
-        _Limit.holders += 1
+    with _BlasLimit.lock:
+        if not _BlasLimit.holders:
+            _BlasLimit.stack.enter_context(_controller().limit(limits=1, user_api="blas"))
+        _BlasLimit.holders += 1
     try:
         yield
     finally:
-        with _Limit.lock:
-            _Limit.holders -= 1
-            if not _Limit.holders:
-                _Limit.stack.close()
+        with _BlasLimit.lock:
+            _BlasLimit.holders -= 1
+            if not _BlasLimit.holders:
+                _BlasLimit.stack.close()
 
 
 @cache

@@ -56,7 +56,8 @@ class StoredType:
         for name in fields:
             if name not in known:
                 raise InputError(
-                    f'its "{self.tag}" has a field "{name}", which this version lacks; upgrade kennfeld'
+                    f'its "{self.tag}" has a field "{name}", which this version lacks',
+                    remedy="upgrade kennfeld",
                 )
         return self.python_class(**fields)
 
@@ -114,8 +115,8 @@ def tag_of(python_class: type) -> str:
     """The tag under which this class is stored."""
     if python_class not in _TAGS_BY_CLASS:
         raise InputError(
-            f"{_full_name(python_class)} cannot be saved, since it has no tag; "
-            'write @kennfeld.stored("your_package.its_name") above its @dataclass'
+            f"{_full_name(python_class)} cannot be saved, since it has no tag",
+            remedy='write @kennfeld.stored("your_package.its_name") above its @dataclass',
         )
     return _TAGS_BY_CLASS[python_class]
 
@@ -124,8 +125,8 @@ def stored_type(tag: str) -> StoredType:
     """The registered type with this tag."""
     if tag not in _TYPES_BY_TAG:
         raise InputError(
-            f'it holds a "{tag}", which is not a registered type; '
-            "import the module that defines it before loading, or upgrade kennfeld"
+            f'it holds a "{tag}", which is not a registered type',
+            remedy="import the module that defines it before loading, or upgrade kennfeld",
         )
     return _TYPES_BY_TAG[tag]
 

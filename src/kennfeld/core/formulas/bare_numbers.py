@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic import BaseModel
@@ -50,7 +50,7 @@ def bare_numbers(
                 operands = Expression.parse(source).names
             uses += _uses_in_formula(source)
         if not entry.unit:
-            uses += [Use(operand, use.place, use.is_zero) for use in own for operand in operands]
+            uses += [replace(use, name=operand) for use in own for operand in operands]
     return uses
 
 
@@ -61,8 +61,11 @@ def _settings(value: Any, path: str) -> Iterator[tuple[str, Any]]:
         for key, part in value:
             if key in value.model_fields_set and key not in _OTHER_NUMBERS:
                 yield from _settings(part, f"{path}.{key}".lstrip("."))
-    elif isinstance(value, dict | list | tuple):
-        for part in value.values() if isinstance(value, dict) else value:
+    elif isinstance(value, dict):
+        for part in value.values():
+            yield from _settings(part, path)
+    elif isinstance(value, list | tuple):
+        for part in value:
             yield from _settings(part, path)
 
 
@@ -95,7 +98,7 @@ def _uses_in_formula(text: str) -> list[Use]:
     numbers = {number for part in parts for number in part.numbers}
     if not numbers:
         return []
-    return [Use(name, f'"{text}"', numbers == {0}) for part in parts for name in part.names]
+    return [Use(name, place=f'"{text}"', is_zero=numbers == {0}) for part in parts for name in part.names]
 
 
 def _parsed(text: str) -> list[Expression]:

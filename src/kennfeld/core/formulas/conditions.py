@@ -18,9 +18,18 @@ from kennfeld.core.formulas.terms import Term
 from kennfeld.core.formulas.unit_inference import compared
 
 _RELATIONS: dict[str, Callable[[Any, Any], Any]] = {
-    "<=": operator.le, "≤": operator.le, ">=": operator.ge, "≥": operator.ge, "==": operator.eq,
-    "!=": operator.ne, "≠": operator.ne, "<": operator.lt, ">": operator.gt, "=": operator.eq,
-}  # fmt: skip
+    "<=": operator.le,
+    "≤": operator.le,
+    ">=": operator.ge,
+    "≥": operator.ge,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "≠": operator.ne,
+    "<": operator.lt,
+    ">": operator.gt,
+    "=": operator.eq,
+}
+# Quoted parts are matched too, so that a sign within one does not count.
 _TOKEN = re.compile(rf"""`[^`]*`|"[^"]*"|'[^']*'|({"|".join(_RELATIONS)})""")
 _DIGITS = re.compile("[0-9]+")
 _TEXT = re.compile(r""""([^"]*)"|'([^']*)'""")
@@ -37,16 +46,20 @@ class Condition:
     @classmethod
     def parse(cls, text: str) -> "Condition":
         """Split at the comparisons, and parse each side as a formula or as quoted text."""
-        found = [match for match in _TOKEN.finditer(text[:MAX_LENGTH]) if match[1]]
-        edges = [0, *(edge for match in found for edge in match.span()), len(text)]
-        parts = [text[start:end].strip() for start, end in zip(edges[::2], edges[1::2], strict=True)]
-        sides = tuple(part[1:-1] if _TEXT.fullmatch(part) else Expression.parse(part) for part in parts)
-        condition = cls(text, sides, tuple(match[1] for match in found))
-        if not found or not condition.names:
-            raise InputError(f'"{shortened(text)}" must compare a channel, as in "torque > 0"')
-        is_equality = _RELATIONS[found[0][1]] in (operator.eq, operator.ne) and len(found) == 1
-        if condition._labels and not (is_equality and condition.names[0] in [p.strip("`") for p in parts]):
-            raise InputError(f'"{shortened(text)}": compare text with one channel, by == or !=')
+        signs = [match for match in _TOKEN.finditer(text[:MAX_LENGTH]) if match[1]]
+        starts = [0, *(sign.end() for sign in signs)]
+        ends = [*(sign.start() for sign in signs), len(text)]
+        parts = [text[start:end].strip() for start, end in zip(starts, ends, strict=True)]
+        condition = cls(text=text, sides=tuple(map(_side, parts)), relations=tuple(sign[1] for sign in signs))
+        if not signs or not condition.names:
+            raise InputError(f'"{shortened(text)}" must compare a channel, as in "torque > 0"', value=text)
+        if condition._labels:
+            is_equality = len(signs) == 1 and _RELATIONS[signs[0][1]] in (operator.eq, operator.ne)
+            is_plain_channel = condition.names[0] in [part.strip("`") for part in parts]
+            if not (is_equality and is_plain_channel):
+                raise InputError(
+                    "compare text with one channel, by == or !=", place=f'"{shortened(text)}"', value=text
+                )
         return condition
 
     @property
@@ -62,29 +75,38 @@ class Condition:
         """The quoted text, if none of the tables has it. One that looks misspelled is an error."""
         if not self._labels:
             return None
-        name, word = self.names[0], self._labels[0].strip().casefold()
+        name = self.names[0]
+        label = self._labels[0]
+        word = _folded(label)
         columns = (data[name] for data in tables if not data.is_numeric(name))
-        found = {cell.strip().casefold(): cell for column in columns for cell in dict.fromkeys(column)}
-        if not word or word in found:
+        cells = {_folded(cell): cell for column in columns for cell in dict.fromkeys(column)}
+        if not word or word in cells:
             return None
-        # `mode 3` is no misspelling of `mode 1`.
-        others = [cell for cell in found if cell and _DIGITS.sub("0", cell) != _DIGITS.sub("0", word)]
-        begun = [cell for cell in others if len(word) > 2 and cell.startswith(word)]
-        if close := get_close_matches(word, others, n=1, cutoff=0.7) or begun:
+        meant = _likely_meant(word, cells)
+        if meant:
             raise InputError(
-                f'"{shortened(self.text)}": "{name}" is never "{self._labels[0]}"; '
-                f'did you mean "{found[close[0]]}"? Correct the condition, or remove it'
+                f'"{name}" is never "{label}"',
+                place=f'"{shortened(self.text)}"',
+                remedy=f'did you mean "{cells[meant]}"? Correct the condition, or remove it',
+                value=label,
             )
-        return self._labels[0]
+        return label
 
     def judge(self, data: Dataset) -> tuple[Flags, Flags]:
         """Which rows meet it, and which lack a value to tell."""
         if self._labels:
-            cells = np.array([str(cell).strip().casefold() for cell in data[self.names[0]]])
-            if data.is_numeric(self.names[0]) and not np.isnan(data[self.names[0]]).all():
-                raise InputError(f'"{self.text}": "{self.names[0]}" holds numbers; leave out the quotes')
-            met = _RELATIONS[self.relations[0]](cells, self._labels[0].strip().casefold())
-            return met, np.zeros(len(data), bool)
+            return self._compare_text(data), np.zeros(len(data), bool)
+        return self._compare_numbers(data)
+
+    def _compare_text(self, data: Dataset) -> Flags:
+        name = self.names[0]
+        if data.is_numeric(name) and not np.isnan(data[name]).all():
+            raise InputError(f'"{name}" holds numbers', place=f'"{self.text}"', remedy="leave out the quotes")
+        cells = np.array([_folded(str(cell)) for cell in data[name]])
+        met: Flags = _RELATIONS[self.relations[0]](cells, _folded(self._labels[0]))
+        return met
+
+    def _compare_numbers(self, data: Dataset) -> tuple[Flags, Flags]:
         columns = {name: data.numbers(name) for name in self.names}
         terms = {name: Term.of_channel(Channel(name, data.unit(name)), columns[name]) for name in columns}
         trees = [side.tree for side in self.sides if isinstance(side, Expression)]
@@ -98,3 +120,24 @@ class Condition:
             met &= _RELATIONS[relation](left, right)
             unknown |= np.isnan(left) | np.isnan(right)
         return met & ~unknown, unknown
+
+
+def _side(text: str) -> Expression | str:
+    if _TEXT.fullmatch(text):
+        return text[1:-1]
+    return Expression.parse(text)
+
+
+def _folded(text: str) -> str:
+    return text.strip().casefold()
+
+
+def _likely_meant(word: str, cells: Iterable[str]) -> str | None:
+    """The cell that the word misspells or abbreviates. `mode 3` is no misspelling of `mode 1`."""
+    others = [cell for cell in cells if cell and _DIGITS.sub("0", cell) != _DIGITS.sub("0", word)]
+    close = get_close_matches(word, others, n=1, cutoff=0.7)
+    if close:
+        return close[0]
+    if len(word) <= 2:
+        return None
+    return next((cell for cell in others if cell.startswith(word)), None)

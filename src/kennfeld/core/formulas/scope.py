@@ -39,7 +39,9 @@ class Scope:
         """From the measured inputs `x` and outputs `y`, each of shape (rows, channels)."""
         names = [channel.name for channel in (*inputs, *outputs)]
         measured = dict(zip(names, (*x.T, *y.T), strict=True))
-        return cls(tuple(inputs), tuple(outputs), measured, tuple(derivations))
+        return cls(
+            inputs=tuple(inputs), outputs=tuple(outputs), measured=measured, derivations=tuple(derivations)
+        )
 
     @property
     def input_names(self) -> list[str]:
@@ -58,7 +60,9 @@ class Scope:
                 tree = cancelled(term_of(formula.tree, self.term, is_objective=True)).tree
                 objective = self.written_out(Expression(text, tree))
             objective.require_names()
-        return Expression(text, ("USub", objective.tree)) if sense == "maximize" else objective
+        if sense == "maximize":
+            return Expression(text, ("USub", objective.tree))
+        return objective
 
     def limits(self, texts: Sequence[str]) -> list[Limit]:
         """The inequalities, in terms of the inputs and outputs."""
@@ -112,7 +116,9 @@ class Scope:
 
 def match_name(name: str, known: Sequence[str], role: str) -> str:
     """The known name that this is, whatever its case."""
-    matches = [name] if name in known else [other for other in known if other.casefold() == name.casefold()]
+    if name in known:
+        return name
+    matches = [other for other in known if other.casefold() == name.casefold()]
     if len(matches) != 1:
-        raise InputError(f'"{name}" is not {role} of the model; {suggestion(name, known)}')
+        raise InputError(f'"{name}" is not {role} of the model', remedy=suggestion(name, known), value=name)
     return matches[0]

@@ -9,11 +9,11 @@ from kennfeld.core.formulas.terms import (
     DIFFERENCE,
     EITHER,
     Term,
-    beside_conversion,
     cancelled,
-    cannot_hide,
+    cannot_include_conversion,
     converted,
     count_in_opposite_directions,
+    factors_left_after,
     is_gauge,
     is_modest,
     offset_between,
@@ -21,6 +21,8 @@ from kennfeld.core.formulas.terms import (
 )
 
 Relation = Literal["Add", "Sub", "Compare"]
+
+MAX_WEIGHTS = 8  # a sum that could have more counts as a reading or a difference
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ def in_one_unit(left: Term, right: Term, relation: Relation, *, in_literal_unit:
     else:
         left, right, result = _reconciled(left, right, relation, weights)
     is_literal = left.is_literal and right.is_literal
-    return Sides(left, right, replace(result, weights=weights, is_literal=is_literal))
+    return Sides(left=left, right=right, result=replace(result, weights=weights, is_literal=is_literal))
 
 
 def _may_make_absolute(pressure: Term, added: Term) -> bool:
@@ -67,10 +69,13 @@ def _may_make_absolute(pressure: Term, added: Term) -> bool:
 def _combined(left: frozenset[float], right: frozenset[float], relation: Relation) -> frozenset[float]:
     """The weights that the result can have."""
     if relation == "Compare":
-        return left & right or left | right
+        common = left & right
+        return common or (left | right)
     sign = 1 if relation == "Add" else -1
     weights = frozenset(round(one + sign * other, 9) for one in left for other in right)
-    return weights if len(weights) <= 8 else EITHER
+    if len(weights) > MAX_WEIGHTS:
+        return EITHER
+    return weights
 
 
 def _with_fitting_weights(left: Term, right: Term, relation: Relation) -> tuple[Term, Term]:
@@ -80,7 +85,9 @@ def _with_fitting_weights(left: Term, right: Term, relation: Relation) -> tuple[
     """
     if relation == "Compare":
         common = left.weights & right.weights
-        return (replace(left, weights=common), replace(right, weights=common)) if common else (left, right)
+        if not common:
+            return left, right
+        return replace(left, weights=common), replace(right, weights=common)
     if right.number is not None or right.is_literal:
         fitting = {w for w in right.weights if _combined(left.weights, frozenset({w}), relation) & EITHER}
         right = replace(right, weights=frozenset(fitting) or right.weights)
@@ -114,21 +121,27 @@ def _reconciled(
     if source.is_unknown or target.is_unknown:
         if source.is_literal or target.is_literal:
             raise InputError(
-                f"{source.doubt or target.doubt}, so a number with a unit cannot be converted; "
-                "state the unit in [channels], or leave it off the number"
+                f"{source.doubt or target.doubt}, so a number with a unit cannot be converted",
+                remedy="state the unit in [channels], or leave it off the number",
             )
         return source, target, target
     conversion = source.unit.factor_to(target.unit)
     if conversion is None:
         return _with_coefficients(source, target, relation)
     _refuse_reading_against_difference(source, target, relation)
+    return _of_one_dimension(source, target, conversion, relation, weights)
 
+
+def _of_one_dimension(
+    source: Term, target: Term, conversion: float, relation: Relation, weights: frozenset[float]
+) -> tuple[Term, Term, Term]:
+    """As `_reconciled`, for units that differ by the factor `conversion`, and perhaps in their zeros."""
     has_literal = source.is_literal or target.is_literal
     offset = offset_between(source, target)
     factors = (*source.factors, *(1 / factor for factor in target.factors))
     scale = math.prod(factors)
     result = replace(target, mixed=target.mixed or source.mixed)
-    if conversion != 1 and not math.isclose(scale, 1) and beside_conversion(factors, conversion) is not None:
+    if conversion != 1 and not math.isclose(scale, 1) and factors_left_after(factors, conversion) is not None:
         # The formula converts by hand, so a number with a unit fits the other side as it is.
         if source.is_literal:
             result = replace(source, tree=target.tree)
@@ -137,19 +150,22 @@ def _reconciled(
         if relation != "Compare" and source.factors and target.factors and not math.isclose(scale, 1):
             return _with_coefficients(source, target, relation)
         doubt = source.doubt or target.doubt
-        if doubt or (conversion != 1 and not cannot_hide(scale, conversion)):
+        if doubt or (conversion != 1 and not cannot_include_conversion(scale, conversion)):
             raise unclear_conversion(source.unit, target.unit, conversion, doubt)
     elif has_literal and not is_modest(scale):
         raise InputError(
-            f'its bare numbers may change the unit "{target.unit}"; leave the unit off the number, or '
-            "give the formula a channel with a unit in [channels]"
+            f'its bare numbers may change the unit "{target.unit}"',
+            remedy="leave the unit off the number, or give the formula a channel with a unit in [channels]",
         )
 
     can_be_positions = 1 in source.weights and 1 in target.weights
     if relation != "Add" and can_be_positions and count_in_opposite_directions(source, target):
         conversion = -conversion
+    # A bare number that later meets the result would mean different things in the two units.
     are_readings = DIFFERENCE not in (source.weights, target.weights, weights)
-    if not has_literal and (abs(conversion) != 1 or (are_readings and (offset or conversion == -1))):
+    differ_in_size = abs(conversion) != 1
+    differ_in_datum = are_readings and (offset != 0 or conversion == -1)
+    if not has_literal and (differ_in_size or differ_in_datum):
         result = replace(result, mixed=f"{target.unit} and {source.unit}")
     return converted(source, target, conversion), target, result
 
@@ -161,12 +177,13 @@ def _beside_number(term: Term, number: float, relation: Relation) -> Term:
     if number == 0 and not is_reading:  # zero in one unit is zero in any
         return term
     if term.is_literal:
-        raise InputError(f'{number:g} meets a number in "{term.unit}"; give both a unit, or neither')
+        raise InputError(f'{number:g} meets a number in "{term.unit}"', remedy="give both a unit, or neither")
     term.require_one_unit()
     ratio = term.unit.customary_ratio
     if ratio and not term.factors and relation == "Compare":
         raise InputError(
-            f'{number:g} could be in {ratio} or a pure ratio; write "{number:g} {ratio}" or "{number:g} [-]"'
+            f"{number:g} could be in {ratio} or a pure ratio",
+            remedy=f'write "{number:g} {ratio}" or "{number:g} [-]"',
         )
     return term
 
@@ -177,14 +194,16 @@ def _with_coefficients(source: Term, target: Term, relation: Relation) -> tuple[
     plain = [term for term in (source, target) if not term.factors and not term.doubt]
     if len(plain) == 2 or (relation == "Compare" and (source.is_literal or target.is_literal)):
         raise InputError(
-            f'"{source.unit}" cannot be converted to "{target.unit}"; correct a unit or, if the two are '
-            'meant to be weighed against each other, write a coefficient, as in "1 * name"'
+            f'"{source.unit}" cannot be converted to "{target.unit}"',
+            remedy="correct a unit or, if the two are "
+            'meant to be weighed against each other, write a coefficient, as in "1 * name"',
         )
     for term in (source, target):
         if term not in plain:
             term.require_one_unit()
-    result = plain[0] if plain else Term(target.tree, doubt="a sum with bare coefficients has no unit")
-    return source, target, result
+    if plain:
+        return source, target, plain[0]
+    return source, target, Term(target.tree, doubt="a sum with bare coefficients has no unit")
 
 
 def _refuse_reading_against_difference(source: Term, target: Term, relation: Relation) -> None:
@@ -192,8 +211,8 @@ def _refuse_reading_against_difference(source: Term, target: Term, relation: Rel
     are_unlike = relation == "Compare" and not source.weights & target.weights
     if are_unlike and source.is_temperature and source.meaning != target.meaning:
         raise InputError(
-            f'it compares a temperature with a difference of two, in "{target.unit}" and "{source.unit}"; '
-            'if one of them is mistaken for the other, give it the unit "K abs" or "delta K"'
+            f'it compares a temperature with a difference of two, in "{target.unit}" and "{source.unit}"',
+            remedy='if one of them is mistaken for the other, give it the unit "K abs" or "delta K"',
         )
 
 
@@ -205,6 +224,6 @@ def _refuse_gauge_against_absolute(left: Term, right: Term, relation: Relation) 
     is_margin = relation == "Sub" and len(channels) < 2
     if not is_margin and not any(0 in term.weights for term in channels):
         raise InputError(
-            f'of "{left.unit}" and "{right.unit}", only one is a gauge pressure; add the ambient '
-            "pressure to it, or correct the unit"
+            f'of "{left.unit}" and "{right.unit}", only one is a gauge pressure',
+            remedy="add the ambient pressure to it, or correct the unit",
         )

@@ -19,7 +19,7 @@ from kennfeld.core.arrays import Floats
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError
 from kennfeld.core.formulas.expressions import Amount, Tree
-from kennfeld.core.units.conversion import (
+from kennfeld.core.units.differences import (
     COLDEST_KELVIN,
     could_be_a_difference,
     could_be_a_margin,
@@ -35,8 +35,8 @@ EITHER = READING | DIFFERENCE
 _ZEROS_IN_KELVIN = {"kelvin": 0.0, ABSOLUTE_KELVIN: 0.0, "degC": 273.15, "degF": 459.67 / 1.8}
 _TEMPERATURE_NAME = re.compile(r"^T(?![a-z])|^t_|(?i:temp)")
 _PRESSURE_DROP_NAME = re.compile(r"(?i)(?<![a-z])d_?p(?![a-z])")
-_MATCH = 0.002  # 9550 counts as the 9549.3 between Nm rpm and kW
-_MOST_FACTORS = 8  # of which every combination is tried
+_FACTOR_TOLERANCE = 0.002  # 9550 counts as the 9549.3 between Nm rpm and kW
+MAX_FACTORS = 8  # of which every combination is tried
 _MODEST = 4.0  # a number up to this, or down to its inverse, cannot hide a conversion by over its square
 
 
@@ -108,8 +108,8 @@ class Term:
         """Raise if a bare number that meets this term could be in either of two units."""
         if self.mixed:
             raise InputError(
-                f"it mixes {self.mixed}, so a bare number could be in either; write the number with its "
-                "unit, or give the channels the same unit in [channels]"
+                f"it mixes {self.mixed}, so a bare number could be in either",
+                remedy="write the number with its unit, or give the channels the same unit in [channels]",
             )
 
 
@@ -130,7 +130,9 @@ def _weights(channel: Channel, values: Floats | None) -> frozenset[float]:
         return DIFFERENCE
     if could_be_a_difference(channel.name) or _PRESSURE_DROP_NAME.search(channel.name):
         return EITHER
-    return READING if channel.unit or looks_like_a_temperature(channel) else EITHER
+    if channel.unit or looks_like_a_temperature(channel):
+        return READING
+    return EITHER
 
 
 def offset_between(source: Term, target: Term) -> float:
@@ -138,7 +140,8 @@ def offset_between(source: Term, target: Term) -> float:
     if source.meaning not in _ZEROS_IN_KELVIN or target.meaning not in _ZEROS_IN_KELVIN:
         return 0.0
     kelvins = _ZEROS_IN_KELVIN[source.meaning] - _ZEROS_IN_KELVIN[target.meaning]
-    return rounded(kelvins * (1.8 if target.meaning == "degF" else 1.0))
+    degrees_per_kelvin = 1.8 if target.meaning == "degF" else 1.0
+    return rounded(kelvins * degrees_per_kelvin)
 
 
 def count_in_opposite_directions(one: Term, other: Term) -> bool:
@@ -157,28 +160,36 @@ def converted(term: Term, target: Term, factor: float) -> Term:
     if offset and len(term.likely_weights) > 1:
         raise InputError(
             f'a value in "{term.unit}" could be a temperature or a difference of two, which convert to '
-            f'"{target.unit}" differently; give it the unit "delta K" or "K abs", or use one scale'
+            f'"{target.unit}" differently',
+            remedy='give it the unit "delta K" or "K abs", or use one scale',
         )
     offset *= max(term.likely_weights)
-    tree = term.tree
+    return replace(term, tree=_affine(term.tree, factor, offset), unit=target.unit)
+
+
+def _affine(tree: Tree, factor: float, offset: float) -> Tree:
+    """The tree of `factor * tree + offset`, without needless operations."""
+    if factor == 1 and offset == 0:
+        return tree
     if isinstance(tree, float):
-        tree = tree if factor == 1 and not offset else rounded(rounded(tree * factor) + offset)
-    else:
-        if factor != 1:
-            tree = ("Mult", tree, factor)
-        if offset:
-            tree = ("Add" if offset > 0 else "Sub", tree, abs(offset))
-    return replace(term, tree=tree, unit=target.unit)
+        return rounded(rounded(tree * factor) + offset)
+    if factor != 1:
+        tree = ("Mult", tree, factor)
+    if offset > 0:
+        return ("Add", tree, offset)
+    if offset < 0:
+        return ("Sub", tree, -offset)
+    return tree
 
 
-def beside_conversion(factors: tuple[float, ...], conversion: float) -> tuple[float, ...] | None:
+def factors_left_after(factors: tuple[float, ...], conversion: float) -> tuple[float, ...] | None:
     """If some of the factors make the conversion by hand, the others; else None."""
-    if math.isclose(math.prod(factors), conversion, rel_tol=_MATCH):
+    if math.isclose(math.prod(factors), conversion, rel_tol=_FACTOR_TOLERANCE):
         return ()
-    positions = range(min(len(factors), _MOST_FACTORS))
+    positions = range(min(len(factors), MAX_FACTORS))
     for count in range(1, len(positions) + 1):
         for chosen in combinations(positions, count):
-            if math.isclose(math.prod(factors[at] for at in chosen), conversion, rel_tol=_MATCH):
+            if math.isclose(math.prod(factors[at] for at in chosen), conversion, rel_tol=_FACTOR_TOLERANCE):
                 return tuple(factor for at, factor in enumerate(factors) if at not in chosen)
     return None
 
@@ -188,7 +199,7 @@ def is_modest(scale: float) -> bool:
     return 1 / _MODEST <= scale <= _MODEST
 
 
-def cannot_hide(scale: float, conversion: float) -> bool:
+def cannot_include_conversion(scale: float, conversion: float) -> bool:
     """Is it plain that bare numbers with this product do not include the conversion?"""
     if math.isclose(scale, 1):
         return True
@@ -199,12 +210,13 @@ def unclear_conversion(source: Unit, target: Unit, conversion: float, doubt: str
     """The error for a term whose bare numbers, or channels without a unit, may include the conversion."""
     if doubt:
         return InputError(
-            f'{doubt}, so it is not clear whether "{source}" is to be converted to "{target}"; '
-            "give the channels their units, or the same unit, in [channels]"
+            f'{doubt}, so it is not clear whether "{source}" is to be converted to "{target}"',
+            remedy="give the channels their units, or the same unit, in [channels]",
         )
     return InputError(
-        f'it is not clear whether its numbers convert "{source}" to "{target}"; write the conversion, '
-        f"{conversion:.6g}, as a factor of its own, or give the channels the same unit in [channels]"
+        f'it is not clear whether its numbers convert "{source}" to "{target}"',
+        remedy=f"write the conversion, "
+        f"{conversion:.6g}, as a factor of its own, or give the channels the same unit in [channels]",
     )
 
 
@@ -218,12 +230,12 @@ def cancelled(term: Term) -> Term:
     if conversion == 1:
         return term_in_unit
     if term.factors:
-        others = beside_conversion(term.factors, conversion)
+        others = factors_left_after(term.factors, conversion)
         if others is not None:
             return replace(term_in_unit, factors=others)
-        if math.isclose(term.scale, 100 * conversion, rel_tol=_MATCH):  # by hand, and in per cent
+        if math.isclose(term.scale, 100 * conversion, rel_tol=_FACTOR_TOLERANCE):  # by hand, and in per cent
             return replace(term_in_unit, factors=(100.0,))
-    if not cannot_hide(term.scale, conversion):
+    if not cannot_include_conversion(term.scale, conversion):
         raise unclear_conversion(term.unit, unit, conversion, "")
     return replace(term_in_unit, tree=("Mult", term.tree, conversion))
 
@@ -234,15 +246,20 @@ def in_stated_unit(term: Term, target: Term) -> Term:
     If it has bare factors, or its unit is not wholly known, the statement is taken as true of its numbers.
     """
     conversion = term.unit.factor_to(target.unit)
-    if conversion is not None and term.factors and beside_conversion(term.factors, conversion) is not None:
-        return replace(term, unit=target.unit) if conversion != 1 else converted(term, target, 1.0)
+    if conversion is not None and term.factors and factors_left_after(term.factors, conversion) is not None:
+        # Its numbers make the conversion. With equal sizes, the zeros may still differ.
+        if conversion == 1:
+            return converted(term, target, 1.0)
+        return replace(term, unit=target.unit)
     if term.factors or term.doubt or conversion is None:
         term = cancelled(term)
         conversion = term.unit.factor_to(target.unit)
     if conversion is None and term.meaning and target.meaning and not term.factors and not term.doubt:
-        raise InputError(f'"{term.unit}" cannot be converted to "{target.unit}"; correct the unit')
+        raise InputError(f'"{term.unit}" cannot be converted to "{target.unit}"', remedy="correct the unit")
     # Before a share or a concentration, even a modest number can be a scale or a molar mass.
-    is_plain = not term.factors or (not term.unit.has_share and cannot_hide(term.scale, conversion or 1.0))
+    is_plain = not term.factors or (
+        not term.unit.has_share and cannot_include_conversion(term.scale, conversion or 1.0)
+    )
     if conversion is None or term.doubt or not is_plain:
         term.require_one_unit()
         return replace(term, unit=target.unit)

@@ -20,9 +20,12 @@ from kennfeld.core.formulas.terms import (
     in_stated_unit,
     offset_between,
 )
+from kennfeld.core.formulas.trees import function_name, names_in
 from kennfeld.core.units.dimensions import Unit, rounded
 
 Lookup: TypeAlias = Callable[[str], Term]  # from a name in the formula
+
+MAX_EXPONENT = 8  # a higher power has no unit
 
 _ZERO_POINTS = {273.0, 273.15, 273.16, 459.67}
 _FAHRENHEIT_FACTORS = {1.8, 9.0, 0.555, 0.556, 0.5555, 0.5556}
@@ -31,35 +34,41 @@ _OF_AN_ANGLE = ("sin", "cos", "tan")
 
 def term_of(tree: Tree, lookup: Lookup, *, is_objective: bool = False) -> Term:
     """A formula with its unit. In an objective, a number before a mass or a concentration is its weight."""
-    return _Pass(lookup, _shifts_zero(tree), is_objective).term(tree)
+    return _Inference(lookup, shifts_zero=_shifts_zero(tree), is_objective=is_objective).term(tree)
 
 
 def compared(left: Tree, right: Tree, lookup: Lookup, *, in_literal_unit: bool = False) -> Sides:
     """The two sides of a comparison, in one unit."""
-    walk = _Pass(lookup, _shifts_zero(left) or _shifts_zero(right))
-    return in_one_unit(walk.term(left), walk.term(right), "Compare", in_literal_unit=in_literal_unit)
+    inference = _Inference(lookup, shifts_zero=_shifts_zero(left) or _shifts_zero(right))
+    return in_one_unit(
+        inference.term(left), inference.term(right), "Compare", in_literal_unit=in_literal_unit
+    )
 
 
 def converted_limit(limit: Limit, lookup: Lookup) -> Limit:
     """The limit with its sides in one unit: that of its tolerance or its bound, if that has one."""
     tree: Any = limit.excess.tree
-    _, left, right = tree if limit.tolerance is None else tree[1]
-    sides = compared(left, right, lookup, in_literal_unit=True)
-    excess: Tree = ("Sub", sides.left.tree, sides.right.tree)
     if limit.tolerance is None:
-        return replace(limit, excess=Expression(limit.text, excess))
-    has_literal = sides.left.is_literal or sides.right.is_literal
-    miss = replace(
-        sides.result, tree=excess, weights=DIFFERENCE, mixed="" if has_literal else sides.result.mixed
-    )
-    tolerance = replace(term_of(tree[2], lookup), weights=DIFFERENCE)
-    sides = in_one_unit(miss, tolerance, "Compare", in_literal_unit=True)
+        _, left, right = tree
+        sides = compared(left, right, lookup, in_literal_unit=True)
+        return replace(limit, excess=Expression(limit.text, ("Sub", sides.left.tree, sides.right.tree)))
+
+    # An equality is (left - right) - tolerance. Both its parts are differences.
+    _, (_, left, right), tolerance_tree = tree
+    sides = compared(left, right, lookup, in_literal_unit=True)
+    deviation = replace(sides.result, tree=("Sub", sides.left.tree, sides.right.tree), weights=DIFFERENCE)
+    if sides.left.is_literal or sides.right.is_literal:
+        deviation = replace(deviation, mixed="")
+    tolerance = replace(term_of(tolerance_tree, lookup), weights=DIFFERENCE)
+    sides = in_one_unit(deviation, tolerance, "Compare", in_literal_unit=True)
     size = float(Expression(limit.text, sides.right.tree)({}))
-    return Limit(limit.text, Expression(limit.text, ("Sub", sides.left.tree, size)), size)
+    return Limit(
+        text=limit.text, excess=Expression(limit.text, ("Sub", sides.left.tree, size)), tolerance=size
+    )
 
 
 @dataclass(frozen=True)
-class _Pass:
+class _Inference:
     """Makes a `Term` of each node of a tree, from the leaves up.
 
     Attributes:
@@ -133,12 +142,12 @@ class _Pass:
         return total
 
     def _has_reading(self, term: Term) -> bool:
-        return any(self.lookup(name).weights == READING for name in Expression("", term.tree).names)
+        return any(self.lookup(name).weights == READING for name in names_in(term.tree))
 
 
 def _number(tree: Tree, value: float) -> Term:
-    is_factor = math.isfinite(value) and value != 0
-    return Term(tree, factors=(abs(value) if is_factor else 1.0,), number=value)
+    factor = abs(value) if math.isfinite(value) and value != 0 else 1.0
+    return Term(tree, factors=(factor,), number=value)
 
 
 def _constant(tree: Tree, operands: Sequence[Term]) -> Term:
@@ -151,40 +160,44 @@ def _constant(tree: Tree, operands: Sequence[Term]) -> Term:
 
 
 def _factors(operation: str, left: Term, right: Term) -> tuple[float, ...]:
-    return (*left.factors, *(factor if operation == "Mult" else 1 / factor for factor in right.factors))
+    if operation == "Mult":
+        return (*left.factors, *right.factors)
+    return (*left.factors, *(1 / factor for factor in right.factors))
 
 
 def _product(operation: str, left: Term, right: Term) -> Term:
+    """A product or a quotient."""
     if right.number is not None:
-        return _scaled(operation, left, right, left)
+        return _scaled(operation, left, right, term=left, number=right.number)
     if left.number is not None and operation == "Mult":
-        return _scaled(operation, left, right, right)
-    left, right = _share_as_number(left), _share_as_number(right)
+        return _scaled(operation, left, right, term=right, number=left.number)
+    left = _share_as_number(left)
+    right = _share_as_number(right)
     is_difference = any(
         term.weights == DIFFERENCE and (term.is_temperature or term.is_unknown) for term in (left, right)
     )
     if operation == "Div" and offset_between(left, right) and not is_difference:
         raise InputError(
-            f'it divides temperatures in "{left.unit}" and "{right.unit}"; '
-            'give both the unit "K" in [channels]'
+            f'it divides temperatures in "{left.unit}" and "{right.unit}"',
+            remedy='give both the unit "K" in [channels]',
         )
-    is_literal = right.is_literal and (left.is_literal or left.number is not None)
-    unit = left.unit * right.unit ** (1 if operation == "Mult" else -1)
-    return Term(
+    exponent = 1 if operation == "Mult" else -1
+    product = Term(
         tree=(operation, left.tree, right.tree),
-        unit=unit,
-        factors=() if is_literal else _factors(operation, left, right),
+        unit=left.unit * right.unit**exponent,
         weights=DIFFERENCE if is_difference else EITHER,
-        is_literal=is_literal,
         doubt=left.doubt or right.doubt,
-        mixed=(left.mixed or right.mixed) if unit.powers else "",
     )
+    if product.unit.powers:
+        product = replace(product, mixed=left.mixed or right.mixed)
+    if right.is_literal and (left.is_literal or left.number is not None):
+        return replace(product, is_literal=True)
+    return replace(product, factors=_factors(operation, left, right))
 
 
-def _scaled(operation: str, left: Term, right: Term, term: Term) -> Term:
-    """A product or quotient of `term`, which is one of the two sides, and a bare number."""
-    number = (right if term is left else left).number or 0.0
-    if operation == "Div" and number:
+def _scaled(operation: str, left: Term, right: Term, *, term: Term, number: float) -> Term:
+    """A product or quotient whose two sides are `term` and a bare `number`."""
+    if operation == "Div" and number != 0:
         number = 1 / number
     weights = frozenset(round(weight * number, 9) for weight in term.weights)
     is_mean = weights == READING and term.weights != READING and not term.factors  # as in (a + b) / 2
@@ -201,8 +214,8 @@ def _share_as_number(term: Term) -> Term:
 
 def _power(base: Term, exponent: Term) -> Term:
     if exponent.is_literal:
-        raise InputError(f'an exponent cannot be in "{exponent.unit}"; put the power in brackets')
-    if exponent.number is None or not abs(exponent.number) <= 8:
+        raise InputError(f'an exponent cannot be in "{exponent.unit}"', remedy="put the power in brackets")
+    if exponent.number is None or not abs(exponent.number) <= MAX_EXPONENT:
         return _function("Pow", [base, exponent])
     base = cancelled(base)
     return replace(
@@ -229,7 +242,7 @@ def _signed(operation: str, term: Term) -> Term:
 
 
 def _extreme(operation: str, operands: Sequence[Term]) -> Term:
-    """The least or greatest of several. Each conversion applies to all that went before."""
+    """The minimum or maximum of several. Each conversion applies to all that went before."""
     total = operands[0]
     trees = [total.tree]
     for operand in operands[1:]:
@@ -247,17 +260,17 @@ def _extreme(operation: str, operands: Sequence[Term]) -> Term:
 
 def _function(operation: Any, operands: Sequence[Term]) -> Term:
     """A function of plain numbers, such as a logarithm or a table."""
+    radians = Term(0.0, Unit.of("rad"))
     trees = []
     for operand in operands:
-        radians = Term(0.0, Unit.of("rad"))
         if operation in _OF_AN_ANGLE and operand.unit.powers and operand.unit.factor_to(radians.unit):
             trees.append(in_stated_unit(operand, radians).tree)
         else:
             plain = cancelled(operand)
             plain.require_one_unit()
             trees.append(plain.tree)
-    name = operation if isinstance(operation, str) else operation[0]
-    return Term((operation, *trees), doubt=f"the result of {name.replace('Pow', 'a power')} has no unit")
+    name = function_name(operation).replace("Pow", "a power")
+    return Term((operation, *trees), doubt=f"the result of {name} has no unit")
 
 
 def _is_weighted_mean(terms: Sequence[Term]) -> bool:
@@ -290,7 +303,8 @@ def _numbers_under(tree: Tree, operations: tuple[str, ...]) -> Iterator[float]:
     if not isinstance(tree, tuple):
         return
     for operand in tree[1:]:
-        number = operand[1] if isinstance(operand, tuple) and operand[0] == "USub" else operand
+        is_negated = isinstance(operand, tuple) and operand[0] == "USub"
+        number = operand[1] if is_negated else operand
         if isinstance(number, float) and tree[0] in operations:
             yield number
         yield from _numbers_under(operand, operations)

@@ -1,23 +1,21 @@
 """Units as engineers write them.
 
-`spellings` says what a unit means, `conversion` converts values, and `dimensions` multiplies units.
+`spellings` says what a unit means, and `headers` finds it in a column's header. `conversion` converts
+values, with `differences` for what a channel's name says of its temperatures. `dimensions` multiplies units.
 """
 
 from kennfeld.core.units.conversion import (
     convert,
-    could_be_a_difference,
-    could_be_a_margin,
     is_convertible,
-    is_difference,
-    is_multiple,
     is_proportional,
     is_temperature,
-    is_unit,
+    require_convertible,
     same_unit,
     says_more,
-    split_header,
-    unscaled,
 )
+from kennfeld.core.units.differences import could_be_a_difference, could_be_a_margin, is_difference
+from kennfeld.core.units.headers import split_header
+from kennfeld.core.units.spellings import is_multiple, is_unit, unscaled
 
 __all__ = [
     "convert",
@@ -29,6 +27,7 @@ __all__ = [
     "is_proportional",
     "is_temperature",
     "is_unit",
+    "require_convertible",
     "same_unit",
     "says_more",
     "split_header",

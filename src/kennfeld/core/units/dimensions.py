@@ -1,14 +1,14 @@
 """Products of units, such as the g/kWh that dividing g/h by kW gives.
 
 Only a unit's size and dimension count here. Where its zero lies, as for degC or a gauge pressure, is the
-concern of `terms`.
+concern of `formulas.terms`.
 """
 
 import math
 from dataclasses import dataclass
 from functools import lru_cache
 
-from kennfeld.core.units.conversion import registry, unscaled
+from kennfeld.core.units.conversion import registry
 from kennfeld.core.units.spellings import (
     ABSOLUTE_KELVIN,
     AFTER_TDC,
@@ -16,7 +16,9 @@ from kennfeld.core.units.spellings import (
     GAUGE,
     TEMPERATURES,
     compact,
+    identity,
     meaning,
+    unscaled,
 )
 
 _SHARE = "[share]"  # the dimension of % and ppm
@@ -39,13 +41,16 @@ class Unit:
 
     @classmethod
     def of(cls, spelling: str) -> "Unit":
-        return cls() if compact(spelling) in ("", "-", "1") else cls(((spelling, 1.0),))
+        """The unit that is spelled like this."""
+        if compact(spelling) in ("", "-", "1"):
+            return cls()
+        return cls(((spelling, 1.0),))
 
     def __mul__(self, other: "Unit") -> "Unit":
         spellings: dict[str, str] = {}
         exponents: dict[str, float] = {}
         for spelling, exponent in (*self.powers, *other.powers):
-            first = spellings.setdefault(_identity(spelling), spelling)
+            first = spellings.setdefault(identity(spelling), spelling)
             exponents[first] = exponents.get(first, 0.0) + exponent
         return Unit(tuple((spelling, exponent) for spelling, exponent in exponents.items() if exponent))
 
@@ -55,13 +60,18 @@ class Unit:
     def __str__(self) -> str:
         if self.spelling:
             return self.spelling
-        parts = [f"({text})" + ("" if power == 1 else f"^{power:g}") for text, power in self.powers]
+        parts = []
+        for text, power in self.powers:
+            parts.append(f"({text})" if power == 1 else f"({text})^{power:g}")
         return " ".join(parts) or "-"
 
     @property
     def spelling(self) -> str:
         """As the user wrote it; empty for a product, a power or a pure number."""
-        return self.powers[0][0] if len(self.powers) == 1 and self.powers[0][1] == 1 else ""
+        if len(self.powers) != 1:
+            return ""
+        spelling, exponent = self.powers[0]
+        return spelling if exponent == 1 else ""
 
     @property
     def is_amount(self) -> bool:
@@ -72,7 +82,7 @@ class Unit:
     @property
     def has_share(self) -> bool:
         """Is it that of a pure number, or is % or ppm part of it?"""
-        return not self.powers or any(_SHARE in _measure(spelling)[1] for spelling, _ in self.powers)
+        return not self.powers or any(_SHARE in _dimension_of(spelling) for spelling, _ in self.powers)
 
     @property
     def customary_ratio(self) -> str:
@@ -86,10 +96,10 @@ class Unit:
         quotient = self * other**-1
         if quotient._dimension().keys() - {_SHARE}:
             return None
-        logarithm = sum(exponent * math.log(_measure(text)[0]) for text, exponent in quotient.powers)
+        logarithm = sum(exponent * math.log(_size_of(text)) for text, exponent in quotient.powers)
         if abs(logarithm) > 700:  # beyond the range of a float
             return None
-        return rounded(math.prod(_measure(text)[0] ** exponent for text, exponent in quotient.powers))
+        return rounded(math.prod(_size_of(text) ** exponent for text, exponent in quotient.powers))
 
     def cancelled(self) -> "Unit":
         """The unit without like quantities above and below the line, such as bar over kPa."""
@@ -100,19 +110,25 @@ class Unit:
             return Unit()
         result = Unit()
         for spelling, exponent in self.powers:
-            alike = [other for other in above if _measure(other)[1] == _measure(spelling)[1]]
-            if alike and exponent < 0 and not (Unit.of(alike[0]) * Unit.of(spelling) ** -1).customary_ratio:
-                result *= Unit.of(alike[0]) ** exponent
-            else:
-                result *= Unit.of(spelling) ** exponent
+            replacement = spelling if exponent > 0 else _cancelling_unit(spelling, above)
+            result *= Unit.of(replacement) ** exponent
         return result
 
     def _dimension(self) -> dict[str, float]:
         total: dict[str, float] = {}
         for spelling, exponent in self.powers:
-            for base, power in _measure(spelling)[1].items():
+            for base, power in _dimension_of(spelling).items():
                 total[base] = total.get(base, 0.0) + power * exponent
         return {base: power for base, power in total.items() if abs(power) > 1e-9}
+
+
+def _cancelling_unit(divisor: str, above: list[str]) -> str:
+    """The first unit above the line that has the divisor's dimension; or else the divisor itself."""
+    alike = [other for other in above if _dimension_of(other) == _dimension_of(divisor)]
+    if not alike:
+        return divisor
+    ratio = Unit.of(alike[0]) * Unit.of(divisor) ** -1
+    return divisor if ratio.customary_ratio else alike[0]
 
 
 def rounded(value: float) -> float:
@@ -120,9 +136,12 @@ def rounded(value: float) -> float:
     return float(f"{value:.14g}")
 
 
-def _identity(spelling: str) -> str:
-    """The same text for all spellings of one unit."""
-    return meaning(spelling) or compact(spelling)
+def _size_of(spelling: str) -> float:
+    return _measure(spelling)[0]
+
+
+def _dimension_of(spelling: str) -> dict[str, float]:
+    return _measure(spelling)[1]
 
 
 @lru_cache(maxsize=1024)

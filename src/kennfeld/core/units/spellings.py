@@ -8,8 +8,26 @@ import re
 import unicodedata
 from functools import lru_cache
 
-DEFINITIONS = ("rev = [rotation]", "share = [share]", "gauge = [gauge]", "radian_ = rev / (2 * pi)",
-               "degree_ = rev / 360", "percent_ = share / 100", "ppm_ = share / 1e6")  # fmt: skip
+DEFINITIONS = (
+    "rev = [rotation]",
+    "share = [share]",
+    "gauge = [gauge]",
+    "radian_ = rev / (2 * pi)",
+    "degree_ = rev / 360",
+    "percent_ = share / 100",
+    "ppm_ = share / 1e6",
+)
+
+# Each temperature scale, with the unit of a difference on it.
+TEMPERATURES = {"degC": "delta_degC", "degF": "delta_degF", "kelvin": "delta_degC"}
+
+# Meanings that pint does not have.
+BEFORE_TDC = "before TDC"
+AFTER_TDC = "after TDC"
+ABSOLUTE_KELVIN = "absolute kelvin"
+GAUGE = "*gauge"  # ends the meaning of a gauge pressure
+
+MAX_UNIT_LENGTH = 40
 
 _SPELLINGS = {
     "rev/minute": "rpm 1/min /min U/min Upm r/min rev/min tr/min min-1 min^-1 Umdr/min",
@@ -35,7 +53,7 @@ _SPELLINGS = {
     "degC": "degC °C C GradC Celsius deg.C deg_C oC",
     "degF": "degF °F Fahrenheit deg.F deg_F",
     "kelvin": "K degK °K Kelvin",
-    "degree_": "deg ° degree degrees Grad degCA °CA CA °KW KW GradKW degKW CAD CAdeg degcrank",
+    "degree_": "deg ° degree degrees Grad degCA °CA CA °KW GradKW degKW CAD CAdeg degcrank",
     "radian_": "rad",
     "pascal": "Pa",
     "hectopascal": "hPa mbar",
@@ -78,29 +96,27 @@ _SPELLINGS = {
     "ppm_": "ppm ppmv",
 }
 _EXACT = {spelling: unit for unit, spellings in _SPELLINGS.items() for spelling in spellings.split()}
-# Case is free only where no other unit is spelled alike: `KW` is crank angle or kilowatts, `mPa` is no `MPa`.
-del _EXACT["KW"]
-_FOLDED = {s.casefold(): unit for s, unit in _EXACT.items() if len(s) > 2} | {
-    "nm": _EXACT["Nm"],
-    "hp": "horsepower",
-}
-_FOLDED |= {"kw": "kilowatt", "kg": "kilogram", "hz": "rev/second"}
-_NOT_FOLDED = {"mPa", "mg/h", "Mbar"}
-del _FOLDED["mg/h"]
+
+# Case is free only where no other unit is spelled alike: `mPa` is no `MPa`, and `mg/h` no `mg/H`.
+_ANY_CASE = {spelling.casefold(): unit for spelling, unit in _EXACT.items() if len(spelling) > 2}
+_ANY_CASE |= {spelling.casefold(): _EXACT[spelling] for spelling in ("Nm", "hp", "kW", "kg", "Hz")}
+del _ANY_CASE["mg/h"]
+_ONLY_IN_THIS_CASE = {"mPa", "mg/h", "Mbar"}
+
+# Common units that convert to nothing else.
+_LABELS = {"-", "fsn", "bits", "counts", "db", "dba", "db(a)", "afr", "l/100km", "ppmc", "ppmc1"}
 
 _PRESSURES = {"pascal", "hectopascal", "kilopascal", "megapascal", "bar", "psi"}
-_DATUM = re.compile(r"(.+?)[_.-]?\(?(a|abs|absolute?|g|gauge|rel|relative?|ü)\.?\)?", re.IGNORECASE)
-_DEAD_CENTRE = re.compile(
-    r"(.*?)[_.-]?\(?(?:(b|before|v|vor)|a|after|n|nach)\.?(?:TDCf?|Z?OT)\)?", re.IGNORECASE
+_WITH_DATUM = re.compile(
+    r"(?P<unit>.+?)[_.-]?\(?(?P<datum>a|abs|absolute?|g|gauge|rel|relative?|ü)\.?\)?", re.IGNORECASE
 )
-_DIFFERENCE = re.compile(r"(?:Δ|delta_?|d(?=K|°))(.+)", re.IGNORECASE)
-_FACTOR = re.compile(r"(.+?)\^?([23]?)")
+_FROM_TDC = re.compile(
+    r"(?P<unit>.*?)[_.-]?\(?(?:(?P<before>b|before|v|vor)|a|after|n|nach)\.?(?:TDCf?|Z?OT)\)?", re.IGNORECASE
+)
+_DIFFERENCE = re.compile(r"(?:Δ|delta_?|d(?=K|°))(?P<unit>.+)", re.IGNORECASE)
+_WITH_POWER = re.compile(r"(?P<unit>.+?)\^?(?P<power>[23]?)")
 _PER_STROKE = re.compile(r"(?:(?i:mg|mm\^?3)|g)/H")
-_LONGEST = 40
-
-TEMPERATURES = {"degC": "delta_degC", "degF": "delta_degF", "kelvin": "delta_degC"}
-BEFORE_TDC, AFTER_TDC, ABSOLUTE_KELVIN = "before TDC", "after TDC", "absolute kelvin"
-GAUGE = "*gauge"  # ends the meaning of a gauge pressure
+_MULTIPLE = re.compile(r"[x*×]? ?(?:10\^(?P<exponent>-?\d)|(?P<number>10+|0[.,]0*1)) ?(?P<unit>[^\d.,].*)")
 
 
 def compact(unit: str) -> str:
@@ -109,55 +125,125 @@ def compact(unit: str) -> str:
     return "".join(unicodedata.normalize("NFKC", text).split()).replace("·", "*").replace("−", "-")
 
 
+def is_unit(text: str) -> bool:
+    """Is this a unit that engineers commonly write?"""
+    return meaning(text) is not None or compact(text).casefold() in _LABELS
+
+
+def identity(unit: str) -> str:
+    """The same text for all spellings of one unit."""
+    return meaning(unit) or compact(unit)
+
+
+def unscaled(unit: str) -> tuple[float, str]:
+    """The factor and the unit in `100 kPa` or `1000/min`."""
+    found = _MULTIPLE.fullmatch(unit)
+    if not found or not meaning(found["unit"]):
+        return 1.0, unit
+    if found["exponent"]:
+        return float(f"1e{found['exponent']}"), found["unit"]
+    return float(found["number"].replace(",", ".")), found["unit"]
+
+
+def is_multiple(text: str) -> bool:
+    """Is it a power of ten of a unit, such as `100 kPa`, `x1000 rpm` or `10^3/min`?"""
+    _, base = unscaled(text)
+    return base != text
+
+
 @lru_cache(maxsize=4096)
 def meaning(unit: str) -> str | None:
-    """The unit for pint, or one of the three constants above; None if it is unknown."""
+    """The unit for pint, or one of the meanings that pint does not have; None if it is unknown."""
     text = compact(unit)
-    if len(text) > _LONGEST:
+    if len(text) > MAX_UNIT_LENGTH:
         return None
-    if known := _simple(text):
-        return known
-    if (found := _DIFFERENCE.fullmatch(text)) and (scale := _simple(found[1])) in TEMPERATURES:
-        return TEMPERATURES[str(scale)]
-    if (found := _DEAD_CENTRE.fullmatch(text)) and (_simple(found[1]) == "degree_" or not found[1]):
-        return BEFORE_TDC if found[2] else AFTER_TDC
-    if found := _DATUM.fullmatch(text):
-        base, is_absolute = _simple(found[1]), found[2][0] in "aA"
-        if base in _PRESSURES:
-            return base if is_absolute else base + GAUGE
-        if base == "kelvin" and found[2].lower().startswith("abs"):
-            return ABSOLUTE_KELVIN
-    return _compound(text) or _in_capitals(text)
+    for read in (_listed, _temperature_difference, _angle_from_tdc, _with_datum, _quotient, _in_capitals):
+        known = read(text)
+        if known:
+            return known
+    return None
 
 
-def _simple(text: str) -> str | None:
-    return _EXACT.get(text) or (None if text in _NOT_FOLDED else _FOLDED.get(text.casefold()))
+def _listed(text: str) -> str | None:
+    if text in _EXACT:
+        return _EXACT[text]
+    if text in _ONLY_IN_THIS_CASE:
+        return None
+    return _ANY_CASE.get(text.casefold())
+
+
+def _temperature_difference(text: str) -> str | None:
+    """`ΔK` or `delta degC`."""
+    found = _DIFFERENCE.fullmatch(text)
+    if not found:
+        return None
+    return TEMPERATURES.get(_listed(found["unit"]) or "")
+
+
+def _angle_from_tdc(text: str) -> str | None:
+    """`deg BTDC`, `°KW nOT` or just `ATDC`."""
+    found = _FROM_TDC.fullmatch(text)
+    if not found:
+        return None
+    if found["unit"] and _listed(found["unit"]) != "degree_":
+        return None
+    return BEFORE_TDC if found["before"] else AFTER_TDC
+
+
+def _with_datum(text: str) -> str | None:
+    """`bar(g)`, `kPa abs` or `K abs`."""
+    found = _WITH_DATUM.fullmatch(text)
+    if not found:
+        return None
+    base = _listed(found["unit"])
+    datum = found["datum"].lower()
+    if base in _PRESSURES:
+        return base if datum.startswith("a") else base + GAUGE
+    if base == "kelvin" and datum.startswith("abs"):
+        return ABSOLUTE_KELVIN
+    return None
 
 
 def _in_capitals(text: str) -> str | None:
     """`KG/H` or `kg/H`. Under an injected quantity, `H` is the German Hub, a stroke."""
     if "/" not in text or _PER_STROKE.fullmatch(text):
         return None
-    return _compound(text.lower() if text.isupper() else re.sub("/[HS]$", lambda end: end[0].lower(), text))
+    if text.isupper():
+        return _quotient(text.lower())
+    return _quotient(re.sub("/[HS]$", lambda ending: ending[0].lower(), text))
 
 
-def _compound(text: str) -> str | None:
-    """A quotient such as `kg/h`, `mg/m3` or `J/(kg*K)`. All that follows a slash divides."""
+def _quotient(text: str) -> str | None:
+    """A compound such as `kg/h`, `mg/m3`, `J/(kg*K)` or `m2`. All that follows a slash divides."""
+    numerator, *denominators = text.split("/")
+    parts = [("/", part) for part in denominators]
+    is_reciprocal = numerator == "1" and bool(denominators)
+    if not is_reciprocal:
+        parts.insert(0, ("*", numerator))
     terms = []
-    for position, part in enumerate(text.split("/")):
-        if part == "1" and not position and "/" in text:
-            terms.append("")
-            continue
-        if known := _simple(part.strip("()")):
-            factors = [(known, "")]
-        else:
-            pieces = [_FACTOR.fullmatch(piece) for piece in re.split(r"[*.]", part.strip("()"))]
-            factors = [(_simple(piece[1]) or "", piece[2]) if piece else ("", "") for piece in pieces]
-        # `Nm3` is a standard cubic metre.
-        if not all(name and not (power and "/" in name) for name, power in factors):
+    for sign, part in parts:
+        factors = _product(part.strip("()"))
+        if factors is None:
             return None
-        for name, power in factors:
-            terms.append(
-                f"{'/' if position else '*'}({TEMPERATURES.get(name, name)}){power and '**' + power}"
-            )
-    return "1" + "".join(terms) if len(terms) > 1 or "**" in terms[0] else None
+        terms += [sign + factor for factor in factors]
+    is_compound = bool(denominators) or len(terms) > 1 or "**" in terms[0]
+    return "1" + "".join(terms) if is_compound else None
+
+
+def _product(text: str) -> list[str] | None:
+    """The factors of `kg*K` or `m3`, for pint. A temperature among them is a difference."""
+    whole = _listed(text)
+    if whole:
+        return [f"({TEMPERATURES.get(whole, whole)})"]
+    factors = []
+    for piece in re.split(r"[*.]", text):
+        found = _WITH_POWER.fullmatch(piece)
+        if not found:
+            return None
+        name = _listed(found["unit"])
+        power = found["power"]
+        if not name or (power and "/" in name):  # `Nm3` is a standard cubic metre
+            return None
+        factor = f"({TEMPERATURES.get(name, name)})"
+        factors.append(f"{factor}**{power}" if power else factor)
+    return factors
