@@ -1,5 +1,6 @@
 """The base of every class that is both a Python argument list and a section of the study file."""
 
+import inspect
 import json
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +22,24 @@ _CAUSES = {
 }
 
 
+class _SignatureOfFields:
+    """What `help()` shows of a class of settings.
+
+    Pydantic supplies this only once it has built the class's validator, which `defer_build` puts off.
+    """
+
+    def __get__(self, instance: BaseModel | None, owner: type[BaseModel]) -> inspect.Signature:
+        if instance is not None:
+            raise AttributeError("__signature__")
+        parameters = []
+        for name, field in owner.model_fields.items():
+            parameter = inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=field.annotation)
+            if not field.is_required():
+                parameter = parameter.replace(default=field.get_default(call_default_factory=True))
+            parameters.append(parameter)
+        return inspect.Signature(parameters, return_annotation=None)
+
+
 class Settings(BaseModel):
     """Frozen, keyword-only settings that refuse unknown keys with a spelling suggestion."""
 
@@ -29,6 +48,7 @@ class Settings(BaseModel):
     if not TYPE_CHECKING:  # so that type checkers go on deriving the signature from the fields
 
         def __init__(self, /, **given: Any) -> None:
+            """Takes the keywords of the class's signature, and raises InputError if one is wrong."""
             try:
                 super().__init__(**given)
             except ValidationError as error:
@@ -36,6 +56,11 @@ class Settings(BaseModel):
                     raise settings_error(error, given) from None
 
         __init__.__pydantic_base_init__ = True  # nested settings are still checked as one document
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        super().__pydantic_init_subclass__(**options)
+        cls.__signature__ = _SignatureOfFields()  # type: ignore[assignment]
 
     @model_validator(mode="before")
     @classmethod
