@@ -16,6 +16,7 @@ from kennfeld.core.errors import InputError
 from kennfeld.core.files import read_bytes, require_within, stamps, write_atomically
 from kennfeld.core.generated import RESULTS, digest
 from kennfeld.core.progress import Progress
+from kennfeld.core.store import content_key
 from kennfeld.model_files import load
 from kennfeld.report.page import Overview, fragment
 from kennfeld.study.folder import MODEL, RunFolder
@@ -35,6 +36,7 @@ def run_and_keep(path: Path, root: Path, progress: Progress) -> None:
     if result.optimised:
         write_atomically(folder.cache / _MAPS, pack(result.optimised))
     view = {
+        "code": content_key(),  # the stored maps are of no use to another version
         "study": _described(study),
         "unedited": _described(_unedited(study)),
         "inputs": stamps([source for source in folder.inputs if source != path]),
@@ -65,7 +67,7 @@ class LastRun:
 
     @classmethod
     def of(cls, path: Path, root: Path, known: "LastRun | None") -> "LastRun | None":
-        """None if the folder holds no run that the workbench made. `known` is reused if it is that run."""
+        """The run that this version of the workbench made there, or None. `known` is reused if it is that."""
         folder = RunFolder(default_folder(path), root=root)
         with suppress(InputError, ValueError, KeyError, TypeError):
             require_within(folder.cache / _VIEW, root)
@@ -73,7 +75,7 @@ class LastRun:
             if known and known.view["results"] == current:
                 return known
             view = json.loads(read_bytes(folder.cache / _VIEW))
-            if view["results"] == current:
+            if view["results"] == current and view["code"] == content_key():
                 return cls(folder, view)
         return None
 
