@@ -114,7 +114,7 @@ def test_with_a_simulator_the_loop_runs_by_itself(study, tmp_path):
 
 
 def test_tables_are_fitted_to_a_production_engines_map(shared, tmp_path):
-    result = kf.run(Path(__file__).parents[2] / "examples/mazda_map/study.toml", tmp_path)
+    result = kf.run(Path(__file__).parents[3] / "examples/mazda_map/study.toml", tmp_path)
     tables = kf.read_calibration(tmp_path / "tables.dcm")
     data = kf.read(shared / "data/mazda-map/steady_state.csv")
     errors = tables["KF_SPARK"](data["Speed"], data["Torque"]) - data["Spark Timing"]

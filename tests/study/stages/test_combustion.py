@@ -10,7 +10,7 @@ from kennfeld.cli import main
 from kennfeld.study.demo import copy_demo
 from kennfeld.study.schema import load_study
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 GEOMETRY = ["--bore", "81", "--stroke", "95.5", "--rod", "144", "--compression-ratio", "16.5"]
 
 
