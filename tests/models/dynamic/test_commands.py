@@ -42,7 +42,7 @@ def test_a_run_under_the_same_controller_stays_inside(kind):
     model, log = model_of(kind), cruise()
     assert [model.inputs[law.command] for law in model.commands] == ["valve", "fan"]
     assert log["valve"].max() > 20
-    assert not model.run(model.trips(log)[0]).doubtful.any()
+    assert not model.run(model.trips(log)[0]).state_flagged.any()
     assert model.inside(log, start={"coolant": 40})[-300:].all()
     assert model.inside(without_later_readings(log))[-300:].all()
 
@@ -61,7 +61,7 @@ def test_a_run_under_another_set_point_is_flagged_with_its_cause(kind, valve, fa
 def test_a_stored_and_exported_model_flags_it_without_the_sensor(kind, tmp_path):
     model_of(kind).save(tmp_path / "m.kfm")
     model, log = kf.load(tmp_path / "m.kfm"), without_later_readings(cruise(valve_opens=100))
-    assert model.run(model.trips(log)[0]).doubtful[-300:].all()
+    assert model.run(model.trips(log)[0]).state_flagged[-300:].all()
     export(model, Export(to=["c", "onnx"])).write(tmp_path)
     rows, start = log.matrix(INPUTS), log["coolant"][:1]
     for _, status in (
