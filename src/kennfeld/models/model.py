@@ -11,7 +11,6 @@ from kennfeld.core.boundary import Boundary
 from kennfeld.core.channels import Derivation, derive
 from kennfeld.core.dataset import Channel, Dataset, as_dataset
 from kennfeld.core.errors import InputError, listing, suggestion
-from kennfeld.core.files import PathLike
 from kennfeld.core.notebook import html_table
 from kennfeld.core.stored import stored
 from kennfeld.formats.prepare.preprocessing import Preprocessing, with_preprocessing
@@ -118,14 +117,6 @@ class Model(FittedModel):
         """Is any response less certain at each row than at every measured point that is left out?"""
         excess = self._each_response(data, lambda r, x: r.sigma(x) - 1.001 * r.largest_loo_sigma)
         return np.asarray((excess.matrix(self.outputs) > 0).any(axis=1))
-
-    def read(self, path: PathLike, **options: Any) -> Dataset:
-        """Read a file as the study read its own: with its settings, DBC, step and delays.
-
-        Args:
-            options: Arguments of `kennfeld.read`, which replace the study's.
-        """
-        return self.preprocessing.read(path, self._inputs_as_given, **options)
 
     def input_matrix(self, data: Any) -> Floats:
         """The inputs in the model's order and units, shape (rows, inputs)."""

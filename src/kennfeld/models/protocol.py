@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from kennfeld.core.dataset import Channel, Dataset
 from kennfeld.core.errors import InputError
 from kennfeld.core.files import PathLike, write_atomically
 from kennfeld.core.timebase import TIME
+from kennfeld.formats.prepare.preprocessing import Preprocessing
 
 State: TypeAlias = tuple[Array, ...]
 
@@ -99,9 +100,11 @@ class FittedModel(ABC):
 
     Attributes:
         abilities: What it can do beyond these methods. There is no default: each kind states its own.
+        preprocessing: How its study read its files.
     """
 
     abilities: ClassVar[frozenset[Ability]]
+    preprocessing: Preprocessing
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -123,10 +126,6 @@ class FittedModel(ABC):
         """The outputs' names."""
 
     @abstractmethod
-    def read(self, path: PathLike, **options: Any) -> Dataset:
-        """Read a file as the model's study read its own."""
-
-    @abstractmethod
     def predict(self, data: Any, /) -> Dataset:
         """The prediction of each output."""
 
@@ -145,6 +144,45 @@ class FittedModel(ABC):
     @abstractmethod
     def functions(self) -> list[ModelFunction]:
         """What is exported. The first is the prediction."""
+
+    @abstractmethod
+    def _inputs_as_given(self, data: Dataset) -> Floats:
+        """The inputs of each row, derived where need be. Raises an InputError if `data` lacks one."""
+
+    def read(
+        self,
+        path: PathLike,
+        *,
+        sheet: str | None = None,
+        missing_values: Sequence[float | str] = (),
+        decimal: Literal[".", ","] | None = None,
+        header_row: int | None = None,
+        delimiter: Literal[",", ";", "\t", "|", " "] | None = None,
+        day_first: bool | None = None,
+        channels: Sequence[str] = (),
+        dbc: PathLike | None = None,
+        step: float | None = None,
+        time: str | None = None,
+    ) -> Dataset:
+        """Read a file as the model's study read its own: with its settings, DBC, step and delays.
+
+        The arguments are those of `kennfeld.read`. One that is given replaces the study's, except that
+        `missing_values` adds to them.
+        """
+        return self.preprocessing.read(
+            path,
+            self._inputs_as_given,
+            sheet=sheet,
+            missing_values=missing_values,
+            decimal=decimal,
+            header_row=header_row,
+            delimiter=delimiter,
+            day_first=day_first,
+            channels=channels,
+            dbc=dbc,
+            step=step,
+            time=time,
+        )
 
     def save(self, path: PathLike) -> None:
         """Write a `.kfm` file, which `kennfeld.load` reads back."""

@@ -20,7 +20,6 @@ from kennfeld.core.arrays import Array, Flags, Floats
 from kennfeld.core.channels import derive
 from kennfeld.core.dataset import Channel, Dataset, as_dataset
 from kennfeld.core.errors import InputError, listing
-from kennfeld.core.files import PathLike
 from kennfeld.core.stored import stored
 from kennfeld.core.timebase import TIME
 from kennfeld.formats.prepare.preprocessing import Preprocessing, with_preprocessing
@@ -254,14 +253,6 @@ class DynamicModel(FittedModel):
             values[steps:] = np.where(np.isnan(trip.y[:-steps]), np.nan, predicted)
         return values
 
-    def read(self, path: PathLike, **options: Any) -> Dataset:
-        """Read a log as the study read its own: with its settings and its DBC.
-
-        Args:
-            options: Arguments of `kennfeld.read`, which replace the study's.
-        """
-        return self.preprocessing.read(path, self._input_matrix, **options)
-
     def trips(self, log: Any, start: Mapping[str, float] | None = None) -> list[Trip]:
         """The log as this model samples it. The arguments are those of `free_run`."""
         data = self.preprocessing.aligned(as_dataset(log))
@@ -345,8 +336,8 @@ class DynamicModel(FittedModel):
         drive[_PROBE_HOLD_STEPS, 0] = np.nan
         return drive
 
-    def _input_matrix(self, log: Dataset) -> Floats:
-        return derive(log, self.inputs, self.sampling.derivations).matrix(self.inputs)
+    def _inputs_as_given(self, data: Dataset) -> Floats:
+        return derive(data, self.inputs, self.sampling.derivations).matrix(self.inputs)
 
     def _unusual_starts(self, trips: Sequence[Trip]) -> list[str]:
         starts = np.array([trip.y[0] for trip in trips])
