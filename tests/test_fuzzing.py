@@ -13,7 +13,7 @@ import pytest
 import kennfeld as kf
 from kennfeld.core.formulas.conditions import Condition
 from kennfeld.core.formulas.expressions import Expression, parse_limits
-from kennfeld.formats.text import reader
+from kennfeld.formats.text import blocks, reader
 
 RUNS = int(os.environ.get("KENNFELD_FUZZ_RUNS", "200"))
 PIECES = [
@@ -59,7 +59,8 @@ def mutations(*samples):
         yield content
 
 
-@patch.multiple(reader, HEAD_SIZE=50, BLOCK_SIZE=100, WORTH_ARROW=30)
+@patch.multiple(blocks, HEAD_SIZE=50, BLOCK_SIZE=100)
+@patch.multiple(reader, MIN_ARROW_SIZE=30)
 def test_tables(tmp_path):
     opened = 0
     for number, content in enumerate(mutations(*map(str.encode, TABLES))):

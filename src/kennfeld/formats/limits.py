@@ -1,7 +1,6 @@
 """How large a file may be. Each limit is far above real use, and is checked before memory is spent."""
 
 import io
-import re
 import zipfile
 from pathlib import Path
 
@@ -18,7 +17,7 @@ MAX_LINE_LENGTH = 2**20
 MAX_SHEET_CELLS = 2**25  # the rectangle from A1 to the last value, which is held whole
 MAX_MAP_CELLS = 1_000_000
 
-_FILLED_CELL = re.compile(rb' r="([A-Z]{1,3})([0-9]{1,9})"[^<>/]*>')
+_MIB = 2**20
 
 
 def check_size(path: Path, limit: int) -> None:
@@ -29,7 +28,9 @@ def check_size(path: Path, limit: int) -> None:
     except OSError:
         size = len(read_bytes(path))  # raises, with the cause and the nearest name
     if size > limit:
-        raise InputError(f"{path.name} has {size >> 20} MiB, and the limit is {limit >> 20} MiB; split it")
+        raise InputError(
+            f"{path.name} has {size // _MIB} MiB, and the limit is {limit // _MIB} MiB; split it"
+        )
 
 
 def read_document(path: Path) -> bytes:
@@ -40,29 +41,12 @@ def read_document(path: Path) -> bytes:
 
 def check_unpacked_size(archive: zipfile.ZipFile, source: str) -> None:
     """Raise if a zipped workbook would unpack to too much."""
-    if (size := sum(member.file_size for member in archive.infolist())) > MAX_UNPACKED_BYTES:
+    size = sum(member.file_size for member in archive.infolist())
+    if size > MAX_UNPACKED_BYTES:
         raise InputError(
-            f"{source} unpacks to {size >> 20} MiB, and the limit is {MAX_UNPACKED_BYTES >> 20} MiB; "
+            f"{source} unpacks to {size // _MIB} MiB, and the limit is {MAX_UNPACKED_BYTES // _MIB} MiB; "
             "save the sheet as CSV"
         )
-
-
-def check_sheet_extent(archive: zipfile.ZipFile, source: str) -> None:
-    """Raise if a stray value in a far corner would make an xlsx sheet too large."""
-    for member in archive.namelist():
-        if member.startswith("xl/worksheets/") and member.endswith(".xml"):
-            rows = columns = 0
-            with archive.open(member) as stream:
-                while chunk := stream.read(2**20) + stream.readline(2**10):
-                    if cells := _FILLED_CELL.findall(chunk):
-                        letters = max({letters for letters, _ in cells}, key=lambda text: (len(text), text))
-                        columns = max(columns, sum((c - 64) * 26**n for n, c in enumerate(letters[::-1])))
-                        rows = max(rows, int(cells[-1][1]))
-            if rows * columns > MAX_SHEET_CELLS:
-                raise InputError(
-                    f"{source} has a sheet of {rows} rows and {columns} columns, and the limit is "
-                    f"{MAX_SHEET_CELLS} cells; delete stray cells, or save the sheet as CSV"
-                )
 
 
 def check_table(rows: int, columns: int, source: str) -> None:

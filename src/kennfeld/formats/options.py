@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Literal
+from contextlib import suppress
+from typing import Any, Literal
 
 from pydantic import PositiveFloat, PositiveInt
 
@@ -12,9 +13,28 @@ from kennfeld.core.settings import Settings
 from kennfeld.core.timebase import is_time_name
 from kennfeld.formats.text.cells import MISSING, as_text
 
+_DATE_NAMES = ("date", "datum")
+
 
 class ReadOptions(Settings):
-    """The arguments of `read`, as keys of a study's `[data]` section."""
+    """The arguments of `read`, as keys of a study's `[data]` section.
+
+    Attributes:
+        sheet: The worksheet, MATLAB struct or TDMS group; needed where several hold a table.
+        missing_values: Further cells that mean "not measured", such as -9999.
+        decimal: The decimal sign; needed only where the file does not show it, as with `1,234`.
+        header_row: The row that holds the names, counted from 1; needed only where it is not found.
+        delimiter: What separates the cells; needed only where it is not found.
+        day_first: Is `01/02/2025` in February? Needed only where the dates do not show it.
+        channels: Load only these, and the clock.
+        dbc: The database that decodes a CAN log.
+        step: Give a row every so many seconds, each channel holding its latest reading.
+        time: The log's clock, if it is not named like one.
+
+    Example:
+        >>> ReadOptions(missing_values=["-999,9", "off"]).missing_numbers
+        [-999.9]
+    """
 
     sheet: str | None = None
     missing_values: tuple[float | str, ...] = ()
@@ -28,27 +48,31 @@ class ReadOptions(Settings):
     time: str | None = None
 
     @property
-    def absent(self) -> frozenset[str]:
+    def missing_texts(self) -> frozenset[str]:
         """The cells that mean "not measured", in lower case."""
         return MISSING | {as_text(value).strip().casefold() for value in self.missing_values}
 
     @property
-    def sentinels(self) -> list[float]:
+    def missing_numbers(self) -> list[float]:
         """The numbers that mean "not measured", whether they were given as numbers or as text."""
-        found = []
+        numbers = []
         for value in self.missing_values:
-            try:
-                found.append(float(value.replace(",", ".") if isinstance(value, str) else value))
-            except ValueError:
-                continue
-        return found
+            if isinstance(value, str):
+                with suppress(ValueError):
+                    numbers.append(float(value.replace(",", ".")))
+            else:
+                numbers.append(float(value))
+        return numbers
 
     def wanted(self, channels: Sequence[Channel], source: str) -> list[int]:
         """The positions of the channels to load. A clock always comes along."""
         if not self.channels:
             return list(range(len(channels)))
-        chosen = {c for c in channels if is_time_name(c.name) or c.name.casefold() in ("date", "datum")}
-        for name in (*self.channels, *([self.time] if self.time else [])):
+        names = list(self.channels)
+        if self.time:
+            names.append(self.time)
+        chosen = {channel for channel in channels if _is_time_or_date(channel.name)}
+        for name in names:
             matches = matching(name, channels)
             if len(matches) > 1:
                 spellings = listing(f'"{match.name}"' for match in matches)
@@ -60,21 +84,35 @@ class ReadOptions(Settings):
         return [position for position, channel in enumerate(channels) if channel in chosen]
 
 
-def distinct(channels: Sequence[Channel]) -> list[Channel]:
+def _is_time_or_date(name: str) -> bool:
+    return is_time_name(name) or name.casefold() in _DATE_NAMES
+
+
+def as_tuple(given: Any) -> tuple[Any, ...]:
+    """The items of a setting that takes a list. A single name or number stands for a list of one."""
+    if isinstance(given, str | int | float):
+        return (given,)
+    return tuple(given)
+
+
+def number_duplicates(channels: Sequence[Channel]) -> list[Channel]:
     """Number the channels that share a name, so that asking for the name picks neither."""
-    counts, seen = Counter(channel.name for channel in channels), Counter[str]()
+    counts = Counter(channel.name for channel in channels)
+    last_number = Counter[str]()
     renamed = []
     for channel in channels:
         name = channel.name
-        while counts[channel.name] > 1 and name in counts:
-            seen[channel.name] += 1
-            name = f"{channel.name} #{seen[channel.name]}"
+        if counts[channel.name] > 1:
+            while name in counts:
+                last_number[channel.name] += 1
+                name = f"{channel.name} #{last_number[channel.name]}"
         renamed.append(Channel(name, channel.unit))
     return renamed
 
 
 def choose_sheet(sheets: Sequence[str], sheet: str, source: str) -> str:
     """The worksheet, struct or group that the setting names."""
-    if not (matches := matching(sheet, map(Channel, sheets))):
+    matches = matching(sheet, map(Channel, sheets))
+    if not matches:
         raise InputError(f'{source} has no sheet "{sheet}"; {suggestion(sheet, sheets)}')
     return matches[0].name

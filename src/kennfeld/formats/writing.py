@@ -11,27 +11,44 @@ from kennfeld.core.dataset import Dataset
 from kennfeld.core.errors import InputError
 from kennfeld.core.files import PathLike, write_atomically
 
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
 
 def write_table(path: PathLike, data: Dataset) -> None:
-    """Write `data` as CSV or xlsx, by the file's ending, so that `read` gives it back."""
+    """Write `data` as CSV or xlsx, by the file's ending, so that `read` gives it back.
+
+    Args:
+        path: A file that ends in `.csv` or `.xlsx`. It is replaced if it exists.
+        data: The table. Units follow the names in brackets, and a missing value leaves its cell empty.
+
+    Example:
+        >>> write_table("points.csv", Dataset({"speed [rpm]": [1000, 2000], "torque [Nm]": [80.5, 95]}))
+        >>> Path("points.csv").read_text().splitlines()
+        ['speed [rpm],torque [Nm]', '1000,80.5', '2000,95']
+    """
     write_atomically(path, table_bytes(path, data))
 
 
 def table_bytes(path: PathLike, data: Dataset) -> bytes:
     """What `write_table` would write to this path."""
-    rows = [[channel.header for channel, _ in data.items()]]
-    rows += map(list, zip(*(column.tolist() for _, column in data.items()), strict=True))
     match Path(path).suffix.lower():
         case ".csv":
-            stream = io.StringIO()
-            csv.writer(stream, lineterminator="\n").writerows(map(_csv_cell, row) for row in rows)
-            # Excel reads umlauts and degree signs correctly only after a byte order mark.
-            content = stream.getvalue().encode("utf-8" if stream.getvalue().isascii() else "utf-8-sig")
+            return csv_bytes(data)
         case ".xlsx":
-            content = workbook_bytes(lambda workbook: _fill(workbook, rows))
+            return workbook_bytes(lambda workbook: _add_sheet(workbook, data))
         case _:
             raise InputError(f"{path}: a table is written as .csv or .xlsx; change the ending")
-    return content
+
+
+def csv_bytes(data: Dataset) -> bytes:
+    """The table as a CSV file."""
+    stream = io.StringIO()
+    csv.writer(stream, lineterminator="\n").writerows(map(_csv_cell, row) for row in _rows(data))
+    text = stream.getvalue()
+    if text.isascii():
+        return text.encode()
+    # Excel reads umlauts and degree signs correctly only after a byte order mark.
+    return text.encode("utf-8-sig")
 
 
 def workbook_bytes(fill: Callable[[Any], None]) -> bytes:
@@ -44,12 +61,23 @@ def workbook_bytes(fill: Callable[[Any], None]) -> bytes:
     return stream.getvalue()
 
 
-def _fill(workbook: Any, rows: list[list[Any]]) -> None:
-    sheet, bold = workbook.add_worksheet("data"), workbook.add_format({"bold": True})
-    for row, cells in enumerate(rows):
+def _rows(data: Dataset) -> list[tuple[Any, ...]]:
+    """The header, and then the cells of each row."""
+    header = tuple(channel.header for channel, _ in data.items())
+    columns = [column.tolist() for _, column in data.items()]
+    return [header, *zip(*columns, strict=True)]
+
+
+def _add_sheet(workbook: Any, data: Dataset) -> None:
+    sheet = workbook.add_worksheet("data")
+    bold = workbook.add_format({"bold": True})
+    header, *body = _rows(data)
+    for column, name in enumerate(header):
+        sheet.write_string(0, column, name, bold)
+    for row, cells in enumerate(body, start=1):
         for column, cell in enumerate(cells):
             if isinstance(cell, str):
-                sheet.write_string(row, column, cell, None if row else bold)
+                sheet.write_string(row, column, cell)
             elif not math.isnan(cell):
                 sheet.write_number(row, column, cell)
     sheet.freeze_panes(1, 0)
@@ -58,5 +86,9 @@ def _fill(workbook: Any, rows: list[list[Any]]) -> None:
 
 def _csv_cell(cell: float | str) -> str:
     if isinstance(cell, str):
-        return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
-    return "" if math.isnan(cell) else repr(cell).removesuffix(".0")
+        if cell.lstrip().startswith(_FORMULA_STARTS):
+            return f"'{cell}"
+        return cell
+    if math.isnan(cell):
+        return ""
+    return repr(cell).removesuffix(".0")

@@ -26,13 +26,17 @@ from kennfeld.core.generated import (
     recorded,
 )
 from kennfeld.export.recognising import ENDINGS, is_export
+from kennfeld.formats.registry import DATASET_WRITERS, MAP_WRITERS
 
 REPORT = "report.html"
 MODEL = "model.kfm"
 OPTIMUM = "optimum.csv"
 CONFIRMATION = "confirmation.csv"
 SUGGESTED = "suggested.csv"
-MAP_FILES = ("maps.dcm", "maps.cdfx", "maps.xlsx", "maps.csv", "changed.dcm", "changed.cdfx")
+MAP_FILES = (
+    *(f"maps{ending}" for ending in MAP_WRITERS),
+    *(f"changed{ending}" for ending in DATASET_WRITERS),
+)
 TABLE_FILES = ("tables.dcm", "tables.xlsx")
 
 # The status of a run, in results.json.

@@ -9,7 +9,7 @@ from kennfeld.core.errors import InputError
 from kennfeld.core.files import write_atomically
 from kennfeld.study.demo import MAIN_STUDY, copy_demo
 from kennfeld.study.starter import write_starter
-from kennfeld.workbench.root import DATA_ENDINGS, DATASET_ENDINGS, Root
+from kennfeld.workbench.root import KNOWN_ENDINGS, Root
 
 _PLAN: dict[str, Any] = {
     "runs": 100,
@@ -44,6 +44,6 @@ def from_nothing(root: Root) -> Path:
 
 def upload_place(root: Root, folder: Path, name: str) -> Path:
     """Where an uploaded file goes. It replaces nothing, and is never a study or a program."""
-    if Path(name).suffix.lower() not in (*DATA_ENDINGS, *DATASET_ENDINGS):
+    if Path(name).suffix.lower() not in KNOWN_ENDINGS:
         raise InputError(f"{name} is no table, log or ECU dataset; copy other files into the folder yourself")
     return root.unused(folder, name)

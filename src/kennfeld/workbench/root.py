@@ -8,12 +8,9 @@ from pathlib import Path, PureWindowsPath
 
 from kennfeld.core.errors import InputError
 from kennfeld.core.files import require_within
+from kennfeld.formats.registry import DATASET_READERS, MEASUREMENT_ENDINGS
 
-DATA_ENDINGS = (
-    ".csv", ".txt", ".tsv", ".dat", ".msl", ".xlsx", ".xlsm", ".xls", ".ods", ".mf4", ".mdf", ".mat", ".tdms",
-    ".parquet", ".blf", ".asc",
-)  # fmt: skip
-DATASET_ENDINGS = (".dcm", ".cdfx", ".dbc")
+KNOWN_ENDINGS = (*MEASUREMENT_ENDINGS, *DATASET_READERS, ".dbc")
 MAX_FOLDER_DEPTH = 4
 MAX_LISTED_FILES = 500
 MAX_NAME_LENGTH = 150
@@ -68,5 +65,5 @@ class Root:
                 is_generated = path.name.endswith("-run") or (path / "pyvenv.cfg").exists()
                 if not is_generated and depth < MAX_FOLDER_DEPTH:
                     yield from self._walk(path, depth + 1)
-            elif path.suffix.lower() in (".toml", *DATA_ENDINGS, *DATASET_ENDINGS):
+            elif path.suffix.lower() in (".toml", *KNOWN_ENDINGS):
                 yield self.name(path)

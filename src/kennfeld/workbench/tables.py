@@ -10,6 +10,7 @@ from kennfeld.calibrate.problem.settings import Calibrate
 from kennfeld.core.dataset import Dataset
 from kennfeld.core.errors import InputError
 from kennfeld.core.timebase import is_time_name
+from kennfeld.formats.registry import DATASET_READERS, MAP_WRITERS
 from kennfeld.report.page import Block, Figures, Heading, fragment
 from kennfeld.report.plots.data import scatter_matrix, trace_figure
 from kennfeld.report.plots.maps import change_figures, map_figures
@@ -87,6 +88,7 @@ def maps_page(calibration: Calibration, settings: Calibrate) -> dict[str, Any]:
     return {
         "maps": maps,
         "passed": calibration.audit.passed,
+        "files": [f"maps{ending}" for ending in MAP_WRITERS if ending in DATASET_READERS],
         "violations": calibration.failure.split("\n")[1:-1],
         "cautions": cautions(calibration),
         "goal": settings.goal,

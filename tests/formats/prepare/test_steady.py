@@ -48,6 +48,6 @@ def test_the_example_of_the_manual(tmp_path, monkeypatch):
     (tmp_path / "logs").mkdir()
     for day, speed in ((1, 1000), (2, 2000)):
         kf.formats.write_table(f"logs/day{day}.csv", Dataset({"time": TIME, "speed": speed, "NOx": 5}))
-    manual = (Path(__file__).parents[2] / "docs/files.md").read_text("utf-8")
+    manual = (Path(__file__).parents[3] / "docs/files.md").read_text("utf-8")
     exec(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)[-1], names := {"kf": kf})
     assert names["points"].matrix(["speed", "NOx"]).tolist() == [[1000, 5], [2000, 5]]

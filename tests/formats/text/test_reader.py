@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from kennfeld import InputError, read
-from kennfeld.formats.text import reader
+from kennfeld.formats.text import blocks, reader
 
 NAMES = ["speed", "torque", "T_oil", "NOx", "Öldruck", "lambda"]
 UNITS = [
@@ -73,7 +73,7 @@ def written(values, dialect):
 
 @pytest.fixture
 def small_blocks():
-    with patch.multiple(reader, HEAD_SIZE=200, BLOCK_SIZE=400, WORTH_ARROW=60):
+    with patch.multiple(blocks, HEAD_SIZE=200, BLOCK_SIZE=400), patch.object(reader, "MIN_ARROW_SIZE", 60):
         yield
 
 
@@ -114,7 +114,7 @@ class TestALateCell:
             text(long(f"\n1;{cell}")).numbers("a")
 
     def test_that_is_not_ascii_decides_the_encoding(self, text):
-        with patch.object(reader, "_SURVEYED_SIZE", 100):
+        with patch.object(blocks, "SURVEY_SIZE", 100):
             assert text(long("1;Öl geprüft", "{n};ok"), "cp1252")["a"][200] == "Öl geprüft"
 
     @pytest.mark.parametrize("line", ["", ";", "n;a", "# 1;2", "Mean;3", "Paused"])

@@ -8,14 +8,15 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from kennfeld.core.arrays import Flags
 from kennfeld.core.errors import InputError
 from kennfeld.core.maps import grid_points
 from kennfeld.core.units import same_unit
 from kennfeld.formats.ecu.dataset import EcuDataset
-from kennfeld.formats.ecu.parameters import Parameter, size_text
+from kennfeld.formats.ecu.parameters import AXIS_LETTERS, Parameter, has_words, size_text
 
 # A workbook keeps 16 digits, so a copy through one is not quite the same float.
-_ROUNDING = 1e-14
+_RELATIVE_TOLERANCE = 1e-14
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,13 @@ class Difference:
     """One label that is not the same in both datasets.
 
     Attributes:
+        label: Its name in the ECU.
+        status: "added" and "removed" labels are only in the second or only in the first dataset.
         summary: One line, such as `3 of 96 cells, by up to +1.5 deg at x = 2000, y = 40`.
+
+    Example:
+        >>> Difference(label="KL_DWELL", status="added", summary="curve of 8").status
+        'added'
     """
 
     label: str
@@ -38,17 +45,30 @@ def compare_calibrations(before: EcuDataset, after: EcuDataset, *, tolerance: fl
         before: The first dataset, whose order the result follows.
         after: The second, in any format.
         tolerance: Values that differ by no more than this, in their own unit, count as equal.
+
+    Returns:
+        An entry for each label that differs, and so an empty list for equal datasets.
+
+    Example:
+        >>> import kennfeld as kf
+        >>> kf.formats.write_maps("before.dcm", [kf.Map("KL_DWELL", [10, 14], None, [4.5, 3])])
+        >>> kf.formats.write_maps("after.cdfx", [kf.Map("KL_DWELL", [10, 14], None, [5, 3])])
+        >>> compare_calibrations(kf.read_calibration("before.dcm"), kf.read_calibration("after.cdfx"))
+        [Difference(label='KL_DWELL', status='changed', summary='1 of 2 cells, by up to +0.5 at x = 10')]
     """
     if not tolerance >= 0:
         raise InputError(f"tolerance is {tolerance}; give zero or more")
     differences = []
-    for label in {**before.parameters, **after.parameters}:
-        old, new = before.parameters.get(label), after.parameters.get(label)
-        if old and new:
-            if findings := list(_findings(old, new, tolerance)):
-                differences.append(Difference(label, "changed", "; ".join(findings)))
-        elif only := old or new:
-            differences.append(Difference(label, "removed" if old else "added", _shape(only)))
+    for label, old in before.parameters.items():
+        if label not in after.parameters:
+            differences.append(Difference(label=label, status="removed", summary=_kind_and_size(old)))
+            continue
+        findings = list(_findings(old, after.parameters[label], tolerance))
+        if findings:
+            differences.append(Difference(label=label, status="changed", summary="; ".join(findings)))
+    for label, new in after.parameters.items():
+        if label not in before.parameters:
+            differences.append(Difference(label=label, status="added", summary=_kind_and_size(new)))
     return differences
 
 
@@ -57,56 +77,67 @@ def _findings(old: Parameter, new: Parameter, tolerance: float) -> Iterator[str]
         yield f'variant "{old.variant}" -> "{new.variant}"'
     if not same_unit(old.quantity.unit, new.quantity.unit):
         yield f'unit "{old.quantity.unit}" -> "{new.quantity.unit}"'
-    moved = old.values.shape != new.values.shape or len(old.axes) != len(new.axes)
-    if moved:
-        yield f"{_shape(old)} -> {_shape(new)}"
-    for letter, was, now in zip("xyzuv", old.axes, new.axes, strict=False):
-        if not same_unit(was.channel.unit, now.channel.unit):
-            yield f'{letter} unit "{was.channel.unit}" -> "{now.channel.unit}"'
-        if was.points.shape == now.points.shape and (count := _unequal(was.points, now.points, 0).sum()):
-            moved = True
-            yield f"{count} of {was.points.size} {letter} breakpoints"
-    if moved and old.kind == new.kind:
-        with suppress(InputError):
+
+    has_same_size = old.values.shape == new.values.shape
+    has_same_grid = has_same_size and len(old.axes) == len(new.axes)
+    if not has_same_grid:
+        yield f"{_kind_and_size(old)} -> {_kind_and_size(new)}"
+    for letter, old_axis, new_axis in zip(AXIS_LETTERS, old.axes, new.axes, strict=False):
+        if not same_unit(old_axis.channel.unit, new_axis.channel.unit):
+            yield f'{letter} unit "{old_axis.channel.unit}" -> "{new_axis.channel.unit}"'
+        if old_axis.points.shape == new_axis.points.shape:
+            moved = _unequal(old_axis.points, new_axis.points, tolerance=0)
+            if moved.any():
+                has_same_grid = False
+                yield f"{moved.sum()} of {moved.size} {letter} breakpoints"
+
+    if not has_same_grid and old.kind == new.kind:
+        with suppress(InputError):  # a label that is no curve or map is compared cell by cell
             yield _change_in_lookup(old, new)
             return
-    if (
-        old.values.shape == new.values.shape
-        and (unequal := _unequal(old.values, new.values, tolerance)).any()
-    ):
-        yield _change_in_cells(old, new, unequal)
+    if has_same_size:
+        unequal = _unequal(old.values, new.values, tolerance)
+        if unequal.any():
+            yield _change_in_cells(old, new, unequal)
 
 
-def _unequal(old: NDArray[Any], new: NDArray[Any], tolerance: float) -> NDArray[np.bool_]:
-    if old.dtype.kind == new.dtype.kind == "f":
-        return np.asarray(~np.isclose(old, new, rtol=_ROUNDING, atol=tolerance))
-    return np.asarray(old != new)
+def _unequal(old: NDArray[Any], new: NDArray[Any], tolerance: float) -> Flags:
+    if has_words(old) or has_words(new):
+        return np.asarray(old != new)
+    return np.asarray(~np.isclose(old, new, rtol=_RELATIVE_TOLERANCE, atol=tolerance))
 
 
-def _change_in_cells(old: Parameter, new: Parameter, unequal: NDArray[np.bool_]) -> str:
-    if not unequal.ndim:
+def _change_in_cells(old: Parameter, new: Parameter, unequal: Flags) -> str:
+    if unequal.ndim == 0:
         return f"{_shown(old.values.item())} -> {_shown(new.values.item())} {new.quantity.unit}".rstrip()
     count = f"{unequal.sum()} of {unequal.size} cells"
-    if "O" in (old.values.dtype.kind, new.values.dtype.kind):
+    if has_words(old.values) or has_words(new.values):
         return count
     change = np.where(unequal, new.values - old.values, 0)
-    cell = np.unravel_index(np.abs(change).argmax(), change.shape)
-    position = [axis.points[at] for axis, at in zip(new.axes, reversed(cell), strict=False)]
-    where = _position(position) if position else f"index {', '.join(map(str, reversed(cell)))}"
-    return f"{count}, by up to {_amount(change[cell], new)} at {where}"
+    largest = np.unravel_index(np.abs(change).argmax(), change.shape)
+    indices = largest[::-1]  # x first
+    if new.axes:
+        place = _position([axis.points[at] for axis, at in zip(new.axes, indices, strict=False)])
+    else:
+        place = f"index {', '.join(map(str, indices))}"
+    return f"{count}, by up to {_amount(change[largest], new)} at {place}"
 
 
 def _change_in_lookup(old: Parameter, new: Parameter) -> str:
     """Cells on other breakpoints cannot be paired. Bilinear maps differ most on the union of their grids."""
-    was, now = old.as_map(), new.as_map()
-    points = grid_points(tuple(map(np.union1d, was.breakpoints, now.breakpoints)))
-    change = now(*points.T) - was(*points.T)
-    at = np.abs(change).argmax()
-    return f"looked-up values by up to {_amount(change[at], new)} at {_position(points[at].tolist())}"
+    old_map = old.as_map()
+    new_map = new.as_map()
+    points = grid_points(tuple(map(np.union1d, old_map.breakpoints, new_map.breakpoints)))
+    change = new_map(*points.T) - old_map(*points.T)
+    largest = np.abs(change).argmax()
+    place = _position(points[largest].tolist())
+    return f"looked-up values by up to {_amount(change[largest], new)} at {place}"
 
 
-def _shape(parameter: Parameter) -> str:
-    return f"{parameter.kind} of {size_text(parameter.values)}" if parameter.values.ndim else parameter.kind
+def _kind_and_size(parameter: Parameter) -> str:
+    if parameter.values.ndim == 0:
+        return parameter.kind
+    return f"{parameter.kind} of {size_text(parameter.values)}"
 
 
 def _amount(change: float, parameter: Parameter) -> str:
@@ -114,10 +145,11 @@ def _amount(change: float, parameter: Parameter) -> str:
 
 
 def _position(coordinates: list[Any]) -> str:
-    return ", ".join(
-        f"{letter} = {_shown(value)}" for letter, value in zip("xyzuv", coordinates, strict=False)
-    )
+    pairs = zip(AXIS_LETTERS, coordinates, strict=False)
+    return ", ".join(f"{letter} = {_shown(value)}" for letter, value in pairs)
 
 
 def _shown(value: float | str) -> str:
-    return f'"{value}"' if isinstance(value, str) else f"{value:.15g}"
+    if isinstance(value, str):
+        return f'"{value}"'
+    return f"{value:.15g}"

@@ -9,16 +9,9 @@ from pathlib import Path
 from kennfeld.core.errors import InputError, located, suggestion
 from kennfeld.core.files import PathLike, refuse_overwriting, write_atomically
 from kennfeld.core.maps import Map
-from kennfeld.formats.ecu.cdfx_reader import parse_cdfx
-from kennfeld.formats.ecu.cdfx_writer import cdfx_bytes, patch_cdfx
-from kennfeld.formats.ecu.dcm_reader import parse_dcm
-from kennfeld.formats.ecu.dcm_writer import dcm_bytes, patch_dcm
-from kennfeld.formats.ecu.excerpts import cdfx_excerpt, dcm_excerpt
-from kennfeld.formats.ecu.parameters import Parameter, keyed
-from kennfeld.formats.ecu.workbook import parse_workbook
-from kennfeld.formats.encoding import decode, find_encoding
-from kennfeld.formats.excel import workbook as workbooks
+from kennfeld.formats.ecu.parameters import Parameter, by_label
 from kennfeld.formats.limits import read_document
+from kennfeld.formats.registry import DATASET_READERS, DATASET_WRITERS, EcuFormat, endings_in_words
 
 
 class _NoSuchMapError(InputError, KeyError):
@@ -29,7 +22,7 @@ class _NoSuchMapError(InputError, KeyError):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class EcuDataset(Mapping[str, Map]):
-    """The curves and maps of a dataset, by label. Immutable.
+    """The curves and maps of an ECU dataset, by label. Immutable.
 
     A DCM or CDFX file does not say what an axis measures, so `Map.axes` are named "x" and "y", or
     after their shared axis. `Map.quantity` holds the label's long name and unit.
@@ -40,9 +33,14 @@ class EcuDataset(Mapping[str, Map]):
         changed: The labels that `with_maps` has added, or whose numbers it has made differ from the file's.
 
     Example:
-        >>> base = read_calibration("base.dcm")  # doctest: +SKIP
-        >>> later = dataclasses.replace(base["KF_IGN"], values=base["KF_IGN"].values - 1.5)  # doctest: +SKIP
-        >>> base.with_maps([later]).write("later.dcm")  # doctest: +SKIP
+        >>> from kennfeld.formats import write_maps
+        >>> write_maps("base.dcm", [Map("KF_IGN", [1000, 3000], [20, 80], [[18, 30], [9, 21]])])
+        >>> base = read_calibration("base.dcm")
+        >>> retarded = replace(base["KF_IGN"], values=base["KF_IGN"].values - 1.5)
+        >>> later = base.with_maps([retarded])
+        >>> later.changed
+        frozenset({'KF_IGN'})
+        >>> later.write("later.dcm")
     """
 
     path: Path
@@ -60,21 +58,22 @@ class EcuDataset(Mapping[str, Map]):
             raise _NoSuchMapError(str(error)) from None
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._labels)
+        return iter(self._map_labels)
 
     def __len__(self) -> int:
-        return len(self._labels)
+        return len(self._map_labels)
 
     def __repr__(self) -> str:
         return f"<EcuDataset: {len(self.parameters)} labels of {self.path.name}, {len(self)} of them maps>"
 
     def place(self, label: str) -> str:
         """`base.dcm, line 40: KF_IGN`, to put in front of a message about this label."""
-        if label not in self.parameters:
-            raise InputError(f'{self.path.name} has no label "{label}"; {suggestion(label, self.parameters)}')
-        line = self.parameters[label].line
-        word = "row" if self.path.suffix.lower() in workbooks.ENDINGS else "line"
-        return f"{self.path.name}{f', {word} {line}' if line else ''}: {label}"
+        self._require_label(label)
+        parameter = self.parameters[label]
+        if parameter.is_new:
+            return f"{self.path.name}: {label}"
+        line_word = self._format.line_word if self._format else "line"
+        return f"{self.path.name}, {line_word} {parameter.line}: {label}"
 
     def with_maps(self, maps: Iterable[Map], *, add: bool = False) -> "EcuDataset":
         """A copy in which these maps replace the numbers under their labels.
@@ -86,7 +85,8 @@ class EcuDataset(Mapping[str, Map]):
             maps: The new maps.
             add: Append a map whose label is not in the dataset, which is otherwise an error.
         """
-        parameters, changed = dict(self.parameters), set(self.changed)
+        parameters = dict(self.parameters)
+        changed = set(self.changed)
         known = {parameter.label for parameter in parameters.values()}
         for table in maps:
             if table.label in known and table.label not in parameters:
@@ -127,50 +127,47 @@ class EcuDataset(Mapping[str, Map]):
         refuse_overwriting([path], [self.path])
         keys = set(self.parameters if labels is None else labels)
         for key in keys:
-            self.place(key)  # raises for an unknown label
+            self._require_label(key)
         if changed_only:
             keys &= self.changed
-        written = [parameter for key, parameter in self.parameters.items() if key in keys]
         is_whole = labels is None and not changed_only
         with located(str(path)):
-            match path.suffix.lower():
-                case ".dcm":
-                    content = self._as_dcm(written, is_whole, title)
-                case ".cdfx":
-                    content = self._as_cdfx(self._with_shared_axes(written), is_whole, title)
-                case _:
-                    raise InputError("a dataset is written as .dcm or .cdfx; change the ending")
+            content = self._file_content(path.suffix.lower(), self._select(keys), title, is_whole=is_whole)
         write_atomically(path, content)
 
-    def _as_dcm(self, written: list[Parameter], is_whole: bool, title: str) -> bytes:
-        if self.path.suffix.lower() != ".dcm":
-            return dcm_bytes(written, title)
-        encoding = "utf-8" if self._content.isascii() else find_encoding(self._content, "it")
-        text = patch_dcm(self._content.decode(encoding), self._changed_parameters)
-        if is_whole:
-            return text.encode(encoding, "replace")
-        return dcm_excerpt(text, {parameter.label for parameter in written}, title)
+    def _file_content(self, ending: str, written: list[Parameter], title: str, *, is_whole: bool) -> bytes:
+        target = DATASET_WRITERS.get(ending)
+        if target is None or target.write_dataset is None:
+            endings = endings_in_words(DATASET_WRITERS.values())
+            raise InputError(f"a dataset is written as {endings}; change the ending")
+        if target.refers_to_shared_axes:
+            written = self._with_shared_axes(written)
+        if target is not self._format or target.rewrite is None:
+            return target.write_dataset(written, title)
+        kept = None if is_whole else {parameter.label for parameter in written}
+        return target.rewrite(self._content, self._select(self.changed), kept, title)
 
-    def _as_cdfx(self, written: list[Parameter], is_whole: bool, title: str) -> bytes:
-        if self.path.suffix.lower() != ".cdfx":
-            return cdfx_bytes(written, title)
-        content = patch_cdfx(self._content, self._changed_parameters)
-        if is_whole:
-            return content
-        return cdfx_excerpt(content, {parameter.label for parameter in written}, title)
+    def _require_label(self, label: str) -> None:
+        if label not in self.parameters:
+            raise InputError(f'{self.path.name} has no label "{label}"; {suggestion(label, self.parameters)}')
+
+    def _select(self, keys: set[str] | frozenset[str]) -> list[Parameter]:
+        """These labels, in the order of the file."""
+        return [parameter for key, parameter in self.parameters.items() if key in keys]
 
     def _with_shared_axes(self, written: list[Parameter]) -> list[Parameter]:
-        """In CDFX, a map holds only the name of a shared axis, and not its breakpoints."""
         references = {axis.reference for parameter in written for axis in parameter.axes}
         chosen = set(written)
         return [p for p in self.parameters.values() if p in chosen or p.label in references]
 
     @property
-    def _changed_parameters(self) -> list[Parameter]:
-        return [parameter for key, parameter in self.parameters.items() if key in self.changed]
+    def _format(self) -> EcuFormat | None:
+        """None if the file was read through a link, and itself has no known ending."""
+        return DATASET_READERS.get(self.path.suffix.lower())
 
     @cached_property
-    def _labels(self) -> list[str]:
+    def _map_labels(self) -> list[str]:
+        """The labels that can be given as a `Map`."""
         labels = []
         for label, parameter in self.parameters.items():
             with suppress(InputError):
@@ -182,20 +179,24 @@ class EcuDataset(Mapping[str, Map]):
 def read_calibration(path: PathLike) -> EcuDataset:
     """Read an ECU dataset from a DCM or CDFX file, or the maps of a workbook.
 
+    Args:
+        path: The file. Its ending says which format it has.
+
+    Returns:
+        The curves and maps by label, in the units of the file and with rising breakpoints.
+
     Example:
-        >>> spark = read_calibration("base.dcm")["KF_IGN"]  # doctest: +SKIP
-        >>> spark.x, spark.y, spark.values[0, 2], spark(2500, 60)  # doctest: +SKIP
+        >>> from kennfeld.formats import write_maps
+        >>> write_maps("base.dcm", [Map("KF_IGN", [1000, 3000], [20, 80], [[18, 30], [9, 21]])])
+        >>> spark = read_calibration("base.dcm")["KF_IGN"]
+        >>> float(spark(2000, 20))
+        24.0
     """
     path = Path(path)
-    ending = path.suffix.lower()
-    if ending not in (".dcm", ".cdfx", *workbooks.ENDINGS):
-        raise InputError(
-            f"{path.name}: a dataset is read from .dcm, .cdfx or .xlsx; export it as one of these"
-        )
+    file_format = DATASET_READERS.get(path.suffix.lower())
+    if file_format is None or file_format.parse is None:
+        endings = endings_in_words(DATASET_READERS.values())
+        raise InputError(f"{path.name}: a dataset is read from {endings}; export it as one of these")
     content = read_document(path)
-    if ending == ".dcm":
-        parameters = parse_dcm(decode(content, path.name), path.name)
-    else:
-        parameters = (parse_cdfx if ending == ".cdfx" else parse_workbook)(content, path.name)
-    by_label = keyed(parameters, path.name)
-    return EcuDataset(path.resolve(), by_label, _content=content, _as_read=by_label)
+    parameters = by_label(file_format.parse(content, path.name), path.name)
+    return EcuDataset(path=path.resolve(), parameters=parameters, _content=content, _as_read=parameters)

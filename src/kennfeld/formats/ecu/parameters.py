@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
@@ -16,6 +16,12 @@ from kennfeld.core.maps import Map
 from kennfeld.core.units import same_unit
 
 Kind: TypeAlias = Literal["value", "string", "block", "axis", "curve", "map", "other"]
+Storage: TypeAlias = Literal["own", "fixed", "shared"]
+
+# By label, a warning such as "extrapolated" for each cell of a map, or "".
+CellMarks: TypeAlias = Mapping[str, NDArray[np.str_]]
+
+AXIS_LETTERS = "xyzuv"
 
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 
@@ -25,29 +31,35 @@ class Axis:
     """The breakpoints of a curve or map: numbers, or the words of an enumeration.
 
     Attributes:
+        points: In the file's order, which may be falling.
+        channel: The axis's name and unit.
         storage: "fixed" breakpoints are compiled into the ECU; "shared" ones serve several labels.
         reference: The label of the shared axis, where the file names it.
     """
 
     points: NDArray[Any]
     channel: Channel
-    storage: Literal["own", "fixed", "shared"] = "own"
+    storage: Storage = "own"
     reference: str = ""
 
     @property
     def order(self) -> slice:
         """Turns falling breakpoints, and values along them, into rising ones and back."""
-        return slice(None, None, -1 if self.points[0] > self.points[-1] else 1)
+        if self.points[0] > self.points[-1]:
+            return slice(None, None, -1)
+        return slice(None, None, 1)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Parameter:
     """A label and what the file holds for it.
 
     Attributes:
+        label: Its name in the ECU.
         kind: "other" is what only CDFX can hold, such as a cuboid or a rescaled axis.
         values: Numbers or words; no dimension for a single value, `[iy, ix]` for a map.
         quantity: The long name and the unit.
+        axes: x first.
         variant: The vehicle variant that the values are for, such as `gearbox=manual`.
         line: Where it begins in its file, or 0 if it is from no file.
     """
@@ -63,40 +75,50 @@ class Parameter:
     @classmethod
     def from_map(cls, table: Map) -> "Parameter":
         """A new label with axes of its own."""
-        axes = tuple(map(Axis, table.breakpoints, table.axes))
-        return cls(table.label, "curve" if table.y is None else "map", table.values, table.quantity, axes)
+        return cls(
+            label=table.label,
+            kind="curve" if table.y is None else "map",
+            values=table.values,
+            quantity=table.quantity,
+            axes=tuple(map(Axis, table.breakpoints, table.axes)),
+        )
+
+    @property
+    def is_new(self) -> bool:
+        """Was it added, rather than read from a file?"""
+        return self.line == 0
 
     def as_map(self) -> Map:
         """The curve or map, with rising breakpoints."""
+        if self.kind == "other":
+            raise InputError("it is of a kind that is only copied, not a curve or map")
         if self.kind not in ("curve", "map"):
-            what = "of a kind that is only copied" if self.kind == "other" else f'of the kind "{self.kind}"'
-            raise InputError(f"it is {what}, not a curve or map")
-        if any(array.dtype.kind != "f" for array in (self.values, *(axis.points for axis in self.axes))):
+            raise InputError(f'it is of the kind "{self.kind}", not a curve or map')
+        arrays = [self.values, *(axis.points for axis in self.axes)]
+        if any(array.dtype.kind != "f" for array in arrays):
             raise InputError("it holds the words of an enumeration, and only numbers can be interpolated")
-        x, y, *_ = [*(axis.points[axis.order] for axis in self.axes), None]
-        assert x is not None
-        channels = tuple(axis.channel for axis in self.axes)
-        return Map(self.label, x, y, self.values[self._order], self.quantity, channels)
+        breakpoints = [axis.points[axis.order] for axis in self.axes]
+        return Map(
+            self.label,
+            x=breakpoints[0],
+            y=breakpoints[1] if len(breakpoints) > 1 else None,
+            values=self.values[self._order],
+            quantity=self.quantity,
+            axes=tuple(axis.channel for axis in self.axes),
+        )
 
     def with_map(self, table: Map) -> "Parameter":
         """This label holding the map's numbers. Raises if the ECU could not take them."""
-        old = self.as_map()
-        if table.values.shape != old.values.shape:
-            raise InputError(
-                f"it has {size_text(old.values)} cells, not {size_text(table.values)}; keep its size"
-            )
-        pairs = zip((old.quantity, *old.axes), (table.quantity, *table.axes), strict=True)
-        for part, (have, given) in zip(("values", "x breakpoints", "y breakpoints"), pairs, strict=False):
-            if not same_unit(have.unit, given.unit):
-                raise InputError(
-                    f'its {part} are in "{have.unit}", not "{given.unit}"; use the unit of the file'
-                )
+        _check_size_and_units(self.as_map(), table)
         axes = []
-        for letter, axis, points in zip("xy", self.axes, table.breakpoints, strict=False):
-            moved = not np.allclose(points[axis.order], axis.points, rtol=1e-12, atol=0)
-            if moved and axis.storage != "own":
+        for letter, axis, rising in zip(AXIS_LETTERS, self.axes, table.breakpoints, strict=False):
+            points = rising[axis.order]
+            if np.allclose(points, axis.points, rtol=1e-12, atol=0):
+                axes.append(axis)
+            elif axis.storage == "own":
+                axes.append(replace(axis, points=points))
+            else:
                 raise InputError(f"its {letter} axis is {axis.storage} and cannot move; keep its breakpoints")
-            axes.append(replace(axis, points=points[axis.order]) if moved else axis)
         return replace(self, values=table.values[self._order], axes=tuple(axes))
 
     def has_numbers_of(self, other: "Parameter") -> bool:
@@ -110,12 +132,25 @@ class Parameter:
         return tuple(axis.order for axis in reversed(self.axes))
 
 
-def keyed(parameters: Sequence[Parameter], source: str) -> dict[str, Parameter]:
-    """By label; a label with several variants goes by `label #variant`, so that none is picked silently."""
+def _check_size_and_units(old: Map, new: Map) -> None:
+    if new.values.shape != old.values.shape:
+        raise InputError(f"it has {size_text(old.values)} cells, not {size_text(new.values)}; keep its size")
+    parts = ("values", "x breakpoints", "y breakpoints")
+    old_units = [channel.unit for channel in (old.quantity, *old.axes)]
+    new_units = [channel.unit for channel in (new.quantity, *new.axes)]
+    for part, old_unit, new_unit in zip(parts, old_units, new_units, strict=False):
+        if not same_unit(old_unit, new_unit):
+            raise InputError(f'its {part} are in "{old_unit}", not "{new_unit}"; use the unit of the file')
+
+
+def by_label(parameters: Sequence[Parameter], source: str) -> dict[str, Parameter]:
+    """A label with several variants goes by `label #variant`, so that none is picked silently."""
     counts = Counter(parameter.label for parameter in parameters)
     found: dict[str, Parameter] = {}
     for parameter in parameters:
-        key = parameter.label + (f" #{parameter.variant}" if counts[parameter.label] > 1 else "")
+        key = parameter.label
+        if counts[parameter.label] > 1:
+            key += f" #{parameter.variant}"
         if key in found:
             raise InputError(
                 f'{source}, line {parameter.line}: "{parameter.label}" is there already, '
@@ -132,9 +167,11 @@ def size_text(values: NDArray[Any]) -> str:
 
 def parse_number(text: str) -> float:
     """A finite number with a decimal point."""
-    if not _NUMBER.fullmatch(text) or math.isinf(number := float(text)):
-        raise InputError(f'"{text[:40]}" is not a number; correct it, with a decimal point')
-    return number
+    if _NUMBER.fullmatch(text):
+        number = float(text)
+        if not math.isinf(number):
+            return number
+    raise InputError(f'"{text[:40]}" is not a number; correct it, with a decimal point')
 
 
 def number_text(value: float) -> str:
@@ -142,6 +179,18 @@ def number_text(value: float) -> str:
     return np.format_float_positional(value, trim="0")
 
 
+def printable(text: str) -> str:
+    """The text with a space for each line break or other control character."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
 def as_array(items: Sequence[float | str]) -> NDArray[Any]:
     """Floats, unless there is a word among the items."""
-    return np.array(items, dtype=object if any(isinstance(item, str) for item in items) else float)
+    if any(isinstance(item, str) for item in items):
+        return np.array(items, dtype=object)
+    return np.array(items, dtype=float)
+
+
+def has_words(array: NDArray[Any]) -> bool:
+    """Does this result of `as_array` hold words of an enumeration?"""
+    return array.dtype.kind == "O"

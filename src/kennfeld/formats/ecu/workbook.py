@@ -1,124 +1,192 @@
 """Maps in a workbook: x across, y down, and the label above the grid or as the sheet's name."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from kennfeld.core.arrays import Floats
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError, located
 from kennfeld.core.maps import Map, as_label
 from kennfeld.core.units import split_header
-from kennfeld.formats.ecu.parameters import Axis, Parameter
-from kennfeld.formats.encoding import Cell, Row
+from kennfeld.formats.ecu.parameters import Axis, CellMarks, Parameter
 from kennfeld.formats.excel.workbook import Workbook
-from kennfeld.formats.text.cells import is_number
+from kennfeld.formats.text.cells import Cell, Row, is_number
+from kennfeld.formats.writing import workbook_bytes
 
-_GRID_ROW = 3
-_HEADING = re.compile(r"([^\s:]+)(?::\s*(.*)|\s+(\[.*\]))?", re.DOTALL)
+MAX_SHEET_NAME_LENGTH = 31
+MAX_COLUMN_WIDTH = 60
 
+# The rows of a sheet that is written, counted from 0.
+_HEADING_ROW = 0
+_TITLE_ROW = 1
+_LEGEND_ROW = 2
+_X_ROW = 3
 
-def fill_workbook(
-    workbook: Any, maps: Sequence[Map], title: str, marks: Mapping[str, NDArray[np.str_]]
-) -> None:
-    """One sheet a map. A marked cell is shaded and carries its mark as a note."""
-    bold = workbook.add_format({"bold": True})
-    axis = workbook.add_format({"bold": True, "bg_color": "#E7ECF2"})
-    shaded = workbook.add_format({"italic": True, "bg_color": "#FFE3A8"})
-    taken = {"history"}  # reserved by Excel
-    for position, table in enumerate(maps, start=1):
-        name = re.sub(r"[\[\]]", "_", table.label)[:31]
-        name = f"{name[:25]}~{position}" if name.casefold() in taken else name
-        taken.add(name.casefold())
-        sheet = workbook.add_worksheet(name)
-        sheet.write_string(0, 0, f"{table.label}: {table.quantity.header}", bold)
-        sheet.write_string(1, 0, title)
-        corner = " \\ ".join(channel.header for channel in reversed(table.axes))
-        sheet.write_string(_GRID_ROW, 0, corner, axis)
-        sheet.set_column(0, 0, min(len(corner) + 2, 60))
-        sheet.write_row(_GRID_ROW, 1, table.x.tolist(), axis)
-        if table.y is not None:
-            sheet.write_column(_GRID_ROW + 1, 0, table.y.tolist(), axis)
-        notes = np.atleast_2d(marks.get(table.label, np.full(table.values.shape, "")))
-        for (row, column), value in np.ndenumerate(np.atleast_2d(table.values)):
-            mark = str(notes[row, column])
-            sheet.write_number(_GRID_ROW + 1 + row, 1 + column, value, shaded if mark else None)
-            if mark:
-                sheet.write_comment(_GRID_ROW + 1 + row, 1 + column, mark)
-        if kinds := sorted(set(notes.ravel()) - {""}):
-            sheet.write_string(
-                2, 0, f"Shaded cells are not backed by measurements: {', '.join(kinds)}", shaded
-            )
-        sheet.freeze_panes(_GRID_ROW + 1, 1)
+# `KF_IGN`, `KF_IGN: spark [deg]` or `KF_IGN [deg]`
+_HEADING = re.compile(r"(?P<label>[^\s:]+)(?::\s*(?P<quantity>.*)|\s+(?P<unit>\[.*\]))?", re.DOTALL)
+_DEFAULT_SHEET_NAME = re.compile(r"(Sheet|Tabelle)\d+")
 
 
-def parse_workbook(content: bytes, source: str) -> list[Parameter]:
+def _without_brackets(label: str) -> str:
+    """Excel allows none in a sheet's name."""
+    return re.sub(r"[\[\]]", "_", label)
+
+
+# Reading
+
+
+def parse(content: bytes, source: str) -> list[Parameter]:
     """The grids of every sheet. Sheets without a grid, such as notes, are passed over."""
-    workbook, parameters = Workbook(content, source), []
+    workbook = Workbook(content, source)
+    parameters = []
     for sheet in workbook.sheets:
-        runs = [(is_grid, list(rows)) for is_grid, rows in groupby(workbook.rows(sheet), key=_is_grid_row)]
-        grids = [(runs[at - 1][1] if at else [], rows) for at, (is_grid, rows) in enumerate(runs) if is_grid]
+        grids = list(_grids(workbook.rows(sheet)))
         for above, rows in grids:
             with located(f'{source}, sheet "{sheet}"'):
-                parameters.append(_parameter(rows, *_name(above, sheet, is_alone=len(grids) == 1)))
+                label, quantity = _label_and_quantity(above, sheet, is_only_grid=len(grids) == 1)
+                parameters.append(_parameter(rows, label, quantity))
     if not parameters:
         raise InputError(f"{source} holds no map; put x across the top of a sheet and y down its side")
     return parameters
 
 
-def _is_grid_row(row: Row) -> bool:
-    return sum(map(is_number, row[1])) > 1
+def _grids(rows: list[Row]) -> Iterator[tuple[list[Row], list[Row]]]:
+    """For each run of rows with several numbers: the other rows above it, and the run."""
+    above: list[Row] = []
+    for is_grid, run in groupby(rows, key=_has_several_numbers):
+        if is_grid:
+            yield above, list(run)
+        else:
+            above = list(run)
 
 
-def _name(above: list[Row], sheet: str, is_alone: bool) -> tuple[str, Channel]:
-    """A heading `KF_IGN: spark [deg]` names the grid. A bare word does so only among several grids."""
-    first = next((cell for _, cells in above for cell in cells if cell != ""), "")
-    heading = _HEADING.fullmatch(str(first))
-    if heading and heading[1] == as_label(heading[1]):
-        is_ours = re.sub(r"[\[\]]", "_", heading[1]).startswith(sheet.partition("~")[0])
-        if is_ours or not is_alone or re.fullmatch(r"(Sheet|Tabelle)\d+", sheet):
-            return heading[1], _channel(heading[2] or heading[3] or "")
+def _has_several_numbers(row: Row) -> bool:
+    _, cells = row
+    return sum(map(is_number, cells)) > 1
+
+
+def _label_and_quantity(above: list[Row], sheet: str, *, is_only_grid: bool) -> tuple[str, Channel]:
+    """From the heading above the grid, unless the grid is alone on a sheet that has another name."""
+    first_cell = next((cell for _, cells in above for cell in cells if cell != ""), "")
+    heading = _HEADING.fullmatch(str(first_cell))
+    if heading and heading["label"] == as_label(heading["label"]):
+        names_the_sheet = _without_brackets(heading["label"]).startswith(sheet.partition("~")[0])
+        if names_the_sheet or not is_only_grid or _DEFAULT_SHEET_NAME.fullmatch(sheet):
+            return heading["label"], _channel(heading["quantity"] or heading["unit"] or "")
     return as_label(sheet), Channel("")
 
 
 def _parameter(rows: list[Row], label: str, quantity: Channel) -> Parameter:
-    (line, top), body = rows[0], rows[1:]
-    filled = [at for at, cell in enumerate(top) if is_number(cell)]
-    left, right = filled[0], filled[-1] + 1
-    sides = [cells[left - 1] if left else "" for _, cells in rows]
-    is_map = any(map(is_number, sides))
+    x_row, *body = rows
+    line, x_cells = x_row
+    x_columns = [at for at, cell in enumerate(x_cells) if is_number(cell)]
+    left = x_columns[0]
+    right = x_columns[-1] + 1
+
+    # To the left of the grid stand the names of the axes, and below them a map's y breakpoints.
+    corner: Cell = ""
+    is_map = False
+    if left > 0:
+        corner = x_cells[left - 1]
+        is_map = any(is_number(cells[left - 1]) for _, cells in body)
+
     if not body or (len(body) > 1 and not is_map):
         raise InputError(
             f"the numbers from row {line} are no curve or map; put x across the top, y down the left side, "
             "and no number in the corner"
         )
     for number, cells in body:
-        if any(map(is_number, cells[right:] + cells[: max(left - 1, 0)])):
+        outside = cells[right:] + cells[: max(left - 1, 0)]
+        if any(map(is_number, outside)):
             raise InputError(f"row {number} has more values than there are breakpoints in row {line}")
-    x = _numbers(rows[0], left, right)
-    grid = np.array([_numbers(row, left - is_map, right) for row in body])
-    names = [_channel(name) for name in reversed(str(sides[0]).split("\\"))]
+
+    x = _numbers(x_row, left, right)
+    channels = [_channel(name) for name in reversed(str(corner).split("\\"))]
     if not is_map:
-        axis = Axis(x, names[0] if sides[0] else Channel("x"))
-        return Parameter(label, "curve", grid[0], quantity, (axis,), line=line)
-    across, down = names if len(names) == 2 else (Channel("x"), Channel("y"))
-    return Parameter(
-        label, "map", grid[:, 1:], quantity, (Axis(x, across), Axis(grid[:, 0], down)), line=line
-    )
+        x_axis = Axis(x, channels[0] if corner else Channel("x"))
+        values = _numbers(body[0], left, right)
+        return Parameter(
+            label=label, kind="curve", values=values, quantity=quantity, axes=(x_axis,), line=line
+        )
+
+    if len(channels) != 2:
+        channels = [Channel("x"), Channel("y")]
+    grid = np.array([_numbers(row, left - 1, right) for row in body])
+    axes = (Axis(x, channels[0]), Axis(grid[:, 0], channels[1]))
+    return Parameter(label=label, kind="map", values=grid[:, 1:], quantity=quantity, axes=axes, line=line)
 
 
-def _numbers(row: Row, left: int, right: int) -> NDArray[np.float64]:
-    cells: list[Cell] = row[1][left:right]
-    for column, cell in enumerate(cells, start=left + 1):
+def _numbers(row: Row, left: int, right: int) -> Floats:
+    number, cells = row
+    for column, cell in enumerate(cells[left:right], start=left + 1):
         if not isinstance(cell, float):
-            raise InputError(f'row {row[0]}, column {column}: "{cell}" is empty or text; enter a number')
-    return np.array(cells, dtype=float)
+            raise InputError(f'row {number}, column {column}: "{cell}" is empty or text; enter a number')
+    return np.array(cells[left:right], dtype=float)
 
 
 def _channel(header: str) -> Channel:
-    """Also takes a bare `[Nm]`."""
-    name, unit = split_header(f"_ {header}")
-    return Channel(name[2:], unit)
+    """Also takes a bare `[Nm]`, which `split_header` would take for a name."""
+    placeholder = "_ "
+    name, unit = split_header(placeholder + header)
+    return Channel(name[len(placeholder) :], unit)
+
+
+# Writing
+
+
+def write_maps(maps: Sequence[Map], title: str, marks: CellMarks) -> bytes:
+    """A new xlsx file with a sheet for each map. A marked cell is shaded and carries its mark as a note."""
+
+    def fill(workbook: Any) -> None:
+        styles = {
+            "heading": workbook.add_format({"bold": True}),
+            "axis": workbook.add_format({"bold": True, "bg_color": "#E7ECF2"}),
+            "marked": workbook.add_format({"italic": True, "bg_color": "#FFE3A8"}),
+        }
+        for table, name in zip(maps, _sheet_names(maps), strict=True):
+            _fill_sheet(workbook.add_worksheet(name), table, title, marks, styles)
+
+    return workbook_bytes(fill)
+
+
+def _sheet_names(maps: Sequence[Map]) -> Iterator[str]:
+    taken = {"history"}  # reserved by Excel
+    for position, table in enumerate(maps, start=1):
+        name = _without_brackets(table.label)[:MAX_SHEET_NAME_LENGTH]
+        if name.casefold() in taken:
+            name = f"{name[:25]}~{position}"
+        taken.add(name.casefold())
+        yield name
+
+
+def _fill_sheet(sheet: Any, table: Map, title: str, marks: CellMarks, styles: dict[str, Any]) -> None:
+    sheet.write_string(_HEADING_ROW, 0, f"{table.label}: {table.quantity.header}", styles["heading"])
+    sheet.write_string(_TITLE_ROW, 0, title)
+
+    corner = " \\ ".join(channel.header for channel in reversed(table.axes))
+    sheet.write_string(_X_ROW, 0, corner, styles["axis"])
+    sheet.set_column(0, 0, min(len(corner) + 2, MAX_COLUMN_WIDTH))
+    sheet.write_row(_X_ROW, 1, table.x.tolist(), styles["axis"])
+    if table.y is not None:
+        sheet.write_column(_X_ROW + 1, 0, table.y.tolist(), styles["axis"])
+
+    cell_marks = np.atleast_2d(marks.get(table.label, np.full(table.values.shape, "")))
+    for (iy, ix), value in np.ndenumerate(np.atleast_2d(table.values)):
+        row = _X_ROW + 1 + iy
+        column = 1 + ix
+        mark = str(cell_marks[iy, ix])
+        if mark:
+            sheet.write_number(row, column, value, styles["marked"])
+            sheet.write_comment(row, column, mark)
+        else:
+            sheet.write_number(row, column, value)
+
+    kinds = sorted(set(cell_marks.ravel()) - {""})
+    if kinds:
+        legend = f"Shaded cells are not backed by measurements: {', '.join(kinds)}"
+        sheet.write_string(_LEGEND_ROW, 0, legend, styles["marked"])
+    sheet.freeze_panes(_X_ROW + 1, 1)

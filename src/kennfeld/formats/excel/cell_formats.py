@@ -1,34 +1,39 @@
-"""What calamine does not tell of a sheet: which cells show a percentage, and which formulas have no value."""
+"""What calamine does not tell of an xlsx or ods sheet: its percentages, and formulas without a value."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from itertools import product
+from typing import Any, TypeAlias
 from zipfile import ZipFile
 
-# A row counted from 1, and a column counted from 0.
-Place = tuple[int, int]
+from kennfeld.core.errors import InputError
+from kennfeld.formats.limits import MAX_SHEET_CELLS
 
-BUILT_IN_PERCENT = (9, 10)
+# A row counted from 1, and a column counted from 0.
+Place: TypeAlias = tuple[int, int]
+
+XLSX_WORKBOOK = "xl/workbook.xml"
+ODS_CONTENT = "content.xml"
+BUILT_IN_PERCENT_FORMATS = (9, 10)
+
+_XLSX_STYLES = "xl/styles.xml"
 _LITERAL = re.compile(r'"[^"]*"|[\\_*].|\[[^]]*]')
-_FORMULA = re.compile(rb"[<:]f[ >/]")
+_XLSX_FORMULA = re.compile(rb"[<:]f[ >/]")
+_XLSX_FILLED_CELL = re.compile(rb' r="([A-Z]{1,3})([0-9]{1,9})"[^<>/]*>')
+_ODS_PERCENT_OR_FORMULA = re.compile(b"percentage|:formula=")
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _OFFICE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}"
+_CHUNK_SIZE = 2**20
+_CHUNK_OVERLAP = 16  # longer than any pattern that is searched for
 
 
 @dataclass
-class Marks:
+class CellFormats:
     """The cells that are formatted as a percentage, and those with a formula that was never calculated."""
 
     percent: set[Place] = field(default_factory=set)
-    unsaved: set[Place] = field(default_factory=set)
-
-
-def find_marks(archive: ZipFile, sheet: str, height: int, width: int) -> Marks | None:
-    """The marks of an xlsx or ods sheet of this size; None for any other format."""
-    if "xl/workbook.xml" in archive.namelist():
-        return _of_xlsx(archive, sheet)
-    return _of_ods(archive, sheet, height, width) if "content.xml" in archive.namelist() else None
+    uncalculated: set[Place] = field(default_factory=set)
 
 
 def shows_percent(number_format: str) -> bool:
@@ -36,71 +41,143 @@ def shows_percent(number_format: str) -> bool:
     return "%" in _LITERAL.sub("", number_format)
 
 
-def sheet_member(archive: ZipFile, relationships: str, key: str) -> str:
+def linked_member(archive: ZipFile, relationships: str, key: str) -> str:
     """The member of the archive to which a workbook's link with this key leads."""
     links = _elements(archive, relationships, "Relationship")
-    target: str = {link.get("Id"): link.get("Target") for link in links}[key]
-    return target[1:] if target.startswith("/") else f"xl/{target}"
+    targets: dict[str, str] = {link.get("Id"): link.get("Target") for link in links}
+    target = targets[key]
+    if target.startswith("/"):
+        return target[1:]
+    return f"xl/{target}"
 
 
-def _of_xlsx(archive: ZipFile, sheet: str) -> Marks:
-    sheets = _elements(archive, "xl/workbook.xml", "sheet")
-    keys = [v for s in sheets if s.get("name") == sheet for k, v in s.items() if k.endswith("}id")]
-    member = sheet_member(archive, "xl/_rels/workbook.xml.rels", keys[0])
-    styles, marks = _percent_styles(archive), Marks()
-    if not styles and not _holds(archive, member, _FORMULA):
-        return marks
-    number, formulas = 0, dict[Place, str | None]()
+def check_sheet_extent(archive: ZipFile, source: str) -> None:
+    """Raise if a stray value in a far corner would make an xlsx sheet too large."""
+    for member in archive.namelist():
+        if member.startswith("xl/worksheets/") and member.endswith(".xml"):
+            height, width = _xlsx_extent(archive, member)
+            if height * width > MAX_SHEET_CELLS:
+                raise InputError(
+                    f"{source} has a sheet of {height} rows and {width} columns, and the limit is "
+                    f"{MAX_SHEET_CELLS} cells; delete stray cells, or save the sheet as CSV"
+                )
+
+
+def _xlsx_extent(archive: ZipFile, member: str) -> tuple[int, int]:
+    """The last row and the last column that hold a value, counted from 1."""
+    height = 0
+    width = 0
+    with archive.open(member) as stream:
+        while chunk := stream.read(_CHUNK_SIZE) + stream.readline(2**10):
+            cells = _XLSX_FILLED_CELL.findall(chunk)
+            if cells:
+                columns = {letters for letters, _ in cells}
+                _, last_row = cells[-1]
+                width = max(width, *map(_column_number, columns))
+                height = max(height, int(last_row))
+    return height, width
+
+
+def _column_number(letters: bytes) -> int:
+    """1 for A, and 27 for AA."""
+    number = 0
+    for letter in letters:
+        number = 26 * number + letter - ord("A") + 1
+    return number
+
+
+def xlsx_formats(archive: ZipFile, sheet: str) -> CellFormats:
+    """The formats of an xlsx sheet."""
+    member = _xlsx_sheet_member(archive, sheet)
+    percent_styles = _xlsx_percent_styles(archive)
+    formats = CellFormats()
+    if not percent_styles and not _contains(archive, member, _XLSX_FORMULA):
+        return formats
+
+    formula_values: dict[Place, str | None] = {}
+    number = 0
     for row in _elements(archive, member, "row"):
-        number, column = int(row.get("r", number + 1)), -1
+        # A row or a cell that does not state its place follows the one before.
+        number = int(row.get("r", number + 1))
+        column = -1
         for cell in row:
             letters = cell.get("r", "").rstrip("0123456789").upper().encode()
-            column = (sum((c - 64) * 26**n for n, c in enumerate(letters[::-1])) or column + 2) - 1
-            if cell.get("s", "0") in styles:
-                marks.percent.add((number, column))
+            if letters:
+                column = _column_number(letters) - 1
+            else:
+                column += 1
+            if cell.get("s", "0") in percent_styles:
+                formats.percent.add((number, column))
             if cell.find("{*}f") is not None and cell.get("t") not in ("str", "inlineStr"):
-                formulas[number, column] = cell.findtext("{*}v")
+                formula_values[number, column] = cell.findtext("{*}v")
+
     # Some programs write 0 for every formula, and ask the spreadsheet to calculate on opening.
-    asked = {e.get("fullCalcOnLoad") for e in _elements(archive, "xl/workbook.xml", "calcPr")}
-    is_pending = set(formulas.values()) == {"0"} and bool(asked & {"1", "true"})
-    marks.unsaved = {place for place, value in formulas.items() if is_pending or not value}
-    return marks
+    settings = {element.get("fullCalcOnLoad") for element in _elements(archive, XLSX_WORKBOOK, "calcPr")}
+    calculates_on_opening = not settings.isdisjoint({"1", "true"})
+    if calculates_on_opening and set(formula_values.values()) == {"0"}:
+        formats.uncalculated = set(formula_values)
+    else:
+        formats.uncalculated = {place for place, value in formula_values.items() if not value}
+    return formats
 
 
-def _percent_styles(archive: ZipFile) -> set[str]:
-    if (member := "xl/styles.xml") not in archive.namelist():
+def _xlsx_sheet_member(archive: ZipFile, sheet: str) -> str:
+    keys = []
+    for element in _elements(archive, XLSX_WORKBOOK, "sheet"):
+        if element.get("name") == sheet:
+            keys += [value for attribute, value in element.items() if attribute.endswith("}id")]
+    return linked_member(archive, "xl/_rels/workbook.xml.rels", keys[0])
+
+
+def _xlsx_percent_styles(archive: ZipFile) -> set[str]:
+    if _XLSX_STYLES not in archive.namelist():
         return set()
-    formats = {str(key): "%" for key in BUILT_IN_PERCENT}
-    for own in _elements(archive, member, "numFmts"):
-        formats |= {entry.get("numFmtId"): entry.get("formatCode", "") for entry in own}
-    used = [style.get("numFmtId") for styles in _elements(archive, member, "cellXfs") for style in styles]
-    return {str(at) for at, key in enumerate(used) if shows_percent(formats.get(key, ""))}
+    number_formats = {str(key): "%" for key in BUILT_IN_PERCENT_FORMATS}
+    for entries in _elements(archive, _XLSX_STYLES, "numFmts"):
+        for entry in entries:
+            number_formats[entry.get("numFmtId")] = entry.get("formatCode", "")
+    format_of_style = []
+    for styles in _elements(archive, _XLSX_STYLES, "cellXfs"):
+        format_of_style += [number_formats.get(style.get("numFmtId"), "") for style in styles]
+    return {str(at) for at, number_format in enumerate(format_of_style) if shows_percent(number_format)}
 
 
-def _of_ods(archive: ZipFile, sheet: str, height: int, width: int) -> Marks:
-    marks, number = Marks(), 1
-    if not _holds(archive, "content.xml", re.compile(b"percentage|:formula=")):
-        return marks
-    for row in _elements(archive, "content.xml", "table-row"):
-        if [table.get(f"{_TABLE}name") for table in row.iterancestors(f"{_TABLE}table")] != [sheet]:
+def ods_formats(archive: ZipFile, sheet: str, height: int, width: int) -> CellFormats:
+    """The formats of an ods sheet of this size. An element can stand for a million repeated rows or cells."""
+    formats = CellFormats()
+    if not _contains(archive, ODS_CONTENT, _ODS_PERCENT_OR_FORMULA):
+        return formats
+    next_row = 1
+    for row in _elements(archive, ODS_CONTENT, "table-row"):
+        tables = [table.get(f"{_TABLE}name") for table in row.iterancestors(f"{_TABLE}table")]
+        if tables != [sheet]:
             continue
-        end, column = number + int(row.get(f"{_TABLE}number-rows-repeated", 1)), 0
+        first_row = next_row
+        next_row += int(row.get(f"{_TABLE}number-rows-repeated", 1))
+        next_column = 0
         for cell in row:
-            first, column = column, column + int(cell.get(f"{_TABLE}number-columns-repeated", 1))
-            kind = cell.get(f"{_OFFICE}value-type")
-            if kind == "percentage" or (kind is None and cell.get(f"{_TABLE}formula")):
-                rows, columns = range(number, min(end, height + 1)), range(first, min(column, width))
-                (marks.percent if kind else marks.unsaved).update((r, c) for r in rows for c in columns)
-        number = end
-    return marks
+            first_column = next_column
+            next_column += int(cell.get(f"{_TABLE}number-columns-repeated", 1))
+            value_type = cell.get(f"{_OFFICE}value-type")
+            if value_type == "percentage":
+                places = formats.percent
+            elif value_type is None and cell.get(f"{_TABLE}formula"):
+                places = formats.uncalculated
+            else:
+                continue
+            rows = range(first_row, min(next_row, height + 1))
+            columns = range(first_column, min(next_column, width))
+            places.update(product(rows, columns))
+    return formats
 
 
-def _holds(archive: ZipFile, member: str, pattern: re.Pattern[bytes]) -> bool:
+def _contains(archive: ZipFile, member: str, pattern: re.Pattern[bytes]) -> bool:
     """Searching is far quicker than parsing, and most sheets have nothing to find."""
     with archive.open(member) as stream:
         chunk = b""
-        while more := stream.read(2**20):
-            if pattern.search(chunk := chunk[-16:] + more):
+        while more := stream.read(_CHUNK_SIZE):
+            chunk = chunk[-_CHUNK_OVERLAP:] + more
+            if pattern.search(chunk):
                 return True
     return False
 

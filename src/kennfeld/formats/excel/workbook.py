@@ -1,10 +1,11 @@
-"""The cells of xlsx, xlsb, xls and ods workbooks, through calamine."""
+"""The cells of xlsx, xlsb, xls and ods workbooks, through calamine, and the table that they hold."""
 
 import io
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -14,55 +15,93 @@ import numpy as np
 from kennfeld.core.dataset import Dataset
 from kennfeld.core.errors import InputError, listing
 from kennfeld.core.units.spellings import meaning
-from kennfeld.formats.encoding import Cell, Row
-from kennfeld.formats.excel.binary_sheets import XLSB_WORKBOOK, xls_marks, xlsb_marks
-from kennfeld.formats.excel.cell_formats import Marks, Place, find_marks
-from kennfeld.formats.limits import check_sheet_extent, check_unpacked_size, read_document
+from kennfeld.formats.excel.binary_formats import XLSB_WORKBOOK, xls_formats, xlsb_formats
+from kennfeld.formats.excel.cell_formats import (
+    ODS_CONTENT,
+    XLSX_WORKBOOK,
+    CellFormats,
+    Place,
+    check_sheet_extent,
+    ods_formats,
+    xlsx_formats,
+)
+from kennfeld.formats.limits import check_unpacked_size, read_document
 from kennfeld.formats.options import ReadOptions, choose_sheet
-from kennfeld.formats.text.cells import Percent, as_text, is_number
-from kennfeld.formats.text.layout import find_layout
-from kennfeld.formats.text.table import Table
+from kennfeld.formats.text.cells import Cell, Percent, Row, as_text, is_number
+from kennfeld.formats.text.layout import Layout, find_layout
+from kennfeld.formats.text.slow_path import RowFilter
+from kennfeld.formats.text.table import TableBuilder
 
-ENDINGS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_SEARCHED_ROWS, _NUMBERS_IN_A_TABLE = 1000, 4
-_XLS = b"\xd0\xcf\x11\xe0"  # Excel puts its theme into these as a ZIP file, which makes them look like one
-_LARGEST_FRACTION = 10  # a ratio such as a volumetric efficiency may well exceed 1
+MAX_ROWS_TO_CHOOSE_SHEET = 1000
+MIN_NUMBERS_IN_A_TABLE = 4
+MAX_FRACTION = 10  # a ratio such as a volumetric efficiency may well exceed 1
+
+_XLS_SIGNATURE = b"\xd0\xcf\x11\xe0"
 
 
 def read_workbook(path: Path, options: ReadOptions) -> Dataset:
     """The table on the sheet that the options name, or on the only sheet that has one."""
     workbook = Workbook(read_document(path), path.name)
-    rows = workbook.rows(sheet := workbook.choose(options.sheet))
-    marks = workbook.marks(sheet, len(rows), len(rows[0][1]) if rows else 0)
-    unsaved = sorted(marks.unsaved if marks else ())
-    for cells, at in _cells_at(rows, unsaved):
-        cells[at] = ""
+    sheet = workbook.choose(options.sheet)
+    rows = workbook.rows(sheet)
+    formats = workbook.cell_formats(sheet, height=len(rows), width=_width(rows))
+    if formats is None:
+        layout = find_layout(rows, path.name, options)
+        return _with_ambiguous_percentages_as_text(_table(rows, layout, options))
+
+    for cells, column in _cells_at(rows, formats.uncalculated):
+        cells[column] = ""
     layout = find_layout(rows, path.name, options)
-    if unsaved:
-        layout.hints.append(
-            f"Formulas in {path.name} have no saved value, and are missing in row "
-            f"{listing(dict.fromkeys(row for row, _ in unsaved))} of column "
-            f"{listing(sorted({at + 1 for _, at in unsaved}))}; open it in a spreadsheet, and save it."
-        )
-    fractions = {at for at, channel in enumerate(layout.channels) if channel.unit in ("-", "1")}
-    for cells, at in _cells_at(rows, marks.percent if marks else ()):
-        if isinstance(value := cells[at], float) and at not in fractions:
-            cells[at] = Percent(f"{100 * value:.15g}")
-    table = Table(layout, options, len(rows))
-    table.add_rows(rows)
-    return table.dataset() if marks else _without_doubtful_shares(table.dataset())
+    if formats.uncalculated:
+        layout = replace(layout, notes=[*layout.notes, _uncalculated_note(formats.uncalculated, path.name)])
+
+    fraction_columns = {at for at, channel in enumerate(layout.channels) if channel.unit in ("-", "1")}
+    for cells, column in _cells_at(rows, formats.percent):
+        value = cells[column]
+        if isinstance(value, float) and column not in fraction_columns:
+            cells[column] = Percent(f"{100 * value:.15g}")
+    return _table(rows, layout, options)
+
+
+def _table(rows: list[Row], layout: Layout, options: ReadOptions) -> Dataset:
+    table = TableBuilder(layout, options, max_rows=len(rows))
+    row_filter = RowFilter(layout)
+    table.add_rows(row_filter.data_rows(rows))
+    return table.dataset(row_filter)
+
+
+def _width(rows: list[Row]) -> int:
+    if not rows:
+        return 0
+    _, cells = rows[0]
+    return len(cells)
 
 
 def _cells_at(rows: list[Row], places: Iterable[Place]) -> Iterator[tuple[list[Cell], int]]:
-    return ((rows[n - 1][1], at) for n, at in places if 0 < n <= len(rows) and 0 <= at < len(rows[0][1]))
+    """For each place that lies within the rows: the cells of its row, and its column."""
+    width = _width(rows)
+    for number, column in places:
+        if 0 < number <= len(rows) and 0 <= column < width:
+            _, cells = rows[number - 1]
+            yield cells, column
 
 
-def _without_doubtful_shares(data: Dataset) -> Dataset:
+def _uncalculated_note(places: set[Place], source: str) -> str:
+    rows = sorted({number for number, _ in places})
+    columns = sorted({column + 1 for _, column in places})
+    return (
+        f"Formulas in {source} have no saved value, and are missing in row {listing(rows)} of column "
+        f"{listing(columns)}; open it in a spreadsheet, and save it."
+    )
+
+
+def _with_ambiguous_percentages_as_text(data: Dataset) -> Dataset:
     """Where the cells' formats cannot be read, 0.205 under `[%]` may be shown as 20.5%."""
-    columns, faults = dict(data.items()), dict(data.faults)
+    columns = dict(data.items())
+    faults = dict(data.faults)
     for channel, values in data.items():
-        is_share = meaning(channel.unit) == "percent_" and data.is_numeric(channel.name)
-        if is_share and 0 < np.nanmax(np.abs(values), initial=0) <= _LARGEST_FRACTION:
+        is_percentage = meaning(channel.unit) == "percent_" and data.is_numeric(channel.name)
+        if is_percentage and 0 < np.nanmax(np.abs(values), initial=0) <= MAX_FRACTION:
             columns[channel] = np.array([as_text(value) for value in values.tolist()], object)
             faults[channel.name] = (
                 f'{data.source}, "{channel.name}": its format is unreadable, so it could hold percentages or '
@@ -81,10 +120,11 @@ class Workbook:
         self._content = content
         self._archive: zipfile.ZipFile | None = None
         with self._refusing_damage():
-            if not content.startswith(_XLS) and zipfile.is_zipfile(io.BytesIO(content)):
-                self._archive = archive = zipfile.ZipFile(io.BytesIO(content))
-                check_unpacked_size(archive, source)
-                check_sheet_extent(archive, source)
+            # Excel puts its theme into an xls file as a ZIP file, which makes the whole look like one.
+            if not content.startswith(_XLS_SIGNATURE) and zipfile.is_zipfile(io.BytesIO(content)):
+                self._archive = zipfile.ZipFile(io.BytesIO(content))
+                check_unpacked_size(self._archive, source)
+                check_sheet_extent(self._archive, source)
             self._book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         self.sheets: list[str] = self._book.sheet_names
 
@@ -92,61 +132,67 @@ class Workbook:
         """The sheet of this name, or the only one that holds a table rather than notes."""
         if sheet is not None:
             return choose_sheet(self.sheets, sheet, self._source)
-        chosen = self.sheets
-        if len(chosen) > 1:
-            counts = {name: self._count_numbers(name) for name in chosen}
-            least = min(_NUMBERS_IN_A_TABLE, max(counts.values()))
-            chosen = [name for name in chosen if counts[name] >= least]
-        if len(chosen) != 1:
-            quoted = listing(f'"{name}"' for name in chosen)
+        candidates = self.sheets
+        if len(candidates) > 1:
+            counts = {name: self._count_numbers(name) for name in candidates}
+            min_count = min(MIN_NUMBERS_IN_A_TABLE, max(counts.values()))
+            candidates = [name for name in candidates if counts[name] >= min_count]
+        if len(candidates) != 1:
+            quoted = listing(f'"{name}"' for name in candidates)
             raise InputError(f"{self._source} has the sheets {quoted}; choose one with the setting sheet")
-        return chosen[0]
+        return candidates[0]
 
-    def rows(self, sheet: str, most: int | None = None) -> list[Row]:
+    def rows(self, sheet: str, max_rows: int | None = None) -> list[Row]:
         """The rows of one sheet, all of one length."""
         with self._refusing_damage():
             found = self._book.get_sheet_by_name(sheet, load_merged_cells=False)
-            grid = found.to_python(skip_empty_area=False, nrows=most)
+            grid = found.to_python(skip_empty_area=False, nrows=max_rows)
         return [(number, [_cell(value) for value in row]) for number, row in enumerate(grid, start=1)]
 
-    def marks(self, sheet: str, height: int, width: int) -> Marks | None:
+    def cell_formats(self, sheet: str, height: int, width: int) -> CellFormats | None:
         """The sheet's percentages and uncalculated formulas; None if its formats cannot be read."""
         with self._refusing_damage(LookupError, SyntaxError, ValueError):
             if self._archive is None:
-                return xls_marks(self._content, sheet)
-            if XLSB_WORKBOOK in self._archive.namelist():
-                return xlsb_marks(self._archive, sheet)
-            return find_marks(self._archive, sheet, height, width)
+                return xls_formats(self._content, sheet)
+            members = self._archive.namelist()
+            if XLSB_WORKBOOK in members:
+                return xlsb_formats(self._archive, sheet)
+            if XLSX_WORKBOOK in members:
+                return xlsx_formats(self._archive, sheet)
+            if ODS_CONTENT in members:
+                return ods_formats(self._archive, sheet, height, width)
+            return None
 
     def _count_numbers(self, sheet: str) -> int:
-        return sum(
-            cell != "" and is_number(cell) for _, row in self.rows(sheet, _SEARCHED_ROWS) for cell in row
-        )
+        rows = self.rows(sheet, MAX_ROWS_TO_CHOOSE_SHEET)
+        return sum(is_number(cell) for _, cells in rows for cell in cells if cell != "")
 
     @contextmanager
-    def _refusing_damage(self, *others: type[Exception]) -> Iterator[None]:
+    def _refusing_damage(self, *further_errors: type[Exception]) -> Iterator[None]:
         from python_calamine import CalamineError
 
-        damage: tuple[type[Exception], ...] = (
+        errors: tuple[type[Exception], ...] = (
             CalamineError,
             zipfile.BadZipFile,
             zlib.error,
             EOFError,
             RuntimeError,
-            *others,
+            *further_errors,
         )
         try:
             yield
-        except damage as error:
+        except errors as error:
             raise InputError(
                 f"{self._source} cannot be opened as a workbook ({error}); save it again, without a password"
             ) from None
 
 
 def _cell(value: Any) -> Cell:
+    """A number, or text. Dates and durations are written as they would be in a text file."""
     if isinstance(value, int | float):
         return float(value)
     if isinstance(value, timedelta) and value >= timedelta():
-        minutes, seconds = divmod(value.total_seconds(), 60)
-        return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:09.6f}"
+        all_minutes, seconds = divmod(value.total_seconds(), 60)
+        hours, minutes = divmod(all_minutes, 60)
+        return f"{hours:.0f}:{minutes:02.0f}:{seconds:09.6f}"
     return str(value).replace("_x0000_", "").strip().strip("\0")

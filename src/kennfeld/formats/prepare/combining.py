@@ -1,13 +1,15 @@
-"""Many files of one campaign: finding them by pattern, and giving them the same names and units."""
+"""Many files of one campaign: finding them by pattern, giving them the same names and units, and stacking."""
 
 import glob
+import logging
 import os
 from collections.abc import Mapping, Sequence
 from itertools import combinations
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from kennfeld.core.channels import ChannelSettings
@@ -19,57 +21,164 @@ from kennfeld.core.units import is_convertible, is_proportional, same_unit, says
 from kennfeld.formats.reading import read
 from kennfeld.formats.text.cells import as_text
 
+logger = logging.getLogger(__name__)
+
 FILE = Channel("file")
+MIN_ROW_DIGITS = 3
+
+_EXCEL_LOCK_FILE = "~$"  # starts the name of a file that Excel keeps beside an open workbook
 
 
 def find_files(patterns: PathLike | Sequence[PathLike], folder: Path = Path()) -> list[Path]:
     """The files that names or patterns such as `trips/*.csv` stand for, each once, relative to `folder`."""
-    found: dict[Path, Path] = {}
-    for pattern in [patterns] if isinstance(patterns, str | os.PathLike) else patterns:
-        name = Path(os.fspath(pattern).replace("\\", "/")).expanduser()
-        paths = [folder / name]
-        if not paths[0].exists() and any(sign in str(name) for sign in "*?"):
-            # Brackets are part of a name, as in `run [2].csv`.
-            matches = sorted(glob.glob(str(name).replace("[", "[[]"), root_dir=folder, recursive=True))  # noqa: PTH207
-            # Excel keeps a lock file beside an open workbook.
-            paths = [
-                p for match in matches if (p := folder / match).is_file() and not p.name.startswith("~$")
-            ]
-            if not paths:
-                raise InputError(f"no file matches {folder / name}; check the folder and the pattern")
-        found |= {path.resolve(): path for path in paths}
+    if isinstance(patterns, str | os.PathLike):
+        patterns = [patterns]
+    found = {path.resolve(): path for pattern in patterns for path in _matching_files(pattern, folder)}
     return list(found.values())
 
 
-def read_many(patterns: PathLike | Sequence[PathLike], **options: Any) -> list[Dataset]:
-    """Read each file, in the order of their names. `options` go to `read`.
+def _matching_files(pattern: PathLike, folder: Path) -> list[Path]:
+    name = Path(os.fspath(pattern).replace("\\", "/")).expanduser()
+    has_wildcard = "*" in str(name) or "?" in str(name)
+    if (folder / name).exists() or not has_wildcard:
+        return [folder / name]
+    escaped = str(name).replace("[", "[[]")  # brackets are part of a name, as in `run [2].csv`
+    matches = sorted(glob.glob(escaped, root_dir=folder, recursive=True))  # noqa: PTH207
+    paths = [folder / match for match in matches]
+    files = [path for path in paths if path.is_file() and not path.name.startswith(_EXCEL_LOCK_FILE)]
+    if not files:
+        raise InputError(f"no file matches {folder / name}; check the folder and the pattern")
+    return files
+
+
+def read_many(
+    patterns: PathLike | Sequence[PathLike],
+    *,
+    sheet: str | None = None,
+    missing_values: Sequence[float | str] = (),
+    decimal: Literal[".", ","] | None = None,
+    header_row: int | None = None,
+    delimiter: Literal[",", ";", "\t", "|", " "] | None = None,
+    day_first: bool | None = None,
+    channels: Sequence[str] = (),
+    dbc: PathLike | None = None,
+    step: float | None = None,
+    time: str | None = None,
+) -> list[Dataset]:
+    r"""Read each file, in the order of their names, with the settings of `read`.
+
+    Args:
+        patterns: Names of files, or patterns such as `trips/*.csv`.
+        sheet: The worksheet, MATLAB struct or TDMS group; needed where several hold a table.
+        missing_values: Further cells that mean "not measured", such as -9999.
+        decimal: The decimal sign; needed only where a file does not show it, as with `1,234`.
+        header_row: The row that holds the names; needed only where it is not found.
+        delimiter: What separates the cells; needed only where it is not found.
+        day_first: Is `01/02/2025` in February? Needed only where the dates do not show it.
+        channels: Load only these, and the clock.
+        dbc: The database that decodes a CAN log.
+        step: Give a row every so many seconds, each channel holding its latest reading.
+        time: The logs' clock, if it is not named like one.
+
+    Returns:
+        A table for each file. A channel has the same name and unit in all: those of the first that has it.
 
     Example:
-        >>> trips = read_many("trips/*.csv", step=1.0)  # doctest: +SKIP
+        >>> _ = Path("trip1.csv").write_text("time [s],boost [bar]\n0,1.5\n1,2.0\n")
+        >>> _ = Path("trip2.csv").write_text("time [s],boost [kPa]\n0,100\n1,200\n")
+        >>> [trip["boost"].tolist() for trip in read_many("trip*.csv")]
+        [[1.5, 2.0], [1.0, 2.0]]
     """
-    return align([read(path, **options) for path in find_files(patterns)])
+    paths = find_files(patterns)
+    tables = []
+    for number, path in enumerate(paths, start=1):
+        logger.info("Reading %s (%d of %d)", path.name, number, len(paths))
+        table = read(
+            path,
+            sheet=sheet,
+            missing_values=missing_values,
+            decimal=decimal,
+            header_row=header_row,
+            delimiter=delimiter,
+            day_first=day_first,
+            channels=channels,
+            dbc=dbc,
+            step=step,
+            time=time,
+        )
+        tables.append(table)
+    return align(tables)
+
+
+# The same names and units in every table
 
 
 def align(tables: Sequence[Dataset]) -> list[Dataset]:
     """The tables with each channel spelled as in the first that has it, in the first unit fully stated."""
-    known: dict[str, Channel] = {}
-    names: list[dict[str, Channel]] = []
+    common: dict[str, Channel] = {}
+    # For each table, its own channels by their common names.
+    originals: list[dict[str, Channel]] = []
     for table in tables:
-        names.append({})
+        own: dict[str, Channel] = {}
         for channel, _ in table.items():
-            matches = matching(channel.name, known.values()) if channel.name not in known else []
-            is_respelled = len(matches) == 1 and matches[0].name not in table.names
-            name = matches[0].name if is_respelled and matches[0].name not in names[-1] else channel.name
-            unit = known.get(name, channel).unit
-            known[name] = Channel(name, channel.unit if says_more(channel.unit, unit) else unit)
-            names[-1][name] = channel
-    for name, channel in known.items():
-        having = [(t, own[name]) for t, own in zip(tables, names, strict=True) if name in own]
-        _refuse_open_units(channel.unit, [(t.source, c) for t, c in having if t.is_numeric(c.name)])
-    return [
-        _conformed(table, {known[n]: c for n, c in own.items()})
-        for table, own in zip(tables, names, strict=True)
-    ]
+            name = _common_name(channel.name, table, common, taken=own)
+            if name not in common or says_more(channel.unit, common[name].unit):
+                common[name] = Channel(name, channel.unit)
+            own[name] = channel
+        originals.append(own)
+
+    for name, channel in common.items():
+        by_file = [
+            (table.source, own[name])
+            for table, own in zip(tables, originals, strict=True)
+            if name in own and table.is_numeric(own[name].name)
+        ]
+        _refuse_ambiguous_units(channel.unit, by_file)
+    return [_converted(table, own, common) for table, own in zip(tables, originals, strict=True)]
+
+
+def _common_name(name: str, table: Dataset, common: dict[str, Channel], taken: dict[str, Channel]) -> str:
+    """An earlier table's spelling of this name, if there is just one, and this table does not use it."""
+    if name in common:
+        return name
+    matches = matching(name, common.values())
+    if len(matches) == 1 and matches[0].name not in table.names and matches[0].name not in taken:
+        return matches[0].name
+    return name
+
+
+def _refuse_ambiguous_units(unit: str, by_file: list[tuple[str, Channel]]) -> None:
+    """Plain `deg`, or no unit, can be taken to agree with the other files only if those agree."""
+    other_units = [channel.unit for _, channel in by_file if not same_unit(channel.unit, unit)]
+    if not other_units:
+        return
+    for source, channel in by_file:
+        if says_more(unit, channel.unit):
+            raise InputError(
+                f'{source}: "{channel.header}" could be in {unit} or in {other_units[0]}, as the other files '
+                f'are; state which, as in "{channel.name} [{unit}]"'
+            )
+
+
+def _converted(table: Dataset, originals: dict[str, Channel], common: dict[str, Channel]) -> Dataset:
+    columns = {}
+    faults = {}
+    notes = list(table.notes)
+    for name, own in originals.items():
+        channel = common[name]
+        if own.name in table.faults:
+            faults[name] = table.faults[own.name]
+        if not table.is_numeric(own.name):
+            columns[channel] = table[own.name]
+            continue
+        columns[channel] = table.numbers(own.name, channel.unit)
+        if channel.unit and not own.unit:
+            notes.append(f'"{own.name}" has no unit in {table.source}, and is taken to be in {channel.unit}.')
+        elif says_more(channel.unit, own.unit):
+            notes.append(f'"{own.header}" of {table.source} is taken to be in {channel.unit}.')
+        elif not same_unit(own.unit, channel.unit):
+            notes.append(f'"{own.name}" of {table.source} is converted from {own.unit} to {channel.unit}.')
+    return Dataset(columns, rows=table.rows, source=table.source, faults=faults, notes=notes)
 
 
 def require_stated_units(
@@ -81,97 +190,111 @@ def require_stated_units(
     """
     if len(tables) < 2:
         return
+    _refuse_numbers_in_either_unit(tables, study, entries)
+    for name, entry in entries.items():
+        _refuse_label_or_conversion(tables, entry.source or name, entry.unit)
+
+
+def _refuse_numbers_in_either_unit(
+    tables: Sequence[Dataset], study: BaseModel, entries: Mapping[str, ChannelSettings]
+) -> None:
     for use in bare_numbers(study, entries, lambda name: any(name in table for table in tables)):
-        stated = [(source, unit) for source, unit in _units_by_file(tables, use.name) if unit]
-        for (source, unit), (other_source, other) in combinations(stated, 2):
+        files = _first_file_by_unit(tables, use.name)
+        stated_units = [unit for unit in files if unit]
+        for unit, other in combinations(stated_units, 2):
             if same_unit(unit, other) or (use.is_zero and is_proportional(unit, other)):
                 continue
             if is_convertible(unit, other):  # else `align` reports the wrong unit
                 raise InputError(
-                    f'"{use.name}" is in {unit} in {source} and in {other} in {other_source}, so the numbers '
-                    f"of {use.place} could be in either; state their unit under [channels], as in "
+                    f'"{use.name}" is in {unit} in {files[unit]} and in {other} in {files[other]}, so the '
+                    f"numbers of {use.place} could be in either; state their unit under [channels], as in "
                     f'"{use.name}" = {{ unit = "{other}" }}'
                 )
-    # An entry labels a column that has no unit, and must not turn into a conversion for a new file's sake.
-    for name, entry in entries.items():
-        units = _units_by_file(tables, entry.source or name)
-        lacking = [source for source, unit in units if not unit]
-        others = [(source, unit) for source, unit in units if not same_unit(unit, entry.unit)]
-        if lacking and others:
-            source, unit = others[0]
-            raise InputError(
-                f'{lacking[0]}: "{entry.source or name}" has no unit, and could be in {entry.unit} as '
-                f"[channels] says or in {unit} as in {source}; state its unit in the file"
-            )
 
 
-def _units_by_file(tables: Sequence[Dataset], name: str) -> list[tuple[str, str]]:
-    """Each unit that a numeric column has, possibly none, after the first file in which it does."""
-    sources: dict[str, str] = {}
+def _refuse_label_or_conversion(tables: Sequence[Dataset], name: str, stated_unit: str) -> None:
+    """An entry labels a column that has no unit, and a new file must not turn it into a conversion."""
+    files = _first_file_by_unit(tables, name)
+    other_units = [unit for unit in files if not same_unit(unit, stated_unit)]
+    if "" in files and other_units:
+        other = other_units[0]
+        raise InputError(
+            f'{files[""]}: "{name}" has no unit, and could be in {stated_unit} as '
+            f"[channels] says or in {other} as in {files[other]}; state its unit in the file"
+        )
+
+
+def _first_file_by_unit(tables: Sequence[Dataset], name: str) -> dict[str, str]:
+    """For each unit that a numeric column has, "" for none, the first file in which it does."""
+    files: dict[str, str] = {}
     for table in tables:
         for channel in matching(name, (channel for channel, _ in table.items())):
             if table.is_numeric(channel.name):
-                sources.setdefault(channel.unit, table.source)
-    return [(source, unit) for unit, source in sources.items()]
+                files.setdefault(channel.unit, table.source)
+    return files
+
+
+# One table of all
 
 
 def stack(tables: Sequence[Dataset]) -> Dataset:
     """The tables below each other, with a channel `file`. A channel that a file lacks is missing there.
 
-    Row 14 of the second file becomes row 2014, with as many zeros as the longest file needs.
+    Args:
+        tables: At least one. A single table is returned as it is.
+
+    Returns:
+        One table, with each channel in the unit of the first that has it. Row 14 of the second file becomes
+        row 2014, with as many zeros as the longest file needs.
+
+    Example:
+        >>> monday = Dataset({"boost [bar]": [1.5]}, source="monday.csv")
+        >>> friday = Dataset({"boost [kPa]": [200]}, source="friday.csv")
+        >>> both = stack([monday, friday])
+        >>> both["boost"].tolist(), both["file"].tolist()
+        ([1.5, 2.0], ['monday.csv', 'friday.csv'])
     """
-    if len(tables) == 1:
-        return tables[0]
     if not tables:
         raise InputError("there are no tables to stack; give at least one")
+    if len(tables) == 1:
+        return tables[0]
     tables = align(tables)
     notes = [note for table in tables for note in table.notes]
+
     columns: dict[Channel, Any] = {}
     for channel in dict.fromkeys(channel for table in tables for channel, _ in table.items()):
-        parts = [table[channel.name] if channel.name in table.names else None for table in tables]
-        if lacking := [table.source for table, part in zip(tables, parts, strict=True) if part is None]:
+        columns[channel] = _stacked_column(tables, channel.name)
+        lacking = [table.source for table in tables if channel.name not in table.names]
+        if lacking:
             notes.append(f'"{channel.name}" is missing from {listing(lacking)}.')
-        is_text = any(part is not None and part.dtype.kind != "f" for part in parts)
-        filled = [np.full(len(t), np.nan) if p is None else p for t, p in zip(tables, parts, strict=True)]
-        columns[channel] = np.concatenate([_as_texts(part) if is_text else part for part in filled])
     if not any(FILE.name in table.names for table in tables):
-        columns[FILE] = np.repeat(np.array([t.source for t in tables], object), [len(t) for t in tables])
-    base = 10 ** max(3, len(str(max(table.rows.max(initial=0) for table in tables))))
-    rows = np.concatenate([base * number + table.rows for number, table in enumerate(tables, start=1)])
-    notes.append(f"Rows are numbered by file: row {2 * base + 14} would be row 14 of {tables[1].source}.")
-    faults = {name: fault for table in reversed(tables) for name, fault in table.faults.items()}
-    source = f"{tables[0].source} and {len(tables) - 1} more"
-    files = {base * number: table.source for number, table in enumerate(tables, start=1)}
-    return Dataset(columns, rows=rows, source=source, files=files, faults=faults, notes=notes)
+        sources = np.array([table.source for table in tables], object)
+        columns[FILE] = np.repeat(sources, [len(table) for table in tables])
+
+    highest_row = max(table.rows.max(initial=0) for table in tables)
+    rows_per_file = 10 ** max(MIN_ROW_DIGITS, len(str(highest_row)))
+    by_offset = {rows_per_file * number: table for number, table in enumerate(tables, start=1)}
+    example = 2 * rows_per_file + 14
+    notes.append(f"Rows are numbered by file: row {example} would be row 14 of {tables[1].source}.")
+    return Dataset(
+        columns,
+        rows=np.concatenate([offset + table.rows for offset, table in by_offset.items()]),
+        source=f"{tables[0].source} and {len(tables) - 1} more",
+        files={offset: table.source for offset, table in by_offset.items()},
+        faults={name: fault for table in reversed(tables) for name, fault in table.faults.items()},
+        notes=notes,
+    )
 
 
-def _refuse_open_units(unit: str, channels: list[tuple[str, Channel]]) -> None:
-    """Plain `deg`, or no unit, can be taken to agree with the other files only if those agree."""
-    if other := next((channel.unit for _, channel in channels if not same_unit(channel.unit, unit)), None):
-        for source, channel in channels:
-            if says_more(unit, channel.unit):
-                raise InputError(
-                    f'{source}: "{channel.header}" could be in {unit} or in {other}, as the other files '
-                    f'are; state which, as in "{channel.name} [{unit}]"'
-                )
+def _stacked_column(tables: Sequence[Dataset], name: str) -> NDArray[Any]:
+    """Text, if it is text in any of the tables."""
+    parts = [table[name] if name in table.names else np.full(len(table), np.nan) for table in tables]
+    if any(part.dtype.kind != "f" for part in parts):
+        parts = [_as_texts(part) for part in parts]
+    return np.concatenate(parts)
 
 
-def _conformed(table: Dataset, originals: dict[Channel, Channel]) -> Dataset:
-    columns, notes = {}, list(table.notes)
-    for channel, own in originals.items():
-        is_numeric = table.is_numeric(own.name)
-        columns[channel] = table.numbers(own.name, channel.unit) if is_numeric else table[own.name]
-        if is_numeric and channel.unit and not own.unit:
-            notes.append(f'"{own.name}" has no unit in {table.source}, and is taken to be in {channel.unit}.')
-        elif is_numeric and says_more(channel.unit, own.unit):
-            notes.append(f'"{own.header}" of {table.source} is taken to be in {channel.unit}.')
-        elif is_numeric and not same_unit(own.unit, channel.unit):
-            notes.append(f'"{own.name}" of {table.source} is converted from {own.unit} to {channel.unit}.')
-    faults = {c.name: table.faults[own.name] for c, own in originals.items() if own.name in table.faults}
-    return Dataset(columns, rows=table.rows, source=table.source, faults=faults, notes=notes)
-
-
-def _as_texts(column: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+def _as_texts(column: NDArray[Any]) -> NDArray[Any]:
     if column.dtype.kind != "f":
         return column
     return np.array(["" if np.isnan(value) else as_text(value) for value in column.tolist()], object)

@@ -15,9 +15,10 @@ from kennfeld.core.stored import stored
 from kennfeld.core.timebase import advance, has_clock, resample, time_channel
 from kennfeld.formats.encoding import decode
 from kennfeld.formats.limits import read_document
-from kennfeld.formats.options import ReadOptions
+from kennfeld.formats.options import ReadOptions, as_tuple
 from kennfeld.formats.prepare.steady import SAMPLES
-from kennfeld.formats.reading import WrongFormatError, is_workbook, read
+from kennfeld.formats.reading import WrongFormatError, read
+from kennfeld.formats.registry import is_workbook
 
 # The settings of the reader that have a field of their own. All others describe a file's layout.
 _OWN_FIELDS = {"missing_values", "dbc", "step", "time"}
@@ -55,14 +56,12 @@ class Preprocessing:
         for name, setting in ReadOptions.model_fields.items():
             if name not in _OWN_FIELDS and getattr(options, name) != setting.default:
                 layout[name] = getattr(options, name)
-        return cls(
-            layout=layout,
-            missing_values=options.missing_values,
-            dbc=decode(read_document(dbc), dbc.name) if dbc else None,
-            dbc_name=dbc.name if dbc else "",
-            step=options.step,
-            time=options.time,
+        settings = cls(
+            layout=layout, missing_values=options.missing_values, step=options.step, time=options.time
         )
+        if dbc is None:
+            return settings
+        return replace(settings, dbc=decode(read_document(dbc), dbc.name), dbc_name=dbc.name)
 
     def read(self, path: PathLike, check: Callable[[Dataset], object], **given: Any) -> Dataset:
         """Read, resample and align a file.
@@ -71,14 +70,12 @@ class Preprocessing:
         fitted on a CAN log. So it is read with as many of the stored settings as fit it.
 
         Args:
+            path: The file.
             check: Raises an InputError if a table lacks the channels that are needed.
             given: Arguments of `read`. They replace the stored ones, and `missing_values` adds to them.
         """
         given = {name: value for name, value in given.items() if value not in (None, (), [])}
-        extra_marks = given.get("missing_values", ())
-        if isinstance(extra_marks, str | int | float):
-            extra_marks = (extra_marks,)
-        given["missing_values"] = (*self.missing_values, *extra_marks)
+        given["missing_values"] = (*self.missing_values, *as_tuple(given.get("missing_values", ())))
         effective = replace(self, time=given.get("time", self.time))
         with TemporaryDirectory() as folder:
             layout = dict(self.layout)
@@ -86,7 +83,7 @@ class Preprocessing:
                 layout["dbc"] = Path(folder, Path(self.dbc_name).name or "model.dbc")
                 write_atomically(layout["dbc"], self.dbc.encode())
             layout = {name: value for name, value in layout.items() if name not in given}
-            data = effective._read_as_fits(Path(path), layout, given, check)
+            data = effective._read_with_first_fitting_layout(Path(path), layout, given, check)
         return effective.aligned(data)
 
     def is_log(self, data: Dataset) -> bool:
@@ -106,15 +103,18 @@ class Preprocessing:
             return advance(data, delays, clock)
 
     def _clock_name(self, data: Dataset) -> str | None:
-        return self.time if self.time and self.time in data else None
+        if self.time and self.time in data:
+            return self.time
+        return None
 
-    def _read_as_fits(
+    def _read_with_first_fitting_layout(
         self, path: Path, layout: dict[str, Any], given: dict[str, Any], check: Callable[[Dataset], object]
     ) -> Dataset:
-        reading_errors, channel_errors = [], []
+        reading_errors = []
+        channel_errors = []
         for settings in _layouts_to_try(path, layout, given):
             try:
-                data = self._resampled(path, settings | given)
+                data = self._read_resampled(path, settings | given)
             except InputError as error:
                 reading_errors.append(error)
                 continue
@@ -125,11 +125,14 @@ class Preprocessing:
                 continue
             return data
         if channel_errors:  # the reading with the most columns is the one that understood the file
-            raise max(channel_errors, key=lambda entry: entry[0])[1]
+            _, best_error = max(channel_errors, key=lambda entry: entry[0])
+            raise best_error
         causes = [error for error in reading_errors if not isinstance(error, WrongFormatError)]
-        raise causes[0] if causes else reading_errors[-1]
+        if causes:
+            raise causes[0]
+        raise reading_errors[-1]
 
-    def _resampled(self, path: Path, settings: dict[str, Any]) -> Dataset:
+    def _read_resampled(self, path: Path, settings: dict[str, Any]) -> Dataset:
         if self.step or self.time:
             # The reader resamples a recording without first building a row for every instant in it.
             with suppress(InputError):

@@ -1,6 +1,12 @@
-"""From a log to steady points: the windows in which it has settled, averaged, with their spread."""
+"""From a log to steady points: the windows in which it has settled, averaged, with their spread.
+
+A window is a run of rows without a gap, in which max - min of each watched channel is within its band. For
+each row, one pass finds the earliest start of a window that ends there. Of these windows, the longest are
+then taken, so that none overlap.
+"""
 
 import heapq
+import math
 from collections import deque
 from collections.abc import Mapping
 from typing import Any, Self
@@ -14,8 +20,10 @@ from kennfeld.core.errors import InputError
 from kennfeld.core.settings import Settings
 from kennfeld.core.timebase import longest_hold, readings, seconds, time_channel
 
-DURATION, SAMPLES = Channel("steady_duration", "s"), Channel("steady_samples")
-_ROUNDING = 1e-9
+DURATION = Channel("steady_duration", "s")
+SAMPLES = Channel("steady_samples")
+
+_RELATIVE_TOLERANCE = 1e-9  # so that a band or a duration that is met exactly counts as met
 
 
 class Steady(Settings):
@@ -33,26 +41,24 @@ class Steady(Settings):
     average: PositiveFloat | None = None
 
     @model_validator(mode="after")
-    def _fits_the_window(self) -> Self:
+    def _check_average_fits_window(self) -> Self:
         if self.average and self.average > self.duration:
             raise InputError("average is longer than duration; lower it, or raise duration")
         return self
 
     def points(self, log: Dataset, watched: Dataset, time: str | None, usable: Flags) -> Dataset:
         """A row for each settled window of `log`, judged on `watched`, which may have further channels."""
-        stamps = seconds(log, time)
-        signals = [readings(stamps, watched.numbers(name), stamps) for name in self.band]
+        times = seconds(log, time)
+        signals = [readings(times, watched.numbers(name), times) for name in self.band]
         usable = usable & ~np.isnan(signals).any(axis=0)
-        starts = _unbroken_since(stamps, usable)
+        starts = _unbroken_since(times, usable)
         for signal, band in zip(signals, self.band.values(), strict=True):
-            starts = np.maximum(starts, _within_band_since(signal, band * (1 + _ROUNDING)))
-        windows = _longest_first(stamps, starts, self.duration * (1 - _ROUNDING))
+            starts = np.maximum(starts, _within_band_since(signal, band * (1 + _RELATIVE_TOLERANCE)))
+        windows = _choose_windows(times, starts, self.duration * (1 - _RELATIVE_TOLERANCE))
         if self.average:
-            latest = np.searchsorted(
-                stamps, [stamps[w.stop - 1] - self.average * (1 + _ROUNDING) for w in windows]
-            )
-            windows = [slice(max(w.start, at), w.stop) for w, at in zip(windows, latest, strict=True)]
-        return _averaged(log, stamps, windows, time_channel(log, time).name)
+            duration = self.average * (1 + _RELATIVE_TOLERANCE)
+            windows = [_last_seconds(window, times, duration) for window in windows]
+        return _averaged(log, times, windows, time_channel(log, time).name)
 
     def explain_none(self, source: str) -> str:
         """The message for a log without a settled window."""
@@ -71,91 +77,146 @@ def steady_points(
 ) -> Dataset:
     """A row for each settled window: each channel's mean, and its standard deviation as `<name>_std`.
 
-    The arguments are those of `Steady`; `time` names the clock if it is not named like one. A point keeps
-    the number of its window's first row.
+    Args:
+        log: A Dataset, data frame or dict of columns, with a clock.
+        band: For each watched channel, the largest difference between its readings within a window, in
+            that channel's unit.
+        duration: The shortest window, in seconds.
+        average: Average only over so many seconds at the end of each window. Default: all of it.
+        time: The clock, if it is not named like one.
+
+    Returns:
+        The points, also with `steady_duration` in seconds and `steady_samples`. Each keeps the time and the
+        row number of its window's start.
 
     Example:
-        >>> points = steady_points(log, {"speed": 30, "torque": 2}, duration=20)  # doctest: +SKIP
+        >>> log = {"time [s]": np.arange(60), "speed [rpm]": np.repeat([1000, 2000], 30)}
+        >>> steady_points(log, {"speed": 30}, duration=20)["speed"].tolist()
+        [1000.0, 2000.0]
     """
-    data, settings = as_dataset(log), Steady(band=dict(band), duration=duration, average=average)
-    if not len(points := settings.points(data, data, time, np.ones(len(data), bool))):
+    data = as_dataset(log)
+    settings = Steady(band=dict(band), duration=duration, average=average)
+    points = settings.points(data, watched=data, time=time, usable=np.ones(len(data), bool))
+    if len(points) == 0:
         raise InputError(settings.explain_none(data.source))
     return points
 
 
-def _unbroken_since(time: Floats, usable: Flags) -> Integers:
+def _unbroken_since(times: Floats, usable: Flags) -> Integers:
     """For each row, the first of its run without a gap in time or an unusable row."""
-    positions = np.arange(len(time))
-    is_after_gap = np.diff(time, prepend=time[0]) > longest_hold(time, is_cyclic=True)
-    return np.maximum.accumulate(np.where(usable, positions * is_after_gap, positions + 1))
+    positions = np.arange(len(times))
+    is_after_gap = np.diff(times, prepend=times[0]) > longest_hold(times, is_cyclic=True)
+    starts = np.where(is_after_gap, positions, 0)
+    starts = np.where(usable, starts, positions + 1)
+    return np.maximum.accumulate(starts)
 
 
 def _within_band_since(signal: Floats, band: float) -> Integers:
-    """For each row, the earliest one since which the signal has stayed within the band. Linear in time."""
-    values, start, starts = signal.tolist(), 0, []
-    highs, lows = deque[int](), deque[int]()
-    for at, value in enumerate(values):
-        if value == value:
-            while highs and values[highs[-1]] <= value:
-                highs.pop()
-            while lows and values[lows[-1]] >= value:
-                lows.pop()
-            highs.append(at)
-            lows.append(at)
-            while values[highs[0]] - values[lows[0]] > band:
-                start = (highs if highs[0] < lows[0] else lows).popleft() + 1
+    """For each row, the earliest one since which the signal has stayed within the band.
+
+    This is the sliding-window maximum and minimum, in linear time. `maxima` holds the rows of the window
+    that are higher than all after them, so its first is the window's maximum; likewise `minima`.
+    """
+    values = signal.tolist()
+    maxima = deque[int]()
+    minima = deque[int]()
+    start = 0
+    starts = []
+    for row, value in enumerate(values):
+        if not math.isnan(value):
+            while maxima and values[maxima[-1]] <= value:
+                maxima.pop()
+            while minima and values[minima[-1]] >= value:
+                minima.pop()
+            maxima.append(row)
+            minima.append(row)
+            while values[maxima[0]] - values[minima[0]] > band:
+                earlier_extreme = maxima if maxima[0] < minima[0] else minima
+                start = earlier_extreme.popleft() + 1
         starts.append(start)
     return np.array(starts)
 
 
-def _longest_first(time: Floats, starts: Integers, duration: float) -> list[slice]:
-    """Windows that do not overlap. Taken in order of time, one that began on a ramp would split a plateau."""
-    ends = np.flatnonzero((np.diff(starts, append=len(time) + 1) > 0) & (starts <= np.arange(len(time))))
-    queue = [(time[a] - time[b], a, b) for a, b in zip(starts[ends].tolist(), ends.tolist(), strict=True)]
-    queue = sorted(entry for entry in queue if -entry[0] >= duration)
-    is_free, windows = np.ones(len(time), bool), []
+def _choose_windows(times: Floats, starts: Integers, min_duration: float) -> list[slice]:
+    """Windows that do not overlap, chosen longest first.
+
+    Taken in order of time, a window that began on a ramp would split a plateau.
+    """
+    cannot_grow = np.diff(starts, append=len(times) + 1) > 0
+    has_rows = starts <= np.arange(len(times))
+    ends = np.flatnonzero(cannot_grow & has_rows)
+    queue = []  # of negative durations, since a heap gives its smallest entry first
+    for first, last in zip(starts[ends].tolist(), ends.tolist(), strict=True):
+        duration = times[last] - times[first]
+        if duration >= min_duration:
+            queue.append((-duration, first, last))
+    heapq.heapify(queue)
+
+    is_free = np.ones(len(times), bool)
+    windows = []
     while queue:
         _, first, last = heapq.heappop(queue)
         free = first + np.flatnonzero(is_free[first : last + 1])
         if len(free) == last + 1 - first:
             is_free[free] = False
             windows.append(slice(first, last + 1))
-        elif (
-            len(free) and (length := time[free[-1]] - time[free[0]]) >= duration and np.ptp(free) < len(free)
-        ):
-            # Longer windows took its ends, and could not have fitted in between.
-            heapq.heappush(queue, (-length, int(free[0]), int(free[-1])))
+        elif len(free) > 0:
+            # Longer windows took its ends. What is left competes again.
+            duration = times[free[-1]] - times[free[0]]
+            is_contiguous = free[-1] - free[0] < len(free)
+            if duration >= min_duration and is_contiguous:
+                heapq.heappush(queue, (-duration, int(free[0]), int(free[-1])))
     return sorted(windows, key=lambda window: window.start)
 
 
-def _averaged(log: Dataset, time: Floats, windows: list[slice], clock: str) -> Dataset:
-    means: dict[Channel, Any] = {}
-    spreads: dict[Channel, Any] = {}
+def _last_seconds(window: slice, times: Floats, duration: float) -> slice:
+    first = np.searchsorted(times, times[window.stop - 1] - duration)
+    return slice(max(window.start, first), window.stop)
+
+
+def _averaged(log: Dataset, times: Floats, windows: list[slice], clock: str) -> Dataset:
+    columns: dict[Channel, Any] = {}
+    statistics: dict[Channel, Any] = {}
     for channel, column in log.items():
         if channel.name == clock:
-            means[Channel(clock, "s")] = [time[window.start] for window in windows]
+            columns[Channel(clock, "s")] = [times[window.start] for window in windows]
         elif column.dtype.kind == "f":
-            moments = np.array([_moments(time[window], column[window]) for window in windows]).reshape(-1, 2)
-            means[channel], spreads[Channel(f"{channel.name}_std", channel.unit)] = moments.T
+            moments = [_mean_and_deviation(times[window], column[window]) for window in windows]
+            means, deviations = np.array(moments).reshape(-1, 2).T
+            columns[channel] = means
+            statistics[Channel(f"{channel.name}_std", channel.unit)] = deviations
         else:
-            labels = [", ".join(label for label in dict.fromkeys(column[w]) if label) for w in windows]
-            means[channel] = np.array(labels, object)
-    spreads[DURATION] = [time[window.stop - 1] - time[window.start] for window in windows]
-    spreads[SAMPLES] = [window.stop - window.start for window in windows]
-    columns = means | {
-        channel: values for channel, values in spreads.items() if channel.name not in log.names
-    }
+            columns[channel] = np.array([_joined_labels(column[window]) for window in windows], object)
+    statistics[DURATION] = [times[window.stop - 1] - times[window.start] for window in windows]
+    statistics[SAMPLES] = [window.stop - window.start for window in windows]
+    for channel, values in statistics.items():
+        if channel.name not in log.names:
+            columns[channel] = values
     rows = [log.rows[window.start] for window in windows]
     return Dataset(columns, rows=rows, source=log.source, faults=log.faults, notes=log.notes)
 
 
-def _moments(time: Floats, values: Floats) -> tuple[float, float]:
-    """Mean and standard deviation. A reading counts for as long as it stands, since rows may be uneven."""
-    time, values = time[~np.isnan(values)], values[~np.isnan(values)]
-    if len(values) < 2:
-        return values[0] if len(values) else np.nan, np.nan
-    steps = np.diff(time)
-    weights = np.append(steps, np.median(steps)) if steps.any() else None
+def _joined_labels(labels: Any) -> str:
+    return ", ".join(label for label in dict.fromkeys(labels) if label)
+
+
+def _mean_and_deviation(times: Floats, values: Floats) -> tuple[float, float]:
+    """Each of the n readings x_i is weighted by the time w_i for which it stands, since rows may be uneven.
+
+    mean = sum(w_i x_i) / sum(w_i),  variance = n / (n - 1) * sum(w_i (x_i - mean)^2) / sum(w_i)
+    """
+    is_known = ~np.isnan(values)
+    times = times[is_known]
+    values = values[is_known]
+    count = len(values)
+    if count == 0:
+        return np.nan, np.nan
+    if count == 1:
+        return values[0], np.nan
+    steps = np.diff(times)
+    weights = None
+    if steps.any():
+        weights = np.append(steps, np.median(steps))  # the last reading stands for a usual step
     mean = values[0] + np.average(values - values[0], weights=weights)  # exact for a constant
     variance = np.average((values - mean) ** 2, weights=weights)
-    return float(mean), float(np.sqrt(variance * len(values) / (len(values) - 1)))
+    return float(mean), float(np.sqrt(variance * count / (count - 1)))

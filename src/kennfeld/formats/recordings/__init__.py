@@ -1,1 +1,1 @@
-"""Binary measurement formats, each through its library."""
+"""Binary measurement formats, each through its library. A reader returns `Signal`s, which `signals` joins."""

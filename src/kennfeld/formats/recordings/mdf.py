@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,103 +10,156 @@ from numpy.typing import NDArray
 from kennfeld.core.dataset import Channel, blank_like
 from kennfeld.core.errors import InputError
 from kennfeld.formats.limits import check_table
-from kennfeld.formats.options import ReadOptions, distinct
-from kennfeld.formats.recordings.can import Database, Frame
-from kennfeld.formats.recordings.signals import Signal, library, refusing_damage, split_array
+from kennfeld.formats.options import ReadOptions, number_duplicates
+from kennfeld.formats.recordings.can import CanDatabase, Frame
+from kennfeld.formats.recordings.signals import Signal, import_library, refusing_damage, split_array
 
-_BUS_EVENT, _SYNCHRONISED_BY_TIME = 2, (0, 1)
-_FRAME = "CAN_DataFrame"
+# A channel's group, and its index in that group.
+_Address: TypeAlias = tuple[int, int]
+
+MAX_STANDARD_IDENTIFIER = 0x7FF
+
+_IDENTIFIER_BITS = 0x1FFF_FFFF
+_BUS_EVENT_FLAG = 2
+_SYNCHRONISED_BY_TIME = (0, 1)
+_CAN_FRAME = "CAN_DataFrame"
 
 
 def read_mdf(path: Path, options: ReadOptions) -> list[Signal]:
     """The channels in physical values, and the signals that a DBC finds in logged CAN frames."""
-    asammdf = library("asammdf", "mdf", path.name)
+    asammdf = import_library("asammdf", extra="mdf", source=path.name)
     with refusing_damage(path.name, "MDF"), asammdf.MDF(path, process_bus_logging=False) as mdf:
-        places = [
-            (group, index)
-            for group, content in enumerate(mdf.groups)
-            for index in range(len(content.channels))
-            if content.channel_group.cycles_nr
-            and not getattr(content.channel_group, "flags", 0) & _BUS_EVENT
-            and not _is_clock(mdf, group, index)
-        ]
-        buses = [
-            g for g, _ in mdf.channels_db.get(f"{_FRAME}.ID", ()) if mdf.groups[g].channel_group.cycles_nr
-        ]
-        places = [place for place in places if place[0] not in buses]
-        if buses and not places and options.dbc is None:
+        can_groups = _can_groups(mdf)
+        addresses = _measured_channels(mdf, can_groups)
+        if can_groups and not addresses and options.dbc is None:
             raise InputError(f"{path.name} holds raw CAN frames; name their database in the setting dbc")
-        if options.dbc is not None and not buses:
+        if options.dbc is not None and not can_groups:
             raise InputError(f"{path.name} holds no raw CAN frames; remove the setting dbc")
-        channels = distinct([_channel(mdf, *place) for place in places])
-        database = Database(options.dbc, path.name) if options.dbc else None
-        wanted = options.wanted(channels + (database.channels if database else []), path.name)
-        own = [at for at in wanted if at < len(places)]
-        check_table(sum(mdf.groups[places[at][0]].channel_group.cycles_nr for at in own), 1, path.name)
-        loaded = mdf.select([(None, *places[at]) for at in own], copy_master=False) if own else []
-        signals = []
-        for at, samples in zip(own, loaded, strict=True):
-            group = places[at][0]
-            is_timed = group in mdf.masters_db and _is_clock(mdf, group, mdf.masters_db[group])
-            if (values := _values(samples)) is not None:
-                signals += split_array(channels[at], values, samples.timestamps if is_timed else None)
-        if database and (decoded := [at - len(places) for at in wanted if at >= len(places)]):
-            signals += database.decode((frame for group in buses for frame in _frames(mdf, group)), decoded)
+
+        # The file's own channels come first, and then those of the database.
+        channels = number_duplicates([_channel(mdf, address) for address in addresses])
+        database = None
+        if options.dbc:
+            database = CanDatabase(options.dbc, path.name)
+            channels += database.channels
+        wanted = options.wanted(channels, path.name)
+        own = {addresses[at]: channels[at] for at in wanted if at < len(addresses)}
+        in_database = [at - len(addresses) for at in wanted if at >= len(addresses)]
+
+        signals = _load(mdf, own, path.name)
+        if database and in_database:
+            frames = (frame for group in can_groups for frame in _frames(mdf, group))
+            signals += database.decode(frames, in_database)
         return signals
 
 
-def _is_clock(mdf: Any, group: int, index: int) -> bool:
-    """A master in crank angle or distance is a channel like any other."""
-    kind = getattr(mdf.groups[group].channels[index], "sync_type", 0)
-    return mdf.masters_db.get(group) == index and kind in _SYNCHRONISED_BY_TIME
+def _sample_count(mdf: Any, group: int) -> int:
+    return int(mdf.groups[group].channel_group.cycles_nr)
 
 
-def _channel(mdf: Any, group: int, index: int) -> Channel:
+def _can_groups(mdf: Any) -> list[int]:
+    """The groups that hold raw CAN frames."""
+    addresses = mdf.channels_db.get(f"{_CAN_FRAME}.ID", ())
+    return [group for group, _ in addresses if _sample_count(mdf, group)]
+
+
+def _measured_channels(mdf: Any, can_groups: list[int]) -> list[_Address]:
+    """All channels with samples, other than clocks and the parts of bus frames."""
+    addresses = []
+    for group, content in enumerate(mdf.groups):
+        is_bus_traffic = group in can_groups or getattr(content.channel_group, "flags", 0) & _BUS_EVENT_FLAG
+        if is_bus_traffic or not _sample_count(mdf, group):
+            continue
+        clock = _clock_index(mdf, group)
+        addresses += [(group, index) for index in range(len(content.channels)) if index != clock]
+    return addresses
+
+
+def _clock_index(mdf: Any, group: int) -> int | None:
+    """The group's master channel, if that is a time. One in crank angle or distance is like any other."""
+    master: int | None = mdf.masters_db.get(group)
+    if master is None:
+        return None
+    if getattr(mdf.groups[group].channels[master], "sync_type", 0) not in _SYNCHRONISED_BY_TIME:
+        return None
+    return master
+
+
+def _channel(mdf: Any, address: _Address) -> Channel:
+    group, index = address
     channel = mdf.groups[group].channels[index]
-    unit = getattr(channel, "unit", "") or (channel.conversion.unit if channel.conversion else "")
+    unit = getattr(channel, "unit", "") or ""
+    if not unit and channel.conversion:
+        unit = channel.conversion.unit
     # INCA adds the device, as in `nmot\ETKC:1`.
-    return Channel(channel.name.split("\\")[0].strip() or channel.name, " ".join(unit.split()))
+    name = channel.name.split("\\")[0].strip() or channel.name
+    return Channel(name, " ".join(unit.split()))
+
+
+def _load(mdf: Any, channels: dict[_Address, Channel], source: str) -> list[Signal]:
+    if not channels:
+        return []
+    check_table(sum(_sample_count(mdf, group) for group, _ in channels), 1, source)
+    loaded = mdf.select([(None, group, index) for group, index in channels], copy_master=False)
+    signals = []
+    for ((group, _), channel), samples in zip(channels.items(), loaded, strict=True):
+        values = _values(samples)
+        if values is not None:
+            time = None if _clock_index(mdf, group) is None else samples.timestamps
+            signals += split_array(channel, values, time)
+    return signals
 
 
 def _values(samples: Any) -> NDArray[Any] | None:
     """Numbers or text, with invalid samples missing. None for a structure: its members are channels."""
-    values = samples.samples
+    values: NDArray[Any] = samples.samples
     if values.dtype.names:
         if values.dtype.names[0] != samples.name:
             return None
         values = values[samples.name]
     if values.dtype.kind in "SO":
-        encoding = samples.encoding or "utf-8"
-        texts = {raw: _text(raw, encoding) for raw in set(values.ravel().tolist())}
-        values = np.array([texts[raw] for raw in values.ravel().tolist()], object).reshape(values.shape)
+        values = _texts(values, samples.encoding or "utf-8")
     elif values.dtype.kind not in "fiub":
         return None
     if samples.invalidation_bits is not None:
         values = values.astype(values.dtype if values.dtype.kind in "fO" else float)
         values[np.asarray(samples.invalidation_bits, bool)] = blank_like(values)
-    return values  # type: ignore[no-any-return]
+    return values
+
+
+def _texts(values: NDArray[Any], encoding: str) -> NDArray[Any]:
+    raw_texts = values.ravel().tolist()
+    decoded = {raw: _text(raw, encoding) for raw in set(raw_texts)}
+    return np.array([decoded[raw] for raw in raw_texts], object).reshape(values.shape)
 
 
 def _text(raw: Any, encoding: str) -> str:
     if not isinstance(raw, bytes):
         return str(raw)
-    padded = raw + b"\0" * (len(raw) % 2)  # NumPy drops the zero that ends a UTF-16 character
-    return padded.decode(encoding, "replace").split("\0")[0]
+    if len(raw) % 2 == 1:  # NumPy drops the zero that ends a UTF-16 character
+        raw += b"\0"
+    return str(raw.decode(encoding, "replace").split("\0")[0])
 
 
 def _frames(mdf: Any, group: int) -> Iterator[Frame]:
-    names = [f"{_FRAME}.{member}" for member in ("BusChannel", "ID", "IDE", "DataLength", "DataBytes")]
+    """The CAN frames of a group. Only their identifiers and data are always logged."""
     present = {channel.name for channel in mdf.groups[group].channels}
-    found = {name: mdf.get(name, group, raw=True) for name in names if name in present}
-    time, identifiers = found[names[1]].timestamps, found[names[1]].samples.astype(np.int64)
-    bus, _, extended, length, data = (found[n].samples if n in found else None for n in names)
-    assert data is not None
-    is_extended = identifiers > 0x7FF if extended is None else (extended > 0) | (identifiers > 0x7FF)
+    members = {}
+    for member in ("BusChannel", "ID", "IDE", "DataLength", "DataBytes"):
+        if f"{_CAN_FRAME}.{member}" in present:
+            members[member] = mdf.get(f"{_CAN_FRAME}.{member}", group, raw=True)
+
+    time = members["ID"].timestamps.tolist()
+    identifiers = members["ID"].samples.astype(np.int64)
+    is_extended = identifiers > MAX_STANDARD_IDENTIFIER
+    if "IDE" in members:
+        is_extended |= members["IDE"].samples > 0
+    buses = [0] * len(time)
+    if "BusChannel" in members:
+        buses = members["BusChannel"].samples.tolist()
+    data: Iterator[bytes] = map(bytes, members["DataBytes"].samples)
+    if "DataLength" in members:
+        data = (padded[:length] for padded, length in zip(data, members["DataLength"].samples, strict=True))
     return zip(
-        time.tolist(),
-        [0] * len(time) if bus is None else bus.tolist(),
-        (identifiers & 0x1FFF_FFFF).tolist(),
-        is_extended.tolist(),
-        (bytes(row)[: None if length is None else length[at]] for at, row in enumerate(data)),
-        strict=True,
+        time, buses, (identifiers & _IDENTIFIER_BITS).tolist(), is_extended.tolist(), data, strict=True
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Any
 
@@ -14,7 +14,7 @@ from kennfeld.core.dataset import Channel, Dataset
 from kennfeld.core.errors import InputError, listing, located
 from kennfeld.core.timebase import TIME, even_times, hold, resample
 from kennfeld.formats.limits import check_table
-from kennfeld.formats.options import ReadOptions, distinct
+from kennfeld.formats.options import ReadOptions, number_duplicates
 
 
 @dataclass(frozen=True)
@@ -26,8 +26,8 @@ class Signal:
     time: Floats | None = None
 
 
-def library(module: str, extra: str, source: str) -> Any:
-    """A format's library, or the command that installs it."""
+def import_library(module: str, *, extra: str, source: str) -> Any:
+    """A format's library. If it is missing, the error gives the command that installs it."""
     try:
         return import_module(module)
     except ImportError:
@@ -38,7 +38,7 @@ def library(module: str, extra: str, source: str) -> Any:
 
 @contextmanager
 def refusing_damage(source: str, kind: str) -> Iterator[None]:
-    """The libraries raise anything at all on a damaged file."""
+    """Turn any error into an InputError: the libraries raise anything at all on a damaged file."""
     try:
         yield
     except InputError:
@@ -53,78 +53,105 @@ def split_array(channel: Channel, values: NDArray[Any], time: Floats | None, fir
     if values.ndim == 1:
         return [Signal(channel, values, time)]
     check_table(len(values), int(np.prod(values.shape[1:])), f'"{channel.name}"')
-    return [
-        Signal(
-            Channel(channel.name + "".join(f"[{i + first}]" for i in at), channel.unit), values[:, *at], time
-        )
-        for at in np.ndindex(values.shape[1:])
-    ]
+    signals = []
+    for indices in np.ndindex(values.shape[1:]):
+        name = channel.name + "".join(f"[{index + first}]" for index in indices)
+        signals.append(Signal(Channel(name, channel.unit), values[:, *indices], time))
+    return signals
 
 
 def as_table(signals: Sequence[Signal], source: str, options: ReadOptions) -> Dataset:
     """The signals side by side. Different time bases give a row for every instant of any of them."""
     if not any(len(signal.values) for signal in signals):
         raise InputError(f"{source} holds no samples; check that it is the right file")
-    signals = [_in_seconds(signal) for signal in signals]
-    times = list({id(s.time): s.time for s in signals if s.time is not None}.values())
-    is_timed = all(signal.time is not None for signal in signals)
-    if not is_timed and (len({len(signal.values) for signal in signals}) > 1 or not _are_equal(times)):
-        by_length = {len(signal.values): signal.channel.name for signal in reversed(signals)}
-        lengths = listing(f'"{name}" has {length}' for length, name in reversed(by_length.items()))
-        raise InputError(
-            f"{source}: its channels share no clock and no number of samples ({lengths}); "
-            "choose some with the setting channels or sheet"
-        )
-    channels = distinct([*[TIME] * bool(times), *(signal.channel for signal in signals)])
-    if times and channels[0] != TIME:  # the clock keeps its name
-        channels[0] = TIME
-    columns = (_plain(signal.values, options) for signal in signals)
-    if is_timed and (options.step or not _are_equal(times)):
-        instants = np.unique(np.concatenate(times))
-        with located(source):
-            at = (
-                even_times(instants[0], instants[-1], options.step, len(channels))
-                if options.step
-                else instants
-            )
-        check_table(len(at), len(channels), source)
-        held = (_held(signal, column, at) for signal, column in zip(signals, columns, strict=True))
-        return Dataset(dict(zip(channels, [at, *held], strict=True)), source=source)
+    signals = [_with_times_in_seconds(signal) for signal in signals]
+    # The signals of one group share one array of times, which is taken only once.
+    time_bases = list(
+        {id(signal.time): signal.time for signal in signals if signal.time is not None}.values()
+    )
+
+    all_have_times = all(signal.time is not None for signal in signals)
+    if all_have_times and (options.step or not _are_equal(time_bases)):
+        return _on_one_time_base(signals, time_bases, source, options)
+    if not all_have_times:
+        _require_same_samples(signals, time_bases, source)
+
+    channels = _channels(signals, has_clock=bool(time_bases))
     check_table(len(signals[0].values), len(channels), source)
-    data = Dataset(dict(zip(channels, [*times[:1], *columns], strict=True)), source=source)
-    return resample(data, options.step, options.time) if options.step else data
+    columns = [*time_bases[:1], *(_as_column(signal.values, options) for signal in signals)]
+    data = Dataset(dict(zip(channels, columns, strict=True)), source=source)
+    if options.step:
+        return resample(data, options.step, options.time)
+    return data
 
 
-def _in_seconds(signal: Signal) -> Signal:
-    """Dates and durations as seconds, counted as for a clock in a text file."""
-    values = signal.values
-    if values.dtype.kind == "M":
-        known = values[~np.isnat(values)]
-        values = values - (known[0].astype("datetime64[D]") if len(known) else values)
-    if values.dtype.kind != "m":
-        return signal
-    return Signal(Channel(signal.channel.name, "s"), values / np.timedelta64(1, "s"), signal.time)
+def _on_one_time_base(
+    signals: Sequence[Signal], time_bases: list[Floats], source: str, options: ReadOptions
+) -> Dataset:
+    """At each instant, every channel holds its latest sample."""
+    channels = _channels(signals, has_clock=True)
+    instants = np.unique(np.concatenate(time_bases))
+    if options.step:
+        with located(source):
+            instants = even_times(instants[0], instants[-1], options.step, len(channels))
+    check_table(len(instants), len(channels), source)
+    columns = [instants, *(_held(signal, instants, options) for signal in signals)]
+    return Dataset(dict(zip(channels, columns, strict=True)), source=source)
 
 
-def _are_equal(times: Sequence[Floats]) -> bool:
-    return all(np.array_equal(time, times[0]) for time in times[1:])
-
-
-def _held(signal: Signal, column: NDArray[Any], at: Floats) -> NDArray[Any]:
+def _held(signal: Signal, instants: Floats, options: ReadOptions) -> NDArray[Any]:
     assert signal.time is not None
     order = np.argsort(signal.time, kind="stable")
-    held = hold(signal.time[order], column[order], at)
+    held = hold(signal.time[order], _as_column(signal.values, options)[order], instants)
     held.flags.writeable = False
     return held
 
 
-def _plain(values: NDArray[Any], options: ReadOptions) -> NDArray[Any]:
-    """Floats or text, with the declared marks as missing."""
+def _require_same_samples(signals: Sequence[Signal], time_bases: list[Floats], source: str) -> None:
+    """Signals without times can only stand beside others that were sampled with them."""
+    name_by_length = {len(signal.values): signal.channel.name for signal in reversed(signals)}
+    if len(name_by_length) > 1 or not _are_equal(time_bases):
+        lengths = listing(f'"{name}" has {length}' for length, name in reversed(name_by_length.items()))
+        raise InputError(
+            f"{source}: its channels share no clock and no number of samples ({lengths}); "
+            "choose some with the setting channels or sheet"
+        )
+
+
+def _channels(signals: Sequence[Signal], *, has_clock: bool) -> list[Channel]:
+    channels = [signal.channel for signal in signals]
+    if not has_clock:
+        return number_duplicates(channels)
+    # The clock keeps its name, even if a signal has that too.
+    _, *numbered = number_duplicates([TIME, *channels])
+    return [TIME, *numbered]
+
+
+def _with_times_in_seconds(signal: Signal) -> Signal:
+    """Dates and durations as seconds, counted as for a clock in a text file."""
+    values = signal.values
+    if values.dtype.kind == "M":  # dates become the time since the first one's midnight
+        known = values[~np.isnat(values)]
+        origin = known[0].astype("datetime64[D]") if len(known) else values
+        values = values - origin
+    if values.dtype.kind != "m":
+        return signal
+    return replace(signal, channel=Channel(signal.channel.name, "s"), values=values / np.timedelta64(1, "s"))
+
+
+def _are_equal(time_bases: Sequence[Floats]) -> bool:
+    return all(np.array_equal(time, time_bases[0]) for time in time_bases[1:])
+
+
+def _as_column(values: NDArray[Any], options: ReadOptions) -> NDArray[Any]:
+    """Floats or text, with NaN for the numbers that mean "not measured"."""
     if values.dtype.kind in "OU":
         return values.astype(object)
     numbers = values.astype(float)
-    with np.errstate(over="ignore"):  # -999.9 in single precision is another number than in double
-        marks = np.array(options.sentinels, values.dtype if values.dtype.kind == "f" else float)
-    numbers[np.isin(values, marks)] = np.nan
+    # -999.9 in single precision is another number than in double.
+    precision = values.dtype if values.dtype.kind == "f" else float
+    with np.errstate(over="ignore"):
+        missing = np.array(options.missing_numbers, precision)
+    numbers[np.isin(values, missing)] = np.nan
     numbers.flags.writeable = False
     return numbers

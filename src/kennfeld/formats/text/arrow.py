@@ -1,4 +1,4 @@
-"""The fast way through a block of text: Arrow parses it, if it holds nothing but rows of data."""
+"""Step 2: Arrow parses a block of the body, if that holds nothing but rows of data."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -11,115 +11,158 @@ from kennfeld.core.arrays import Floats, Integers
 from kennfeld.formats.text.cells import is_value
 from kennfeld.formats.text.columns import Column
 from kennfeld.formats.text.layout import Layout
+from kennfeld.formats.text.slow_path import RowFilter, could_start_other_row
+from kennfeld.formats.text.summaries import SummaryFinder
 
 
-@dataclass(frozen=True)
-class Parsed:
-    """A block's rows of data, by their positions among its `lines`, and the cells of each wanted column."""
-
-    lines: int
-    rows: Integers
-    cells: list[Floats | Sequence[str]]
-
-
-@dataclass(frozen=True)
-class Parser:
-    """What the rows so far have shown. It never changes, so threads can share it.
+@dataclass(frozen=True, kw_only=True)
+class ParsedBlock:
+    """The data in a block.
 
     Attributes:
-        positions: The wanted columns.
-        plain: Those that Arrow reads as numbers. The others come back as text.
-        is_whole: No number has shown the decimal sign yet, so the first that does must be looked at.
-        blanks: The spellings of "missing".
+        line_count: Its lines, empty ones too.
+        rows: The positions of the rows of data among the lines.
+        columns: For each wanted column, its numbers or its cells.
+    """
+
+    line_count: int
+    rows: Integers
+    columns: list[Floats | Sequence[str]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ArrowParser:
+    """Parses as the rows so far suggest. It never changes, so threads can share it.
+
+    Attributes:
+        decimal: The decimal sign of most columns.
+        wanted: The columns to return.
+        numeric: Those that Arrow reads as numbers. The others come back as text.
+        expects_integers: No number has shown the decimal sign yet, so the first that does must go to the
+            slow path.
+        missing: The spellings of "missing".
     """
 
     layout: Layout = field(compare=False)
-    delimiter: str
+    summaries: SummaryFinder = field(compare=False)
     decimal: str
-    positions: tuple[int, ...]
-    plain: frozenset[int]
-    is_whole: bool
-    blanks: frozenset[str]
+    wanted: tuple[int, ...]
+    numeric: frozenset[int]
+    expects_integers: bool
+    missing: frozenset[str]
 
     @classmethod
-    def of(cls, columns: Sequence[Column], layout: Layout, delimiter: str) -> "Parser":
+    def for_columns(cls, columns: Sequence[Column], row_filter: RowFilter) -> "ArrowParser":
         """The parser for the columns as they stand."""
         kinds = Counter(column.kind for column in columns)
         decimal = "," if kinds[","] > kinds["."] else "."
-        plain = frozenset(column.position for column in columns if column.is_plain(decimal))
-        is_whole = not any(form.marks for c in columns if c.position in plain for form in c.forms)
-        blanks = frozenset([""]).union(*(column.blanks for column in columns))
+        numeric = [column for column in columns if column.is_plain(decimal)]
         return cls(
-            layout, delimiter, decimal, tuple(column.position for column in columns), plain, is_whole, blanks
+            layout=row_filter.layout,
+            summaries=row_filter.summaries,
+            decimal=decimal,
+            wanted=tuple(column.position for column in columns),
+            numeric=frozenset(column.position for column in numeric),
+            expects_integers=not any(form.marks for column in numeric for form in column.forms),
+            missing=frozenset([""]).union(*(column.missing_spellings for column in columns)),
         )
 
-    def parse(self, block: str) -> Parsed | None:
-        """None if some line needs a closer look."""
-        if self.layout.summaries.could_end(block):
+    def parse(self, block: str) -> ParsedBlock | None:
+        """None if some line needs the slow path."""
+        if self.summaries.could_be_at_end_of(block):
             return None
         content = block.encode()
-        if self.delimiter == " " and b'"' not in content:
+        if b"\0" in content:
+            return None
+        if self.layout.delimiter == " " and b'"' not in content:
             content = b"\n".join([b" ".join(line.split()) for line in content.split(b"\n")])
-        if b"\0" in content or (cells := self._columns(content)) is None:
+        columns = self._read_columns(content)
+        if columns is None:
             return None
-        lines = int(np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n")))
-        rows = np.arange(lines := lines + (not block.endswith("\n")))
-        if len(cells[0]) != lines:
-            rows = np.flatnonzero([bool(line) for line in content.split(b"\n")])
-        if len(cells[0]) != len(rows) or not len(rows) or not self._are_all_data(cells):
-            return None
-        return Parsed(lines, rows, [cells[at] for at in self.positions])
 
-    def _columns(self, content: bytes) -> dict[int, Any] | None:
+        line_count = int(np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n")))
+        if not block.endswith("\n"):
+            line_count += 1
+        row_count = len(columns[0])
+        rows = np.arange(line_count)
+        if row_count != line_count:  # Arrow skips empty lines
+            rows = np.flatnonzero([bool(line) for line in content.split(b"\n")])
+        if row_count == 0 or row_count != len(rows):
+            return None
+        if self._has_row_without_values(columns) or self._has_doubtful_first_cell(columns[0]):
+            return None
+        return ParsedBlock(line_count=line_count, rows=rows, columns=[columns[at] for at in self.wanted])
+
+    def _read_columns(self, content: bytes) -> dict[int, Any] | None:
+        """By position, the wanted columns and the first, which shows what kind of row each is."""
         import pyarrow
         from pyarrow import csv
 
-        width, line = len(self.layout.channels), content[: content.find(b"\n")]
-        has_spare = line.endswith(mark := self.delimiter.encode()) and line.count(mark) == width
-        wanted = sorted({0, *self.positions, *[width] * has_spare})
-        number = pyarrow.int64() if self.is_whole else pyarrow.float64()
-        types = {str(at): number if at in self.plain else pyarrow.string() for at in wanted}
-        names = [str(at) for at in range(width + has_spare)]
+        width = self.layout.width
+        positions = sorted({0, *self.wanted})
+        names = [str(at) for at in range(width)]
+        # A delimiter at the end of each line makes one more column, which must be empty.
+        first_line = content[: content.find(b"\n")]
+        delimiter = self.layout.delimiter.encode()
+        if first_line.endswith(delimiter) and first_line.count(delimiter) == width:
+            positions.append(width)
+            names.append(str(width))
+
+        number_type = pyarrow.int64() if self.expects_integers else pyarrow.float64()
+        types = {str(at): number_type if at in self.numeric else pyarrow.string() for at in positions}
         try:
             table = csv.read_csv(
                 pyarrow.py_buffer(content),
                 csv.ReadOptions(column_names=names, use_threads=False, block_size=len(content) + 1),
-                csv.ParseOptions(delimiter=self.delimiter),
+                csv.ParseOptions(delimiter=self.layout.delimiter),
                 csv.ConvertOptions(
                     column_types=types,
                     include_columns=list(types),
-                    null_values=list(self.blanks),
+                    null_values=list(self.missing),
                     decimal_point=self.decimal,
                 ),
                 memory_pool=pyarrow.system_memory_pool(),  # Arrow's own keeps tens of megabytes a thread
             )
         except pyarrow.ArrowInvalid:
             return None
-        cells = {
-            at: _cells(column, at in self.plain) for at, column in zip(wanted, table.columns, strict=True)
-        }
-        return None if any(cells.pop(width, ())) else cells
 
-    def _are_all_data(self, cells: dict[int, Any]) -> bool:
-        """Empty rows, remarks and repeated headers have no numbers; comments and totals start with a word."""
-        is_blank = np.ones(len(cells[0]), bool)
-        for at in self.plain:
-            if not (is_blank := is_blank & np.isnan(cells[at])).any():
-                break
-        texts = [column for at, column in cells.items() if at not in self.plain]
-        above = {cell for head in self.layout.head for cell in head}  # `100 kPa` can be a unit
-        blanks = ((column[row] for column in texts) for row in np.flatnonzero(is_blank))
-        if not all(any(is_value(cell) and cell not in above for cell in row) for row in blanks):
+        columns: dict[int, Any] = {}
+        for at, column in zip(positions, table.columns, strict=True):
+            if at in self.numeric:
+                columns[at] = _as_floats(column)
+            else:
+                columns[at] = list(map(str.strip, column.to_pylist()))
+        beyond_the_table = columns.pop(width, ())
+        if any(beyond_the_table):
+            return None
+        return columns
+
+    def _has_row_without_values(self, columns: dict[int, Any]) -> bool:
+        """Such as an empty row, a remark or a repeated header."""
+        lacks_numbers = np.ones(len(columns[0]), bool)
+        for at in self.numeric:
+            lacks_numbers &= np.isnan(columns[at])
+            if not lacks_numbers.any():
+                return False
+        texts = [column for at, column in columns.items() if at not in self.numeric]
+        head_cells = {cell for cells in self.layout.head_cells for cell in cells}  # `100 kPa` can be a unit
+        for row in np.flatnonzero(lacks_numbers):
+            if not any(is_value(column[row]) and column[row] not in head_cells for column in texts):
+                return True
+        return False
+
+    def _has_doubtful_first_cell(self, first_column: Any) -> bool:
+        """Does a row start as a comment, a summary or a repeated header does?"""
+        if 0 in self.numeric:
             return False
-        words = set() if 0 in self.plain else {cell for cell in cells[0] if not "0" <= cell < ":"}
-        is_repeat = not self.plain and any(head[0] in words for head in self.layout.head)
-        return not is_repeat and not any(map(self.layout.needs_a_look, words))
+        words = {cell for cell in first_column if not "0" <= cell < ":"}  # all that start with no digit
+        if not self.numeric and any(cells[0] in words for cells in self.layout.head_cells):
+            return True
+        return any(map(could_start_other_row, words))
 
 
-def _cells(column: Any, is_plain: bool) -> Floats | Sequence[str]:
-    if not is_plain:
-        return list(map(str.strip, column.to_pylist()))
-    # Straight from the buffers, because `to_numpy` imports pandas where that is installed.
+def _as_floats(column: Any) -> Floats:
+    """Straight from the buffers, because `to_numpy` imports pandas where that is installed."""
     array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     validity, data = array.buffers()
     values = np.frombuffer(data or b"", str(array.type), len(array)).astype(float, copy=False)

@@ -1,205 +1,231 @@
-"""A table's place in its file: its channels, and which rows are data rather than comments or repeats."""
+"""The result of step 1: a table's channels, and where in its file its data stand."""
 
-import math
 import re
-from dataclasses import dataclass, field
-from itertools import takewhile, zip_longest
+from dataclasses import dataclass
+from itertools import takewhile
 
 from kennfeld.core.dataset import Channel
-from kennfeld.core.errors import InputError, listing, shortened
+from kennfeld.core.errors import InputError, listing
 from kennfeld.core.units import split_header
-from kennfeld.formats.encoding import Cell, Row
-from kennfeld.formats.limits import MAX_COLUMNS, check_table
-from kennfeld.formats.options import ReadOptions, distinct
-from kennfeld.formats.text.cells import as_text, is_missing, is_value
-from kennfeld.formats.text.head import Head, find_head, is_bracketed, is_comment
-from kennfeld.formats.text.head_rows import settle_quantities
-from kennfeld.formats.text.summaries import Summaries, is_summary
+from kennfeld.formats.limits import check_table
+from kennfeld.formats.options import ReadOptions, number_duplicates
+from kennfeld.formats.text.cells import Cell, Row, as_text, is_missing, is_value
+from kennfeld.formats.text.head import (
+    Head,
+    HeadRows,
+    find_head,
+    is_bracketed,
+    is_comment,
+    separate_sample_rates,
+)
 
-_SEARCHED_ROWS, _SEARCHED_CELLS, _FEWEST_SEARCHED = 5000, 100_000, 20
+MIN_SEARCHED_ROWS = 20
+MAX_SEARCHED_ROWS = 5000
+MAX_SEARCHED_CELLS = 100_000
+
 _RULE = re.compile(r"[-=_:+|* ]{3,}|(```|~~~)\w*")
+_COMMENT_SIGN = re.compile(r"^# ?(?=\D)")
 
 
-@dataclass
+@dataclass(frozen=True, kw_only=True)
 class Layout:
-    """Where a file's table stands.
+    """Where a file's table stands. Columns are counted from 0, and rows go by their number in the file.
 
     Attributes:
+        source: The file's name, for messages.
+        delimiter: What separates the cells; "" in a workbook.
         channels: One for each column, whether it has a name or not.
-        named: The positions of the columns with a name.
-        measured: The positions of the columns that hold values rather than words.
-        aside: The positions of small tables beside this one.
-        head: The cells of the rows above the data, which a logger may write again.
+        named: The columns with a name.
+        measured: The columns that hold values rather than words.
+        aside: The columns of small tables beside this one.
+        last_required_column: The columns up to this one are measured, or never empty.
+        head_cells: The cells of the rows above the data, which a logger may write again.
         last_head_row: The data begin below it.
-        is_spaced: Spaces part the cells, so that a row cannot leave one empty.
-        summaries: The rows that sum others up.
-        expected: The columns up to this one are measured, or never empty.
-        remarks: Rows below the header that are no measurements, by number.
-        hints: What else the user should know of the reading.
-        unended: The number of the file's last row, if no line break ends it.
-        shortest: The fewest cells in a row so far.
-        first_short: The number of the first row that lacks an expected column.
+        sample_rate_rows: The rows of the head that state sample rates.
+        first_data: The cells of the first rows of data.
+        notes: What the user should know of how the head was read.
     """
 
     source: str
+    delimiter: str
     channels: list[Channel]
-    named: set[int]
+    named: frozenset[int]
     measured: frozenset[int]
     aside: frozenset[int]
-    head: set[tuple[Cell, ...]]
+    last_required_column: int
+    head_cells: set[tuple[Cell, ...]]
     last_head_row: int
-    is_spaced: bool
-    summaries: Summaries
-    expected: int
-    remarks: dict[int, str] = field(default_factory=dict)
-    hints: list[str] = field(default_factory=list)
-    unended: int = 0
-    shortest: int = MAX_COLUMNS
-    first_short: int = 0
+    sample_rate_rows: list[int]
+    first_data: list[list[Cell]]
+    notes: list[str]
 
-    def body(self, rows: list[Row]) -> list[Row]:
-        """Those of the rows that are data, each as wide as the table."""
-        width, kept = len(self.channels), []
-        if self.aside:
-            rows = [(n, ["" if at in self.aside else c for at, c in enumerate(cells)]) for n, cells in rows]
-        for number, cells in rows:
-            if number <= self.last_head_row or not self._is_data(number, cells):
-                continue
-            if len(cells) <= self.expected < self.shortest:
-                if number == self.unended:
-                    self.remarks[number] = "cut off"
-                    continue
-                self.first_short = number
-            self.shortest = min(self.shortest, len(cells))
-            if len(cells) != width:
-                names, count = max(self.named, default=width - 1) + 1, len(_trimmed(cells))
-                if (len(cells) > width and count > names) or self.is_spaced:
-                    raise InputError(
-                        f"{self.source}, row {number}: {count} values under {names} names; name every "
-                        "column, quote any value that holds the delimiter, or set delimiter or header_row"
-                    )
-            kept.append((number, cells[:width] + [""] * (width - len(cells))))
-        return kept
-
-    def needs_a_look(self, first_cell: str) -> bool:
-        """Could a row that starts with this text be something other than data?"""
-        return first_cell.startswith(("#", "//")) or is_summary(first_cell)
-
-    def notes(self, last_row: int) -> list[str]:
-        """What was left out. A total in a column of labels could be a measurement, and is refused."""
-        self.summaries.refuse_last(last_row, self.source)
-        remarks = [f"{number} ({label})" for number, label in sorted(self.remarks.items())]
-        places = [f"row {listing(remarks)}"] if remarks else []
-        places += [f"column {listing(at + 1 for at in sorted(self.aside))}, beside the table"] * bool(
-            self.aside
-        )
-        short = [f"{self.source}, row {last_row} is shorter than all others; exclude it if it is cut off."]
-        short *= self.first_short == last_row
-        return [f"Not read as data in {self.source}: {place}." for place in places] + self.hints + short
-
-    def _is_data(self, number: int, cells: list[Cell]) -> bool:
-        if not (filled := _trimmed(cells)) or filled in self.head or is_comment(cells) or _is_rule(cells):
-            return False
-        at, first = next((at, cell) for at, cell in enumerate(filled) if cell != "")
-        if isinstance(first, str) and not is_missing(first) and not is_value(first):
-            is_alone = at == len(filled) - 1 and len(self.channels) > 1
-            is_remark = is_alone and ((at == 0 and at in self.measured) or len(cells) == 1)
-            if is_remark or (is_summary(first) and at in self.measured):
-                self.remarks[number] = f'"{shortened(first)}"'
-                return False
-        if label := self.summaries.label(number, filled):
-            self.remarks[number] = f'"{label}"'
-        return not label
+    @property
+    def width(self) -> int:
+        """The number of columns."""
+        return len(self.channels)
 
 
 def find_layout(rows: list[Row], source: str, options: ReadOptions, delimiter: str = "") -> Layout:
     """The layout that the first rows of a file show."""
-    rows = [row for row in rows if not _is_rule(row[1])]
+    rows = [(number, cells) for number, cells in rows if not is_empty_or_rule(cells)]
     if not rows:
         raise InputError(f"{source} is empty")
-    check_table(1, widest := max(len(cells) for _, cells in rows), source)
-    skipped = sum(number < (options.header_row or 0) for number, _ in rows)
-    top = rows[skipped : skipped + min(_SEARCHED_ROWS, max(_SEARCHED_CELLS // widest, _FEWEST_SEARCHED))]
-    if options.header_row and (not top or top[0][0] != options.header_row):
-        raise InputError(f"{source}: row {options.header_row} is empty; correct header_row")
-    top, rates = settle_quantities(top, source)
+    searched, sample_rates = separate_sample_rates(_rows_to_search(rows, source, options.header_row), source)
+    has_header_row = options.header_row is not None
     head = find_head(
-        top, source, options.absent, is_given=bool(options.header_row), is_spaced=delimiter == " "
+        searched, source, options.missing_texts, starts_with_names=has_header_row, is_spaced=delimiter == " "
     )
-    names, units = ([] if at is None else top[at][1] for at in (head.names, head.units))
-    if not names and head.start and _could_be_names(top[head.start - 1 :], delimiter):
-        raise InputError(
-            f"{source}, row {top[head.start - 1][0]} could be a title, or names that do not fit the "
-            f"{head.width} values below, as with decimal commas between commas; "
-            "set delimiter, quote the numbers, or put an empty line below a title"
-        )
+    names = _cells_of(searched, head.rows.names)
+    units = _cells_of(searched, head.rows.units)
+    if not names:
+        _refuse_unfitting_names(searched, head, delimiter, source)
     width = len(names) or head.width
-    cells = zip_longest(range(width), names, units[:width], fillvalue="")
-    last = max([top[head.start - 1][0] if head.start else 0, *(n for n, _ in rates if n < _first(top, head))])
-    known = {number for number, _ in rates} | {top[at][0] for at in (head.units,) if at is not None}
-    above = {
-        _trimmed(["" if at in head.aside else c for at, c in enumerate(cells)])
-        for number, cells in takewhile(lambda row: row[0] <= last, rows)
-        if number in known or not all(is_value(cell) or is_missing(cell) for cell in cells)
-    }
-    body = [cells for _, cells in top[head.start :] if any(map(is_value, cells)) and not is_comment(cells)]
-    filled = [at for at in range(width) if all(len(row) > at and row[at] != "" for row in body[:-1] or [[]])]
+
+    rate_rows = [number for number, _ in sample_rates]
+    last_head_row = _last_head_row(searched, head.rows.data, rate_rows)
+    first_data = [
+        cells
+        for _, cells in searched[head.rows.data :]
+        if any(map(is_value, cells)) and not is_comment(cells)
+    ]
+    required = (head.measured | _never_empty_columns(first_data, width)) - head.aside
+
+    rows_with_units = set(rate_rows)
+    if head.rows.units is not None:
+        rows_with_units.add(searched[head.rows.units][0])
     return Layout(
-        source,
-        distinct([_channel(name, unit, at) for at, (_, name, unit) in enumerate(cells)]),
-        {at for at, name in enumerate(names) if name != ""},
-        head.measured,
-        head.aside,
-        above,
-        last,
-        delimiter == " ",
-        Summaries.of(body, head.measured),
-        max({*head.measured, *filled} - head.aside, default=0),
-        {number: "sample rates" for number, _ in rates if number <= last},
-        _hints(top, head, source, is_given=bool(options.header_row)),
+        source=source,
+        delimiter=delimiter,
+        channels=_channels(names, units, width),
+        named=frozenset(at for at, name in enumerate(names) if name != ""),
+        measured=head.measured,
+        aside=head.aside,
+        last_required_column=max(required, default=0),
+        head_cells=_head_cells(rows, last_head_row, rows_with_units, head.aside),
+        last_head_row=last_head_row,
+        sample_rate_rows=[number for number in rate_rows if number <= last_head_row],
+        first_data=first_data,
+        notes=_notes(searched, head.rows, source, has_header_row=has_header_row),
     )
 
 
-def _first(rows: list[Row], head: Head) -> float:
-    """The number of the first row of data."""
-    return rows[head.start][0] if head.start < len(rows) else math.inf
-
-
-def _hints(rows: list[Row], head: Head, source: str, *, is_given: bool) -> list[str]:
-    if head.names is not None and head.rival is not None:
-        chosen, other = rows[head.names][0], rows[head.rival][0]
-        return [f"The names of {source} are taken from row {chosen}; for row {other}, set header_row."]
-    passed = [rows[at][0] for at in range(1, head.start) if at != head.units] if is_given else []
-    return [f"Not read as data in {source}: row {listing(passed)} (descriptions)."] * bool(passed)
-
-
-def _could_be_names(rows: list[Row], delimiter: str) -> bool:
-    """Would the line directly above a table without a header fit it, if the cells were parted otherwise?"""
-    (number, title), *data = rows
-    if not delimiter or not data or data[0][0] != number + 1 or is_comment(title):
-        return False
-    if delimiter != ",":
-        return len(_trimmed(title)) > 1 if delimiter != " " else len(title) == 1 and "," in str(title[0])
-    has_points = any("." in "".join(map(str, cells)) for _, cells in data)
-    return not has_points and max(len(cells) for _, cells in data) <= 2 * len(title)
-
-
-def _is_rule(cells: list[Cell]) -> bool:
+def is_empty_or_rule(cells: list[Cell]) -> bool:
     """An empty row, a line drawn under the header, or the fence of a table copied from Markdown."""
     return all(isinstance(cell, str) and (not cell or _RULE.fullmatch(cell)) for cell in cells)
 
 
-def _trimmed(cells: list[Cell]) -> tuple[Cell, ...]:
+def trimmed(cells: list[Cell]) -> tuple[Cell, ...]:
+    """Without the empty cells at the row's end."""
     end = len(cells)
     while end and cells[end - 1] == "":
         end -= 1
     return tuple(cells[:end])
 
 
-def _channel(name: Cell, unit: Cell, position: int) -> Channel:
-    header, text = as_text(name), "" if unit != "1" and is_value(unit) else as_text(unit)
+def emptied(cells: list[Cell], columns: frozenset[int]) -> list[Cell]:
+    """With nothing in these columns."""
+    return ["" if at in columns else cell for at, cell in enumerate(cells)]
+
+
+def _rows_to_search(rows: list[Row], source: str, header_row: int | None) -> list[Row]:
+    widest = max(len(cells) for _, cells in rows)
+    check_table(1, widest, source)
+    count = min(MAX_SEARCHED_ROWS, max(MAX_SEARCHED_CELLS // widest, MIN_SEARCHED_ROWS))
+    if header_row is None:
+        return rows[:count]
+    numbers = [number for number, _ in rows]
+    if header_row not in numbers:
+        raise InputError(f"{source}: row {header_row} is empty; correct header_row")
+    start = numbers.index(header_row)
+    return rows[start : start + count]
+
+
+def _cells_of(rows: list[Row], position: int | None) -> list[Cell]:
+    if position is None:
+        return []
+    _, cells = rows[position]
+    return cells
+
+
+def _refuse_unfitting_names(rows: list[Row], head: Head, delimiter: str, source: str) -> None:
+    """Raise if the line directly above a table without names would fit it, were the cells split otherwise."""
+    if not delimiter or not 0 < head.rows.data < len(rows):
+        return
+    number, title = rows[head.rows.data - 1]
+    first_data_row, _ = rows[head.rows.data]
+    if first_data_row != number + 1 or is_comment(title):
+        return
+    if delimiter == " ":
+        could_be_names = len(title) == 1 and "," in str(title[0])
+    elif delimiter == ",":
+        data = [cells for _, cells in rows[head.rows.data :]]
+        has_points = any("." in "".join(map(str, cells)) for cells in data)
+        could_be_names = not has_points and max(map(len, data)) <= 2 * len(title)
+    else:
+        could_be_names = len(trimmed(title)) > 1
+    if could_be_names:
+        raise InputError(
+            f"{source}, row {number} could be a title, or names that do not fit the "
+            f"{head.width} values below, as with decimal commas between commas; "
+            "set delimiter, quote the numbers, or put an empty line below a title"
+        )
+
+
+def _last_head_row(rows: list[Row], first_data: int, rate_rows: list[int]) -> int:
+    """The number of the last row above the data, which begin at this position among the rows."""
+    numbers = [number for number, _ in rows]
+    if first_data < len(rows):
+        rate_rows = [number for number in rate_rows if number < numbers[first_data]]
+    return max([*numbers[:first_data], *rate_rows], default=0)
+
+
+def _head_cells(
+    rows: list[Row], last_head_row: int, rows_with_units: set[int], aside: frozenset[int]
+) -> set[tuple[Cell, ...]]:
+    """A row without a word is left out, since a row of data could equal it."""
+    found = set()
+    for number, cells in takewhile(lambda row: row[0] <= last_head_row, rows):
+        if number in rows_with_units or not all(is_value(cell) or is_missing(cell) for cell in cells):
+            found.add(trimmed(emptied(cells, aside)))
+    return found
+
+
+def _never_empty_columns(data: list[list[Cell]], width: int) -> set[int]:
+    complete = data[:-1]  # the last row may be cut off
+    if not complete:
+        return set()
+    return {at for at in range(width) if all(at < len(cells) and cells[at] != "" for cells in complete)}
+
+
+def _channels(names: list[Cell], units: list[Cell], width: int) -> list[Channel]:
+    names = names + [""] * (width - len(names))
+    units = units + [""] * (width - len(units))
+    return number_duplicates([_channel(names[at], units[at], at) for at in range(width)])
+
+
+def _channel(name_cell: Cell, unit_cell: Cell, position: int) -> Channel:
+    """A unit beside the name counts for more than one in the row of units."""
+    header = as_text(name_cell)
+    unit = as_text(unit_cell)
+    if unit_cell != "1" and is_value(unit_cell):
+        unit = ""
     if position == 0:
-        header, text = (re.sub(r"^# ?(?=\D)", "", cell) for cell in (header, text))
-    bare, own_unit = split_header(header)
-    stated = text[1:-1].strip() if is_bracketed(text) else text
-    return Channel(bare or f"column_{position + 1}", (own_unit or stated).replace("Â°", "°"))
+        header = _COMMENT_SIGN.sub("", header)
+        unit = _COMMENT_SIGN.sub("", unit)
+    if is_bracketed(unit):
+        unit = unit[1:-1].strip()
+    name, unit_beside_name = split_header(header)
+    unit = (unit_beside_name or unit).replace("Â°", "°")  # UTF-8 that was once read as Windows-1252
+    return Channel(name or f"column_{position + 1}", unit)
+
+
+def _notes(rows: list[Row], head: HeadRows, source: str, *, has_header_row: bool) -> list[str]:
+    numbers = [number for number, _ in rows]
+    if head.names is not None and head.other_names is not None:
+        chosen = numbers[head.names]
+        other = numbers[head.other_names]
+        return [f"The names of {source} are taken from row {chosen}; for row {other}, set header_row."]
+    skipped = [numbers[at] for at in range(1, head.data) if at != head.units]
+    if has_header_row and skipped:
+        return [f"Not read as data in {source}: row {listing(skipped)} (descriptions)."]
+    return []

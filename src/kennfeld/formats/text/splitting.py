@@ -1,100 +1,153 @@
-"""From text to rows of cells."""
+"""From text to rows of cells: finding the delimiter, and splitting by it."""
 
 import csv
 import re
 from collections import Counter
 
 from kennfeld.core.errors import InputError
-from kennfeld.formats.encoding import Cell, Row
-from kennfeld.formats.text.cells import is_missing, is_value
-from kennfeld.formats.text.timestamps import is_stamp
+from kennfeld.formats.text.cells import Cell, Row, is_missing, is_value
+from kennfeld.formats.text.timestamps import is_timestamp
 
-_SNIFFED_LINES, _SNIFFED_SIZE = 100, 2**12
+MIN_SAMPLE_LINES = 3
+MAX_SAMPLE_LINES = 100
+SAMPLE_SIZE = 2**12  # characters
+
+_DELIMITERS = [",", ";", "\t", "|", " "]
+_ROWS_FOR_WIDTH = 6
 _QUOTED = re.compile(r'"[^"]*"')
 _WIDE_GAP = re.compile(r"\s{2,}")
-_PADDING = re.compile(r'(?:(?<=[^\W\d])|^)\0+(?=[,;\t|"]|$)', re.MULTILINE)
+_NAME_WITH_UNIT = re.compile(r"\S+(?: +(?:\[[^]]*]|\([^)]*\)))?")
+# Some loggers fill up a word, or a line, with NUL bytes.
+_NUL_PADDING = re.compile(r'(?:(?<=[^\W\d])|^)\0+(?=[,;\t|"]|$)', re.MULTILINE)
 
 
-def find_delimiter(head: str) -> str:
-    """What parts the cells in the first lines of a file."""
+def find_delimiter(block: str) -> str:
+    """What separates the cells in the first lines of a file. A tab, if nothing does."""
     import clevercsv
 
-    # Titles, names and comments follow no dialect, so the sample is from below them.
-    lines = [
-        line.strip(" ") for line in head.split("\n") if line.strip() and not line.startswith(("# ", "`"))
-    ]
-    lines = lines[len(lines) // 3 :][-_SNIFFED_LINES:]
-    lines = lines[-max(3, len(lines) * _SNIFFED_SIZE // (sum(map(len, lines)) or 1)) :]
-    sample = "\n".join(_masked(line[:_SNIFFED_SIZE]) for line in lines).replace("\0", "")
-    dialect = clevercsv.Sniffer().sniff(sample, delimiters=[",", ";", "\t", "|", " "]) if sample else None
-    return (dialect and dialect.delimiter) or "\t"
+    lines = [_with_values_masked(line[:SAMPLE_SIZE]) for line in _sample_lines(block)]
+    sample = "\n".join(lines).replace("\0", "")
+    if sample:
+        dialect = clevercsv.Sniffer().sniff(sample, delimiters=_DELIMITERS)
+        if dialect and dialect.delimiter:
+            return str(dialect.delimiter)
+    return "\t"
 
 
-def _masked(line: str) -> str:
+def _sample_lines(block: str) -> list[str]:
+    """The last lines, since titles, names and comments follow no dialect."""
+    lines = [line for line in block.split("\n") if line.strip() and not line.startswith(("# ", "`"))]
+    below_the_head = lines[len(lines) // 3 :]
+    lines = [line.strip(" ") for line in below_the_head[-MAX_SAMPLE_LINES:]]
+    if not lines:
+        return []
+    fitting_count = len(lines) * SAMPLE_SIZE // sum(map(len, lines))
+    return lines[-max(MIN_SAMPLE_LINES, fitting_count) :]
+
+
+def _with_values_masked(line: str) -> str:
     """With a 0 for each value. The commas and spaces within `1 234,5` or a date would mislead the sniffer."""
     line = re.sub(" +", " ", _QUOTED.sub("0", line))
-    tokens = line.split(" ")
-    is_spaced = (
-        len(tokens) > 1
-        and all(map(_is_entry, tokens))
-        and ", " not in line
-        and not is_stamp(line.split(",")[0])
-    )
-    parts = re.split("([;\t|])" if re.search("[;\t|]", line) else "( )" if is_spaced else "(,)", line)
-    parts[::2] = ["0" if _is_entry(part.strip()) else part for part in parts[::2]]
+    if re.search("[;\t|]", line):
+        parts = re.split("([;\t|])", line)
+    elif _is_values_between_spaces(line):
+        parts = re.split("( )", line)
+    else:
+        parts = re.split("(,)", line)
+    for at in range(0, len(parts), 2):  # the odd parts are the delimiters
+        if _is_value_or_missing(parts[at].strip()):
+            parts[at] = "0"
     return "".join(parts)
 
 
-def _is_entry(cell: str) -> bool:
+def _is_values_between_spaces(line: str) -> bool:
+    words = line.split(" ")
+    if len(words) < 2 or ", " in line:
+        return False
+    return all(map(_is_value_or_missing, words)) and not is_timestamp(line.split(",")[0])
+
+
+def _is_value_or_missing(cell: str) -> bool:
     return is_missing(cell) or is_value(cell)
 
 
-def split_rows(block: str, first: int, delimiter: str, source: str, width: int = 0) -> list[Row]:
-    """The block's rows, numbered as a spreadsheet would."""
-    if "\0" in block and (at := (block := _PADDING.sub("", block)).find("\0")) >= 0:
-        row = first + block.count("\n", 0, at)
-        raise InputError(
-            f"{source}, row {row} holds a NUL byte, as a file cut off by a crash does; remove it"
-        )
+def split_rows(block: str, delimiter: str, source: str, *, first_row: int, width: int = 0) -> list[Row]:
+    """The block's rows, numbered as a spreadsheet would. `width` is the table's, once that is known."""
+    if "\0" in block:
+        block = _without_nul_padding(block, source, first_row)
     lines = [line.strip(" \ufeff") + "\n" for line in block.removesuffix("\n").split("\n")]
     if delimiter == " ":
         lines = [line.replace("\t", " ").strip() + "\n" for line in lines]
+
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     rows: list[Row] = []
-    taken = 0
+    lines_read = 0
     try:
         for cells in reader:
-            if reader.line_num > taken + 1 or (cells and cells[-1].endswith("\n")):
-                _check_quotes(lines[taken : reader.line_num], delimiter)
-            taken = reader.line_num
-            rows.append((first + len(rows), [cell.strip() for cell in cells]))
+            spans_lines = reader.line_num > lines_read + 1
+            if spans_lines or (cells and cells[-1].endswith("\n")):
+                _check_quotes(lines[lines_read : reader.line_num], delimiter)
+            lines_read = reader.line_num
+            rows.append((first_row + len(rows), [cell.strip() for cell in cells]))
     except csv.Error as error:
-        raise InputError(f"{source}, row {first + len(rows)}: {error}; check its quotation marks") from None
-    return _regrouped(rows, lines, width) if delimiter == " " and len(rows) == len(lines) else rows
+        row = first_row + len(rows)
+        raise InputError(f"{source}, row {row}: {error}; check its quotation marks") from None
+
+    if delimiter != " " or len(rows) != len(lines):
+        return rows
+    width = _width_between_spaces(rows, lines, width)
+    return [
+        (number, _rejoined(cells, line, width)) for (number, cells), line in zip(rows, lines, strict=True)
+    ]
+
+
+def _without_nul_padding(block: str, source: str, first_row: int) -> str:
+    block = _NUL_PADDING.sub("", block)
+    if "\0" in block:
+        row = first_row + block.count("\n", 0, block.index("\0"))
+        raise InputError(
+            f"{source}, row {row} holds a NUL byte, as a file cut off by a crash does; remove it"
+        )
+    return block
 
 
 def _check_quotes(lines: list[str], delimiter: str) -> None:
-    """A quotation mark that is never closed would swallow the rows below it."""
+    """Raise a `csv.Error` for a quotation mark that is never closed, and would swallow the rows below it."""
     list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True))
 
 
-def _regrouped(rows: list[Row], lines: list[str], width: int) -> list[Row]:
-    """Where spaces part the cells, they also stand in `Engine speed`, `torque [Nm]` and `# x y`."""
-    lengths = Counter([len(cells) for _, cells in reversed(rows) if any(map(is_value, cells))][:6])
-    wide = Counter(len(_WIDE_GAP.split(line.strip())) for line in lines[-6:] if line.strip())
-    width = width or max(lengths, key=lengths.__getitem__, default=0)
-    if len(lengths) > 1 and len(wide) == 1 and min(wide) > 1:  # remarks of several words
-        width = min(wide)
-    return [(n, _fitted(cells, line, width)) for (n, cells), line in zip(rows, lines, strict=True)]
+def _width_between_spaces(rows: list[Row], lines: list[str], known_width: int) -> int:
+    """The number of columns where spaces separate the cells, as the last rows show it."""
+    lengths = [len(cells) for _, cells in reversed(rows) if any(map(is_value, cells))]
+    length_counts = Counter(lengths[:_ROWS_FOR_WIDTH])
+    lengths_by_gaps = {
+        len(_WIDE_GAP.split(line.strip())) for line in lines[-_ROWS_FOR_WIDTH:] if line.strip()
+    }
+    # Remarks of several words make the rows differ in length, though their wide gaps agree.
+    if len(length_counts) > 1 and len(lengths_by_gaps) == 1 and min(lengths_by_gaps) > 1:
+        return min(lengths_by_gaps)
+    return known_width or max(length_counts, key=length_counts.__getitem__, default=0)
 
 
-def _fitted(cells: list[Cell], line: str, width: int) -> list[Cell]:
+def _rejoined(cells: list[Cell], line: str, width: int) -> list[Cell]:
+    """Where spaces separate the cells, they also stand in `Engine speed`, `torque [Nm]` and `# x y`."""
     if cells[:1] == ["#"]:
-        cells = [f"# {' '.join(map(str, cells[1:2]))}", *cells[2:]]
+        first_word = "".join(map(str, cells[1:2]))
+        cells = [f"# {first_word}", *cells[2:]]
     if len(cells) <= width:
         return cells
-    units_joined: list[Cell] = list(re.findall(r"\S+(?: +(?:\[[^]]*]|\([^)]*\)))?", line.removeprefix("# ")))
+
+    is_words_only = not any(map(is_value, cells))
+    has_row_label = is_words_only and str(cells[0]).endswith(":")
+    if has_row_label and len(cells) - 1 == width:
+        return cells[1:]
+    if width == 0 and not has_row_label:  # no row has a value, so this is prose
+        return []
     by_gaps: list[Cell] = list(_WIDE_GAP.split(line.strip()))
-    unlabelled = cells[1:] if str(cells[0]).endswith(":") and not any(map(is_value, cells)) else []
-    options = (unlabelled, by_gaps, units_joined if not any(map(is_value, cells)) else [])
-    return next((option for option in options if len(option) == width), cells)
+    if len(by_gaps) == width:
+        return by_gaps
+    if is_words_only:
+        with_units: list[Cell] = _NAME_WITH_UNIT.findall(line.removeprefix("# "))
+        if len(with_units) == width:
+            return with_units
+    return cells

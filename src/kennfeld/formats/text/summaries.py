@@ -2,81 +2,87 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
 from kennfeld.core.errors import InputError
-from kennfeld.formats.encoding import Cell
-from kennfeld.formats.text.cells import is_missing
+from kennfeld.formats.text.cells import Cell, is_missing
 
 _TOTALS = {"total", "totals", "grand total", "sum", "mean", "average", "summe", "mittelwert", "gesamt"}
 _STATISTICS = _TOTALS | {"avg", "std", "stdev", "std dev", "median", "stabw"}
 _SUMMARIES = _STATISTICS | {"min", "max", "minimum", "maximum"}  # these also describe a measurement
-_ANY = re.compile(rf"(?<![^\W_])(?:{'|'.join(sorted(_SUMMARIES))})(?![^\W_])", re.IGNORECASE)
-_LAST_ROWS = 5
+_SUMMARY_WORD = re.compile(rf"(?<![^\W_])(?:{'|'.join(sorted(_SUMMARIES))})(?![^\W_])", re.IGNORECASE)
+_LAST_ROWS = 5  # in which a summary is expected
 
 
-def is_summary(cell: Cell) -> bool:
+def is_summary_label(cell: Cell) -> bool:
     """Is it a label such as `Total` or `Max`?"""
-    return _label(cell) in _SUMMARIES
+    return _normalised(cell) in _SUMMARIES
 
 
-@dataclass
-class Summaries:
-    """Finds them row by row.
+class SummaryFinder:
+    """Finds summaries row by row, in a table with these first rows and these columns of values."""
 
-    Attributes:
-        measured: The columns of values.
-        labelled: The columns with other words in them.
-        usual: The labels that the first row has, and which therefore describe measurements.
-        doubtful: Rows whose label says that they might be no measurement.
-        latest: The number of the last row that was a summary.
-    """
+    def __init__(self, first_rows: Sequence[Sequence[Cell]], measured: frozenset[int]) -> None:
+        self._measured = measured
+        self._label_columns = _label_columns(first_rows, measured)
+        # A label that the first row has describes measurements.
+        self._ordinary_labels = {_normalised(cell) for cells in first_rows[:1] for cell in cells}
+        # By row, the labels that could mark a measurement or a summary.
+        self._ambiguous: dict[int, str] = {}
+        self._latest_summary_row = -1
 
-    measured: frozenset[int]
-    labelled: frozenset[int]
-    usual: frozenset[str]
-    doubtful: dict[int, str] = field(default_factory=dict)
-    latest: int = -1
-
-    @classmethod
-    def of(cls, body: Sequence[Sequence[Cell]], measured: frozenset[int]) -> "Summaries":
-        """For a table that starts with these rows."""
-        labelled = frozenset(
-            at
-            for count, cells in enumerate(body)
-            for at, cell in enumerate(cells)
-            if at not in measured and not is_missing(cell) and not (count and is_summary(cell))
-        )
-        return cls(measured, labelled, frozenset(_label(cell) for cells in body[:1] for cell in cells))
-
-    def label(self, number: int, cells: Sequence[Cell]) -> str:
+    def label_of(self, number: int, cells: Sequence[Cell]) -> str:
         """The label that makes this row a summary: one among numbers, or in an otherwise empty column."""
-        for at, cell in enumerate(cells):
-            if (label := _label(cell)) not in _SUMMARIES or label in self.usual:
+        for column, cell in enumerate(cells):
+            label = _normalised(cell)
+            if label not in _SUMMARIES or label in self._ordinary_labels:
                 continue
-            if at not in self.labelled and (label in _STATISTICS or self.latest == number - 1):
-                self.latest = number
+            is_among_labels = column in self._label_columns
+            follows_a_summary = self._latest_summary_row == number - 1
+            if not is_among_labels and (label in _STATISTICS or follows_a_summary):
+                self._latest_summary_row = number
                 return str(cell)
-            if label in _TOTALS or at not in self.labelled | self.measured:
-                self.doubtful[number] = str(cell)
+            is_in_empty_column = not is_among_labels and column not in self._measured
+            if label in _TOTALS or is_in_empty_column:
+                self._ambiguous[number] = str(cell)
         return ""
 
-    def could_end(self, block: str) -> bool:
+    def could_be_at_end_of(self, block: str) -> bool:
         """Could the last lines of this text hold the file's first summary?"""
-        end = len(block)
+        if self._ambiguous:
+            return False
+        start = len(block)
         for _ in range(_LAST_ROWS + 1):
-            end = max(block.rfind("\n", 0, end), 0)
-        labels = set(map(_label, _ANY.findall(block, end))) - self.usual
-        return not self.doubtful and bool(labels & (_TOTALS if self.labelled else _SUMMARIES))
+            start = max(block.rfind("\n", 0, start), 0)
+        labels = set(map(_normalised, _SUMMARY_WORD.findall(block, start))) - self._ordinary_labels
+        if self._label_columns:
+            labels &= _TOTALS
+        return bool(labels & _SUMMARIES)
 
-    def refuse_last(self, last_row: int, source: str) -> None:
-        """A label that is found only in the last rows could mark a measurement or a summary."""
-        if self.doubtful and (number := min(self.doubtful)) > last_row - _LAST_ROWS:
+    def refuse_ambiguous_end(self, last_row: int, source: str) -> None:
+        """Raise for a label that could mark a measurement, but is found only in the last rows."""
+        if not self._ambiguous:
+            return
+        number = min(self._ambiguous)
+        if number > last_row - _LAST_ROWS:
             raise InputError(
-                f'{source}, row {number}: "{self.doubtful[number]}" is a summary, not a measurement; '
+                f'{source}, row {number}: "{self._ambiguous[number]}" is a summary, not a measurement; '
                 "delete the row, or label it otherwise"
             )
 
 
-def _label(cell: Cell) -> str:
-    return cell.strip(" :.").casefold() if isinstance(cell, str) else ""
+def _label_columns(rows: Sequence[Sequence[Cell]], measured: frozenset[int]) -> set[int]:
+    """The columns that hold words, other than the labels of summaries below the first row."""
+    columns = set()
+    for position, cells in enumerate(rows):
+        for column, cell in enumerate(cells):
+            if column in measured or is_missing(cell):
+                continue
+            if position == 0 or not is_summary_label(cell):
+                columns.add(column)
+    return columns
+
+
+def _normalised(cell: Cell) -> str:
+    if isinstance(cell, str):
+        return cell.strip(" :.").casefold()
+    return ""

@@ -1,111 +1,234 @@
 """Clock times and dates as seconds.
 
-Cells that differ only in their digits share a shape. A pattern is matched once for each shape, and
-the digits of all its cells are then read together.
+A cell's shape is its text with every digit replaced by 0, such as `00:00:00`. A pattern is matched once for
+each shape, and the digits of all its cells are then read together.
+
+A date is held as the number yyyymmdd. It is negative where day and month could be the other way round.
 """
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from datetime import date
 from functools import lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kennfeld.core.arrays import Floats
 from kennfeld.core.errors import InputError
 from kennfeld.core.timebase import SERIAL_DAYS
 
-HOUR, DAY = 3600, 86_400
+HOUR = 3600
+DAY = 86_400
+MAX_TIMESTAMP_LENGTH = 48
+
 # Units in a header that say how a clock is written.
 CLOCK_UNITS = ("hh:mm", "h:mm", "h:min", "mm:ss", "m:ss", "min:s")
 
-_LONGEST, _TELLING_ROWS = 48, 100
+_ROWS_FOR_PERIOD = 100
 _USUAL_PERIODS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.25, 0.5, 1, 2, 5, 10, 15, 30, 60)
-_MONTHS = "jan feb mar|mär|mrz apr may|mai jun jul aug sep oct|okt nov dec|dez".split()  # noqa: SIM905
-_NAME = rf"(?P<name>{'|'.join(_MONTHS)})[a-z]{{0,6}}\.?"
+_MONTHS = {
+    "jan": 1, "feb": 2, "mar": 3, "mär": 3, "mrz": 3, "apr": 4, "may": 5, "mai": 5, "jun": 6, "jul": 7,
+    "aug": 8, "sep": 9, "oct": 10, "okt": 10, "nov": 11, "dec": 12, "dez": 12,
+}  # fmt: skip
+_MONTH_NAME = rf"(?P<month_name>{'|'.join(_MONTHS)})[a-z]{{0,6}}\.?"
 _DATES = (
     r"(?P<year>0000)(?P<by>[-./])(?P<month>00?)(?P=by)(?P<day>00?)",
     r"(?P<day>00?)\.(?P<month>00?)\.(?P<year>0000|00)",
-    r"(?P<open>(?P<day>00?)(?P<by>[-/])(?P<month>00?)(?P=by)(?P<year>0000|00))",
-    rf"(?P<day>00?)\.?[- ]{_NAME}[- ](?P<year>0000|00)",
-    rf"{_NAME} (?P<day>00?),? (?P<year>0000)",
+    r"(?P<either_order>(?P<day>00?)(?P<by>[-/])(?P<month>00?)(?P=by)(?P<year>0000|00))",
+    rf"(?P<day>00?)\.?[- ]{_MONTH_NAME}[- ](?P<year>0000|00)",
+    rf"{_MONTH_NAME} (?P<day>00?),? (?P<year>0000)",
 )
 _CLOCK = (
-    r"(?P<first>0{1,4}):(?P<second>00)(?::(?P<third>00))?(?:(?:[.,]|:(?=000))(?P<fraction>0{1,9}))?"
-    r" ?(?P<half>[ap]m)? ?(?:z|utc|(?P<east>[-+])(?P<zone>00):?(?P<zone_minutes>00)?)?"
+    r"(?P<first>0{1,4}):(?P<second>00)(?::(?P<third>00))?"
+    r"(?:(?:[.,]|:(?=000))(?P<fraction>0{1,9}))?"
+    r" ?(?P<am_pm>[ap]m)?"
+    r" ?(?:z|utc|(?P<zone_sign>[-+])(?P<zone_hours>00):?(?P<zone_minutes>00)?)?"
 )
 _PATTERNS = [
-    re.compile(pattern, re.IGNORECASE)
-    for pattern in (_CLOCK, *(rf"{day}(?:(?:t|_|,? +){_CLOCK})?" for day in _DATES))
+    re.compile(_CLOCK, re.IGNORECASE),
+    *(re.compile(rf"{day}(?:(?:t|_|,? +){_CLOCK})?", re.IGNORECASE) for day in _DATES),
 ]
 _TO_SHAPE = str.maketrans("123456789\u00a0\u202f", "000000000  ")
 _ZERO = ord("0")
 
 
-def is_stamp(cell: str) -> bool:
+def is_timestamp(cell: str) -> bool:
     """Is it shaped like a date, a clock time, or both?"""
-    return len(cell) <= _LONGEST and _match(cell.translate(_TO_SHAPE)) is not None
+    return len(cell) <= MAX_TIMESTAMP_LENGTH and _match(cell.translate(_TO_SHAPE)) is not None
 
 
-def read_stamps(cells: Sequence[str], unit: str = "") -> tuple[Floats, Floats]:
-    """Each cell's seconds since midnight, and its date as yyyymmdd; NaN for a part that it lacks.
+@lru_cache(maxsize=1024)
+def _match(shape: str) -> re.Match[str] | None:
+    for pattern in _PATTERNS:
+        match = pattern.fullmatch(shape)
+        if match:
+            return match
+    return None
 
-    A date is negative where day and month could be the other way round. A bare `12:30` could be hours
-    or minutes, and is read only if `unit` says which.
+
+def read_timestamps(cells: Sequence[str], unit: str = "") -> tuple[Floats, Floats]:
+    """Each cell's seconds since midnight, and its date; NaN for a part that it lacks.
+
+    A bare `12:30` could be hours or minutes, and is read only if `unit` says which.
     """
+    if max(map(len, cells), default=0) > MAX_TIMESTAMP_LENGTH:
+        cells = [cell if len(cell) <= MAX_TIMESTAMP_LENGTH else "" for cell in cells]
+    texts = np.array(cells, dtype=str)
+    characters = texts.view(np.uint32).reshape(len(cells), texts.itemsize // 4)
+    is_digit = characters - _ZERO < 10  # unsigned, so the characters below "0" wrap round
+    shapes = np.where(is_digit, _ZERO, characters).view(texts.dtype).ravel()
+    distinct_shapes = shapes[:1]
+    if not (shapes == distinct_shapes).all():
+        distinct_shapes = np.unique(shapes)
+
     clock, dates = np.full((2, len(cells)), np.nan)
-    if max(map(len, cells), default=0) > _LONGEST:
-        cells = [cell if len(cell) <= _LONGEST else "" for cell in cells]
-    text = np.array(cells, dtype=str)
-    codes = text.view(np.uint32).reshape(len(cells), text.itemsize // 4)
-    shapes = np.where(codes - _ZERO < 10, _ZERO, codes).view(text.dtype).ravel()
-    for shape in shapes[:1] if (shapes == shapes[:1]).all() else np.unique(shapes):
-        if found := _match(str(shape).translate(_TO_SHAPE)):
-            alike = shapes == shape
-            clock[alike], dates[alike] = _read_alike(found, codes[alike], unit)
+    for shape in distinct_shapes:
+        match = _match(str(shape).translate(_TO_SHAPE))
+        if match:
+            has_shape = shapes == shape
+            clock[has_shape], dates[has_shape] = _SameShape(match, characters[has_shape]).read(unit)
     return clock, dates
 
 
+class _SameShape:
+    """Cells of one shape: the match of that shape, and a row of character codes for each cell."""
+
+    def __init__(self, match: re.Match[str], characters: NDArray[np.uint32]) -> None:
+        self._match = match
+        self._characters = characters
+        self._parts = {name: text for name, text in match.groupdict().items() if text}
+
+    def read(self, unit: str) -> tuple[Floats | float, Floats | float]:
+        """The seconds since midnight, and the dates."""
+        dates: Floats | float = np.nan
+        if "year" in self._parts:
+            dates = self._dates()
+        if "first" not in self._parts:
+            return np.nan, dates
+        clock = self._clock(unit)
+        return clock, np.where(np.isnan(clock), np.nan, dates)
+
+    def _number(self, part: str) -> Floats:
+        """Each cell's digits in this part of the pattern, as a number; 0 if the shape lacks the part."""
+        if part not in self._parts:
+            return np.zeros(len(self._characters))
+        start, end = self._match.span(part)
+        place_values = 10.0 ** np.arange(end - start)[::-1]
+        return np.asarray((self._characters[:, start:end] - _ZERO) @ place_values)
+
+    def _dates(self) -> Floats:
+        year = self._number("year")
+        if len(self._parts["year"]) == 2:
+            year += np.where(year < 70, 2000, 1900)
+        month = self._number("month")
+        if "month_name" in self._parts:
+            month += _MONTHS.get(self._parts["month_name"].lower(), 0)
+        dates = 10_000 * year + 100 * month + self._number("day")
+        if "either_order" in self._parts:
+            return -dates
+        return dates
+
+    def _clock(self, unit: str) -> Floats | float:
+        """NaN for a time that does not exist, or that could be hours or minutes."""
+        parts = self._parts
+        hours = self._number("first")
+        minutes = self._number("second")
+        seconds = self._number("third")
+
+        could_be_minutes = parts.keys().isdisjoint({"third", "year", "am_pm"})
+        if could_be_minutes and "fraction" not in parts and unit not in CLOCK_UNITS:
+            return np.nan
+        if could_be_minutes and ("fraction" in parts or unit.startswith("m")):
+            seconds = minutes
+            hours, minutes = np.divmod(hours, 60)
+
+        if "am_pm" in parts:
+            hours = np.where(hours > 12, np.nan, hours % 12)
+            if parts["am_pm"].lower() == "pm":
+                hours += 12
+        utc_offset = HOUR * self._number("zone_hours") + 60 * self._number("zone_minutes")
+        if parts.get("zone_sign") == "-":
+            utc_offset = -utc_offset
+        fraction = self._number("fraction") / 10 ** len(parts.get("fraction", ""))
+        clock = HOUR * hours + 60 * minutes + seconds - utc_offset + fraction
+        exists = (minutes < 60) & (seconds <= 60)  # 60 is a leap second
+        return np.where(exists, clock, np.nan)
+
+
 def day_numbers(dates: Floats, day_first: bool | None) -> Floats:
-    """Dates from `read_stamps` as ordinal days. The dates themselves often show which comes first."""
-    known = ~np.isnan(dates)
-    codes, positions = np.unique(dates[known].astype(int), return_inverse=True)
+    """Dates from `read_timestamps` as ordinal days. The dates themselves often show which comes first."""
+    is_known = ~np.isnan(dates)
+    distinct, positions = np.unique(dates[is_known].astype(int), return_inverse=True)
     orders = (True, False) if day_first is None else (day_first,)
-    readings = [[_ordinal(code, order) for code in codes.tolist()] for order in orders]
-    valid = [reading for reading in readings if all(reading)]
+    readings = [[_ordinal(code, day_first=order) for code in distinct.tolist()] for order in orders]
+    valid = [reading for reading in readings if 0 not in reading]
     if not valid:
-        code = abs(codes[min(readings, key=lambda reading: reading.count(0)).index(0)])
-        raise InputError(
-            f"{code // 10_000} has no day {code % 100} in month {code // 100 % 100}; correct it, or day_first"
-        )
+        best = min(readings, key=lambda reading: reading.count(0))
+        year, month, day = _split_date(distinct[best.index(0)])
+        raise InputError(f"{year} has no day {day} in month {month}; correct it, or day_first")
     if valid[0] != valid[-1]:
         raise InputError("its dates could start with the day or the month; set day_first = true or false")
     days = np.full(len(dates), np.nan)
-    days[known] = np.array(valid[0], float)[positions]
+    days[is_known] = np.array(valid[0], float)[positions]
     return days
 
 
-def running_seconds(clock: Floats, dates: Floats | None, day_first: bool | None, turn: float = DAY) -> Floats:
-    """Seconds since the midnight before the first row. Without dates, a clock starts again after `turn`."""
-    known = ~np.isnan(clock)
-    if dates is not None and np.isnan(dates[known]).any():
-        # A date that is written only where it changes stands for the rows below.
-        dates = dates[np.maximum.accumulate(np.where(np.isnan(dates), 0, np.arange(len(dates))))]
-    if dates is not None and np.isnan(dates[known]).any() and not np.isnan(dates).all():
-        raise InputError("its first rows have no date, and later ones do; fill them in")
-    if dates is not None and len(on := dates[known]) and (on != on[0]).any() and not np.isnan(on[0]):
-        days = day_numbers(dates, day_first)
-        return clock + DAY * (days - float(days[known][0]))
-    readings = clock if known.all() else clock[known]
+def _split_date(code: int) -> tuple[int, int, int]:
+    """The year, month and day."""
+    year, month_and_day = divmod(abs(code), 10_000)
+    month, day = divmod(month_and_day, 100)
+    return year, month, day
+
+
+def _ordinal(code: int, *, day_first: bool) -> int:
+    """0 for a day that does not exist."""
+    year, month, day = _split_date(code)
+    if code < 0 and not day_first:
+        month, day = day, month
+    try:
+        return date(year, month, day).toordinal()
+    except ValueError:
+        return 0
+
+
+def running_seconds(
+    clock: Floats, dates: Floats | None, day_first: bool | None, period: float = DAY
+) -> Floats:
+    """Seconds since the midnight before the first row. Without dates, a clock starts again after `period`."""
+    has_time = ~np.isnan(clock)
+    if dates is not None and not np.isnan(dates).all():
+        if np.isnan(dates[has_time]).any():
+            dates = _filled_downwards(dates)
+        used_dates = dates[has_time]
+        if np.isnan(used_dates).any():
+            raise InputError("its first rows have no date, and later ones do; fill them in")
+        if (used_dates != used_dates[:1]).any():
+            days = day_numbers(dates, day_first)
+            return clock + DAY * (days - float(days[has_time][0]))
+    return _unwrapped(clock, period)
+
+
+def _filled_downwards(dates: Floats) -> Floats:
+    """A date that is written only where it changes stands for the rows below."""
+    own_rows = np.where(np.isnan(dates), 0, np.arange(len(dates)))
+    return np.asarray(dates[np.maximum.accumulate(own_rows)])
+
+
+def _unwrapped(clock: Floats, period: float) -> Floats:
+    """With a period added each time that the clock starts again."""
+    has_time = ~np.isnan(clock)
+    readings = clock if has_time.all() else clock[has_time]
     steps = np.diff(readings)
-    turns = (steps < -turn / 2).astype(np.int8) - (steps > turn - 2)
-    if not turns.any() or readings.max() > turn:
+    starts_again = steps < -period / 2
+    jumps_back = steps > period - 2  # a row from just before the restart, written after it
+    wraps = starts_again.astype(np.int8) - jumps_back
+    if not wraps.any() or readings.max() > period:
         return clock
     running = np.zeros(len(clock))  # worked on in place, since a log has millions of rows
-    running[known] = np.insert(turns, 0, 0)
+    running[has_time] = np.insert(wraps, 0, 0)
     np.cumsum(running, out=running)
-    running *= turn
+    running *= period
     running += clock
     return running
 
@@ -115,55 +238,11 @@ def serial_seconds(days: Floats) -> Floats | None:
 
     They are if they lie in this century and step by a usual period: no logger samples at 86.4 kHz.
     """
-    start = days[:_TELLING_ROWS][~np.isnan(days[:_TELLING_ROWS])]
-    if len(start) < 3 or not SERIAL_DAYS[0] < start[0] < SERIAL_DAYS[1]:
+    first_days = days[:_ROWS_FOR_PERIOD]
+    first_days = first_days[~np.isnan(first_days)]
+    if len(first_days) < 3 or not SERIAL_DAYS[0] < first_days[0] < SERIAL_DAYS[1]:
         return None
-    if not np.isclose(DAY * np.median(np.diff(start)), _USUAL_PERIODS, rtol=0.01, atol=0).any():
+    period = DAY * np.median(np.diff(first_days))
+    if not np.isclose(period, _USUAL_PERIODS, rtol=0.01, atol=0).any():
         return None
-    return np.asarray(np.round(DAY * (days - np.floor(start[0])), 3))
-
-
-@lru_cache(maxsize=1024)
-def _match(shape: str) -> re.Match[str] | None:
-    return next(filter(None, (pattern.fullmatch(shape) for pattern in _PATTERNS)), None)
-
-
-def _read_alike(found: re.Match[str], codes: np.ndarray, unit: str) -> tuple[Floats | float, Floats | float]:
-    parts = {name: text for name, text in found.groupdict().items() if text}
-
-    def field(name: str) -> Floats:
-        start, end = found.span(name) if name in parts else (0, 0)
-        return np.asarray((codes[:, start:end] - _ZERO) @ 10.0 ** np.arange(end - start)[::-1])
-
-    dates: Floats | float = np.nan
-    if "year" in parts:
-        year = field("year")
-        year += np.where(year < 70, 2000, 1900) * (len(parts["year"]) == 2)
-        named = [n for n, m in enumerate(_MONTHS, 1) if parts.get("name", "?").lower() in m.split("|")]
-        dates = (10_000 * year + 100 * (field("month") + sum(named)) + field("day")) * (-1) ** (
-            "open" in parts
-        )
-    if "first" not in parts:
-        return np.nan, dates
-    first, second, third = field("first"), field("second"), field("third")
-    is_short = not {"third", "year", "half"} & set(parts)
-    if is_short and "fraction" not in parts and unit not in CLOCK_UNITS:
-        return np.nan, np.nan
-    if is_short and ("fraction" in parts or unit.startswith("m")):
-        first, second, third = first // 60, first % 60, second
-    if "half" in parts:
-        first = np.where(first > 12, np.nan, first % 12 + 12 * (parts["half"].lower() == "pm"))
-    zone = (HOUR * field("zone") + 60 * field("zone_minutes")) * (1 if parts.get("east") == "+" else -1)
-    clock = (
-        HOUR * first + 60 * second + third - zone + field("fraction") / 10 ** len(parts.get("fraction", ""))
-    )
-    is_valid = (second < 60) & (third <= 60) & ~np.isnan(clock)
-    return np.where(is_valid, clock, np.nan), np.where(is_valid, dates, np.nan)
-
-
-def _ordinal(code: int, day_first: bool) -> int:
-    """0 for a day that does not exist."""
-    year, month, day = abs(code) // 10_000, abs(code) // 100 % 100, abs(code) % 100
-    with suppress(ValueError):
-        return (date(year, month, day) if code > 0 or day_first else date(year, day, month)).toordinal()
-    return 0
+    return np.asarray(np.round(DAY * (days - np.floor(first_days[0])), 3))

@@ -16,7 +16,8 @@ from kennfeld.calibrate.verify.true_loss import true_loss
 from kennfeld.core.formulas.scope import Scope
 from kennfeld.engines import Engine, Simulation
 from kennfeld.formats.ecu.dataset import read_calibration
-from kennfeld.formats.ecu.map_files import write_maps
+from kennfeld.formats.ecu.map_files import map_endings, write_maps
+from kennfeld.formats.registry import DATASET_WRITERS
 from kennfeld.formats.writing import write_table
 from kennfeld.models.base.training import Training
 from kennfeld.models.model import Model
@@ -30,8 +31,6 @@ from kennfeld.study.stage import Job, ReportEntry, StageOutput
 from kennfeld.study.stages.confirm import is_refuted
 from kennfeld.study.stages.data import Measurements
 from kennfeld.study.stages.simulate import TrueEngine
-
-_OTHER_ENDING = {".dcm": ".cdfx", ".cdfx": ".dcm"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,20 +119,18 @@ def _cycle_notes(settings: Calibrate) -> list[str]:
 def _write_maps(job: Job, calibration: Calibration, settings: Calibrate, title: str) -> None:
     maps = calibration.maps
     marks = {table.label: calibration.marks_of(table) for table in maps}
-    names = ["maps.dcm", "maps.cdfx", "maps.xlsx"]
-    grids = {(table.axes, *(axis.tobytes() for axis in table.breakpoints)) for table in maps}
-    if len(grids) == 1:
-        names.append("maps.csv")
-    for name in names:
-        write_maps(job.output(name), maps, title=title, marks=marks)
+    for ending in map_endings(maps):
+        write_maps(job.output(f"maps{ending}"), maps, title=title, marks=marks)
 
     base = settings.base
-    if isinstance(base, Path) and base.suffix.lower() in _OTHER_ENDING:
+    if isinstance(base, Path) and base.suffix.lower() in DATASET_WRITERS:
         # In the base's own format, the maps go back into the whole dataset.
         ending = base.suffix.lower()
         dataset = read_calibration(base).with_maps(maps)
         dataset.write(job.output(f"maps{ending}"))
-        dataset.write(job.output(f"maps{_OTHER_ENDING[ending]}"), labels=list(marks), title=title)
+        for other_ending in DATASET_WRITERS:
+            if other_ending != ending:
+                dataset.write(job.output(f"maps{other_ending}"), labels=list(marks), title=title)
         dataset.write(job.output(f"changed{ending}"), changed_only=True, title=title)
 
 

@@ -8,6 +8,7 @@ from kennfeld.core.files import write_atomically
 from kennfeld.core.progress import Progress
 from kennfeld.export import Export, Exported, export
 from kennfeld.formats.ecu.dataset import read_calibration
+from kennfeld.formats.registry import DATASET_READERS
 from kennfeld.model_files import load
 from kennfeld.models.dynamic import DynamicModel
 from kennfeld.models.model import Model
@@ -46,7 +47,7 @@ def export_results(
 
 def is_dataset(file: Path) -> bool:
     """Does the file hold maps, and not a model?"""
-    return file.suffix.lower() in (".dcm", ".cdfx", ".xlsx")
+    return file.suffix.lower() in DATASET_READERS
 
 
 def export_file(file: Path, out: Path, settings: Export, progress: Progress) -> tuple[Exported, list[Path]]:

@@ -75,7 +75,7 @@ function verdict(page) {
   return card(null,
     h(`div.verdict.${page.passed ? "good" : "bad"}`, { id: "audit", role: "status" },
       h("h2", null, title), h("p", null, `${page.goal}: ${shown(page.objective, 6)}, predicted.`), list(page.violations), pending),
-    page.passed && downloads(["maps.dcm", "maps.cdfx", "maps.xlsx", "confirmation.csv"]), list(page.cautions));
+    page.passed && downloads([...page.files, "confirmation.csv"]), list(page.cautions));
 }
 
 async function results() {

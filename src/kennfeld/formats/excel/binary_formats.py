@@ -9,15 +9,28 @@ import struct
 from collections.abc import Iterator
 from zipfile import ZipFile
 
-from kennfeld.formats.excel.cell_formats import BUILT_IN_PERCENT, Marks, sheet_member, shows_percent
+from kennfeld.formats.excel.cell_formats import (
+    BUILT_IN_PERCENT_FORMATS,
+    CellFormats,
+    linked_member,
+    shows_percent,
+)
 
 XLSB_WORKBOOK = "xl/workbook.bin"
 
-_ROW, _NUMBER_FORMAT, _STYLE, _SHEET, _BEGIN_CELL_STYLES, _END_CELL_STYLES = 0, 44, 47, 156, 617, 618
+_XLSB_STYLES = "xl/styles.bin"
+
+# The types of xlsb's records.
+_ROW = 0
+_NUMBER_FORMAT = 44
+_STYLE = 47
+_SHEET = 156
+_BEGIN_CELL_STYLES = 617
+_END_CELL_STYLES = 618
 _NUMBER_CELLS = (2, 5, 9)  # packed, double, and a formula's
 
 
-def xls_marks(content: bytes, sheet: str) -> Marks | None:
+def xls_formats(content: bytes, sheet: str) -> CellFormats | None:
     """None if the formats cannot be read, although the values could."""
     import xlrd
 
@@ -34,36 +47,37 @@ def xls_marks(content: bytes, sheet: str) -> Marks | None:
             key for key, entry in book.format_map.items() if shows_percent(entry.format_str or "")
         }
         styles = {at for at, style in enumerate(book.xf_list) if style.format_key in percent_formats}
-        marks = Marks()
+        formats = CellFormats()
         if styles:
             cells = book.sheet_by_name(sheet)
             for row in range(cells.nrows):
-                columns = range(cells.row_len(row))
-                marks.percent.update(
-                    (row + 1, at) for at in columns if cells.cell_xf_index(row, at) in styles
-                )
+                for column in range(cells.row_len(row)):
+                    if cells.cell_xf_index(row, column) in styles:
+                        formats.percent.add((row + 1, column))
     except Exception:  # xlrd raises anything at all on an unusual file
         return None
-    return marks
+    return formats
 
 
-def xlsb_marks(archive: ZipFile, sheet: str) -> Marks | None:
+def xlsb_formats(archive: ZipFile, sheet: str) -> CellFormats | None:
     """None if the formats cannot be read, although the values could."""
-    marks = Marks()
+    formats = CellFormats()
     try:
-        if not (styles := _percent_styles(archive)):
-            return marks
+        styles = _percent_styles(archive)
+        if not styles:
+            return formats
         row = 0
         for kind, content in _records(archive, _member_of(archive, sheet)):
             if kind == _ROW:
                 (row,) = struct.unpack_from("<I", content)
             elif kind in _NUMBER_CELLS:
                 column, style_and_flags = struct.unpack_from("<II", content)
-                if style_and_flags & 0xFFFFFF in styles:
-                    marks.percent.add((row + 1, column))
+                style = style_and_flags & 0xFFFFFF
+                if style in styles:
+                    formats.percent.add((row + 1, column))
     except (struct.error, LookupError, UnicodeDecodeError):
         return None
-    return marks
+    return formats
 
 
 def _member_of(archive: ZipFile, sheet: str) -> str:
@@ -73,19 +87,20 @@ def _member_of(archive: ZipFile, sheet: str) -> str:
             link, end = _text(content, 8)
             name, _ = _text(content, end)
             links[name] = link
-    return sheet_member(archive, "xl/_rels/workbook.bin.rels", links[sheet])
+    return linked_member(archive, "xl/_rels/workbook.bin.rels", links[sheet])
 
 
 def _percent_styles(archive: ZipFile) -> set[int]:
-    if "xl/styles.bin" not in archive.namelist():
+    if _XLSB_STYLES not in archive.namelist():
         return set()
-    is_percent = dict.fromkeys(BUILT_IN_PERCENT, True)
+    is_percent = dict.fromkeys(BUILT_IN_PERCENT_FORMATS, True)
     format_of_style = []
     is_among_cell_styles = False
-    for kind, content in _records(archive, "xl/styles.bin"):
+    for kind, content in _records(archive, _XLSB_STYLES):
         if kind == _NUMBER_FORMAT:
             (key,) = struct.unpack_from("<H", content)
-            is_percent[key] = shows_percent(_text(content, 2)[0])
+            number_format, _ = _text(content, 2)
+            is_percent[key] = shows_percent(number_format)
         elif kind in (_BEGIN_CELL_STYLES, _END_CELL_STYLES):
             is_among_cell_styles = kind == _BEGIN_CELL_STYLES
         elif kind == _STYLE and is_among_cell_styles:
@@ -108,7 +123,7 @@ def _variable_integer(content: bytes, position: int) -> tuple[int, int]:
     value = 0
     for count in range(4):
         byte = content[position + count]
-        value |= (byte & 0x7F) << 7 * count
+        value |= (byte & 0x7F) << (7 * count)
         if byte < 0x80:
             break
     return value, position + count + 1
