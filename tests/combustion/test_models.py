@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import kennfeld as kf
-from kennfeld.combustion.charge import Conditions, EngineData, Point
-from kennfeld.combustion.equations import EQUATIONS
+from kennfeld.combustion.correlations.charge import Conditions, EngineData, OperatingPoint
+from kennfeld.combustion.correlations.equations import EQUATIONS
 
 
 def rmse(predicted, data, name):
@@ -83,7 +83,7 @@ def test_the_equations_match_a_hand_calculation():
     engine = EngineData(bore_mm=100, stroke_mm=100, rod_mm=200, compression_ratio=16, cylinders=4,
                         intake_closes_deg=-180, exhaust_opens_deg=180, n_compression=1.3)  # fmt: skip
     at = Conditions(*np.array([[50.0, 2e5, 300, 2e-5, 9.8e-4, 0.3, 700]]).T)
-    point = Point(engine, at, Conditions(*np.ones((7, 1))), np.array([-5.0]), 0.0, np.array([2e4]))
+    point = OperatingPoint(engine, at, Conditions(*np.ones((7, 1))), np.array([-5.0]), 0.0, np.array([2e4]))
     delay = np.zeros((15, 1, 1))
     delay[12:] = [[[0.5]], [[0.1]], [[-1]]]
     # Each time is 1 ms, so the three give 2/3 ms, or 12 deg at 3000 rpm; the rest adds 1 + 1 - 1.
@@ -112,7 +112,8 @@ def test_the_wiebe_constants_come_back_from_an_exact_burn(fit):
         relation = fit(data, ["a", "b"], outputs, roles={}, corrector="none").response("ca50").regressor
         assert relation.exponent == pytest.approx(2.5, abs=0.01)
     only = fit(data, ["a", "b"], ["soc", "burn_duration", "ca50"], roles={}, corrector="none")
-    assert only.response("ca50").regressor.half == pytest.approx((np.log(2) / np.log(1000)) ** 0.4, abs=1e-4)
+    relation = only.response("ca50").regressor
+    assert relation.ca50_factor == pytest.approx((np.log(2) / np.log(1000)) ** 0.4, abs=1e-4)
     assert "Wiebe 1/n" not in only.adapt(data).constants
 
 

@@ -1,12 +1,12 @@
 """Cylinder pressure analysis, and physical, neural and hybrid models of CA50 and IMEP."""
 
-from kennfeld.combustion.charge import EngineData
 from kennfeld.combustion.comparison import Compare, Comparison, compare
+from kennfeld.combustion.correlations.charge import EngineData
 from kennfeld.combustion.model import CombustionModel, Track
 from kennfeld.combustion.pressure.analysis import Cycles, analyze
 from kennfeld.combustion.pressure.files import TraceFiles, TraceTable, trace_files
-from kennfeld.combustion.pressure.level import TopDeadCentre, find_tdc
 from kennfeld.combustion.pressure.settings import Analysis
+from kennfeld.combustion.pressure.tdc import TopDeadCentre, find_tdc
 from kennfeld.combustion.pressure.wiebe_fit import WiebeFit, fit_wiebe
 from kennfeld.combustion.recipe import Combustion
 from kennfeld.combustion.roles import Roles

@@ -1,4 +1,10 @@
-"""Fitting the links of a model in order: start of combustion, burn duration, burn angles, IMEP."""
+"""Fitting the links of a model in order: start of combustion, burn duration, burn angles, IMEP.
+
+A Wiebe burn has burnt the share `1 - exp(-a t^n)` at the fraction t of its duration, so it reaches the
+share s at a time proportional to `(-ln(1 - s))^(1/n)`. Every burn angle is therefore
+`start + factor * duration`. CA50's factor k is fitted by least squares; with n, it gives the others.
+Both are fitted to held-out predictions of the start and the duration, which are what they will be given.
+"""
 
 import math
 from dataclasses import dataclass, replace
@@ -6,9 +12,9 @@ from functools import cached_property
 
 import numpy as np
 
-from kennfeld.combustion.charge import ChargeFlow, Intake
-from kennfeld.combustion.constants import fit_correlation
-from kennfeld.combustion.regressors import BurnAngle, FedNetwork, Stage, fed
+from kennfeld.combustion.correlations.charge import ChargeFlow, Intake
+from kennfeld.combustion.correlations.fitting import fit_correlation
+from kennfeld.combustion.regressors import BurnAngle, FedNetwork, Stage, with_feeds
 from kennfeld.combustion.roles import ANGLES, MEASURED, unit_line
 from kennfeld.combustion.settings import CombustionSettings, Part
 from kennfeld.core.arrays import Flags, Floats, Integers
@@ -24,8 +30,20 @@ from kennfeld.models.base.transforms import Transform
 from kennfeld.models.networks.network import Network
 from kennfeld.models.recipe import constant
 
-_SHARES = {"ca10": 0.1, "ca50": 0.5, "ca90": 0.9}
-_EXPONENTS, _USUAL_EXPONENT = (0.5, 8.0), 2.0
+BURNT_SHARES = {"ca10": 0.1, "ca50": 0.5, "ca90": 0.9}
+EXPONENT_RANGE = (0.5, 8.0)
+DEFAULT_EXPONENT = 2.0
+MIN_DURATIONS = 4
+_NETWORKS: dict[str, Part] = {"soc": "soc", "burn_duration": "burn_duration", "ca50": "ca50", "imep": "imep"}
+
+
+@dataclass(frozen=True)
+class WiebeShape:
+    """The factor k of CA50, the exponent n, and whether other burn angles determined n."""
+
+    ca50_factor: float
+    exponent: float
+    has_exponent: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +61,8 @@ class Link:
 
     def left_out(self, groups: list[Integers]) -> Floats:
         """Each row's prediction, in its units, when its group is left out."""
-        candidate, values = self.candidate, in_chunks(self.stage.value, self.x)
+        candidate = self.candidate
+        values = in_chunks(self.stage.value, self.x)
         own = Sample(candidate.sample.channel, self.x, values, groups).select(self.known).groups
         residual = candidate.fit.held_out(candidate.target, own)
         values[self.known] = candidate.transform.inverse(candidate.target - residual)
@@ -51,64 +70,62 @@ class Link:
 
 
 class Chain:
-    """Fits each link once, when it is first needed. Making one checks the roles."""
+    """Fits each link once, when it is first needed. `Chain.checked` makes one."""
 
     def __init__(self, settings: CombustionSettings, training: Training, x: Floats) -> None:
         """`x` holds the coded inputs; folds of one table share their coding."""
-        self.settings, self.training, self.x = settings, training, x
+        self.settings = settings
+        self.training = training
+        self.x = x
         self.positions = settings.roles.positions(training)
         self.roles = {at: role for role, at in self.positions.items() if role in MEASURED}
         self.groups = [] if training.groups is None else shared_rows(training.groups)
-        self.is_physics, self.is_direct = settings.family == "physics", settings.family == "direct"
+        self.is_physics = settings.family == "physics"
+        self.has_burn = self.is_physics or (settings.family == "hybrid" and "ca50" in self.positions)
         self.intake: Intake | None = None
-        self.flow = ChargeFlow.of(training, self.positions) if settings.family == "hybrid" else None
-        if not {"ca50", "imep"} & set(self.positions) and not (self.is_physics and "soc" in self.positions):
-            raise InputError("no output has the role ca50 or imep; name one in roles")
-        for at, role in self.roles.items():
-            if role in ANGLES and unit_line(role, training.outputs[at], training.y[:, at])[0] != 1:
-                raise InputError(
-                    f'"{training.outputs[at].name}" must be in degrees; convert it in [channels]'
-                )
-        if self.is_physics or (not self.is_direct and "ca50" in self.positions):
-            self._require_burn()
-        if self.is_physics and settings.engine:
-            self.intake = Intake.of(training, self.positions, settings.engine)
-            self._require_delay(self.intake)
-            if "imep" in self.positions:
-                self._pascals()
+        self.flow: ChargeFlow | None = None
+        self.pascals_per_imep = 1.0
+
+    @classmethod
+    def checked(cls, settings: CombustionSettings, training: Training, x: Floats) -> "Chain":
+        """A chain that is ready to fit. Raises if the roles, their units or their values do not suit it."""
+        chain = cls(settings, training, x)
+        if settings.family == "hybrid":
+            chain.flow = ChargeFlow.of(training, chain.positions)
+        chain._require_outputs()
+        if chain.has_burn:
+            chain._require_burn()
+        if chain.is_physics and settings.engine:
+            chain.intake = Intake.of(training, chain.positions, settings.engine)
+            chain._require_delay(chain.intake)
+            if "imep" in chain.positions:
+                chain.pascals_per_imep = chain._unit_gain("imep")
+        return chain
 
     def part(self, kept: Flags) -> "Chain":
         """The same chain, to be fitted to some of the rows."""
-        chain = Chain(self.settings, self.training.select(kept), self.x[kept])
-        chain.intake, chain.flow = self.intake, self.flow
+        chain = Chain.checked(self.settings, self.training.select(kept), self.x[kept])
+        chain.intake = self.intake
+        chain.flow = self.flow
         return chain
 
     def candidate(self, output: int) -> Candidate:
         """The fit of one output."""
-        role, y, channel = (
-            self.roles.get(output, "other"),
-            self.training.y[:, output],
-            self.training.outputs[output],
-        )
-        has_burn = self.is_physics or (not self.is_direct and "ca50" in self.positions)
+        role = self.roles.get(output, "other")
+        y = self.training.y[:, output]
+        channel = self.training.outputs[output]
         with located(f'"{channel.name}"'):
-            if has_burn and role == self._start_role:
+            if self.has_burn and role == self._start_role:
                 return self.start.candidate
-            if has_burn and role == "burn_duration":
+            if self.has_burn and role == "burn_duration":
                 return self.duration.candidate
-            if has_burn and role in _SHARES and "ca50" in self.positions:
+            if self.has_burn and role in BURNT_SHARES and "ca50" in self.positions:
                 return self._burn_angle(role, channel, y)
             if self.is_physics and role == "imep":
                 equation = f"imep-{self.settings.imep_constants}"
-                earlier = self.start.stage, self.duration.stage
-                return self._link(channel, y, "imep", equation, earlier, self._pascals()).candidate
-            parts: dict[str, Part] = {
-                "soc": "soc",
-                "burn_duration": "burn_duration",
-                "ca50": "ca50",
-                "imep": "imep",
-            }
-            return self._link(channel, y, parts.get(role, "other")).candidate
+                earlier = (self.start.stage, self.duration.stage)
+                return self._link(channel, y, "imep", equation, earlier, self.pascals_per_imep).candidate
+            return self._link(channel, y, _NETWORKS.get(role, "other")).candidate
 
     @cached_property
     def start(self) -> Link:
@@ -135,25 +152,39 @@ class Chain:
             return self._measured("burn_duration")
         return self._measured("ca90") - self._measured("ca10")
 
-    def _pascals(self) -> float:
-        return unit_line("imep", self.training.outputs[self.positions["imep"]], self._measured("imep"))[0]
+    def _unit_gain(self, role: str) -> float:
+        """From the unit of a measured role to degrees or pascals."""
+        gain, _ = unit_line(role, self.training.outputs[self.positions[role]], self._measured(role))
+        return gain
+
+    def _require_outputs(self) -> None:
+        has_target = "ca50" in self.positions or "imep" in self.positions
+        if not has_target and not (self.is_physics and "soc" in self.positions):
+            raise InputError("no output has the role ca50 or imep; name one in roles")
+        for at, role in self.roles.items():
+            if role in ANGLES and self._unit_gain(role) != 1:
+                name = self.training.outputs[at].name
+                raise InputError(f'"{name}" must be in degrees; convert it in [channels]')
+
+    def _require_role(self, role: str, substitutes: list[str]) -> None:
+        if role not in self.positions and not all(other in self.positions for other in substitutes):
+            raise InputError(
+                f"the {self.settings.family} family needs the role {role}, or else "
+                f"{' and '.join(substitutes)}; add it to the outputs and name it in roles, "
+                'or use family = "direct"'
+            )
 
     def _require_burn(self) -> None:
-        filled, only_start = set(self.positions), set(self.roles.values()) == {"soc"}
-        for role, instead in (("soc", ["ca10"]), ("burn_duration", [] if only_start else ["ca10", "ca90"])):
-            if role not in filled and not filled >= set(instead):
-                raise InputError(
-                    f"the {self.settings.family} family needs the role {role}, or else "
-                    f"{' and '.join(instead)}; add it to the outputs and name it in roles, "
-                    'or use family = "direct"'
-                )
-        if only_start:
+        self._require_role("soc", ["ca10"])
+        if set(self.roles.values()) == {"soc"}:
             return
-        if np.isfinite(durations := self._durations()).sum() < 4 or np.nanmedian(durations) <= 0:
+        self._require_role("burn_duration", ["ca10", "ca90"])
+        durations = self._durations()
+        if np.isfinite(durations).sum() < MIN_DURATIONS or np.nanmedian(durations) <= 0:
             raise InputError(
                 "the burn duration is missing or not positive; count angles after top dead centre"
             )
-        if "ca50" in filled:
+        if "ca50" in self.positions:
             rise = self._measured("ca50") - self._measured(self._start_role)
             if np.nansum(rise) <= 0:
                 raise InputError(
@@ -162,8 +193,11 @@ class Chain:
                 )
 
     def _require_delay(self, intake: Intake) -> None:
-        start, injection = self._measured(self._start_role), intake.point(self.x).injection
-        delay, mirrored = start - injection, start + injection
+        start = self._measured(self._start_role)
+        injection = intake.point(self.x).injection
+        delay = start - injection
+        # If the injection is counted the wrong way round, this scatters far less than the delay.
+        mirrored = start + injection
         if np.nanmedian(delay) < 0 or np.nanstd(mirrored) < 0.5 * np.nanstd(delay):
             raise InputError(
                 f"{self._start_role} does not follow the injection: the median delay is "
@@ -171,7 +205,8 @@ class Chain:
             )
 
     def _sample(self, channel: Channel, y: Floats) -> tuple[Sample, Flags]:
-        return Sample(channel, self.x, y, self.groups).select(~np.isnan(y)), ~np.isnan(y)
+        known = ~np.isnan(y)
+        return Sample(channel, self.x, y, self.groups).select(known), known
 
     def _link(
         self,
@@ -183,73 +218,104 @@ class Chain:
         gain: float = 1.0,
     ) -> Link:
         """By the equation, in a unit `gain` times as small, if this is physics; else by a network."""
-        (sample, known), settings = self._sample(channel, y), self.settings
+        settings = self.settings
+        sample, known = self._sample(channel, y)
         if not np.ptp(sample.y):
             return Link(constant(sample), known, self.x)
         transform = Transform.fit("none", sample.y)
         if self.intake and equation:
-            search = {"starts": settings.starts, "seed": settings.seed}
-            fit = fit_correlation(equation, self.intake, earlier, sample.x, gain * sample.y, **search)
+            fit = fit_correlation(
+                equation,
+                self.intake,
+                earlier,
+                sample.x,
+                gain * sample.y,
+                starts=settings.starts,
+                seed=settings.seed,
+            )
         else:
             feeds: tuple[Stage | ChargeFlow, ...] = (self.flow, *earlier) if self.flow else earlier
             inputs = self.x.shape[1]
-            wider = replace(sample, x=fed(sample.x, inputs, feeds))
+            wider = replace(sample, x=with_feeds(sample.x, inputs, feeds))
             fit = settings.network(part, wider.x).fit_target(wider, transform.forward(sample.y))
             assert isinstance(fit.regressor, Network)
             fit = replace(fit, regressor=FedNetwork(fit.regressor, inputs, feeds))
         return Link(Candidate(sample, transform, fit), known, self.x)
 
-    def _factor(self, role: str, half: float, exponent: float) -> float:
-        """The share of the burn duration from the start to this burn angle, where `half` is CA50's."""
-        begun = 0.0 if self._start_role == "soc" else _SHARES["ca10"]
-        start, middle, own = (
-            (-math.log1p(-share)) ** (1 / exponent) for share in (begun, 0.5, _SHARES[role])
-        )
-        return float(half * (own - start) / (middle - start))
+    def _factor(self, role: str, ca50_factor: float, exponent: float) -> float:
+        """The share of the burn duration from the start to this burn angle."""
+
+        def time(share: float) -> float:
+            return float((-math.log1p(-share)) ** (1 / exponent))
+
+        start = time(BURNT_SHARES.get(self._start_role, 0.0))
+        return ca50_factor * (time(BURNT_SHARES[role]) - start) / (time(0.5) - start)
 
     @cached_property
-    def _shape(self) -> tuple[float, float, bool]:
+    def _shape(self) -> WiebeShape:
         """The factor k from CA50; then the exponent from the other burn angles, if there are any."""
         from scipy.optimize import minimize_scalar
 
-        start, duration = self.start.left_out(self.groups), self.duration.left_out(self.groups)
-        rises = {
-            r: self._measured(r) - start for r in _SHARES if r in self.positions and r != self._start_role
-        }
-        rise = rises.pop("ca50")
-        half = float(np.nansum(rise * duration) / np.sum(duration[~np.isnan(rise)] ** 2))
+        start = self.start.left_out(self.groups)
+        duration = self.duration.left_out(self.groups)
+        rise = self._measured("ca50") - start
+        k = float(np.nansum(rise * duration) / np.sum(duration[~np.isnan(rise)] ** 2))
+        others = [role for role in ("ca10", "ca90") if role in self.positions and role != self._start_role]
+        if not others:
+            return WiebeShape(ca50_factor=k, exponent=DEFAULT_EXPONENT, has_exponent=False)
 
-        def cost(exponent: float) -> float:
-            return sum(
-                np.nansum((y - self._factor(r, half, exponent) * duration) ** 2) for r, y in rises.items()
-            )
+        def squared_error(exponent: float) -> float:
+            errors = [
+                self._measured(role) - start - self._factor(role, k, exponent) * duration for role in others
+            ]
+            return sum(np.nansum(error**2) for error in errors)
 
-        return (
-            half,
-            float(minimize_scalar(cost, bounds=_EXPONENTS).x) if rises else _USUAL_EXPONENT,
-            bool(rises),
-        )
+        exponent = float(minimize_scalar(squared_error, bounds=EXPONENT_RANGE).x)
+        return WiebeShape(ca50_factor=k, exponent=exponent, has_exponent=True)
 
     def _burn_angle(self, role: str, channel: Channel, y: Floats) -> Candidate:
-        (sample, known), (half, exponent, is_shaped) = self._sample(channel, y), self._shape
+        sample, known = self._sample(channel, y)
+        shape = self._shape
         if not np.ptp(sample.y):
             return constant(sample)
-        transform, factor = Transform.fit("none", sample.y), self._factor(role, half, exponent)
-        by_shape = (self._factor(role, half, 1 / (1 / exponent + 1e-6)) - factor) / 1e-6
+        transform = Transform.fit("none", sample.y)
+        factor = self._factor(role, shape.ca50_factor, shape.exponent)
+        step = 1e-6  # of 1/n, for the factor's derivative
+        stepped = self._factor(role, shape.ca50_factor, 1 / (1 / shape.exponent + step))
 
-        def misses(groups: list[Integers]) -> Floats:
+        def held_out_errors(groups: list[Integers]) -> Floats:
             rows = [np.flatnonzero(known)[group] for group in groups]
             return sample.y - (self.start.left_out(rows) + factor * self.duration.left_out(rows))[known]
 
         # No single Wiebe function passes through all three angles of a real burn.
-        offset = 0.0 if role == "ca50" else float(misses(sample.groups).mean())
-        shape = factor, by_shape, offset, half, exponent, is_shaped
-        relation = BurnAngle(self.start.stage, self.duration.stage, *shape, transform.centre, transform.scale)
-        residual, inherited = (misses([]) - offset) / transform.scale, in_chunks(relation.variance, sample.x)
-        own = max(float(np.mean(residual**2 - inherited)), float(np.mean(residual**2)) / 4, 1e-16)
-        misfit = lack_of_fit(residual, neighbours(sample.x), own, 0.0)
+        offset = 0.0 if role == "ca50" else float(held_out_errors(sample.groups).mean())
+        relation = BurnAngle(
+            start=self.start.stage,
+            duration=self.duration.stage,
+            factor=factor,
+            by_shape=(stepped - factor) / step,
+            offset=offset,
+            ca50_factor=shape.ca50_factor,
+            exponent=shape.exponent,
+            has_exponent=shape.has_exponent,
+            centre=transform.centre,
+            scale=transform.scale,
+        )
+
+        def residuals(groups: list[Integers]) -> Floats:
+            return (held_out_errors(groups) - offset) / transform.scale
+
+        # What the two stages' uncertainty does not explain is noise or lack of fit; at least a quarter is.
+        residual = residuals([])
+        inherited = in_chunks(relation.variance, sample.x)
+        unexplained = max(float(np.mean(residual**2 - inherited)), float(np.mean(residual**2)) / 4, 1e-16)
+        misfit = lack_of_fit(residual, neighbours(sample.x), unexplained, 0.0)
         fit = Fit(
-            replace(relation, lack_of_fit=misfit), (own - misfit) ** 0.5, residual, inherited + misfit,
-            lambda _, groups: (misses(groups) - offset) / transform.scale, 1,
-        )  # fmt: skip
+            regressor=replace(relation, lack_of_fit=misfit),
+            noise=(unexplained - misfit) ** 0.5,
+            loo_residual=residual,
+            loo_variance=inherited + misfit,
+            held_out=lambda _, groups: residuals(groups),
+            choices=1,
+        )
         return Candidate(sample, transform, fit)

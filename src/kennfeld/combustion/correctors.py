@@ -1,11 +1,11 @@
-"""Networks that learn a model's error, from predictions for rows that the model has not seen."""
+"""Networks that learn a model's error, from predictions for rows that the model has not corrector_inputs."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from kennfeld.combustion.chain import Chain
-from kennfeld.combustion.regressors import Corrected, seen
+from kennfeld.combustion.regressors import Corrected, corrector_inputs
 from kennfeld.combustion.settings import CombustionSettings
 from kennfeld.core.arrays import Floats
 from kennfeld.models.base.candidate import Candidate
@@ -21,7 +21,8 @@ FOLDS = 4
 def fold_of_rows(training: Training, folds: int, seed: int) -> Floats:
     """Each row's fold. Groups, or else repeats of a set point, stay together."""
     codes = np.unique(training.group_codes(), return_inverse=True)[1]
-    return np.asarray(np.random.default_rng(seed).permutation(codes.max() + 1)[codes] % folds)
+    shuffled = np.random.default_rng(seed).permutation(codes.max() + 1)
+    return np.asarray(shuffled[codes] % folds)
 
 
 def out_of_fold(chain: Chain, outputs: list[int]) -> Floats:
@@ -29,7 +30,8 @@ def out_of_fold(chain: Chain, outputs: list[int]) -> Floats:
     fold = fold_of_rows(chain.training, FOLDS, chain.settings.seed)
     predicted = np.empty((len(fold), len(outputs)))
     for number in np.unique(fold):
-        part, held = chain.part(fold != number), fold == number
+        held = fold == number
+        part = chain.part(~held)
         part.training.require_rows(" once a fold is held out for the corrector")
         for column, output in enumerate(outputs):
             candidate = part.candidate(output)
@@ -43,23 +45,35 @@ def fit_corrector(
     """Fit to the errors of the `plain` predictions. They and `sample.y` are standardised."""
     errors = sample.y - plain
     gain = float(np.sqrt(np.mean(errors**2))) + 1e-12
-    fed = replace(sample, x=seen(sample.x, inputs, plain))
-    fit = settings.network("corrector", fed.x).fit_target(fed, errors / gain)
+    widened = replace(sample, x=corrector_inputs(sample.x, inputs, plain))
+    fit = settings.network("corrector", widened.x).fit_target(widened, errors / gain)
     assert isinstance(fit.regressor, Network)
-    regressor = Corrected(base, fit.regressor, inputs, gain, float(getattr(base, "lack_of_fit", 0.0)))
-    own = gain**2 * in_chunks(fit.regressor.variance, fed.x)
+    regressor = Corrected(
+        base=base,
+        corrector=fit.regressor,
+        inputs=inputs,
+        gain=gain,
+        base_lack_of_fit=float(getattr(base, "lack_of_fit", 0.0)),
+    )
+    own = gain**2 * in_chunks(fit.regressor.variance, widened.x)
     inherited = np.maximum(in_chunks(regressor.variance, sample.x) - own, 0)
     # The corrector takes the model's own uncertainty for noise, and it must not count twice.
-    noise = max((gain * fit.noise) ** 2 - float(inherited.mean()), (gain * fit.noise) ** 2 / 4) ** 0.5
+    apparent_variance = (gain * fit.noise) ** 2
+    noise_variance = max(apparent_variance - float(inherited.mean()), apparent_variance / 4)
     return Fit(
-        regressor, noise, gain * fit.loo_residual, gain**2 * fit.loo_variance + inherited,
-        lambda _, groups: gain * fit.held_out(errors / gain, groups), fit.choices,
-    )  # fmt: skip
+        regressor=regressor,
+        noise=noise_variance**0.5,
+        loo_residual=gain * fit.loo_residual,
+        loo_variance=gain**2 * fit.loo_variance + inherited,
+        held_out=lambda _, groups: gain * fit.held_out(errors / gain, groups),
+        choices=fit.choices,
+    )
 
 
 def corrected(
     settings: CombustionSettings, inputs: int, candidate: Candidate, predicted: Floats
 ) -> Candidate:
     """The candidate with a corrector, given its out-of-fold predictions."""
-    sample, plain = replace(candidate.sample, y=candidate.target), candidate.transform.forward(predicted)
+    sample = replace(candidate.sample, y=candidate.target)
+    plain = candidate.transform.forward(predicted)
     return replace(candidate, fit=fit_corrector(settings, inputs, candidate.fit.regressor, sample, plain))

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from kennfeld.combustion.adaptation import Adaptation
+from kennfeld.combustion.adaptive.constants import Adaptation
 from kennfeld.combustion.correctors import CORRECTED, fit_corrector
-from kennfeld.combustion.equations import EQUATIONS
+from kennfeld.combustion.correlations.equations import EQUATIONS
 from kennfeld.combustion.regressors import BurnAngle, Corrected, Correlation, Stage, uncorrected
 from kennfeld.combustion.settings import CombustionSettings
 from kennfeld.core.arrays import Array, Flags, Floats
@@ -21,8 +21,8 @@ from kennfeld.models.base.training import Sample
 from kennfeld.models.model import Model
 from kennfeld.models.protocol import DYNAMIC_PROBES, Ability, ModelFunction, State
 
-_LEAST_ROWS = 10
-_ROWS_AT_ONCE = 16_384
+MIN_RETRAINING_ROWS = 10
+CHUNK_ROWS = 16_384
 
 
 @stored("combustion.constant")
@@ -42,9 +42,12 @@ class Track:
     """An adaptive run. `track["ca50"]` holds predictions, each made before its measurement was seen.
 
     Attributes:
+        predicted: Each output, in its unit.
         constants: The values behind each prediction.
         used: Whether each measurement was learnt from, shape (rows, outputs).
         model: The model, set to go on from where the run ended.
+
+    See `CombustionModel` for an example.
     """
 
     predicted: Dataset
@@ -59,7 +62,17 @@ class Track:
 @stored("combustion.model")
 @dataclass(frozen=True, eq=False, repr=False)
 class CombustionModel(Model):
-    """`predict` and the optimisers use the constants as fitted. `step` and `adapt` let them move."""
+    """`predict` and the optimisers use the constants as fitted. `step` and `adapt` let them move.
+
+    Example:
+        >>> from kennfeld.combustion import Combustion
+        >>> injection = np.linspace(0, 10, 40)
+        >>> data = {"injection [deg]": injection, "ca50 [deg]": 15 - injection + 0.1 * np.sin(9 * injection)}
+        >>> model = Combustion(family="direct").fit(data, inputs=["injection"], outputs=["ca50"])
+        >>> track = model.adapt({"injection": np.full(200, 4.0), "ca50": np.full(200, 11.2)})
+        >>> track["ca50"][[0, -1]].round(1)
+        array([11. , 11.2])
+    """
 
     abilities = frozenset({Ability.ROW_BY_ROW, Ability.ADAPTING})
 
@@ -80,87 +93,96 @@ class CombustionModel(Model):
         Returns:
             The next state, and the prediction of each output, which does not depend on the measurements.
         """
-        given = given if hasattr(given, "__array_namespace__") else np.asarray(given, dtype=float)
-        count, wanted = len(self.input_channels), len(self.input_channels) + len(self.responses)
+        if not hasattr(given, "__array_namespace__"):
+            given = np.asarray(given, dtype=float)
+        inputs = len(self.input_channels)
+        wanted = inputs + len(self.responses)
         if given.shape != (wanted,) or state.shape != self.adaptation.state.shape:
             raise InputError(
                 f"step takes a state from start() and {wanted} values: "
                 f"{listing([*self.inputs, *self.outputs])}"
             )
-        x = self.boundary.code(given[None, :count])
+        x = self.boundary.code(given[None, :inputs])
         static, effects = self.adaptation.linearised(self.responses, x)
-        row = x[0, :], static[0, :], effects[0, :, :], given[count:]
-        state, outcome = self.adaptation.estimator.step(state, *row)
-        return state, self._not_negative(outcome.predicted)
+        state, result = self.adaptation.estimator.step(
+            state, x=x[0, :], static=static[0, :], effects=effects[0, :, :], measured=given[inputs:]
+        )
+        return state, self._not_negative(result.predicted)
 
     def adapt(self, data: Any) -> Track:
-        """`step` through rows in time order. An output that `data` lacks gets no feedback."""
+        """`step` through rows in time order.
+
+        Args:
+            data: A Dataset, a dict of arrays or a data frame. An output that it lacks gets no feedback.
+
+        Returns:
+            The predictions, the constants behind them, and the model as the last row left it.
+        """
         data = as_dataset(data)
         return self.follow(self.boundary.code(self.input_matrix(data)), self._measured(data), self.responses)
 
     def follow(self, x: Floats, measured: Floats, responses: Sequence[Response]) -> Track:
         """`adapt` on coded inputs, with these stand-ins for the responses, which may read further columns."""
-        adaptation, count = self.adaptation, len(self.input_channels)
-        chunks = [x[at : at + _ROWS_AT_ONCE] for at in range(0, max(len(x), 1), _ROWS_AT_ONCE)]
-        static, effects = map(
-            np.concatenate, zip(*(adaptation.linearised(responses, c) for c in chunks), strict=True)
-        )
-        state, outcome = adaptation.estimator.scan(adaptation.state, x[:, :count], static, effects, measured)
-        constants = adaptation.fitted + adaptation.units * outcome.shifts
-        predicted = self._not_negative(outcome.predicted)
+        adaptation = self.adaptation
+        chunks = np.split(x, range(CHUNK_ROWS, len(x), CHUNK_ROWS))
+        parts = [adaptation.linearised(responses, chunk) for chunk in chunks]
+        static = np.concatenate([static for static, _ in parts])
+        effects = np.concatenate([effects for _, effects in parts])
+        inputs = x[:, : len(self.input_channels)]
+        state, steps = adaptation.estimator.scan(adaptation.state, inputs, static, effects, measured)
+        constants = adaptation.fitted + adaptation.units * steps.shifts
+        predicted = self._not_negative(steps.predicted)
+        outputs = [response.channel for response in responses]
         return Track(
-            Dataset({r.channel: column for r, column in zip(responses, predicted.T, strict=True)}),
-            Dataset(dict(zip(adaptation.constants, constants.T, strict=True))),
-            outcome.used,
-            replace(self, adaptation=replace(adaptation, state=state)),
+            predicted=Dataset(dict(zip(outputs, predicted.T, strict=True))),
+            constants=Dataset(dict(zip(adaptation.constants, constants.T, strict=True))),
+            used=steps.used,
+            model=replace(self, adaptation=replace(adaptation, state=state)),
         )
 
     def retrained(self, data: Any, *, seed: int = 0) -> "CombustionModel":
         """With new correctors of CA50 and IMEP, fitted to rows measured since, as after a drift.
 
-        All else stays as it is, and adaptation starts afresh.
+        Args:
+            data: The new rows; at least ten with each output that is to be corrected.
+            seed: Of the correctors' initial weights.
+
+        Returns:
+            A model in which all else stays as it is, and adaptation starts afresh.
         """
         data = as_dataset(data)
-        x, measured, responses = (
-            self.boundary.code(self.input_matrix(data)),
-            self._measured(data),
-            [*self.responses],
-        )
+        x = self.boundary.code(self.input_matrix(data))
+        measured = self._measured(data)
+        responses = list(self.responses)
         for at, (response, role) in enumerate(zip(self.responses, self.adaptation.roles, strict=True)):
             known = ~np.isnan(measured[:, at]) & ~np.isnan(x).any(axis=1)
-            if role not in CORRECTED or not known.any() or not response.transform.scale:
-                continue
-            self._require_new(response, x[known], measured[known, at])
-            base = uncorrected(response.regressor)
-            inputs = response.regressor.inputs if isinstance(response.regressor, Corrected) else 0
-            sample = Sample(response.channel, x[known], response.transform.forward(measured[known, at]), [])
-            fit = fit_corrector(CombustionSettings(seed=seed), inputs, base, sample, base.mean(sample.x))
-            largest = max(response.largest_loo_sigma, float(np.sqrt(fit.loo_variance.max())))
-            responses[at] = replace(
-                response, regressor=fit.regressor, noise=fit.noise, largest_loo_sigma=largest, correction=None
-            )
+            if role in CORRECTED and known.any() and response.transform.scale:
+                self._require_new(response, x[known], measured[known, at])
+                responses[at] = _with_new_corrector(response, x[known], measured[known, at], seed)
         if all(new is old for new, old in zip(responses, self.responses, strict=True)):
             raise InputError(f"{data.source} has no complete row with CA50 or IMEP; add their measurements")
         adaptation = replace(self.adaptation, state=self.adaptation.estimator.start())
         return replace(self, responses=tuple(responses), adaptation=adaptation)
 
     def constants(self) -> list[Constant]:
-        """Those of the physics equations; none for the other families."""
-        found: dict[str, Correlation] = {}
-        for regressor in (uncorrected(response.regressor) for response in self.responses):
-            stages: tuple[Stage, ...] = (
-                (regressor.start, regressor.duration) if isinstance(regressor, BurnAngle) else ()
-            )
-            stages += regressor.earlier if isinstance(regressor, Correlation) else ()
-            links = [*(stage.regressor for stage in stages), regressor]
-            found |= {link.equation: link for link in links if isinstance(link, Correlation)}
-        return [
-            Constant(EQUATIONS[name].title, unknown.name, float(value), float(error), bool(identified))
-            for name, link in found.items()
-            for unknown, value, error, identified in zip(
-                EQUATIONS[name].unknowns, link.constants, link.errors, link.identified, strict=True
-            )
-        ]
+        """The fitted constants of the physics equations, with their errors; none for the other families."""
+        correlations = {
+            correlation.equation: correlation
+            for response in self.responses
+            for correlation in _correlations(response)
+        }
+        constants = []
+        for name, correlation in correlations.items():
+            for at, unknown in enumerate(EQUATIONS[name].unknowns):
+                constant = Constant(
+                    equation=EQUATIONS[name].title,
+                    name=unknown.name,
+                    value=float(correlation.constants[at]),
+                    standard_error=float(correlation.errors[at]),
+                    identified=bool(correlation.identified[at]),
+                )
+                constants.append(constant)
+        return constants
 
     def functions(self) -> list[ModelFunction]:
         """What is exported: the prediction with the fitted constants, and the adaptive `step`."""
@@ -192,39 +214,61 @@ class CombustionModel(Model):
         return [static, adaptive]
 
     def _not_negative(self, predicted: Array) -> Array:
-        xp, floors = (
-            predicted.__array_namespace__(),
-            [0.0 if r.non_negative else -np.inf for r in self.responses],
-        )
-        return xp.maximum(predicted, xp.asarray(floors)) if max(floors) == 0 else predicted
+        if not any(response.non_negative for response in self.responses):
+            return predicted
+        xp = predicted.__array_namespace__()
+        floors = [0.0 if response.non_negative else -np.inf for response in self.responses]
+        return xp.maximum(predicted, xp.asarray(floors))
 
     def _measured(self, data: Dataset) -> Floats:
+        """The outputs in the model's order and units; NaN for one that `data` lacks."""
         data = self.preprocessing.aligned(data)
         measured = np.full((len(data), len(self.responses)), np.nan)
         for at, channel in enumerate(response.channel for response in self.responses):
-            if self._offers(data, channel.name, len(self.derivations)):
-                measured[:, at] = derive(data, [channel.name], self.derivations).numbers(
-                    channel.name, channel.unit
-                )
+            if self._is_available(data, channel.name, len(self.derivations)):
+                derived = derive(data, [channel.name], self.derivations)
+                measured[:, at] = derived.numbers(channel.name, channel.unit)
         return measured
 
-    def _offers(self, data: Dataset, name: str, before: int) -> bool:
-        """Is the channel there, or all that one of the first derivations makes it of?"""
+    def _is_available(self, data: Dataset, name: str, before: int) -> bool:
+        """Is the channel there, or can one of the first `before` derivations compute it?"""
         return name in data or any(
-            made.channel.name == name and all(self._offers(data, c.name, at) for c in made.operands)
+            made.channel.name == name
+            and all(self._is_available(data, operand.name, at) for operand in made.operands)
             for at, made in enumerate(self.derivations[:before])
         )
 
     def _require_new(self, response: Response, x: Floats, measured: Floats) -> None:
         name = response.channel.name
-        if len(x) < _LEAST_ROWS:
-            raise InputError(f'a corrector of "{name}" needs {_LEAST_ROWS} rows, not {len(x)}; measure more')
-        old = {
-            row.tobytes()
-            for row in np.column_stack([self.boundary.code(self.boundary.points), response.measured])
-        }
-        if 2 * sum(row.tobytes() in old for row in np.column_stack([x, measured])) > len(x):
+        if len(x) < MIN_RETRAINING_ROWS:
+            raise InputError(
+                f'a corrector of "{name}" needs {MIN_RETRAINING_ROWS} rows, not {len(x)}; measure more'
+            )
+        fitted = np.column_stack([self.boundary.code(self.boundary.points), response.measured])
+        old = {row.tobytes() for row in fitted}
+        repeated = sum(row.tobytes() in old for row in np.column_stack([x, measured]))
+        if repeated > len(x) / 2:
             raise InputError(f'the model of "{name}" was fitted on these rows; give rows measured since')
 
 
-# What a stored model may hold besides regressors.
+def _with_new_corrector(response: Response, x: Floats, measured: Floats, seed: int) -> Response:
+    base = uncorrected(response.regressor)
+    inputs = response.regressor.inputs if isinstance(response.regressor, Corrected) else 0
+    sample = Sample(response.channel, x, response.transform.forward(measured), [])
+    fit = fit_corrector(CombustionSettings(seed=seed), inputs, base, sample, base.mean(sample.x))
+    largest = max(response.largest_loo_sigma, float(np.sqrt(fit.loo_variance.max())))
+    return replace(
+        response, regressor=fit.regressor, noise=fit.noise, largest_loo_sigma=largest, correction=None
+    )
+
+
+def _correlations(response: Response) -> list[Correlation]:
+    """The equations behind a response, in the order in which they are evaluated."""
+    regressor = uncorrected(response.regressor)
+    stages: tuple[Stage, ...] = ()
+    if isinstance(regressor, BurnAngle):
+        stages = (regressor.start, regressor.duration)
+    elif isinstance(regressor, Correlation):
+        stages = regressor.earlier
+    links = [*(stage.regressor for stage in stages), regressor]
+    return [link for link in links if isinstance(link, Correlation)]

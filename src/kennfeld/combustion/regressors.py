@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from kennfeld.combustion.charge import ChargeFlow, Intake
-from kennfeld.combustion.equations import EQUATIONS
+from kennfeld.combustion.correlations.charge import ChargeFlow, Intake
+from kennfeld.combustion.correlations.equations import EQUATIONS
 from kennfeld.core.arrays import Array, Flags, Floats
 from kennfeld.core.stored import stored
 from kennfeld.models.base.regressor import ParametricRegressor, Regressor
@@ -67,16 +67,22 @@ class Correlation(ParametricRegressor):
     def spread(self, x: Array) -> Array:
         """S, where S S' is the covariance of the predictions that comes from the constants."""
         xp = x.__array_namespace__()
-        steps, count = _STEP * xp.asarray(self.root), self.root.shape[1]
-        values = self._values(xp.asarray(self.constants)[:, None] + xp.concat([steps, -steps], axis=1), x)
+        # Central differences along each column of the root.
+        steps = _STEP * xp.asarray(self.root)
+        count = self.root.shape[1]
+        sets = xp.asarray(self.constants)[:, None] + xp.concat([steps, -steps], axis=1)
+        values = self._values(sets, x)
         return (values[:count] - values[count:]).T / (2 * _STEP)
 
     def describe(self) -> str:
         return f"{EQUATIONS[self.equation].title}, {len(self.constants)} constants"
 
     def _values(self, sets: Array, x: Array) -> Array:
-        given = self.intake.point(x), *(stage.value(x) for stage in self.earlier)
-        return (EQUATIONS[self.equation].evaluate(sets[:, :, None], *given) - self.centre) / self.scale
+        """The standardised response for each column of `sets`; shape (sets, rows)."""
+        point = self.intake.point(x)
+        earlier = [stage.value(x) for stage in self.earlier]
+        values = EQUATIONS[self.equation].evaluate(sets[:, :, None], point, *earlier)
+        return (values - self.centre) / self.scale
 
 
 @stored("combustion.network")
@@ -88,19 +94,19 @@ class FedNetwork(ParametricRegressor):
     inputs: int
     feeds: tuple[Stage | ChargeFlow, ...]
 
-    def fed(self, x: Array) -> Array:
+    def network_inputs(self, x: Array) -> Array:
         """The network's inputs."""
-        return fed(x, self.inputs, self.feeds)
+        return with_feeds(x, self.inputs, self.feeds)
 
     def mean(self, x: Array) -> Array:
-        return self.network.mean(self.fed(x))
+        return self.network.mean(self.network_inputs(x))
 
     def variance(self, x: Array) -> Array:
-        return self.network.variance(self.fed(x))
+        return self.network.variance(self.network_inputs(x))
 
     def spread(self, x: Array) -> Array:
         """That of the network's own weights."""
-        return self.network.spread(self.fed(x))
+        return self.network.spread(self.network_inputs(x))
 
     def smooth(self) -> "FedNetwork":
         feeds = tuple(feed.smooth() if isinstance(feed, Stage) else feed for feed in self.feeds)
@@ -108,25 +114,27 @@ class FedNetwork(ParametricRegressor):
 
     def describe(self) -> str:
         names = ["the predicted SOC" if isinstance(feed, Stage) else "charge flow" for feed in self.feeds]
-        return self.network.describe() + (f", fed {' and '.join(names)}" if names else "")
+        if not names:
+            return self.network.describe()
+        return f"{self.network.describe()}, fed {' and '.join(names)}"
 
 
-def fed(x: Array, inputs: int, feeds: tuple[Stage | ChargeFlow, ...]) -> Array:
+def with_feeds(x: Array, inputs: int, feeds: tuple[Stage | ChargeFlow, ...]) -> Array:
     """The first `inputs` columns of `x`, and one for each feed."""
     return x.__array_namespace__().concat(
         [x[:, :inputs], *(feed.coded(x)[:, None] for feed in feeds)], axis=1
     )
 
 
-@stored("combustion.burn_angle")
+@stored("combustion.burn_angle", renamed={"half": "ca50_factor", "is_shaped": "has_exponent"})
 @dataclass(frozen=True, eq=False)
 class BurnAngle(ParametricRegressor):
     """The Wiebe relation: `start + factor * duration + offset`, in degrees.
 
     Attributes:
         factor: For this burn angle, and `by_shape` its derivative by the inverse of the exponent.
-        half: The factor k of CA50, which is `(ln 2 / a) ** (1 / exponent)`.
-        is_shaped: Whether CA10 or CA90 gave the exponent. CA50 alone cannot.
+        ca50_factor: The factor k of CA50, which is `(ln 2 / a) ** (1 / exponent)`.
+        has_exponent: Whether CA10 or CA90 gave the exponent. CA50 alone cannot.
         centre: With `scale`, the response's mean and spread.
     """
 
@@ -135,9 +143,9 @@ class BurnAngle(ParametricRegressor):
     factor: float
     by_shape: float
     offset: float
-    half: float
+    ca50_factor: float
     exponent: float
-    is_shaped: bool
+    has_exponent: bool
     centre: float
     scale: float
     lack_of_fit: float = 0.0
@@ -152,7 +160,9 @@ class BurnAngle(ParametricRegressor):
     def spread(self, x: Array) -> Array:
         """That of both stages, side by side."""
         parts = [
-            w * part.spread(x) for w, part in self._parts() if isinstance(part, Correlation | FedNetwork)
+            weight * part.spread(x)
+            for weight, part in self._parts()
+            if isinstance(part, Correlation | FedNetwork)
         ]
         return x.__array_namespace__().concat([0 * x[:, :1], *parts], axis=1)
 
@@ -161,16 +171,20 @@ class BurnAngle(ParametricRegressor):
 
     def describe(self) -> str:
         source = "correlations" if isinstance(self.start.regressor, Correlation) else "networks"
-        return (
-            f"Wiebe relation on {source}, k = {self.half:.3f}" + f", n = {self.exponent:.2f}" * self.is_shaped
-        )
+        text = f"Wiebe relation on {source}, k = {self.ca50_factor:.3f}"
+        if self.has_exponent:
+            text += f", n = {self.exponent:.2f}"
+        return text
 
     def _parts(self) -> list[tuple[float, Regressor]]:
-        weights = self.start.scale / self.scale, self.factor * self.duration.scale / self.scale
-        return list(zip(weights, (self.start.regressor, self.duration.regressor), strict=True))
+        """Each stage's regressor, with the derivative of the standardised angle by its value."""
+        return [
+            (self.start.scale / self.scale, self.start.regressor),
+            (self.factor * self.duration.scale / self.scale, self.duration.regressor),
+        ]
 
 
-@stored("combustion.corrected")
+@stored("combustion.corrected", renamed={"surplus": "base_lack_of_fit"})
 @dataclass(frozen=True, eq=False)
 class Corrected(ParametricRegressor):
     """A model plus a network that predicts its error from its output and the first `inputs` inputs.
@@ -182,19 +196,19 @@ class Corrected(ParametricRegressor):
     corrector: Network
     inputs: int
     gain: float
-    surplus: float
+    base_lack_of_fit: float
 
     def mean(self, x: Array) -> Array:
         plain = self.base.mean(x)
-        return plain + self.gain * self.corrector.mean(seen(x, self.inputs, plain))
+        return plain + self.gain * self.corrector.mean(corrector_inputs(x, self.inputs, plain))
 
     def variance(self, x: Array) -> Array:
-        own = self.gain**2 * self.corrector.variance(seen(x, self.inputs, self.base.mean(x)))
-        return own + x.__array_namespace__().maximum(self.base.variance(x) - self.surplus, 0.0)
+        own = self.gain**2 * self.corrector.variance(corrector_inputs(x, self.inputs, self.base.mean(x)))
+        return own + x.__array_namespace__().maximum(self.base.variance(x) - self.base_lack_of_fit, 0.0)
 
     def spread(self, x: Array) -> Array:
         """That of the model and of the corrector, side by side."""
-        own = self.gain * self.corrector.spread(seen(x, self.inputs, self.base.mean(x)))
+        own = self.gain * self.corrector.spread(corrector_inputs(x, self.inputs, self.base.mean(x)))
         assert isinstance(self.base, Correlation | FedNetwork | BurnAngle)
         return x.__array_namespace__().concat([self.base.spread(x), own], axis=1)
 
@@ -205,8 +219,8 @@ class Corrected(ParametricRegressor):
         return f"{self.base.describe()}, with a corrector"
 
 
-def seen(x: Array, inputs: int, plain: Array) -> Array:
-    """A corrector's inputs."""
+def corrector_inputs(x: Array, inputs: int, plain: Array) -> Array:
+    """The first `inputs` columns of `x`, and the model's `plain` prediction scaled to about -1 to 1."""
     return x.__array_namespace__().concat([x[:, :inputs], plain[:, None] / 2], axis=1)
 
 

@@ -37,12 +37,31 @@ class Roles(Settings):
     """The channel that plays each part. A role that is not given takes the channel of its own name.
 
     Attributes:
-        injection_btdc: The start of injection, counted before top dead centre; or `injection_atdc`.
-        fuel: Mass for one cylinder and cycle; or `fuel_flow`, of the whole engine.
-        intake_pressure: Absolute, as is `exhaust_pressure`.
-        charge_flow: Air and recirculated gas. Default: from speed and density.
+        speed: The engine speed.
+        injection_btdc: The start of injection, in degrees before top dead centre.
+        injection_atdc: Or that start in degrees after top dead centre.
+        fuel: The mass of fuel for one cylinder and cycle.
+        fuel_flow: Or the fuel's mass flow into the whole engine.
+        intake_pressure: The absolute pressure in the intake manifold.
+        intake_temp: The temperature there.
+        exhaust_pressure: The absolute pressure in the exhaust manifold. Default: the intake pressure.
+        exhaust_temp: The temperature there.
+        charge_flow: The mass flow of air and recirculated gas. Default: from speed and density.
+        air_flow: The mass flow of fresh air.
         excess_air: Lambda. Default: from `air_flow`, or else from the charge flow.
+        vane: The position of the turbine's vanes.
+        egr: The position of the EGR valve.
+        exhaust_flap: The position of the exhaust flap.
         soc: The start of combustion; like `ca10`, `ca50` and `ca90`, in degrees after top dead centre.
+        burn_duration: In degrees. Default: from `ca10` to `ca90`.
+        ca10: Where 10% has burnt. It stands in for `soc` if there is none.
+        ca50: Where 50% has burnt.
+        ca90: Where 90% has burnt.
+        imep: The indicated mean effective pressure.
+
+    Example:
+        >>> Roles(ca50="MFB50", injection_btdc="SOI").ca50
+        'MFB50'
     """
 
     speed: str | None = None
@@ -73,13 +92,15 @@ class Roles(Settings):
             if getattr(self, one) and getattr(self, other):
                 raise InputError(f"{one} and {other} are the same role; keep one")
         names = [name.casefold() for name in self.model_dump(exclude_none=True).values()]
-        if twice := [name for name in names if names.count(name) > 1]:
+        twice = [name for name in names if names.count(name) > 1]
+        if twice:
             raise InputError(f'"{twice[0]}" has two roles; keep one')
         return self
 
     def positions(self, training: Training) -> dict[str, int]:
         """For each role that is filled, its place among the inputs or, if it is measured, the outputs."""
-        found, given = {}, self.model_dump()
+        found = {}
+        given = self.model_dump()
         taken = {name.casefold() for name in given.values() if name}
         for role, name in given.items():
             side = "outputs" if role in MEASURED else "inputs"
@@ -88,6 +109,7 @@ class Roles(Settings):
             alike = [at for at, own in enumerate(names) if own.casefold() == wanted.casefold()]
             if name and not alike:
                 raise InputError(f'roles.{role}: "{name}" is not among the {side}; {suggestion(name, names)}')
+            # A channel that was given another role does not also take the role of its own name.
             if alike and (name or role not in taken):
                 found[role] = names.index(wanted) if wanted in names else alike[0]
         if self.fuel_flow:
@@ -108,14 +130,22 @@ class Sensors:
     @classmethod
     def of(cls, training: Training, positions: dict[str, int], roles: Sequence[str]) -> "Sensors":
         """For those of `roles` that are filled."""
-        roles, box = [role for role in roles if role in positions], training.boundary
-        columns = tuple(positions[role] for role in roles)
-        lines = np.array(
-            [unit_line(r, training.inputs[positions[r]], training.x[:, positions[r]]) for r in roles]
+        filled = [role for role in roles if role in positions]
+        columns = [positions[role] for role in filled]
+        lines = [
+            unit_line(role, training.inputs[at], training.x[:, at])
+            for role, at in zip(filled, columns, strict=True)
+        ]
+        gains, offsets = np.array(lines).T
+        box = training.boundary
+        middle = (box.low + box.high)[columns] / 2
+        half_range = box.span[columns] / 2
+        return cls(
+            roles=tuple("injection" if role.startswith("injection") else role for role in filled),
+            columns=tuple(columns),
+            gains=gains * half_range,
+            offsets=gains * middle + offsets,
         )
-        middle, half = (box.low + box.high)[list(columns)] / 2, box.span[list(columns)] / 2
-        names = tuple("injection" if role.startswith("injection") else role for role in roles)
-        return cls(names, columns, lines[:, 0] * half, lines[:, 0] * middle + lines[:, 1])
 
     def read(self, x: Array) -> dict[str, Array]:
         """Each role's values at coded inputs."""
@@ -136,15 +166,20 @@ def unit_line(role: str, channel: Channel, values: Floats) -> tuple[float, float
         if not channel.unit:
             raise InputError(f'it has no unit; state it in the header or in [channels], such as "{usual}"')
         zero, one = convert(np.array([0.0, 1.0]), channel.unit, inside).tolist()
-        if not low <= zero + (one - zero) * (median := float(np.nanmedian(values))) <= high:
-            remedy = "check the unit" + (", and that it is absolute" if role.endswith("pressure") else "")
+        median = float(np.nanmedian(values))
+        if not low <= zero + (one - zero) * median <= high:
+            remedy = "check the unit"
+            if role.endswith("pressure"):
+                remedy += ", and that it is absolute"
             raise InputError(f"its median of {median:.4g} {channel.unit} is not plausible; {remedy}")
         return one - zero, zero
 
 
 def _angle_gain(role: str, unit: str) -> float:
-    folded, is_before = unit.casefold().replace(" ", ""), role == "injection_btdc"
-    if ("atdc" if is_before else "btdc") in folded:
+    folded = unit.casefold().replace(" ", "")
+    is_before = role == "injection_btdc"
+    opposite = "atdc" if is_before else "btdc"
+    if opposite in folded:
         remedy = "use the other injection role" if role.startswith("injection") else "negate it in [channels]"
         raise InputError(f'its unit "{unit}" counts the other way from top dead centre; {remedy}')
     is_degrees = folded.startswith(("deg", "°", "ca", "atdc", "btdc"))

@@ -4,7 +4,7 @@ from typing import Literal, Self, TypeAlias
 
 from pydantic import Field, PositiveInt, model_validator
 
-from kennfeld.combustion.charge import EngineData
+from kennfeld.combustion.correlations.charge import EngineData
 from kennfeld.combustion.roles import Roles
 from kennfeld.core.arrays import Floats
 from kennfeld.core.errors import InputError
@@ -16,8 +16,10 @@ from kennfeld.models.recipe import Recipe
 Family: TypeAlias = Literal["physics", "direct", "hybrid"]
 Part: TypeAlias = Literal["soc", "burn_duration", "ca50", "imep", "other", "corrector"]
 
-_UNITS, _OTHER_UNITS, _FEWEST_UNITS = {"soc": 5, "burn_duration": 30, "ca50": 30}, 15, 3
-_ROWS_A_WEIGHT = 3  # with fewer, even Bayesian training fits the noise
+HIDDEN_UNITS = {"soc": 5, "burn_duration": 30, "ca50": 30}
+OTHER_HIDDEN_UNITS = 15
+MIN_HIDDEN_UNITS = 3
+MIN_ROWS_PER_WEIGHT = 3  # with fewer, even Bayesian training fits the noise
 
 
 class Adapt(Settings):
@@ -28,6 +30,10 @@ class Adapt(Settings):
         outlier: A measurement this many standard deviations off is not learnt from.
         memory: For consecutive cycles: also predict from the errors of so many earlier cycles, and from
             the last change of the inputs. The training rows must then be in time order.
+
+    Example:
+        >>> Adapt(forgetting=0.95, memory=2).outlier
+        4.0
     """
 
     forgetting: float = Field(default=0.98, ge=0.6, le=1)
@@ -39,17 +45,23 @@ class CombustionSettings(Recipe):
     """What `Combustion` takes.
 
     Attributes:
+        transform: Always "none", since the links of a model are added in their own units.
+        robust: Always false: every row has full weight.
+        roles: The channel that plays each part.
         family: "physics" fits correlations. "direct" gives each output a network. "hybrid" feeds networks
             of the start and the duration of combustion into the Wiebe relation.
         engine: For the physics family.
-        delay: The form of the ignition delay.
+        delay: The form of the ignition delay. "printed" adds the inverses of the reactions' times.
         imep_constants: "regressor" lets the cycle's four constants vary with the operating point.
-        starts: Of the fit of each correlation.
+        starts: From how many starting points each correlation is fitted.
         corrector: Add networks that predict the errors of CA50 and IMEP: from the model's "output", or
             from the "inputs" as well. Default: "inputs" for the hybrid, else "none".
         hidden: The units of each hidden layer, by network. Default: 5 for the SOC, 30 for the burn duration
             and CA50, 15 for the rest; but at most a weight for every three rows.
-        trainer: Of all networks but the correctors, which are Bayesian; `direct_trainer` overrides it.
+        trainer: Of all networks but the correctors, which are Bayesian.
+        direct_trainer: Replaces `trainer` for the direct family.
+        epochs: The maximum number of training epochs of each network.
+        adapt: How the constants follow measurements in `step` and `adapt`.
         ensemble: How many networks are averaged for each.
     """
 
@@ -85,11 +97,17 @@ class CombustionSettings(Recipe):
 
     def network(self, part: Part, x: Floats) -> MLP:
         """The recipe of one network, for these rows of its inputs."""
-        affordable = max(len(x) // (_ROWS_A_WEIGHT * (x.shape[1] + 2)), _FEWEST_UNITS)
-        trainer = self.direct_trainer if self.family == "direct" and self.direct_trainer else self.trainer
+        weights_per_unit = x.shape[1] + 2  # one for each input, a bias, and one to the output
+        affordable = max(len(x) // (MIN_ROWS_PER_WEIGHT * weights_per_unit), MIN_HIDDEN_UNITS)
+        units = min(HIDDEN_UNITS.get(part, OTHER_HIDDEN_UNITS), affordable)
+        trainer = self.trainer
+        if part == "corrector":
+            trainer = "bayes"
+        elif self.family == "direct" and self.direct_trainer:
+            trainer = self.direct_trainer
         return MLP(
-            hidden=self.hidden.get(part, (min(_UNITS.get(part, _OTHER_UNITS), affordable),)),
-            trainer="bayes" if part == "corrector" else trainer,
+            hidden=self.hidden.get(part, (units,)),
+            trainer=trainer,
             epochs=self.epochs,
             ensemble=self.ensemble,
             patience=6,

@@ -2,14 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kennfeld.combustion.pressure import level
+from kennfeld.combustion.pressure import checks, pegging
+from kennfeld.combustion.pressure.crank_angles import CrankAngles, as_cycles
 from kennfeld.combustion.pressure.heat_release import LAST_DEG, FirstLaw, burn_angle
-from kennfeld.combustion.pressure.sampling import Sampling, as_cycles
 from kennfeld.combustion.pressure.settings import Analysis
 from kennfeld.combustion.pressure.wiebe_fit import fit_wiebe
 from kennfeld.core.arrays import Array, Flags, Floats
@@ -18,10 +18,12 @@ from kennfeld.core.errors import InputError, listing
 from kennfeld.core.parallel import team
 from kennfeld.physics import Cylinder
 
-_CHUNK = 512  # cycles whose arrays stay in the processor's cache
-_FINE = 4  # points a degree, for the peak and the rise rate
+CHUNK_CYCLES = 512  # whose arrays stay in the processor's cache
+POINTS_PER_DEG = 4  # for the peak and the rise rate
+EXPANSION_DEG = 35  # the end of the closed part, over which the index of expansion is fitted
+MIN_NOTED_SHIFT_BAR = 0.005
 _SHARES = {"soc": 0.01, "ca10": 0.1, "ca50": 0.5, "ca90": 0.9}
-_EXPANSION_DEG, _NOTED_BAR = 35, 0.005
+_DEFAULTS = Analysis()
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +47,10 @@ class Curves:
 
 
 class Cycles(Dataset):
-    """A table with one row a cycle, and the `curves` and `notes` that go with it."""
+    """A table with one row a cycle, and the `curves` and `notes` that go with it.
+
+    See `analyze` for its columns and an example.
+    """
 
     curves: Curves
     notes: tuple[str, ...]
@@ -61,121 +66,194 @@ class Cycles(Dataset):
 
     def summary(self) -> dict[Channel, float]:
         """Each figure's mean over the cycles that have it, the counts of cycles, and `cov_imep`."""
-        counts = {
-            "cycles": np.isfinite(self["peak_pressure"]).sum(),
-            "fired": np.isfinite(self["ca50"]).sum(),
+        summary = {
+            Channel("cycles"): float(np.isfinite(self["peak_pressure"]).sum()),
+            Channel("fired"): float(np.isfinite(self["ca50"]).sum()),
         }
-        means = {
-            channel: float(np.nanmean(column)) if np.isfinite(column).any() else math.nan
-            for channel, column in self.items()
-        }
-        return (
-            {Channel(n): float(c) for n, c in counts.items()}
-            | means
-            | {Channel("cov_imep", "%"): self.cov_imep}
-        )
+        for channel, column in self.items():
+            summary[channel] = float(np.nanmean(column)) if np.isfinite(column).any() else math.nan
+        summary[Channel("cov_imep", "%")] = self.cov_imep
+        return summary
 
 
-def analyze(angle_deg: ArrayLike, pressure_bar: ArrayLike, cylinder: Cylinder, **settings: Any) -> Cycles:
+def analyze(
+    angle_deg: ArrayLike,
+    pressure_bar: ArrayLike,
+    cylinder: Cylinder,
+    *,
+    speed_rpm: float | None = None,
+    closed_deg: tuple[float, float] = _DEFAULTS.closed_deg,
+    tdc_offset_deg: float = _DEFAULTS.tdc_offset_deg,
+    peg: Literal["auto", "polytropic", "none"] | float = _DEFAULTS.peg,
+    peg_index: float | None = None,
+    cutoff_order: float = _DEFAULTS.cutoff_order,
+    premixed: bool | None = None,
+    charge_temp_k: float | None = None,
+    wall_heat: bool = _DEFAULTS.wall_heat,
+    wiebe: bool = _DEFAULTS.wiebe,
+) -> Cycles:
     """Work, peak pressure and burn angles of each cycle of a four-stroke engine.
 
     Args:
         angle_deg: Rising, with 0 at firing top dead centre; any step and start.
         pressure_bar: Shape (angles,) or (cycles, angles). A record of several cycles is cut up.
         cylinder: The geometry.
-        settings: Those of `Analysis`.
+        speed_rpm: Improves the estimate of wall heat. Default: a guess from the trace.
+        closed_deg: An interval in which all valves are shut. Heat release is worked out over it.
+        tdc_offset_deg: The recorded angle at which the piston is at the top; see `find_tdc`.
+        peg: The absolute pressure in bar at the bottom dead centre before compression, or "polytropic",
+            or "none". "auto" pegs polytropically those cycles whose compression is implausible as it is.
+        peg_index: The polytropic index for pegging. Default: 1.32 if premixed, else 1.35.
+        cutoff_order: Of the zero-phase low-pass filter, in cycles a revolution. 0 turns it off.
+        premixed: Whether the fuel is in the charge during compression. Default: below a ratio of 13.
+        charge_temp_k: At that bottom dead centre, with the residual gas. Default: 410 if premixed, else 360.
+        wall_heat: Add the heat lost to the walls. If false, the burn angles are of the apparent release.
+        wiebe: Also fit a single and a double Wiebe function to each cycle.
 
     Returns:
-        `imep_gross`, `imep_net`, `imep_pumping`, `peak_pressure`, `peak_angle`, `peak_rise`,
-        `n_compression`, `n_expansion`, `peg_shift`, `heat_apparent`, `heat`, `soc` (1% burnt), `ca10`,
-        `ca50`, `ca90` and `burn_duration` (10 to 90%). A cycle that did not fire has no burn angles.
+        A row for each cycle, with `imep_gross`, `imep_net`, `imep_pumping`, `peak_pressure` and
+        `peg_shift` in bar; `peak_rise` in bar/deg; `n_compression` and `n_expansion`; `heat_apparent` and
+        `heat` in J; and `peak_angle`, `soc` (1% burnt), `ca10`, `ca50`, `ca90` and `burn_duration` (10 to
+        90%) in degrees. A cycle that did not fire has no burn angles.
+
+    Example:
+        >>> cylinder = Cylinder(bore_mm=86, stroke_mm=86, rod_mm=143, compression_ratio=10)
+        >>> angle = np.arange(-180.0, 181)
+        >>> motored = (cylinder.volume(np.pi) / cylinder.volume(np.radians(angle))) ** 1.32
+        >>> analyze(angle, motored, cylinder)["n_compression"].round(2)
+        array([1.32])
     """
-    options = Analysis(**settings)
+    settings = Analysis(
+        speed_rpm=speed_rpm,
+        closed_deg=closed_deg,
+        tdc_offset_deg=tdc_offset_deg,
+        peg=peg,
+        peg_index=peg_index,
+        cutoff_order=cutoff_order,
+        premixed=premixed,
+        charge_temp_k=charge_temp_k,
+        wall_heat=wall_heat,
+        wiebe=wiebe,
+    )
+    return analyze_with(angle_deg, pressure_bar, cylinder, settings)
+
+
+def analyze_with(
+    angle_deg: ArrayLike, pressure_bar: ArrayLike, cylinder: Cylinder, settings: Analysis
+) -> Cycles:
+    """`analyze`, with its settings as one object."""
     angle, pressure = as_cycles(angle_deg, pressure_bar)
-    with team(None, len(pressure) // _CHUNK) as spread:
+    angles = CrankAngles(angle - settings.tdc_offset_deg)
+    with team(None, len(pressure) // CHUNK_CYCLES) as map_in_threads:
+        # Products with ones are sums, and several times faster.
         with np.errstate(invalid="ignore"):
             whole = np.isfinite(pressure @ np.ones(len(angle)))
         if not whole.any():
             raise InputError("every cycle has missing samples; remove those angles, or fill them in")
-        sound = pressure if whole.all() else pressure[whole]
-        mean = np.ones(len(sound)) @ sound / len(sound)
-        some = sound[:: 1 + len(sound) // _CHUNK]
-        analyser = _Analyser(Sampling(angle - options.tdc_offset_deg), cylinder, options, mean, some)
-        parts = list(
-            spread(analyser.figures, [sound[at : at + _CHUNK] for at in range(0, len(sound), _CHUNK)])
-        )
-    found = {name: _spaced(np.concatenate([part[name] for part in parts]), whole) for name in parts[0]}
-    apparent, burnt, sampling = found.pop("apparent"), found.pop("burnt"), analyser.sampling
-    level.require_compression(
-        analyser.law, apparent, found["peak_pressure [bar]"], ~np.isnan(found["ca50 [deg]"])
+        complete = pressure if whole.all() else pressure[whole]
+        mean = np.ones(len(complete)) @ complete / len(complete)
+        sample = complete[:: 1 + len(complete) // CHUNK_CYCLES]
+        _check_record(angles, settings, mean, sample)
+        analyser = _Analyser(angles, cylinder, settings, mean, sample)
+        chunks = np.split(complete, range(CHUNK_CYCLES, len(complete), CHUNK_CYCLES))
+        parts = list(map_in_threads(analyser.figures, chunks))
+
+    law = analyser.law
+    columns = {name: _with_gaps(np.concatenate([part[name] for part in parts]), whole) for name in parts[0]}
+    apparent = columns.pop("apparent")
+    burnt = columns.pop("burnt")
+    fired = ~np.isnan(columns["ca50 [deg]"])
+    checks.require_compression(law, apparent, columns["peak_pressure [bar]"], fired)
+    if settings.wiebe:
+        columns |= _wiebe_columns(law.angle, burnt)
+    cycles = Cycles(columns)
+    ordered = angles.angle[angles.order]
+    cycles.curves = Curves(
+        angle_deg=ordered,
+        volume_cm3=1e6 * cylinder.volume(np.radians(ordered)),
+        pressure_bar=mean[angles.order] + np.nanmean(cycles["peg_shift"]),
+        closed_deg=law.angle,
+        apparent_heat=apparent,
+        burnt=burnt,
     )
-    cycles = Cycles(found | (_wiebe_columns(analyser.law.angle, burnt) if options.wiebe else {}))
-    ordered = sampling.angle[sampling.order]
-    pegged = mean[sampling.order] + np.nanmean(cycles["peg_shift"])
-    volume = 1e6 * cylinder.volume(np.radians(ordered))
-    cycles.curves = Curves(ordered, volume, pegged, analyser.law.angle, apparent, burnt)
-    cycles.notes = _notes(cycles, whole, options, float(sampling.angle[0]))
+    cycles.notes = _notes(cycles, whole, settings, float(angles.angle[0]))
     return cycles
 
 
+def _closed_part(settings: Analysis) -> tuple[int, int]:
+    """The first and the last whole degree with all valves shut."""
+    return math.ceil(settings.closed_deg[0]), math.floor(settings.closed_deg[1])
+
+
+def _check_record(angles: CrankAngles, settings: Analysis, mean: Floats, sample: Floats) -> None:
+    start, stop = _closed_part(settings)
+    if not angles.covers(start, stop, 1.0):
+        raise InputError(
+            f"the trace is less than the closed part of a cycle, {start} to {stop} deg after firing top "
+            "dead centre, in steps of at most 10 deg; record more, or set tdc_offset_deg or closed_deg"
+        )
+    checks.require_phase(angles, mean, settings.tdc_offset_deg)
+    checks.require_unclipped(angles, sample)
+    if not isinstance(settings.peg, str) and not angles.covers(-180, -175):
+        raise InputError('pegging to a pressure needs the angle -180, which is missing; use "polytropic"')
+
+
 class _Analyser:
+    """The matrices and the pegging that all cycles of a record share."""
+
     def __init__(
-        self, sampling: Sampling, cylinder: Cylinder, settings: Analysis, mean: Floats, some: Floats
+        self, angles: CrankAngles, cylinder: Cylinder, settings: Analysis, mean: Floats, sample: Floats
     ) -> None:
-        """Checks the `mean` cycle, and learns from `some` cycles how to peg."""
-        start, stop = math.ceil(settings.closed_deg[0]), math.floor(settings.closed_deg[1])
-        if not sampling.covers(start, stop, 1.0):
-            raise InputError(
-                f"the trace is less than the closed part of a cycle, {start} to {stop} deg after firing top "
-                "dead centre, in steps of at most 10 deg; record more, or set tdc_offset_deg or closed_deg"
-            )
-        level.require_phase(sampling, mean, settings.tdc_offset_deg)
-        level.require_unclipped(sampling, some)
-        if not isinstance(settings.peg, str) and not sampling.covers(-180, -175):
-            raise InputError('pegging to a pressure needs the angle -180, which is missing; use "polytropic"')
-        self.sampling, self.law = sampling, FirstLaw(cylinder, np.arange(start, stop + 1.0), settings)
-        bottom = sampling.shares(-190, -170)
-        loops = [sampling.mean_pressure(cylinder, *ends) for ends in ((-180, 180), (-360, 360))]
-        self._sums = np.stack([*loops, bottom / (bottom.sum() or np.nan)])
-        self._closed = sampling.resampler(self.law.angle, settings.cutoff_order)
-        self._ripple = sampling.ripple(stop - LAST_DEG, stop)
-        self._top_angle = np.arange(-45 * _FINE, 60 * _FINE + 1) / _FINE
-        self._top = sampling.resampler(self._top_angle, settings.cutoff_order)
-        level.require_bar(self.law, sampling, mean, self._on_grid(mean[None])[:, 0])
-        self._pegging = level.Pegging.of(self.law, self._on_grid(some), some @ self._sums[2])
+        """Checks the unit of the `mean` cycle, and learns from a `sample` of the cycles how to peg."""
+        start, stop = _closed_part(settings)
+        self.law = FirstLaw(cylinder, np.arange(start, stop + 1.0), settings)
+        near_bottom = angles.shares(-190, -170)
+        self._gross_weights = angles.mean_pressure(cylinder, -180, 180)
+        self._net_weights = angles.mean_pressure(cylinder, -360, 360)
+        self._bottom_weights = near_bottom / (near_bottom.sum() or np.nan)
+        self._closed_samples, self._to_closed = angles.resampler(self.law.angle, settings.cutoff_order)
+        self._ripple_samples, self._to_ripple = angles.ripple(stop - LAST_DEG, stop)
+        self._top_angle = np.arange(-45 * POINTS_PER_DEG, 60 * POINTS_PER_DEG + 1) / POINTS_PER_DEG
+        self._top_samples, self._to_top = angles.resampler(self._top_angle, settings.cutoff_order)
+        checks.require_bar(self.law, angles, mean, self._on_grid(mean[None])[:, 0])
+        self._pegging = pegging.Pegging.of(self.law, self._on_grid(sample), sample @ self._bottom_weights)
 
     def _on_grid(self, raw: Floats) -> Array:
-        return self._closed[1] @ raw[:, self._closed[0]].astype(np.float32).T
+        """The filtered pressure over the closed part, shape (angles, cycles)."""
+        return self._to_closed @ raw[:, self._closed_samples].astype(np.float32).T
 
     def figures(self, raw: Floats) -> dict[str, Array]:
-        """By header. `apparent` and `burnt` are curves."""
-        law, (gross, net, bottom) = self.law, [raw @ weights for weights in self._sums]
+        """The results of these cycles, by header. `apparent` and `burnt` are curves."""
+        law = self.law
+        gross = raw @ self._gross_weights
+        net = raw @ self._net_weights
+        top = raw[:, self._top_samples].astype(np.float32) @ self._to_top.T
         closed = self._on_grid(raw)
-        top = raw[:, self._top[0]].astype(np.float32) @ self._top[1].T
-        shift = self._pegging.shifts(closed, bottom)
+        shift = self._pegging.shifts(closed, raw @ self._bottom_weights)
         closed += shift.astype(np.float32)
-        start = level.polytrope(law, closed)[0]
-        # A dead sensor, or a cycle far off its level, has no temperature to speak of.
-        usable = (start > 0.02) & (closed[:20].mean(axis=0) > 0.3 * start * law.squeeze[:20].mean())
+
+        # A dead sensor, or a cycle far off its level, gives no temperature. A plain polytrope stands in
+        # for it during the arithmetic, and its results are discarded.
+        start, _, _ = pegging.polytrope(law, closed)
+        usable = (start > 0.02) & (closed[:20].mean(axis=0) > 0.3 * start * law.polytrope[:20].mean())
         if law.settings.peg == "none" and not usable.any():
             raise InputError('the pressure in compression is not absolute; remove peg = "none"')
-        closed = np.where(usable, np.maximum(closed, (0.3 * start).astype(np.float32)), law.squeeze)
-        fired = usable & level.has_fired(law, closed)
+        closed = np.where(usable, np.maximum(closed, (0.3 * start).astype(np.float32)), law.polytrope)
+        fired = usable & pegging.has_fired(law, closed)
         with np.errstate(over="ignore"):
-            release = law.release(
-                1e5 * closed, np.mean((1e5 * raw[:, self._ripple[0]] @ self._ripple[1]) ** 2, axis=1)
-            )
+            ripple = 1e5 * raw[:, self._ripple_samples] @ self._to_ripple
+            release = law.release(1e5 * closed, np.mean(ripple**2, axis=1))
         angles = {name: burn_angle(law.angle, release.burnt, share) for name, share in _SHARES.items()}
-        late = law.angle >= law.angle[-1] - _EXPANSION_DEG
+        late = law.angle >= law.angle[-1] - EXPANSION_DEG
         of_pressure = {
             "imep_gross [bar]": gross,
             "imep_net [bar]": net,
             "imep_pumping [bar]": net - gross,
             "peak_pressure [bar]": top.max(axis=1) + shift,
             "peak_angle [deg]": self._top_angle[top.argmax(axis=1)],
-            "peak_rise [bar/deg]": np.diff(top).max(axis=1) * _FINE,
-            "n_compression": level.compression_index(law, closed),
-            "n_expansion": level.polytropic_index(law, closed, late),
+            "peak_rise [bar/deg]": np.diff(top).max(axis=1) * POINTS_PER_DEG,
+            "n_compression": pegging.compression_index(law, closed),
+            "n_expansion": pegging.polytropic_index(law, closed, late),
             "peg_shift [bar]": shift,
         }
         of_burn = {
@@ -192,7 +270,7 @@ class _Analyser:
         }
 
 
-def _spaced(values: Array, whole: Flags) -> Array:
+def _with_gaps(values: Array, whole: Flags) -> Array:
     """With NaN in the places of the cycles that were left out."""
     if whole.all():
         return values
@@ -202,36 +280,49 @@ def _spaced(values: Array, whole: Flags) -> Array:
 
 
 def _wiebe_columns(angle: Floats, burnt: Array) -> dict[str, Floats]:
-    stage = ("start{} [deg]", "duration{} [deg]", "exponent{}")
-    headers = [f"wiebe_{name.format('')}" for name in (*stage, "rmse")]
-    headers += [f"wiebe2_{name.format(number)}" for number in ("_1", "_2") for name in stage]
-    table = np.full((len(burnt), len(headers) + 2), np.nan)
+    """The single and the double Wiebe function of each fired cycle."""
+    headers = [
+        *("wiebe_start [deg]", "wiebe_duration [deg]", "wiebe_exponent", "wiebe_rmse"),
+        *("wiebe2_start_1 [deg]", "wiebe2_duration_1 [deg]", "wiebe2_exponent_1"),
+        *("wiebe2_start_2 [deg]", "wiebe2_duration_2 [deg]", "wiebe2_exponent_2"),
+        *("wiebe2_share_1", "wiebe2_rmse"),
+    ]
+    table = np.full((len(burnt), len(headers)), np.nan)
     for at in np.flatnonzero(np.isfinite(burnt[:, 0])):
-        one, two = (fit_wiebe(angle, burnt[at], stages) for stages in (1, 2))
-        first, second = two.stages
-        table[at] = [*one.stages[0][:3], one.rmse, *first[:3], *second[:3], two.shares[0], two.rmse]
-    return dict(zip([*headers, "wiebe2_share_1", "wiebe2_rmse"], table.T, strict=True))
+        single = fit_wiebe(angle, burnt[at], stages=1)
+        double = fit_wiebe(angle, burnt[at], stages=2)
+        first, second = double.stages
+        table[at] = [
+            *single.stages[0][:3],
+            single.rmse,
+            *first[:3],
+            *second[:3],
+            double.shares[0],
+            double.rmse,
+        ]
+    return dict(zip(headers, table.T, strict=True))
 
 
-def _notes(cycles: Cycles, whole: Flags, options: Analysis, first_angle: float) -> tuple[str, ...]:
+def _notes(cycles: Cycles, whole: Flags, settings: Analysis, first_angle: float) -> tuple[str, ...]:
     dead = whole & np.isnan(cycles["n_compression"])
     by_cycle = {
         "Samples are missing, so there are no figures for": ~whole,
         "The pressure shows no compression, so check the sensor, in": dead,
         "No combustion was found, so there are no burn angles, in": whole & ~dead & np.isnan(cycles["ca50"]),
         "The level of the pressure was implausible, and was pegged polytropically, in": (
-            (abs(cycles["peg_shift"]) > _NOTED_BAR) & (options.peg == "auto")
+            (abs(cycles["peg_shift"]) > MIN_NOTED_SHIFT_BAR) & (settings.peg == "auto")
         ),
     }
-    notes = [
-        f"{text} {'every cycle' if marked.all() else 'cycle ' + listing(cycles.rows[marked])}."
-        for text, marked in by_cycle.items()
-        if marked.any()
-    ]
+    notes = []
+    for text, marked in by_cycle.items():
+        if marked.all():
+            notes.append(f"{text} every cycle.")
+        elif marked.any():
+            notes.append(f"{text} cycle {listing(cycles.rows[marked])}.")
     if np.isnan(cycles["imep_net"]).all():
         lacking = "net or pumping " if np.isfinite(cycles["imep_gross"]).any() else ""
         notes.append(f"The trace is less than a whole cycle, so there is no {lacking}IMEP.")
-    if len(cycles) > 1 and options.closed_deg[0] + 5 < first_angle < options.closed_deg[1]:
+    if len(cycles) > 1 and settings.closed_deg[0] + 5 < first_angle < settings.closed_deg[1]:
         notes.append(
             f"Each record starts at {first_angle:g} deg, with the valves shut, so it joins the end of one "
             "firing to the start of the next. The means hold, but the scatter between cycles does not."

@@ -1,15 +1,15 @@
 """Pressure traces in files: one file gives its cycles, and a folder gives one row for each file."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from kennfeld.combustion.pressure.analysis import Cycles, analyze
-from kennfeld.combustion.pressure.level import TopDeadCentre, find_tdc
+from kennfeld.combustion.pressure.analysis import Cycles, analyze_with
 from kennfeld.combustion.pressure.settings import Analysis
+from kennfeld.combustion.pressure.tdc import TopDeadCentre, find_tdc
 from kennfeld.core.arrays import Floats
 from kennfeld.core.dataset import Channel, Dataset
 from kennfeld.core.errors import InputError, listing, located, suggestion
@@ -18,6 +18,8 @@ from kennfeld.core.progress import Progress, silent
 from kennfeld.core.units import convert, same_unit
 from kennfeld.formats.reading import read
 from kennfeld.physics import Cylinder
+
+logger = logging.getLogger(__name__)
 
 FILE = "file"
 _ENDINGS = (".csv", ".txt", ".tsv", ".dat", ".asc", ".xlsx", ".xls", ".ods", ".mat")
@@ -28,11 +30,24 @@ class TraceFiles(Analysis):
     """How to read and analyse files with a column of crank angles and one of pressure for each cycle.
 
     Attributes:
+        cylinder: The geometry.
         angle: The column of angles. Default: the first.
         channels: The columns of pressure. Default: those in a unit of pressure; if none is, all others.
         unit: Of pressure, where a column states none.
         sheet: The worksheet.
         loss_angle_deg: For a motored trace; see `find_tdc`.
+
+    Example:
+        >>> import tempfile
+        >>> cylinder = Cylinder(bore_mm=86, stroke_mm=86, rod_mm=143, compression_ratio=10)
+        >>> angle = np.arange(-180.0, 181)
+        >>> motored = (cylinder.volume(np.pi) / cylinder.volume(np.radians(angle))) ** 1.32
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = Path(folder, "point.csv")
+        ...     np.savetxt(path, np.c_[angle, motored], delimiter=",", header="angle,p", comments="")
+        ...     traces = TraceFiles(cylinder=cylinder).tabulate(trace_files(folder))
+        >>> traces.table["peak_pressure"].round()
+        array([21.])
     """
 
     cylinder: Cylinder
@@ -43,28 +58,22 @@ class TraceFiles(Analysis):
     loss_angle_deg: float = 0.7
 
     def read(self, path: PathLike) -> tuple[Floats, Floats]:
-        """Angles in degrees and pressure in bar. Cycles that follow each other down a column are cut up."""
+        """Angles in degrees, and pressure in bar with shape (cycles, angles)."""
         data = read(path, sheet=self.sheet)
         lead = data.channel(self.angle or data.names[0])
         others = [name for name in data.names if name != lead.name]
-        stated = [
-            n for n in others if data.unit(n) and any(same_unit(data.unit(n), u) for u in _PRESSURE_UNITS)
-        ]
-        if not (names := self.channels or stated or others):
+        pressures = [name for name in others if _is_pressure(data.unit(name))]
+        names = self.channels or pressures or others
+        if not names:
             raise InputError(f"{data.source} has only one column; give the angles and the pressure")
         # Benches write degrees in many ways, such as "deg ATDC".
-        is_degrees = (
-            lead.unit.casefold().startswith(("deg", "°", "ca")) and "btdc" not in lead.unit.casefold()
-        )
+        angle_unit = lead.unit.casefold()
+        is_degrees = angle_unit.startswith(("deg", "°", "ca")) and "btdc" not in angle_unit
         angle = data.numbers(lead.name, "" if is_degrees else "deg")
         columns = [(data.numbers(name), data.unit(name) or self.unit) for name in names]
         with located(data.source):
             pressure = np.stack([convert(column, unit, "bar") for column, unit in columns])
-        length = int(np.argmax(np.diff(angle) < 0)) + 1
-        if length > 1 and np.allclose(angle, np.resize(angle[:length], len(angle)), atol=1e-3):
-            padded = np.pad(pressure, ((0, 0), (0, -len(angle) % length)), constant_values=np.nan)
-            return angle[:length], padded.reshape(-1, length)
-        return angle, pressure
+        return _split_repeats(angle, pressure)
 
     def find_tdc(self, motored: PathLike) -> TopDeadCentre:
         """Top dead centre, from a file of motored cycles."""
@@ -72,11 +81,19 @@ class TraceFiles(Analysis):
         with located(Path(motored).name):
             return find_tdc(*traces, loss_angle_deg=self.loss_angle_deg)
 
-    def analyze(self, path: PathLike, **changes: Any) -> Cycles:
-        """The cycles of one file. `changes` replace settings of `Analysis`."""
-        traces, settings = self.read(path), {name: getattr(self, name) for name in Analysis.model_fields}
+    def analyze(self, path: PathLike, *, speed_rpm: float | None = None) -> Cycles:
+        """The cycles of one file, as `analyze` gives them.
+
+        Args:
+            path: The file.
+            speed_rpm: The engine's speed in this file, in place of the setting.
+        """
+        angle, pressure = self.read(path)
+        settings = {name: getattr(self, name) for name in Analysis.model_fields}
+        if speed_rpm is not None:
+            settings["speed_rpm"] = speed_rpm
         with located(Path(path).name):
-            cycles = analyze(*traces, self.cylinder, **settings | changes)
+            cycles = analyze_with(angle, pressure, self.cylinder, Analysis(**settings))
         cycles.source = Path(path).name
         return cycles
 
@@ -86,8 +103,10 @@ class TraceFiles(Analysis):
         """One row of means for each file.
 
         Args:
+            files: The traces, as `trace_files` lists them.
             points: Operating points, with each one's file name in a column `file`. The figures join them,
                 and a column `speed` with a unit gives each point's `speed_rpm`.
+            progress: Called before each file.
         """
         chosen = list(files) if points is None else _named(files, points)
         speeds = np.full(len(chosen), np.nan)
@@ -96,7 +115,8 @@ class TraceFiles(Analysis):
         found: list[Cycles] = []
         for path, speed in zip(chosen, speeds.tolist(), strict=True):
             progress("Analysing pressure", len(found), len(chosen))
-            found.append(self.analyze(path, **({"speed_rpm": speed} if speed > 0 else {})))
+            logger.info("Analysing %s", path.name)
+            found.append(self.analyze(path, speed_rpm=speed if speed > 0 else None))
         summaries = [cycles.summary() for cycles in found]
         table = points or Dataset(
             {FILE: np.array([path.name for path in chosen], dtype=object)}, source="traces"
@@ -107,13 +127,17 @@ class TraceFiles(Analysis):
             table = table.with_column(channel, [summary[channel] for summary in summaries])
         unused = [path.name for path in files if path not in chosen]
         notes = [f"{cycles.source}: {note}" for cycles in found for note in cycles.notes]
-        notes += [f"No operating point names {listing(unused)}."] if unused else []
+        if unused:
+            notes.append(f"No operating point names {listing(unused)}.")
         return TraceTable(table, tuple(found), tuple(notes))
 
 
 @dataclass(frozen=True, eq=False)
 class TraceTable:
-    """A `table` with one row a file, and each file's `cycles`."""
+    """A `table` with one row a file, and each file's `cycles`.
+
+    See `TraceFiles` for an example.
+    """
 
     table: Dataset
     cycles: tuple[Cycles, ...]
@@ -121,33 +145,70 @@ class TraceTable:
 
     def each_cycle(self) -> Dataset:
         """One row a cycle, led by its file and its number there."""
-        labels = {
-            Channel(FILE): np.concatenate([np.full(len(c), c.source, dtype=object) for c in self.cycles]),
-            Channel("cycle"): np.concatenate([c.rows for c in self.cycles]),
+        files = [np.full(len(cycles), cycles.source, dtype=object) for cycles in self.cycles]
+        columns = {
+            Channel(FILE): np.concatenate(files),
+            Channel("cycle"): np.concatenate([cycles.rows for cycles in self.cycles]),
         }
-        channels = [channel for channel, _ in self.cycles[0].items()]
-        return Dataset(labels | {k: np.concatenate([c[k.name] for c in self.cycles]) for k in channels})
+        for channel, _ in self.cycles[0].items():
+            columns[channel] = np.concatenate([cycles[channel.name] for cycles in self.cycles])
+        return Dataset(columns)
 
 
 def trace_files(path: PathLike, but: Sequence[Path] = ()) -> list[Path]:
-    """A file; or the tables in a folder by name, without hidden ones and those in `but`."""
-    if not (path := Path(path)).is_dir():
+    """A file; or the tables in a folder by name, without hidden ones and those in `but`.
+
+    Args:
+        path: A file or a folder.
+        but: Files to leave out, such as the list of operating points.
+
+    Returns:
+        The paths, for `TraceFiles.tabulate`.
+
+    Example:
+        >>> [file.name for file in trace_files("point_1.csv")]
+        ['point_1.csv']
+    """
+    path = Path(path)
+    if not path.is_dir():
         return [path]
-    tables = [f for f in sorted(path.iterdir()) if f.suffix.lower() in _ENDINGS and f.name[0] not in ".~"]
-    if not (files := [f for f in tables if not any(other.exists() and f.samefile(other) for other in but)]):
+    excluded = [other for other in but if other.exists()]
+    files = []
+    for file in sorted(path.iterdir()):
+        is_table = file.suffix.lower() in _ENDINGS and not file.name.startswith((".", "~"))
+        if is_table and not any(file.samefile(other) for other in excluded):
+            files.append(file)
+    if not files:
         raise InputError(f"{path} holds no traces; they are files that end in {listing(_ENDINGS)}")
     return files
 
 
+def _is_pressure(unit: str) -> bool:
+    return bool(unit) and any(same_unit(unit, known) for known in _PRESSURE_UNITS)
+
+
+def _split_repeats(angle: Floats, pressure: Floats) -> tuple[Floats, Floats]:
+    """Cycles that follow each other down a column, with the angles repeated, each get a row."""
+    length = int(np.argmax(np.diff(angle) < 0)) + 1
+    if length == 1 or not np.allclose(angle, np.resize(angle[:length], len(angle)), atol=1e-3):
+        return angle, pressure
+    missing = -len(angle) % length
+    padded = np.pad(pressure, ((0, 0), (0, missing)), constant_values=np.nan)
+    return angle[:length], padded.reshape(-1, length)
+
+
 def _named(files: Sequence[Path], points: Dataset) -> list[Path]:
-    """The file of each point, whose name may lack the ending."""
+    """The file of each point, whose name may lack the ending. The number 7 also names `007.csv`."""
     chosen = []
     for row, cell in zip(points.rows, points[FILE].tolist(), strict=True):
-        is_number = isinstance(cell, float)
-        name = f"{cell:.15g}" if is_number else cell.strip()
-        plain = [f for f in files if name in (f.name, f.stem.lstrip("0") if is_number else f.stem)]
-        if len(plain) != 1:
-            remedy = "add the ending" if plain else suggestion(name, [f.name for f in files])
-            raise InputError(f'{points.source}, row {row}: "{name}" names {len(plain)} traces; {remedy}')
-        chosen += plain
+        if isinstance(cell, float):
+            name = f"{cell:.15g}"
+            matches = [file for file in files if name in (file.name, file.stem.lstrip("0"))]
+        else:
+            name = cell.strip()
+            matches = [file for file in files if name in (file.name, file.stem)]
+        if len(matches) != 1:
+            remedy = "add the ending" if matches else suggestion(name, [file.name for file in files])
+            raise InputError(f'{points.source}, row {row}: "{name}" names {len(matches)} traces; {remedy}')
+        chosen.append(matches[0])
     return chosen

@@ -13,7 +13,7 @@ class Analysis(Settings):
 
     Attributes:
         speed_rpm: Improves the estimate of wall heat. Default: a guess from the trace.
-        closed_deg: A stretch in which all valves are shut. Heat release is worked out over it.
+        closed_deg: An interval in which all valves are shut. Heat release is worked out over it.
         tdc_offset_deg: The recorded angle at which the piston is at the top; see `find_tdc`.
         peg: The absolute pressure in bar at the bottom dead centre before compression, or "polytropic",
             or "none". "auto" pegs polytropically those cycles whose compression is implausible as it is.
@@ -23,6 +23,10 @@ class Analysis(Settings):
         charge_temp_k: At that bottom dead centre, with the residual gas. Default: 410 if premixed, else 360.
         wall_heat: Add the heat lost to the walls. If false, the burn angles are of the apparent release.
         wiebe: Also fit a single and a double Wiebe function to each cycle.
+
+    Example:
+        >>> Analysis(speed_rpm=2500, peg=1.2).closed_deg
+        (-90.0, 115.0)
     """
 
     speed_rpm: float | None = Field(default=None, ge=30, le=25_000)

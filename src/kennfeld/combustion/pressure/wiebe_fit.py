@@ -14,8 +14,11 @@ class WiebeFit:
     """Stages in degrees, the shorter first; each has burnt 99.9% after its duration.
 
     Attributes:
+        stages: The Wiebe functions.
         shares: Of the heat, for each stage.
         rmse: Of the share burnt, from before its start to the end of the trace.
+
+    See `fit_wiebe` for an example.
     """
 
     stages: tuple[Wiebe, ...]
@@ -24,11 +27,28 @@ class WiebeFit:
 
     def fraction(self, angle: Floats) -> Floats:
         """The share burnt by these angles."""
-        return np.asarray(sum(s * w.fraction(angle) for s, w in zip(self.shares, self.stages, strict=True)))
+        return np.asarray(
+            sum(share * stage.fraction(angle) for share, stage in zip(self.shares, self.stages, strict=True))
+        )
 
 
 def fit_wiebe(angle: Floats, burnt: Floats, stages: int = 1) -> WiebeFit:
-    """Fit one or two stages to a share that rises from 0 to 1, by bounded least squares."""
+    """Fit one or two stages to a share that rises from 0 to 1, by bounded least squares.
+
+    Args:
+        angle: Rising crank angles, in degrees.
+        burnt: The mass fraction burnt at each.
+        stages: 1 for a single Wiebe function, 2 for the weighted sum of two.
+
+    Returns:
+        Each stage's start, duration, exponent and share, and the RMSE of the fit.
+
+    Example:
+        >>> angle = np.arange(-30.0, 90)
+        >>> fit = fit_wiebe(angle, Wiebe(-5, 50, 3).fraction(angle))
+        >>> round(fit.stages[0].duration)
+        50
+    """
     from scipy.optimize import least_squares
 
     if stages not in (1, 2):
@@ -36,25 +56,38 @@ def fit_wiebe(angle: Floats, burnt: Floats, stages: int = 1) -> WiebeFit:
     if not (np.isfinite(burnt).all() and burnt.max() > 0.5):
         raise InputError("nothing has burnt, so there is no Wiebe function to fit; give a fired cycle")
     first, last = np.interp([0.03, 0.9], np.maximum.accumulate(burnt), angle)
-    length, kept = float(np.clip(1.6 * (last - first), 8, 250)), angle >= first - 15
-    angle, burnt = angle[kept], burnt[kept].astype(float)
+    duration = float(np.clip(1.6 * (last - first), 8, 250))
+    kept = angle >= first - 15
+    angle = angle[kept]
+    burnt = burnt[kept].astype(float)
 
-    def build(numbers: Floats, rmse: float = 0.0) -> WiebeFit:
-        shares = [1.0] if stages == 1 else [float(numbers[6]), 1 - float(numbers[6])]
-        parts = [Wiebe(*numbers[3 * at : 3 * at + 3].tolist()) for at in range(stages)]
-        order = np.argsort([part.duration for part in parts]).tolist()
-        return WiebeFit(tuple(parts[at] for at in order), tuple(shares[at] for at in order), rmse)
-
-    starts = [[first - 2, length, 2.0]]
+    # The parameters are each stage's start, duration and exponent; then, of two, the first one's share.
+    low = [first - 40, 2, 0.5]
+    high = [last + 1, 400, 10]
+    guesses = [[first - 2, duration, 2.0]]
     if stages == 2:
-        starts = [[first - 2, length / k, 3, first - 2, length, 1.7, s] for k, s in ((4, 0.2), (2, 0.6))]
-    low, high = [first - 40, 2, 0.5] * stages, [last + 1, 400, 10] * stages
-    bounds = low + [0] * (stages - 1), high + [1] * (stages - 1)
+        low = [*low, *low, 0]
+        high = [*high, *high, 1]
+        slow = [first - 2, duration, 1.7]
+        guesses = [[first - 2, duration / 4, 3, *slow, 0.2], [first - 2, duration / 2, 3, *slow, 0.6]]
+
+    def residuals(parameters: Floats) -> Floats:
+        return _from_parameters(parameters).fraction(angle) - burnt
+
     fits = [
-        least_squares(
-            lambda n: build(n).fraction(angle) - burnt, s, bounds=bounds, x_scale="jac", max_nfev=80
-        )
-        for s in starts
+        least_squares(residuals, guess, bounds=(low, high), x_scale="jac", max_nfev=80) for guess in guesses
     ]
     best = min(fits, key=lambda fit: fit.cost)
-    return build(best.x, float(np.sqrt(np.mean(best.fun**2))))
+    return _from_parameters(best.x, rmse=float(np.sqrt(np.mean(best.fun**2))))
+
+
+def _from_parameters(parameters: Floats, rmse: float = 0.0) -> WiebeFit:
+    values = parameters.tolist()
+    first = Wiebe(*values[:3])
+    if len(values) == 3:
+        return WiebeFit(stages=(first,), shares=(1.0,), rmse=rmse)
+    second = Wiebe(*values[3:6])
+    share = values[6]
+    if second.duration < first.duration:
+        return WiebeFit(stages=(second, first), shares=(1 - share, share), rmse=rmse)
+    return WiebeFit(stages=(first, second), shares=(share, 1 - share), rmse=rmse)

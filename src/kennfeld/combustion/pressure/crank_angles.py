@@ -14,14 +14,15 @@ from kennfeld.core.errors import InputError
 from kennfeld.physics import Cylinder
 
 CYCLE = 720.0
-_WIDEST_STEP = 10.0  # deg; a wider gap is a stretch that was not recorded
-_FILTER_PERIODS = 1.5  # of the cutoff, on each side
+MAX_STEP_DEG = 10.0  # deg; a wider gap is an interval that was not recorded
+FILTER_PERIODS = 1.5  # of the cutoff, on each side
 
 
 def as_cycles(angle_deg: ArrayLike, pressure_bar: ArrayLike) -> tuple[Floats, Floats]:
     """The angles of at most one cycle, and pressure of shape (cycles, angles). A long record is cut up."""
     try:
-        angle, pressure = np.asarray(angle_deg, dtype=float), np.atleast_2d(np.asarray(pressure_bar, float))
+        angle = np.asarray(angle_deg, dtype=float)
+        pressure = np.atleast_2d(np.asarray(pressure_bar, float))
     except (TypeError, ValueError):
         raise InputError("angles and pressure must be arrays of numbers, with cycles of one length") from None
     if angle.ndim != 1 or pressure.ndim != 2 or pressure.shape[1] != len(angle) or not pressure.size:
@@ -31,10 +32,11 @@ def as_cycles(angle_deg: ArrayLike, pressure_bar: ArrayLike) -> tuple[Floats, Fl
         )
     if len(angle) < 2:
         raise InputError("one angle is less than the closed part of a cycle; give the whole trace")
-    if len(falls := np.flatnonzero(~(np.diff(angle) > 0) | np.isinf(angle[1:] - angle[0]))):
+    faults = np.flatnonzero(~(np.diff(angle) > 0) | np.isinf(angle[1:] - angle[0]))
+    if len(faults):
         raise InputError(
-            f"the angles are not rising: {angle[falls[0] + 1]:g} follows {angle[falls[0]]:g} at sample "
-            f"{falls[0] + 2}; sort them, and give each cycle a row of its own"
+            f"the angles are not rising: {angle[faults[0] + 1]:g} follows {angle[faults[0]]:g} at sample "
+            f"{faults[0] + 2}; sort them, and give each cycle a row of its own"
         )
     if np.ptp(angle) <= 4.05 * math.pi:
         raise InputError(
@@ -42,35 +44,39 @@ def as_cycles(angle_deg: ArrayLike, pressure_bar: ArrayLike) -> tuple[Floats, Fl
             "give degrees, over at least the closed part of a cycle"
         )
     slack = np.diff(angle).min() / 2
-    own = int(np.searchsorted(angle, angle[0] + CYCLE - slack))
-    count = int((angle[-1] - angle[own - 1] + slack) // CYCLE) + 1
+    samples = int(np.searchsorted(angle, angle[0] + CYCLE - slack))
+    count = int((angle[-1] - angle[samples - 1] + slack) // CYCLE) + 1
     if count == 1:
-        return angle[:own], pressure[:, :own]
-    wanted = angle[:own] + CYCLE * np.arange(count)[:, None]
-    return angle[:own], np.vstack([np.interp(wanted, angle, row) for row in pressure])
+        return angle[:samples], pressure[:, :samples]
+    wanted = angle[:samples] + CYCLE * np.arange(count)[:, None]
+    return angle[:samples], np.vstack([np.interp(wanted, angle, row) for row in pressure])
 
 
-class Sampling:
+class CrankAngles:
     """The angles of one cycle, in degrees after firing top dead centre, from any start."""
 
     def __init__(self, angle: Floats) -> None:
         self.angle = (angle + CYCLE / 2) % CYCLE - CYCLE / 2
         self.order = np.argsort(self.angle)
+        # The cycle with the one before and the one after, so that every interval can wrap round.
         self._nodes = (self.angle[self.order] + CYCLE * np.array([[-1], [0], [1]])).ravel()
         self._gaps = np.diff(self._nodes)
-        self._holes = np.flatnonzero(self._gaps > _WIDEST_STEP + 1e-3)
+        self._is_hole = self._gaps > MAX_STEP_DEG + 1e-3
+        self._hole_starts = self._nodes[:-1][self._is_hole]
+        self._hole_ends = self._nodes[1:][self._is_hole]
 
     def covers(self, start: float, stop: float, slack: float = 2.0) -> bool:
-        """Was this stretch recorded, give or take `slack` degrees at its ends?"""
-        begins, ends = self._nodes[self._holes], self._nodes[self._holes + 1]
-        return not np.any((ends > start + slack) & (begins < stop - slack))
+        """Was this interval recorded, give or take `slack` degrees at its ends?"""
+        return not np.any((self._hole_ends > start + slack) & (self._hole_starts < stop - slack))
 
     def shares(self, start: float, stop: float) -> Floats:
-        """The degrees that each sample stands for within this stretch, and zero outside it."""
-        gaps, count = np.where(self._gaps > _WIDEST_STEP + 1e-3, 0, self._gaps), len(self.angle)
+        """The degrees that each sample stands for within this interval, and zero outside it."""
+        gaps = np.where(self._is_hole, 0, self._gaps)
+        count = len(self.angle)
         widths = np.empty(count)
         widths[self.order] = (gaps[count - 1 : 2 * count - 1] + gaps[count : 2 * count]) / 2
-        return np.asarray(widths * ((self.angle - start) % CYCLE <= stop - start))
+        within = (self.angle - start) % CYCLE <= stop - start
+        return np.where(within, widths, 0.0)
 
     def mean_pressure(self, cylinder: Cylinder, start: float, stop: float) -> Floats:
         """Weights that give the work of a closed loop over the displacement; NaN if it was not recorded."""
@@ -81,19 +87,23 @@ class Sampling:
         return np.asarray(weights - weights.sum() * shares / shares.sum())  # an offset does no work
 
     def resampler(self, grid: Floats, cutoff_order: float) -> tuple[slice, Any]:
-        """The samples that matter, and the matrix from them to filtered values on an even `grid`."""
+        """The samples that matter, and the matrix from them to filtered values on an even `grid`.
+
+        The trace is interpolated on a finer grid, and filtered there with a Kaiser-windowed sinc.
+        """
         from scipy.sparse import csr_array
 
         spacing = grid[1] - grid[0]
         parts = math.ceil(spacing / np.clip(np.median(self._gaps), 0.01, 0.1) - 0.01)
         step = spacing / parts
-        half = round(_FILTER_PERIODS * 360 / cutoff_order / step) if cutoff_order else 0
+        half = round(FILTER_PERIODS * 360 / cutoff_order / step) if cutoff_order else 0
         lags = np.arange(-half, half + 1)
         # A symmetric kernel shifts nothing.
         kernel = np.sinc(lags * step * cutoff_order / 180) * np.kaiser(len(lags), 5)
         fine = grid[0] + step * np.arange(-half, parts * (len(grid) - 1) + half + 1)
-        begins, ends = self._nodes[self._holes], self._nodes[self._holes + 1]
-        within = np.clip(fine, ends[ends < 0].max(initial=-np.inf), begins[begins > 0].min(initial=np.inf))
+        first_recorded = self._hole_ends[self._hole_ends < 0].max(initial=-np.inf)
+        last_recorded = self._hole_starts[self._hole_starts > 0].min(initial=np.inf)
+        within = np.clip(fine, first_recorded, last_recorded)
         # Past the end of the record the trace is mirrored about its last point, which keeps the slope.
         values = 2 * self._interpolator(within) - self._interpolator(2 * within - fine)
         rows, taps = np.divmod(np.arange(len(grid) * len(lags)), len(lags))
@@ -102,7 +112,10 @@ class Sampling:
         return used, matrix[:, used].astype(np.float32).toarray()
 
     def ripple(self, start: float, stop: float) -> tuple[Integers, Floats]:
-        """Samples about a degree apart, and a matrix that keeps their noise but no smooth trace."""
+        """Samples about a degree apart, and a matrix that keeps their noise but no smooth trace.
+
+        Each column is a fourth divided difference, which is zero for any cubic, scaled to unit length.
+        """
         ordered = self.angle[self.order]
         places = np.unique(np.searchsorted(ordered, np.arange(stop - 70, stop + 0.5), side="right") - 1)
         places = places[-max(int(np.sum(ordered[places] >= start)), 6) :]
@@ -114,9 +127,12 @@ class Sampling:
         return self.order[places], matrix
 
     def _interpolator(self, at: Floats) -> Any:
+        """The sparse matrix from the samples to their linear interpolation at these angles."""
         from scipy.sparse import csr_array
 
-        left, count = np.searchsorted(self._nodes, at, side="right") - 1, len(self.angle)
+        count = len(self.angle)
+        left = np.searchsorted(self._nodes, at, side="right") - 1
         along = (at - self._nodes[left]) / self._gaps[left]
-        places = np.tile(np.arange(len(at)), 2), self.order[np.r_[left, left + 1] % count]
-        return csr_array((np.r_[1 - along, along], places), shape=(len(at), count))
+        rows = np.tile(np.arange(len(at)), 2)
+        columns = self.order[np.r_[left, left + 1] % count]
+        return csr_array((np.r_[1 - along, along], (rows, columns)), shape=(len(at), count))
