@@ -102,3 +102,15 @@ def test_a_run_order_that_follows_an_input_is_noticed_unless_a_point_was_repeate
     assert confounded(ordered) == ("speed",)
     assert confounded(np.vstack([ordered, ordered[:1]])) == ()
     assert confounded(x, run=np.argsort(np.argsort(x[:, 2]))) == ("cam",)
+
+
+def test_sweeps_at_close_settings_stay_apart():
+    x = sweeps(12)
+    x[7:14, :3] = x[:7, :3] + 0.02
+    assert same_partition(find_sweeps(x).codes, np.arange(84) // 7)
+
+
+def test_a_coarsely_rounded_input_does_not_split_a_sweep():
+    x = sweeps(12, length=10)
+    x[:, 0] += 0.01 * (np.arange(120) % 2)
+    assert same_partition(find_sweeps(x).codes, np.arange(120) // 10)

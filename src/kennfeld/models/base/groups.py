@@ -180,12 +180,25 @@ def _sweeps_of(x: Floats, varying: Sequence[int], swept: int) -> list[Integers]:
             if len(rows) >= _MIN_SWEEP_ROWS and np.ptp(x[rows, swept]) > 2 * tolerance
         ]
         for rows in _beyond_chance(held, groups):
-            # A wider tolerance may only have added a stranger to a sweep that was far tighter.
-            known = rows[owners[rows] >= 0]
-            is_one_sweep = len(known) > len(rows) / 2 and not np.ptp(owners[known])
-            if not is_one_sweep or np.ptp(held[known], axis=0).max() > np.ptp(held[rows], axis=0).max() / 8:
+            if not _joins_strangers(held[rows], x[rows, swept], owners[rows]):
                 owners[rows] = rows[0]
     return [rows for rows in shared_rows(owners) if owners[rows[0]] >= 0]
+
+
+def _joins_strangers(held: Floats, swept: Floats, owners: Integers) -> bool:
+    """Has a wider tolerance only joined a stray row, or another sweep, to a sweep that was far tighter?
+
+    Args:
+        owners: Of each row of the cluster, the sweep that it was in so far; -1 for none.
+    """
+    known = np.unique(owners[owners >= 0])
+    if np.mean(owners >= 0) <= 0.5:
+        return False
+    widest = max(np.ptp(held[owners == owner], axis=0).max() for owner in known)
+    if widest > np.ptp(held, axis=0).max() / 8:
+        return False
+    # The parts of one sweep, split by a coarsely rounded input, hold different values of the swept one.
+    return len(known) == 1 or len(np.unique(swept)) < 0.8 * len(swept)
 
 
 def _tolerances_worth_trying(held: Floats) -> list[float]:

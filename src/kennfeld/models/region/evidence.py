@@ -6,6 +6,7 @@ import numpy as np
 
 from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.boundary import TOLERANCE, Boundary
+from kennfeld.core.parallel import one_blas_thread
 from kennfeld.core.stored import stored
 from kennfeld.models.base.training import Training
 from kennfeld.models.gp.latent import LatentProcess
@@ -54,6 +55,7 @@ class Evidence:
     aborts: LatentProcess | None
 
 
+@one_blas_thread()
 def gather_evidence(training: Training) -> Evidence:
     """From all rows, the aborted ones too."""
     box, known = training.boundary, ~np.isnan(training.y)
