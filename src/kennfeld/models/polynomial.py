@@ -1,4 +1,10 @@
-"""Polynomials, with terms chosen stepwise by leave-one-out error."""
+"""Polynomials, with terms chosen stepwise by leave-one-out error.
+
+The criterion is PRESS, the sum of (residual_i / (1 - H_ii))^2 with H the hat matrix. A term whose unit
+vector q is orthogonal to the chosen terms changes the residual by -q (q' residual) and H_ii by q_i^2, so
+trying it needs no refit. Each term must lower PRESS by the factor exp(1 / rows) to be kept.
+Throughout, `diagonal` is that of I - H.
+"""
 
 from functools import partial
 from itertools import combinations_with_replacement
@@ -19,7 +25,7 @@ from kennfeld.models.recipe import Recipe
 MAX_TERMS = 5000
 _SHORTLIST = 8  # the terms that explain most; only for these is the leave-one-out error computed
 _PATIENCE = 4  # terms added without gain before the search stops: some help only in pairs
-_LEAST_DIAGONAL = 1e-8
+_MIN_DIAGONAL = 1e-8
 
 
 class Polynomial(Recipe):
@@ -32,6 +38,12 @@ class Polynomial(Recipe):
         degree: The highest total degree of a term.
         stepwise: Keep only the terms that lower the leave-one-out error. Otherwise keep every
             term that the data can tell apart from the others.
+
+    Example:
+        >>> data = {"x": [0, 1, 2, 3, 4, 5], "y": [1, 2, 5, 10, 17, 26]}
+        >>> model = Polynomial(degree=2, stepwise=False).fit(data, inputs=["x"], outputs=["y"])
+        >>> round(float(model.predict({"x": [2.5]})["y"][0]), 6)
+        7.25
     """
 
     picks_terms: ClassVar[bool] = True
@@ -42,7 +54,8 @@ class Polynomial(Recipe):
 
     def check(self, training: Training) -> None:
         super().check(training)
-        if (count := comb(len(training.inputs) + self.degree, self.degree)) > MAX_TERMS:
+        count = comb(len(training.inputs) + self.degree, self.degree)
+        if count > MAX_TERMS:
             raise InputError(
                 f"degree {self.degree} has {count} terms, and the limit is {MAX_TERMS}; lower it"
             )
@@ -51,7 +64,10 @@ class Polynomial(Recipe):
         products = combinations_with_replacement(range(sample.x.shape[1] + 1), self.degree)
         factors = np.array(sorted(products, key=np.count_nonzero), dtype=np.int64)
         design = terms(sample.x, factors)
-        chosen = _prune(design, target, _grow(design, target)) if self.stepwise else _independent(design)
+        if self.stepwise:
+            chosen = _backward_elimination(design, target, _forward_selection(design, target))
+        else:
+            chosen = _independent_terms(design)
         if len(chosen) >= len(target):
             raise InputError(
                 f"too few rows: {len(target)} cannot determine the {len(factors)} terms of degree "
@@ -60,65 +76,83 @@ class Polynomial(Recipe):
         chosen.sort()
         design = design[:, chosen]
         coefficients = np.asarray(np.linalg.lstsq(design, target)[0], dtype=float)
-        build, choices = (
-            partial(Monomials, factors[chosen], coefficients),
-            len(chosen) if self.stepwise else 0,
+        return linearised_fit(
+            sample.x,
+            target,
+            fitted=design @ coefficients,
+            jacobian=design,
+            build=partial(Monomials, factors[chosen], coefficients),
+            choices=len(chosen) if self.stepwise else 0,
         )
-        return linearised_fit(sample.x, target, design @ coefficients, design, build, choices=choices)
 
 
 def _press(residual: Floats, diagonal: Floats) -> Floats:
     """The sum of squared leave-one-out errors, down each column; infinite if a row fits itself."""
-    errors = np.sum((residual / np.maximum(diagonal, _LEAST_DIAGONAL)) ** 2, axis=0)
-    return np.where(diagonal.min(axis=0) > _LEAST_DIAGONAL, errors + 1e-20, np.inf)
+    errors = np.sum((residual / np.maximum(diagonal, _MIN_DIAGONAL)) ** 2, axis=0)
+    return np.where(diagonal.min(axis=0) > _MIN_DIAGONAL, errors + 1e-20, np.inf)
 
 
-def _grow(design: Floats, target: Floats) -> list[int]:
-    """Forward selection. The candidates are kept orthogonal to the chosen terms, so nothing is refitted."""
-    rows, toll = len(target), np.exp(1 / len(target))
-    rest, floor = design - design.mean(axis=0), 1e-12 * np.sum(design**2, axis=0)
-    residual, diagonal = target - target.mean(), np.full(rows, 1 - 1 / rows)
-    chosen, kept, least = [0], 1, float(_press(residual, diagonal))
-    while len(chosen) - kept < _PATIENCE and len(chosen) < rows - 2:
-        norms = np.einsum("ij,ij->j", rest, rest)
-        if not len(usable := np.flatnonzero(norms > floor)):
+def _forward_selection(design: Floats, target: Floats) -> list[int]:
+    """Add terms to the constant, one at a time. Returns those up to the lowest penalised PRESS."""
+    rows = len(target)
+    penalty_per_term = np.exp(1 / rows)
+    orthogonal = design - design.mean(axis=0)  # each term, less its projection on the chosen ones
+    min_squares = 1e-12 * np.sum(design**2, axis=0)
+    residual = target - target.mean()
+    diagonal = np.full(rows, 1 - 1 / rows)
+    chosen = [0]
+    best_count = 1
+    best_press = float(_press(residual, diagonal))
+    while len(chosen) - best_count < _PATIENCE and len(chosen) < rows - 2:
+        squares = np.einsum("ij,ij->j", orthogonal, orthogonal)
+        usable = np.flatnonzero(squares > min_squares)
+        if not len(usable):
             break
         # Rounded, so that of two terms that the data cannot tell apart the simpler one is taken.
-        gains = ((residual @ rest)[usable] ** 2 / norms[usable]).astype(np.float32)
+        gains = ((residual @ orthogonal)[usable] ** 2 / squares[usable]).astype(np.float32)
         shortlist = np.sort(usable[np.argsort(-gains, kind="stable")[:_SHORTLIST]])
-        directions = rest[:, shortlist] / np.sqrt(norms[shortlist])
+
+        directions = orthogonal[:, shortlist] / np.sqrt(squares[shortlist])
         residuals = residual[:, None] - directions * (residual @ directions)
         diagonals = diagonal[:, None] - directions**2
-        errors = _press(residuals, diagonals)
-        pick = int(np.argmax(errors <= errors.min() * (1 + 1e-9)))
-        residual, diagonal = residuals[:, pick], diagonals[:, pick]
-        rest -= np.outer(directions[:, pick], directions[:, pick] @ rest)
+        press = _press(residuals, diagonals)
+        pick = int(np.argmax(press <= press.min() * (1 + 1e-9)))  # the first of equals
+
+        residual = residuals[:, pick]
+        diagonal = diagonals[:, pick]
+        orthogonal -= np.outer(directions[:, pick], directions[:, pick] @ orthogonal)
         chosen.append(int(shortlist[pick]))
-        if errors[pick] * toll ** (len(chosen) - kept) < least:
-            kept, least = len(chosen), float(errors[pick])
-    return chosen[:kept]
+        if press[pick] * penalty_per_term ** (len(chosen) - best_count) < best_press:
+            best_count = len(chosen)
+            best_press = float(press[pick])
+    return chosen[:best_count]
 
 
-def _prune(design: Floats, target: Floats, chosen: list[int]) -> list[int]:
-    """Backward elimination of the terms that later ones have made idle."""
+def _backward_elimination(design: Floats, target: Floats, chosen: list[int]) -> list[int]:
+    """Drop the terms that later ones have made redundant. The constant stays."""
+    penalty_per_term = np.exp(1 / len(target))
     while len(chosen) > 1:
         basis, triangle = np.linalg.qr(design[:, chosen])
-        residual, diagonal = target - basis @ (basis.T @ target), 1 - np.sum(basis**2, axis=1)
-        own = basis @ np.linalg.inv(triangle).T[:, 1:]  # what each term adds to all the others
-        own /= np.linalg.norm(own, axis=0)
-        errors = _press(residual[:, None] + own * (target @ own), diagonal[:, None] + own**2)
-        if errors.min() > _press(residual, diagonal) * np.exp(1 / len(target)):
+        residual = target - basis @ (basis.T @ target)
+        diagonal = 1 - np.sum(basis**2, axis=1)
+        directions = basis @ np.linalg.inv(triangle).T[:, 1:]  # what each term adds to all the others
+        directions /= np.linalg.norm(directions, axis=0)
+        residuals = residual[:, None] + directions * (target @ directions)
+        press_without = _press(residuals, diagonal[:, None] + directions**2)
+        if press_without.min() > _press(residual, diagonal) * penalty_per_term:
             break
-        del chosen[1 + int(errors.argmin())]
+        del chosen[1 + int(press_without.argmin())]
     return chosen
 
 
-def _independent(design: Floats) -> list[int]:
-    """Each term that is no combination of simpler ones."""
-    rest, chosen = design.copy(), []
-    for term, size in enumerate(np.linalg.norm(design, axis=0)):
-        if (norm := np.linalg.norm(rest[:, term])) > 1e-6 * size:
-            direction = rest[:, term] / norm
-            rest[:, term:] -= np.outer(direction, direction @ rest[:, term:])
+def _independent_terms(design: Floats) -> list[int]:
+    """Each term that is no combination of simpler ones, by Gram-Schmidt."""
+    orthogonal = design.copy()
+    chosen = []
+    for term, original_norm in enumerate(np.linalg.norm(design, axis=0)):
+        norm = np.linalg.norm(orthogonal[:, term])
+        if norm > 1e-6 * original_norm:
+            direction = orthogonal[:, term] / norm
+            orthogonal[:, term:] -= np.outer(direction, direction @ orthogonal[:, term:])
             chosen.append(term)
     return chosen

@@ -1,5 +1,6 @@
 """The base of every kind of model: its settings, and the steps of a fit that all kinds share."""
 
+import logging
 import warnings
 from collections.abc import Sequence
 from typing import Any, ClassVar, Literal, get_args
@@ -17,7 +18,7 @@ from kennfeld.design.design import Design
 from kennfeld.models.base.candidate import Candidate, best
 from kennfeld.models.base.cross_check import cross_checked
 from kennfeld.models.base.monomials import Monomials
-from kennfeld.models.base.outliers import discounting
+from kennfeld.models.base.outliers import robust_fit
 from kennfeld.models.base.regressor import Fit
 from kennfeld.models.base.response import Response
 from kennfeld.models.base.sigma import fit_correction
@@ -27,12 +28,17 @@ from kennfeld.models.base.transforms import Kind, Transform, suits
 from kennfeld.models.model import Model
 from kennfeld.models.region.evidence import gather_evidence
 
+_log = logging.getLogger(__name__)
+
 # A transform is refitted if, with the plain fit's tuning, it is at most this much worse.
-_WORTH_REFITTING = 1.05
+_MAX_REFIT_ERROR_RATIO = 1.05
+_WIDE_RANGE = 30  # from the smallest value to the largest: the logarithm is then always tried
 
 
 class Recipe(Settings):
     """How to fit a model. The same class is the argument list in Python and the `[model]` section.
+
+    A kind of model is a subclass with a field `kind` and the method `fit_target`.
 
     Attributes:
         seed: Makes the fit reproducible.
@@ -41,6 +47,11 @@ class Recipe(Settings):
             units show to be emissions, flows or consumptions, unless the measurements are negative.
         robust: Give no weight to rows that lie far from what all the others predict.
         region: What counts as measured: by the "evidence" of the runs, or their convex "hull".
+
+    Example:
+        >>> from kennfeld.models import Polynomial
+        >>> isinstance(Polynomial(seed=1, transform="log"), Recipe)
+        True
     """
 
     # Whether one fit keeps all workers busy, so that folds should take turns.
@@ -74,6 +85,15 @@ class Recipe(Settings):
                 Without it, sweeps are recognised from the inputs.
             design: The plan that the runs followed. Its ranges and constraints bound the measured region.
             progress: Called as the responses are finished.
+
+        Returns:
+            The model. It predicts in the units of the data.
+
+        Example:
+            >>> from kennfeld.models import Polynomial
+            >>> data = {"spark [deg]": [0, 5, 10, 15, 20], "torque [Nm]": [90, 95, 100, 105, 110]}
+            >>> Polynomial(degree=1).fit(data, inputs=["spark"], outputs=["torque"])
+            <Model: spark -> torque; 5 rows>
         """
         training = Training.collect(as_dataset(data), inputs, outputs, groups, design)
         for note in training.notes:
@@ -85,9 +105,16 @@ class Recipe(Settings):
         self.check(training)
         evidence = gather_evidence(training) if self.region == "evidence" else None
         training = training.completed()
+        _log.info("Fitting %s to %d rows", type(self).__name__, len(training.x))
         candidates = self._fit_all(training, workers, progress)
         responses = map(self._response, candidates, ~np.isnan(training.y.T))
-        return Model(training.inputs, tuple(responses), training.boundary, training.rows, evidence=evidence)
+        return Model(
+            input_channels=training.inputs,
+            responses=tuple(responses),
+            boundary=training.boundary,
+            rows=training.rows,
+            evidence=evidence,
+        )
 
     def check(self, training: Training) -> None:
         """Raise at once for whatever would make the fit fail."""
@@ -101,19 +128,29 @@ class Recipe(Settings):
                     raise InputError(f'{setting}: "{name}" is not an output; {suggestion(name, outputs)}')
 
     def fit_target(self, sample: Sample, target: Floats, like: Fit | None = None) -> Fit:
-        """Fit the standardised `target`. `like` is a fit to the same rows, whose tuning is a good start."""
-        raise NotImplementedError
+        """Fit one response. This is the step that a kind of model supplies.
+
+        Args:
+            sample: The rows, with their inputs coded to [-1, 1].
+            target: The transformed and standardised response in those rows.
+            like: A fit to the same rows, whose tuning is a good start.
+        """
+        raise NotImplementedError(
+            f"{type(self).__name__} has no fit_target; use one of the kinds, or write it"
+        )
 
     def _fit_all(self, training: Training, workers: int | None, progress: Progress) -> list[Candidate]:
         def fit(sample: Sample) -> Candidate:
             with located(f'"{sample.channel.name}"'):
-                return self._fit_sample(sample) if np.ptp(sample.y) else constant(sample)
+                if not np.ptp(sample.y):
+                    return constant(sample)
+                return self._fit_sample(sample)
 
         return parallel_map(fit, training.samples(), workers=workers, label="Fitting", progress=progress)
 
     def _fit_sample(self, sample: Sample) -> Candidate:
         if self.robust:
-            return discounting(sample, self._first_fit, self._refine)
+            return robust_fit(sample, self._first_fit, self._refine)
         return self._refine(self._first_fit(sample))
 
     def _first_fit(self, sample: Sample) -> Candidate:
@@ -122,7 +159,9 @@ class Recipe(Settings):
 
     def _refine(self, first: Candidate) -> Candidate:
         """The final fit to the same rows."""
-        return cross_checked(first, self.fit_target) if self.picks_terms else first
+        if self.picks_terms:
+            return cross_checked(first, self.fit_target)
+        return first
 
     def _transform_kind(self, sample: Sample) -> Kind | Literal["auto"]:
         if isinstance(self.transform, dict):
@@ -131,38 +170,55 @@ class Recipe(Settings):
 
     def _try_transforms(self, sample: Sample) -> list[Candidate]:
         """The fit to the chosen transform; or to none and, where it is promising, the best of the others."""
-        kind, fit = self._transform_kind(sample), self.fit_target
-        first = Transform.fit("none" if kind == "auto" else kind, sample.y)
-        plain = Candidate(sample, first, fit(sample, first.forward(sample.y), None))
-        if kind != "auto":
+
+        def fitted(transform: Transform, like: Fit | None) -> Candidate:
+            return Candidate(sample, transform, self.fit_target(sample, transform.forward(sample.y), like))
+
+        chosen = self._transform_kind(sample)
+        if chosen != "auto":
+            return [fitted(Transform.fit(chosen, sample.y), None)]
+
+        plain = fitted(Transform.fit("none", sample.y), None)
+        kinds = [kind for kind in get_args(Kind) if kind != "none" and suits(kind, sample.y)]
+        transforms = [Transform.fit(kind, sample.y) for kind in kinds]
+        promising = min(transforms, key=plain.error_with)
+        if plain.error_with(promising) > _MAX_REFIT_ERROR_RATIO * plain.error_with(plain.transform):
             return [plain]
-        others = [Transform.fit(k, sample.y) for k in get_args(Kind) if k != "none" and suits(k, sample.y)]
-        other = min(others, key=plain.error_with)
-        if plain.error_with(other) > _WORTH_REFITTING * plain.error_with(first):
-            return [plain]
+
+        candidates = [plain, fitted(promising, plain.fit)]
         # The plain fit's tuning underrates the logarithm of a response that spans decades.
-        logs = [t for t in others if t.kind == "log" and sample.y.max() > 30 * (sample.y.min() + t.shift)]
-        refits = dict.fromkeys([other, *logs])
-        return [plain, *(Candidate(sample, t, fit(sample, t.forward(sample.y), plain.fit)) for t in refits)]
+        for transform in transforms:
+            spans_decades = sample.y.max() > _WIDE_RANGE * (sample.y.min() + transform.shift)
+            if transform.kind == "log" and spans_decades and transform != promising:
+                candidates.append(fitted(transform, plain.fit))
+        return candidates
+
+    def _is_non_negative(self, sample: Sample) -> bool:
+        if self.non_negative is None:
+            return cannot_be_negative(sample.channel, sample.y)
+        return sample.channel.name in self.non_negative
 
     def _response(self, candidate: Candidate, known: Flags) -> Response:
-        sample, transform, fit = candidate.sample, candidate.transform, candidate.fit
-        if self.non_negative is None:
-            non_negative = cannot_be_negative(sample.channel, sample.y)
-        else:
-            non_negative = sample.channel.name in self.non_negative
-        left_out = transform.inverse(candidate.target - candidate.left_out)
-        by_row = np.full((3, len(known)), np.nan)
-        by_row[0, known] = sample.y
-        by_row[1, known] = np.maximum(left_out, 0) if non_negative else left_out
-        gross = np.flatnonzero(known)[list(candidate.discounted)]
-        by_row[1, gross] = transform.inverse(fit.regressor.mean(sample.x[list(candidate.discounted)]))
+        """The finished response. `known` marks the candidate's rows among those of the model."""
+        sample = candidate.sample
+        transform = candidate.transform
+        fit = candidate.fit
+        non_negative = self._is_non_negative(sample)
+        discounted = list(candidate.discounted)
+
+        loo_mean = candidate.target - candidate.left_out
+        predicted = transform.inverse(loo_mean)
+        if non_negative:
+            predicted = np.maximum(predicted, 0)
+        predicted[discounted] = transform.inverse(fit.regressor.mean(sample.x[discounted]))
+
         correction = fit_correction(candidate)
-        factor, added = 1.0, 0.0
+        factor = 1.0
+        added = 0.0
         if correction is not None:
-            factor, added = correction.at(sample.x, candidate.target - candidate.left_out)
-        by_row[2, known] = candidate.left_out / np.sqrt(factor * candidate.variance + added)
-        measured, predicted, scores = by_row
+            factor, added = correction.at(sample.x, loo_mean)
+        scores = candidate.left_out / np.sqrt(factor * candidate.variance + added)
+
         return Response(
             channel=sample.channel,
             regressor=fit.regressor,
@@ -170,10 +226,10 @@ class Recipe(Settings):
             non_negative=non_negative,
             noise=fit.noise,
             largest_loo_sigma=float(np.sqrt(np.max(factor * fit.loo_variance + added) + 1e-16)),
-            measured=measured,
-            leave_one_out=predicted,
-            loo_scores=scores,
-            discounted=gross,
+            measured=_in_all_rows(sample.y, known),
+            leave_one_out=_in_all_rows(predicted, known),
+            loo_scores=_in_all_rows(scores, known),
+            discounted=np.flatnonzero(known)[discounted],
             blocked_ratio=candidate.blocked_ratio(),
             correction=correction,
         )
@@ -182,6 +238,25 @@ class Recipe(Settings):
 def constant(sample: Sample) -> Candidate:
     """The model of a response that never varies."""
     zeros = np.zeros(len(sample.y))
-    regressor = Monomials(np.zeros((1, 1), dtype=np.int64), np.zeros(1), np.zeros((1, 1)), 0.0)
-    transform = Transform("none", centre=float(sample.y[0]), scale=0.0)
-    return Candidate(sample, transform, Fit(regressor, 0.0, zeros, zeros, lambda *_: zeros, 0))
+    regressor = Monomials(
+        factors=np.zeros((1, 1), dtype=np.int64),
+        coefficients=np.zeros(1),
+        covariance_root=np.zeros((1, 1)),
+        lack_of_fit=0.0,
+    )
+    fit = Fit(
+        regressor=regressor,
+        noise=0.0,
+        loo_residual=zeros,
+        loo_variance=zeros,
+        held_out=lambda *_: zeros,
+        choices=0,
+    )
+    return Candidate(sample, Transform("none", centre=float(sample.y[0]), scale=0.0), fit)
+
+
+def _in_all_rows(values: Floats, known: Flags) -> Floats:
+    """The values of the `known` rows, with NaN in the others."""
+    filled = np.full(len(known), np.nan)
+    filled[known] = values
+    return filled

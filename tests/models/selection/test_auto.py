@@ -5,7 +5,7 @@ import pytest
 
 import kennfeld as kf
 from kennfeld.models import Auto, GaussianProcess, Polynomial, validate
-from kennfeld.models.gp.likelihood import Form, _Likelihood
+from kennfeld.models.gp.likelihood import ParameterLayout, _Likelihood
 from kennfeld.report.sections.model import model_section
 
 CHANNELS = {"inputs": ["a", "b"], "outputs": ["y"]}
@@ -26,7 +26,10 @@ def error(model, probes):
 
 
 def test_the_gradient_of_the_likelihood_equals_its_differences():
-    data, form = table(90), Form(2, ("matern52", "matern12"), warped=True, varying_noise=True, grouped=True)
+    data, form = (
+        table(90),
+        ParameterLayout(2, ("matern52", "matern12"), warped=True, varying_noise=True, grouped=True),
+    )
     likelihood = _Likelihood(form, np.c_[data["a"], data["b"]], data["y"], np.arange(90) % 13)
     at = np.random.default_rng(0).normal(-0.5, 0.5, form.priors().shape[1])
     expected = [(likelihood.cost(at + h) - likelihood.cost(at - h)) / 2e-5 for h in 1e-5 * np.eye(len(at))]

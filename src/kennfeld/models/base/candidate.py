@@ -6,12 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from kennfeld.core.arrays import Floats
+from kennfeld.core.arrays import Floats, Integers
 from kennfeld.models.base.regressor import Fit
 from kennfeld.models.base.training import Sample
 from kennfeld.models.base.transforms import Transform
 
-_TIE = 1.02
+_TIE = 1.02  # errors within this factor of the smallest count as equal
+_MAX_RESIDUAL = 1e50  # so that its square does not overflow
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,9 +33,8 @@ class Candidate:
         """The response as it was fitted."""
         if not self.transform.scale:
             return np.zeros(len(self.sample.y))
-        return np.nan_to_num(
-            self.transform.forward(self.sample.y), neginf=0
-        )  # only a discounted row has none
+        # Only a discounted row can lie outside the transform's domain.
+        return np.nan_to_num(self.transform.forward(self.sample.y), neginf=0)
 
     @cached_property
     def left_out(self) -> Floats:
@@ -48,20 +48,23 @@ class Candidate:
 
     def blocked_ratio(self) -> float:
         """The error with blocks of consecutive rows left out, over that with as many random rows."""
-        blocks, order = self.sample.blocks(), np.random.default_rng(0).permutation(len(self.target))
+        blocks = self.sample.blocks()
+        order = np.random.default_rng(0).permutation(len(self.target))
         # The random groups hold the same rows as the blocks, so that only their grouping differs.
         rows = np.concatenate(blocks)
-        mixed = np.array_split(rows[np.argsort(order[rows])], len(blocks))
-        blocked, random = (
-            np.mean(abs(self.fit.held_out(self.target, groups)[rows])) + 1e-6 for groups in (blocks, mixed)
-        )
-        return float(blocked / random)
+        shuffled = np.array_split(rows[np.argsort(order[rows])], len(blocks))
+
+        def mean_error(groups: list[Integers]) -> float:
+            return float(np.mean(abs(self.fit.held_out(self.target, groups)[rows])) + 1e-6)
+
+        return mean_error(blocks) / mean_error(shuffled)
 
     def residuals(self, transform: Transform) -> Floats:
         """Held-out errors over the response's spread, were this fit's tuning used on this transform."""
-        y, target = self.sample.y, transform.forward(self.sample.y)
+        y = self.sample.y
+        target = transform.forward(y)
         predicted = transform.inverse(target - self.fit.held_out(target, self.sample.groups))
-        return np.asarray(np.clip((predicted - y) / y.std(), -1e50, 1e50))
+        return np.asarray(np.clip((predicted - y) / y.std(), -_MAX_RESIDUAL, _MAX_RESIDUAL))
 
     def error_with(self, transform: Transform) -> float:
         """The RMS of `residuals`."""
@@ -85,19 +88,23 @@ class Candidate:
 
     @cached_property
     def log_densities(self) -> Floats:
-        """Of each row's measurement when it is left out, in the response's units."""
+        """Of each row's measurement when it is left out, in the response's units.
+
+        That is the Gaussian density of the standardised error, over the slope of the inverse transform.
+        """
         step = 1e-3
         slope = (self.transform.inverse(self.target + step) - self.transform.inverse(self.target)) / step
         standardised = -(np.log(2 * np.pi * self.variance) + self.left_out**2 / self.variance) / 2
         return np.asarray(standardised - np.log(np.maximum(slope, 1e-300)))
 
     @cached_property
-    def surprise(self) -> float:
-        """Negative log density of the rows left out: low where sigma is right."""
+    def loo_log_loss(self) -> float:
+        """The negative log density of the rows left out, plus one for each choice. Low if sigma is right."""
         return float(self.fit.choices - self.log_densities.sum())
 
 
 def best(candidates: Sequence[Candidate]) -> Candidate:
     """The least held-out error wins. Near-ties go to the better sigma, on which the limits rest."""
-    least = min(candidate.error for candidate in candidates)
-    return min((c for c in candidates if c.error <= _TIE * least), key=lambda c: c.surprise)
+    min_error = min(candidate.error for candidate in candidates)
+    tied = [candidate for candidate in candidates if candidate.error <= _TIE * min_error]
+    return min(tied, key=lambda candidate: candidate.loo_log_loss)

@@ -8,12 +8,12 @@ from kennfeld.core.arrays import Floats
 from kennfeld.core.parallel import parallel_map
 
 _CHUNK = 256  # rows at a time: a kernel matrix of this many stays in the processor's cache
-_CHUNKS_WORTH_THREADS = 6
+_MIN_CHUNKS_FOR_THREADS = 6
 
 
 def in_chunks(compute: Callable[[Floats], Floats], x: Floats) -> Floats:
     """`compute(x)` for a function that treats rows independently."""
     chunks = [x[start : start + _CHUNK] for start in range(0, max(len(x), 1), _CHUNK)]
-    if len(chunks) < _CHUNKS_WORTH_THREADS:
+    if len(chunks) < _MIN_CHUNKS_FOR_THREADS:
         return np.concatenate([compute(chunk) for chunk in chunks])
     return np.concatenate(parallel_map(compute, chunks))

@@ -1,7 +1,7 @@
-"""Honest errors for a fit that picked its own terms, centres or wiring.
+"""Unbiased errors for a fit that selected its own terms, centres or wiring.
 
-Leave-one-out errors of such a fit are flattered, since every row had a say in the picking. On a small
-table they can be several times too low. So the picking is repeated without each of five folds.
+Leave-one-out errors of such a fit are optimistic, since every row took part in the selection. On a small
+table they can be several times too low. So the selection is repeated without each of five folds.
 """
 
 from collections.abc import Callable
@@ -12,34 +12,52 @@ import numpy as np
 
 from kennfeld.core.arrays import Floats, Integers
 from kennfeld.models.base.candidate import Candidate
+from kennfeld.models.base.groups import random_folds
 from kennfeld.models.base.regressor import Fit
 from kennfeld.models.base.training import Sample
 
 _FOLDS = 5
-_ROWS_A_CHOICE = 40  # with more, the picking hardly flatters
+_MAX_ROWS_PER_CHOICE = 40  # with more, the selection hardly biases the errors
+_MIN_REMAINING_ROWS = 4
 
 
 def cross_checked(candidate: Candidate, refit: Callable[[Sample, Floats], Fit]) -> Candidate:
     """The candidate with those errors, and with what they add in its regressor's `lack_of_fit`."""
-    sample, fit, target = candidate.sample, candidate.fit, candidate.target
-    groups = np.unique(sample.group_codes(), return_inverse=True)[1]
-    fold = np.random.default_rng(0).permutation(groups.max() + 1)[groups] % _FOLDS
-    if len(target) > _ROWS_A_CHOICE * fit.choices or len(target) - np.bincount(fold).max() < 4:
-        return candidate
-    folds, repeated = [np.flatnonzero(fold == k) for k in np.unique(fold)], np.empty(len(target))
-    for k, rows in enumerate(folds):
-        regressor = refit(sample.select(fold != k), target[fold != k]).regressor
-        repeated[rows] = target[rows] - regressor.mean(sample.x[rows])
-    # A fold's fit has fewer rows. What that alone costs shows with the picking unchanged, and is taken out.
-    own, fixed = (np.linalg.norm(fit.held_out(target, held)) for held in (sample.groups, folds))
-    repeated *= np.clip(own / (fixed + 1e-300), 1 - 1 / _FOLDS, 1)
-    if np.linalg.norm(repeated) <= own:
+    sample = candidate.sample
+    fit = candidate.fit
+    target = candidate.target
+    fold = random_folds(sample.group_codes(), _FOLDS)
+    remaining_rows = len(target) - np.bincount(fold).max()
+    if len(target) > _MAX_ROWS_PER_CHOICE * fit.choices or remaining_rows < _MIN_REMAINING_ROWS:
         return candidate
 
-    def held_out(values: Floats, held: list[Integers]) -> Floats:
-        return repeated if held is sample.groups else fit.held_out(values, held)
+    folds = [np.flatnonzero(fold == number) for number in np.unique(fold)]
+    residuals = np.empty(len(target))
+    for number, rows in enumerate(folds):
+        others = fold != number
+        regressor = refit(sample.select(others), target[others]).regressor
+        residuals[rows] = target[rows] - regressor.mean(sample.x[rows])
 
-    extra = max(float(np.mean(repeated**2 - candidate.variance)), 0.0)
-    picked: Any = fit.regressor
-    widened = replace(picked, lack_of_fit=picked.lack_of_fit + extra)
-    return replace(candidate, fit=Fit(widened, fit.noise, repeated, fit.loo_variance + extra, held_out, 1))
+    # A fold's fit has fewer rows. What that alone costs shows with the selection fixed, and is taken out.
+    loo_error = np.linalg.norm(fit.held_out(target, sample.groups))
+    fold_error = np.linalg.norm(fit.held_out(target, folds))
+    residuals *= np.clip(loo_error / (fold_error + 1e-300), 1 - 1 / _FOLDS, 1)
+    if np.linalg.norm(residuals) <= loo_error:
+        return candidate
+
+    def held_out(values: Floats, groups: list[Integers]) -> Floats:
+        if groups is sample.groups:
+            return residuals
+        return fit.held_out(values, groups)
+
+    added_variance = max(float(np.mean(residuals**2 - candidate.variance)), 0.0)
+    selected: Any = fit.regressor
+    checked = Fit(
+        regressor=replace(selected, lack_of_fit=selected.lack_of_fit + added_variance),
+        noise=fit.noise,
+        loo_residual=residuals,
+        loo_variance=fit.loo_variance + added_variance,
+        held_out=held_out,
+        choices=1,
+    )
+    return replace(candidate, fit=checked)

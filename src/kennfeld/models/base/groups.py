@@ -85,8 +85,10 @@ def without_scatter(x: Floats, sweeps: Sweeps) -> Floats:
     if not sweeps.swept:
         return x
     spans = np.ptp(x, axis=0)
-    means, parabolas = x.copy(), x.copy()
-    fitted_terms, free_rows = np.zeros((2, x.shape[1]))
+    means = x.copy()
+    parabolas = x.copy()
+    fitted_terms = np.zeros(x.shape[1])
+    free_rows = np.zeros(x.shape[1])
     for rows in shared_rows(sweeps.codes):
         moves = np.ptp(x[rows], axis=0) / np.where(spans > 0, spans, 1)
         swept = max(sweeps.swept, key=lambda column: moves[column])
@@ -137,7 +139,15 @@ def share_of_groups(groups: Integers, share: float, seed: int) -> Flags:
     _, codes, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     order = np.random.default_rng(seed).permutation(len(sizes))
     count = int(np.searchsorted(np.cumsum(sizes[order]) - sizes[order] / 2, share * len(groups)))
-    return np.isin(codes, order[: min(max(count, share > 0), len(sizes) - 1)])
+    if share > 0:
+        count = max(count, 1)
+    return np.isin(codes, order[: min(count, len(sizes) - 1)])
+
+
+def random_folds(groups: Integers, folds: int) -> Integers:
+    """Each row's fold. Whole groups are dealt out in a random order that is always the same."""
+    codes = np.unique(groups, return_inverse=True)[1]
+    return np.asarray(np.random.default_rng(0).permutation(codes.max() + 1)[codes] % folds)
 
 
 def confounded_with_order(x: Floats, order: Floats) -> list[int]:

@@ -34,7 +34,9 @@ class Monomials(ParametricRegressor):
 
     def describe(self) -> str:
         degree = (self.factors > 0).sum(axis=1).max()
-        return f"Polynomial, degree {degree}, {len(self.factors)} terms" if degree else "Constant"
+        if degree == 0:
+            return "Constant"
+        return f"Polynomial, degree {degree}, {len(self.factors)} terms"
 
 
 def terms(x: Array, factors: Array) -> Array:

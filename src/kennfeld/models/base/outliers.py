@@ -12,112 +12,149 @@ import numpy as np
 from kennfeld.core.arrays import Array, Flags, Floats, Integers
 from kennfeld.core.stored import stored
 from kennfeld.models.base.candidate import Candidate
-from kennfeld.models.base.regressor import Fit, Regressor
+from kennfeld.models.base.distances import squared_distances
+from kennfeld.models.base.regressor import Regressor
 from kennfeld.models.base.training import Sample
-from kennfeld.models.gp.kernels import squared_distances
 
-# A row is gross beyond either pair: standard deviations of its prediction, and of the whole response.
-_GROSS = ((4.0, 1.5), (15.0, 0.1))
-_MOST_SHARE, _LEAST_ROWS, _ROUNDS = 0.08, 25, 4
-_QUANTILE, _ITS_Z = 0.9, 1.645
+# A row is a gross error if it exceeds both limits of either pair. The first is in standard deviations
+# of its prediction, the second in those of the whole response.
+_GROSS_ERROR_LIMITS = ((4.0, 1.5), (15.0, 0.1))
+_MAX_DISCOUNTED_SHARE = 0.08
+_MIN_ROWS = 25
+_MAX_ROUNDS = 4
+_BULK_QUANTILE = 0.9
+_BULK_Z = 1.645  # that quantile of the size of a standard Gaussian
 
 
-@stored("outlier_inflated")
+@stored("outlier_inflated", renamed={"reach": "squared_radii", "doubt": "added_variances"})
 @dataclass(frozen=True, eq=False)
-class Doubted(Regressor):
+class OutlierInflated(Regressor):
     """A regressor with added variance around each discounted row.
 
     Attributes:
-        reach: For each such point, the squared distance over which its doubt fades.
-        doubt: Its squared residual.
+        points: The coded inputs of those rows.
+        squared_radii: For each, the squared distance over which the added variance falls by a factor e.
+        added_variances: For each, its squared residual.
     """
 
     regressor: Regressor
     points: Floats
-    reach: Floats
-    doubt: Floats
+    squared_radii: Floats
+    added_variances: Floats
 
     def mean(self, x: Array) -> Array:
         return self.regressor.mean(x)
 
     def variance(self, x: Array) -> Array:
-        return self.regressor.variance(x) + self._nearness(x) @ x.__array_namespace__().asarray(self.doubt)
+        xp = x.__array_namespace__()
+        return self.regressor.variance(x) + self._proximity(x) @ xp.asarray(self.added_variances)
 
     def covariance_with(self, points: Floats) -> Callable[[Floats], Floats]:
         """Each discounted row adds one independent error, whose size fades with the distance from it."""
         own = self.regressor.covariance_with(points)
-        theirs = np.sqrt(self._nearness(points)) * self.doubt
-        return lambda x: own(x) + np.sqrt(self._nearness(x)) @ theirs.T
+        at_points = np.sqrt(self._proximity(points)) * self.added_variances
+        return lambda x: own(x) + np.sqrt(self._proximity(x)) @ at_points.T
 
     def with_capped_length_scales(self) -> Regressor:
         """A planner gets the model without the discounted rows, whose large errors would draw every run."""
         return self.regressor.with_capped_length_scales()
 
-    def mean_only(self) -> "Doubted":
+    def mean_only(self) -> "OutlierInflated":
         return replace(self, regressor=self.regressor.mean_only())
 
     def noise_factor(self, x: Floats) -> Floats:
         return self.regressor.noise_factor(x)
 
-    def smooth(self) -> "Doubted":
+    def smooth(self) -> "OutlierInflated":
         return replace(self, regressor=self.regressor.smooth())
 
     def describe(self) -> str:
         return self.regressor.describe()
 
-    def _nearness(self, x: Array) -> Array:
+    def _proximity(self, x: Array) -> Array:
         xp = x.__array_namespace__()
-        return xp.exp(-squared_distances(x, xp.asarray(self.points)) / xp.asarray(self.reach))
+        return xp.exp(-squared_distances(x, xp.asarray(self.points)) / xp.asarray(self.squared_radii))
 
 
-def discounting(
+def robust_fit(
     sample: Sample, first_fit: Callable[[Sample], Candidate], refine: Callable[[Candidate], Candidate]
 ) -> Candidate:
     """Fit without the gross errors. A row that is set aside comes back if a later fit explains it."""
-    kept, candidate = np.ones(len(sample.y), dtype=bool), first_fit(sample)
-    for _ in range(_ROUNDS if len(kept) >= _LEAST_ROWS else 0):
-        residual, variance = _left_out(candidate, sample, kept)
-        noise = candidate.fit.noise * candidate.fit.regressor.noise_factor(sample.x)
-        scores = abs(residual) / np.sqrt(variance + noise**2 + 1e-16)
-        # Gross errors inflate the fitted noise, so the yardstick is the scatter of the bulk.
-        scale = np.quantile(scores, _QUANTILE) / _ITS_Z
-        worst = np.quantile(scores, 1 - _MOST_SHARE, method="higher")
-        sound = np.all(
-            [(scores <= max(z * scale, worst)) | (abs(residual) < size) for z, size in _GROSS], axis=0
-        )
+    candidate = first_fit(sample)
+    if len(sample.y) < _MIN_ROWS:
+        return refine(candidate)
+    kept = np.ones(len(sample.y), dtype=bool)
+    for _ in range(_MAX_ROUNDS):
+        sound = _sound_rows(candidate, sample, kept)
         if (sound == kept).all() or not np.ptp(sample.y[sound]):
             break
-        kept, candidate = sound, first_fit(sample.select(sound))
+        kept = sound
+        candidate = first_fit(sample.select(kept))
     final = refine(candidate)
-    return final if kept.all() else _with_all_rows(final, sample, kept)
+    if kept.all():
+        return final
+    return _with_all_rows(final, sample, kept)
+
+
+def _sound_rows(candidate: Candidate, sample: Sample, kept: Flags) -> Flags:
+    """The rows that are no gross errors, judged by a fit to the `kept` ones."""
+    residual, variance = _left_out(candidate, sample, kept)
+    noise = candidate.fit.noise * candidate.fit.regressor.noise_factor(sample.x)
+    scores = abs(residual) / np.sqrt(variance + noise**2 + 1e-16)
+    # Gross errors inflate the fitted noise, so the scores are compared with the scatter of the bulk.
+    scale = np.quantile(scores, _BULK_QUANTILE) / _BULK_Z
+    always_sound = np.quantile(scores, 1 - _MAX_DISCOUNTED_SHARE, method="higher")
+    sound = np.ones(len(kept), dtype=bool)
+    for max_score, max_residual in _GROSS_ERROR_LIMITS:
+        sound &= (scores <= max(max_score * scale, always_sound)) | (abs(residual) < max_residual)
+    return sound
 
 
 def _left_out(candidate: Candidate, sample: Sample, kept: Flags) -> tuple[Floats, Floats]:
     """Each row's standardised residual, and the model's variance there, from a fit without that row."""
-    fit, transform, x = candidate.fit, candidate.transform, sample.x[~kept]
-    residual, variance = np.empty((2, len(kept)))
-    residual[kept], variance[kept] = candidate.left_out, fit.loo_variance
-    mean = fit.regressor.mean(x)
-    # A gross error may lie beyond the transform's domain, so it is sized in the response's units.
-    residual[~kept] = (sample.y[~kept] - transform.inverse(mean)) / candidate.sample.y.std()
-    exact = transform.forward(sample.y[~kept]) - mean
-    residual[~kept] = np.where(np.isfinite(exact), exact, residual[~kept])
-    variance[~kept] = np.maximum(fit.regressor.variance(x), 0)
+    residual = np.empty(len(kept))
+    variance = np.empty(len(kept))
+    residual[kept] = candidate.left_out
+    variance[kept] = candidate.fit.loo_variance
+
+    regressor = candidate.fit.regressor
+    x = sample.x[~kept]
+    y = sample.y[~kept]
+    mean = regressor.mean(x)
+    transformed = candidate.transform.forward(y) - mean
+    # A gross error may lie beyond the transform's domain. It is then sized in the response's units.
+    untransformed = (y - candidate.transform.inverse(mean)) / candidate.sample.y.std()
+    residual[~kept] = np.where(np.isfinite(transformed), transformed, untransformed)
+    variance[~kept] = np.maximum(regressor.variance(x), 0)
     return residual, variance
 
 
 def _with_all_rows(candidate: Candidate, sample: Sample, kept: Flags) -> Candidate:
+    """A fit to the `kept` rows as one to all, with the variance inflated around the others."""
     from scipy.spatial import KDTree
 
-    fit, points = candidate.fit, sample.x[~kept]
+    fit = candidate.fit
+    points = sample.x[~kept]
     residual, variance = _left_out(candidate, sample, kept)
-    gaps = KDTree(sample.x[kept]).query(points)[0]
-    regressor = Doubted(fit.regressor, points, (gaps / 2) ** 2 + 1e-8, residual[~kept] ** 2)
+    distances = KDTree(sample.x[kept]).query(points)[0]
+    regressor = OutlierInflated(
+        regressor=fit.regressor,
+        points=points,
+        squared_radii=(distances / 2) ** 2 + 1e-8,
+        added_variances=residual[~kept] ** 2,
+    )
 
     def held_out(values: Floats, groups: list[Integers]) -> Floats:
+        kept_groups = replace(sample, groups=groups).select(kept).groups
         residuals = np.zeros(len(kept))
-        residuals[kept] = fit.held_out(values[kept], replace(sample, groups=groups).select(kept).groups)
+        residuals[kept] = fit.held_out(values[kept], kept_groups)
         return residuals
 
-    whole = Fit(regressor, fit.noise, residual, variance, held_out, fit.choices)
-    return Candidate(sample, candidate.transform, whole, tuple(np.flatnonzero(~kept).tolist()))
+    return Candidate(
+        sample=sample,
+        transform=candidate.transform,
+        fit=replace(
+            fit, regressor=regressor, loo_residual=residual, loo_variance=variance, held_out=held_out
+        ),
+        discounted=tuple(np.flatnonzero(~kept).tolist()),
+    )

@@ -13,7 +13,7 @@ from kennfeld.models.base.sigma import SigmaCorrection
 from kennfeld.models.base.transforms import Transform
 
 # Keeps sigma differentiable where rounding leaves no variance at all.
-_LEAST_VARIANCE = 1e-16
+_MIN_VARIANCE = 1e-16
 _TRUSTED_SIGMA = 0.25  # of the response's standard deviation in the data
 
 
@@ -61,32 +61,33 @@ class Response:
         """Standardised uncertainty of the prediction at coded inputs."""
         xp = coded.__array_namespace__()
         factor, added = self._correction_at(coded)
-        return xp.sqrt(factor * xp.maximum(self.regressor.variance(coded), 0.0) + added + _LEAST_VARIANCE)
+        return xp.sqrt(factor * xp.maximum(self.regressor.variance(coded), 0.0) + added + _MIN_VARIANCE)
 
     def noise_at(self, coded: Floats) -> Floats:
         """Standardised scatter of a measurement at coded inputs."""
-        return np.asarray(
-            self.noise * self.regressor.noise_factor(coded) * np.sqrt(self._correction_at(coded)[0])
-        )
+        factor, _ = self._correction_at(coded)
+        return np.asarray(self.noise * self.regressor.noise_factor(coded) * np.sqrt(factor))
 
     def covariance_with(self, points: Floats) -> Callable[[Floats], Floats]:
         """As `Regressor.covariance_with`, with the correction. A bias is taken as fully correlated."""
         own = self.regressor.covariance_with(points)
         if self.correction is None:
             return own
-        their_factor, their_bias = self._correction_at(points)
+        factor_at_points, bias_at_points = self._correction_at(points)
 
         def corrected(x: Floats) -> Floats:
             factor, bias = self._correction_at(x)
-            scaled = np.sqrt(np.outer(factor, their_factor)) * own(x)
-            return np.asarray(scaled + np.sqrt(np.outer(bias, their_bias)))
+            scaled = np.sqrt(np.outer(factor, factor_at_points)) * own(x)
+            return np.asarray(scaled + np.sqrt(np.outer(bias, bias_at_points)))
 
         return corrected
 
     def value(self, standardised: Array) -> Array:
         """A standardised value in the response's units."""
         value = self.transform.inverse(standardised)
-        return standardised.__array_namespace__().maximum(value, 0.0) if self.non_negative else value
+        if self.non_negative:
+            return standardised.__array_namespace__().maximum(value, 0.0)
+        return value
 
     def spread(self, mean: Floats, sigma: Floats) -> Floats:
         """A standardised sigma in the response's units: half the width of `mean +- sigma`."""

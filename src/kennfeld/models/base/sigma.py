@@ -23,7 +23,8 @@ _NEIGHBOURHOODS = 40  # of each of the two kinds
 _FALSE_ALARM = 0.001  # for each test
 _MIN_FACTOR = 0.6
 _MAX_SCORE = 4.0  # one wild row says little about its neighbours
-_QUANTILE, _ITS_Z = 0.9, 1.645
+_QUANTILE = 0.9
+_QUANTILE_Z = 1.645  # that quantile of the size of a standard Gaussian
 
 
 @stored("sigma_correction")
@@ -68,7 +69,8 @@ def fit_correction(candidate: Candidate) -> SigmaCorrection | None:
     if not candidate.transform.scale:
         return None
     rows = np.setdiff1d(np.arange(len(candidate.target)), candidate.discounted)
-    errors, groups = candidate.left_out[rows], candidate.sample.group_codes()[rows]
+    errors = candidate.left_out[rows]
+    groups = candidate.sample.group_codes()[rows]
     variances = candidate.variance[rows]
     scores = errors / np.sqrt(variances)
     factor = _overall_factor(scores, len(np.unique(groups)))
@@ -109,7 +111,7 @@ def fit_correction(candidate: Candidate) -> SigmaCorrection | None:
 
 def _overall_factor(scores: Floats, independent: int) -> float:
     """What makes the 90% intervals hold 90% of the rows, if they hold fewer by more than chance."""
-    factor = float(np.quantile(abs(scores), _QUANTILE) / _ITS_Z) ** 2
+    factor = float(np.quantile(abs(scores), _QUANTILE) / _QUANTILE_Z) ** 2
     standard_error = 1.8 / np.sqrt(independent)  # of that estimate, for Gaussian scores
     return factor if factor > 1 + standard_error else 1.0
 

@@ -1,5 +1,6 @@
 """The rows that a fit may use, with an account of those it cannot."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -15,7 +16,10 @@ from kennfeld.design.design import Design
 from kennfeld.models.base.groups import find_sweeps, set_points, shared_rows, without_scatter
 
 MAX_INPUTS = 60
+_MIN_ROWS = 4
 _BLOCK_ROWS = 20
+_MIN_BLOCKS = 10
+_MAX_BLOCKS = 50
 _FAR_OUT = 15  # times the range of the other values
 
 
@@ -41,9 +45,11 @@ class Sample:
     aborted: Floats | None = None
 
     def blocks(self) -> list[Integers]:
-        """Runs of consecutive rows, which a drifting bench would have shifted together; at most 50."""
-        blocks = np.array_split(np.arange(len(self.y)), max(min(len(self.y), 10), len(self.y) // _BLOCK_ROWS))
-        return blocks[:: -(-len(blocks) // 50)]
+        """Runs of consecutive rows, which a drifting bench would have shifted together."""
+        rows = len(self.y)
+        count = max(min(rows, _MIN_BLOCKS), rows // _BLOCK_ROWS)
+        blocks = np.array_split(np.arange(rows), count)
+        return blocks[:: math.ceil(count / _MAX_BLOCKS)]
 
     def group_codes(self) -> Integers:
         """A code for each row; those of one group share theirs."""
@@ -102,31 +108,15 @@ class Training:
 
         Unless `groups` names a column, sweeps are recognised from the inputs.
         """
-        for role, names in (("inputs", inputs), ("outputs", outputs)):
-            if isinstance(names, str) or not len(names):
-                raise InputError(f'{role} must be a list of channel names, as in {role} = ["name"]')
-        if len(inputs) > MAX_INPUTS:
-            raise InputError(
-                f"{len(inputs)} inputs are more than the limit of {MAX_INPUTS}; screen them first"
-            )
-        channels = [data.channel(name) for name in (*inputs, *outputs)]
-        if twice := [channel for channel in channels if channels.count(channel) > 1]:
-            raise InputError(f'"{twice[0].name}" is listed twice among inputs and outputs; remove one')
+        channels = _channels(data, inputs, outputs)
         values = data.matrix([channel.name for channel in channels])
         usable = np.asarray(~np.isnan(values[:, : len(inputs)]).any(axis=1))
-        aborted = np.isnan(values[:, len(inputs) :]).all(axis=1) & (len(outputs) > 1)
-        notes = [f"No response has a value in rows {listing(data.rows[aborted])}."] * bool(aborted.any())
-        for position, (channel, column) in enumerate(zip(channels, values.T, strict=True)):
-            if len(lost := data.rows[np.isnan(column) & ~aborted]):
-                effect = "no model uses them" if position < len(inputs) else "the other responses keep them"
-                notes.append(f'"{channel.name}" is missing in rows {listing(lost)}; {effect}.')
-            if len(levels := np.unique(column[usable & ~np.isnan(column)])) == 1:
-                notes.append(
-                    f'"{channel.name}" is {levels[0]:g} in every row, so nothing is learnt about it.'
-                )
+        notes = _notes(data.rows, channels, values, usable, len(inputs))
         x, y = np.hsplit(values[usable], [len(inputs)])
         sweeps = find_sweeps(_scaled(x)) if len(x) else None
-        codes, grouping = None, ""
+
+        codes = None
+        grouping = ""
         if groups is not None:
             codes = _named_groups(data, groups, usable)
             grouping = f'groups of "{groups}"'
@@ -180,7 +170,7 @@ class Training:
 
     def require_rows(self, situation: str = "") -> None:
         """Raise unless every response has enough rows to be fitted."""
-        needed = max(4, len(self.inputs) + 1)
+        needed = max(_MIN_ROWS, len(self.inputs) + 1)
         for channel, count in zip(self.outputs, (~np.isnan(self.y)).sum(axis=0), strict=True):
             if count < needed:
                 raise InputError(
@@ -205,7 +195,10 @@ class Training:
         for channel, column in zip(self.outputs, self.y.T, strict=True):
             known = ~np.isnan(column)
             groups = [] if self.groups is None else shared_rows(self.groups[known])
-            samples.append(Sample(channel, self.coded[known], column[known], groups, aborted))
+            sample = Sample(
+                channel=channel, x=self.coded[known], y=column[known], groups=groups, aborted=aborted
+            )
+            samples.append(sample)
         return samples
 
     def group_codes(self) -> Integers:
@@ -215,6 +208,40 @@ class Training:
     def set_points(self) -> Integers:
         """A code for each row; repeated measurements of one set point share theirs."""
         return set_points(self.boundary.code(self.x) / 2)
+
+
+def _channels(data: Dataset, inputs: Sequence[str], outputs: Sequence[str]) -> list[Channel]:
+    """The inputs' channels, then the outputs'. Raises unless both are lists of distinct names."""
+    for role, names in (("inputs", inputs), ("outputs", outputs)):
+        if isinstance(names, str) or not len(names):
+            raise InputError(f'{role} must be a list of channel names, as in {role} = ["name"]')
+    if len(inputs) > MAX_INPUTS:
+        raise InputError(f"{len(inputs)} inputs are more than the limit of {MAX_INPUTS}; screen them first")
+    channels = [data.channel(name) for name in (*inputs, *outputs)]
+    for channel in channels:
+        if channels.count(channel) > 1:
+            raise InputError(f'"{channel.name}" is listed twice among inputs and outputs; remove one')
+    return channels
+
+
+def _notes(rows: Integers, channels: list[Channel], values: Floats, usable: Flags, inputs: int) -> list[str]:
+    """Which values are missing, and which channels never vary. The first `inputs` columns are inputs."""
+    notes = []
+    aborted = np.zeros(len(rows), dtype=bool)
+    has_several_outputs = len(channels) - inputs > 1
+    if has_several_outputs:
+        aborted = np.asarray(np.isnan(values[:, inputs:]).all(axis=1))
+    if aborted.any():
+        notes.append(f"No response has a value in rows {listing(rows[aborted])}.")
+    for position, (channel, column) in enumerate(zip(channels, values.T, strict=True)):
+        missing = rows[np.isnan(column) & ~aborted]
+        if len(missing):
+            effect = "no model uses them" if position < inputs else "the other responses keep them"
+            notes.append(f'"{channel.name}" is missing in rows {listing(missing)}; {effect}.')
+        levels = np.unique(column[usable & ~np.isnan(column)])
+        if len(levels) == 1:
+            notes.append(f'"{channel.name}" is {levels[0]:g} in every row, so nothing is learnt about it.')
+    return notes
 
 
 def _named_groups(data: Dataset, column: str, usable: Flags) -> Integers:

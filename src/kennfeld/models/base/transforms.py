@@ -40,8 +40,8 @@ class Transform:
             shift = float(y.std() / 2 - y.min())
         elif kind == "reciprocal":
             shift = 100 * float(y.max())
-        raw = cls(kind, shift).forward(y)
-        return cls(kind, shift, float(raw.mean()), float(raw.std()))
+        raw = cls(kind=kind, shift=shift).forward(y)
+        return cls(kind=kind, shift=shift, centre=float(raw.mean()), scale=float(raw.std()))
 
     def forward(self, y: Floats) -> Floats:
         """From the response's units to standardised ones. NaN outside the transform's domain."""
@@ -70,13 +70,18 @@ class Transform:
 
     def describe(self) -> str:
         """The transform as a formula."""
-        if self.kind in ("log", "shifted-log"):
-            return (
-                f"log(y {'+' if self.shift > 0 else '−'} {abs(self.shift):.3g})" if self.shift else "log(y)"
-            )
-        return {"none": "none", "sqrt": "sqrt(y)", "reciprocal": "1/y"}[self.kind]
+        if self.kind not in ("log", "shifted-log"):
+            return {"none": "none", "sqrt": "sqrt(y)", "reciprocal": "1/y"}[self.kind]
+        if not self.shift:
+            return "log(y)"
+        sign = "+" if self.shift > 0 else "−"
+        return f"log(y {sign} {abs(self.shift):.3g})"
 
 
 def suits(kind: Kind, y: Floats) -> bool:
     """Is every value in the transform's domain?"""
-    return bool(kind in ("none", "shifted-log") or y.min() > 0 or (y.min() == 0 and kind != "reciprocal"))
+    if kind in ("none", "shifted-log"):
+        return True
+    if kind == "reciprocal":
+        return bool(y.min() > 0)
+    return bool(y.min() >= 0)

@@ -10,8 +10,9 @@ from kennfeld.models.base.regressor import ParametricRegressor
 
 # The powers of a neuron's two inputs in each term. A quadratic neuron has the first six.
 POWERS = ((0, 0), (1, 0), (0, 1), (1, 1), (2, 0), (0, 2), (2, 1), (1, 2), (3, 0), (0, 3))
+TERM_COUNTS = {"quadratic": 6, "cubic": len(POWERS)}
 
-_LEAST_SINGULAR = 1e-6  # of the largest
+_MIN_SINGULAR_VALUE = 1e-6  # of the largest
 
 
 @stored("gmdh")
@@ -43,38 +44,45 @@ class Neurons(ParametricRegressor):
 
     def describe(self) -> str:
         kind = "quadratic" if self.coefficients.shape[1] < len(POWERS) else "cubic"
-        return f"GMDH, {len(self.sources)} {kind} neuron{'s' * (len(self.sources) > 1)}"
+        noun = "neurons" if len(self.sources) > 1 else "neuron"
+        return f"GMDH, {len(self.sources)} {kind} {noun}"
 
     def jacobian(self, x: Array) -> Array:
-        """The derivative of the prediction by every coefficient."""
-        xp, signals, count = x.__array_namespace__(), self._signals(x), self.coefficients.shape[1]
-        pulls, parts = [*(xp.zeros_like(s) for s in signals[:-1]), xp.ones_like(signals[0])], []
+        """The derivative of the prediction by every coefficient, by back-propagation through the neurons."""
+        xp = x.__array_namespace__()
+        signals = self._signals(x)
+        count = self.coefficients.shape[1]
+        gradients = [xp.zeros_like(signal) for signal in signals[:-1]]  # of the prediction by each signal
+        gradients.append(xp.ones_like(signals[0]))
+        blocks = []
         for at, (one, other) in reversed(list(enumerate(self.sources))):
-            u, v, pull = signals[one], signals[other], pulls[x.shape[1] + at]
-            parts.append(terms(u, v, count) * pull[:, None])
-            for c, (p, q) in zip(self.coefficients[at], POWERS, strict=False):
-                pulls[one] = pulls[one] + pull * c * p * u ** max(p - 1, 0) * v**q
-                pulls[other] = pulls[other] + pull * c * q * u**p * v ** max(q - 1, 0)
-        return xp.concat(parts[::-1], axis=1)
+            u = signals[one]
+            v = signals[other]
+            gradient = gradients[x.shape[1] + at]
+            blocks.append(terms(u, v, count) * gradient[:, None])
+            for c, (p, q) in zip(self.coefficients[at], POWERS, strict=False):  # the term c u^p v^q
+                gradients[one] = gradients[one] + gradient * c * p * u ** max(p - 1, 0) * v**q
+                gradients[other] = gradients[other] + gradient * c * q * u**p * v ** max(q - 1, 0)
+        return xp.concat(blocks[::-1], axis=1)
 
     def _signals(self, x: Array) -> list[Array]:
-        xp, signals = x.__array_namespace__(), [x[:, at] for at in range(x.shape[1])]
+        xp = x.__array_namespace__()
+        signals = [x[:, at] for at in range(x.shape[1])]
         for at, (one, other) in enumerate(self.sources):
             coefficients = xp.asarray(self.coefficients[at])
-            signals.append(
-                xp.clip(
-                    terms(signals[one], signals[other], len(coefficients)) @ coefficients,
-                    self.bounds[0],
-                    self.bounds[1],
-                )
-            )
+            output = terms(signals[one], signals[other], len(coefficients)) @ coefficients
+            signals.append(xp.clip(output, self.bounds[0], self.bounds[1]))
         return signals
 
 
 def terms(u: Array, v: Array, count: int) -> Array:
     """The first `count` terms of a neuron, shape (points, count)."""
-    xp, uu, vv = u.__array_namespace__(), u * u, v * v
-    cubes = [uu * v, u * vv, uu * u, vv * v] if count == len(POWERS) else []
+    xp = u.__array_namespace__()
+    uu = u * u
+    vv = v * v
+    cubes = []
+    if count == TERM_COUNTS["cubic"]:
+        cubes = [uu * v, u * vv, uu * u, vv * v]
     return xp.stack([xp.ones_like(u), u, v, u * v, uu, vv, *cubes], axis=1)
 
 
@@ -88,14 +96,18 @@ def normal_equations(signals: Floats, target: Floats, pairs: Integers, count: in
     powers = np.ones((2 * degree + 1, *signals.shape))
     for power in range(1, len(powers)):
         np.multiply(powers[power - 1], signals, out=powers[power])
-    flat, low = powers.reshape(-1, len(target)), powers[: degree + 1].reshape(-1, len(target))
-    u, v = pairs[:, :1] + p * len(signals), pairs[:, 1:] + q * len(signals)
-    gram = (flat @ flat.T)[u[:, :, None] + p * len(signals), v[:, :, None] + q * len(signals)]
-    return gram, ((low * target) @ low.T)[u, v]
+    # In both matrices, signal s to the power k is the row s + k * len(signals).
+    all_powers = powers.reshape(-1, len(target))
+    low_powers = powers[: degree + 1].reshape(-1, len(target))
+    u = pairs[:, :1] + p * len(signals)
+    v = pairs[:, 1:] + q * len(signals)
+    moments = all_powers @ all_powers.T
+    gram = moments[u[:, :, None] + p * len(signals), v[:, :, None] + q * len(signals)]
+    moments_with_target = (low_powers * target) @ low_powers.T
+    return gram, moments_with_target[u, v]
 
 
 def solve(gram: Floats, right: Floats) -> Floats:
     """Each neuron's coefficients, with the tiny singular values of A dropped."""
-    return np.asarray(
-        np.einsum("nij,nj->ni", np.linalg.pinv(gram, _LEAST_SINGULAR**2, hermitian=True), right)
-    )
+    inverse = np.linalg.pinv(gram, _MIN_SINGULAR_VALUE**2, hermitian=True)
+    return np.asarray(np.einsum("nij,nj->ni", inverse, right))

@@ -6,9 +6,10 @@ import numpy as np
 
 from kennfeld.core.arrays import Array, Floats
 from kennfeld.core.stored import stored
-from kennfeld.models.gp.kernels import Kernel, correlation, squared_distances
+from kennfeld.models.base.distances import squared_distances
+from kennfeld.models.gp.kernels import Kernel, correlation
 
-_LEAST_BEND = 1e-6
+_MIN_BEND = 1e-6
 
 
 @stored("gp.covariance")
@@ -34,14 +35,20 @@ class Covariance:
     noise_slopes: Floats
     offset_share: float = 0.0
 
-    def between(self, a: Array, b: Floats, parts: int | None = None) -> Array:
-        """The first `parts` kernels (default: all) between each row of `a` and each row of `b`."""
+    def between(self, a: Array, b: Floats, kernels: int | None = None) -> Array:
+        """The sum of the first so many `kernels` (default: all) between each row of `a` and each of `b`."""
         xp = a.__array_namespace__()
-        a, b, total = warp(a, self.bends), warp(xp.asarray(b), self.bends), None
-        for at, kernel in enumerate(self.kernels[:parts]):
+        a = warp(a, self.bends)
+        b = warp(xp.asarray(b), self.bends)
+
+        def correlation_of(at: int) -> Array:
             scales = xp.asarray(self.scales[at])
-            part = correlation(kernel, squared_distances(a / scales, b / scales))[0]
-            total = part if total is None else total + self.shares[at] * part
+            return correlation(self.kernels[at], squared_distances(a / scales, b / scales))[0]
+
+        total = correlation_of(0)
+        for at in range(1, len(self.kernels[:kernels])):
+            part = correlation_of(at)
+            total = total + self.shares[at] * part
         return total
 
     def noise(self, x: Floats) -> Floats:
@@ -50,11 +57,14 @@ class Covariance:
 
 
 def warp(x: Array, bends: Floats | None) -> Array:
-    """Coded inputs on a shifted logarithmic scale that keeps -1 and 1, and goes on straight beyond them."""
+    """Coded inputs on a shifted logarithmic scale that keeps -1 and 1, and goes on straight beyond them.
+
+    Within [-1, 1] it is 2 log(1 + (exp(bend) - 1) (x + 1) / 2) / bend - 1, which tends to x for a small bend.
+    """
     if bends is None:
         return x
     xp = x.__array_namespace__()
-    bend = xp.where(xp.abs(bends) < _LEAST_BEND, _LEAST_BEND, bends)
+    bend = xp.where(xp.abs(bends) < _MIN_BEND, _MIN_BEND, bends)
     inside = xp.where(x > 1, 1.0, xp.where(x < -1, -1.0, x))
     rise = xp.expm1(bend) * (inside + 1) / 2
     return (2 * xp.log1p(rise) + xp.expm1(bend) / (1 + rise) * (x - inside)) / bend - 1

@@ -1,4 +1,10 @@
-"""Correlation as a function of the squared distance r2, measured in length scales."""
+"""Correlation as a function of the distance r, measured in length scales.
+
+squared exponential   exp(-r^2 / 2)
+Matérn 1/2            exp(-r)
+Matérn 3/2            (1 + s) exp(-s)              s = sqrt(3) r
+Matérn 5/2            (1 + s + s^2 / 3) exp(-s)    s = sqrt(5) r
+"""
 
 from typing import Literal, TypeAlias
 
@@ -13,21 +19,15 @@ TITLES = {
     "squared-exponential": "squared exponential",
 }
 
-# Under the root, this keeps the first and second derivatives right at a training point.
-_SOFTENING = 1e-12
+_MATERN_FACTORS = {"matern32": 3.0, "matern52": 5.0}
 _ROUNDED_TIP = 1e-3  # in length scales; without it Matérn 1/2 has no derivative at a training point
 
 
-def squared_distances(a: Array, b: Array) -> Array:
-    """Between each row of `a` and each row of `b`, as one matrix product."""
-    xp = a.__array_namespace__()
-    size_a, size_b = xp.sum(a * a, axis=1, keepdims=True), xp.sum(b * b, axis=1, keepdims=True)
-    left = xp.concat([-2 * a, size_a + _SOFTENING, xp.ones_like(size_a)], axis=1)
-    return left @ xp.concat([b, xp.ones_like(size_b), size_b], axis=1).T
-
-
 def correlation(kernel: Kernel, r2: Array, *, with_slope: bool = False) -> tuple[Array, Array]:
-    """The correlation and, on request, -2 times its derivative by r2."""
+    """The correlation at the squared distance r2, and its slope: -2 times its derivative by r2.
+
+    The slope may be None unless it is asked for.
+    """
     xp = r2.__array_namespace__()
     if kernel == "squared-exponential":
         value = xp.exp(-0.5 * r2)
@@ -35,11 +35,15 @@ def correlation(kernel: Kernel, r2: Array, *, with_slope: bool = False) -> tuple
     if kernel == "matern12":
         r = xp.sqrt(xp.abs(r2) + _ROUNDED_TIP**2)
         value = xp.exp(_ROUNDED_TIP - r)
-        return value, value / r if with_slope else None
-    r2 = (3.0 if kernel == "matern32" else 5.0) * xp.abs(r2)
-    r = xp.sqrt(r2)
-    decay = xp.exp(-r)
-    value = (1.0 + r) * decay
+        slope = value / r if with_slope else None
+        return value, slope
+
+    s2 = _MATERN_FACTORS[kernel] * xp.abs(r2)
+    s = xp.sqrt(s2)
+    decay = xp.exp(-s)
+    first_terms = (1.0 + s) * decay
     if kernel == "matern32":
-        return value, 3.0 * decay if with_slope else None
-    return value + r2 * decay * (1 / 3), value * (5 / 3) if with_slope else None
+        slope = 3.0 * decay if with_slope else None
+        return first_terms, slope
+    slope = first_terms * (5 / 3) if with_slope else None
+    return first_terms + s2 * decay * (1 / 3), slope

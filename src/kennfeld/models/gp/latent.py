@@ -17,9 +17,10 @@ import numpy as np
 
 from kennfeld.core.arrays import Array, Floats, Integers
 from kennfeld.core.stored import stored
+from kennfeld.models.base.distances import squared_distances
 from kennfeld.models.base.regressor import Regressor
 from kennfeld.models.gp.covariance import Covariance
-from kennfeld.models.gp.kernels import Kernel, correlation, squared_distances
+from kennfeld.models.gp.kernels import Kernel, correlation
 
 _TREND_SCALE = 6.0  # in coded inputs, whose ranges are 2
 _KERNELS: tuple[Kernel, ...] = ("squared-exponential", "matern52")
@@ -79,8 +80,10 @@ class LatentProcess(Regressor):
         def whitened(x: Floats) -> Floats:
             return np.asarray(self.covariance.between(x, self.points) @ self.whitening.T)
 
-        theirs = whitened(points)
-        return lambda x: self.signal_variance * (self.covariance.between(x, points) - whitened(x) @ theirs.T)
+        at_points = whitened(points)
+        return lambda x: (
+            self.signal_variance * (self.covariance.between(x, points) - whitened(x) @ at_points.T)
+        )
 
     def noise_factor(self, x: Floats) -> Floats:
         return np.ones(len(x))
@@ -206,7 +209,8 @@ class _Approximation:
 
     def log_evidence(self) -> float:
         """Equation 3.65 of the book, arranged so that a site's precision may be zero."""
-        precision, mean = 1 / self.cavity_variance, self.cavity_mean
+        precision = 1 / self.cavity_variance
+        mean = self.cavity_mean
         of_cavities = (precision * mean * (self.tau * mean - 2 * self.nu) - self.nu**2) / (
             precision + self.tau
         )
@@ -224,7 +228,8 @@ class _Approximation:
             self.signal_variance * self.offset_share * np.vdot(contrast, self.same_group),
         ]
         # The derivative of the deviation by a log length scale is its slopes times (z_i - z_j)^2.
-        weighted, z = deviation_variance * contrast * self.slopes, self.x / self.scales
+        weighted = deviation_variance * contrast * self.slopes
+        z = self.x / self.scales
         by_lengths = weighted.sum(axis=0) @ z**2 - np.sum(z * (weighted @ z), axis=0)
         steps = 1e-3 * np.eye(len(self.own_parameters))
         by_own = [
@@ -235,7 +240,8 @@ class _Approximation:
 
     def held_out(self, groups: list[Integers]) -> tuple[Floats, Floats]:
         """The cavities, with the sites of a row's whole group taken out of their joint posterior."""
-        mean, variance = self.cavity_mean.copy(), self.cavity_variance.copy()
+        mean = self.cavity_mean.copy()
+        variance = self.cavity_variance.copy()
         for rows in groups:
             whitened = self.whitening @ self.prior[:, rows]
             joint = self.prior[np.ix_(rows, rows)] - whitened.T @ whitened

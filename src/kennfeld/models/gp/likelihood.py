@@ -5,6 +5,12 @@ is not searched for. Steps are Newton steps on the average-information matrix (G
 and Cullis, Biometrics 51, 1995), which costs only matrix-vector products once inv(R) is known
 and converges in a fraction of the iterations that L-BFGS takes.
 
+With w = inv(R) y, the misfit q = y' w, and D_i the derivative of R by parameter i:
+
+    cost = n/2 log(q) + 1/2 log det(R) + the priors' terms
+    gradient_i = (trace(inv(R) D_i) - n/q w' D_i w) / 2
+    information_ij = n/(2 q) ((D_i w)' inv(R) (D_j w) - (w' D_i w) (w' D_j w) / q)
+
 On very smooth data the likelihood rises without end as the length scales and the signal variance grow
 together. R then becomes nearly singular, and the weights inv(R) y cancel so far that rounding shows in
 the prediction. The sum of their sizes is therefore bounded, by a lower bound on the noise's share.
@@ -15,14 +21,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kennfeld.core.arrays import Floats, Integers
+from kennfeld.models.base.distances import squared_distances
 from kennfeld.models.gp.covariance import Covariance, warp
-from kennfeld.models.gp.kernels import Kernel, correlation, squared_distances
+from kennfeld.models.gp.kernels import Kernel, correlation
 from kennfeld.solvers import cholesky
 
-_BLOCK = 64
+_BLOCK_ROWS = 64
 _PILOT_ROWS = 200  # a first tuning on this many rows saves most of the steps on all of them
-_MOST_ROWS = 2000  # more rows than this hardly move the parameters
-_CLUSTER = 8
+_MAX_TUNING_ROWS = 2000  # more rows than this hardly move the parameters
+_CLUSTER_ROWS = 8
 
 # For each kind of parameter its bounds, then the mean and standard deviation of a weak prior.
 _LOG_LENGTH = (np.log(0.01), np.log(1e3), np.log(3.0), 4.0)
@@ -36,13 +43,14 @@ _NOISE_SLOPE = (-3.0, 3.0, 0.0, 1.0)
 # Rounding errs by about 1e-16 times this sum, which leaves a standardised prediction nine digits.
 MAX_WEIGHT_SUM = 4e6
 
-_LONGEST_STEP = 1.5
+_MAX_STEP = 1.5
 _NEGLIGIBLE_GAIN = 0.015  # in nats, for each parameter
-_MOST_STEPS = 60
+_MAX_STEPS = 60
+_MAX_BACKTRACKS = 5
 
 
 @dataclass(frozen=True)
-class Form:
+class ParameterLayout:
     """Which parts a covariance has, and how they lie in a vector of parameters."""
 
     inputs: int
@@ -52,152 +60,193 @@ class Form:
     grouped: bool = False
 
     @property
+    def size(self) -> int:
+        """The number of parameters."""
+        return sum(count for _, count in self._sections())
+
+    @property
+    def noise_slopes(self) -> int:
+        """How many slopes the noise has. They end the vector."""
+        return self.inputs if self.varying_noise else 0
+
+    @property
     def noise_position(self) -> int:
         """Where the logarithm of the noise's share lies in the vector."""
-        return -1 - self.varying_noise * self.inputs
+        return -1 - self.noise_slopes
 
-    def _layout(self) -> list[tuple[tuple[float, ...], int]]:
-        rough = len(self.kernels) - 1
+    def _sections(self) -> list[tuple[tuple[float, ...], int]]:
+        """The prior and the number of each kind of parameter, in their order."""
+        rough_kernels = len(self.kernels) - 1
         return [
             (_LOG_LENGTH, self.inputs),
-            (_LOG_ROUGH_LENGTH, rough * self.inputs),
-            (_LOG_SHARE, rough),
-            (_BEND, self.warped * self.inputs),
-            (_LOG_OFFSET, int(self.grouped)),
+            (_LOG_ROUGH_LENGTH, rough_kernels * self.inputs),
+            (_LOG_SHARE, rough_kernels),
+            (_BEND, self.inputs if self.warped else 0),
+            (_LOG_OFFSET, 1 if self.grouped else 0),
             (_LOG_NOISE, 1),
-            (_NOISE_SLOPE, self.varying_noise * self.inputs),
+            (_NOISE_SLOPE, self.noise_slopes),
         ]
 
     def priors(self) -> Floats:
         """Rows: lower bounds, upper bounds, means and standard deviations."""
-        return np.array([prior for prior, count in self._layout() for _ in range(count)]).T
+        return np.array([prior for prior, count in self._sections() for _ in range(count)]).T
 
     def covariance(self, parameters: Floats) -> Covariance:
-        ends = np.cumsum([count for _, count in self._layout()])[:-1]
-        lengths, rough, shares, bends, offset, noise, slopes = np.split(parameters, ends)
+        """The covariance that a vector stands for."""
+        ends = np.cumsum([count for _, count in self._sections()])[:-1]
+        lengths, rough_lengths, shares, bends, offset, noise, slopes = np.split(parameters, ends)
         return Covariance(
-            self.kernels,
-            np.exp(np.r_[lengths, rough]).reshape(-1, self.inputs),
-            np.exp(np.r_[0, shares]),
-            bends if self.warped else None,
-            float(np.exp(noise[0])),
-            slopes if self.varying_noise else np.zeros(self.inputs),
-            float(np.exp(offset[0])) if self.grouped else 0.0,
+            kernels=self.kernels,
+            scales=np.exp(np.r_[lengths, rough_lengths]).reshape(-1, self.inputs),
+            shares=np.exp(np.r_[0, shares]),
+            bends=bends if self.warped else None,
+            noise_share=float(np.exp(noise[0])),
+            noise_slopes=slopes if self.varying_noise else np.zeros(self.inputs),
+            offset_share=float(np.exp(offset[0])) if self.grouped else 0.0,
         )
 
     def parameters(self, like: Covariance) -> Floats:
         """A start near another covariance. A new rough kernel takes over half of its noise."""
-        scales, shares, noise = list(like.scales), list(like.shares), like.noise_share
-        if len(self.kernels) > len(scales):
-            scales, shares, noise = [1.5 * scales[0], scales[0] / 8], [1, noise / 2 + 1e-7], noise / 2
-        count = len(self.kernels)
-        bends = np.zeros(self.inputs) if like.bends is None else like.bends
-        start = np.r_[
-            np.log(np.ravel(scales[:count])),
-            np.log(shares[1:count]),
-            bends if self.warped else [],
-            [np.log(like.offset_share or noise)] if self.grouped else [],
-            np.log(noise),
-            like.noise_slopes if self.varying_noise else [],
-        ]
-        return np.asarray(np.clip(start, *self.priors()[:2]))
+        scales = list(like.scales)
+        shares = list(like.shares)
+        noise = like.noise_share
+        kernels = len(self.kernels)
+        if kernels > len(scales):
+            scales = [1.5 * scales[0], scales[0] / 8]
+            noise = noise / 2
+            shares = [1, noise + 1e-7]
+
+        start = [*np.log(np.ravel(scales[:kernels])), *np.log(shares[1:kernels])]
+        if self.warped:
+            start.extend(np.zeros(self.inputs) if like.bends is None else like.bends)
+        if self.grouped:
+            start.append(np.log(like.offset_share or noise))
+        start.append(np.log(noise))
+        if self.varying_noise:
+            start.extend(like.noise_slopes)
+        lower, upper, _, _ = self.priors()
+        return np.asarray(np.clip(start, lower, upper))
 
 
 def tune(
-    form: Form, x: Floats, y: Floats, groups: Integers | None, seed: int, like: Covariance | None = None
+    layout: ParameterLayout,
+    x: Floats,
+    y: Floats,
+    groups: Integers | None,
+    seed: int,
+    like: Covariance | None = None,
 ) -> Covariance:
-    """The most probable covariance for coded inputs `x`, a standardised `y` and a group code for each row."""
+    """The most probable covariance for coded inputs `x`, a standardised `y` and a group code for each row.
 
-    def likelihood(form: Form, rows: Integers) -> _Likelihood:
-        return _Likelihood(form, x[rows], y[rows], None if groups is None else groups[rows])
+    The search starts from `like`, or else from a pilot: one plain kernel, tuned on a few rows.
+    """
+
+    def likelihood(layout: ParameterLayout, rows: Integers) -> _Likelihood:
+        return _Likelihood(layout, x[rows], y[rows], None if groups is None else groups[rows])
 
     if like is None:
-        plain = replace(form, kernels=form.kernels[:1], warped=False, varying_noise=False)
-        order = np.random.default_rng(seed).permutation(len(y))
-        few = order[:_PILOT_ROWS] if len(y) > 2 * _PILOT_ROWS else order
-        pilot = likelihood(plain, few)
-        lengths = np.sqrt(form.inputs) * np.array([0.1, 0.4, 1.5])
-        errors = 2 if form.grouped else 1  # the offset starts as large as the noise
-        guesses = [
-            np.log([length] * form.inputs + [share] * errors) for length in lengths for share in (1e-3, 0.1)
-        ]
-        like = plain.covariance(pilot.minimise(min(guesses, key=pilot.cost)))
-        if form == plain and len(few) == len(y):
+        plain = replace(layout, kernels=layout.kernels[:1], warped=False, varying_noise=False)
+        pilot_rows = np.random.default_rng(seed).permutation(len(y))
+        if len(y) > 2 * _PILOT_ROWS:
+            pilot_rows = pilot_rows[:_PILOT_ROWS]
+        pilot = likelihood(plain, pilot_rows)
+        guess = min(_first_guesses(plain), key=pilot.cost)
+        like = plain.covariance(pilot.minimise(guess))
+        if layout == plain and len(pilot_rows) == len(y):
             return like
-    return form.covariance(likelihood(form, tuning_rows(x, seed)).minimise(form.parameters(like)))
+    final = likelihood(layout, tuning_rows(x, seed))
+    return layout.covariance(final.minimise(layout.parameters(like)))
+
+
+def _first_guesses(plain: ParameterLayout) -> list[Floats]:
+    """Short to long length scales, each with little and with much noise."""
+    lengths = np.sqrt(plain.inputs) * np.array([0.1, 0.4, 1.5])
+    error_terms = 2 if plain.grouped else 1  # the offset starts as large as the noise
+    return [
+        np.log([length] * plain.inputs + [share] * error_terms) for length in lengths for share in (1e-3, 0.1)
+    ]
 
 
 def tuning_rows(x: Floats, seed: int) -> Integers:
     """All rows or, of many, random ones and some clusters: a thin sample would miss the short scales."""
-    if len(x) <= _MOST_ROWS:
+    if len(x) <= _MAX_TUNING_ROWS:
         return np.arange(len(x))
     from scipy.spatial import KDTree
 
     order = np.random.default_rng(seed).permutation(len(x))
-    near = KDTree(x).query(x[order[: _MOST_ROWS // 2 // _CLUSTER]], k=_CLUSTER)[1]
-    return np.union1d(near, order[-_MOST_ROWS // 2 :])
+    half = _MAX_TUNING_ROWS // 2
+    centres = x[order[: half // _CLUSTER_ROWS]]
+    clusters = KDTree(x).query(centres, k=_CLUSTER_ROWS)[1]
+    return np.union1d(clusters, order[-half:])
 
 
 def fill(
     covariance: Covariance, x: Floats, groups: Integers | None, matrix: Floats, parts: Floats | None = None
 ) -> None:
-    """Write R into a lower triangle whose upper one stays zero.
+    """Write R into a lower triangle whose upper one stays zero, a block of rows at a time.
 
-    `groups` has a code for each row. `parts` takes each kernel's slopes and then each later kernel's
-    values, strictly below the diagonal.
+    Args:
+        groups: A code for each row.
+        parts: Takes each kernel's slopes and then each later kernel's values, strictly below the diagonal.
     """
-    scaled, count = warp(x, covariance.bends) / covariance.scales[:, None], len(covariance.kernels)
-    for start in range(0, len(x), _BLOCK):
-        stop = min(start + _BLOCK, len(x))
-        below, block = np.tri(stop - start, k=-1), np.s_[start:stop, :stop]
+    scaled = warp(x, covariance.bends) / covariance.scales[:, None]
+    kernels = len(covariance.kernels)
+    for start in range(0, len(x), _BLOCK_ROWS):
+        stop = min(start + _BLOCK_ROWS, len(x))
+        block = np.s_[start:stop, :stop]
+        below_diagonal = np.tri(stop - start, k=-1)
         for at, (kernel, z) in enumerate(zip(covariance.kernels, scaled, strict=True)):
-            values, slopes = correlation(
-                kernel, squared_distances(z[start:stop], z[:stop]), with_slope=parts is not None
-            )
-            values[:, start:] *= below
-            if at:
-                matrix[block] += covariance.shares[at] * values
-            else:
+            r2 = squared_distances(z[start:stop], z[:stop])
+            values, slopes = correlation(kernel, r2, with_slope=parts is not None)
+            values[:, start:] *= below_diagonal
+            if at == 0:
                 matrix[block] = values
+            else:
+                matrix[block] += covariance.shares[at] * values
             if parts is not None:
-                slopes[:, start:] *= below
+                slopes[:, start:] *= below_diagonal
                 parts[at][block] = slopes
-                if at:
-                    parts[count + at - 1][block] = values
+                if at > 0:
+                    parts[kernels + at - 1][block] = values
         if groups is not None:
             offsets = covariance.offset_share * (groups[start:stop, None] == groups[:stop])
-            offsets[:, start:] *= below
+            offsets[:, start:] *= below_diagonal
             matrix[block] += offsets
     np.fill_diagonal(matrix, covariance.shares.sum() + covariance.offset_share + covariance.noise(x))
 
 
 @dataclass
 class _Likelihood:
-    """The negative log posterior. `derivatives` uses, and uses up, the factor that `cost` left."""
+    """The negative log posterior of the parameters.
 
-    form: Form
+    To save memory, `matrix` is changed in place. `cost` leaves the Cholesky factor of R in it, and
+    `derivatives` turns that into inv(R). So each call of `derivatives` must follow one of `cost`.
+    """
+
+    layout: ParameterLayout
     x: Floats
     y: Floats
     groups: Integers | None
 
     def __post_init__(self) -> None:
         rows = len(self.x)
-        self.matrix, self.parts = (
-            np.zeros((rows, rows)),
-            np.zeros((2 * len(self.form.kernels) - 1, rows, rows)),
-        )
-        self.lower, self.upper, self.prior_mean, prior_sigma = self.form.priors()
-        self.prior_weight = prior_sigma**-2
+        self.matrix = np.zeros((rows, rows))
+        self.parts = np.zeros((2 * len(self.layout.kernels) - 1, rows, rows))
+        self.lower, self.upper, self.prior_mean, prior_sigma = self.layout.priors()
+        self.prior_precision = prior_sigma**-2
 
     def cost(self, parameters: Floats) -> float:
-        self.covariance, self.offset = self.form.covariance(parameters), parameters - self.prior_mean
+        """Infinite where R is not positive definite."""
+        self.covariance = self.layout.covariance(parameters)
+        self.from_prior_mean = parameters - self.prior_mean
         fill(self.covariance, self.x, self.groups, self.matrix, self.parts)
         if not cholesky.factor(self.matrix):
             return np.inf
         self.weights = cholesky.solve(self.matrix, self.y)
         self.misfit = float(self.y @ self.weights) + 1e-30
-        prior = self.prior_weight @ self.offset**2 / 2
-        return float(len(self.y) / 2 * np.log(self.misfit) + np.log(self.matrix.diagonal()).sum() + prior)
+        half_log_determinant = np.log(self.matrix.diagonal()).sum()
+        prior = self.prior_precision @ self.from_prior_mean**2 / 2
+        return float(len(self.y) / 2 * np.log(self.misfit) + half_log_determinant + prior)
 
     def derivatives(self) -> tuple[Floats, Floats]:
         """The gradient and the average-information matrix.
@@ -206,55 +255,55 @@ class _Likelihood:
         (z_i - z_j)(t_i - t_j). Expanding that product turns every sum into a matrix product, with no
         rows x rows x inputs array.
         """
-        covariance, weights, count = self.covariance, self.weights[:, None], len(self.form.kernels)
-        z = t = warp(self.x, bends := covariance.bends)
-        if bends is not None:
-            z, t = (
-                np.hstack([z, z]),
-                np.hstack([z, (warp(self.x, bends - 1e-4) - warp(self.x, bends + 1e-4)) / 2e-4]),
-            )
-        noise = (
-            covariance.noise(self.x)[:, None]
-            * np.c_[np.ones(len(z)), self.x[:, : self.form.varying_noise * self.form.inputs]]
+        weights = self.weights[:, None]
+        kernels = len(self.layout.kernels)
+        slopes = self.parts[:kernels]
+        values = self.parts[kernels:]
+        z, t = self._inputs_and_moves()
+        noise_terms = np.c_[np.ones(len(z)), self.x[:, : self.layout.noise_slopes]]
+        noise_derivatives = self.covariance.noise(self.x)[:, None] * noise_terms
+
+        products = self._in_parameter_order(  # each D_i w
+            by_kernel=[_derivatives_times_weights(part, z, t, weights) for part in slopes],
+            by_share=[part @ weights + part.T @ weights + weights for part in values],
+            by_noise=np.hstack([self._offset_times_weights(), noise_derivatives * weights]),
         )
+        quadratic_forms = self.weights @ products  # each w' D_i w
+        information = products.T @ cholesky.solve(self.matrix, products)
+        information -= np.outer(quadratic_forms, quadratic_forms) / self.misfit
 
-        def in_order(by_kernel: list[Floats], by_share: list[Floats], by_noise: Floats) -> Floats:
-            factors = (
-                covariance.shares[:, None] / np.tile(covariance.scales, z.shape[1] // self.form.inputs) ** 2
-            )
-            lengths, bent = np.split(np.stack(by_kernel) * factors[:, None], [self.form.inputs], axis=2)
-            shares = [share * part for share, part in zip(covariance.shares[1:], by_share, strict=True)]
-            return np.hstack([*lengths, *shares, bent.sum(axis=0), by_noise])
-
-        def times_weights(slopes: Floats) -> Floats:
-            right = np.hstack([weights, z * weights, t * weights, z * t * weights])
-            plain, rest = np.hsplit(slopes @ right + slopes.T @ right, [1])
-            by_z, by_t, by_both = np.hsplit(rest, 3)
-            return np.asarray(z * t * plain - t * by_z - z * by_t + by_both)
-
-        def trace(slopes: Floats) -> Floats:
-            slopes *= self.matrix
-            by_z, by_t = np.hsplit(slopes @ np.hstack([z, t]), 2)
-            totals = slopes.sum(axis=0) + slopes.sum(axis=1)
-            return np.asarray(2 * (totals @ (z * t) - np.sum(t * by_z + z * by_t, axis=0)))[None]
-
-        slopes, values = self.parts[:count], self.parts[count:]
-        moved = in_order(  # each derivative of R times the weights
-            [times_weights(part) for part in slopes],
-            [part @ weights + part.T @ weights + weights for part in values],
-            np.hstack([self._offset_times_weights(), noise * weights]),
-        )
-        pull = self.weights @ moved
-        information = moved.T @ cholesky.solve(self.matrix, moved) - np.outer(pull, pull) / self.misfit
         cholesky.invert(self.matrix)
-        traces = in_order(
-            [trace(part) for part in slopes],
-            [np.full((1, 1), 2 * np.vdot(part, self.matrix) + self.matrix.trace()) for part in values],
-            np.r_[self._offset_trace(), self.matrix.diagonal() @ noise][None],
+        inverse = self.matrix
+        traces = self._in_parameter_order(
+            by_kernel=[_traces(part, z, t, inverse) for part in slopes],
+            by_share=[np.full((1, 1), 2 * np.vdot(part, inverse) + inverse.trace()) for part in values],
+            by_noise=np.r_[self._offset_trace(), inverse.diagonal() @ noise_derivatives][None],
         )[0]
+
         precision = len(self.y) / self.misfit
-        gradient = (traces - precision * pull) / 2 + self.prior_weight * self.offset
-        return gradient, precision / 2 * information + np.diag(self.prior_weight)
+        gradient = (traces - precision * quadratic_forms) / 2 + self.prior_precision * self.from_prior_mean
+        return gradient, precision / 2 * information + np.diag(self.prior_precision)
+
+    def _inputs_and_moves(self) -> tuple[Floats, Floats]:
+        """z and t before scaling: a column for each length scale, and then for each bend."""
+        bends = self.covariance.bends
+        z = warp(self.x, bends)
+        if bends is None:
+            return z, z
+        by_bends = (warp(self.x, bends - 1e-4) - warp(self.x, bends + 1e-4)) / 2e-4
+        return np.hstack([z, z]), np.hstack([z, by_bends])
+
+    def _in_parameter_order(
+        self, by_kernel: list[Floats], by_share: list[Floats], by_noise: Floats
+    ) -> Floats:
+        """Terms that are linear in the derivatives of R, scaled, with a column for each parameter."""
+        covariance = self.covariance
+        inputs = self.layout.inputs
+        scales = np.tile(covariance.scales, by_kernel[0].shape[1] // inputs)
+        factors = covariance.shares[:, None] / scales**2
+        lengths, bends = np.split(np.stack(by_kernel) * factors[:, None], [inputs], axis=2)
+        shares = [share * part for share, part in zip(covariance.shares[1:], by_share, strict=True)]
+        return np.hstack([*lengths, *shares, bends.sum(axis=0), by_noise])
 
     def _offset_times_weights(self) -> Floats:
         """The offset's part of R times the weights: each row gets the sum over its group."""
@@ -276,33 +325,76 @@ class _Likelihood:
         A weight is its row's residual over the noise's share, and the residuals change little in a step.
         """
         needed = log_share + np.log(abs(self.weights).sum() / (MAX_WEIGHT_SUM / 2) + 1e-300)
-        self.lower[self.form.noise_position] = np.clip(needed, _LOG_NOISE[0], log_share)
+        self.lower[self.layout.noise_position] = np.clip(needed, _LOG_NOISE[0], log_share)
 
     def minimise(self, start: Floats) -> Floats:
-        parameters, noise = start.copy(), self.form.noise_position
-        while (cost := self.cost(parameters)) == np.inf:
+        """Newton steps within the bounds, until they gain next to nothing."""
+        parameters = start.copy()
+        noise = self.layout.noise_position
+        cost = self.cost(parameters)
+        while cost == np.inf:
             parameters[noise] += 2
-        step = last_gradient = np.zeros_like(start)
-        for _ in range(_MOST_STEPS):
+            cost = self.cost(parameters)
+
+        last_step = np.zeros_like(start)
+        last_gradient = np.zeros_like(start)
+        for _ in range(_MAX_STEPS):
             gradient, curvature = self.derivatives()
             self._bound_the_noise(parameters[noise])
-            # A secant update corrects the curvature along the last step, where convergence is slowest.
-            change, expected = gradient - last_gradient, curvature @ step
-            if change @ step > 0.1 * (expected @ step) > 0:
-                curvature += np.outer(change, change) / (change @ step)
-                curvature -= np.outer(expected, expected) / (expected @ step)
-            free = np.where(gradient > 0, parameters > self.lower, parameters < self.upper)
-            step = np.zeros_like(start)
-            step[free] = -np.linalg.solve(curvature[np.ix_(free, free)], gradient[free])
-            if -gradient @ step / 2 < _NEGLIGIBLE_GAIN * len(start):
+            _secant_update(curvature, last_step, gradient - last_gradient)
+            step = self._newton_step(parameters, gradient, curvature)
+            expected_gain = -gradient @ step / 2
+            if expected_gain < _NEGLIGIBLE_GAIN * len(start):
                 break
-            step *= min(1.0, _LONGEST_STEP / abs(step).max())
-            for _ in range(5):
-                trial = np.clip(parameters + step, self.lower, self.upper)
-                if (trial_cost := self.cost(trial)) < cost:
-                    break
-                step /= 3
-            else:
+            improvement = self._line_search(parameters, step, cost)
+            if improvement is None:
                 break
-            step, parameters, cost, last_gradient = trial - parameters, trial, trial_cost, gradient
+            moved, cost = improvement
+            last_step = moved - parameters
+            last_gradient = gradient
+            parameters = moved
         return parameters
+
+    def _newton_step(self, parameters: Floats, gradient: Floats, curvature: Floats) -> Floats:
+        """A parameter that the gradient presses against its bound stays there."""
+        free = np.where(gradient > 0, parameters > self.lower, parameters < self.upper)
+        step = np.zeros_like(parameters)
+        step[free] = -np.linalg.solve(curvature[np.ix_(free, free)], gradient[free])
+        return step
+
+    def _line_search(self, parameters: Floats, step: Floats, cost: float) -> tuple[Floats, float] | None:
+        """The first point along the step with a lower cost, and that cost; None if there is none."""
+        step = step * min(1.0, _MAX_STEP / abs(step).max())
+        for _ in range(_MAX_BACKTRACKS):
+            trial = np.clip(parameters + step, self.lower, self.upper)
+            trial_cost = self.cost(trial)
+            if trial_cost < cost:
+                return trial, trial_cost
+            step /= 3
+        return None
+
+
+def _secant_update(curvature: Floats, step: Floats, gradient_change: Floats) -> None:
+    """BFGS, in place. It corrects the curvature along the last step, where convergence is slowest."""
+    expected_change = curvature @ step
+    observed = gradient_change @ step
+    expected = expected_change @ step
+    if observed > 0.1 * expected > 0:
+        curvature += np.outer(gradient_change, gradient_change) / observed
+        curvature -= np.outer(expected_change, expected_change) / expected
+
+
+def _derivatives_times_weights(slopes: Floats, z: Floats, t: Floats, weights: Floats) -> Floats:
+    """For each row i and each column of z and t, the sum over j of slopes_ij (z_i - z_j)(t_i - t_j) w_j."""
+    right = np.hstack([weights, z * weights, t * weights, z * t * weights])
+    plain, rest = np.hsplit(slopes @ right + slopes.T @ right, [1])
+    by_z, by_t, by_both = np.hsplit(rest, 3)
+    return np.asarray(z * t * plain - t * by_z - z * by_t + by_both)
+
+
+def _traces(slopes: Floats, z: Floats, t: Floats, inverse: Floats) -> Floats:
+    """For each column, the sum of inv(R)_ij slopes_ij (z_i - z_j)(t_i - t_j). It overwrites `slopes`."""
+    slopes *= inverse
+    by_z, by_t = np.hsplit(slopes @ np.hstack([z, t]), 2)
+    totals = slopes.sum(axis=0) + slopes.sum(axis=1)
+    return np.asarray(2 * (totals @ (z * t) - np.sum(t * by_z + z * by_t, axis=0)))[None]

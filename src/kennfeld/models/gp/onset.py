@@ -66,8 +66,8 @@ class Onset(Regressor):
             variance = self.process.variance(x) + 1e-12
             return np.asarray(self.spread_of(self.process.mean(x), variance) / np.sqrt(variance))
 
-        theirs = slope(points)
-        return lambda x: slope(x)[:, None] * latent(x) * theirs + self.floor_variance
+        slope_at_points = slope(points)
+        return lambda x: slope(x)[:, None] * latent(x) * slope_at_points + self.floor_variance
 
     def noise_factor(self, x: Floats) -> Floats:
         return np.ones(len(x))
@@ -104,7 +104,10 @@ def with_onset(rival: Candidate) -> Candidate:
     if floor is None:
         return rival
     aborted = sample.x[:0] if sample.aborted is None else sample.aborted[:: 1 + len(sample.aborted) // 300]
-    likelihood = _OnsetLikelihood(sample.x, target, len(aborted), *floor)
+    plane, scatter = floor
+    likelihood = _OnsetLikelihood(
+        x=sample.x, target=target, aborted=len(aborted), plane=plane, scatter=scatter
+    )
     own_groups = len(target) + np.arange(len(aborted))
     groups = np.r_[sample.group_codes(), own_groups] if sample.groups else None
     latent = fit_latent(np.vstack([sample.x, aborted]), likelihood, groups)
@@ -209,13 +212,17 @@ class _OnsetLikelihood:
         log_noise = (-1.5, 2.5, 0.0, 1.0)  # over the scatter
         log_abort_height = (-1.0, 3.0, 0.1, 0.5)
         log_lost_share = (np.log(1e-5), np.log(0.6), np.log(1e-3), 3.0)
-        of_aborts = (log_abort_height, log_lost_share) if self.aborted else ()
-        return (*floor, log_rise, log_noise, *of_aborts)
+        if self.aborted:
+            return (*floor, log_rise, log_noise, log_abort_height, log_lost_share)
+        return (*floor, log_rise, log_noise)
 
     def link(self, parameters: Floats) -> _Link:
         shifts, logarithms = np.split(parameters, [len(self.plane)])
         rise = self.height * float(np.exp(logarithms[0]))
-        abort_height, lost_share = np.exp(logarithms[2:]) if self.aborted else (np.inf, 0.0)
+        abort_height = np.inf
+        lost_share = 0.0
+        if self.aborted:
+            abort_height, lost_share = np.exp(logarithms[2:])
         return _Link(
             floor=self.plane + shifts * self.scatter / 4,
             rise=rise,
@@ -231,7 +238,9 @@ class _OnsetLikelihood:
         link = self.link(parameters)
         heights = self.target - self.terms @ link.floor
         sigma = np.sqrt(variance)[:, None]
-        width = link.noise / link.rise + 0.02 * abs(link.abort_level if self.aborted else 0)
+        width = link.noise / link.rise
+        if self.aborted:
+            width += 0.02 * abs(link.abort_level)
         about_heights = (np.maximum(heights, 0)[:, None] + link.noise * _NODES) / link.rise
         own_nodes = _inverse_softplus(np.maximum(about_heights, width * np.exp(_NODES - 2)))
         about_aborts = np.tile(link.abort_level + width * _NODES, (self.aborted, 1))
@@ -254,7 +263,8 @@ class _OnsetLikelihood:
         """Of each measured row, given that its run was completed."""
         from scipy.special import ndtr
 
-        link, measured = self.link(latent.parameters), slice(len(self.target))
+        link = self.link(latent.parameters)
+        measured = slice(len(self.target))
         mean, variance = latent.held_out(groups)
         completed = (1 - link.lost_share) * ndtr((link.abort_level - mean) / np.sqrt(variance))
         log_integral = self.moments(mean, variance, latent.parameters)[0]

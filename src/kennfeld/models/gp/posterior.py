@@ -1,4 +1,14 @@
-"""The posterior of a Gaussian process: exact, or through inducing points where the rows are too many."""
+"""The posterior of a Gaussian process: exact, or through inducing points where the rows are too many.
+
+With s2 R the covariance of the rows, y their targets, and s2 k the covariances between them and a point x:
+
+    mean = k' w                          w = inv(R) y, the "weights"
+    variance = s2 (k(x, x) - |W k|^2)    W' W = inv(R), the "whitening"
+    s2 = y' w / n
+
+Row i, left out, has the residual w_i / inv(R)_ii and the variance s2 / inv(R)_ii (Rasmussen and Williams,
+Gaussian Processes for Machine Learning, 2006, sections 2.2 and 5.4.2).
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -17,20 +27,22 @@ from kennfeld.models.gp.kernels import TITLES
 from kennfeld.models.gp.likelihood import MAX_WEIGHT_SUM, fill
 from kennfeld.solvers import cholesky
 
-_REAL_GAIN = 0.95  # a rough kernel is no drift if it lowers the error on held-out blocks of rows to this
-_LONGEST_SCALE = 1.5  # times the median one
-_INDUCING_POINTS, _CHUNK = 1500, 1024
+# A rough kernel is no drift if it lowers the error on held-out blocks of rows to this share.
+_MAX_BLOCK_ERROR_RATIO = 0.95
+_MAX_LENGTH_SCALE = 1.5  # times the median one
+_INDUCING_POINTS = 1500
+_CHUNK = 1024  # rows
 
 
-@stored("gp.posterior")
+@stored("gp.posterior", renamed={"lasting": "drift_free_kernels", "parts": "mean_kernels"})
 @dataclass(frozen=True, eq=False)
 class Kriging(Regressor):
     """A Gaussian process with zero prior mean, given the data.
 
     Attributes:
         points: The coded training inputs, or the inducing points.
-        lasting: How many of the kernels are known to describe the engine and not the bench's drift.
-        parts: How many of them make the mean. The variance of the others counts as uncertainty.
+        drift_free_kernels: How many kernels are known to describe the engine, and not a drift.
+        mean_kernels: How many of them make the mean. The variance of the others counts as uncertainty.
         sparse_whitening: With inducing points, `whitening`, which they alone do not determine.
         groups: A code for each point; those of a group share an offset, which no prediction includes.
         whitening: The matrix W by which the data lower the variance: by |W k|^2 for covariances k.
@@ -40,43 +52,45 @@ class Kriging(Regressor):
     points: Floats
     signal_variance: float
     weights: Floats
-    lasting: int
-    parts: int
+    drift_free_kernels: int
+    mean_kernels: int
     sparse_whitening: Floats | None = None
     groups: Integers | None = None
     whitening: Any = field(default=None, metadata=RECOMPUTED)
 
     def __post_init__(self) -> None:
-        if self.whitening is None:
+        if self.whitening is not None:
+            return
+        whitening = self.sparse_whitening
+        if whitening is None:
             with one_blas_thread():  # as in the fit, so that a loaded model repeats it to the last bit
-                whitening = self.sparse_whitening
-                if whitening is None:
-                    whitening = _whitening(self.covariance, self.points, self.groups)
-            object.__setattr__(self, "whitening", whitening)
+                whitening = _whitening(self.covariance, self.points, self.groups)
+        object.__setattr__(self, "whitening", whitening)
 
     def mean(self, x: Array) -> Array:
-        return self.covariance.between(x, self.points, self.parts) @ x.__array_namespace__().asarray(
-            self.weights
-        )
+        xp = x.__array_namespace__()
+        return self.covariance.between(x, self.points, self.mean_kernels) @ xp.asarray(self.weights)
 
     def variance(self, x: Array) -> Array:
         xp = x.__array_namespace__()
-        whitened = self.covariance.between(x, self.points, self.parts) @ xp.asarray(self.whitening).T
+        whitened = self._whitened(x)
         return self.signal_variance * (self.covariance.shares.sum() - xp.sum(whitened * whitened, axis=1))
 
     def covariance_with(self, points: Floats) -> Callable[[Floats], Floats]:
-        def whitened(x: Floats) -> Floats:
-            return np.asarray(self.covariance.between(x, self.points, self.parts) @ self.whitening.T)
+        whitened_points = self._whitened(points)
 
-        theirs = whitened(points)
-        return lambda x: self.signal_variance * (self.covariance.between(x, points) - whitened(x) @ theirs.T)
+        def covariance(x: Floats) -> Floats:
+            prior = self.covariance.between(x, points)
+            return np.asarray(self.signal_variance * (prior - self._whitened(x) @ whitened_points.T))
+
+        return covariance
 
     def with_capped_length_scales(self) -> "Kriging":
-        """With few rows a weak input gets an endless length scale, and would never be varied again."""
+        """With few rows a weak input gets a huge length scale, and would never be varied again."""
         if self.sparse_whitening is not None:
             return self
         scales = self.covariance.scales
-        capped = np.minimum(scales, _LONGEST_SCALE * np.median(scales, axis=1, keepdims=True))
+        capped = np.minimum(scales, _MAX_LENGTH_SCALE * np.median(scales, axis=1, keepdims=True))
         return replace(self, covariance=replace(self.covariance, scales=capped), whitening=None)
 
     def noise_factor(self, x: Floats) -> Floats:
@@ -88,54 +102,78 @@ class Kriging(Regressor):
         return replace(self, sparse_whitening=np.zeros((0, len(self.points))), whitening=None)
 
     def smooth(self) -> "Kriging":
-        return self if self.parts == self.lasting else replace(self, parts=self.lasting)
+        if self.mean_kernels == self.drift_free_kernels:
+            return self
+        return replace(self, mean_kernels=self.drift_free_kernels)
 
     def describe(self) -> str:
         covariance = self.covariance
-        extras = {
-            "warped inputs": covariance.bends is not None,
-            "varying noise": covariance.noise_slopes.any(),
-            "an offset for each group": covariance.offset_share > 0,
-            f"{len(self.points)} inducing points": self.sparse_whitening is not None and self.whitening.size,
-        }
-        kernels = " + ".join(TITLES[kernel] for kernel in covariance.kernels)
-        return ", ".join(["Gaussian process", kernels, *(text for text, has in extras.items() if has)])
+        words = ["Gaussian process", " + ".join(TITLES[kernel] for kernel in covariance.kernels)]
+        if covariance.bends is not None:
+            words.append("warped inputs")
+        if covariance.noise_slopes.any():
+            words.append("varying noise")
+        if covariance.offset_share > 0:
+            words.append("an offset for each group")
+        if self.sparse_whitening is not None and self.whitening.size:
+            words.append(f"{len(self.points)} inducing points")
+        return ", ".join(words)
+
+    def _whitened(self, x: Array) -> Array:
+        """W k for each row of `x`."""
+        xp = x.__array_namespace__()
+        return self.covariance.between(x, self.points, self.mean_kernels) @ xp.asarray(self.whitening).T
 
 
 def exact_fit(covariance: Covariance, sample: Sample, target: Floats, choices: int) -> Fit:
     """Condition on every row."""
     groups = sample.group_codes() if sample.groups else None
-    covariance, root, weights = _well_conditioned(covariance, sample.x, groups, target)
-    diagonal = np.einsum("ij,ij->j", root, root)
-    variance, parts = float(target @ weights) / len(target), len(covariance.kernels)
+    covariance, whitening, weights = _well_conditioned(covariance, sample.x, groups, target)
+    diagonal = np.einsum("ij,ij->j", whitening, whitening)  # of inv(R)
+    signal_variance = float(target @ weights) / len(target)
 
     def block(rows: Integers) -> Floats:
-        columns = root[rows.min() :, rows]
+        columns = whitening[rows.min() :, rows]  # W is lower triangular
         return np.asarray(columns.T @ columns)
 
     def held_out(values: Floats, groups: list[Integers]) -> Floats:
-        return leave_groups_out((root @ values) @ root, diagonal, block, groups)
+        return leave_groups_out((whitening @ values) @ whitening, diagonal, block, groups)
 
-    lasting = parts if parts == 1 or _helps_across_blocks(covariance, sample, target, root, weights) else 1
+    kernels = len(covariance.kernels)
+    drift_free_kernels = 1
+    if kernels > 1 and _helps_across_blocks(covariance, sample, target, whitening, weights):
+        drift_free_kernels = kernels
     # Sigma takes the tuned parameters as known, which with few rows they are not.
-    doubt = float(np.exp(min(3 * choices / len(target), 1.5)))
+    inflation = float(np.exp(min(3 * choices / len(target), 1.5)))
     regressor = Kriging(
         covariance=covariance,
         points=sample.x,
-        signal_variance=doubt * variance,
+        signal_variance=inflation * signal_variance,
         weights=weights,
-        lasting=lasting,
-        parts=parts,
+        drift_free_kernels=drift_free_kernels,
+        mean_kernels=kernels,
         groups=groups,
-        whitening=root,
+        whitening=whitening,
     )
+
     # With P = inv(R), the rows g have the covariance inv(P[g, g]) given all the others.
-    left_out = 1 / diagonal
+    with_noise = 1 / diagonal
     for rows in sample.groups:
-        left_out[rows] = np.linalg.inv(block(rows)).diagonal()
-    loo_variance = variance * np.maximum(left_out - covariance.noise(sample.x) - covariance.offset_share, 0)
-    noise = (variance * (covariance.noise_share + covariance.offset_share)) ** 0.5
-    return Fit(regressor, noise, weights / diagonal, loo_variance, held_out, choices)
+        with_noise[rows] = np.linalg.inv(block(rows)).diagonal()
+    without_noise = np.maximum(with_noise - covariance.noise(sample.x) - covariance.offset_share, 0)
+    return Fit(
+        regressor=regressor,
+        noise=_noise(covariance, signal_variance),
+        loo_residual=weights / diagonal,
+        loo_variance=signal_variance * without_noise,
+        held_out=held_out,
+        choices=choices,
+    )
+
+
+def _noise(covariance: Covariance, signal_variance: float) -> float:
+    """The standard deviation of a measurement in the middle of the ranges, its group's offset included."""
+    return float((signal_variance * (covariance.noise_share + covariance.offset_share)) ** 0.5)
 
 
 def _well_conditioned(
@@ -143,85 +181,120 @@ def _well_conditioned(
 ) -> tuple[Covariance, Floats, Floats]:
     """The covariance with enough noise to bound the weights, its whitening matrix, and those weights."""
     while True:
-        root = _whitening(covariance, x, groups)
-        factor = 10.0
-        if root is not None:
-            weights = (root @ target) @ root
-            factor = 1.5 * abs(weights).sum() / MAX_WEIGHT_SUM
-            if abs(weights).sum() <= MAX_WEIGHT_SUM:
-                return covariance, root, weights
+        whitening = _whitening(covariance, x, groups)
+        if whitening is None:
+            factor = 10.0
+        else:
+            weights = (whitening @ target) @ whitening
+            weight_sum = abs(weights).sum()
+            if weight_sum <= MAX_WEIGHT_SUM:
+                return covariance, whitening, weights
+            factor = 1.5 * weight_sum / MAX_WEIGHT_SUM
         covariance = replace(covariance, noise_share=factor * covariance.noise_share)
 
 
 def _helps_across_blocks(
-    covariance: Covariance, sample: Sample, target: Floats, root: Floats, weights: Floats
+    covariance: Covariance, sample: Sample, target: Floats, whitening: Floats, weights: Floats
 ) -> bool:
-    """Does the rough part predict rows whose neighbours in the run order are left out with them?"""
-    squares = np.zeros(2)
+    """Does the rough kernel predict rows whose neighbours in the run order are left out with them?"""
+    squares_with_rough = 0.0
+    squares_without = 0.0
     for rows in sample.blocks():
-        columns = root[rows[0] :, rows]
+        columns = whitening[rows[0] :, rows]
         residual = np.linalg.solve(columns.T @ columns, weights[rows])
-        others = weights - (columns @ residual) @ root[rows[0] :]
-        smooth = covariance.between(sample.x[rows], sample.x, 1) @ others
-        squares += [residual @ residual, np.sum((target[rows] - smooth) ** 2)]
-    return bool(squares[0] < _REAL_GAIN**2 * squares[1])
+        squares_with_rough += residual @ residual
+        weights_without_block = weights - (columns @ residual) @ whitening[rows[0] :]
+        smooth_mean = covariance.between(sample.x[rows], sample.x, kernels=1) @ weights_without_block
+        squares_without += np.sum((target[rows] - smooth_mean) ** 2)
+    return bool(squares_with_rough < _MAX_BLOCK_ERROR_RATIO**2 * squares_without)
 
 
 def sparse_fit(covariance: Covariance, sample: Sample, target: Floats, choices: int) -> Fit:
     """Condition through inducing points. What they cannot express at a row counts as that row's noise.
 
-    This is FITC (Snelson and Ghahramani, NIPS 18, 2006).
+    This is FITC (Snelson and Ghahramani, NIPS 18, 2006). With U the whitening of the inducing points, a
+    row has the features U k, whose coefficients have a standard Gaussian prior. Once each row is divided
+    by its noise, the fit is a ridge regression on those features, with a ridge of 1.
     """
     from scipy.linalg import blas
 
-    x, prior = sample.x, covariance.shares.sum()
+    x = sample.x
+    scaled_x = warp(x, covariance.bends) / covariance.scales[0]
+    points = x[_farthest_points(scaled_x, _INDUCING_POINTS)]
+    prior_whitening = _noise_free_whitening(covariance, points)
+
+    # `basis` is large, so it is changed in place: from the features to the root of the hat matrix.
+    basis = np.empty((len(x), len(points)))
+    chunks = [slice(start, start + _CHUNK) for start in range(0, len(x), _CHUNK)]
+    for rows in chunks:
+        basis[rows] = blas.dtrmm(1.0, prior_whitening.T, covariance.between(x[rows], points).T, trans_a=1).T
+    unexplained = np.maximum(covariance.shares.sum() - np.einsum("ij,ij->i", basis, basis), 0)
     # A group's offset does not average out over its rows, so each row's noise takes it once for each.
     codes = sample.group_codes()
     offsets = covariance.offset_share * np.bincount(codes)[codes]
-    points = x[_farthest(warp(x, covariance.bends) / covariance.scales[0], _INDUCING_POINTS)]
-    jitter = replace(covariance, noise_share=1e-9, noise_slopes=0 * covariance.noise_slopes, offset_share=0.0)
-    while (root := _whitening(jitter, points)) is None:
-        jitter = replace(jitter, noise_share=10 * jitter.noise_share)
-    basis, chunks = (
-        np.empty((len(x), len(points))),
-        [np.s_[at : at + _CHUNK] for at in range(0, len(x), _CHUNK)],
-    )
+    row_noise = np.sqrt(covariance.noise(x) + offsets + unexplained)
+    basis /= row_noise[:, None]
+
+    eigenvalues, eigenvectors = np.linalg.eigh(basis.T @ basis)
+    eigenvalues = np.maximum(eigenvalues, 0)
+    posterior_root = eigenvectors / np.sqrt(1 + eigenvalues)
     for rows in chunks:
-        basis[rows] = blas.dtrmm(1.0, root.T, covariance.between(x[rows], points).T, trans_a=1).T
-    spread = np.sqrt(
-        covariance.noise(x) + offsets + np.maximum(prior - np.einsum("ij,ij->i", basis, basis), 0)
-    )
-    basis /= spread[:, None]
-    gains, axes = np.linalg.eigh(basis.T @ basis)
-    gains = np.maximum(gains, 0)
-    posterior = axes / np.sqrt(1 + gains)
-    for rows in chunks:
-        basis[rows] = basis[rows] @ posterior
-    scaled, diagonal = target / spread, np.maximum(1 - np.einsum("ij,ij->i", basis, basis), 1e-12)
+        basis[rows] = basis[rows] @ posterior_root
+
+    scaled = target / row_noise
     projected = scaled @ basis
-    residuals = least_squares_residuals(basis, diagonal, scaled, scaled - basis @ projected)
-    variance, parts = float(scaled @ scaled - projected @ projected) / len(x), len(covariance.kernels)
-    whitening = (axes * np.sqrt(gains / (1 + gains))).T @ root
+    diagonal = np.maximum(1 - np.einsum("ij,ij->i", basis, basis), 1e-12)
+    scaled_residuals = least_squares_residuals(basis, diagonal, scaled, scaled - basis @ projected)
+    signal_variance = float(scaled @ scaled - projected @ projected) / len(x)
 
     def held_out(values: Floats, groups: list[Integers]) -> Floats:
-        return np.asarray(spread * residuals(values / spread, groups))
+        return np.asarray(row_noise * scaled_residuals(values / row_noise, groups))
 
-    regressor = Kriging(covariance, points, variance, (posterior @ projected) @ root, parts, parts, whitening)
-    loo_variance = variance * np.maximum(spread**2 / diagonal - covariance.noise(x) - offsets, 0)
-    noise = (variance * (covariance.noise_share + covariance.offset_share)) ** 0.5
-    return Fit(regressor, noise, held_out(target, []), loo_variance, held_out, choices)
+    regressor = Kriging(
+        covariance=covariance,
+        points=points,
+        signal_variance=signal_variance,
+        weights=(posterior_root @ projected) @ prior_whitening,
+        drift_free_kernels=len(covariance.kernels),
+        mean_kernels=len(covariance.kernels),
+        sparse_whitening=(eigenvectors * np.sqrt(eigenvalues / (1 + eigenvalues))).T @ prior_whitening,
+    )
+    without_noise = np.maximum(row_noise**2 / diagonal - covariance.noise(x) - offsets, 0)
+    return Fit(
+        regressor=regressor,
+        noise=_noise(covariance, signal_variance),
+        loo_residual=held_out(target, []),
+        loo_variance=signal_variance * without_noise,
+        held_out=held_out,
+        choices=choices,
+    )
 
 
-def _farthest(z: Floats, count: int) -> Integers:
+def _farthest_points(z: Floats, count: int) -> Integers:
     """Rows that each lie as far as can be from those before them."""
-    sizes, gaps, chosen = np.einsum("ij,ij->i", z, z), np.full(len(z), np.inf), [0]
+    squares = np.einsum("ij,ij->i", z, z)
+    to_nearest_chosen = np.full(len(z), np.inf)  # squared distances
+    chosen = [0]
     while len(chosen) < count:
-        gaps = np.minimum(gaps, sizes + sizes[chosen[-1]] - 2 * (z @ z[chosen[-1]]))
-        chosen.append(int(gaps.argmax()))
+        last = chosen[-1]
+        to_nearest_chosen = np.minimum(to_nearest_chosen, squares + squares[last] - 2 * (z @ z[last]))
+        chosen.append(int(to_nearest_chosen.argmax()))
     return np.unique(chosen)
 
 
+def _noise_free_whitening(covariance: Covariance, points: Floats) -> Floats:
+    """The whitening of the kernels alone, with just enough jitter to factor them."""
+    kernels_alone = replace(covariance, noise_slopes=0 * covariance.noise_slopes, offset_share=0.0)
+    jitter = 1e-9
+    while True:
+        whitening = _whitening(replace(kernels_alone, noise_share=jitter), points)
+        if whitening is not None:
+            return whitening
+        jitter *= 10
+
+
 def _whitening(covariance: Covariance, x: Floats, groups: Integers | None = None) -> Floats | None:
+    """The inverse of the Cholesky factor of R; None if R is not positive definite."""
     matrix = np.zeros((len(x), len(x)))
     fill(covariance, x, groups, matrix)
     if not cholesky.factor(matrix):

@@ -10,7 +10,7 @@ from kennfeld.core.errors import InputError
 from kennfeld.models.base.regressor import Fit
 from kennfeld.models.base.training import Sample, Training
 from kennfeld.models.gp.kernels import Kernel
-from kennfeld.models.gp.likelihood import Form, tune
+from kennfeld.models.gp.likelihood import ParameterLayout, tune
 from kennfeld.models.gp.posterior import Kriging, exact_fit, sparse_fit
 from kennfeld.models.recipe import Recipe
 
@@ -27,6 +27,12 @@ class GaussianProcess(Recipe):
         warp: Fit a scale for each input between linear and logarithmic.
         varying_noise: Let the logarithm of the noise vary linearly with the inputs.
         exact_rows: Beyond this many rows, 1,500 inducing points stand for them all.
+
+    Example:
+        >>> data = {"x": [0, 1, 2, 3, 4, 5, 6], "y": [0, 1, 4, 9, 16, 25, 36]}
+        >>> model = GaussianProcess().fit(data, inputs=["x"], outputs=["y"])
+        >>> round(float(model.predict({"x": [2.5]})["y"][0]))
+        6
     """
 
     kind: Literal["gp"] = "gp"
@@ -46,13 +52,22 @@ class GaussianProcess(Recipe):
 
     def fit_target(self, sample: Sample, target: Floats, like: Fit | None = None) -> Fit:
         kernels = (self.kernel, self.rough) if self.rough else (self.kernel,)
-        form = Form(sample.x.shape[1], kernels, self.warp, self.varying_noise, bool(sample.groups))
+        layout = ParameterLayout(
+            inputs=sample.x.shape[1],
+            kernels=kernels,
+            warped=self.warp,
+            varying_noise=self.varying_noise,
+            grouped=bool(sample.groups),
+        )
         groups = sample.group_codes() if sample.groups else None
         target = _dithered(target, sample.groups, self.seed)
-        start = like.regressor.covariance if like and isinstance(like.regressor, Kriging) else None
-        covariance = tune(form, sample.x, target, groups, self.seed, start)
-        condition = exact_fit if len(target) <= self.exact_rows else sparse_fit
-        return condition(covariance, sample, target, form.priors().shape[1])
+        start = None
+        if like is not None and isinstance(like.regressor, Kriging):
+            start = like.regressor.covariance
+        covariance = tune(layout, sample.x, target, groups, self.seed, start)
+        if len(target) <= self.exact_rows:
+            return exact_fit(covariance, sample, target, choices=layout.size)
+        return sparse_fit(covariance, sample, target, choices=layout.size)
 
 
 def _dithered(target: Floats, groups: list[Integers], seed: int) -> Floats:

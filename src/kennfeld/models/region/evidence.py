@@ -58,9 +58,12 @@ class Evidence:
 @one_blas_thread()
 def gather_evidence(training: Training) -> Evidence:
     """From all rows, the aborted ones too."""
-    box, known = training.boundary, ~np.isnan(training.y)
+    box = training.boundary
+    known = ~np.isnan(training.y)
     completed = np.asarray(known.any(axis=1))
-    plan = training.design and planned_region(training.design, training.inputs, box.points)
+    plan = None
+    if training.design is not None:
+        plan = planned_region(training.design, training.inputs, box.points)
     constraints = plan.constraints if plan else ()
     aborts = fit_aborts(box.code(training.x), ~completed)
 
@@ -78,7 +81,8 @@ def gather_evidence(training: Training) -> Evidence:
         rows = known[:, outputs[0]]
         low, high = _ranges(training.x[rows], box)
         if plan:
-            low, high = _as_planned(low, plan.low, box), _as_planned(high, plan.high, box)
+            low = _as_planned(low, plan.low, box)
+            high = _as_planned(high, plan.high, box)
         coverage = Coverage(
             responses=tuple(training.outputs[at].name for at in outputs),
             low=np.minimum(low, training.x[rows].min(axis=0)),

@@ -94,7 +94,8 @@ class EvidenceRegion:
         interior point. So the planes at one operating point never contradict each other. A row that is
         inside, or that no values of the free inputs can bring inside, gets a zero normal.
         """
-        normals, border = np.zeros_like(x), x.copy()
+        normals = np.zeros_like(x)
+        border = x.copy()
         clipped = np.where(free, np.clip(x, self.low, self.high), x)
         inside = self.contains(clipped)
         only_beyond_range = inside & ~self.contains(x)
@@ -104,7 +105,8 @@ class EvidenceRegion:
         rows = np.flatnonzero(~inside)
         interior = self._interior(x[rows], free)
         admitted = self.contains(interior)
-        rows, interior = rows[admitted], interior[admitted]
+        rows = rows[admitted]
+        interior = interior[admitted]
         border[rows] = self._border(interior, clipped[rows])
         outwards = (clipped[rows] - interior) / self.span
         gradient = self._gradient(border[rows], free)
@@ -123,7 +125,8 @@ class EvidenceRegion:
         return in_chunks(self._excess_of_chunk, x)
 
     def _excess_of_chunk(self, x: Floats) -> Floats:
-        coded, aborts = self.box.code(x), self.evidence.aborts
+        coded = self.box.code(x)
+        aborts = self.evidence.aborts
         parts = [np.full(len(x), -1.0), self._uncertainty(coded)]
         parts += [constraint.beyond(x) for constraint in self.evidence.constraints]
         parts += [voids.depth(coded) for coverage in self.coverages for voids in coverage.voids]
@@ -168,7 +171,8 @@ class EvidenceRegion:
         """The runs nearest to each row in the held inputs, moved along their trend to that row's values."""
         from scipy.spatial import KDTree
 
-        coded, count = self.box.code(self.points), min(_NEAREST_RUNS, len(self.points))
+        coded = self.box.code(self.points)
+        count = min(_NEAREST_RUNS, len(self.points))
         wanted = np.nan_to_num(self.box.code(held))[:, ~free]
         if free.all():
             runs = self.points[np.argsort(np.linalg.norm(coded - coded.mean(axis=0), axis=1))[:count]]
@@ -181,7 +185,9 @@ class EvidenceRegion:
 
     def _border(self, inside: Floats, outside: Floats) -> Floats:
         """The last point inside on each line between the two."""
-        for _ in range(_BISECTIONS if len(inside) else 0):
+        if not len(inside):
+            return inside
+        for _ in range(_BISECTIONS):
             middle = (inside + outside) / 2
             is_inside = (self._excess(middle) <= 0)[:, None]
             inside = np.where(is_inside, middle, inside)

@@ -61,7 +61,8 @@ def planned_region(design: Design, inputs: Sequence[Channel], runs: Floats) -> P
     for at, channel in enumerate(inputs):
         factor = design.factors.get(channel.name)
         if factor is not None and same_unit(factor.unit, channel.unit):
-            low[at], high[at] = factor.low, factor.high
+            low[at] = factor.low
+            high[at] = factor.high
     planned = {name for name, end in zip(names, low, strict=True) if not np.isnan(end)}
 
     candidates = [
@@ -70,7 +71,8 @@ def planned_region(design: Design, inputs: Sequence[Channel], runs: Floats) -> P
     curve = design.full_load
     if curve is not None and planned >= {curve.factor, curve.over}:
         capped = Expression(curve.factor, curve.factor)
-        candidates.append(PlanConstraint(names, capped, names.index(curve.over), np.transpose(curve.points)))
+        over = names.index(curve.over)
+        candidates.append(PlanConstraint(names, capped, over=over, curve=np.transpose(curve.points)))
 
     constraints = []
     for constraint in candidates:

@@ -18,7 +18,7 @@ import numpy as np
 from kennfeld.core.arrays import Flags, Floats, Integers
 from kennfeld.core.boundary import Boundary
 from kennfeld.core.stored import stored
-from kennfeld.models.gp.kernels import squared_distances
+from kennfeld.models.base.distances import squared_distances
 
 # Distances are in coded inputs, where each range is 2.
 _SAME_SETTING = 0.04
@@ -39,7 +39,8 @@ _EXPECTED_RUNS = {1: 9.0, 2: 9.0, 3: 15.0}
 _EXPECTED_RUNS_AN_INPUT = 6.0
 _MIN_SHARE = 0.01  # however many the runs, a smaller void is none
 # In two inputs, such as speed and load, so large a share is a void even if only so few runs were expected.
-_LARGE_SHARE_OF_A_PAIR, _FEW_EXPECTED_RUNS = 0.08, 5.0
+_LARGE_SHARE_OF_A_PAIR = 0.08
+_FEW_EXPECTED_RUNS = 5.0
 
 
 @stored("region.voids")
@@ -121,7 +122,8 @@ def _projections(varying: list[int], size: int) -> Iterator[tuple[int, ...]]:
 
 
 def _voids_in(columns: Integers, all_runs: Floats, all_probes: Floats, independent_runs: int) -> Voids | None:
-    runs, probes = thinned(all_runs[:, columns]), all_probes[:, columns]
+    runs = thinned(all_runs[:, columns])
+    probes = all_probes[:, columns]
     min_share = _min_share(runs, independent_runs)
     # Between the levels of a grid, or between sweeps, there are large balls that are no holes.
     min_radius = max(1.5, 4 ** (1 / len(columns))) * np.quantile(spacing(runs), 0.95)
@@ -160,7 +162,9 @@ def _min_share(runs: Floats, independent_runs: int) -> float:
     # In a grid nothing is left to chance: a missing node was left out on purpose.
     nodes = np.prod([1 + np.sum(np.diff(np.sort(column)) > _SAME_SETTING / 4) for column in runs.T])
     is_grid = len(runs) / 2 < nodes < 2 * len(runs) and len(runs) < independent_runs
-    return _MIN_SHARE if is_grid else min(share, max(_LARGE_SHARE_OF_A_PAIR, _FEW_EXPECTED_RUNS / count))
+    if is_grid:
+        return _MIN_SHARE
+    return min(share, max(_LARGE_SHARE_OF_A_PAIR, _FEW_EXPECTED_RUNS / count))
 
 
 def _is_thin(runs: Floats) -> bool:

@@ -20,10 +20,11 @@ from kennfeld.models.rbf import RBF
 from kennfeld.models.recipe import Recipe
 from kennfeld.models.selection.blend import blend
 
-_MOST_CANDIDATE_TERMS = 300
-_IN_THE_RUNNING = 1.05  # beyond this, even with flattered errors, a candidate is not worth cross-checking
+_MAX_POLYNOMIAL_DEGREE = 4
+_MAX_POLYNOMIAL_TERMS = 300
+# A candidate whose optimistic error exceeds the best by this factor is not worth cross-checking.
+_MAX_ERROR_RATIO = 1.05
 
-# Each Gaussian process starts from the tuning of the one before it.
 _SMOOTH: tuple[dict[str, Any], ...] = (
     {"kernel": "squared-exponential"},
     {"kernel": "squared-exponential", "warp": True, "varying_noise": True},
@@ -40,8 +41,14 @@ class Auto(Recipe):
     """Picks among, and averages, the other kinds of model and the output transforms.
 
     Candidates are compared by their closed-form leave-one-out (or leave-one-group-out) error in
-    the response's own units. Validation repeats the whole choice in every fold, so the scores do
-    not flatter the winner.
+    the response's own units. Validation repeats the whole choice in every fold, so the scores are
+    not biased by it.
+
+    Example:
+        >>> data = {"x": [0, 1, 2, 3, 4, 5, 6], "y": [1, 3, 5, 7, 9, 11, 13]}
+        >>> model = Auto().fit(data, inputs=["x"], outputs=["y"])
+        >>> round(float(model.predict({"x": [2.5]})["y"][0]), 1)
+        6.0
     """
 
     kind: Literal["auto"] = "auto"
@@ -59,44 +66,63 @@ class Auto(Recipe):
         return GaussianProcess(seed=self.seed).fit_target(sample, target, like)
 
     def _refine(self, first: Candidate) -> Candidate:
-        sample, transform = first.sample, first.transform
-        if len(rows := tuning_rows(sample.x, self.seed)) == len(sample.y):
-            contest = list(self._contest(first))
-            return best([*contest, blend(contest)])
-        # Of many rows a part holds the contest, and only its finalists are fitted to them all.
-        part = sample.select(np.isin(np.arange(len(sample.y)), rows))
-        start = Candidate(part, transform, self.fit_target(part, transform.forward(part.y), first.fit))
-        recipes = self._contest(start)
-        # A part can mislead: fine detail may pay only among all rows, or overfit only there.
+        sample = first.sample
+        rows = tuning_rows(sample.x, self.seed)
+        if len(rows) == len(sample.y):
+            candidates = list(self._fit_each_kind(first))
+        else:
+            subset = sample.select(np.isin(np.arange(len(sample.y)), rows))
+            candidates = [first, *self._fit_finalists(first, subset)]
+        return best([*candidates, blend(candidates)])
+
+    def _fit_finalists(self, first: Candidate, subset: Sample) -> list[Candidate]:
+        """Compare the kinds on a subset of many rows, and fit only the best to all of them."""
+        sample = first.sample
+        transform = first.transform
+        subset_fit = self.fit_target(subset, transform.forward(subset.y), first.fit)
+        recipes = self._fit_each_kind(Candidate(subset, transform, subset_fit))
+
+        # A subset can mislead: fine detail may pay only among all rows, or overfit only there.
+        # So each family keeps a finalist, and processes with a rough kernel are a family of their own.
         families: dict[tuple[type, bool], list[Candidate]] = {}
         for candidate, recipe in recipes.items():
-            families.setdefault((type(recipe), bool(getattr(recipe, "rough", None))), []).append(candidate)
-        finalists = [best(family) for (kind, _), family in families.items() if kind is not Auto]
+            if recipe is self:
+                continue
+            is_rough = isinstance(recipe, GaussianProcess) and recipe.rough is not None
+            families.setdefault((type(recipe), is_rough), []).append(candidate)
+        finalists = [best(family) for family in families.values()]
         if len(sample.y) > GaussianProcess().exact_rows:
             finalists = [best(finalists)]
         fits = [recipes[finalist].fit_target(sample, first.target, finalist.fit) for finalist in finalists]
-        contest = [first, *(Candidate(sample, transform, fit) for fit in fits)]
-        return best([*contest, blend(contest)])
+        return [Candidate(sample, transform, fit) for fit in fits]
 
-    def _contest(self, first: Candidate) -> dict[Candidate, Recipe]:
-        sample, inputs = first.sample, first.sample.x.shape[1]
-        degree = max(d for d in (1, 2, 3, 4) if d == 1 or comb(inputs + d, d) <= _MOST_CANDIDATE_TERMS)
-        ladders: list[list[Recipe]] = [
-            [GaussianProcess(seed=self.seed, **form) for form in _SMOOTH],
-            [GaussianProcess(seed=self.seed, **form) for form in _ROUGH],
+    def _fit_each_kind(self, first: Candidate) -> dict[Candidate, Recipe]:
+        """`first` and its rivals on the same target, each with the recipe that made it."""
+        sample = first.sample
+        recipes: dict[Candidate, Recipe] = {first: self}
+        for sequence in self._recipe_sequences(sample):
+            fit = first.fit
+            for recipe in sequence:
+                fit = recipe.fit_target(sample, first.target, like=fit)
+                candidate = Candidate(sample, first.transform, fit)
+                if not recipe.picks_terms:
+                    recipes[candidate] = recipe
+                elif candidate.error < _MAX_ERROR_RATIO * min(other.error for other in recipes):
+                    recipes[recipe._refine(candidate)] = recipe
+        return recipes
+
+    def _recipe_sequences(self, sample: Sample) -> list[list[Recipe]]:
+        """The recipes to try. Within a sequence, each starts from the fit of the one before it."""
+        rows, inputs = sample.x.shape
+        degree = _MAX_POLYNOMIAL_DEGREE
+        while degree > 1 and comb(inputs + degree, degree) > _MAX_POLYNOMIAL_TERMS:
+            degree -= 1
+        units = int(np.clip(rows // (4 * inputs), 2, 12))
+        return [
+            [GaussianProcess(seed=self.seed, **settings) for settings in _SMOOTH],
+            [GaussianProcess(seed=self.seed, **settings) for settings in _ROUGH],
             [Polynomial(degree=degree)],
             [RBF(seed=self.seed)],
             [GMDH(seed=self.seed, layers=3)],
-            [MLP(seed=self.seed, hidden=(int(np.clip(len(sample.y) // (4 * inputs), 2, 12)),), epochs=50)],
+            [MLP(seed=self.seed, hidden=(units,), epochs=50)],
         ]
-        entries: dict[Candidate, Recipe] = {first: self}
-        for ladder in ladders:
-            fit = first.fit
-            for recipe in ladder:
-                fit = recipe.fit_target(sample, first.target, fit)
-                candidate = Candidate(sample, first.transform, fit)
-                if not recipe.picks_terms:
-                    entries[candidate] = recipe
-                elif candidate.error < _IN_THE_RUNNING * min(other.error for other in entries):
-                    entries[recipe._refine(candidate)] = recipe
-        return entries

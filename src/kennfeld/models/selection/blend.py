@@ -10,7 +10,8 @@ from kennfeld.core.stored import stored
 from kennfeld.models.base.candidate import Candidate
 from kennfeld.models.base.regressor import Fit, Regressor
 
-_MOST_MEMBERS, _LEAST_WEIGHT = 3, 0.1
+_MAX_MEMBERS = 3
+_MIN_WEIGHT = 0.1
 
 
 @stored("blend")
@@ -48,32 +49,48 @@ class Blend(Regressor):
 
 
 def blend(candidates: Sequence[Candidate]) -> Candidate:
-    """Blend fits to one target. Each one's errors are first raised for what it tuned."""
-    from scipy.optimize import nnls
-
-    sample, target = candidates[0].sample, candidates[0].target
-    errors = np.column_stack([c.residuals(c.transform) * c.optimism for c in candidates])
-    errors = np.vstack([errors / (np.linalg.norm(errors, axis=0).min() + 1e-30), np.ones(len(candidates))])
-    chosen = np.arange(len(candidates))
-    while True:
-        weights = nnls(errors[:, chosen], np.r_[np.zeros(len(target)), 1], maxiter=1000)[0]
-        weights /= weights.sum()
-        if len(chosen) <= _MOST_MEMBERS and weights.min() >= _LEAST_WEIGHT:
-            break
-        chosen = np.delete(chosen, weights.argmin())
-    if len(chosen) == 1:
-        return candidates[int(chosen[0])]
-    order = np.argsort([candidates[at].surprise for at in chosen.tolist()])
-    (lead, *others), weights = [candidates[at].fit for at in chosen[order]], weights[order]
-    fits = [lead, *others]
+    """Blend fits to one target. The member with the best sigma comes first."""
+    chosen, weights = _stacking_weights(candidates)
+    members = [candidates[at] for at in chosen.tolist()]
+    if len(members) == 1:
+        return members[0]
+    order = np.argsort([member.loo_log_loss for member in members])
+    weights = weights[order]
+    fits = [members[at].fit for at in order]
+    lead, *others = fits
 
     def held_out(values: Floats, groups: list[Integers]) -> Floats:
         return np.asarray(weights @ [fit.held_out(values, groups) for fit in fits])
 
-    regressor = Blend((lead.regressor, *(fit.regressor.mean_only() for fit in others)), weights)
-    residual, choices = (
-        weights @ [fit.loo_residual for fit in fits],
-        round(weights @ [f.choices for f in fits]),
+    regressors = (lead.regressor, *(fit.regressor.mean_only() for fit in others))
+    blended = Fit(
+        regressor=Blend(members=regressors, weights=weights),
+        noise=lead.noise,
+        loo_residual=weights @ [fit.loo_residual for fit in fits],
+        loo_variance=lead.loo_variance,
+        held_out=held_out,
+        choices=round(weights @ [fit.choices for fit in fits]) + len(others),
     )
-    fit = Fit(regressor, lead.noise, residual, lead.loo_variance, held_out, choices + len(others))
-    return Candidate(sample, candidates[0].transform, fit)
+    return Candidate(candidates[0].sample, candidates[0].transform, blended)
+
+
+def _stacking_weights(candidates: Sequence[Candidate]) -> tuple[Integers, Floats]:
+    """The positions of the members, and their weights.
+
+    With the held-out errors as the columns of E, the weights w >= 0 minimise |E w| and sum to 1.
+    Non-negative least squares of |E w|^2 + (sum(w) - 1)^2 gives a multiple of them. The lightest member
+    is dropped until all that remain matter.
+    """
+    from scipy.optimize import nnls
+
+    errors = np.column_stack([each.residuals(each.transform) * each.optimism for each in candidates])
+    errors = errors / (np.linalg.norm(errors, axis=0).min() + 1e-30)
+    matrix = np.vstack([errors, np.ones(len(candidates))])
+    wanted = np.r_[np.zeros(len(errors)), 1]
+    chosen = np.arange(len(candidates))
+    while True:
+        weights = nnls(matrix[:, chosen], wanted, maxiter=1000)[0]
+        weights /= weights.sum()
+        if len(chosen) <= _MAX_MEMBERS and weights.min() >= _MIN_WEIGHT:
+            return chosen, weights
+        chosen = np.delete(chosen, weights.argmin())

@@ -1,5 +1,6 @@
 """Scoring a recipe on rows that neither the fit nor the choice of model has seen."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -22,6 +23,8 @@ from kennfeld.models.model import Model
 from kennfeld.models.recipe import Recipe
 from kennfeld.models.validation.scores import Scores, pure_error
 
+_log = logging.getLogger(__name__)
+
 _FALSE_ALARM = 0.01  # the chance that a clean response with Gaussian errors has any row listed
 
 
@@ -40,7 +43,12 @@ class Outlier:
 @stored("validation.held_out")
 @dataclass(frozen=True, eq=False)
 class HeldOut:
-    """One response's held-out predictions, row by row, and what follows from them."""
+    """One response's held-out predictions, row by row, and what follows from them.
+
+    Attributes:
+        pure_error: The standard deviation of repeated measurements; None if there are none.
+        repeats: Its degrees of freedom.
+    """
 
     channel: Channel
     rows: Integers
@@ -66,6 +74,14 @@ class Validation:
         rows: The numbers of the scored rows, and `x` their inputs.
         confounded: The inputs that follow the run order in a test without repeats. Their effect cannot be
             told from a drift of the bench.
+
+    Example:
+        >>> from kennfeld.models import Polynomial
+        >>> x = np.linspace(0, 10, 40)
+        >>> data = {"x": x, "y": 5 + 2 * x + np.random.default_rng(0).normal(0, 0.1, 40)}
+        >>> validation = validate(Polynomial(), data, inputs=["x"], outputs=["y"])
+        >>> validation.model.outputs, validation["y"].scores.rows
+        (['y'], 40)
     """
 
     model: Model
@@ -109,22 +125,31 @@ def validate(
         test: Further rows to score on, in place of cross-validation. The model never sees them.
         design: The plan that the runs followed; see `Recipe.fit`.
         progress: Called as the fits are finished.
+
+    Returns:
+        The model of all rows, and each response's held-out predictions and scores in its own unit.
+
+    Example:
+        >>> from kennfeld.models import Polynomial
+        >>> x = np.linspace(0, 10, 40)
+        >>> data = {"x": x, "y": 5 + 2 * x + np.random.default_rng(0).normal(0, 0.1, 40)}
+        >>> validation = validate(Polynomial(), data, inputs=["x"], outputs=["y"])
+        >>> validation.method
+        '5-fold cross-validation'
+        >>> round(validation["y"].scores.rmse, 1)
+        0.1
     """
     data = as_dataset(data)
     training = Training.collect(data, inputs, outputs, groups, design)
     recipe.check(training)
-    set_points, notes = training.set_points(), training.notes
+    set_points = training.set_points()
+    notes = training.notes
     if test is None:
-        fold = _folds(set_points if training.groups is None else training.groups, folds, recipe.seed)
-        count = int(fold.max()) + 1
-        parts = [training.select(fold != k) for k in range(count)]
-        for part in parts:
-            part.require_rows(f" once one of {count} folds is held out")
-        model, *others = _train_each(recipe, training, parts, progress)
-        scored, predictions = training, np.empty((len(fold), len(outputs), 2))
-        for k, other in enumerate(others):
-            predictions[fold == k] = _predict(other, training.select(fold == k))
-        method = f"{count}-fold cross-validation"
+        groups_to_hold = set_points if training.groups is None else training.groups
+        fold = _folds(groups_to_hold, folds, recipe.seed)
+        model, predictions = _cross_validate(recipe, training, fold, progress)
+        scored = training
+        method = f"{fold.max() + 1}-fold cross-validation"
         if training.grouping:
             method += f", whole {training.grouping} held out"
     else:
@@ -134,37 +159,64 @@ def validate(
         method = f"{np.sum(~np.isnan(scored.y).all(axis=1)):,} held-out rows ({scored.source})"
         notes += tuple(f"Held-out rows: {note}" for note in scored.notes if "is missing" in note)
 
+    freedom = max(len(model.rows) / 2 - len(inputs), 1)
     responses = []
-    for k, response in enumerate(model.responses):
-        known = ~np.isnan(scored.y[:, k])
-        rows, measured, (predicted, deviations) = (
-            scored.rows[known],
-            scored.y[known, k],
-            predictions[known, k].T,
-        )
-        freedom = max(len(model.rows) / 2 - len(inputs), 1)
+    for at, response in enumerate(model.responses):
+        known = ~np.isnan(scored.y[:, at])
+        rows = scored.rows[known]
+        measured = scored.y[known, at]
+        predicted, deviations = predictions[known, at].T
         outliers = _outliers(scored.source, rows, measured, predicted, deviations, freedom)
-        if test is not None:
-            fitted = response.measured, response.leave_one_out, response.loo_scores, freedom
-            outliers += _outliers(training.source, model.rows, *fitted)
-        scores, repeatability = (
-            Scores.of(measured, predicted, deviations),
-            pure_error(training.y[:, k], set_points),
+        if test is not None:  # the training rows are then judged by their leave-one-out errors
+            outliers += _outliers(
+                source=training.source,
+                rows=model.rows,
+                measured=response.measured,
+                predicted=response.leave_one_out,
+                deviations=response.loo_scores,
+                freedom=freedom,
+            )
+        repeatability, repeats = pure_error(training.y[:, at], set_points)
+        held_out = HeldOut(
+            channel=response.channel,
+            rows=rows,
+            measured=measured,
+            predicted=predicted,
+            scores=Scores.of(measured, predicted, deviations),
+            pure_error=repeatability,
+            repeats=repeats,
+            outliers=outliers,
         )
-        responses.append(
-            HeldOut(response.channel, rows, measured, predicted, scores, *repeatability, outliers)
-        )
+        responses.append(held_out)
+
+    has_groups = training.groups is not None and bool(shared_rows(training.groups))
     return Validation(
-        model,
-        scored.source,
-        method,
-        tuple(responses),
-        notes,
-        test is None and (training.groups is None or not shared_rows(training.groups)),
-        scored.rows,
-        scored.x,
-        _confounded(data, training),
+        model=model,
+        source=scored.source,
+        method=method,
+        responses=tuple(responses),
+        notes=notes,
+        is_random=test is None and not has_groups,
+        rows=scored.rows,
+        x=scored.x,
+        confounded=_confounded(data, training),
     )
+
+
+def _cross_validate(
+    recipe: Recipe, training: Training, fold: Integers, progress: Progress
+) -> tuple[Model, Floats]:
+    """The model of all rows, and `_predict` for each row by a model that was fitted without its fold."""
+    count = int(fold.max()) + 1
+    parts = [training.select(fold != number) for number in range(count)]
+    for part in parts:
+        part.require_rows(f" once one of {count} folds is held out")
+    _log.info("Cross-validating %s on %d rows in %d folds", type(recipe).__name__, len(fold), count)
+    model, *fold_models = _train_each(recipe, training, parts, progress)
+    predictions = np.empty((len(fold), len(training.outputs), 2))
+    for number, fold_model in enumerate(fold_models):
+        predictions[fold == number] = _predict(fold_model, training.select(fold == number))
+    return model, predictions
 
 
 def _train_each(recipe: Recipe, whole: Training, parts: list[Training], progress: Progress) -> list[Model]:
@@ -200,7 +252,8 @@ def _folds(groups: Integers, folds: int, seed: int) -> Integers:
     if len(sizes) < 2:
         raise InputError("all rows are in one group or at one set point, so none can be held out; add others")
     order = np.random.default_rng(seed).permutation(len(sizes))
-    filled, fold = np.zeros(min(folds, len(sizes))), np.empty(len(sizes), dtype=np.int64)
+    filled = np.zeros(min(folds, len(sizes)))
+    fold = np.empty(len(sizes), dtype=np.int64)
     for group in order[np.argsort(-sizes[order], kind="stable")]:
         fold[group] = filled.argmin()
         filled[fold[group]] += sizes[group]
@@ -208,6 +261,7 @@ def _folds(groups: Integers, folds: int, seed: int) -> Integers:
 
 
 def _test_rows(training: Training, test: Dataset) -> Training:
+    """The test set in the units of the training data."""
     channels = training.inputs + training.outputs
     converted = Dataset(
         {c: test.numbers(c.name, c.unit) for c in channels}, rows=test.rows, source=test.source
@@ -226,7 +280,8 @@ def _predict(model: Model, rows: Training) -> Floats:
     coded = model.boundary.code(rows.x)
 
     def one(response: Response, measured: Floats) -> Floats:
-        mean, sigma = in_chunks(response.regressor.mean, coded), in_chunks(response.sigma, coded)
+        mean = in_chunks(response.regressor.mean, coded)
+        sigma = in_chunks(response.sigma, coded)
         return np.column_stack([response.value(mean), response.scores(coded, measured, mean, sigma)])
 
     return np.stack(list(map(one, model.responses, rows.y.T)), axis=1)
@@ -235,11 +290,18 @@ def _predict(model: Model, rows: Training) -> Floats:
 def _outliers(
     source: str, rows: Integers, measured: Floats, predicted: Floats, deviations: Floats, freedom: float
 ) -> tuple[Outlier, ...]:
+    """The rows beyond Student's t with Bonferroni's correction, worst first."""
     from scipy.special import stdtrit
 
     threshold = -stdtrit(freedom, _FALSE_ALARM / 2 / len(rows))  # few rows give an uncertain sigma
     suspects = sorted(np.flatnonzero(abs(deviations) > threshold), key=lambda at: -abs(deviations[at]))
     return tuple(
-        Outlier(source, int(rows[at]), float(measured[at]), float(predicted[at]), float(deviations[at]))
+        Outlier(
+            source=source,
+            row=int(rows[at]),
+            measured=float(measured[at]),
+            predicted=float(predicted[at]),
+            deviations=float(deviations[at]),
+        )
         for at in suspects
     )

@@ -36,16 +36,22 @@ class Scores:
     def of(cls, measured: Floats, predicted: Floats, deviations: Floats) -> "Scores":
         """Score predictions; `deviations` are their errors in standard deviations."""
         errors = predicted - measured
-        one_sign = measured.min() > 0 or measured.max() < 0
+        mape = None
+        if measured.min() > 0 or measured.max() < 0:
+            mape = float(100 * np.mean(abs(errors / measured)))
+        r = None
+        if np.ptp(measured) and np.ptp(predicted):
+            r = float(np.corrcoef(measured, predicted)[0, 1])
+        r2 = None
+        if np.ptp(measured):
+            r2 = float(1 - np.mean(errors**2) / measured.var())
         return cls(
             rows=len(errors),
             rmse=float(np.sqrt(np.mean(errors**2))),
             mae=float(np.mean(abs(errors))),
-            mape=float(100 * np.mean(abs(errors / measured))) if one_sign else None,
-            r=float(np.corrcoef(measured, predicted)[0, 1])
-            if np.ptp(measured) and np.ptp(predicted)
-            else None,
-            r2=float(1 - np.mean(errors**2) / measured.var()) if np.ptp(measured) else None,
+            mape=mape,
+            r=r,
+            r2=r2,
             coverage=float(np.mean(abs(deviations) <= _COVERAGE_Z)),
         )
 
@@ -58,5 +64,7 @@ def pure_error(values: Floats, set_points: Integers) -> tuple[float | None, int]
     known = ~np.isnan(values)
     repeats = [values[known][rows] for rows in shared_rows(set_points[known])]
     freedom = sum(len(group) - 1 for group in repeats)
+    if not freedom:
+        return None, 0
     squares = sum(float(group.var()) * len(group) for group in repeats)
-    return (squares / freedom) ** 0.5 if freedom else None, freedom
+    return (squares / freedom) ** 0.5, freedom
