@@ -10,7 +10,6 @@ import pandas as pd
 import pytest
 
 import kennfeld as kf
-import kennfeld.combustion  # registers its kind
 from kennfeld.models import GMDH, MLP, RBF, Auto, DataWarning, GaussianProcess, MLPSearch, Polynomial, Tables
 from kennfeld.models.gp.onset import Onset
 from kennfeld.models.registry import model_kinds
@@ -126,9 +125,16 @@ def test_a_wrapped_model_is_saved_and_differentiated_like_any_other(wrapped, tmp
 
 
 def test_every_kind_is_tested_here():
-    assert {recipe.kind for recipe in RECIPES} == set(model_kinds()) - {
-        "combustion"
-    }  # it needs roles: see tests/combustion
+    # A combustion model needs roles, and is tested in its own package.
+    own = {kind for kind, recipe in model_kinds().items() if recipe.__module__.startswith("kennfeld.models.")}
+    assert {recipe.kind for recipe in RECIPES} == own
+
+
+def test_a_run_is_inside_without_any_sigma_being_needed(model):
+    """Sigma is then computed for no rows at all."""
+    data = bench()
+    assert model.inside({name: column[:1] for name, column in data.items()}).all()
+    assert model.responses[0].sigma(np.zeros((0, 2))).shape == (0,)
 
 
 def test_it_finds_the_truth_within_its_own_sigma(model):

@@ -37,6 +37,15 @@ class Model(FittedModel):
         derivations: The study's `[channels]`, with which raw files are prepared.
         preprocessing: How the study read those files, resampled them and undid their delays.
         evidence: What defines the measured region; None where that is the hull.
+
+    Example:
+        >>> from kennfeld.models import Polynomial
+        >>> data = {"spark [deg]": [0, 5, 10, 15, 20], "torque [Nm]": [90, 95, 100, 105, 110]}
+        >>> model = Polynomial(degree=1).fit(data, inputs=["spark"], outputs=["torque"])
+        >>> model.predict({"spark": [12]})["torque"].round(6).tolist()
+        [102.0]
+        >>> model.inside({"spark": [12, 40]}).tolist()
+        [True, False]
     """
 
     abilities = frozenset({Ability.ROW_BY_ROW})
@@ -81,15 +90,38 @@ class Model(FittedModel):
         return self.responses[self.outputs.index(name)]
 
     def predict(self, data: Any) -> Dataset:
-        """The prediction of each output. For a transformed response it is the median."""
+        """The prediction of each output. For a transformed response it is the median.
+
+        Args:
+            data: A Dataset, a dict of arrays or a data frame, with the inputs.
+
+        Returns:
+            A column for each output, in its own unit, and a row for each row of `data`.
+        """
         return self._each_response(data, lambda r, x: r.value(r.regressor.mean(x)))
 
     def predict_std(self, data: Any) -> Dataset:
-        """The standard deviation of each prediction, without measurement noise."""
+        """The standard deviation of each prediction, without measurement noise.
+
+        Args:
+            data: A Dataset, a dict of arrays or a data frame, with the inputs.
+
+        Returns:
+            A column for each output, in its own unit. For a transformed response it is half the width
+            of the interval of one sigma.
+        """
         return self._each_response(data, lambda r, x: r.spread(r.regressor.mean(x), r.sigma(x)))
 
     def predict_quantile(self, data: Any, probability: float) -> Dataset:
-        """The value that each true response stays below with this probability."""
+        """The value that each true response stays below with this probability.
+
+        Args:
+            data: A Dataset, a dict of arrays or a data frame, with the inputs.
+            probability: Between 0 and 1, exclusive.
+
+        Returns:
+            A column for each output, in its own unit.
+        """
         from scipy.special import ndtri
 
         if not 0 < probability < 1:

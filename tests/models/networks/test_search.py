@@ -8,7 +8,7 @@ from distributed import LocalCluster
 import kennfeld as kf
 from kennfeld.models import MLPSearch
 from kennfeld.models.base.training import Training
-from kennfeld.models.networks import contest
+from kennfeld.models.networks import search_state
 
 X = np.random.default_rng(0).uniform(-1, 1, (3, 150))
 DATA = kf.Dataset({"a": X[0], "b": X[1], "idle": X[2], "y": np.sin(3 * X[0]) * X[1]})
@@ -28,14 +28,14 @@ def expected():
 @pytest.fixture
 def stretches(monkeypatch):
     """Each stretch of training that is run: the network, its first epoch and its last."""
-    seen, advance = [], contest._advance
+    seen, advance = [], search_state._advance
 
     def watched(*arguments):
         state, epochs = arguments[-1]
         seen.append((state.architecture, state.epochs, epochs))
         return advance(*arguments)
 
-    monkeypatch.setattr(contest, "_advance", watched)
+    monkeypatch.setattr(search_state, "_advance", watched)
     return seen
 
 

@@ -24,7 +24,13 @@ _FAR_OUT = 15  # times the range of the other values
 
 
 class DataWarning(UserWarning):
-    """A row could not be used, or a channel never varies."""
+    """A row could not be used, or a channel never varies.
+
+    Example:
+        >>> import warnings
+        >>> with warnings.catch_warnings():
+        ...     warnings.simplefilter("error", DataWarning)  # a fit in here stops at a missing value
+    """
 
 
 @dataclass(frozen=True, eq=False)

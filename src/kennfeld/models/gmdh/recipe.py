@@ -112,7 +112,7 @@ class GMDH(Recipe):
         return best
 
     def _evolve(self, wiring: "_Wiring") -> Tree:
-        """The best tree that a genetic algorithm finds. A genome is the depth, then the input at each leaf."""
+        """The best tree of a genetic search. A genome is the depth, then the input at each leaf."""
 
         def cost(genomes: Floats) -> Floats:
             if len(wiring.signals) * len(wiring.target) > _MAX_CACHED_VALUES:
@@ -185,7 +185,7 @@ class _Wiring:
         return self.sources[one, other]
 
     def fit_pairs(self, signals: Floats, pairs: Integers) -> tuple[Floats, Floats]:
-        """A neuron's coefficients w for each pair, and its error on the held rows: w'A'A w - 2 w'A'y + y'y."""
+        """Each pair's coefficients w, and its error on the held rows: w'A'A w - 2 w'A'y + y'y."""
         held = self.held
         weights = solve(*normal_equations(signals[:, ~held], self.target[~held], pairs, self.count))
         gram, right = normal_equations(signals[:, held], self.target[held], pairs, self.count)

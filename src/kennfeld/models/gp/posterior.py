@@ -202,7 +202,7 @@ def _helps_across_blocks(
     for rows in sample.blocks():
         columns = whitening[rows[0] :, rows]
         residual = np.linalg.solve(columns.T @ columns, weights[rows])
-        squares_with_rough += residual @ residual
+        squares_with_rough += float(residual @ residual)
         weights_without_block = weights - (columns @ residual) @ whitening[rows[0] :]
         smooth_mean = covariance.between(sample.x[rows], sample.x, kernels=1) @ weights_without_block
         squares_without += np.sum((target[rows] - smooth_mean) ** 2)

@@ -23,13 +23,16 @@ from kennfeld.models.networks.layers import Architecture, Signals
 
 Matrix: TypeAlias = NDArray[Any]
 
-_ELEMENT = 40  # forming one element of a factor takes about as long as so many operations inside BLAS
+_ELEMENT_COST = 40  # forming one element of a factor takes about as long as so many operations inside BLAS
 
 
 def products(architecture: Architecture, signals: Signals, seed: Matrix, spread: Spread) -> Iterable[Matrix]:
     """What these rows add to J'J, in the precision of `seed`: (outputs, outputs, rows), as for `back`."""
-    inputs = [_flushed(np.vstack([fed, np.ones(fed.shape[1])], dtype=seed.dtype)) for fed in signals.inputs]
-    deltas = [_flushed(delta) for delta in signals.back(seed.copy())]
+    inputs = [
+        _without_denormals(np.vstack([fed, np.ones(fed.shape[1])], dtype=seed.dtype))
+        for fed in signals.inputs
+    ]
+    deltas = [_without_denormals(delta) for delta in signals.back(seed.copy())]
     if prefers_syrk(architecture):
         strip = np.empty((architecture.size, *seed.shape[::2]), seed.dtype)
         for span, fed, delta in zip(architecture.spans, inputs, deltas, strict=True):
@@ -41,12 +44,12 @@ def products(architecture: Architecture, signals: Signals, seed: Matrix, spread:
     def block(pair: tuple[int, int]) -> Matrix:
         one, other = pair
         if one == other:
-            fed = inputs[one] * _turns(inputs[one])
-            pulled = _over_outputs(deltas[one][:, None], _turns(deltas[one]))
+            fed = inputs[one] * _rotations(inputs[one])
+            gradients = _over_outputs(deltas[one][:, None], _rotations(deltas[one]))
         else:
             fed = inputs[one][:, None] * inputs[other]
-            pulled = _over_outputs(deltas[one][:, :, None], deltas[other][:, None])
-        return np.asarray(fed.reshape(-1, seed.shape[-1]) @ pulled.reshape(-1, seed.shape[-1]).T)
+            gradients = _over_outputs(deltas[one][:, :, None], deltas[other][:, None])
+        return np.asarray(fed.reshape(-1, seed.shape[-1]) @ gradients.reshape(-1, seed.shape[-1]).T)
 
     return spread(block, list(_pairs(architecture)))
 
@@ -60,12 +63,14 @@ def assemble(architecture: Architecture, parts: Iterable[Iterable[Matrix]]) -> M
             block += addend
     if prefers_syrk(architecture):
         return blocks[0]
-    shapes, spans = architecture.shapes, architecture.spans
+    shapes = architecture.shapes
+    spans = architecture.spans
     matrix = np.zeros((architecture.size,) * 2, blocks[0].dtype)
     for (one, other), block in zip(_pairs(architecture), blocks, strict=True):
-        (fan, units), (other_fan, other_units) = shapes[one], shapes[other]
+        fan, units = shapes[one]
+        other_fan, other_units = shapes[other]
         if one == other:
-            block = block.take(_places(fan), axis=0).take(_places(units), axis=1)
+            block = block.take(_pair_positions(fan), axis=0).take(_pair_positions(units), axis=1)
         target = matrix[spans[one], spans[other]].reshape(fan, units, other_fan, other_units, copy=False)
         target[...] = block.reshape(fan, other_fan, units, other_units).swapaxes(1, 2)
     return matrix
@@ -74,24 +79,30 @@ def assemble(architecture: Architecture, parts: Iterable[Iterable[Matrix]]) -> M
 @cache
 def prefers_syrk(architecture: Architecture) -> bool:
     """Is it quicker to form a strip of J and square it? So it is for thin layers with one output."""
-    shapes, outputs, cost = architecture.shapes, architecture.outputs, 0.0
+    shapes = architecture.shapes
+    outputs = architecture.outputs
+    cost = 0.0  # of the blocks, for each row
     for one, other in _pairs(architecture):
         share = 0.55 if one == other else 1
-        fed, pulled = (share * shapes[one][axis] * shapes[other][axis] for axis in (0, 1))
-        cost += 2 * fed * pulled + _ELEMENT * (fed + outputs * pulled)
-    return outputs * architecture.size * (architecture.size + _ELEMENT) < cost
+        fed = share * shapes[one][0] * shapes[other][0]
+        gradients = share * shapes[one][1] * shapes[other][1]
+        cost += 2 * fed * gradients + _ELEMENT_COST * (fed + outputs * gradients)
+    return outputs * architecture.size * (architecture.size + _ELEMENT_COST) < cost
 
 
 def _over_outputs(one: Matrix, other: Matrix) -> Matrix:
-    product: Matrix = one[0] * other[0] if len(one) == 1 else np.einsum("o...,o...->...", one, other)
-    return product
+    """The product, summed over the first axis."""
+    if len(one) == 1:
+        return np.asarray(one[0] * other[0])
+    return np.asarray(np.einsum("o...,o...->...", one, other))
 
 
 def _pairs(architecture: Architecture) -> Iterator[tuple[int, int]]:
+    """The pairs of layers whose blocks lie in the lower triangle."""
     return ((one, other) for one in range(len(architecture.shapes)) for other in range(one + 1))
 
 
-def _turns(signal: Matrix) -> Matrix:
+def _rotations(signal: Matrix) -> Matrix:
     """A view [..., k, i, row] of unit (i + k) mod n, for k up to n / 2: with unit i, that is every pair."""
     units = signal.shape[-2]
     wrapped = np.concatenate([signal, signal[..., : units // 2, :]], axis=-2)
@@ -99,14 +110,14 @@ def _turns(signal: Matrix) -> Matrix:
 
 
 @cache
-def _places(units: int) -> Integers:
-    """Where `_turns` puts each pair of units."""
+def _pair_positions(units: int) -> Integers:
+    """Where `_rotations` puts each pair of units."""
     one, other = np.divmod(np.arange(units * units), units)
-    turn = (other - one) % units
-    return np.asarray(np.where(turn <= units // 2, turn * units + one, (units - turn) * units + other))
+    shift = (other - one) % units
+    return np.asarray(np.where(shift <= units // 2, shift * units + one, (units - shift) * units + other))
 
 
-def _flushed(signal: Matrix) -> Matrix:
+def _without_denormals(signal: Matrix) -> Matrix:
     """Round single precision to multiples of 1e-10: products of smaller numbers are denormal, and slow."""
     if signal.dtype == np.float32:
         signal += 2.0**-10

@@ -55,22 +55,25 @@ class Architecture:
     @property
     def shapes(self) -> list[tuple[int, int]]:
         """The shape of each layer's matrix."""
-        return [(fan + 1, units) for fan, units in pairwise((self.inputs, *self.hidden, self.outputs))]
+        return [(fan_in + 1, units) for fan_in, units in pairwise((self.inputs, *self.hidden, self.outputs))]
 
     @property
     def spans(self) -> list[slice]:
         """Where each layer lies among the weights."""
-        ends = np.cumsum([0, *(fan * units for fan, units in self.shapes)]).tolist()
+        ends = np.cumsum([0, *(fan_in * units for fan_in, units in self.shapes)]).tolist()
         return [slice(*pair) for pair in pairwise(ends)]
 
     @property
     def size(self) -> int:
         """The number of weights, biases included."""
-        return sum(fan * units for fan, units in self.shapes)
+        return sum(fan_in * units for fan_in, units in self.shapes)
 
     def __str__(self) -> str:
-        names = self.activations if len(set(self.activations)) > 1 else self.activations[:1]
-        return f"{'-'.join(map(str, (self.inputs, *self.hidden, self.outputs)))} {'/'.join(names)}"
+        names = self.activations
+        if len(set(names)) == 1:
+            names = names[:1]
+        sizes = (self.inputs, *self.hidden, self.outputs)
+        return f"{'-'.join(map(str, sizes))} {'/'.join(names)}"
 
     def layers(self, weights: Array) -> list[Array]:
         """Each layer's matrix, as a view."""
@@ -78,14 +81,22 @@ class Architecture:
 
     def start(self, rng: np.random.Generator) -> Floats:
         """Nguyen and Widrow's start: the units' steep parts tile the range of their inputs."""
-        layers, centre, reach = [], 0.0, 1.0
-        for (fan, units), name in zip(self.shapes, self.activations, strict=False):
-            length = 0.7 * units ** (1 / (fan - 1)) * (2 if name == "logsig" else 1)
-            directions = rng.uniform(-1, 1, (fan - 1, units))
-            matrix = directions * (length / reach / np.linalg.norm(directions, axis=0))
-            bias = length * (np.linspace(-1, 1, units) if units > 1 else 0) * np.sign(matrix[0])
+        layers = []
+        # The range of what the layer is fed.
+        centre = 0.0
+        half_range = 1.0
+        for (fan_in, units), name in zip(self.shapes, self.activations, strict=False):
+            length = 0.7 * units ** (1 / (fan_in - 1))  # of each unit's vector of weights
+            if name == "logsig":  # its steep part is twice as wide
+                length *= 2
+            directions = rng.uniform(-1, 1, (fan_in - 1, units))
+            matrix = directions * (length / half_range / np.linalg.norm(directions, axis=0))
+            positions = np.linspace(-1, 1, units) if units > 1 else 0
+            bias = length * positions * np.sign(matrix[0])
             layers.append(np.vstack([matrix, bias - centre * matrix.sum(axis=0)]))
-            centre, reach = (0.5, 0.5) if name in ("logsig", "radbas") else (0.0, 1.0)
+            lowest_output = 0.0 if name in ("logsig", "radbas") else -1.0
+            centre = (1 + lowest_output) / 2
+            half_range = (1 - lowest_output) / 2
         layers.append(rng.uniform(-0.5, 0.5, self.shapes[-1]) / np.sqrt(self.shapes[-1][0]))
         return np.concatenate([layer.ravel() for layer in layers])
 
@@ -99,20 +110,22 @@ class Signals:
     """
 
     def __init__(self, layers: Sequence[Array], activations: Sequence[Activation], x: Array) -> None:
-        self.layers, self._activations = layers, activations
+        self.layers = layers
+        self._activations = activations
         self.inputs: list[Array] = [x]
         self._sums: list[Array] = []
         for layer, name in zip(layers, activations, strict=False):
-            self._sums.append(_weigh(layer, self.inputs[-1]))
+            self._sums.append(_weighted_sums(layer, self.inputs[-1]))
             self.inputs.append(activate(name, self._sums[-1]))
-        self.outputs: Array = _weigh(layers[-1], self.inputs[-1])
+        self.outputs: Array = _weighted_sums(layers[-1], self.inputs[-1])
 
     def back(self, seed: Array) -> list[Array]:
         """The derivative of `seed` . outputs by each layer's weighted sums.
 
         `seed` has shape (..., outputs, points); leading axes are kept, and so is its precision.
         """
-        xp, deltas = self.outputs.__array_namespace__(), [seed]
+        xp = self.outputs.__array_namespace__()
+        deltas = [seed]
         for at in reversed(range(len(self._sums))):
             slopes = slope(self._activations[at], self._sums[at], self.inputs[at + 1])
             onward = xp.astype(self.layers[at + 1][:-1], seed.dtype, copy=False)
@@ -121,7 +134,8 @@ class Signals:
 
     def jacobian(self, seed: Array) -> Array:
         """The derivative of `seed` . outputs by the weights, shape (..., weights, points)."""
-        xp, parts = self.outputs.__array_namespace__(), []
+        xp = self.outputs.__array_namespace__()
+        parts = []
         for fed, delta in zip(self.inputs, self.back(seed), strict=True):
             products = fed[:, None, :] * delta[..., None, :, :]
             size = fed.shape[0] * delta.shape[-2]
@@ -129,5 +143,5 @@ class Signals:
         return xp.concat(parts, axis=-2)
 
 
-def _weigh(layer: Array, fed: Array) -> Array:
+def _weighted_sums(layer: Array, fed: Array) -> Array:
     return layer[:-1].T @ fed + layer[-1][:, None]

@@ -15,11 +15,11 @@ from kennfeld.models.base.training import Training
 from kennfeld.models.networks.layers import Activation, Architecture
 from kennfeld.models.networks.network import network_fits
 from kennfeld.models.networks.objective import Rows
-from kennfeld.models.networks.recipe import NetworkRecipe
+from kennfeld.models.networks.recipe import PerceptronRecipe
 from kennfeld.models.networks.trainer import Trained, TrainingProblem, require_size
 
 
-class MLP(NetworkRecipe):
+class MLP(PerceptronRecipe):
     """A network with linear outputs, trained by Levenberg-Marquardt from a Nguyen-Widrow start.
 
     Attributes:
@@ -28,6 +28,12 @@ class MLP(NetworkRecipe):
         epochs: The most that one network is trained for.
         restarts: How many networks to train, each from its own start. Default: `ensemble`.
         ensemble: How many of the best of them are averaged.
+
+    Example:
+        >>> x = np.linspace(0, 3, 30)
+        >>> model = MLP(hidden=(3,), epochs=20).fit({"x": x, "y": np.sin(x)}, inputs=["x"], outputs=["y"])
+        >>> model.response("y").regressor.describe()
+        'Network 1-3-1 tansig'
     """
 
     picks_terms: ClassVar[bool] = True
@@ -54,28 +60,31 @@ class MLP(NetworkRecipe):
 
     def architecture(self, inputs: int, outputs: int) -> Architecture:
         """The network for so many channels."""
-        names = (
-            self.activation if isinstance(self.activation, tuple) else (self.activation,) * len(self.hidden)
-        )
-        return Architecture(inputs, self.hidden, names, outputs)
+        names = self.activation
+        if isinstance(names, str):
+            names = (names,) * len(self.hidden)
+        return Architecture(inputs=inputs, hidden=self.hidden, activations=names, outputs=outputs)
 
     def check(self, training: Training) -> None:
         super().check(training)
         require_size(self.architecture(len(training.inputs), len(training.outputs)))
 
     def _fit_rows(self, rows: Rows, groups: Integers, workers: int | None, progress: Progress) -> list[Fit]:
-        held = self._held(rows, groups) & (self.trainer == "lm")
-        course = TrainingProblem(rows[~held], rows[held], self.patience)
+        held = np.zeros(len(rows), dtype=bool)
+        if self.trainer == "lm":
+            held = self._validation_rows(rows, groups)
+        problem = TrainingProblem(rows[~held], rows[held], self.patience)
         architecture = self.architecture(rows.x.shape[1], rows.y.shape[1])
         starts = [
             Trained.start(architecture, self.trainer, (self.seed, k))
             for k in range(self.restarts or self.ensemble)
         ]
         if len(starts) == 1:
-            with team(workers, max(len(course.rows.chunks()), architecture.size // 500)) as spread:
-                trained = [course.train(starts[0], self.epochs, spread, progress)]
+            useful_threads = max(len(problem.rows.chunks()), architecture.size // 500)
+            with team(workers, useful_threads) as spread:
+                trained = [problem.train(starts[0], self.epochs, spread, progress)]
         else:
-            work = partial(course.train, epochs=self.epochs)
+            work = partial(problem.train, epochs=self.epochs)
             trained = parallel_map(
                 work, starts, workers=workers, label="Training", progress=progress, portable=True
             )
@@ -84,10 +93,15 @@ class MLP(NetworkRecipe):
 
 def best_networks(trained: list[Trained], count: int) -> list[Trained]:
     """Up to `count` of least cost. One with over twice the best one's error would only spoil their mean."""
-    if not (sound := [network for network in trained if network.cost < np.inf]):
+    sound = [network for network in trained if network.cost < np.inf]
+    if not sound:
         raise InputError("the training diverged; check the responses for extreme values, or try another seed")
     ranked = sorted(sound, key=lambda network: network.cost)[:count]
-    errors = [
-        network.cost if len(network.validation_error) else network.training_error[-1] for network in ranked
-    ]
-    return [network for network, error in zip(ranked, errors, strict=True) if error <= 2 * errors[0]]
+    return [network for network in ranked if _error(network) <= 2 * _error(ranked[0])]
+
+
+def _error(network: Trained) -> float:
+    """The mean squared error on the validation rows or, without any, on the training rows."""
+    if len(network.validation_error):
+        return network.cost
+    return float(network.training_error[-1])

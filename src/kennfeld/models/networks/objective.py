@@ -4,6 +4,7 @@ Rows are visited a chunk at a time, so memory does not grow with their number. T
 depend on the number of threads and are summed in order, so neither does the result.
 """
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -11,7 +12,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from kennfeld.core.arrays import Floats
+from kennfeld.core.arrays import Floats, Integers
 from kennfeld.core.parallel import Spread
 from kennfeld.models.networks import curvature
 from kennfeld.models.networks.layers import Architecture, Signals
@@ -20,9 +21,10 @@ from kennfeld.solvers.normal_equations import Dual, Guard, Primal
 
 Part = TypeVar("Part")
 
-_CHUNK, _PASS_CHUNK = 2048, 4096  # rows at a time for J'J, and for the errors alone
-_LARGE = 2000
-_WORTH_SINGLE = 2e8  # operations for J'J; below, double precision costs next to nothing more
+_CHUNK = 2048  # rows at a time for J'J
+_PASS_CHUNK = 4096  # for the errors alone
+_LARGE_NETWORK = 2000  # weights
+_MIN_SINGLE_OPERATIONS = 2e8  # operations for J'J; below, double precision costs next to nothing more
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,14 +40,18 @@ class Rows:
     def __getitem__(self, which: Any) -> "Rows":
         return Rows(self.x[which], self.y[which])
 
+    def with_inputs(self, columns: Integers) -> "Rows":
+        """The same rows, with only these inputs."""
+        return Rows(self.x[:, columns], self.y)
+
     def chunks(self, size: int = _CHUNK) -> list["Rows"]:
         """Views of equal length. An even number keeps two cores busy to the end."""
-        count = 1 if len(self) <= size else 2 * -(-len(self) // (2 * size))
+        count = 1 if len(self) <= size else 2 * math.ceil(len(self) / (2 * size))
         return [self[len(self) * k // count : len(self) * (k + 1) // count] for k in range(count)]
 
     def counts(self) -> Floats:
         """How many values each output has."""
-        return np.asarray(sum(np.sum(chunk.y == chunk.y, axis=0, dtype=float) for chunk in self.chunks()))
+        return np.asarray(sum(np.sum(~np.isnan(chunk.y), axis=0, dtype=float) for chunk in self.chunks()))
 
 
 @dataclass(eq=False)
@@ -79,15 +85,14 @@ class Objective:
 
     def linearise(self, x: Floats) -> Linearisation:
         system: Primal | Dual
-        if self.rows.y.size < len(x):
+        if self.rows.y.size < len(x):  # with fewer values than weights, J J' is the smaller matrix
             system = Dual(self.jacobian(x, self.rows).reshape(-1, len(x)), self.decay)
         else:
-            single = self.single and len(self.rows) * len(x) ** 2 > _WORTH_SINGLE
+            single = self.single and len(self.rows) * len(x) ** 2 > _MIN_SINGLE_OPERATIONS
             matrix = self.curvature(x, np.float32 if single else np.float64)
-            system = Primal(
-                matrix, self.decay, partial(self.curvature, x, np.float64), self.guard, self.spread
-            )
-        return Linearisation(*self._probe(x, x), system, partial(self._probe, x))
+            in_double = partial(self.curvature, x, np.float64)
+            system = Primal(matrix, self.decay, in_double, self.guard, self.spread)
+        return Linearisation(*self._loss_and_gradient(x, x), system, partial(self._loss_and_gradient, x))
 
     def curvature(self, weights: Floats, precision: type) -> curvature.Matrix:
         """The lower triangle of J'J."""
@@ -96,7 +101,9 @@ class Objective:
             seed: curvature.Matrix = self._seed(rows).astype(precision)
             return curvature.products(self.architecture, self.signals(weights, rows), seed, spread)
 
-        if len(weights) > _LARGE:  # the threads share one chunk's blocks, so that only one J'J is held
+        if (
+            len(weights) > _LARGE_NETWORK
+        ):  # the threads share one chunk's blocks, so that only one J'J is held
             return curvature.assemble(
                 self.architecture, (chunk(rows, self.spread) for rows in self.rows.chunks())
             )
@@ -125,21 +132,31 @@ class Objective:
                 return work(rows)
 
         chunks = self.rows.chunks(size)
-        return (self.spread if len(chunks) > 1 else map)(quietly, chunks)
+        if len(chunks) == 1:
+            return map(quietly, chunks)
+        return self.spread(quietly, chunks)
 
     def _seed(self, rows: Rows) -> Floats:
+        """For `Signals.back`: each output's emphasis, and zero where its value is missing."""
         return np.diag(self.emphasis)[:, :, None] * ~np.isnan(rows.y.T)
 
-    def _probe(self, weights: Floats, trial: Floats) -> tuple[float, Floats]:
+    def _loss_and_gradient(self, weights: Floats, trial: Floats) -> tuple[float, Floats]:
+        """The loss at `trial`, and J' times the errors at `trial` with J taken at `weights`."""
+
         def chunk(rows: Rows) -> Floats:
-            here = self.signals(weights, rows)
-            errors = self.errors(here if trial is weights else self.signals(trial, rows), rows)
-            weighted, parts = errors * self.emphasis[:, None] ** 2, []
-            for fed, delta in zip(here.inputs, here.back(weighted), strict=True):
-                parts += [(fed @ delta.T).ravel(), delta.sum(axis=1)]
+            """The gradient, with the loss appended."""
+            signals = self.signals(weights, rows)
+            at_trial = signals if trial is weights else self.signals(trial, rows)
+            errors = self.errors(at_trial, rows)
+            weighted = errors * self.emphasis[:, None] ** 2
+            parts = []
+            for fed, delta in zip(signals.inputs, signals.back(weighted), strict=True):
+                parts.append((fed @ delta.T).ravel())
+                parts.append(delta.sum(axis=1))  # of the biases
             return np.concatenate([*parts, [np.vdot(errors, weighted)]])
 
         total = np.zeros(len(weights) + 1)
         for part in self.each(chunk, _PASS_CHUNK):
             total += part
-        return float(total[-1] + self.decay * (trial @ trial)), total[:-1] + self.decay * trial
+        loss = float(total[-1] + self.decay * (trial @ trial))
+        return loss, total[:-1] + self.decay * trial

@@ -25,13 +25,14 @@ from kennfeld.models.recipe import Recipe, constant
 SMALL_TABLE_ROWS = 500
 
 
-class NetworkRecipe(Recipe):
+class PerceptronRecipe(Recipe):
     """The settings of training.
 
     Attributes:
         trainer: "lm" stops early on validation rows. "bayes" regularises by the evidence instead.
         validation_share: Of the rows, by whole groups if there are any. They steer stopping and searching.
         patience: "lm" stops after so many epochs without a lower validation error.
+        robust: Always false: the outputs share one network, so no row is discounted for one of them.
     """
 
     trainer: Trainer = "bayes"
@@ -47,34 +48,31 @@ class NetworkRecipe(Recipe):
         """The networks of the fit `like`, trained anew on these rows."""
         return self._fit_rows(rows, groups, workers, silent)
 
-    def _held(self, rows: Rows, groups: Integers) -> Flags:
+    def _validation_rows(self, rows: Rows, groups: Integers) -> Flags:
         """The validation rows. They never take an output's last values."""
         held = share_of_groups(groups, self.validation_share, self.seed)
         known = ~np.isnan(rows.y)
-        return held & ~known[:, known[~held].sum(axis=0) < 2].any(axis=1)
+        is_scarce = known[~held].sum(axis=0) < 2
+        return held & ~known[:, is_scarce].any(axis=1)
 
     def _fit_all(self, training: Training, workers: int | None, progress: Progress) -> list[Candidate]:
         samples = training.samples()
-        candidates = [None if np.ptp(sample.y) else constant(sample) for sample in samples]
-        varying = [at for at, candidate in enumerate(candidates) if candidate is None]
-        transforms = [self._transform(samples[at]) for at in varying]
+        varying = [at for at, sample in enumerate(samples) if np.ptp(sample.y)]
+        fitted = {}
         if varying:
-            targets = np.column_stack(
-                [t.forward(training.y[:, at]) for at, t in zip(varying, transforms, strict=True)]
-            )
-            groups = training.group_codes()
+            transforms = {at: self._transform(samples[at]) for at in varying}
+            targets = np.column_stack([transforms[at].forward(training.y[:, at]) for at in varying])
             rows = Rows(training.coded, targets)
+            groups = training.group_codes()
             fits = self._fit_rows(rows, groups, workers, progress)
-            fitted = [
-                Candidate(samples[at], transform, fit)
-                for at, transform, fit in zip(varying, transforms, fits, strict=True)
+            candidates = [
+                Candidate(samples[at], transforms[at], fit) for at, fit in zip(varying, fits, strict=True)
             ]
             # "lm" checks its sigma on the rows that it holds out for stopping.
             if self.trainer == "bayes" and len(rows) <= SMALL_TABLE_ROWS:
-                fitted = self._cross_checked(fitted, rows, groups, workers)
-            for at, candidate in zip(varying, fitted, strict=True):
-                candidates[at] = candidate
-        return [candidate for candidate in candidates if candidate]
+                candidates = self._cross_checked(candidates, rows, groups, workers)
+            fitted = dict(zip(varying, candidates, strict=True))
+        return [fitted.get(at) or constant(sample) for at, sample in enumerate(samples)]
 
     def _cross_checked(
         self, fitted: list[Candidate], rows: Rows, groups: Integers, workers: int | None
@@ -98,12 +96,14 @@ class NetworkRecipe(Recipe):
         return [cross_checked(candidate, partial(refit, output)) for output, candidate in enumerate(fitted)]
 
     def fit_target(self, sample: Sample, target: Floats, like: Fit | None = None) -> Fit:
-        return self._fit_rows(Rows(sample.x, target[:, None]), sample.group_codes(), 1, silent)[0]
+        rows = Rows(sample.x, target[:, None])
+        return self._fit_rows(rows, sample.group_codes(), workers=1, progress=silent)[0]
 
     def _transform(self, sample: Sample) -> Transform:
         """The one that was asked for; for "auto", the one that suits a Gaussian process."""
         with located(f'"{sample.channel.name}"'):
-            if (kind := self._transform_kind(sample)) == "auto":
+            kind = self._transform_kind(sample)
+            if kind == "auto":
                 part = sample.select(np.isin(np.arange(len(sample.y)), tuning_rows(sample.x, self.seed)))
                 kind = GaussianProcess(transform="auto", seed=self.seed)._first_fit(part).transform.kind
             return Transform.fit(kind, sample.y)

@@ -16,26 +16,33 @@ from kennfeld.core.errors import InputError
 from kennfeld.core.parallel import parallel_map
 from kennfeld.core.progress import Progress
 from kennfeld.models.base.regressor import Fit
-from kennfeld.models.networks.contest import Contest
 from kennfeld.models.networks.layers import Activation, Architecture
 from kennfeld.models.networks.mlp import best_networks
 from kennfeld.models.networks.network import Network, network_fits
 from kennfeld.models.networks.objective import Objective, Rows
-from kennfeld.models.networks.recipe import SMALL_TABLE_ROWS, NetworkRecipe
+from kennfeld.models.networks.recipe import SMALL_TABLE_ROWS, PerceptronRecipe
+from kennfeld.models.networks.search_state import SearchState
 from kennfeld.models.networks.trainer import MAX_WEIGHTS, Trained, TrainingProblem
 from kennfeld.solvers.genetic import Choice, Gene, Genetic, Integer, Strategy, evolve
 from kennfeld.solvers.swarms import Differential, Swarm
 
-_LAYERS, _UNITS = 5, 40
+_MAX_LAYERS = 5
+_MAX_UNITS = 40
 _ACTIVATIONS: tuple[Activation, ...] = get_args(Activation)
-_GENES: list[Gene] = [Integer(1, _LAYERS), *[Integer(1, _UNITS)] * _LAYERS, *[Choice(4)] * _LAYERS]
+# A genome is the number of layers, then each layer's units, then each layer's activation.
+_GENES: list[Gene] = [
+    Integer(1, _MAX_LAYERS),
+    *[Integer(1, _MAX_UNITS)] * _MAX_LAYERS,
+    *[Choice(len(_ACTIVATIONS))] * _MAX_LAYERS,
+]
 _HALVINGS = 4
-_USUAL_WEIGHTS = 1500
-_USUAL_EPOCHS = 320
-_IDLE = 1.2
+_DEFAULT_MAX_WEIGHTS = 1500
+_DEFAULT_EPOCHS = 320
+_MIN_ERROR_RISE = 1.2  # without an input, for it to be kept
+_WIDTHS_PER_STEP = 4
 
 
-class MLPSearch(NetworkRecipe):
+class MLPSearch(PerceptronRecipe):
     """Finds hidden layers, units and activations by the error on validation rows.
 
     Attributes:
@@ -51,6 +58,13 @@ class MLPSearch(NetworkRecipe):
         ensemble: How many of the best networks are averaged. Default: 3 for "halving", else 1.
         time_limit_s: Ends the search with the best so far. The result then depends on the machine.
         store: A folder in which a search that was stopped finds its finished networks.
+        validation_share: Of the rows, by whole groups if there are any. They judge the networks.
+
+    Example:
+        >>> x = np.linspace(0, 3, 30)
+        >>> search = MLPSearch(population=4, epochs=16, max_weights=20, trainer="lm")
+        >>> search.fit({"x": x, "y": np.sin(x)}, inputs=["x"], outputs=["y"])
+        <Model: x -> y; 30 rows>
     """
 
     spreads_itself: ClassVar[bool] = True
@@ -69,27 +83,37 @@ class MLPSearch(NetworkRecipe):
     store: Path | None = Field(default=None, exclude=True, repr=False)
 
     def _fit_rows(self, rows: Rows, groups: Integers, workers: int | None, progress: Progress) -> list[Fit]:
-        if not (held := self._held(rows, groups)).any():
+        held = self._validation_rows(rows, groups)
+        if not held.any():
             raise InputError("no rows can be held out to judge the networks; give more than one group")
-        course = TrainingProblem(
-            rows[~held], rows[held], self.patience, time.time() + (self.time_limit_s or math.inf)
+        deadline = time.time() + (self.time_limit_s or math.inf)
+        search = SearchState(
+            problem=TrainingProblem(
+                rows=rows[~held], validation=rows[held], patience=self.patience, deadline=deadline
+            ),
+            trainer=self.trainer,
+            seed=self.seed,
+            restarts=self.restarts,
+            store=self.store,
+            workers=workers,
+            progress=progress,
         )
-        contest, columns = (
-            Contest(course, self.trainer, self.seed, self.restarts, self.store, workers, progress),
-            np.arange(rows.x.shape[1]),
-        )
+        columns = np.arange(rows.x.shape[1])
         count = self.ensemble or (3 if self.scheme == "halving" else 1)
         if self.scheme == "grow":
-            contest, columns = self._grow(contest)
+            columns = self._relevant_inputs(search)
+            search = _restarted_with_inputs(search, columns)
+            self._grow(search)
         elif self.scheme == "published":
-            self._published(contest)
+            self._published(search)
         else:
-            self._halve(contest, count)
-        log = contest.log("time limit" if _is_late(contest) else "budget spent")
-        members = best_networks(contest.leaders(), count)
-        if self.trainer == "bayes" and len(rows) <= SMALL_TABLE_ROWS and not _is_late(contest):
+            self._halve(search, count)
+
+        log = search.log("time limit" if search.is_late else "budget spent")
+        members = best_networks(search.ranked(), count)
+        if self.trainer == "bayes" and len(rows) <= SMALL_TABLE_ROWS and not search.is_late:
             # This trainer needs no validation rows, and a small table has none to spare.
-            members = self._trained_on(members, Rows(rows.x[:, columns], rows.y), workers)
+            members = self._trained_on(members, rows.with_inputs(columns), workers)
             held = np.zeros_like(held)
         return network_fits(members, rows, held, columns, log)
 
@@ -97,119 +121,140 @@ class MLPSearch(NetworkRecipe):
         """The shapes that were found are kept: a search in each fold would take too long."""
         network = like.regressor
         assert isinstance(network, Network)
-        members = self._trained_on(network.training, Rows(rows.x[:, network.columns], rows.y), workers)
+        members = self._trained_on(network.training, rows.with_inputs(network.columns), workers)
         return network_fits(members, rows, np.zeros(len(rows), dtype=bool), network.columns)
 
     def _trained_on(self, members: Sequence[Trained], rows: Rows, workers: int | None) -> list[Trained]:
         """Networks of the members' shapes, trained from new starts on all these rows."""
-        course = TrainingProblem(rows, rows[:0], self.patience)
+        problem = TrainingProblem(rows=rows, validation=rows[:0], patience=self.patience)
         shapes = [replace(member.architecture, outputs=rows.y.shape[1]) for member in members]
         starts = [Trained.start(shape, self.trainer, (self.seed,)) for shape in shapes]
-        train = partial(course.train, epochs=self.epochs or _USUAL_EPOCHS)
+        train = partial(problem.train, epochs=self.epochs or _DEFAULT_EPOCHS)
         return best_networks(parallel_map(train, starts, workers=workers, portable=True), len(starts))
 
-    def _halve(self, contest: Contest, finalists: int) -> None:
-        epochs, population = self.epochs or _USUAL_EPOCHS, self.population or 12
-        most = self.max_weights or int(np.clip(contest.course.rows.counts().sum(), 60, _USUAL_WEIGHTS))
-        strategy, start = self._strategy(population, 1), None
-        for size, weights in (("small", most // 4), ("large", most)):
-            if not contest.entrants or not _is_late(contest):
-                start = self._evolve(contest, strategy, size, weights, max(epochs >> _HALVINGS, 1), start)
-        field = contest.leaders()
-        for halving in range(1, _HALVINGS + 1):
-            shapes = [state.architecture for state in field[: max(population >> (halving - 1), finalists)]]
-            budget = max(epochs >> (_HALVINGS - halving), 1)
-            contest.train(
-                shapes, [budget] * len(shapes), f"Training the best {len(shapes)} for {budget} epochs"
-            )
-            field = [state for state in contest.leaders() if state.architecture in shapes]
+    def _halve(self, search: SearchState, finalists: int) -> None:
+        """Successive halving: try many networks briefly, then ever fewer for ever longer."""
+        epochs = self.epochs or _DEFAULT_EPOCHS
+        population = self.population or 12
+        measured_values = search.problem.rows.counts().sum()
+        max_weights = self.max_weights or int(np.clip(measured_values, 60, _DEFAULT_MAX_WEIGHTS))
+        strategy = self._strategy(population, default_generations=1)
+        brief = max(epochs // 2**_HALVINGS, 1)
+        best_small = self._evolve(search, strategy, "small", max_weights // 4, epochs=brief)
+        if not search.is_late:
+            self._evolve(search, strategy, "large", max_weights, epochs=brief, start=best_small)
 
-    def _published(self, contest: Contest) -> None:
-        strategy = self._strategy(self.population or 50, 16 if self.trainer == "lm" else 5)
-        self._evolve(contest, strategy, "all", self.max_weights or MAX_WEIGHTS, None, None)
+        remaining = search.ranked()
+        for halving in range(1, _HALVINGS + 1):
+            count = max(population // 2 ** (halving - 1), finalists)
+            budget = max(epochs // 2 ** (_HALVINGS - halving), 1)
+            shapes = [state.architecture for state in remaining[:count]]
+            label = f"Training the best {len(shapes)} for {budget} epochs"
+            search.train(shapes, [budget] * len(shapes), label)
+            remaining = [state for state in search.ranked() if state.architecture in shapes]
+
+    def _published(self, search: SearchState) -> None:
+        generations = 16 if self.trainer == "lm" else 5
+        strategy = self._strategy(self.population or 50, default_generations=generations)
+        self._evolve(search, strategy, "all", self.max_weights or MAX_WEIGHTS, epochs=None)
 
     def _evolve(
         self,
-        contest: Contest,
+        search: SearchState,
         strategy: Strategy,
         size: str,
-        weights: int,
+        max_weights: int,
+        *,
         epochs: int | None,
-        start: Floats | None,
+        start: Floats | None = None,
     ) -> Floats:
-        """The best genome of at most so many weights. Without `epochs`, those are a gene too."""
-        rows = contest.course.rows
+        """The best genome of at most so many weights. Without `epochs`, those are a last gene."""
+        rows = search.problem.rows
 
         def cost(genomes: Floats) -> Floats:
-            shapes = [_decode(genome, rows.x.shape[1], rows.y.shape[1], weights) for genome in genomes]
+            shapes = [_decode(genome, rows.x.shape[1], rows.y.shape[1], max_weights) for genome in genomes]
             budgets = [epochs or int(genome[-1]) for genome in genomes]
-            return contest.train(shapes, budgets, f"Trying {size} networks")
+            return search.train(shapes, budgets, f"Trying {size} networks")
 
-        genes = _GENES if epochs else [*_GENES, Integer(1, self.epochs or 1000)]
-        seed = np.random.default_rng((self.seed, weights))
-        found = evolve(cost, genes, strategy, seed=seed, start=start, stop=lambda: _is_late(contest))
-        contest.generations += list(found.history)
+        genes = list(_GENES)
+        if epochs is None:
+            genes.append(Integer(1, self.epochs or 1000))
+        seed = np.random.default_rng((self.seed, max_weights))
+        found = evolve(cost, genes, strategy, seed=seed, start=start, stop=lambda: search.is_late)
+        search.generations += list(found.history)
         return found.x
 
-    def _strategy(self, population: int, generations: int) -> Strategy:
-        sizes = {
-            "population": population,
-            "generations": generations if self.generations is None else self.generations,
-        }
-        if self.strategy in ("swarm", "differential"):
-            return (Swarm if self.strategy == "swarm" else Differential)(**sizes)
-        return Genetic(selection=self.strategy, **sizes)
+    def _strategy(self, population: int, default_generations: int) -> Strategy:
+        generations = default_generations if self.generations is None else self.generations
+        if self.strategy == "swarm":
+            return Swarm(population=population, generations=generations)
+        if self.strategy == "differential":
+            return Differential(population=population, generations=generations)
+        return Genetic(selection=self.strategy, population=population, generations=generations)
 
-    def _grow(self, first: Contest) -> tuple[Contest, Integers]:
-        course, epochs = first.course, self.epochs or _USUAL_EPOCHS
-        inputs, outputs = course.rows.x.shape[1], course.rows.y.shape[1]
-        first.train([Architecture(inputs, (10,), ("tansig",), outputs)], [epochs], "Ranking the inputs")
-        (pilot,) = best_networks(first.leaders(), 1)
-        rows, columns = course.rows, np.arange(inputs)
+    def _relevant_inputs(self, search: SearchState) -> Integers:
+        """Those that a first network needs: its squared error rises when one is held at its mean."""
+        rows = search.problem.rows
+        inputs = rows.x.shape[1]
+        outputs = rows.y.shape[1]
+        shape = _one_layer(inputs, 10, outputs)
+        search.train([shape], [self.epochs or _DEFAULT_EPOCHS], "Ranking the inputs")
+        (pilot,) = best_networks(search.ranked(), 1)
         floor = 1e-3 * rows.counts()  # of the variance: in exact data any trace would count otherwise
 
         def squares(x: Floats) -> Floats:
-            return (
-                Objective(pilot.architecture, Rows(x, rows.y), np.ones(outputs)).squares(pilot.weights)
-                + floor
-            )
+            objective = Objective(shape, Rows(x, rows.y), emphasis=np.ones(outputs))
+            return objective.squares(pilot.weights) + floor
 
-        # An input's sensitivity is the rise of the squared error when it is held at its mean.
-        base, means = squares(rows.x), rows.x.mean(axis=0)
-        rises = [squares(np.where(columns == at, means, rows.x)) / base for at in columns]
-        columns = np.flatnonzero(np.max(rises, axis=1) >= min(_IDLE, np.max(rises)))
-        kept, judging = (Rows(part.x[:, columns], part.y) for part in (course.rows, course.validation))
-        contest = replace(
-            first, course=replace(course, rows=kept, validation=judging), entrants={}, generations=[]
-        )
-        least = math.inf
-        for units in range(1, _UNITS, 4):
-            shapes = [Architecture(len(columns), (units + k,), ("tansig",), outputs) for k in range(4)]
-            if not (
-                shapes := [
-                    s for s in shapes if s.size <= (self.max_weights or MAX_WEIGHTS) or s.hidden == (1,)
-                ]
-            ):
+        with_all = squares(rows.x)
+        means = rows.x.mean(axis=0)
+        rises = np.empty(inputs)
+        for column in range(inputs):
+            without = np.where(np.arange(inputs) == column, means, rows.x)
+            rises[column] = np.max(squares(without) / with_all)
+        return np.flatnonzero(rises >= min(_MIN_ERROR_RISE, rises.max()))
+
+    def _grow(self, search: SearchState) -> None:
+        """Widen one hidden layer, a few widths at a time, until that gains less than 2%."""
+        rows = search.problem.rows
+        epochs = self.epochs or _DEFAULT_EPOCHS
+        max_weights = self.max_weights or MAX_WEIGHTS
+        best_cost = math.inf
+        for first in range(1, _MAX_UNITS, _WIDTHS_PER_STEP):
+            widths = range(first, first + _WIDTHS_PER_STEP)
+            shapes = [_one_layer(rows.x.shape[1], units, rows.y.shape[1]) for units in widths]
+            shapes = [shape for shape in shapes if shape.size <= max_weights or shape.hidden == (1,)]
+            if not shapes:
                 break
-            contest.generations.append(
-                costs := contest.train(shapes, [epochs] * len(shapes), "Growing the layer")
-            )
-            if costs.min() > 0.98 * least or _is_late(contest):
+            costs = search.train(shapes, [epochs] * len(shapes), "Growing the layer")
+            search.generations.append(costs)
+            if costs.min() > 0.98 * best_cost or search.is_late:
                 break
-            least = costs.min()
-        return contest, columns
+            best_cost = costs.min()
 
 
-def _is_late(contest: Contest) -> bool:
-    return time.time() > contest.course.deadline
+def _one_layer(inputs: int, units: int, outputs: int) -> Architecture:
+    return Architecture(inputs=inputs, hidden=(units,), activations=("tansig",), outputs=outputs)
 
 
-def _decode(genome: Floats, inputs: int, outputs: int, most_weights: int) -> Architecture:
+def _restarted_with_inputs(search: SearchState, columns: Integers) -> SearchState:
+    """A search without any networks yet, on only these inputs."""
+    problem = search.problem
+    rows = problem.rows.with_inputs(columns)
+    validation = problem.validation.with_inputs(columns)
+    return replace(
+        search, problem=replace(problem, rows=rows, validation=validation), networks={}, generations=[]
+    )
+
+
+def _decode(genome: Floats, inputs: int, outputs: int, max_weights: int) -> Architecture:
     """The genome's network, with all its layers narrowed alike until it is small enough."""
     layers = int(genome[0])
-    names = tuple(_ACTIVATIONS[int(gene)] for gene in genome[1 + _LAYERS :][:layers])
-    for scale in np.linspace(1, 0, _UNITS + 1):
-        hidden = tuple(max(round(units * scale), 1) for units in genome[1 : 1 + layers].tolist())
-        if (architecture := Architecture(inputs, hidden, names, outputs)).size <= most_weights:
+    units = genome[1:][:layers].tolist()
+    activations = tuple(_ACTIVATIONS[int(gene)] for gene in genome[1 + _MAX_LAYERS :][:layers])
+    for scale in np.linspace(1, 0, _MAX_UNITS + 1):
+        hidden = tuple(max(round(count * scale), 1) for count in units)
+        architecture = Architecture(inputs=inputs, hidden=hidden, activations=activations, outputs=outputs)
+        if architecture.size <= max_weights:
             break
     return architecture

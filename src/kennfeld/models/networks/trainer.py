@@ -39,7 +39,7 @@ _FIRST_DECAY = 0.1  # smooth at first: a network that has fitted the noise is sl
 _SMALL_TABLE_DECAY = 2.0
 _FIRST_DAMPING = 0.01  # for each row
 _EVIDENCE_EVERY = 5  # epochs; an update costs about as much as two of them
-_PRECISION_RATIO = 1e3  # at most, between outputs: an exact one must not starve the others
+_MAX_PRECISION_RATIO = 1e3  # at most, between outputs: an exact one must not starve the others
 _SETTLED_NATS = 0.02
 
 
@@ -74,18 +74,17 @@ class Trained:
     @classmethod
     def start(cls, architecture: Architecture, trainer: Trainer, seed: tuple[int, ...]) -> "Trained":
         """Before the first epoch."""
-        weights, none = architecture.start(np.random.default_rng(seed)), np.zeros(0)
-        decay = _FIRST_DECAY if trainer == "bayes" else 0.0
+        weights = architecture.start(np.random.default_rng(seed))
         return cls(
-            architecture,
-            trainer,
-            weights,
-            weights,
-            _FIRST_DAMPING,
-            decay,
-            np.ones(architecture.outputs),
-            none,
-            none,
+            architecture=architecture,
+            trainer=trainer,
+            weights=weights,
+            latest=weights,
+            damping=_FIRST_DAMPING,
+            decay=_FIRST_DECAY if trainer == "bayes" else 0.0,
+            precisions=np.ones(architecture.outputs),
+            training_error=np.zeros(0),
+            validation_error=np.zeros(0),
         )
 
     @property
@@ -95,18 +94,20 @@ class Trained:
 
     @property
     def cost(self) -> float:
-        """For ranking: the validation error of `weights`, or else less the evidence. Infinite if diverged."""
+        """For ranking: the validation error of `weights`, else minus the log evidence; inf if diverged."""
         if self.stop == "diverged" or not self.epochs:
             return math.inf
-        if not len(self.validation_error):
-            return float(self.training_error[-1]) if self.log_evidence is None else -self.log_evidence
-        errors = np.nan_to_num(self.validation_error, nan=np.inf)
-        return float(errors.min() if self.trainer == "lm" else errors[-1])
+        if len(self.validation_error):
+            errors = np.nan_to_num(self.validation_error, nan=np.inf)
+            return float(errors.min() if self.trainer == "lm" else errors[-1])
+        if self.log_evidence is not None:
+            return -self.log_evidence
+        return float(self.training_error[-1])
 
 
 @dataclass(frozen=True, eq=False)
 class TrainingProblem:
-    """The rows that networks learn from, and those that judge them.
+    """The rows that networks learn from, and those that validate them.
 
     Attributes:
         patience: Early stopping ends after so many epochs without a lower validation error.
@@ -123,66 +124,88 @@ class TrainingProblem:
     ) -> Trained:
         """Go on until `state` has had this many epochs, or stops for another reason."""
         architecture = state.architecture
-        objective = Objective(architecture, self.rows, np.sqrt(state.precisions), state.decay, spread)
-        judge = Objective(architecture, self.validation, objective.emphasis, spread=spread)
+        objective = Objective(
+            architecture, self.rows, emphasis=np.sqrt(state.precisions), decay=state.decay, spread=spread
+        )
+        validation = Objective(architecture, self.validation, objective.emphasis, spread=spread)
         while state.stop == EPOCH_LIMIT and state.epochs < epochs:
             if state.epochs and time.time() > self.deadline:
                 return replace(state, stop="time limit")
-            state = self._epoch(state, objective, judge, is_last=state.epochs + 1 == epochs)
+            state = self._epoch(state, objective, validation, is_last=state.epochs + 1 == epochs)
             progress("Training", state.epochs if state.stop == EPOCH_LIMIT else epochs, epochs)
         return state
 
-    def _epoch(self, state: Trained, objective: Objective, judge: Objective, *, is_last: bool) -> Trained:
+    def _epoch(
+        self, state: Trained, objective: Objective, validation: Objective, *, is_last: bool
+    ) -> Trained:
         is_bayes = state.trainer == "bayes"
-        is_due = is_bayes and (is_last or (state.epochs + 1) % _EVIDENCE_EVERY == 0)
-        objective.single = not is_due and objective.guard.allows(state.damping + state.decay)
-        epoch = next(
-            descend(objective, state.latest, state.damping * (1 if state.epochs else len(self.rows)))
-        )
+        is_evidence_due = is_bayes and (is_last or (state.epochs + 1) % _EVIDENCE_EVERY == 0)
+        objective.single = not is_evidence_due and objective.guard.allows(state.damping + state.decay)
+        damping = state.damping
+        if state.epochs == 0:
+            damping *= len(self.rows)
+        epoch = next(descend(objective, state.latest, damping))
         if epoch.stop == "diverged":
             return replace(state, stop=epoch.stop)
+
         counts = self.rows.counts()
         # Without a decay the loss is the sum of squares, and needs no further pass.
         squares = objective.squares(epoch.x) if is_bayes else np.array([epoch.loss])
-        errors = (
-            [judge.squares(epoch.x).sum() / self.validation.counts().sum()] if len(self.validation) else []
-        )
-        is_best = is_bayes or not errors or errors[0] < state.validation_error.min(initial=np.inf)
+        validation_error = state.validation_error
+        is_best = True
+        if len(self.validation):
+            error = validation.squares(epoch.x).sum() / self.validation.counts().sum()
+            is_best = is_bayes or error < validation_error.min(initial=np.inf)
+            validation_error = np.append(validation_error, error)
         state = replace(
             state,
             weights=epoch.x if is_best else state.weights,
             latest=epoch.x,
             damping=epoch.damping,
             training_error=np.append(state.training_error, squares.sum() / counts.sum()),
-            validation_error=np.append(state.validation_error, errors),
+            validation_error=validation_error,
             stop=epoch.stop or EPOCH_LIMIT,
         )
-        if is_bayes and (is_due or epoch.stop):
+
+        if is_bayes and (is_evidence_due or epoch.stop):
             assert isinstance(epoch.system, Primal | Dual)
             state = _reestimated(state, epoch.system, squares, counts)
-            objective.emphasis, objective.decay = np.sqrt(state.precisions), state.decay
-        elif not is_best and state.epochs - 1 - np.argmin(state.validation_error) >= self.patience:
-            state = replace(state, stop="validation error rising")
+            objective.emphasis = np.sqrt(state.precisions)
+            objective.decay = state.decay
+        elif not is_best:
+            epochs_since_best = state.epochs - 1 - np.argmin(validation_error)
+            if epochs_since_best >= self.patience:
+                state = replace(state, stop="validation error rising")
         return state
 
 
 def _reestimated(state: Trained, system: Primal | Dual, squares: Floats, counts: Floats) -> Trained:
-    """New alpha and beta. Training ends once they no longer change the evidence."""
+    """New alpha and beta. Training ends once they no longer change the evidence.
+
+    With A = J'J + alpha I, and n_o values of the output o among n in all, MacKay's estimates are
+
+        gamma = weights - alpha trace(inv(A))
+        alpha = gamma / |w|^2
+        beta_o = n_o (1 - gamma / n) / squares_o
+    """
     root, decay = system.inverse_root(state.decay)
-    values, size = counts.sum(), float(state.latest @ state.latest) + 1e-12
+    values = counts.sum()
+    squared_weights = float(state.latest @ state.latest) + 1e-12
     effective = float(np.clip(len(root) - decay * np.vdot(root, root), 1, values - 1))
+
     # The evidence, with the common factor of alpha and the betas at its best value.
-    loss = float(squares @ state.precisions) + decay * size
+    loss = float(squares @ state.precisions) + decay * squared_weights
     log_evidence = float(
         np.log(root.diagonal()).sum()
         + len(root) / 2 * np.log(decay)
         + counts @ np.log(state.precisions) / 2
         - values / 2 * (1 + np.log(2 * np.pi * loss / values))
     )
+
     betas = counts * (1 - effective / values) / (squares + 1e-14 * counts)
-    betas = np.minimum(betas, _PRECISION_RATIO * betas.min())
-    unit = float(np.exp(np.log(betas).mean()))
-    mackays_decay = effective / size / unit
+    betas = np.minimum(betas, _MAX_PRECISION_RATIO * betas.min())
+    mean_beta = float(np.exp(np.log(betas).mean()))
+    mackays_decay = effective / squared_weights / mean_beta
     weights_per_value = min(state.architecture.size / values, 1)
     new_decay = mackays_decay * values / (values - effective) * (1 + _SMALL_TABLE_DECAY * weights_per_value)
     is_settled = state.log_evidence is not None and abs(log_evidence - state.log_evidence) < _SETTLED_NATS
@@ -190,7 +213,7 @@ def _reestimated(state: Trained, system: Primal | Dual, squares: Floats, counts:
         state,
         # Early on the errors are not yet noise, and a sudden large decay would flatten the network for good.
         decay=min(float(new_decay), 10 * decay),
-        precisions=betas / unit,
+        precisions=betas / mean_beta,
         effective_weights=effective,
         log_evidence=log_evidence,
         stop="evidence converged" if is_settled else EPOCH_LIMIT,

@@ -51,7 +51,7 @@ class Blend(Regressor):
 def blend(candidates: Sequence[Candidate]) -> Candidate:
     """Blend fits to one target. The member with the best sigma comes first."""
     chosen, weights = _stacking_weights(candidates)
-    members = [candidates[at] for at in chosen.tolist()]
+    members = [candidates[int(at)] for at in chosen]
     if len(members) == 1:
         return members[0]
     order = np.argsort([member.loo_log_loss for member in members])

@@ -1,8 +1,22 @@
-"""Penalised least squares for the values of tables, under bounds and monotonicity."""
+"""Penalised least squares for the values of tables, under bounds and monotonicity.
+
+The free values v of all tables minimise
+
+    |target - formula(v)|^2 + v' P v      subject to   C v >= bounds,
+
+where P penalises each table's curvature and, slightly, its slope. C holds the ranges, and the differences
+between neighbours that must keep their sign. Each step d linearises the formula, with the Jacobian J and
+the residual r, and solves the quadratic programme
+
+    minimise d' (J'J + P + damping A) d / 2 - d' (J' r - P v)      subject to   C d >= bounds - C v.
+
+A is a small diagonal, the "anchor". The damping rises until the step lowers the cost.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -17,16 +31,15 @@ from kennfeld.solvers.quadratic import minimise_quadratic
 SMOOTHNESSES = np.logspace(-6, 3, 19)
 _SLOPE_WEIGHT = 0.01  # beside the curvature's: far from the data a table levels off
 _ANCHOR = 1e-9  # holds what the data cannot tell, such as how a product splits between two tables
-_MOST_STEPS, _CONVERGED = 100, 1e-6
+_MAX_STEPS = 100
+_MIN_GAIN = 1e-6  # of the cost, in a step
+_MAX_DAMPING = 1e3 / _ANCHOR
+_BREAKPOINT_MOVES = (0.5, 0.5, 0.3, 0.3, 0.15, 0.07, 0.03)  # as shares of the gap to a neighbour
 
 
 @dataclass(frozen=True, eq=False)
 class Fitting:
-    """The fit of a formula's tables to the standardised `target` at the coded rows `x`.
-
-    Attributes:
-        pulls: For each table, the mean squared pull of the rows on a cell, which makes smoothness unitless.
-    """
+    """The fit of a formula's tables to the standardised `target` at the coded rows `x`."""
 
     x: Floats
     target: Floats
@@ -39,12 +52,13 @@ class Fitting:
         return np.repeat([not table.fixed for table in self.settings], self._sizes)
 
     @cached_property
-    def pulls(self) -> Floats:
+    def data_weights(self) -> Floats:
+        """For each table, the mean of its part of the diagonal of J'J. It makes smoothness unitless."""
         squares = self.jacobian(self.start, every=True).power(2).sum(axis=0)
         return np.array([max(part.mean(), 1e-30) for part in np.split(squares, np.cumsum(self._sizes)[:-1])])
 
     def jacobian(self, lookups: Lookups, *, every: bool = False) -> Any:
-        """The sparse derivatives of the predictions by the free values."""
+        """The sparse derivatives of the predictions by the free values, or by `every` value."""
         from scipy import sparse
 
         blocks: dict[str, Any] = {table.label: 0 for table in lookups.tables}
@@ -59,65 +73,80 @@ class Fitting:
         from scipy.linalg import block_diag
 
         blocks = []
-        for table, settings, pull in zip(lookups.tables, self.settings, self.pulls, strict=True):
-            bends, steps = curvature(table.breakpoints), np.vstack(_differences(table))
+        for table, settings, data_weight in zip(
+            lookups.tables, self.settings, self.data_weights, strict=True
+        ):
+            bends = curvature(table.breakpoints)
+            steps = np.vstack(_differences(table))
             weight = max(smoothness if settings.smoothness is None else settings.smoothness, 1e-8)
-            level = _SLOPE_WEIGHT / max(table.values.shape) ** 2
-            blocks.append(weight * pull * ((bends.T @ bends).toarray() + level * steps.T @ steps))
+            slope_weight = _SLOPE_WEIGHT / max(table.values.shape) ** 2
+            blocks.append(
+                weight * data_weight * ((bends.T @ bends).toarray() + slope_weight * steps.T @ steps)
+            )
         return np.asarray(block_diag(*blocks)[self.free][:, self.free])
 
     def anchor(self) -> Floats:
         """A trace of damping for each free value."""
-        return np.diag(_ANCHOR * np.repeat(self.pulls, self._sizes)[self.free])
+        return np.diag(_ANCHOR * np.repeat(self.data_weights, self._sizes)[self.free])
 
     def solve(
-        self, lookups: Lookups, smoothness: float, most_steps: int = _MOST_STEPS
+        self, lookups: Lookups, smoothness: float, max_steps: int = _MAX_STEPS
     ) -> tuple[Lookups, float]:
         """Levenberg-Marquardt, with each step a quadratic programme. Returns the tables and their cost."""
-        values, penalty, (rows, least) = flat(lookups), self.penalty(lookups, smoothness), self._constraints
-        damping, cost = 1.0, np.inf
-
-        def cost_of(trial: Lookups) -> float:
-            own = flat(trial)[self.free]
-            return float(np.sum((self.target - trial.mean(self.x)) ** 2) + own @ penalty @ own)
-
-        if not np.isfinite(first := cost_of(lookups)):
+        penalty = self.penalty(lookups, smoothness)
+        constraints, bounds = self._constraints
+        cost = self._cost(lookups, penalty)
+        if not np.isfinite(cost):
             raise InputError("the formula has no value with the tables' first values; set their start")
-        cost = first if (rows @ values[self.free] >= least).all() else np.inf
-        for _ in range(most_steps):
-            jacobian, own = self.jacobian(lookups), values[self.free]
+        is_feasible = (constraints @ flat(lookups)[self.free] >= bounds).all()
+        if not is_feasible:  # so that the first step, which is feasible, is taken
+            cost = np.inf
+
+        damping = 1.0
+        for _ in range(max_steps):
+            values = flat(lookups)[self.free]
+            jacobian = self.jacobian(lookups)
             normal = (jacobian.T @ jacobian).toarray() + penalty
-            pull = jacobian.T @ (self.target - lookups.mean(self.x)) - penalty @ own
+            descent = jacobian.T @ (self.target - lookups.mean(self.x)) - penalty @ values
+            step_bounds = bounds - constraints @ values
             while True:
-                step, moved = (
-                    minimise_quadratic(normal + damping * self.anchor(), pull, rows, least - rows @ own),
-                    values.copy(),
-                )
-                moved[self.free] += step
-                if (found := cost_of(trial := lookups.with_values(moved))) < cost:
+                step = minimise_quadratic(normal + damping * self.anchor(), descent, constraints, step_bounds)
+                trial = self._stepped(lookups, step)
+                trial_cost = self._cost(trial, penalty)
+                if trial_cost < cost:
                     break
-                if (damping := max(10 * damping, 1e4)) > 1e3 / _ANCHOR:
+                damping = max(10 * damping, 1e4)
+                if damping > _MAX_DAMPING:
                     return lookups, cost
-            lookups, values, damping, gain, cost = trial, moved, max(damping / 10, 1), cost - found, found
-            if gain < _CONVERGED * cost:
+            gain = cost - trial_cost
+            lookups = trial
+            cost = trial_cost
+            damping = max(damping / 10, 1)
+            if gain < _MIN_GAIN * cost:
                 break
         return lookups, cost
 
     def best_smoothness(self, lookups: Lookups, folds: Integers) -> float:
-        """That with the least error on held-out folds, for the formula linearised at these tables."""
+        """That with the smallest error on held-out folds, for the formula linearised at these tables.
+
+        At the smoothness s, the normal matrix is N + (s - 1) S, with N the one for s = 1. If V' N V = I and
+        V' S V = diag(e), its inverse is V diag(1 / (1 + (s - 1) e)) V'. So one decomposition serves every s.
+        """
         from scipy.linalg import eigh
 
-        jacobian, errors = self.jacobian(lookups), np.zeros(len(SMOOTHNESSES))
-        own = flat(lookups)[self.free]
-        target = self.target - lookups.mean(self.x) + jacobian @ own
-        given = self.penalty(lookups, 0) + self.anchor()
-        varied = self.penalty(lookups, 1) - self.penalty(lookups, 0)
+        jacobian = self.jacobian(lookups)
+        current = flat(lookups)[self.free]
+        target = self.target - lookups.mean(self.x) + jacobian @ current
+        fixed_penalty = self.penalty(lookups, 0) + self.anchor()
+        scaled_penalty = self.penalty(lookups, 1) - self.penalty(lookups, 0)
+        errors = np.zeros(len(SMOOTHNESSES))
         for fold in np.unique(folds):
-            seen, unseen = jacobian[folds != fold], jacobian[folds == fold]
-            # One decomposition serves every smoothness.
-            shares, axes = eigh(varied, (seen.T @ seen).toarray() + given + varied)
-            pull = axes.T @ (seen.T @ target[folds != fold] + self.anchor() @ own)
-            values = axes @ (pull[:, None] / (1 + np.outer(shares, SMOOTHNESSES - 1)))
+            seen = jacobian[folds != fold]
+            unseen = jacobian[folds == fold]
+            normal = (seen.T @ seen).toarray() + fixed_penalty + scaled_penalty
+            eigenvalues, eigenvectors = eigh(scaled_penalty, normal)
+            right = eigenvectors.T @ (seen.T @ target[folds != fold] + self.anchor() @ current)
+            values = eigenvectors @ (right[:, None] / (1 + np.outer(eigenvalues, SMOOTHNESSES - 1)))
             errors += np.sum((unseen @ values - target[folds == fold, None]) ** 2, axis=0)
         return float(SMOOTHNESSES[errors.argmin()])
 
@@ -127,19 +156,20 @@ class Fitting:
         movable = [
             (at, axis, point)
             for at, table in enumerate(lookups.tables)
-            for axis, points in enumerate(table.breakpoints * self.settings[at].place_breakpoints)
+            if self.settings[at].place_breakpoints
+            for axis, points in enumerate(table.breakpoints)
             for point in range(1, len(points) - 1)
         ]
-        for share in (0.5, 0.5, 0.3, 0.3, 0.15, 0.07, 0.03) if movable else ():
-            for at, axis, point in movable:
-                table = lookups.tables[at]
-                for side in (-1, 1):
-                    if (moved := _moved(table, axis, point, side, share)) is not None:
-                        tables = (*lookups.tables[:at], moved, *lookups.tables[at + 1 :])
-                        trial, found = self.solve(replace(lookups, tables=tables), smoothness, 1)
-                        if found < cost:
-                            lookups, cost = trial, found
-                            break
+        for share, (at, axis, point) in product(_BREAKPOINT_MOVES, movable):
+            for side in (-1, 1):
+                moved = _moved(lookups.tables[at], axis, point, side, share)
+                if moved is None:
+                    continue
+                trial, trial_cost = self.solve(lookups.with_table(at, moved), smoothness, max_steps=1)
+                if trial_cost < cost:
+                    lookups = trial
+                    cost = trial_cost
+                    break
         return lookups
 
     def tidied(self, lookups: Lookups) -> Lookups:
@@ -150,8 +180,19 @@ class Fitting:
             for letter, direction in settings.monotonic.items():
                 running = np.maximum if direction == "rising" else np.minimum
                 values = running.accumulate(values, axis=-1 - "xy".index(letter))
-            tables.append(replace(table, values=np.clip(values, *settings.range or (None, np.inf))))
+            if settings.range:
+                values = np.clip(values, *settings.range)
+            tables.append(replace(table, values=values))
         return replace(lookups, tables=tuple(tables))
+
+    def _cost(self, lookups: Lookups, penalty: Floats) -> float:
+        values = flat(lookups)[self.free]
+        return float(np.sum((self.target - lookups.mean(self.x)) ** 2) + values @ penalty @ values)
+
+    def _stepped(self, lookups: Lookups, step: Floats) -> Lookups:
+        values = flat(lookups)
+        values[self.free] += step
+        return lookups.with_values(values)
 
     @cached_property
     def _sizes(self) -> list[int]:
@@ -159,20 +200,34 @@ class Fitting:
 
     @cached_property
     def _constraints(self) -> tuple[Floats, Floats]:
+        """C and its bounds, over the free values."""
         from scipy.linalg import block_diag
 
-        blocks, least = [], []
+        blocks = []
+        bounds: list[float] = []
         for table, settings in zip(self.start.tables, self.settings, strict=True):
-            eye, steps = np.eye(table.values.size), dict(zip("xy", _differences(table), strict=False))
-            rules = [
-                (steps[axis] * (1 if way == "rising" else -1), 0.0)
-                for axis, way in settings.monotonic.items()
-            ]
-            rules += [(eye, settings.range[0]), (-eye, -settings.range[1])] if settings.range else []
-            if not settings.fixed:
-                blocks.append(np.vstack([eye[:0], *(rows for rows, _ in rules)]))
-                least += [bound for rows, bound in rules for _ in rows]
-        return block_diag(*blocks).reshape(len(least), self.free.sum()), np.array(least)
+            if settings.fixed:
+                continue
+            rows = [np.zeros((0, table.values.size))]
+            for matrix, bound in _rules(table, settings):
+                rows.append(matrix)
+                bounds += [bound] * len(matrix)
+            blocks.append(np.vstack(rows))
+        return block_diag(*blocks).reshape(len(bounds), self.free.sum()), np.array(bounds)
+
+
+def _rules(table: FittedTable, settings: Table) -> list[tuple[Floats, float]]:
+    """A table's monotonicity and range, each as `matrix @ values >= bound`."""
+    differences = dict(zip("xy", _differences(table), strict=False))
+    rules = []
+    for letter, direction in settings.monotonic.items():
+        sign = 1 if direction == "rising" else -1
+        rules.append((sign * differences[letter], 0.0))
+    if settings.range:
+        low, high = settings.range
+        identity = np.eye(table.values.size)
+        rules += [(identity, low), (-identity, -high)]
+    return rules
 
 
 def flat(lookups: Lookups) -> Floats:

@@ -13,6 +13,7 @@ stretched along its axis. Its fixed breakpoints would hide that, so J gets a col
 The errors are taken at the rows, and at their upper quartile: a poorly covered corner is no ambiguity.
 """
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -187,7 +188,8 @@ def _without_kinks(table: FittedTable, axes: Sequence[int], *, is_fixed: bool) -
     """The table, changed so that the kinks at its breakpoints along `axes` pass for no information."""
     from scipy.interpolate import CubicSpline
 
-    breakpoints, values = list(table.breakpoints), table.values
+    breakpoints = list(table.breakpoints)
+    values = table.values
     for axis in axes:
         points = breakpoints[axis]
         if is_fixed:
@@ -213,14 +215,15 @@ def _covariance_root(normal: Floats) -> Floats:
 
 def _row_errors(call: Call, root: Floats) -> Floats:
     """The standard error of the call's value in evenly spaced rows, for a noise of 1."""
-    stride = -(-len(call.values) // _MAX_JUDGED_ROWS)
+    stride = math.ceil(len(call.values) / _MAX_JUDGED_ROWS)
     return np.asarray(np.linalg.norm(call.basis[::stride] @ root, axis=1))
 
 
 def _gradient(table: FittedTable, position: Sequence[Floats], axis: int) -> Floats:
     """The table's slope along one axis, at these positions."""
     step = _NUDGE * np.ptp(table.breakpoints[axis])
-    above, below = list(position), list(position)
+    above = list(position)
+    below = list(position)
     above[axis] = position[axis] + step
     below[axis] = position[axis] - step
     return np.asarray((table(*above) - table(*below)) / (2 * step))

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
+from itertools import count
 from typing import Any
 
 from kennfeld.core.arrays import Array, Floats
@@ -46,7 +47,7 @@ class FittedTable:
         if self.ambiguity:
             raise InputError(self.ambiguity)
         y = self.breakpoints[1] if len(self.breakpoints) > 1 else None
-        return Map(self.label, self.breakpoints[0], y, self.values, self.quantity, self.axes)
+        return Map(self.label, self.breakpoints[0], y, self.values, quantity=self.quantity, axes=self.axes)
 
     def __call__(self, *position: Array) -> Array:
         """The looked-up values, as `Map` gives them, on the array API."""
@@ -58,24 +59,25 @@ class FittedTable:
         if len(position) == 1:
             return across
         down = hats(self.breakpoints[1], position[1])
-        return (
-            position[0]
-            .__array_namespace__()
-            .reshape(down[:, :, None] * across[:, None], (across.shape[0], -1))
-        )
+        xp = position[0].__array_namespace__()
+        return xp.reshape(down[:, :, None] * across[:, None], (across.shape[0], self.values.size))
 
 
 def look_up(breakpoints: tuple[Floats, ...], values: Floats, *position: Array) -> Array:
     """A curve's or map's values at these positions."""
     xp = position[0].__array_namespace__()
     across = hats(breakpoints[0], position[0]) @ xp.asarray(values).T
-    return across if len(position) == 1 else xp.sum(across * hats(breakpoints[1], position[1]), axis=-1)
+    if len(position) == 1:
+        return across
+    return xp.sum(across * hats(breakpoints[1], position[1]), axis=-1)
 
 
 def hats(axis: Floats, position: Array) -> Array:
     """Each breakpoint's weight in linear interpolation that is constant beyond the ends."""
     xp = position.__array_namespace__()
-    axis, one = xp.asarray(axis), xp.ones_like(position)[:, None]
+    axis = xp.asarray(axis)
+    one = xp.ones_like(position)[:, None]
+    # Each ramp rises from 0 to 1 across one gap. A weight is the ramp before it less the ramp after it.
     ramps = (position[:, None] - axis[:-1]) / (axis[1:] - axis[:-1])
     ramps = xp.where(ramps < 0, 0.0, xp.where(ramps >= 1, 1.0, ramps))
     return xp.concat([one, ramps], axis=1) - xp.concat([ramps, 0 * one], axis=1)
@@ -109,7 +111,8 @@ class Lookups(ParametricRegressor):
         return x.__array_namespace__().sum(self.spread(x) ** 2, axis=1) + self.lack_of_fit
 
     def spread(self, x: Array) -> Array:
-        xp, blocks = x.__array_namespace__(), {table.label: 0.0 for table in self.tables}
+        xp = x.__array_namespace__()
+        blocks = {table.label: 0.0 for table in self.tables}
         for table, position, slope in self.uses(x):
             blocks[table.label] = blocks[table.label] + slope[:, None] * table.shares(*position)
         return xp.concat(list(blocks.values()), axis=1) @ xp.asarray(self.covariance_root)
@@ -131,35 +134,43 @@ class Lookups(ParametricRegressor):
 
     def uses(self, x: Array) -> list[tuple[FittedTable, tuple[Array, ...], Array]]:
         """The same, with the prediction's derivative by what each call returns."""
-        xp, found = x.__array_namespace__(), []
+        xp = x.__array_namespace__()
+        found = []
         for at, (table, position) in enumerate(self.positions(x)):
             step = _NUDGE * (xp.max(xp.abs(xp.asarray(table.values))) + 1e-3)
-            up, down = (self._evaluate(x, partial(_nudged, at, sign * step)) for sign in (1, -1))
+            up = self._evaluate(x, partial(_nudged, at, step))
+            down = self._evaluate(x, partial(_nudged, at, -step))
             found.append((table, position, (up - down) / (2 * step)))
         return found
 
     def with_values(self, values: Floats) -> "Lookups":
         """The same, with these values for all tables in turn."""
-        tables, start = [], 0
+        tables = []
+        start = 0
         for table in self.tables:
-            tables.append(
-                replace(table, values=values[start : start + table.values.size].reshape(table.values.shape))
-            )
-            start += table.values.size
+            stop = start + table.values.size
+            tables.append(replace(table, values=values[start:stop].reshape(table.values.shape)))
+            start = stop
         return replace(self, tables=tuple(tables))
 
+    def with_table(self, at: int, table: FittedTable) -> "Lookups":
+        """The same, with this table in that position."""
+        return replace(self, tables=(*self.tables[:at], table, *self.tables[at + 1 :]))
+
     def _evaluate(self, x: Array, look_up: Callable[..., Array]) -> Array:
-        xp, calls = x.__array_namespace__(), iter(range(10**6))
+        """The standardised formula. `look_up` gets each call's table, its number and its operands."""
+        xp = x.__array_namespace__()
+        call_numbers = count()
         raw = x * xp.asarray(self.half_span) + xp.asarray(self.centre)
 
         def call(table: FittedTable, *position: Array) -> Array:
-            return look_up(table, next(calls), *(part + xp.zeros_like(x[:, 0]) for part in position))
+            columns = [operand + xp.zeros_like(x[:, 0]) for operand in position]  # one may be a constant
+            return look_up(table, next(call_numbers), *columns)
 
         values: dict[str, Any] = {name: raw[:, at] for at, name in enumerate(self.inputs)}
         values |= {table.label: partial(call, table) for table in self.tables}
-        return (
-            parsed(self.formula, tuple(t.label for t in self.tables))(values, xp) - self.offset
-        ) / self.scale
+        expression = parsed(self.formula, tuple(table.label for table in self.tables))
+        return (expression(values, xp) - self.offset) / self.scale
 
 
 @lru_cache(maxsize=64)
@@ -181,4 +192,5 @@ def calls(expression: Expression, label: str) -> list[tuple[Tree, ...]]:
 
 
 def _nudged(which: int, step: Array, table: FittedTable, at: int, *position: Array) -> Array:
+    """A lookup, with `step` added if it is the call with the number `which`."""
     return table(*position) + (step if at == which else 0.0)

@@ -25,7 +25,7 @@ class Table(Settings):
         output: Without a formula, what it holds. Default: the only output, or the one in its label.
         x: The breakpoints, or how many to spread over the data.
         y: The same for a map's second axis.
-        range: The least and the greatest value.
+        range: The minimum and the maximum of its values.
         monotonic: For "x" or "y", the direction in which the values must run.
         smoothness: The weight of its curvature. Default: chosen by cross-validation.
         place_breakpoints: Move the inner breakpoints to where they lower the error most.
@@ -33,6 +33,10 @@ class Table(Settings):
             list for each y.
         fixed: Keep `start`, as for a curve that is known.
         unit: Of its values.
+
+    Example:
+        >>> Table(x=(1000, 2000, 4000), y=6, range=(0, 1), monotonic={"y": "rising"}).x
+        (1000.0, 2000.0, 4000.0)
     """
 
     output: str | None = None

@@ -1,5 +1,7 @@
 """The bookkeeping of a search: no network is trained twice, and finished work survives a crash."""
 
+import logging
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -15,24 +17,32 @@ from kennfeld.models.networks.layers import Architecture
 from kennfeld.models.networks.network import SearchLog
 from kennfeld.models.networks.trainer import EPOCH_LIMIT, Trained, Trainer, TrainingProblem
 
+_log = logging.getLogger(__name__)
+
 
 @dataclass(eq=False)
-class Contest:
+class SearchState:
     """The networks of one search, each as far as it has been trained.
 
     Attributes:
         store: A folder for each finished stretch of training.
+        generations: The costs of the proposals in each generation so far.
     """
 
-    course: TrainingProblem
+    problem: TrainingProblem
     trainer: Trainer
     seed: int
     restarts: int
     store: Path | None
     workers: int | None
     progress: Progress
-    entrants: dict[Architecture, Trained] = field(default_factory=dict)
+    networks: dict[Architecture, Trained] = field(default_factory=dict)
     generations: list[Floats] = field(default_factory=list)
+
+    @property
+    def is_late(self) -> bool:
+        """Has the time limit passed?"""
+        return time.time() > self.problem.deadline
 
     def train(self, architectures: Sequence[Architecture], epochs: Sequence[int], label: str) -> Floats:
         """Bring each network up to its number of epochs. Returns their costs."""
@@ -40,33 +50,48 @@ class Contest:
         for architecture, count in zip(architectures, epochs, strict=True):
             wanted[architecture] = max(count, wanted.get(architecture, 0))
         tasks = []
+        # The largest start first, so that the workers finish together.
         for architecture, count in sorted(wanted.items(), key=lambda pair: -pair[0].size):
-            state = self.entrants.get(architecture) or Trained.start(architecture, self.trainer, (self.seed,))
-            self.entrants[architecture] = state = self._stored(state, count) or state
+            state = self.networks.get(architecture)
+            if state is None:
+                state = Trained.start(architecture, self.trainer, (self.seed,))
+            state = self._stored(state, count) or state
+            self.networks[architecture] = state
             if state.stop == EPOCH_LIMIT and state.epochs < count:
                 tasks.append((state, count))
 
-        def keep(position: int, state: Trained) -> None:
-            self.entrants[state.architecture] = state
+        def record(position: int, state: Trained) -> None:
+            self.networks[state.architecture] = state
             if self.store is not None and state.stop != "time limit":
                 Store(self.store).put(self._key(*tasks[position]), state)
 
+        _log.info("%s: %d to train", label, len(tasks))
+        advance = partial(_advance, self.problem, self.seed, self.restarts)
         parallel_map(
-            partial(_advance, self.course, self.seed, self.restarts), tasks,
-            workers=self.workers, label=label, progress=self.progress, portable=True, finished=keep,
-        )  # fmt: skip
-        return np.array([self.entrants[architecture].cost for architecture in architectures])
+            advance,
+            tasks,
+            workers=self.workers,
+            label=label,
+            progress=self.progress,
+            portable=True,
+            finished=record,
+        )
+        return np.array([self.networks[architecture].cost for architecture in architectures])
 
-    def leaders(self) -> list[Trained]:
+    def ranked(self) -> list[Trained]:
         """Every network, best first."""
-        return sorted(self.entrants.values(), key=lambda state: (state.cost, state.architecture.size))
+        return sorted(self.networks.values(), key=lambda state: (state.cost, state.architecture.size))
 
     def log(self, ended: str) -> SearchLog:
         """The record for the report."""
-        names, epochs, errors = zip(
-            *((str(s.architecture), s.epochs, s.cost) for s in self.leaders()), strict=True
+        ranked = self.ranked()
+        return SearchLog(
+            generations=tuple(self.generations),
+            networks=tuple(str(state.architecture) for state in ranked),
+            epochs=np.array([state.epochs for state in ranked]),
+            errors=np.array([state.cost for state in ranked]),
+            ended=ended,
         )
-        return SearchLog(tuple(self.generations), names, np.array(epochs), np.array(errors), ended)
 
     def _stored(self, state: Trained, epochs: int) -> Trained | None:
         if self.store is None:
@@ -81,11 +106,13 @@ class Contest:
 
     @cached_property
     def _digest(self) -> bytes:
-        return fingerprint((self.course.rows, self.course.validation, self.course.patience))
+        return fingerprint((self.problem.rows, self.problem.validation, self.problem.patience))
 
 
-def _advance(course: TrainingProblem, seed: int, restarts: int, task: tuple[Trained, int]) -> Trained:
+def _advance(problem: TrainingProblem, seed: int, restarts: int, task: tuple[Trained, int]) -> Trained:
+    """Train on. A network that is new gets all its restarts, of which the best is returned."""
     state, epochs = task
-    others = (Trained.start(state.architecture, state.trainer, (seed, k)) for k in range(1, restarts))
-    starts = [state] if state.epochs else [state, *others]
-    return min((course.train(start, epochs) for start in starts), key=lambda trained: trained.cost)
+    starts = [state]
+    if state.epochs == 0:
+        starts += [Trained.start(state.architecture, state.trainer, (seed, k)) for k in range(1, restarts)]
+    return min((problem.train(start, epochs) for start in starts), key=lambda trained: trained.cost)
