@@ -28,6 +28,11 @@ PACKAGES = (
 )
 
 
+def built_in_kinds() -> list[type]:
+    """The package's own recipes, without any that this process has defined besides."""
+    return [recipe for recipe in model_kinds().values() if recipe.__module__.startswith("kennfeld.")]
+
+
 def cell(text):
     """The text as a cell of a Markdown table."""
     return " ".join(text.split()).replace("|", "\\|")
@@ -119,7 +124,7 @@ def names(module):
 
 def reference():
     """The whole page."""
-    recipes = list(model_kinds().values())
+    recipes = list(built_in_kinds())
     lines = [
         "# Reference",
         "",

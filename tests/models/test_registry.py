@@ -66,6 +66,7 @@ outputs = ["torque"]
 [calibrate]
 maximize = "torque"
 axes = { speed = [2000, 3000, 4000] }
+limits = ["spark <= speed / 160"]
 maps.spark = {}
 
 [export]
@@ -103,6 +104,6 @@ def test_a_study_names_it_optimises_on_it_and_exports_it(bench, tmp_path):
     (tmp_path / "study.toml").write_text(STUDY)
     result = kf.run(tmp_path / "study.toml", out=tmp_path / "run")
     assert result.model.response("torque").regressor.describe() == "2 waves"
-    (spark,) = kf.read_maps(tmp_path / "run" / "maps.dcm").values()
-    assert spark.values == pytest.approx([24, 24, 24], abs=0.3)
+    (spark,) = result.calibration.maps
+    assert spark.values == pytest.approx([12.5, 18.75, 24], abs=0.3)
     assert list((tmp_path / "run").rglob("*.c"))
