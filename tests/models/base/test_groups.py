@@ -114,3 +114,9 @@ def test_a_coarsely_rounded_input_does_not_split_a_sweep():
     x = sweeps(12, length=10)
     x[:, 0] += 0.01 * (np.arange(120) % 2)
     assert same_partition(find_sweeps(x).codes, np.arange(120) // 10)
+
+
+def test_sweeps_at_close_settings_stay_apart_when_each_has_its_own_values():
+    x = sweeps(12)
+    x[7:14] = x[:7] + 0.02
+    assert same_partition(find_sweeps(x).codes, np.arange(84) // 7)

@@ -207,8 +207,14 @@ def _joins_strangers(held: Floats, swept: Floats, owners: Integers) -> bool:
     widest = max(np.ptp(held[owners == owner], axis=0).max() for owner in known)
     if widest > np.ptp(held, axis=0).max() / 8:
         return False
+    if len(known) == 1:
+        return True
     # The parts of one sweep, split by a coarsely rounded input, hold different values of the swept one.
-    return len(known) == 1 or len(np.unique(swept)) < 0.8 * len(swept)
+    # And they either alternate in the table, or each covers its own stretch of those values.
+    share_values = len(np.unique(swept)) < 0.8 * len(swept)
+    follow_each_other = np.count_nonzero(np.diff(owners[owners >= 0])) == len(known) - 1
+    overlap = sum(np.ptp(swept[owners == owner]) for owner in known) > 1.5 * np.ptp(swept)
+    return share_values or bool(follow_each_other and overlap)
 
 
 def _tolerances_worth_trying(held: Floats) -> list[float]:
