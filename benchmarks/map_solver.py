@@ -11,7 +11,7 @@ from scipy.sparse import coo_array
 from timing import timed
 
 from kennfeld.calibrate import Calibrate, optimise_maps
-from kennfeld.calibrate.maps.problem import Problem
+from kennfeld.calibrate.maps.problem import MapProblem
 from kennfeld.calibrate.maps.solve import WorkingSet
 from kennfeld.models import Polynomial
 from kennfeld.solvers.nlp import minimise
@@ -67,9 +67,10 @@ def slsqp(programme, start):
 
 def main():
     model, settings = calibration()
-    problem = Problem.of(model, settings)
-    work, flat = WorkingSet(problem, np.ones(1)), np.zeros(len(problem.grid.owner))
-    work.watched[:, problem.grid.cell_points] = True
+    problem = MapProblem.of(model, settings)
+    work = WorkingSet(problem, np.ones(1))
+    flat = np.zeros(len(problem.grid.owner))
+    work.active[:, problem.grid.cell_points] = True
     programme = work.solve(flat).programme
     start = programme.start(flat)
     seconds, ours = timed(lambda: minimise(programme, start, barrier=1e-3), 3)

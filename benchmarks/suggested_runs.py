@@ -32,7 +32,7 @@ def judged(model):
     grid, formulas, traces = check(test.settings, scope_of(model), model.boundary)
     values = np.concatenate([table.values.ravel() for table in found.maps])
     positions, weights = (
-        (traces[""].positions, traces[""].weights) if traces else (grid.cell_positions, 1 / grid.cells)
+        (traces[""].positions, traces[""].weights) if traces else (grid.cell_positions, 1 / grid.cell_count)
     )
     true = simulated(test.engine.run, model, grid.looked_up(values, positions), formulas.expressions)
     objective, *budgets = formulas.totals(np.sum(true[: len(formulas.means)] * weights, axis=1))

@@ -7,9 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from kennfeld.calibrate.maps.editing import edited
-from kennfeld.calibrate.maps.problem import Problem
-from kennfeld.calibrate.maps.result import Calibration
+from kennfeld.calibrate.maps.problem import MapProblem
+from kennfeld.calibrate.maps.result import Calibration, edited
 from kennfeld.calibrate.problem.settings import Calibrate
 from kennfeld.core.archive import pack, unpack
 from kennfeld.core.errors import InputError
@@ -63,7 +62,7 @@ class LastRun:
 
     folder: RunFolder
     view: dict[str, Any]
-    _problem: Problem | None = None
+    _problem: MapProblem | None = None
 
     @classmethod
     def of(cls, path: Path, root: Path, known: "LastRun | None") -> "LastRun | None":
@@ -106,7 +105,7 @@ class LastRun:
         if not any(table.edits for table in settings.maps.values()):
             return self.optimised
         if self._problem is None:
-            self._problem = Problem.of(self.model, settings.unedited())
+            self._problem = MapProblem.of(self.model, settings.unedited())
         return edited(self.optimised, self._problem, settings)
 
     @cached_property

@@ -90,7 +90,7 @@ def test_points_without_a_value_rank_last():
     ("settings", "message"),
     [
         ({"fixed": {"n": 5}}, "n = 5 lies outside the measured region"),
-        ({"at": [{"n": 1}]}, "more than one of"),
+        ({"at": [{"n": 1}]}, "in both fixed and at"),
         ({"minimize": "n"}, "no free input"),
         ({"maximize": "g", "method": "gradient"}, "takes one objective"),
         ({"weights": {"h": 1}}, "a number for each objective"),

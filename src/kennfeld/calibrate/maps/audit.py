@@ -1,28 +1,44 @@
 """The check of what would be flashed: stored values, interpolated between the breakpoints.
 
-It runs in NumPy on the maps themselves and takes nothing from the optimiser.
+It takes the problem and the values, and nothing from the optimiser: no working set, margin, multiplier or
+derivative. It evaluates the model in NumPy at every audit point and at every point of every cycle. So its
+verdict holds however the values were found, and it judges a base or an edited map in the same way.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from kennfeld.calibrate.maps.cycle_means import totals
-from kennfeld.calibrate.maps.problem import CLEAR_OF_ABORTS, Problem
-from kennfeld.calibrate.problem.skill import NoSkill, lack_of_skill
+from kennfeld.calibrate.maps.problem import MapProblem
+from kennfeld.calibrate.problem.model_checks import NoSkill, unassured_limits
+from kennfeld.calibrate.problem.quantities import CLEAR_OF_ABORTS
 from kennfeld.core.arrays import Flags, Floats, Integers
 from kennfeld.core.stored import stored
 
 # Of a limit's scale. Interpolation alone may miss a limit that a map sits on by the last digits.
-ARITHMETIC = 1e-12
-STEP_ARITHMETIC = 1e-12  # of a control's range
+LIMIT_ROUND_OFF = 1e-12
+STEP_ROUND_OFF = 1e-12  # of a control's range
 _ALL = slice(None)
 
 
 @stored("audit.violation")
 @dataclass(frozen=True)
 class Violation:
-    """A rule that the maps break at `count` points; at `place` they miss it the most, by `shortfall`."""
+    """A rule that the maps break at `count` points; at `place` they miss it the most, by `shortfall`.
+
+    Attributes:
+        rule: The limit as it was written, or the name of another rule.
+        count: How many audit points, cells or pairs of cells break it.
+        shortfall: In the rule's own unit; infinite where its formula has no value.
+        place: The worst operating point in words; empty for a limit over a cycle.
+        extrapolated: Whether that point lies outside the measured region.
+
+    Example:
+        >>> print(Violation("knock <= 1", count=1, shortfall=0.2, place="speed = 1000", extrapolated=False))
+        "knock <= 1" is missed by 0.2 at speed = 1000
+    """
 
     rule: str
     count: int
@@ -75,6 +91,12 @@ class Audit:
     """The maps on a grid four times finer than their own. Arrays are indexed `[iy, ix]`.
 
     Attributes:
+        breakpoints: Of the audit grid, x first.
+        limits: The margin of each local limit at each audit point.
+        budgets: The margin of each limit over a cycle.
+        extrapolated: The audit points outside the measured region.
+        holes: Those inside it where a model is less certain than at any measured point left out.
+        violations: Every rule that is broken.
         unassured: The limits whose models cannot tell where they are broken.
     """
 
@@ -92,85 +114,126 @@ class Audit:
         return not self.violations and not self.unassured
 
 
-def excesses(problem: Problem, values: Floats, points: Integers | slice = _ALL) -> Floats:
+def excesses(problem: MapProblem, values: Floats, points: Integers | slice = _ALL) -> Floats:
     """Each constraint's scaled excess at these audit points; positive where it is broken."""
-    x = problem.grid.looked_up(values)[points]
-    pairs = zip(problem.constraints, problem.caution, strict=True)
-    rows = [
-        constraint.excess.evaluate(x, caution[points]) / constraint.scale for constraint, caution in pairs
-    ]
-    return np.reshape(rows, (len(rows), len(x))) - ARITHMETIC
+    return problem.scaled_excesses(problem.grid.looked_up(values)[points], points) - LIMIT_ROUND_OFF
 
 
-def audit(problem: Problem, values: Floats) -> Audit:
-    """Check map values against every limit and budget, the hull and the rules for steps."""
-    grid, region, model = problem.grid, problem.region, problem.model
-    violations = []
-
-    def note(rule: str, excess: Floats, points: Integers) -> None:
-        if count := int((excess > 0).sum()):
-            worst = int(points[excess.argmax()])
-            outside = bool(region.extrapolated[worst])
-            violations.append(
-                Violation(rule, count, float(excess.max()), grid.place(grid.positions[worst]), outside)
-            )
-
-    limits: dict[str, LimitAudit] = {}
-    for constraint, scaled, caution in zip(
-        problem.constraints, excesses(problem, values), problem.caution, strict=True
-    ):
-        text, margin = constraint.limit.text, -scaled.reshape(grid.fine_shape) * constraint.scale
-        margin = np.minimum(margin, limits[text].margin) if text in limits else margin
-        limits[text] = LimitAudit(text, margin, caution.reshape(grid.fine_shape))
-    for limit in limits.values():
-        note(limit.text, -limit.margin.ravel(), np.arange(len(grid.positions)))
-    limits.pop(CLEAR_OF_ABORTS, None)
-    budgets: dict[str, BudgetAudit] = {}
-    if problem.formulas.budgets:
-        found = totals(problem, values)
-        sides = zip(problem.formulas.budgets, found.excess.tolist(), found.allowances.tolist(), strict=True)
-        for budget, excess, allowance in sides:
-            if budget.text not in budgets or -excess < budgets[budget.text].margin:
-                budgets[budget.text] = BudgetAudit(budget.text, -excess, allowance)
-    violations += [Violation(b.text, 1, -b.margin, "", False) for b in budgets.values() if b.margin < 0]
-
-    strays = grid.cell_points[region.strays(values)]
+def audit(problem: MapProblem, values: Floats) -> Audit:
+    """Check map values against every limit and budget, the measured region and each map's own rules."""
+    grid = problem.grid
     x = grid.looked_up(values)
-    gaps = (x[strays] - problem.region.boundary.nearest(x[strays], grid.free)) / model.boundary.span
-    note(
-        "inside the measured region (as a share of the inputs' ranges)", np.linalg.norm(gaps, axis=1), strays
-    )
-    for control, own, span in zip(grid.controls, grid.split(values), grid.span, strict=True):
-        lower, upper, _ = control.edges
-        for rule in control.rules:
-            beyond = np.maximum(rule.low - (own[upper] - own[lower]), own[upper] - own[lower] - rule.high)
-            if count := int((beyond > STEP_ARITHMETIC * span).sum()):
-                place = control.place(upper[beyond.argmax()])
-                violations.append(Violation(rule.name, count, float(beyond.max()), place, False))
+    limits = _audit_limits(problem, values)
+    budgets = _audit_budgets(problem, values)
 
-    for control, own, low, high in zip(
-        grid.controls, *map(grid.split, (values, grid.low, grid.high)), strict=True
-    ):
-        if values is not grid.base and (gaps := control.misfits(own, low, high)).any():
-            name, place = (
-                f"the range, steps and locks of {control.table.label}",
-                control.place(int(gaps.argmax())),
+    violations = []
+    for limit in limits:
+        violations += _violation_at(problem, limit.text, -limit.margin.ravel(), np.arange(len(x)))
+    for budget in budgets:
+        if budget.margin < 0:
+            violations.append(
+                Violation(rule=budget.text, count=1, shortfall=-budget.margin, place="", extrapolated=False)
             )
-            violations.append(Violation(name, int((gaps > 0).sum()), float(gaps.max()), place, False))
+    violations += _boundary_violations(problem, values)
+    violations += _step_violations(problem, values)
+    if values is not grid.base:  # a base need not lie within the ranges and on the steps of the new maps
+        violations += _value_violations(problem, values)
 
-    holes = model.in_hole(model.as_data(x)) & ~region.extrapolated
-    at_cells = x[grid.cell_points[region.supported]]
-    unassured = [
-        lack_of_skill(model, constraint.excess, constraint.limit.text, region.boundary, at_cells)
-        for constraint in problem.constraints
-        if constraint.limit.tolerance is None and not constraint.is_against_aborts
-    ]
+    extrapolated = problem.cell_region.extrapolated
+    holes = problem.model.in_hole(problem.model.as_data(x)) & ~extrapolated
     return Audit(
         breakpoints=grid.fine_breakpoints,
-        limits=tuple(limits.values()),
-        budgets=tuple(budgets.values()),
-        extrapolated=region.extrapolated.reshape(grid.fine_shape),
+        limits=tuple(limit for limit in limits if limit.text != CLEAR_OF_ABORTS),
+        budgets=tuple(budgets),
+        extrapolated=extrapolated.reshape(grid.fine_shape),
         holes=holes.reshape(grid.fine_shape),
         violations=tuple(violations),
-        unassured=tuple(found for found in unassured if found),
+        unassured=unassured_limits(
+            problem.model, problem.constraints, problem.measured_region, x[problem.supported_points]
+        ),
     )
+
+
+def _audit_limits(problem: MapProblem, values: Floats) -> list[LimitAudit]:
+    """A range or an equality has two sides, of which the smaller margin counts."""
+    shape = problem.grid.fine_shape
+    scaled = excesses(problem, values)
+    limits: dict[str, LimitAudit] = {}
+    for constraint, excess, caution in zip(problem.constraints, scaled, problem.caution, strict=True):
+        text = constraint.limit.text
+        margin = -excess.reshape(shape) * constraint.scale
+        if text in limits:
+            margin = np.minimum(margin, limits[text].margin)
+        limits[text] = LimitAudit(text=text, margin=margin, caution=caution.reshape(shape))
+    return list(limits.values())
+
+
+def _audit_budgets(problem: MapProblem, values: Floats) -> list[BudgetAudit]:
+    if not problem.formulas.budgets:
+        return []
+    found = totals(problem, values)
+    budgets: dict[str, BudgetAudit] = {}
+    for at, budget in enumerate(problem.formulas.budgets):
+        margin = -float(found.excess[at])
+        if budget.text not in budgets or margin < budgets[budget.text].margin:
+            budgets[budget.text] = BudgetAudit(
+                budget.text, margin=margin, allowance=float(found.allowances[at])
+            )
+    return list(budgets.values())
+
+
+def _violation_at(problem: MapProblem, rule: str, excess: Floats, points: Integers) -> list[Violation]:
+    """One violation if the excess at any of these audit points is positive, and else none."""
+    count = int((excess > 0).sum())
+    if not count:
+        return []
+    worst = points[excess.argmax()]
+    violation = Violation(
+        rule=rule,
+        count=count,
+        shortfall=float(excess.max()),
+        place=problem.grid.place(problem.grid.positions[worst]),
+        extrapolated=bool(problem.cell_region.extrapolated[worst]),
+    )
+    return [violation]
+
+
+def _boundary_violations(problem: MapProblem, values: Floats) -> list[Violation]:
+    grid = problem.grid
+    points = grid.cell_points[problem.cell_region.cells_outside_boundary(values)]
+    x = grid.looked_up(values)[points]
+    gaps = (x - problem.measured_region.nearest(x, grid.is_control)) / problem.model.boundary.span
+    rule = "inside the measured region (as a share of the inputs' ranges)"
+    return _violation_at(problem, rule, np.linalg.norm(gaps, axis=1), points)
+
+
+def _step_violations(problem: MapProblem, values: Floats) -> Iterator[Violation]:
+    grid = problem.grid
+    for control, own, span in zip(grid.controls, grid.split(values), grid.span, strict=True):
+        differences = own[control.edges.upper] - own[control.edges.lower]
+        for rule in control.rules:
+            excess = np.maximum(rule.low - differences, differences - rule.high)
+            is_broken = excess > STEP_ROUND_OFF * span
+            if is_broken.any():
+                yield Violation(
+                    rule=rule.name,
+                    count=int(is_broken.sum()),
+                    shortfall=float(excess.max()),
+                    place=control.place(control.edges.upper[excess.argmax()]),
+                    extrapolated=False,
+                )
+
+
+def _value_violations(problem: MapProblem, values: Floats) -> Iterator[Violation]:
+    grid = problem.grid
+    by_map = zip(grid.controls, grid.split(values), grid.split(grid.low), grid.split(grid.high), strict=True)
+    for control, own, low, high in by_map:
+        gaps = control.distance_from_allowed(own, low, high)
+        if gaps.any():
+            yield Violation(
+                rule=f"the range, steps and locks of {control.table.label}",
+                count=int((gaps > 0).sum()),
+                shortfall=float(gaps.max()),
+                place=control.place(int(gaps.argmax())),
+                extrapolated=False,
+            )

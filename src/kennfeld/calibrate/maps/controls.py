@@ -2,22 +2,30 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from kennfeld.calibrate.problem.inputs import STEP_TOLERANCE, AllowedValues, midpoints
 from kennfeld.calibrate.problem.settings import MAX_BREAKPOINTS, Cell, MapSettings
 from kennfeld.core.arrays import Flags, Floats, Integers
 from kennfeld.core.boundary import Boundary
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError, located, suggestion
-from kennfeld.core.maps import Map, as_label, grid_points, interpolation, round_to_step
+from kennfeld.core.maps import Map, as_label, grid_points, interpolation
 from kennfeld.core.units import is_convertible, same_unit
 from kennfeld.formats.ecu.dataset import EcuDataset
 
-_SLACK = 1e-9  # in steps: 0.3 / 0.1 must count as 3
 _NEAR = 0.05  # of a measured range: a plan seldom reaches the very end, where a base may well lie
+
+
+@dataclass(frozen=True, eq=False)
+class Edges:
+    """For each pair of neighbouring cells: the lower one, the upper one, and the axis between them."""
+
+    lower: Integers
+    upper: Integers
+    axis: Integers
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +45,8 @@ class Control:
         table: Its label, axes and units; with a base, its values too.
         axes: The position of each of its axes among the calibration's.
         measured: The input's least and greatest measured value.
+        positions: Each cell's place on the map's own axes.
+        locked: The cells that keep the base's values, or are pinned.
     """
 
     table: Map
@@ -44,45 +54,51 @@ class Control:
     settings: MapSettings
     measured: tuple[float, float]
     has_base: bool
+    positions: Floats
+    edges: Edges
+    rules: list[StepRule]
+    locked: Flags
 
     @classmethod
     def of(
         cls,
         channel: Channel,
         settings: MapSettings,
+        *,
         measured: tuple[float, float],
         axes: Mapping[Channel, Sequence[float] | None],
         base: Mapping[str, Map] | None,
         unit_names: Mapping[str, str],
     ) -> "Control":
         """Check the settings. `axes` are the calibration's, with their breakpoints if it gives them."""
-        if measured[0] == measured[1]:
-            raise InputError(f"it is {measured[0]:g} in every row, so it cannot be optimised; remove the map")
-        for level in settings.levels or ():
-            if not measured[0] <= level <= measured[1]:
-                raise InputError(
-                    f"level {level:g} is beyond the measured {measured[0]:g} to {measured[1]:g}; remove it"
-                )
-        known, label = list(axes), settings.label or as_label(channel.name)
-        own = {known[_position(name, known)]: points for name, points in (settings.axes or {}).items()}
-        chosen = {axis: points or axes[axis] for axis, points in (own or axes).items()}
-        if base is not None:
-            table = _from_base(base, label, channel, chosen, unit_names)
-        elif lacking := [axis.name for axis, points in chosen.items() if points is None]:
-            raise InputError(f'the axis "{lacking[0]}" has no breakpoints; list them, or name a base')
+        _require_a_choice(settings.allowed, *measured)
+        label = settings.label or as_label(channel.name)
+        own_axes = _own_axes(settings, axes)
+        if base is None:
+            table = _empty_table(label, channel, own_axes)
         else:
-            x, y, *_ = (*(np.array(points) for points in chosen.values()), None)
-            assert x is not None
-            table = Map(label, x, y, np.zeros(len(x) if y is None else (len(y), len(x))), channel, (*chosen,))
-        control = cls(table, tuple(map(known.index, chosen)), settings, measured, base is not None)
-        low, high = control._on_steps(*control._range(*measured))
-        if low >= high:
-            raise InputError(
-                f"it was measured from {measured[0]:g} to {measured[1]:g}, where its range and resolution "
-                "leave no choice of values; change them"
-            )
-        _ = control.rules, control.locked, control.given(settings.edits)
+            table = _from_base(base, label, channel, own_axes, unit_names)
+        positions = grid_points(table.breakpoints)
+        edges = _edges(table)
+        rules = _step_rules(table, settings, edges)
+        control = cls(
+            table=table,
+            axes=tuple(list(axes).index(axis) for axis in own_axes),
+            settings=settings,
+            measured=measured,
+            has_base=base is not None,
+            positions=positions,
+            edges=edges,
+            rules=rules,
+            locked=_locked_cells(table, settings),
+        )
+        for cell in settings.edits:
+            _require_cell(positions, cell)
         return control
+
+    @property
+    def allowed(self) -> AllowedValues:
+        return self.settings.allowed
 
     @property
     def size(self) -> int:
@@ -96,47 +112,25 @@ class Control:
     @property
     def free_range(self) -> tuple[float, float]:
         """The least and greatest value of a measured cell that nothing holds near the base."""
-        return self._range(*self.measured)
+        return self.allowed.narrowed(*self.measured)
 
-    @cached_property
-    def positions(self) -> Floats:
-        """Each cell's place on the map's own axes."""
-        return grid_points(self.table.breakpoints)
+    def breakpoints_along(self, axis: int) -> Floats:
+        """Its breakpoints on one of the calibration's axes."""
+        return self.table.breakpoints[self.axes.index(axis)]
 
     def lookup(self, positions: Floats) -> Any:
         """The sparse matrix (positions, cells) by which the ECU reads the map, on the calibration's axes."""
         own = positions[:, self.axes]
-        if self.settings.levels:
+        if self.settings.levels:  # not interpolated: the nearest breakpoint holds
             pairs = zip(self.table.breakpoints, own.T, strict=True)
-            own = np.column_stack([axis[np.searchsorted(middles(axis), at, "right")] for axis, at in pairs])
+            own = np.column_stack([axis[np.searchsorted(midpoints(axis), at, "right")] for axis, at in pairs])
         return interpolation(self.table.breakpoints, own)
-
-    @cached_property
-    def locked(self) -> Flags:
-        """The cells that keep the base's values, or are pinned."""
-        blocks = self.settings.locked
-        locked = ~np.isnan(self.given(self.settings.pinned)) | (blocks is True)
-        for block in () if isinstance(blocks, bool) else blocks:
-            inside = np.ones(self.size, dtype=bool)
-            for name, ends in block.items():
-                with located("locked"):
-                    along = self.positions[:, _position(name, self.table.axes)]
-                inside &= (along >= np.min(ends)) & (along <= np.max(ends))
-            if not inside.any():
-                raise InputError(f"locked: no cell lies at {block}; give a breakpoint, or [from, to]")
-            locked |= inside
-        return locked
 
     def given(self, cells: Sequence[Cell]) -> Floats:
         """The values of these cells, and NaN for the others."""
         values = np.full(self.size, np.nan)
         for cell in cells:
-            is_there = len(cell.at) == len(self.axes) and np.isclose(self.positions, cell.at, 1e-12, 0).all(
-                axis=1
-            )
-            if not np.any(is_there):
-                raise InputError(f"no cell lies at {list(cell.at)}; give its breakpoints, x first")
-            values[is_there] = cell.value
+            values[_require_cell(self.positions, cell)] = cell.value
         return values
 
     def require_base_near_measurements(self, operating: Boundary) -> None:
@@ -148,7 +142,8 @@ class Control:
             return
         table = self.table
         for at, (axis, points) in enumerate(zip(table.axes, table.breakpoints, strict=True)):
-            low, high = operating.low[at], operating.high[at]
+            low = operating.low[at]
+            high = operating.high[at]
             if points[-1] < low or points[0] > high:
                 raise _outside(f"the {'xy'[at]} breakpoints of {table.label}", points, axis, low, high)
         low, high = self.measured
@@ -157,35 +152,21 @@ class Control:
             raise _outside(f"the values of {table.label}", table.values, table.quantity, low, high)
 
     def bounds(self, is_measured: Flags) -> tuple[Floats, Floats]:
-        """Each cell's least and greatest value.
-
-        A base value beyond the measured range may stay where nothing was measured, or where
-        `max_change` does not reach that range.
-        """
-        base, reach = self.table.values.ravel(), self.settings.max_change or np.inf
-
-        def within(least: Any, most: Any) -> Floats:
-            low, high = self._range(least, most)
-            return np.array(self._on_steps(np.maximum(low, base - reach), np.minimum(high, base + reach)))
-
-        ends = within(*self.measured)
-        if self.has_base:
-            wide = within(np.minimum(self.measured[0], base), np.maximum(self.measured[1], base))
-            ends = np.where(is_measured & (ends[0] <= ends[1]), ends, wide)
-        if levels := self.settings.levels:
-            allowed = (ends[0, :, None] <= levels) & (ends[1, :, None] >= np.array(levels))
-            ends = np.array(
-                [np.where(allowed, levels, np.inf).min(1), np.where(allowed, levels, -np.inf).max(1)]
-            )
+        """Each cell's least and greatest value. They are equal where it is locked or pinned."""
+        low, high = self._unlocked_bounds(is_measured)
         pins = self.given(self.settings.pinned)
-        if (wrong := self.misfits(pins, *ends) > 0).any():
-            at = int(wrong.argmax())
+        is_wrong = self.distance_from_allowed(pins, low, high) > 0
+        if is_wrong.any():
+            at = int(is_wrong.argmax())
+            steps = f" in steps of {self.step:g}" if self.step else ""
             raise InputError(
                 f"pinned: {pins[at]:g} at {self.place(at)} must be a value that the map can hold, "
-                f"from {ends[0, at]:g} to {ends[1, at]:g}"
-                + (f" in steps of {self.step:g}" if self.step else "")
+                f"from {low[at]:g} to {high[at]:g}{steps}"
             )
-        low, high = np.where(self.locked, np.where(np.isnan(pins), base, pins), ends)
+        base = self.table.values.ravel()
+        held = np.where(np.isnan(pins), base, pins)
+        low = np.where(self.locked, held, low)
+        high = np.where(self.locked, held, high)
         if (low > high).any():
             at = int((low > high).argmax())
             raise InputError(
@@ -194,74 +175,151 @@ class Control:
             )
         return low, high
 
-    def misfits(self, values: Floats, low: Floats, high: Floats) -> Floats:
+    def _unlocked_bounds(self, is_measured: Flags) -> tuple[Floats, Floats]:
+        """A base value beyond the measured range may stay where nothing was measured.
+
+        It may also stay where `max_change` does not reach that range.
+        """
+        base = self.table.values.ravel()
+        max_change = self.settings.max_change or np.inf
+
+        def within(low: Any, high: Any) -> tuple[Floats, Floats]:
+            low, high = self.allowed.narrowed(low, high)
+            return self.allowed.on_steps(
+                np.maximum(low, base - max_change), np.minimum(high, base + max_change)
+            )
+
+        least, greatest = self.measured
+        low, high = within(least, greatest)
+        if self.has_base:
+            wide_low, wide_high = within(np.minimum(least, base), np.maximum(greatest, base))
+            stays_measured = is_measured & (low <= high)
+            low = np.where(stays_measured, low, wide_low)
+            high = np.where(stays_measured, high, wide_high)
+        if self.settings.levels:
+            levels = np.array(self.settings.levels)
+            is_within = (low[:, None] <= levels) & (levels <= high[:, None])
+            low = np.where(is_within, levels, np.inf).min(axis=1)
+            high = np.where(is_within, levels, -np.inf).max(axis=1)
+        return low, high
+
+    def distance_from_allowed(self, values: Floats, low: Floats, high: Floats) -> Floats:
         """How far each value lies from the nearest that its bounds and steps allow; 0 for NaN."""
         known = np.where(np.isnan(values), low, values)
-        gaps = abs(np.clip(self.rounded(known), low, high) - known)
-        return np.where(~np.isnan(values) & (gaps > _SLACK * np.ptp(self.measured)), gaps, 0)
-
-    def rounded(self, values: Floats) -> Floats:
-        """The nearest values that the ECU can store."""
-        if self.settings.levels:
-            levels = np.sort(self.settings.levels)
-            return np.asarray(levels[np.searchsorted(middles(levels), values)])
-        return round_to_step(values, self.step) if self.step else values
+        gaps = abs(np.clip(self.allowed.rounded(known), low, high) - known)
+        return np.where(~np.isnan(values) & (gaps > STEP_TOLERANCE * np.ptp(self.measured)), gaps, 0)
 
     def place(self, cell: int) -> str:
         """A cell in words."""
         return place(self.table.axes, self.positions[cell])
 
-    @cached_property
-    def edges(self) -> tuple[Integers, Integers, Integers]:
-        """For each pair of neighbouring cells: the lower one, the upper one, and the axis between them."""
-        cells = np.arange(self.size).reshape(-1, len(self.table.x))
-        lower, upper = np.append(cells[:, :-1], cells[:-1]), np.append(cells[:, 1:], cells[1:])
-        return lower, upper, (np.arange(len(lower)) >= cells[:, 1:].size).astype(np.int64)
 
-    @cached_property
-    def rules(self) -> list[StepRule]:
-        """`max_step`, `max_slope` and `monotonic`."""
-        (lower, upper, along), settings, label = self.edges, self.settings, self.table.label
-        gaps, free = (self.positions[upper] - self.positions[lower]).sum(axis=1), np.full(len(lower), np.inf)
-        rules = []
-        if settings.max_step:
-            most = np.full(len(lower), settings.max_step)
-            rules.append(StepRule(f"max_step of {label}", -most, most))
-        for name, slope in settings.max_slope.items():
-            with located("max_slope"):
-                most = np.where(along == _position(name, self.table.axes), slope * gaps, free)
-            if most.min() < self.step * (1 - _SLACK):
-                raise InputError(
-                    f"max_slope along {name} allows {most.min():g} between two cells, which is less than "
-                    f"one step of {self.step:g}; raise it"
-                )
-            rules.append(StepRule(f"max_slope of {label} along {name}", -most, most))
-        for name, direction in settings.monotonic.items():
-            with located("monotonic"):
-                against = np.where(along == _position(name, self.table.axes), 0, free)
-            ends = (-against, free) if direction == "rising" else (-free, against)
-            rules.append(StepRule(f"{label} {direction} along {name}", *ends))
-        return rules
-
-    def _range(self, least: Any, most: Any) -> tuple[Any, Any]:
-        wanted = self.settings.range or (-np.inf, np.inf)
-        return np.maximum(wanted[0], least), np.minimum(wanted[1], most)
-
-    def _on_steps(self, low: Any, high: Any) -> tuple[Floats, Floats]:
-        low, high = inwards(np.asarray(low), np.asarray(high), np.asarray(self.step))
-        return (round_to_step(low, self.step), round_to_step(high, self.step)) if self.step else (low, high)
+def _require_a_choice(allowed: AllowedValues, least: float, greatest: float) -> None:
+    """Raise unless the measured range holds more than one allowed value."""
+    if least == greatest:
+        raise InputError(f"it is {least:g} in every row, so it cannot be optimised; remove the map")
+    for level in allowed.levels or ():
+        if not least <= level <= greatest:
+            raise InputError(f"level {level:g} is beyond the measured {least:g} to {greatest:g}; remove it")
+    low, high = allowed.on_steps(*allowed.narrowed(least, greatest))
+    if low >= high:
+        raise InputError(
+            f"it was measured from {least:g} to {greatest:g}, where its range and resolution "
+            "leave no choice of values; change them"
+        )
 
 
-def inwards(low: Floats, high: Floats, step: Floats) -> tuple[Floats, Floats]:
-    """The bounds moved inwards to multiples of `step`, where that is not zero."""
-    size = np.where(step > 0, step, 1)
-    ends = np.ceil(low / size - _SLACK) * size, np.floor(high / size + _SLACK) * size
-    return np.where(step > 0, ends[0], low), np.where(step > 0, ends[1], high)
+def _own_axes(
+    settings: MapSettings, axes: Mapping[Channel, Sequence[float] | None]
+) -> Mapping[Channel, Sequence[float] | None]:
+    """A map's axes, each with its own breakpoints or else the calibration's."""
+    if not settings.axes:
+        return axes
+    channels = list(axes)
+    own = {}
+    for name, points in settings.axes.items():
+        axis = channels[_position(name, channels)]
+        own[axis] = points or axes[axis]
+    return own
 
 
-def middles(axis: Floats) -> Floats:
-    """Halfway between each two breakpoints."""
-    return (axis[1:] + axis[:-1]) / 2
+def _empty_table(label: str, channel: Channel, axes: Mapping[Channel, Sequence[float] | None]) -> Map:
+    breakpoints = []
+    for axis, points in axes.items():
+        if points is None:
+            raise InputError(f'the axis "{axis.name}" has no breakpoints; list them, or name a base')
+        breakpoints.append(np.array(points))
+    y = breakpoints[1] if len(breakpoints) > 1 else None
+    values = np.zeros([len(points) for points in reversed(breakpoints)])
+    return Map(label, x=breakpoints[0], y=y, values=values, quantity=channel, axes=tuple(axes))
+
+
+def _require_cell(positions: Floats, cell: Cell) -> Flags:
+    """Which of a map's positions is this cell's? Raises if none is."""
+    if len(cell.at) == positions.shape[1]:
+        is_there = np.isclose(positions, cell.at, rtol=1e-12, atol=0).all(axis=1)
+        if is_there.any():
+            return np.asarray(is_there)
+    raise InputError(f"no cell lies at {list(cell.at)}; give its breakpoints, x first")
+
+
+def _locked_cells(table: Map, settings: MapSettings) -> Flags:
+    positions = grid_points(table.breakpoints)
+    locked = np.zeros(len(positions), dtype=bool)
+    for cell in settings.pinned:
+        locked |= _require_cell(positions, cell)
+    if isinstance(settings.locked, bool):
+        return locked | settings.locked
+    for block in settings.locked:
+        inside = np.ones(len(positions), dtype=bool)
+        for name, ends in block.items():
+            with located("locked"):
+                along = positions[:, _position(name, table.axes)]
+            inside &= (along >= np.min(ends)) & (along <= np.max(ends))
+        if not inside.any():
+            raise InputError(f"locked: no cell lies at {block}; give a breakpoint, or [from, to]")
+        locked |= inside
+    return locked
+
+
+def _edges(table: Map) -> Edges:
+    """Those along x, and then those along y."""
+    cells = np.arange(table.values.size).reshape(-1, len(table.x))
+    return Edges(
+        lower=np.append(cells[:, :-1], cells[:-1]),
+        upper=np.append(cells[:, 1:], cells[1:]),
+        axis=np.repeat([0, 1], [cells[:, 1:].size, cells[1:].size]),
+    )
+
+
+def _step_rules(table: Map, settings: MapSettings, edges: Edges) -> list[StepRule]:
+    """`max_step`, `max_slope` and `monotonic`."""
+    positions = grid_points(table.breakpoints)
+    gaps = (positions[edges.upper] - positions[edges.lower]).sum(axis=1)
+    unbounded = np.full(len(gaps), np.inf)
+    step = settings.resolution or 0.0
+    rules = []
+    if settings.max_step:
+        largest = np.full(len(gaps), settings.max_step)
+        rules.append(StepRule(f"max_step of {table.label}", low=-largest, high=largest))
+    for name, slope in settings.max_slope.items():
+        with located("max_slope"):
+            largest = np.where(edges.axis == _position(name, table.axes), slope * gaps, unbounded)
+        if largest.min() < step * (1 - STEP_TOLERANCE):
+            raise InputError(
+                f"max_slope along {name} allows {largest.min():g} between two cells, which is less than "
+                f"one step of {step:g}; raise it"
+            )
+        rules.append(StepRule(f"max_slope of {table.label} along {name}", low=-largest, high=largest))
+    for name, direction in settings.monotonic.items():
+        with located("monotonic"):
+            zero_along_axis = np.where(edges.axis == _position(name, table.axes), 0, unbounded)
+        text = f"{table.label} {direction} along {name}"
+        if direction == "rising":
+            rules.append(StepRule(text, low=-zero_along_axis, high=unbounded))
+        else:
+            rules.append(StepRule(text, low=-unbounded, high=zero_along_axis))
+    return rules
 
 
 def place(axes: Sequence[Channel], position: Floats) -> str:
@@ -318,8 +376,8 @@ def _from_base(
                 )
             if len(points) > MAX_BREAKPOINTS:
                 raise InputError(f"{len(points)} breakpoints are more than the limit of {MAX_BREAKPOINTS}")
-    pairs = zip((table.quantity, *table.axes), (channel, *axes), strict=True)
-    named = [
-        Channel(ours.name, stored.unit if stored.unit in unit_names else ours.unit) for stored, ours in pairs
-    ]
+    named = []
+    for stored, ours in zip((table.quantity, *table.axes), (channel, *axes), strict=True):
+        unit = stored.unit if stored.unit in unit_names else ours.unit
+        named.append(Channel(ours.name, unit))
     return replace(table, quantity=named[0], axes=tuple(named[1:]))

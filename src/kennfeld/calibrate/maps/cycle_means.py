@@ -1,14 +1,25 @@
-"""Means over cycles, with their uncertainty, as the ECU would run the maps."""
+"""Means over cycles as the ECU would run the maps: exact, with their uncertainty, or from a few points.
+
+The audit takes `totals` over every point. The solver takes a `sample`, which `solve` corrects between solves.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kennfeld.calibrate.maps.problem import Problem
+from kennfeld.calibrate.maps.problem import MapProblem
+from kennfeld.calibrate.problem.cycles import pooled
+from kennfeld.calibrate.problem.inputs import midpoints
 from kennfeld.core.arrays import Floats
+from kennfeld.core.maps import grid_points, interpolation
 from kennfeld.models.base.chunks import in_chunks
 from kennfeld.models.base.response import Response
+
+# Every cell gets this share of the mean cell's weight, in the objective and the budgets alike. So a cell
+# that the cycle never visits strikes the same balance between them as those that it does.
+BACKGROUND = 0.03
+_MAX_SAMPLE_POINTS = 400
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,42 +56,42 @@ class _Sensitivity:
     slopes: Floats
 
 
-def totals(problem: Problem, values: Floats, *, allowances: bool = True) -> Totals:
-    """Evaluate every point of every cycle."""
+def totals(problem: MapProblem, values: Floats, *, allowances: bool = True) -> Totals:
+    """Evaluate every point of every cycle. A budget's allowance is z times its standard deviation."""
     from scipy.special import ndtri
 
     formulas = problem.formulas
+    confidence = problem.settings.confidence
     means, sensitivities = _linearised(problem, values, over_cells=False)
     objective, *expected = formulas.totals(means)
     added = np.zeros(len(expected))
-    if allowances and problem.settings.confidence > 0.5 and expected:
+    if allowances and confidence > 0.5 and expected:
         of_budgets = [replace(part, slopes=part.slopes[:, 1:]) for part in sensitivities]
-        is_inequality = np.array([not budget.tolerance for budget in formulas.budgets])
-        added[is_inequality] = (
-            ndtri(problem.settings.confidence) * _sigmas(of_budgets, len(expected))[is_inequality]
-        )
+        is_inequality = [not budget.tolerance for budget in formulas.budgets]
+        added = np.where(is_inequality, ndtri(confidence) * _sigmas(of_budgets, len(expected)), 0)
     return Totals(means=means, objective=float(objective), expected=np.array(expected), allowances=added)
 
 
-def sigma_of_change(problem: Problem, before: Floats, after: Floats) -> float:
+def sigma_of_change(problem: MapProblem, before: Floats, after: Floats) -> float:
     """The uncertainty of the objective's change between two sets of maps.
 
     The errors at nearby settings are alike, and largely cancel in the difference.
     """
-    old = [
-        replace(part, slopes=-part.slopes[:, :1]) for part in _linearised(problem, before, over_cells=True)[1]
-    ]
-    new = [
-        replace(part, slopes=part.slopes[:, :1]) for part in _linearised(problem, after, over_cells=True)[1]
-    ]
-    return float(_sigmas(old + new, 1)[0])
+    parts = []
+    for sign, values in ((-1, before), (1, after)):
+        _, sensitivities = _linearised(problem, values, over_cells=True)
+        parts += [replace(part, slopes=sign * part.slopes[:, :1]) for part in sensitivities]
+    return float(_sigmas(parts, 1)[0])
 
 
-def _linearised(problem: Problem, values: Floats, *, over_cells: bool) -> tuple[Floats, list[_Sensitivity]]:
+def _linearised(
+    problem: MapProblem, values: Floats, *, over_cells: bool
+) -> tuple[Floats, list[_Sensitivity]]:
     """Each mean, and the sensitivities to the models' errors; of a mean over the cells, only on request."""
-    means, parts = [], []
+    means = []
+    parts = []
     for at, (mean, quantity) in enumerate(zip(problem.formulas.means, problem.means, strict=True)):
-        positions, weights = problem.points(mean.cycle)
+        positions, weights = problem.weighted_points(mean.cycle)
         x = problem.grid.looked_up(values, positions)
         if mean.cycle is None and not over_cells:
             means.append(weights @ quantity.evaluate(x))
@@ -91,7 +102,8 @@ def _linearised(problem: Problem, values: Floats, *, over_cells: bool) -> tuple[
             parts.append((at, response, quantity.coded(x), weights * slope))
     by_mean = problem.formulas.slopes(np.array(means))
     sensitivities = [
-        _Sensitivity(response, coded, np.outer(slope, by_mean[:, at])) for at, response, coded, slope in parts
+        _Sensitivity(response=response, coded=coded, slopes=np.outer(slope, by_mean[:, at]))
+        for at, response, coded, slope in parts
     ]
     return np.array(means), sensitivities
 
@@ -118,3 +130,59 @@ def _sigmas(sensitivities: list[_Sensitivity], count: int) -> Floats:
 def _quadratic_form(covariance: Callable[[Floats], Floats], coded: Floats, slopes: Floats) -> Floats:
     """w'Cw for each column w of `slopes`, without ever holding all of C."""
     return np.asarray(np.sum(slopes * in_chunks(lambda x: covariance(x) @ slopes, coded), axis=0))
+
+
+@dataclass(frozen=True, eq=False)
+class CycleSample:
+    """The few weighted points that stand for a cycle in the solver.
+
+    Attributes:
+        background: How much of each weight is `BACKGROUND`, and not the cycle's.
+    """
+
+    positions: Floats
+    weights: Floats
+    background: Floats
+
+
+def sample(problem: MapProblem, cycle: str | None) -> CycleSample:
+    """The points for a cycle; for None, the supported cells."""
+    positions, weights = problem.weighted_points(cycle)
+    if cycle is None:
+        return CycleSample(positions=positions, weights=weights, background=np.zeros(len(weights)))
+    grid = problem.grid
+    supported = problem.cell_region.supported
+    if len(positions) > max(_MAX_SAMPLE_POINTS // 2, grid.cell_count):
+        nodes = _finest_nodes(grid.breakpoints)
+        weights = interpolation(nodes, positions).T @ weights
+        positions = grid_points(nodes)
+
+    # Extrapolated cells must not chase the objective, so their share goes to the cells that they follow.
+    extrapolated = interpolation(grid.breakpoints, positions) @ (~supported).astype(float) > 0
+    handed_over = on_supported_cells(problem, positions[extrapolated], weights[extrapolated])
+    cell_background = np.zeros(grid.cell_count)
+    if not problem.formulas.over_cells:
+        cell_background[supported] = BACKGROUND / supported.sum()
+
+    positions = np.vstack([positions[~extrapolated], grid.cell_positions])
+    weights = np.r_[weights[~extrapolated], handed_over + cell_background]
+    background = np.r_[np.zeros((~extrapolated).sum()), cell_background]
+    used = weights > 0
+    distinct, weights = pooled(positions[used], weights[used], len(used))
+    _, background = pooled(positions[used], background[used], len(used))
+    return CycleSample(positions=distinct, weights=weights, background=background)
+
+
+def _finest_nodes(nodes: tuple[Floats, ...]) -> tuple[Floats, ...]:
+    """The breakpoints, with their gaps halved as often as the size of a sample allows."""
+    while True:
+        finer = tuple(np.union1d(axis, midpoints(axis)) for axis in nodes)
+        if np.prod([len(axis) for axis in finer]) > _MAX_SAMPLE_POINTS:
+            return nodes
+        nodes = finer
+
+
+def on_supported_cells(problem: MapProblem, positions: Floats, weights: Floats) -> Floats:
+    """The weights of these points, shared among the supported cells around them or nearest to them."""
+    by_cell = interpolation(problem.grid.breakpoints, positions).T @ weights
+    return np.asarray(np.bincount(problem.cell_region.nearest_supported, by_cell, problem.grid.cell_count))

@@ -1,8 +1,28 @@
 """All cells of all maps as one sparse nonlinear programme.
 
-The variables are the movable values divided by their measured ranges, followed by the slacks of the
-limits, the budgets and the cells with hull faces. Slack is dear but unbounded, so the programme
-always has a solution, and an impossible study ends at the maps that miss by the least.
+Let u be the maps' values, each divided by its input's measured range. The settings at a point p are
+linear in them, s_p = L_p u, where L is `Grid.lookup`. The programme is
+
+    minimise    N F(m) / scale  +  u'Pu - 2 b'u  +  sum(t)
+    subject to  g_k(s_p) / scale_k  - t_i / price_i  <=  -margin_kp    limit k at each active point p
+                B_j(m) / scale_j    - t_i / price_i  <=  -margin_j     each budget j
+                n_c' s_c            - t_i / price_i  <=  offset_c      each boundary cut c
+                low <= D u <= high                                     steps between neighbouring cells
+                bounds on u,  t >= 0
+
+with the means m_q = sum_p w_qp f_q(s_p) + offset_q. F is the objective and B_j a budget's excess, both
+formulas of the means. N is the number of supported cells, so that a cell's share of the objective is of
+order one. P, b and D come from `smoothness`. Only the movable values are variables.
+
+The slacks t are an exact penalty: at a high price they are zero whenever the limits can be met. They are
+unbounded, so the programme always has a solution, and an impossible study ends at the maps that miss by
+the least. A slack is measured in units of the objective, which keeps the gradient well scaled.
+
+By the chain rule, a quantity with the gradient d_p and the Hessian H_p at a point adds d_p' L_p to its row
+of the Jacobian, and L_p' H_p L_p times its weight to the Hessian of the Lagrangian. L_p touches only the
+cells around p, so both are sparse, and their patterns are laid out once. The curvature of F and B_j in the
+means is left out, since it would make the Hessian dense. It is zero where they are linear, and elsewhere
+its absence changes the path to the optimum, not the optimum.
 """
 
 from collections.abc import Sequence
@@ -13,224 +33,311 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import block_diag
 
-from kennfeld.calibrate.maps.derivatives import Differentiator, Expansion
+from kennfeld.calibrate.maps.derivatives import Derivatives, Differentiator, Expansion
+from kennfeld.calibrate.maps.smoothness import Smoothness
 from kennfeld.calibrate.maps.structure import Grid
 from kennfeld.calibrate.problem.formulas import Formulas
 from kennfeld.core.arrays import Floats, Integers
 from kennfeld.solvers.nlp import ProgrammeValues
 
-_HULL_PRIORITY = 30.0  # leaving the hull costs this many times more than breaking a limit
+_BOUNDARY_PRIORITY = 30.0  # leaving the measured region costs this many times more than breaking a limit
 
 
 @dataclass(frozen=True, eq=False)
-class Term:
-    """A quantity at some positions, divided by `scale`.
+class MeanTerm:
+    """A weighted mean of a quantity over some positions on the axes."""
+
+    differentiate: Differentiator
+    positions: Floats
+    weights: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class LimitTerm:
+    """A limit's excess at its active points.
 
     Attributes:
-        numbers: For a mean, the weight of each position. For a limit, how far below zero it must stay there.
+        caution: How strictly the limit applies at each point; see `CellRegion.caution`.
+        margins: How far below zero the excess must stay at each point, as a share of `scale`.
     """
 
     differentiate: Differentiator
     positions: Floats
     caution: Floats
     scale: float
-    numbers: Floats
+    margins: Floats
 
 
 @dataclass(frozen=True, eq=False)
-class Sums:
-    """The objective and the budgets, as formulas of weighted sums.
+class MeanFormulas:
+    """The objective and the budgets, as formulas of weighted means.
 
     Attributes:
-        offsets: Added to each sum.
+        offsets: Added to each mean.
         scales: By which the objective and each budget are divided.
         margins: How far below zero each budget must stay, in its scale.
-        cells: How many cells the objective stands for; it is multiplied by this.
+        cell_count: How many cells the objective stands for; it is multiplied by this.
     """
 
     formulas: Formulas
-    terms: Sequence[Term]
+    terms: Sequence[MeanTerm]
     offsets: Floats
     scales: Floats
     margins: Floats
-    cells: int
+    cell_count: int
 
 
 @dataclass(frozen=True, eq=False)
-class Faces:
-    """Hull faces `normals @ (settings of the cell / span) <= offsets`."""
+class BoundaryCuts:
+    """Faces of the measured region, each `normal @ (settings of its cell / span) <= offset`."""
 
     cells: Integers
     normals: Floats
     offsets: Floats
 
 
-@dataclass(frozen=True, eq=False)
-class Ties:
-    """What ties the scaled values u: the penalty `u' matrix u - 2 pull' u`, and `low <= steps @ u <= high`.
-
-    `steps` is over the movable values only.
-    """
-
-    matrix: Any
-    pull: Floats
-    steps: Any
-    low: Floats
-    high: Floats
-
-
 class MapProgramme:
-    """Minimise the objective and the penalty under limits, budgets, faces and steps: the rows, in that order.
+    """The programme above. Its rows are the limits, the budgets, the cuts and the steps, in that order.
 
     Args:
         values: Those that are not movable stay as they are here.
         slack_price: The cost of one unit of a limit's scaled excess.
-        evenly: Give each limit one slack for all its points, which makes its largest excess least.
+        minimax: Give each limit one slack for all its points, which minimises its largest excess.
+
+    Attributes:
+        size: How many of the variables are map values. The slacks follow them.
+        source: For each row, the number of its group: each limit, each budget, the cuts, the steps.
     """
 
     def __init__(
         self,
         grid: Grid,
         values: Floats,
-        sums: Sums,
-        limits: Sequence[Term],
-        faces: Faces,
-        ties: Ties,
+        *,
+        means: MeanFormulas,
+        limits: Sequence[LimitTerm],
+        cuts: BoundaryCuts,
+        smoothness: Smoothness,
         slack_price: float,
-        evenly: bool = False,
+        minimax: bool = False,
     ) -> None:
-        self.grid, self.sums, self.limits, self._ties = grid, sums, limits, ties
-        self._terms, self._held = [*sums.terms, *limits], np.where(grid.movable, 0, values)
-        self.size = size = int(grid.movable.sum())
-        self._expansions = [Expansion(term.differentiate, term.caution, grid.width) for term in self._terms]
-        self._positions = np.vstack([term.positions for term in self._terms])
-        self._lookup = grid.lookup(self._positions)
-        self._counts = [len(term.positions) for term in self._terms]
-        self._summed = sum(self._counts[: len(sums.terms)])
+        self.grid = grid
+        self.means = means
+        self.limits = limits
+        self.size = int(grid.movable.sum())
+        self._smoothness = smoothness
+        self._held = np.where(grid.movable, 0, values)
 
-        # The source of a row is its limit, its budget, the hull or the steps.
-        counts = [*self._counts[len(sums.terms) :], *[1] * len(sums.margins), len(faces.cells), len(ties.low)]
-        self.source = np.repeat(np.arange(len(counts)), counts)
-        self._local, self._curved = sum(counts[: len(limits)]), sum(counts[:-2])
-        owners = self.source[: self._curved] if evenly else np.arange(self._curved)
-        self._slack = np.unique(np.r_[owners, self._curved + len(counts) + faces.cells], return_inverse=True)[
-            1
-        ]
-        priorities = np.full(len(self._slack), 1.0 * (sums.cells if evenly else 1))
-        priorities[self._local : self._curved] = sums.cells
-        priorities[self._curved :] *= _HULL_PRIORITY
-        self._prices, slacks = slack_price * priorities, int(self._slack.max(initial=-1)) + 1
-
-        rows = np.arange(len(faces.cells)).repeat(grid.width)
-        shape = len(faces.cells), grid.at_cells.shape[0]
-        hull = (
-            sparse.csr_array((faces.normals.ravel(), (rows, grid.rows(faces.cells))), shape) @ grid.at_cells
-        )
-        self._linear = sparse.vstack([hull[:, grid.movable], ties.steps], format="csr")
-        offsets = faces.offsets - hull @ (self._held / grid.unit)
-        upper = np.concatenate([*(-limit.numbers for limit in limits), -sums.margins, offsets, ties.high])
-        self.constraint_bounds = np.r_[np.full(len(self._slack), -np.inf), ties.low], upper
-        self.bounds = (
-            np.r_[(grid.low / grid.unit)[grid.movable], np.zeros(slacks)],
-            np.r_[(grid.high / grid.unit)[grid.movable], np.full(slacks, np.inf)],
-        )
-        shares = self._lookup[:, grid.movable].tocoo()
-        self._lay_out_jacobian(shares)
-        self._lay_out_hessian(shares, sparse.csr_array(ties.matrix)[grid.movable][:, grid.movable], size)
+        self._lay_out_points()
+        self._lay_out_rows(cuts)
+        self._lay_out_slacks(cuts, slack_price, minimax)
+        self._lay_out_bounds(cuts)
+        movable_lookup = self._lookup[:, grid.movable].tocoo()
+        self._lay_out_jacobian(movable_lookup)
+        self._lay_out_hessian(movable_lookup)
 
     def start(self, values: Floats) -> Floats:
         """The variables for these map values, with slacks that make them feasible."""
         x = np.zeros(len(self.bounds[0]))
-        x[: self.size] = (values / self.grid.unit)[self.grid.movable]
-        over = np.nan_to_num(self.evaluate(x).constraints - self.constraint_bounds[1])[: len(self._slack)]
-        np.maximum.at(x, self.size + self._slack, over * self._prices)
+        x[: self.size] = (values / self.grid.value_span)[self.grid.movable]
+        excess = np.nan_to_num(self.evaluate(x).constraints - self.constraint_bounds[1])
+        np.maximum.at(x, self.size + self._slack_of_row, excess[self._soft_rows] * self._prices)
         return x
 
     def values(self, x: Floats) -> Floats:
         """The map values in the variables."""
+        movable = self.grid.movable
         values = self._held.copy()
-        values[self.grid.movable] = x[: self.size] * self.grid.unit[self.grid.movable]
+        values[movable] = x[: self.size] * self.grid.value_span[movable]
         return values
 
     def shortfalls(self, x: Floats) -> Floats:
-        """The most by which each tightened limit, each budget and then the hull are missed."""
-        largest = np.zeros(len(self.limits) + len(self.sums.margins) + 1)
-        np.maximum.at(largest, self.source[: len(self._slack)], x[self.size + self._slack] / self._prices)
+        """The most by which each tightened limit, each budget and then the cuts are missed."""
+        by_row = x[self.size + self._slack_of_row] / self._prices
+        largest = np.zeros(self._group_count - 1)
+        np.maximum.at(largest, self.source[self._soft_rows], by_row)
         return largest
 
     def forces(self, x: Floats, multipliers: Floats) -> Floats:
-        """How hard each limit, each budget, the hull and the steps push on each value."""
+        """Each group's summed |multiplier * derivative| on each value; shape (groups, values)."""
         rows, columns = self.jacobian_pattern
-        pushes = np.zeros((len(self.limits) + len(self.sums.margins) + 2, len(x)))
-        np.add.at(pushes, (self.source[rows], columns), abs(self.evaluate(x).jacobian * multipliers[rows]))
-        by_value = np.zeros((len(pushes), len(self._held)))
-        by_value[:, self.grid.movable] = pushes[:, : self.size]
+        by_entry = abs(self.evaluate(x).jacobian * multipliers[rows])
+        by_variable = np.zeros((self._group_count, len(x)))
+        np.add.at(by_variable, (self.source[rows], columns), by_entry)
+        by_value = np.zeros((self._group_count, len(self._held)))
+        by_value[:, self.grid.movable] = by_variable[:, : self.size]
         return by_value
 
     def evaluate(self, x: Floats) -> ProgrammeValues:
-        grid, sums, values, slacks = self.grid, self.sums, self.values(x), x[self.size :]
-        pieces = np.split(grid.inputs(self._positions, self._lookup @ values), np.cumsum(self._counts)[:-1])
-        parts = [
-            [part / term.scale for part in expand(piece, piece[:, grid.columns] / grid.span)]
-            for term, expand, piece in zip(self._terms, self._expansions, pieces, strict=True)
-            if len(piece)
-        ]
-        value, slope, curvature = (np.concatenate(part) for part in zip(*parts, strict=True))
-        means = value[: self._summed] @ self._summing + sums.offsets
-        factors = np.r_[sums.cells, np.ones(len(sums.margins))] / sums.scales
-        totals = sums.formulas.totals(means) * factors
-        # How much each summed point counts in the objective and in each budget.
-        counting = self._summing @ (sums.formulas.slopes(means).T * factors)
-        by_setting = slope[: self._summed].reshape(-1, 1) * counting.repeat(grid.width, axis=0)
-        gradients = (self._to_values @ by_setting).T
-        u = values / grid.unit
-        pull = self._ties.matrix @ u - self._ties.pull
+        """The objective, the rows and their derivatives."""
+        grid = self.grid
+        formulas = self.means.formulas
+        values = self.values(x)
+        slacks = x[self.size :]
+        points = self._at_points(values)
+        summed = self._mean_point_count
 
-        def hessian(weight: float, multipliers: Floats) -> Floats:
-            """Without the curvature of the formulas of the sums, which would make it dense."""
-            summed = counting @ np.r_[weight, multipliers[self._local : self._curved]]
-            entries = (curvature * np.r_[summed, multipliers[: self._local]][:, None, None]).ravel()
-            return np.asarray(self._spread @ entries + weight * self._penalty_entries)
+        # The objective and the budgets, and how much each point of a mean counts in each of them.
+        means = points.value[:summed] @ self._mean_weights + self.means.offsets
+        factors = np.r_[self.means.cell_count, np.ones(len(self.means.margins))] / self.means.scales
+        totals = formulas.totals(means) * factors
+        point_weights = self._mean_weights @ (formulas.slopes(means).T * factors)
+        by_setting = points.gradient[:summed].reshape(-1, 1) * point_weights.repeat(
+            grid.control_count, axis=0
+        )
+        total_gradients = (self._mean_lookup_transposed @ by_setting).T
 
-        constraints = np.r_[value[self._summed :], totals[1:], self._linear @ x[: self.size]]
-        constraints[: len(self._slack)] -= slacks[self._slack] / self._prices
-        setting, share = self._limit_entries
+        u = values / grid.value_span
+        half_penalty_gradient = self._smoothness.matrix @ u - self._smoothness.linear
+        penalty = u @ (half_penalty_gradient - self._smoothness.linear)
+
+        constraints = np.r_[points.value[summed:], totals[1:], self._linear_rows @ x[: self.size]]
+        constraints[self._soft_rows] -= slacks[self._slack_of_row] / self._prices
+        limit_entries = self._limit_shares * points.gradient.ravel()[self._limit_settings]
+
+        def hessian(objective_weight: float, multipliers: Floats) -> Floats:
+            of_means = point_weights @ np.r_[objective_weight, multipliers[self._budget_rows]]
+            weights = np.r_[of_means, multipliers[self._limit_rows]]
+            entries = (points.hessian * weights[:, None, None]).ravel()
+            return np.asarray(self._hessian_assembly @ entries + objective_weight * self._penalty_entries)
+
         return ProgrammeValues(
-            objective=float(totals[0] + u @ (pull - self._ties.pull) + slacks.sum()),
-            gradient=np.r_[gradients[0] + 2 * pull[grid.movable], np.ones(len(slacks))],
+            objective=float(totals[0] + penalty + slacks.sum()),
+            gradient=np.r_[
+                total_gradients[0] + 2 * half_penalty_gradient[grid.movable], np.ones(len(slacks))
+            ],
             constraints=constraints,
-            jacobian=np.r_[share * slope.ravel()[setting], gradients[1:].ravel(), self._constant_entries],
+            jacobian=np.r_[limit_entries, total_gradients[1:].ravel(), self._constant_entries],
             hessian=hessian,
         )
 
-    def _lay_out_jacobian(self, shares: Any) -> None:
-        width, budgets = self.grid.width, np.arange(self._local, self._curved)
-        self._summing = block_diag(*(term.numbers[:, None] for term in self.sums.terms))
-        self._to_values = shares.tocsr()[: self._summed * width].T.tocsr()
-        local, linear = shares.row >= self._summed * width, self._linear.tocoo()
-        self._limit_entries = shares.row[local], shares.data[local]
-        self._constant_entries = np.r_[-1 / self._prices, linear.data]
-        rows = shares.row[local] // width - self._summed, budgets.repeat(self.size)
-        columns = shares.col[local], np.tile(np.arange(self.size), len(budgets))
-        self.jacobian_pattern = (
-            np.concatenate([*rows, np.arange(len(self._slack)), self._curved + linear.row]),
-            np.concatenate([*columns, self.size + self._slack, linear.col]),
+    def _at_points(self, values: Floats) -> Derivatives:
+        """Each term's scaled quantity at its points, with derivatives by the scaled settings."""
+        grid = self.grid
+        inputs = grid.inputs(self._positions, self._lookup @ values)
+        by_term = np.split(inputs, np.cumsum(self._point_counts)[:-1])
+        parts = []
+        for expand, scale, x in zip(self._expansions, self._scales, by_term, strict=True):
+            if len(x):
+                derivatives = expand(x, x[:, grid.columns] / grid.span)
+                parts.append([part / scale for part in derivatives])
+        return Derivatives(*(np.concatenate(part) for part in zip(*parts, strict=True)))
+
+    def _lay_out_points(self) -> None:
+        """All terms' points in one list: those of the means, then those of the limits."""
+        width = self.grid.control_count
+        self._expansions: list[Expansion] = []
+        self._scales: list[float] = []
+        positions = []
+        for mean in self.means.terms:
+            self._expansions.append(Expansion(mean.differentiate, np.ones(len(mean.weights)), width))
+            self._scales.append(1.0)
+            positions.append(mean.positions)
+        for limit in self.limits:
+            self._expansions.append(Expansion(limit.differentiate, limit.caution, width))
+            self._scales.append(limit.scale)
+            positions.append(limit.positions)
+        self._positions = np.vstack(positions)
+        self._point_counts = [len(part) for part in positions]
+        self._lookup = self.grid.lookup(self._positions)
+        self._mean_weights = block_diag(*(mean.weights[:, None] for mean in self.means.terms))
+        self._mean_point_count = len(self._mean_weights)
+
+    def _lay_out_rows(self, cuts: BoundaryCuts) -> None:
+        limit_counts = [len(limit.positions) for limit in self.limits]
+        budget_counts = [1 for _ in self.means.margins]
+        counts = [*limit_counts, *budget_counts, len(cuts.cells), len(self._smoothness.low)]
+        self._group_count = len(counts)
+        self.source = np.repeat(np.arange(len(counts)), counts)
+
+        first_budget = sum(limit_counts)
+        self._first_cut = first_budget + len(budget_counts)
+        self._limit_rows = slice(0, first_budget)
+        self._budget_rows = slice(first_budget, self._first_cut)
+        self._soft_rows = slice(0, self._first_cut + len(cuts.cells))  # all that have a slack
+
+    def _lay_out_slacks(self, cuts: BoundaryCuts, slack_price: float, minimax: bool) -> None:
+        """Rows with the same key share a slack. The cuts of one cell always do."""
+        keys = np.arange(self._first_cut)
+        priorities = np.ones(self._soft_rows.stop)
+        if minimax:
+            keys = self.source[: self._first_cut]
+            priorities *= self.means.cell_count
+        cut_keys = self._first_cut + self._group_count + cuts.cells
+        distinct, self._slack_of_row = np.unique(np.r_[keys, cut_keys], return_inverse=True)
+        self._slack_count = len(distinct)
+
+        priorities[self._budget_rows] = self.means.cell_count
+        priorities[self._first_cut :] *= _BOUNDARY_PRIORITY
+        self._prices = slack_price * priorities
+
+    def _lay_out_bounds(self, cuts: BoundaryCuts) -> None:
+        """The linear rows, and the bounds of all rows and variables."""
+        grid = self.grid
+        rows = np.arange(len(cuts.cells)).repeat(grid.control_count)
+        shape = (len(cuts.cells), grid.at_cells.shape[0])
+        by_setting = sparse.csr_array((cuts.normals.ravel(), (rows, grid.rows(cuts.cells))), shape)
+        by_value = by_setting @ grid.at_cells
+        self._linear_rows = sparse.vstack([by_value[:, grid.movable], self._smoothness.steps], format="csr")
+
+        limit_bounds = [-limit.margins for limit in self.limits]
+        cut_bounds = cuts.offsets - by_value @ (self._held / grid.value_span)
+        self.constraint_bounds = (
+            np.r_[np.full(self._soft_rows.stop, -np.inf), self._smoothness.low],
+            np.concatenate([*limit_bounds, -self.means.margins, cut_bounds, self._smoothness.high]),
+        )
+        self.bounds = (
+            np.r_[(grid.low / grid.value_span)[grid.movable], np.zeros(self._slack_count)],
+            np.r_[(grid.high / grid.value_span)[grid.movable], np.full(self._slack_count, np.inf)],
         )
 
-    def _lay_out_hessian(self, shares: Any, penalty: Any, size: int) -> None:
-        """Build the matrix that spreads each point's small Hessian over the pairs of its values."""
-        width, points = self.grid.width, len(self._positions)
-        entries = np.ones(shares.nnz), (np.arange(shares.nnz), shares.row // width)
-        members = sparse.csr_array(entries, (shares.nnz, points))
-        first, second = (members @ members.T).nonzero()
-        lower = shares.col[first] >= shares.col[second]
-        first, second = first[lower], second[lower]
-        sources = shares.row[first].astype(np.int64) * width + shares.row[second] % width
+    def _lay_out_jacobian(self, lookup: Any) -> None:
+        """Four blocks of entries: the limits, the budgets (dense), the slacks and the linear rows."""
+        width = self.grid.control_count
+        mean_settings = self._mean_point_count * width
+        self._mean_lookup_transposed = lookup.tocsr()[:mean_settings].T.tocsr()
+        of_limit = lookup.row >= mean_settings
+        self._limit_settings = lookup.row[of_limit]
+        self._limit_shares = lookup.data[of_limit]
+        linear = self._linear_rows.tocoo()
+        self._constant_entries = np.r_[-1 / self._prices, linear.data]
 
-        penalty = sparse.tril(penalty, format="coo")
-        rows, columns = np.r_[shares.col[first], penalty.row], np.r_[shares.col[second], penalty.col]
-        unique, slot = np.unique(rows.astype(np.int64) * size + columns, return_inverse=True)
-        self.hessian_pattern = np.divmod(unique, size)
-        factors, shape = shares.data[first] * shares.data[second], (len(unique), points * width * width)
-        self._spread = sparse.csr_array((factors, (slot[: len(factors)], sources)), shape=shape)
-        self._penalty_entries = np.bincount(slot[len(factors) :], 2 * penalty.data, len(unique))
+        budgets = np.arange(self._budget_rows.start, self._budget_rows.stop)
+        blocks = [
+            (lookup.row[of_limit] // width - self._mean_point_count, lookup.col[of_limit]),
+            (budgets.repeat(self.size), np.tile(np.arange(self.size), len(budgets))),
+            (np.arange(self._soft_rows.stop), self.size + self._slack_of_row),
+            (self._first_cut + linear.row, linear.col),
+        ]
+        self.jacobian_pattern = (
+            np.concatenate([rows for rows, _ in blocks]),
+            np.concatenate([columns for _, columns in blocks]),
+        )
+
+    def _lay_out_hessian(self, lookup: Any) -> None:
+        """The matrix that turns the entries of every H_p into the lower triangle of sum L_p' H_p L_p."""
+        width = self.grid.control_count
+        point_count = len(self._positions)
+
+        # Every pair of the lookup's entries that belong to the same point.
+        membership = sparse.csr_array(
+            (np.ones(lookup.nnz), (np.arange(lookup.nnz), lookup.row // width)), (lookup.nnz, point_count)
+        )
+        first, second = (membership @ membership.T).nonzero()
+        is_lower = lookup.col[first] >= lookup.col[second]
+        first = first[is_lower]
+        second = second[is_lower]
+        entry_of_point = lookup.row[first].astype(np.int64) * width + lookup.row[second] % width
+        factors = lookup.data[first] * lookup.data[second]
+
+        movable = self.grid.movable
+        penalty = sparse.tril(sparse.csr_array(self._smoothness.matrix)[movable][:, movable], format="coo")
+        rows = np.r_[lookup.col[first], penalty.row]
+        columns = np.r_[lookup.col[second], penalty.col]
+        distinct, slots = np.unique(rows.astype(np.int64) * self.size + columns, return_inverse=True)
+        self.hessian_pattern = np.divmod(distinct, self.size)
+        self._hessian_assembly = sparse.csr_array(
+            (factors, (slots[: len(factors)], entry_of_point)),
+            shape=(len(distinct), point_count * width * width),
+        )
+        self._penalty_entries = np.bincount(slots[len(factors) :], 2 * penalty.data, len(distinct))

@@ -10,13 +10,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from kennfeld.calibrate.maps.audit import excesses
-from kennfeld.calibrate.maps.problem import Problem
+from kennfeld.calibrate.maps.problem import MapProblem
+from kennfeld.calibrate.maps.random_search import random_steps
 from kennfeld.core.arrays import Floats, Integers
 from kennfeld.core.stored import stored
 
 _MAX_POINTS = 200
-_FIRST_TRIALS, _TRIALS, _ROUNDS = 64, 8, 14
-_FIRST_RADIUS, _SHRINKING = 0.2, 0.6  # of each control's range
+_FIRST_TRIALS = 64
+_TRIALS_PER_ROUND = 8
+_ROUNDS = 14
+_SHRINKING = 0.6  # of the radius, in each round
 
 
 @stored("calibration.obstacle")
@@ -50,36 +53,48 @@ class Obstacle:
         return f"{misses} at {self.place}{outside}, {cause}.{others}"
 
 
-def find_obstacles(problem: Problem, values: Floats) -> tuple[Obstacle, ...]:
+def find_obstacles(problem: MapProblem, values: Floats) -> tuple[Obstacle, ...]:
     """For each limit that these failed maps break, the point that blocks it most, if any does."""
     grid = problem.grid
-    points = _suspects(problem, values)
+    points = _broken_points(problem, values)
     if not len(points):
         return ()
-    settings = grid.looked_up(values)[points][:, grid.columns]
-    low, high = (grid.looked_up(end)[points][:, grid.columns] for end in (grid.low, grid.high))
+    settings, low, high = (
+        grid.looked_up(part)[points][:, grid.columns] for part in (values, grid.low, grid.high)
+    )
     least = _least_excess(problem, points, settings, low, high)
 
-    obstacles: dict[str, Obstacle] = {}
-    for at in np.argsort(-np.maximum(least, 0).sum(axis=0), kind="stable"):
-        shortfalls: dict[str, float] = {}
-        for k in np.argsort(-least[:, at], kind="stable"):
-            if least[k, at] > 0:
-                constraint = problem.constraints[k]
-                shortfalls.setdefault(constraint.limit.text, float(least[k, at] * constraint.scale))
-        if not shortfalls or any(next(iter(shortfalls)) in known.shortfalls for known in obstacles.values()):
+    obstacles: list[Obstacle] = []
+    worst_first = np.argsort(-np.maximum(least, 0).sum(axis=0), kind="stable")
+    for at in worst_first:
+        shortfalls = _shortfalls(problem, least[:, at])
+        if not shortfalls:
             continue
-        obstacles[next(iter(shortfalls))] = Obstacle(
+        worst_limit = next(iter(shortfalls))
+        if any(worst_limit in known.shortfalls for known in obstacles):
+            continue
+        obstacle = Obstacle(
             place=grid.place(grid.positions[points[at]]),
             shortfalls=shortfalls,
             count=int(np.sum(least[least[:, at].argmax()] > 0)),
             locks=_blocking_locks(problem, points[at], settings[at]),
-            extrapolated=bool(problem.region.extrapolated[points[at]]),
+            extrapolated=bool(problem.cell_region.extrapolated[points[at]]),
         )
-    return tuple(obstacles.values())
+        obstacles.append(obstacle)
+    return tuple(obstacles)
 
 
-def _suspects(problem: Problem, values: Floats) -> Integers:
+def _shortfalls(problem: MapProblem, excess: Floats) -> dict[str, float]:
+    """The limits that these scaled excesses break, the worst first, each in its own unit."""
+    shortfalls: dict[str, float] = {}
+    for index in np.argsort(-excess, kind="stable"):
+        if excess[index] > 0:
+            constraint = problem.constraints[index]
+            shortfalls.setdefault(constraint.limit.text, float(excess[index] * constraint.scale))
+    return shortfalls
+
+
+def _broken_points(problem: MapProblem, values: Floats) -> Integers:
     """The audit points at which the maps break a limit: the cells first, then the worst of the others."""
     broken = np.maximum(excesses(problem, values), 0).sum(axis=0)
     is_cell = np.isin(np.arange(len(broken)), problem.grid.cell_points)
@@ -87,53 +102,53 @@ def _suspects(problem: Problem, values: Floats) -> Integers:
     return np.asarray(ranked[broken[ranked] > 0][:_MAX_POINTS])
 
 
-def _least_excess(problem: Problem, points: Integers, start: Floats, low: Floats, high: Floats) -> Floats:
+def _least_excess(problem: MapProblem, points: Integers, start: Floats, low: Floats, high: Floats) -> Floats:
     """Each constraint's scaled excess at each point, for the setting with the least sum of them.
 
     The search is random, around the best setting so far and in a shrinking radius. At a cell in the
     measured region it stays inside that region.
     """
-    grid, random = problem.grid, np.random.default_rng(0)
-    must_be_inside = np.isin(points, grid.cell_points[problem.region.supported])
+    grid = problem.grid
+    must_be_inside = np.isin(points, problem.supported_points)
     each = np.arange(len(points))
     best = start.copy()
     least = np.full((len(problem.constraints), len(points)), np.inf)
-    for done in range(_ROUNDS + 1):
-        if done == 0:
-            shares = random.uniform(-0.1, 1.1, (_FIRST_TRIALS, grid.width))
-            trials = low[:, None] + (high - low)[:, None] * shares
-            trials[:, 0] = start
-        else:
-            steps = random.normal(size=(len(points), _TRIALS, grid.width))
-            trials = best[:, None] + steps * grid.span * _FIRST_RADIUS * _SHRINKING ** (done - 1)
-        trials = np.clip(trials, low[:, None], high[:, None])
-        for at in np.flatnonzero(grid.discrete):
-            trials[..., at] = grid.controls[at].rounded(trials[..., at])
 
+    def keep_the_best(trials: Floats, *, first_is_start: bool) -> None:
+        trials = grid.on_levels(np.clip(trials, low[:, None], high[:, None]))
         count = trials.shape[1]
         x = grid.inputs(grid.positions[points].repeat(count, axis=0), trials)
-        pairs = zip(problem.constraints, problem.caution, strict=True)
-        excess = np.array(
-            [c.excess.evaluate(x, caution[points].repeat(count)) / c.scale for c, caution in pairs]
-        )
+        excess = problem.scaled_excesses(x, points.repeat(count))
         violation = np.maximum(excess, 0).sum(axis=0)
         checked = must_be_inside.repeat(count)
-        if done == 0:
+        if first_is_start:
             checked[::count] = False  # the maps' own setting stands in where no other is inside
         violation[checked] = np.where(
-            problem.region.boundary.contains(x[checked]), violation[checked], np.inf
+            problem.measured_region.contains(x[checked]), violation[checked], np.inf
         )
 
         winners = violation.reshape(-1, count).argmin(axis=1)
-        is_better = violation.reshape(-1, count)[each, winners] < np.maximum(least, 0).sum(axis=0)
+        rows = each * count + winners
+        is_better = violation[rows] < np.maximum(least, 0).sum(axis=0)
         best[is_better] = trials[each, winners][is_better]
-        least[:, is_better] = excess[:, each * count + winners][:, is_better]
+        least[:, is_better] = excess[:, rows[is_better]]
+
+    random = np.random.default_rng(0)
+    shares = random.uniform(-0.1, 1.1, (_FIRST_TRIALS, grid.control_count))
+    first = low[:, None] + (high - low)[:, None] * shares
+    first[:, 0] = start
+    keep_the_best(first, first_is_start=True)
+    shape = (len(points), _TRIALS_PER_ROUND, grid.control_count)
+    for round_number in range(_ROUNDS):
+        steps = random_steps(random, shape, round_number=round_number, shrinking=_SHRINKING, span=grid.span)
+        keep_the_best(best[:, None] + steps, first_is_start=False)
     return least
 
 
-def _blocking_locks(problem: Problem, point: int, start: Floats) -> tuple[str, ...]:
+def _blocking_locks(problem: MapProblem, point: int, start: Floats) -> tuple[str, ...]:
     """The held cells at this audit point, in words, if the limits could be met there without them."""
-    grid, locks = problem.grid, []
+    grid = problem.grid
+    locks = []
     shares = grid.split(grid.at_points[grid.rows(np.array([point]))].sum(axis=0))
     for control, share, low in zip(grid.controls, shares, grid.split(grid.low), strict=True):
         pinned = ~np.isnan(control.given(control.settings.pinned))

@@ -1,133 +1,192 @@
-"""The map optimiser: a global start, a smooth optimum, then rounding and auditing until the maps pass."""
+"""The map optimiser, step by step.
 
+1. `start`: a random search in each cell finds the right valley.
+2. `solve`: the programme of `nlp` is solved for smooth, unrounded maps.
+3. The same with each cell on its own, to tell what smoothness costs.
+4. `rounding`: the maps are rounded and tightened until they meet the limits between the cells too.
+5. `result` has them judged by `audit`. `binding` and `obstacles` tell what holds them back.
+"""
+
+import logging
 from dataclasses import replace
 
 import numpy as np
 
 from kennfeld.calibrate.maps.audit import audit
-from kennfeld.calibrate.maps.binding import account, prices, relaxations
-from kennfeld.calibrate.maps.cycle_means import totals
-from kennfeld.calibrate.maps.editing import edited
+from kennfeld.calibrate.maps.binding import binding_causes, limit_prices, relaxations
 from kennfeld.calibrate.maps.obstacles import find_obstacles
-from kennfeld.calibrate.maps.problem import Problem
-from kennfeld.calibrate.maps.result import Calibration, SweepPoint
-from kennfeld.calibrate.maps.rounding import NEGLIGIBLE, finish, settle
-from kennfeld.calibrate.maps.solve import Outcome, WorkingSet
-from kennfeld.calibrate.maps.start import Start, search
+from kennfeld.calibrate.maps.problem import MapProblem
+from kennfeld.calibrate.maps.result import Calibration, SweepPoint, calibration_of, edited
+from kennfeld.calibrate.maps.rounding import RoundedMaps, round_maps
+from kennfeld.calibrate.maps.solve import NEGLIGIBLE, SolvedMaps, WorkingSet
+from kennfeld.calibrate.maps.start import Start, find_start
 from kennfeld.calibrate.problem.settings import Calibrate
 from kennfeld.core.arrays import Floats
 from kennfeld.core.parallel import one_blas_thread
 from kennfeld.core.progress import Progress, silent
 from kennfeld.models.model import Model
 
+logger = logging.getLogger(__name__)
+
+_STEP_COUNT = 5
 _DISTINCT_STARTS = 0.35  # of a control's range
-_MOST_SEARCHES = 12
 _UNMOVED = 0.005  # of a control's range
 
 
 def optimise_maps(model: Model, settings: Calibrate, *, progress: Progress = silent) -> Calibration:
     """The best maps that pass the audit or, if there are none, those that come closest.
 
+    Args:
+        model: A fitted model. Each of its inputs must be an axis, a map or fixed.
+        settings: The objective, the limits, the axes and the maps, in the units of the model's channels.
+        progress: Called with a task's name, the steps done and the steps in all.
+
+    Returns:
+        The maps and their audit. If the limits cannot be met, its `failure` says where and why, and asking
+        it for a map raises `InfeasibleError`.
+
     Example:
-        >>> settings = Calibrate(minimize="fuel", limits=["knock <= 1"], axes={"speed": [1000, 3000, 5000]},
-        ...                      maps={"spark": MapSettings(resolution=0.75)})  # fmt: skip
-        >>> optimise_maps(model, settings)["spark"].values  # doctest: +SKIP
+        >>> import numpy as np
+        >>> from kennfeld.models import Polynomial
+        >>> speed, spark = np.mgrid[1000:5001:1000, 0:41:5].reshape(2, -1)
+        >>> data = {"speed": speed, "spark": spark, "fuel": 250 + (spark - speed / 200) ** 2}
+        >>> model = Polynomial(degree=2).fit(data, inputs=["speed", "spark"], outputs=["fuel"])
+        >>> settings = Calibrate(
+        ...     minimize="fuel", axes={"speed": [2000, 3000, 4000]}, maps={"spark": {"resolution": 1}}
+        ... )
+        >>> optimise_maps(model, settings)["spark"].values.tolist()
+        [10.0, 15.0, 20.0]
     """
-    variants, sweep = settings.swept(), []
+    variants = settings.swept()
+    sweep = []
     with one_blas_thread():
-        calibration = _optimise(problem := Problem.of(model, settings), progress, relax=True)
+        problem = MapProblem.of(model, settings)
+        calibration = _optimise(problem, progress, explain_failure=True)
         for done, (bound, variant) in enumerate(variants.items()):
             progress("Sweeping the limit", done, len(variants))
-            other = calibration if variant is settings else _optimise(Problem.of(model, variant), silent)
-            sweep.append(SweepPoint(bound, other.objective, other.audit.passed))
+            at_bound = calibration
+            if variant is not settings:
+                logger.info("Sweeping the limit: at %g", bound)
+                at_bound = _optimise(MapProblem.of(model, variant), silent, explain_failure=False)
+            sweep.append(SweepPoint(bound=bound, objective=at_bound.objective, passed=at_bound.audit.passed))
             progress("Sweeping the limit", done + 1, len(variants))
     return edited(replace(calibration, sweep=tuple(sweep)), problem, settings)
 
 
-def _optimise(problem: Problem, progress: Progress, *, relax: bool = False) -> Calibration:
-    task, grid = "Optimising the maps", problem.grid
-    progress(task, 0, 5)
-    start = _start(problem)
+def _optimise(problem: MapProblem, progress: Progress, *, explain_failure: bool) -> Calibration:
+    def begin(step: int, text: str) -> None:
+        logger.info(text)
+        progress("Optimising the maps", step, _STEP_COUNT)
 
-    def fenced(problem: Problem, values: Floats, evenly: bool = False) -> WorkingSet:
-        work = WorkingSet(problem, start.scales, evenly=evenly)
-        work.fence(problem.region.supported, values)
-        return work
+    begin(0, "Searching each cell for a start")
+    start = find_start(problem)
+    work = _working_set(problem, start, start.best)
 
-    work = fenced(problem, start.best)
-    progress(task, 1, 5)
-    smooth = settle(work, start.best)
-    if (
-        abs(start.consensus - smooth.values) > _DISTINCT_STARTS * grid.unit
-    ).any() and not grid.discrete.any():
-        smooth = min(smooth, settle(work, start.consensus), key=_merit)
-    progress(task, 2, 5)
-    pointwise = settle(work, smooth.values, coupled=False)
-    work.correct(smooth.values, smooth.values)
-    progress(task, 3, 5)
-    outcome, values, faulty = finish(work, smooth)
-    if faulty.any() and pointwise.shortfall < NEGLIGIBLE:
+    begin(1, "Solving for smooth maps")
+    smooth = _smooth_maps(work, start)
+
+    begin(2, "Solving each cell on its own, for comparison")
+    pointwise = work.generate_constraints(smooth.values, coupled=False)
+    work.correct_means(smooth.values, smooth.values)
+
+    begin(3, "Rounding the maps")
+    rounded = round_maps(work, smooth)
+    if rounded.faulty.any() and pointwise.largest_shortfall < NEGLIGIBLE:
         # Neighbours on opposite sides of a peak break a limit between them, and no small step mends that.
-        for end in start.extremes:
-            other = fenced(problem, end)
-            retry = finish(other, settled := settle(other, end))
-            if not retry[2].any() and (faulty.any() or _merit(retry[0]) < _merit(outcome)):
-                work, smooth, (outcome, values, faulty) = other, settled, retry
-    if not faulty.any():
-        outcome, values = _keeping_the_base(work, outcome, values)
-    progress(task, 4, 5)
+        one_sided = _one_sided_maps(problem, start)
+        if one_sided is not None:
+            work, smooth, rounded = one_sided
+    if not rounded.faulty.any():
+        rounded = _with_base_kept(work, rounded)
 
-    calibration = account(work.problem, outcome, values, pointwise.values, smooth.values)
-    if calibration.audit.passed:
-        calibration = replace(calibration, prices=prices(work, outcome) if grid.movable.any() else {})
-    elif relax and calibration.audit.violations:
-        even = fenced(work.problem, outcome.values, evenly=True)
-        nearest = audit(work.problem, finish(even, settle(even, outcome.values))[1])
-        calibration = replace(
-            calibration,
-            relaxations=relaxations(work, [nearest, calibration.audit]),
-            obstacles=find_obstacles(work.problem, values),
-        )
-    progress(task, 5, 5)
+    begin(4, "Auditing the maps")
+    calibration = calibration_of(
+        work.problem,
+        rounded.values,
+        pointwise=pointwise.values,
+        smooth=smooth.values,
+        binding=binding_causes(work.problem, rounded.solved),
+        converged=rounded.solved.solution.converged,
+    )
+    if calibration.audit.passed and problem.grid.movable.any():
+        calibration = replace(calibration, prices=limit_prices(work, rounded.solved))
+    if explain_failure and calibration.audit.violations:
+        calibration = _with_failure_explained(calibration, work.problem, start, rounded)
+    begin(5, "The maps are finished")
     return calibration
 
 
-def _keeping_the_base(work: WorkingSet, outcome: Outcome, values: Floats) -> tuple[Outcome, Floats]:
+def _working_set(problem: MapProblem, start: Start, values: Floats, *, minimax: bool = False) -> WorkingSet:
+    """A new working set, with the faces of the measured region that lie near these values."""
+    work = WorkingSet(problem, start.scales, minimax=minimax)
+    work.add_boundary_cuts(problem.cell_region.supported, values)
+    return work
+
+
+def _smooth_maps(work: WorkingSet, start: Start) -> SolvedMaps:
+    """From each cell's best start, and from the neighbours' consensus too if that lies in another valley."""
+    grid = work.problem.grid
+    from_best = work.generate_constraints(start.best)
+    is_distinct = abs(start.consensus - from_best.values) > _DISTINCT_STARTS * grid.value_span
+    if grid.discrete.any() or not is_distinct.any():
+        return from_best
+    from_consensus = work.generate_constraints(start.consensus)
+    return min(from_best, from_consensus, key=lambda solved: solved.merit)
+
+
+def _one_sided_maps(problem: MapProblem, start: Start) -> tuple[WorkingSet, SolvedMaps, RoundedMaps] | None:
+    """The best faultless maps from the starts that keep to one side of any peak, if there are any."""
+    faultless = []
+    for values in start.extremes:
+        work = _working_set(problem, start, values)
+        smooth = work.generate_constraints(values)
+        rounded = round_maps(work, smooth)
+        if not rounded.faulty.any():
+            faultless.append((work, smooth, rounded))
+    return min(faultless, key=lambda attempt: attempt[2].solved.merit, default=None)
+
+
+def _with_base_kept(work: WorkingSet, rounded: RoundedMaps) -> RoundedMaps:
     """Give the extrapolated cells their base values to the last digit.
 
     The solver only draws them towards the base, and rounding may shift them. So they are locked, and
     the other cells solved for again. If those maps fail, only the cells that no limit or rule has
     moved are locked. If that fails too, the earlier maps stand.
     """
-    problem, grid = work.problem, work.problem.grid
+    grid = work.problem.grid
     if grid.base is None:
-        return outcome, values
-    ranges = np.array([control.settings.range or (-np.inf, np.inf) for control in grid.controls])[grid.owner]
-    extrapolated = grid.gathered(problem.region.supported.astype(float)) == 0
-    may_stay = extrapolated & grid.movable & (ranges[:, 0] <= grid.base) & (grid.base <= ranges[:, 1])
-    unmoved = abs(outcome.values - grid.base) <= np.maximum(_UNMOVED * grid.unit, grid.resolution)
-    choices = [may_stay] if unmoved[may_stay].all() else [may_stay, may_stay & unmoved]
-    margins, reserves = work.margins.copy(), work.reserves.copy()
+        return rounded
+    unrounded = rounded.solved.values
+    low, high = np.array([control.allowed.ends for control in grid.controls])[grid.owner].T
+    is_in_range = (low <= grid.base) & (grid.base <= high)
+    may_stay = work.problem.extrapolated_values & grid.movable & is_in_range
+    unmoved = abs(unrounded - grid.base) <= np.maximum(_UNMOVED * grid.value_span, grid.resolution)
+    choices = [may_stay]
+    if not unmoved[may_stay].all():
+        choices.append(may_stay & unmoved)
+
+    checkpoint = work.checkpoint()
     for kept in choices:
-        if np.array_equal(values[kept], grid.base[kept]):
+        if np.array_equal(rounded.values[kept], grid.base[kept]):
             break
-        work.problem = replace(problem, grid=grid.keeping(kept))
-        locked, stored, faulty = finish(work, work.solve(np.where(kept, grid.base, outcome.values)))
-        if not faulty.any() and audit(work.problem, stored).passed:
-            return locked, stored
-        work.problem, work.margins, work.reserves = problem, margins.copy(), reserves.copy()
-    return outcome, values
+        work.lock_at_base(kept)
+        locked = round_maps(work, work.solve(np.where(kept, grid.base, unrounded)))
+        if not locked.faulty.any() and audit(work.problem, locked.values).passed:
+            return locked
+        work.restore(checkpoint)
+    return rounded
 
 
-def _start(problem: Problem) -> Start:
-    """With levels alone no solve follows, so the search itself must leave the budgets their allowances."""
-    start, reserves = search(problem), np.zeros(len(problem.formulas.budgets))
-    for attempt in range(0 if problem.grid.movable.any() else _MOST_SEARCHES):
-        if not ((excess := totals(problem, start.best).excess) > 0).any() or not np.isfinite(excess).all():
-            break
-        start = search(problem, reserves := reserves + 1.5**attempt * np.maximum(excess, 0))
-    return start
-
-
-def _merit(outcome: Outcome) -> float:
-    return outcome.solution.objective
+def _with_failure_explained(
+    calibration: Calibration, problem: MapProblem, start: Start, rounded: RoundedMaps
+) -> Calibration:
+    """Add the smallest relaxation of the limits that was found, and the operating points that block."""
+    logger.info("The limits cannot be met; looking for the cause")
+    work = _working_set(problem, start, rounded.solved.values, minimax=True)
+    nearest = round_maps(work, work.generate_constraints(rounded.solved.values))
+    audits = [audit(problem, nearest.values), calibration.audit]
+    return replace(
+        calibration,
+        relaxations=relaxations(problem, start.scales[1:], audits),
+        obstacles=find_obstacles(problem, rounded.values),
+    )

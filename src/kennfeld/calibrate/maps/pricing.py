@@ -1,4 +1,10 @@
-"""Choosing among candidate settings at many points at once, with the budgets charged for at a price."""
+"""Choosing among candidate settings at many points at once, with the budgets charged for at a price.
+
+This is Lagrangian relaxation. With a price p_j on each budget's excess B_j, the sum F + sum_j p_j B_j is
+linearised in the means. It then falls apart into one term for each point, so each point takes its cheapest
+candidate on its own. A higher price spends less of a budget, so bisection finds the least price that keeps
+it. The prices are set one after another, and the linearisation is renewed after each sweep.
+"""
 
 from dataclasses import dataclass
 
@@ -7,8 +13,10 @@ import numpy as np
 from kennfeld.calibrate.problem.formulas import Formulas
 from kennfeld.core.arrays import Floats
 
-_SWEEPS, _HALVINGS, _DEAREST = 3, 18, 1e3
-_UNDEFINED = 1e12
+_SWEEPS = 3
+_BISECTIONS = 18
+_MAX_PRICE = 1e3  # in the scales of the objective and the budget; its inverse is the least above zero
+_UNDEFINED_COST = 1e12
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,59 +26,88 @@ class Pricing:
     Attributes:
         regret: How much worse each candidate is than its point's best, shape (points, candidates).
         scales: How much the candidates typically change the objective, and each budget.
-        pulls: What a unit of each mean's formula adds to the regret at each point, shape (means, points).
+        gradient: What a unit of each mean's formula adds to the regret at each point, shape (means, points).
         prices: Of each budget: the objective gained for a unit of it.
     """
 
     regret: Floats
     scales: Floats
-    pulls: Floats
+    gradient: Floats
     prices: Floats
 
 
 def price(
-    formulas: Formulas, values: Floats, weights: Floats, missed: Floats, reserves: Floats | float = 0.0
+    formulas: Formulas, values: Floats, weights: Floats, penalty: Floats, reserves: Floats | float = 0.0
 ) -> Pricing:
     """Find the prices at which each point's cheapest candidate keeps the budgets.
 
     Args:
         values: Of each mean's formula, shape (means, points, candidates).
         weights: Of each point in each mean, shape (means, points).
-        missed: What each candidate is charged for breaking a local limit, in units of the regret.
+        penalty: What each candidate is charged for breaking a local limit, in units of the regret.
         reserves: How much of each budget to leave unspent.
     """
     undefined = ~np.isfinite(values).all(axis=0)
+    undefined_cost = np.where(undefined, _UNDEFINED_COST, 0)
+    charges = penalty + undefined_cost
+    slopes, scales = _slopes_and_scales(formulas, np.where(undefined, np.inf, values), weights)
     values = np.where(undefined, 0, values)
-    ordered = np.sort(np.where(undefined, np.inf, values), axis=2)
-    last = np.maximum((~undefined).sum(axis=1) - 1, 0)
-    each = np.arange(values.shape[1])
-    low, middle, high = (np.nan_to_num(ordered[:, each, (last * q).astype(int)]) for q in (0.16, 0.5, 0.84))
-    means = np.sum(weights * middle, axis=1)
-    slopes = formulas.slopes(means)
-    scales, sizes = abs(slopes) @ np.sum(weights * (high - low), axis=1) / 2, abs(slopes) @ abs(means)
-    scales = np.where(scales > 1e-9 * sizes, scales, np.where(sizes > 0, sizes, 1))
     # A point that hardly counts still takes its best candidate, at the balance of the whole.
     shares = weights + 1e-6 * weights.mean(axis=1, keepdims=True)
     shares = shares / shares.mean(axis=0)
-    prices, charged = np.zeros(len(scales) - 1), missed + _UNDEFINED * undefined
+    prices = np.zeros(len(formulas.budgets))
 
-    def pulls() -> Floats:
+    def gradient() -> Floats:
         return np.asarray((np.r_[1, prices] @ slopes)[:, None] * shares / scales[0])
 
+    def costs() -> Floats:
+        return np.asarray(np.einsum("mp,mpc->pc", gradient(), values))
+
     def chosen_means() -> Floats:
-        best = np.argmin(np.einsum("mp,mpc->pc", pulls(), values) + charged, axis=1)
-        return np.asarray(np.sum(weights * values[:, each, best], axis=1))
+        best = np.argmin(costs() + charges, axis=1)
+        return np.asarray(np.sum(weights * values[:, np.arange(len(best)), best], axis=1))
 
-    def overspent() -> Floats:
-        return np.asarray(formulas.totals(chosen_means())[1:] + reserves)
+    def excess(budget: int) -> float:
+        return float((formulas.totals(chosen_means())[1:] + reserves)[budget])
 
-    for _ in range(_SWEEPS if len(prices) or len(means) > 1 else 0):
-        for at in range(len(prices)):
-            prices[at], bracket = 0, np.log([1 / _DEAREST, _DEAREST]) + np.log(scales[0] / scales[1 + at])
-            for _ in range(_HALVINGS if overspent()[at] > 0 else 0):
-                prices[at] = np.exp(bracket.mean())
-                bracket[int(overspent()[at] <= 0)] = bracket.mean()
-                prices[at] = np.exp(bracket[1])
-        slopes = formulas.slopes(chosen_means())
-    cost = np.einsum("mp,mpc->pc", pulls(), values) + _UNDEFINED * undefined
-    return Pricing(cost - cost.min(axis=1, keepdims=True), scales, pulls(), prices)
+    def set_price(budget: int) -> None:
+        prices[budget] = 0
+        if not excess(budget) > 0:
+            return
+        low, high = np.log([1 / _MAX_PRICE, _MAX_PRICE]) + np.log(scales[0] / scales[1 + budget])
+        for _ in range(_BISECTIONS):
+            middle = (low + high) / 2
+            prices[budget] = np.exp(middle)
+            if excess(budget) <= 0:
+                high = middle
+            else:
+                low = middle
+        prices[budget] = np.exp(high)
+
+    if formulas.budgets or len(formulas.means) > 1:
+        for _ in range(_SWEEPS):
+            for budget in range(len(prices)):
+                set_price(budget)
+            slopes = formulas.slopes(chosen_means())
+    cost = costs() + undefined_cost
+    regret = cost - cost.min(axis=1, keepdims=True)
+    return Pricing(regret=regret, scales=scales, gradient=gradient(), prices=prices)
+
+
+def _slopes_and_scales(formulas: Formulas, values: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Of the objective and the budgets: the slopes at the median candidates, and the spread over all.
+
+    `values` are infinite where a candidate has none.
+    """
+    ordered = np.sort(values, axis=2)
+    last_defined = np.maximum(np.isfinite(values[0]).sum(axis=1) - 1, 0)
+
+    def quantile(share: float) -> Floats:
+        return np.nan_to_num(ordered[:, np.arange(len(last_defined)), (last_defined * share).astype(int)])
+
+    means = np.sum(weights * quantile(0.5), axis=1)
+    slopes = formulas.slopes(means)
+    spreads = abs(slopes) @ np.sum(weights * (quantile(0.84) - quantile(0.16)), axis=1) / 2
+    sizes = abs(slopes) @ abs(means)
+    fallback = np.where(sizes > 0, sizes, 1)
+    return slopes, np.where(spreads > 1e-9 * sizes, spreads, fallback)

@@ -2,100 +2,36 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from kennfeld.calibrate.maps.cell_region import Region, require_measured_cells
+from kennfeld.calibrate.maps.cell_region import CellRegion, require_measured_cells
 from kennfeld.calibrate.maps.structure import Grid
 from kennfeld.calibrate.problem.cycles import Trace
-from kennfeld.calibrate.problem.formulas import THE_CYCLE, Formulas
+from kennfeld.calibrate.problem.formulas import UNNAMED_CYCLE, Formulas
+from kennfeld.calibrate.problem.inputs import far_outside
 from kennfeld.calibrate.problem.model_checks import measured_region
-from kennfeld.calibrate.problem.quantities import Quantity, scope_of
+from kennfeld.calibrate.problem.quantities import Constraint, Quantity, scope_of
 from kennfeld.calibrate.problem.settings import Calibrate
-from kennfeld.core.arrays import Flags, Floats
+from kennfeld.core.arrays import Flags, Floats, Integers
 from kennfeld.core.boundary import Boundary
 from kennfeld.core.channels import derive, is_derivable
-from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError, listing, located
-from kennfeld.core.formulas.expressions import Expression, Limit
 from kennfeld.core.formulas.scope import Scope
-from kennfeld.models.base.response import Response
-from kennfeld.models.base.transforms import Transform
-from kennfeld.models.gp.latent import LatentProcess
 from kennfeld.models.model import Model
 from kennfeld.models.region.measured import MeasuredRegion
 
-CLEAR_OF_ABORTS = "clear of aborted runs"
-BEYOND_DOUBT = 0.1  # of an input's range: so far beyond the runs, no measured region reaches
-
-_SCALING_ROWS = 256
-_ABORT_CHANCE_RATIO = 1.5  # over the chance with which a limit may be broken
-_MOST_OUTSIDE = 0.5  # of a cycle's fired time
+_MAX_SHARE_OUTSIDE = 0.5  # of a cycle's fired time
 _AGREEMENT = 0.02  # of an input's measured range: a recorded cycle scatters around its set points
 
 
 @dataclass(frozen=True, eq=False)
-class Constraint:
-    """A limit on a model, met where `excess` is at most zero.
-
-    Attributes:
-        scale: The spread of the excess over the measured points, which makes limits comparable.
-    """
-
-    limit: Limit
-    excess: Quantity
-    scale: float
-
-    @classmethod
-    def of(cls, model: Model, limit: Limit, confidence: float) -> "Constraint":
-        rows = model.boundary.points[:: 1 + len(model.rows) // _SCALING_ROWS]
-        values = Quantity.of(model, limit.excess).evaluate(rows)
-        values = values[np.isfinite(values)]
-        scale = float(np.diff(np.percentile(values, [16, 84]))[0]) / 2 if len(values) else 0.0
-        return cls(
-            limit, Quantity.of(model, limit.excess, 0.5 if limit.tolerance else confidence), scale or 1.0
-        )
-
-    @classmethod
-    def against_aborts(cls, model: Model, aborts: LatentProcess, confidence: float) -> "Constraint":
-        """Runs must be completed between the breakpoints too, so the classifier is a limit as well.
-
-        The cells themselves lie in the measured region, which is stricter. A straight line between two
-        of them touches this limit only in places, so it allows a somewhat larger chance.
-        """
-        from scipy.special import ndtri
-
-        chance = _ABORT_CHANCE_RATIO * (1 - max(confidence, 0.9))
-        none = np.zeros(0)
-        response = Response(
-            channel=Channel(CLEAR_OF_ABORTS),
-            regressor=aborts,
-            transform=Transform("none"),
-            non_negative=False,
-            noise=0.0,
-            largest_loo_sigma=np.inf,
-            measured=none,
-            leave_one_out=none,
-            loo_scores=none,
-            discounted=none.astype(np.int64),
-            blocked_ratio=1.0,
-        )
-        latent = Expression(CLEAR_OF_ABORTS, CLEAR_OF_ABORTS)
-        excess = replace(Quantity.of(model, latent), responses=(response,), z=float(ndtri(1 - chance)))
-        scale = float(aborts.mean(aborts.points).std())
-        return cls(limit=Limit(CLEAR_OF_ABORTS, latent), excess=excess, scale=scale)
-
-    @property
-    def is_against_aborts(self) -> bool:
-        """Is this the limit that kennfeld adds, and not one of the user's?"""
-        return self.limit.text == CLEAR_OF_ABORTS
-
-
-@dataclass(frozen=True, eq=False)
-class Problem:
+class MapProblem:
     """Everything that the optimiser and the audit need.
 
     Attributes:
+        traces: The cycles, by name.
         means: What each of the formulas' means is taken of.
         constraints: The limits that hold at every point.
     """
@@ -103,84 +39,129 @@ class Problem:
     model: Model
     settings: Calibrate
     grid: Grid
-    region: Region
+    cell_region: CellRegion
     formulas: Formulas
     traces: dict[str, Trace]
     means: tuple[Quantity, ...]
     constraints: tuple[Constraint, ...]
 
     @classmethod
-    def of(cls, model: Model, settings: Calibrate) -> "Problem":
+    def of(cls, model: Model, settings: Calibrate) -> "MapProblem":
         _, formulas, traces = check(settings, scope_of(model), model.boundary)
-        boundary = measured_region(model, formulas.aims, formulas.expressions)
-        grid = Grid(settings, model.input_channels, boundary, traces)
+        region = measured_region(model, formulas.objective_terms, formulas.expressions)
+        grid = Grid(settings, model.input_channels, region, traces)
         for name, trace in traces.items():
-            with located(f"cycles.{name}" if name else "cycle"):
-                _require_measured(trace, outside(trace, grid, boundary), grid, boundary)
+            with located(_key_of_cycle(name)):
+                _require_mostly_measured(trace, ~grid.is_measured(trace.positions, region), grid, region)
+
         means = tuple(Quantity.of(model, mean.expression) for mean in formulas.means)
-        constraints = tuple(Constraint.of(model, limit, settings.confidence) for limit in formulas.limits)
+        constraints = [Constraint.of(model, limit, settings.confidence) for limit in formulas.limits]
         if model.evidence is not None and model.evidence.aborts is not None:
-            constraints += (Constraint.against_aborts(model, model.evidence.aborts, settings.confidence),)
-        return cls(model, settings, grid, Region.of(grid, boundary), formulas, traces, means, constraints)
+            constraints.append(Constraint.against_aborts(model, model.evidence.aborts, settings.confidence))
+        return cls(
+            model=model,
+            settings=settings,
+            grid=grid,
+            cell_region=CellRegion.of(grid, region),
+            formulas=formulas,
+            traces=traces,
+            means=means,
+            constraints=tuple(constraints),
+        )
+
+    @property
+    def measured_region(self) -> MeasuredRegion:
+        """Where all the responses that the formulas use were measured."""
+        return self.cell_region.measured
+
+    @property
+    def supported_points(self) -> Integers:
+        """The audit points at the cells that must lie in the measured region."""
+        return self.grid.cell_points[self.cell_region.supported]
+
+    @property
+    def extrapolated_values(self) -> Flags:
+        """The map values that no supported cell lies on."""
+        return np.asarray(self.grid.mean_by_value(self.cell_region.supported.astype(float)) == 0)
 
     @cached_property
     def caution(self) -> list[Floats]:
         """For each constraint, how strictly it applies at each audit point."""
-        return [
-            self.region.caution_against_aborts(c.excess)
-            if c.is_against_aborts
-            else self.region.caution(c.excess)
-            for c in self.constraints
+        cautions = []
+        for constraint in self.constraints:
+            if constraint.is_against_aborts:
+                cautions.append(self.cell_region.caution_against_aborts(constraint.excess))
+            else:
+                cautions.append(self.cell_region.caution(constraint.excess))
+        return cautions
+
+    def scaled_excesses(self, x: Floats, points: Integers | slice) -> Floats:
+        """For model inputs at these audit points, each constraint's excess; shape (constraints, rows)."""
+        rows = [
+            constraint.excess.evaluate(x, caution[points]) / constraint.scale
+            for constraint, caution in zip(self.constraints, self.caution, strict=True)
         ]
+        return np.reshape(rows, (len(rows), len(x)))
 
-    def releasing(self, cells: Flags) -> "Problem":
+    def releasing(self, cells: Flags) -> "MapProblem":
         """The same problem, with these cells counted as extrapolated."""
-        return replace(self, region=self.region.without(cells))
+        return replace(self, cell_region=self.cell_region.without(cells))
 
-    def points(self, cycle: str | None) -> tuple[Floats, Floats]:
+    def weighted_points(self, cycle: str | None) -> tuple[Floats, Floats]:
         """The positions and weights of a cycle; for None, of the cells in the measured region."""
         if cycle is not None:
             return self.traces[cycle].positions, self.traces[cycle].weights
-        cells = self.grid.cell_positions[self.region.supported]
+        cells = self.grid.cell_positions[self.cell_region.supported]
         return cells, np.full(len(cells), 1 / len(cells))
 
 
-def check(settings: Calibrate, scope: Scope, boundary: Boundary) -> tuple[Grid, Formulas, dict[str, Trace]]:
+class CheckedMaps(NamedTuple):
+    """What follows from the settings without a fitted model."""
+
+    grid: Grid
+    formulas: Formulas
+    traces: dict[str, Trace]
+
+
+def check(settings: Calibrate, scope: Scope, boundary: Boundary) -> CheckedMaps:
     """The grid, formulas and cycles. This needs no fitted model, so mistakes show before the wait."""
-    grid, traces = Grid(settings, scope.inputs, boundary), {}
-    measured = boundary.low[grid.axis_columns], boundary.high[grid.axis_columns]
-    for name, cycle in (({THE_CYCLE: settings.cycle} if settings.cycle else {}) | settings.cycles).items():
-        with located(f"cycles.{name}" if name else "cycle"):
-            traces[name] = Trace.of(cycle, grid.axes, measured, scope.derivations)
-            beyond = _beyond_ranges(traces[name].positions, *measured)
-            _require_measured(traces[name], beyond, grid, boundary)
-            _require_agreement(traces[name], grid, scope)
-    grid = Grid(settings, scope.inputs, boundary, traces) if traces else grid
+    grid = Grid(settings, scope.inputs, boundary)
+    low = boundary.low[grid.axis_columns]
+    high = boundary.high[grid.axis_columns]
+
+    cycles = dict(settings.cycles)
+    if settings.cycle is not None:
+        cycles = {UNNAMED_CYCLE: settings.cycle} | cycles
+    traces = {}
+    for name, cycle in cycles.items():
+        with located(_key_of_cycle(name)):
+            trace = Trace.of(cycle, grid.axes, (low, high), scope.derivations)
+            _require_mostly_measured(trace, far_outside(trace.positions, low, high), grid, boundary)
+            _require_agreement(trace, grid, scope)
+        traces[name] = trace
+    if traces:  # the audit grid must reach as far as they do
+        grid = Grid(settings, scope.inputs, boundary, traces)
+
     formulas = Formulas.of(settings, scope, traces)
     changing = {*scope.output_names, *(control.table.quantity.name for control in grid.controls)}
-    if not any(changing & set(aim.names) for aim in formulas.aims):
+    if not any(changing & set(term.names) for term in formulas.objective_terms):
         raise InputError(f'no map can change "{settings.goal}"; name a response, or an input that a map sets')
-    require_measured_cells(~_beyond_ranges(grid.cell_positions, *measured), grid, boundary)
-    settings.swept()
-    return grid, formulas, traces
+    require_measured_cells(~far_outside(grid.cell_positions, low, high), grid, boundary)
+    settings.check_sweep()
+    return CheckedMaps(grid=grid, formulas=formulas, traces=traces)
 
 
-def outside(trace: Trace, grid: Grid, boundary: MeasuredRegion) -> Flags:
-    """The points of a cycle that lie outside the measured operating points."""
-    return ~boundary.admits(grid.inputs(trace.positions), grid.free)
-
-
-def _beyond_ranges(positions: Floats, low: Floats, high: Floats) -> Flags:
-    """The operating points that are outside the measured region, whatever its shape turns out to be."""
-    margin = BEYOND_DOUBT * (high - low)
-    return np.asarray(((positions < low - margin) | (positions > high + margin)).any(axis=1))
+def _key_of_cycle(name: str) -> str:
+    return "cycle" if name == UNNAMED_CYCLE else f"cycles.{name}"
 
 
 def _require_agreement(trace: Trace, grid: Grid, scope: Scope) -> None:
     """A cycle sets only the axes, so its column for any other input must say what is used anyway."""
     table = trace.table.select(trace.fired)
     positions = np.column_stack([table.numbers(axis.name, axis.unit) for axis in grid.axes])
-    used = grid.inputs(positions, np.nan) if grid.base is None else grid.looked_up(grid.base, positions)
+    used = grid.inputs(positions, np.nan)
+    if grid.base is not None:
+        used = grid.looked_up(grid.base, positions)
     for column, channel in enumerate(scope.inputs):
         if column in grid.axis_columns or not is_derivable(table, channel.name, scope.derivations):
             continue
@@ -201,12 +182,12 @@ def _require_agreement(trace: Trace, grid: Grid, scope: Scope) -> None:
         raise InputError(f"{found.rstrip()}, but {conflict}")
 
 
-def _require_measured(trace: Trace, is_outside: Flags, grid: Grid, boundary: MeasuredRegion) -> None:
+def _require_mostly_measured(trace: Trace, is_outside: Flags, grid: Grid, region: MeasuredRegion) -> None:
     share = trace.weights @ is_outside / trace.weights.sum()
-    if share > _MOST_OUTSIDE:
+    if share > _MAX_SHARE_OUTSIDE:
         ranges = listing(
             f"{axis.name} runs from {own.min():g} to {own.max():g}, and was measured from "
-            f"{boundary.low[column]:g} to {boundary.high[column]:g}"
+            f"{region.low[column]:g} to {region.high[column]:g}"
             for axis, own, column in zip(grid.axes, trace.positions.T, grid.axis_columns, strict=True)
         )
         raise InputError(

@@ -1,18 +1,26 @@
-"""What the map optimiser returns."""
+"""What the map optimiser returns, and how it follows from the stored values and from edits by hand."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from html import escape
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kennfeld.calibrate.maps.audit import Audit
+from kennfeld.calibrate.maps.audit import Audit, audit
+from kennfeld.calibrate.maps.cycle_means import sigma_of_change, totals
 from kennfeld.calibrate.maps.obstacles import Obstacle
+from kennfeld.calibrate.maps.problem import MapProblem
+from kennfeld.calibrate.maps.structure import flat_values
+from kennfeld.calibrate.problem.cycles import Trace
+from kennfeld.calibrate.problem.settings import Calibrate
 from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.dataset import Channel
-from kennfeld.core.errors import InfeasibleError, InputError, suggestion
+from kennfeld.core.errors import InfeasibleError, InputError, located, suggestion
 from kennfeld.core.maps import Map, grid_points, interpolation
 from kennfeld.core.stored import stored
+
+_Z_OF_90_PERCENT = 1.645
 
 
 @stored("calibration.cycle_use")
@@ -64,7 +72,9 @@ class Calibration:
 
     Attributes:
         tables: The map values, whether or not they passed. Flash only `maps`.
+        axes: The model inputs that the maps run over, x first.
         breakpoints: Of the cells, along `axes`: all that any map has.
+        audit: The check of the stored values.
         objective: That of the final maps: over its cycle, or over the cells in the measured region.
         unsmoothed_objective: The same if each cell took its own optimum under the limits.
         smooth_objective: The same with the rules for steps and the curvature penalty, before rounding.
@@ -74,10 +84,13 @@ class Calibration:
         holes: Cells inside it where a model is less certain than at any measured point left out.
         binding: What holds each cell back: a limit, "boundary", "max_step", "range" or "".
         converged: Whether the last solve reached an optimum. The audit holds either way.
+        cycles: How each cycle lies on the maps.
+        base: The maps that the calibration started from, if any.
         change_interval: With a base, the 90% interval of the true objective less the base's.
         prices: For each limit, the objective gained for each unit by which it is relaxed, to first order.
         relaxations: If the audit failed: by how much to relax limits, together, so that maps exist.
         obstacles: If the audit failed: the operating points at which no setting meets the limits.
+        sweep: The objective at each bound of the settings' `sweep`.
         edits: How many cells were changed by hand after the optimisation.
     """
 
@@ -104,11 +117,9 @@ class Calibration:
     edits: int = 0
 
     def _repr_html_(self) -> str:
-        return (
-            "".join(table._repr_html_() for table in self.tables)
-            if self.audit.passed
-            else escape(self.failure)
-        )
+        if not self.audit.passed:
+            return escape(self.failure)
+        return "".join(table._repr_html_() for table in self.tables)
 
     @property
     def maps(self) -> tuple[Map, ...]:
@@ -153,14 +164,124 @@ class Calibration:
 
     def marks_of(self, table: Map) -> NDArray[np.str_]:
         """The same for the cells of one map. A curve's cell is marked if all along the other axis are."""
-        own, marks = [[a.name for a in self.axes].index(axis.name) for axis in table.axes], []
-        shares = interpolation(table.breakpoints, grid_points(self.breakpoints)[:, own]) == 1
-        for flags in (self.extrapolated, self.holes | self.extrapolated):
-            marks.append(shares.T @ (~flags.ravel()).astype(float) == 0)
-        return np.select(marks, ["extrapolated", "hole"], "").reshape(table.values.shape)
+        names = [axis.name for axis in self.axes]
+        own_axes = [names.index(axis.name) for axis in table.axes]
+        lies_on = interpolation(table.breakpoints, grid_points(self.breakpoints)[:, own_axes]) == 1
+
+        def throughout(flags: Flags) -> Flags:
+            return np.asarray(lies_on.T @ (~flags.ravel()).astype(float) == 0)
+
+        conditions = [throughout(self.extrapolated), throughout(self.holes | self.extrapolated)]
+        return np.select(conditions, ["extrapolated", "hole"], "").reshape(table.values.shape)
 
     def __getitem__(self, name: str) -> Map:
         known = {t.quantity.name: t for t in self.maps} | {t.label: t for t in self.maps}
         if name not in known:
             raise InputError(f'there is no map "{name}"; {suggestion(name, known)}')
         return known[name]
+
+
+def calibration_of(
+    problem: MapProblem,
+    values: Floats,
+    *,
+    pointwise: Floats,
+    smooth: Floats,
+    binding: NDArray[np.str_],
+    converged: bool,
+) -> Calibration:
+    """Audit these stored values, and set them beside those of two earlier steps and the base's."""
+    grid = problem.grid
+    return Calibration(
+        **_fields_from_values(problem, values),
+        axes=grid.axes,
+        breakpoints=grid.breakpoints,
+        unsmoothed_objective=_objective_and_means(problem, pointwise)[0],
+        smooth_objective=_objective_and_means(problem, smooth)[0],
+        extrapolated=~problem.cell_region.supported.reshape(grid.shape),
+        binding=binding.reshape(grid.shape),
+        converged=converged,
+        cycles={name: _cycle_use(problem, trace) for name, trace in problem.traces.items()},
+        base=_base(problem),
+    )
+
+
+def edited(calibration: Calibration, problem: MapProblem, settings: Calibrate) -> Calibration:
+    """The optimised maps with the `edits` of these settings, audited anew. `problem` is what they solved."""
+    count = sum(len(table.edits) for table in settings.maps.values())
+    if not count:
+        return calibration
+    grid = problem.grid
+    parts = []
+    for (name, table), control in zip(settings.maps.items(), grid.controls, strict=True):
+        with located(f"maps.{name}: edits"):
+            parts.append(control.given(table.edits))
+    edits = np.concatenate(parts)
+    optimised = flat_values(calibration.tables)
+    values = np.where(np.isnan(edits), optimised, edits)
+
+    problem = problem.releasing(calibration.extrapolated.ravel())
+    if grid.base is not None:
+        still_at_base = (values == grid.base) & (optimised == grid.base)
+        problem = replace(problem, grid=grid.locked_at_base(still_at_base))
+    return replace(
+        calibration, **_fields_from_values(problem, values), edits=count, relaxations={}, obstacles=()
+    )
+
+
+def _fields_from_values(problem: MapProblem, values: Floats) -> dict[str, Any]:
+    """The fields of a Calibration that follow from the stored values alone, and that an edit renews."""
+    grid = problem.grid
+    audited = audit(problem, values)
+    objective, means = _objective_and_means(problem, values)
+    by_cell = problem.means[0].evaluate(grid.looked_up(values)[grid.cell_points])
+    return {
+        "tables": grid.maps(values),
+        "audit": audited,
+        "objective": objective,
+        "means": means,
+        "change_interval": _change_interval(problem, values, objective),
+        "cell_objective": by_cell.reshape(grid.shape),
+        "holes": audited.holes.ravel()[grid.cell_points].reshape(grid.shape),
+    }
+
+
+def _objective_and_means(problem: MapProblem, values: Floats) -> tuple[float, dict[str, float]]:
+    """The objective with the user's sign, and each `cycle_mean`."""
+    found = totals(problem, values, allowances=False)
+    return found.objective * problem.settings.sign, problem.formulas.cycle_means_by_text(found.means)
+
+
+def _change_interval(problem: MapProblem, values: Floats, objective: float) -> tuple[float, float] | None:
+    base = problem.grid.base
+    if base is None:
+        return None
+    change = objective - _objective_and_means(problem, base)[0]
+    half_width = _Z_OF_90_PERCENT * sigma_of_change(problem, base, values)
+    return change - half_width, change + half_width
+
+
+def _base(problem: MapProblem) -> Base | None:
+    values = problem.grid.base
+    if values is None:
+        return None
+    objective, means = _objective_and_means(problem, values)
+    return Base(
+        tables=problem.grid.maps(values),
+        objective=objective,
+        means=means,
+        audit=audit(problem, values),
+        cells_outside=int(problem.cell_region.cells_outside_boundary(values).sum()),
+    )
+
+
+def _cycle_use(problem: MapProblem, trace: Trace) -> CycleUse:
+    grid = problem.grid
+    by_cell = interpolation(grid.breakpoints, trace.positions).T @ trace.weights
+    is_outside = ~grid.is_measured(trace.positions, problem.measured_region)
+    return CycleUse(
+        source=trace.table.source,
+        by_cell=by_cell.reshape(grid.shape),
+        motoring=round(1 - trace.weights.sum(), 9),
+        outside=float(trace.weights @ is_outside),
+    )

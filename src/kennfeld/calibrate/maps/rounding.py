@@ -1,131 +1,270 @@
-"""Solving again and again, until the solver has seen all that matters and the stored maps pass."""
+"""From the solver's maps to values that the ECU can store, and that meet the limits between the cells too.
+
+Rounding moves a value by at most half a step. An interpolated setting is a weighted mean of values, so it
+moves by no more. To first order, a limit's excess g at a point therefore rises by at most
+
+    margin = sum over the maps j of |dg/ds_j| * step_j / 2.
+
+If the unrounded maps keep g <= -margin, the rounded ones keep g <= 0, up to curvature. The bounds of a
+value, and of the step between two neighbours, are moved inwards to whole steps beforehand, so rounding
+keeps them. Three loops, each inside the next, deal with what remains:
+
+`_tighten_until_met` rounds, inspects every audit point, tightens what is broken, and solves again.
+`_round_and_repair` then moves single cells by single steps, where the limits leave less room than the
+    margins ask for.
+`round_maps` gives up cells on the very edge of the measured region if they stand in the way.
+
+The first two count their rounds, and the third removes a supported cell in each, so all of them end.
+
+Why maps that pass are right: nothing here decides that. These loops only propose values, and may end
+without success. `audit.audit` then judges the rounded values from the problem alone: it sees no working
+set, margin, slack or derivative. `Calibration.maps` gives out nothing that it has not passed. So a mistake
+here can cost optimality, or fail a study that has a solution, but cannot pass maps that break a limit at
+an audit point.
+"""
+
+import logging
+from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 from scipy.ndimage import binary_dilation, maximum_filter1d
 
-from kennfeld.calibrate.maps.audit import excesses
-from kennfeld.calibrate.maps.repair import repair
-from kennfeld.calibrate.maps.solve import Outcome, WorkingSet
-from kennfeld.core.arrays import Flags, Floats
+from kennfeld.calibrate.maps.audit import LIMIT_ROUND_OFF, STEP_ROUND_OFF, excesses
+from kennfeld.calibrate.maps.problem import MapProblem
+from kennfeld.calibrate.maps.solve import MAX_ROUNDS, NEGLIGIBLE, SolvedMaps, WorkingSet
+from kennfeld.core.arrays import Flags, Floats, Integers
 
-NEGLIGIBLE = 0.01  # of a limit's scale or a control's range: left for the audit to settle
-_NEAR = 0.15  # of a limit's scale: a cell this close to the limit is shown to the solver
-_MOST_ROUNDS = 30
-_UNSPENT, _MOST_SPENDING_ROUNDS = 2e-3, 4  # of a binding budget's scale
-_MOST_REPAIRS = 4
+logger = logging.getLogger(__name__)
+
+_MAX_BUDGET_ERROR = 2e-3  # of a budget's scale
+_MAX_BUDGET_ROUNDS = 4  # that are spent only on using a budget up
+_MARGIN_GROWTH = 1.5  # times the excess that remains
+_MAX_REPAIRS = 4
+_MAX_REPAIR_SWEEPS = 8
+_OUTSIDE_COST = 1e3  # of a cell outside the measured region, beside the limits' scaled excesses
 
 
-def settle(work: WorkingSet, values: Floats, *, coupled: bool = True) -> Outcome:
-    """Solve until the solver has seen every limit and face that matters at the cells themselves.
+@dataclass(frozen=True, eq=False)
+class RoundedMaps:
+    """Values that the ECU can store, and the solve that they came from.
 
-    Unless `coupled`, the result serves only for comparison, and a few cells may stay outside the hull.
+    Attributes:
+        faulty: The cells at or beside a broken limit or a setting outside the measured region.
     """
-    problem, grid = work.problem, work.problem.grid
-    cells = grid.cell_points if coupled else grid.cell_points[problem.region.supported]
 
-    def learn(values: Floats, outcome: Outcome | None) -> float:
-        excess = np.full(work.watched.shape, -np.inf)
-        excess[:, cells] = excesses(problem, values, cells)
-        unseen = float(excess[~work.watched].max(initial=0))
-        work.watch(excess > -_NEAR)
-        budgets = work.correct(values, values)
-        misjudged = _misjudged(outcome, budgets).max(initial=0) if outcome else 0
-        strays = problem.region.strays(values)
-        return max(unseen, misjudged, work.fence(strays, values) * (coupled or strays.mean() ** 2))
-
-    learn(values, None)
-    for _ in range(_MOST_ROUNDS):
-        outcome = work.solve(values, coupled=coupled)
-        if learn(values := outcome.values, outcome) < NEGLIGIBLE:
-            break
-    return outcome
+    solved: SolvedMaps
+    values: Floats
+    faulty: Flags
 
 
-def finish(work: WorkingSet, smooth: Outcome) -> tuple[Outcome, Floats, Flags]:
-    """Round and audit, with cells on the region's very rim released if they stand in the way.
+@dataclass(frozen=True, eq=False)
+class _Inspection:
+    """What is wrong with one solve's maps once they are rounded.
 
-    Returns the last solve, the rounded values, and the cells near a violation that remains.
+    Attributes:
+        excess: Scaled, for each constraint and audit point. A minimax solve is granted its shortfalls.
+        outside: The supported cells whose settings lie outside the measured region.
+        overspent: The budgets that are broken, but within reach.
+        misjudged: Whether a budget lies further from where the solver put it than its reserve explains.
+        unreachable_limits: Those that the solver itself misses by more than rounding explains.
+        unreachable_budgets: Those that the solver itself misses.
     """
-    outcome, values, faulty = _round_and_audit(work, smooth)
-    while (slivers := faulty & _releasable(work, values)).any() and not work.evenly:
-        work.problem = work.problem.releasing(slivers)
-        outcome, values, faulty = _round_and_audit(work, work.solve(outcome.values))
-    return outcome, values, faulty
+
+    solved: SolvedMaps
+    values: Floats
+    excess: Floats
+    outside: Flags
+    overspent: Flags
+    misjudged: bool
+    unreachable_limits: Flags
+    unreachable_budgets: Flags
 
 
-def _releasable(work: WorkingSet, values: Floats) -> Flags:
-    """Slivers; and cells that a base holds outside the hull, as long as others remain."""
-    region = work.problem.region
-    cells = region.slivers | (region.strays(values) & region.near_base)
-    return cells if (region.supported & ~cells).any() else np.zeros_like(cells)
+def round_maps(work: WorkingSet, solved: SolvedMaps) -> RoundedMaps:
+    """Round the maps so that they meet the limits, if that can be done."""
+    rounded = _round_and_repair(work, solved)
+    if work.minimax:
+        return rounded
+    while True:
+        in_the_way = rounded.faulty & _releasable_cells(work.problem, rounded.values)
+        if not in_the_way.any():
+            return rounded
+        logger.info("Counting %d cells on the edge of the measured region as extrapolated", in_the_way.sum())
+        work.release(in_the_way)
+        rounded = _round_and_repair(work, work.solve(rounded.solved.values))
 
 
-def _misjudged(outcome: Outcome, budgets: Floats) -> Floats:
-    """How far each budget's exact excess lies from where the solver meant to put it."""
-    programme, first = outcome.programme, len(outcome.programme.limits)
-    rows = (programme.source >= first) & (programme.source < first + len(budgets))
-    gap, binds = budgets - outcome.shortfalls[first:-1], outcome.solution.multipliers[rows] > 1e-3
-    return np.asarray(np.nan_to_num(np.where(binds, abs(gap), gap), posinf=0))
+def _releasable_cells(problem: MapProblem, values: Floats) -> Flags:
+    """Cells with hardly any measured settings, or that a base holds outside them, if others remain."""
+    region = problem.cell_region
+    cells = region.narrow | (region.cells_outside_boundary(values) & region.held_by_base)
+    if not (region.supported & ~cells).any():
+        return np.zeros_like(cells)
+    return cells
 
 
-def _round_and_audit(work: WorkingSet, outcome: Outcome) -> tuple[Outcome, Floats, Flags]:
-    """Feed the places where the rounded maps fail back into the solve, until there are none."""
-    problem, grid, count = work.problem, work.problem.grid, len(work.watched)
-    for _ in range(_MOST_REPAIRS):
-        outcome, values, hopeless = _tighten(work, outcome)
-        if not grid.resolution.any() or hopeless[:count].any() or work.evenly:
+def _round_and_repair(work: WorkingSet, solved: SolvedMaps) -> RoundedMaps:
+    """A repair ignores the budgets. If it breaks one, that is tightened, and the rounding begins again."""
+    problem = work.problem
+    for _ in range(_MAX_REPAIRS):
+        found = _tighten_until_met(work, solved)
+        solved = found.solved
+        values = found.values
+        if work.minimax or found.unreachable_limits.any() or not problem.grid.resolution.any():
             break
-        if np.array_equal(values, values := repair(problem, values)):
+        values = _repaired(problem, found.values)
+        if np.array_equal(values, found.values):
             break
-        overspent = work.correct(outcome.values, values)
-        if not (overspent > 0).any() or hopeless.any():
+        budget_excess = work.correct_means(solved.values, values)
+        if found.unreachable_budgets.any() or not (budget_excess > 0).any():
             break
-        work.reserves += 2 * np.maximum(overspent, 0)
-    faults = (excesses(problem, values) > 0).sum(axis=0)
-    faulty = (grid.weights.T @ faults > 0) | problem.region.strays(values)
-    return outcome, values, binary_dilation(faulty.reshape(grid.shape)).ravel()
+        work.raise_reserves(2 * np.maximum(budget_excess, 0))
+
+    faulty = _cells_at_fault(problem, values).reshape(problem.grid.shape)
+    return RoundedMaps(solved=solved, values=values, faulty=binary_dilation(faulty).ravel())
 
 
-def _tighten(work: WorkingSet, outcome: Outcome) -> tuple[Outcome, Floats, Flags]:
-    """Returns the last solve, its rounded values, and the limits and budgets that are out of reach."""
-    problem, grid, count = work.problem, work.problem.grid, len(work.watched)
-    for round_number in range(_MOST_ROUNDS + 1):
-        values, missed = grid.rounded(outcome.values), outcome.shortfalls[:-1]
-        granted = missed * work.evenly
-        excess, strays = excesses(problem, values) - granted[:count, None], problem.region.strays(values)
-        budgets = work.correct(outcome.values, values)
-        # More points cannot rescue a limit that is missed by more than rounding explains. The others
-        # are still settled, so that only it is blamed.
-        explained = 2 * (work.margins.max(initial=0) + NEGLIGIBLE)
-        hopeless = (missed > np.where(np.arange(len(missed)) < count, explained, 0)) & (not work.evenly)
-        broken, overspent = excess > 0, (budgets > granted[count:]) & ~hopeless[count:]
-        unspent = (_misjudged(outcome, budgets) > _UNSPENT + work.reserves).any()
-        unsettled = overspent.any() or (unspent and round_number < _MOST_SPENDING_ROUNDS)
-        if not (broken.any() or strays.any() or unsettled):
+def _tighten_until_met(work: WorkingSet, solved: SolvedMaps) -> _Inspection:
+    """Returns the inspection of the last solve, whether or not it found faults."""
+    found = _inspect(work, solved)
+    for round_number in range(MAX_ROUNDS + 1):
+        broken_count = int((found.excess > 0).sum())
+        budgets_open = found.overspent.any() or (found.misjudged and round_number < _MAX_BUDGET_ROUNDS)
+        if not broken_count and not found.outside.any() and not budgets_open:
             break
-        excess[hopeless[:count]] = -np.inf
-        work.reserves[overspent] *= 1 + (round_number > 0)
-        # A watched point that the unrounded maps meet needs more margin than its slope suggested.
-        short = (
-            broken & work.watched & (round_number > 0) & (not (outcome.shortfalls - np.r_[granted, 0]).any())
-        )
-        work.margins[short] += 1.5 * excess[short]
-        news = [
-            work.watch(_worst_places(excess, work)),
-            work.fence(strays, values) > 0,
-            short.any(),
-            unsettled,
-        ]
-        if round_number == _MOST_ROUNDS or (round_number and not any(news)):
+        logger.info("After rounding, limits are broken at %d audit points; tightening", broken_count)
+
+        # The first solve had no margins for rounding. Only later faults show that the margins are too small.
+        had_margins = round_number > 0
+        any_raised = False
+        if had_margins:
+            any_raised = _raise_margins(work, found)
+        any_added = _add_constraints(work, found)
+
+        would_repeat = had_margins and not (any_raised or any_added or budgets_open)
+        if would_repeat or round_number == MAX_ROUNDS:
             break
-        work.allow_for_rounding(outcome.values)
-        outcome = work.solve(outcome.values)
-    return outcome, values, hopeless
+        work.allow_for_rounding(found.solved.values)
+        found = _inspect(work, work.solve(found.solved.values))
+    return found
 
 
-def _worst_places(excess: Floats, work: WorkingSet) -> Flags:
-    """The unwatched points that are broken or within rounding of it, and the worst of their surroundings."""
-    shaped = np.where(work.watched, -np.inf, excess).reshape(len(excess), *work.problem.grid.fine_shape)
-    peaks = [shaped == maximum_filter1d(shaped, 3, axis=axis) for axis in range(1, shaped.ndim)]
-    near = excess > -work.margins.max(axis=1, keepdims=True, initial=0)
-    return np.asarray(near & np.any(peaks, axis=0).reshape(excess.shape))
+def _inspect(work: WorkingSet, solved: SolvedMaps) -> _Inspection:
+    """Round and evaluate. This also brings the solver's means into line with the rounded maps."""
+    problem = work.problem
+    values = problem.grid.rounded(solved.values)
+    excess = excesses(problem, values)
+    budget_excess = work.correct_means(solved.values, values)
+
+    if work.minimax:
+        excess = excess - solved.limit_shortfalls[:, None]
+        unreachable_limits = np.zeros(len(excess), dtype=bool)
+        unreachable_budgets = np.zeros(len(budget_excess), dtype=bool)
+        overspent = budget_excess > solved.budget_shortfalls
+    else:
+        explained_by_rounding = 2 * (work.margins.max(initial=0) + NEGLIGIBLE)
+        unreachable_limits = solved.limit_shortfalls > explained_by_rounding
+        unreachable_budgets = solved.budget_shortfalls > 0
+        overspent = (budget_excess > 0) & ~unreachable_budgets
+
+    return _Inspection(
+        solved=solved,
+        values=values,
+        excess=excess,
+        outside=problem.cell_region.cells_outside_boundary(values),
+        overspent=overspent,
+        misjudged=bool((solved.budget_errors(budget_excess) > _MAX_BUDGET_ERROR + work.reserves).any()),
+        unreachable_limits=unreachable_limits,
+        unreachable_budgets=unreachable_budgets,
+    )
+
+
+def _raise_margins(work: WorkingSet, found: _Inspection) -> bool:
+    """Double each overspent budget's reserve, and tighten active points that are still broken. Were any?"""
+    work.raise_reserves(np.where(found.overspent, work.reserves, 0))
+
+    shortfall = found.solved.largest_shortfall
+    if work.minimax:
+        shortfall = found.solved.boundary_shortfall
+    if shortfall > 0:
+        return False  # the solver cannot keep the present margins, so wider ones would not help
+    still_broken = (found.excess > 0) & work.active
+    work.raise_margins(still_broken, _MARGIN_GROWTH * found.excess)
+    return bool(still_broken.any())
+
+
+def _add_constraints(work: WorkingSet, found: _Inspection) -> bool:
+    """Show the solver the worst points and the faces that it has not seen. Were there any?"""
+    # More points cannot rescue an unreachable limit. The others are still met, so that only it is blamed.
+    excess = np.where(found.unreachable_limits[:, None], -np.inf, found.excess)
+    any_point = work.activate(_worst_inactive_points(work, excess))
+    distance_outside = work.add_boundary_cuts(found.outside, found.values)
+    return any_point or distance_outside > 0
+
+
+def _worst_inactive_points(work: WorkingSet, excess: Floats) -> Flags:
+    """The points that are broken or within rounding of it, and a local maximum along some axis."""
+    inactive = np.where(work.active, -np.inf, excess).reshape(len(excess), *work.problem.grid.fine_shape)
+    peaks = [inactive == maximum_filter1d(inactive, 3, axis=axis) for axis in range(1, inactive.ndim)]
+    is_peak = np.any(peaks, axis=0).reshape(excess.shape)
+    is_near = excess > -work.margins.max(axis=1, keepdims=True, initial=0)
+    return np.asarray(is_near & is_peak)
+
+
+def _cells_at_fault(problem: MapProblem, values: Floats) -> Flags:
+    """The cells that have a share in a broken audit point, or lie outside the measured region."""
+    is_broken = (excesses(problem, values) > 0).any(axis=0)
+    has_share = problem.grid.cell_weights.T @ is_broken.astype(float) > 0
+    return np.asarray(has_share | problem.cell_region.cells_outside_boundary(values))
+
+
+def _repaired(problem: MapProblem, values: Floats) -> Floats:
+    """Give each cell at fault whichever neighbouring setting breaks the rules least."""
+    grid = problem.grid
+    moves = _single_steps([control.step for control in grid.controls])
+    values_of_cell = grid.at_cells.argmax(axis=1).reshape(grid.cell_count, grid.control_count)
+    values = values.copy()
+    for _ in range(_MAX_REPAIR_SWEEPS):
+        before = values.copy()
+        for own in values_of_cell[_cells_at_fault(problem, values)]:
+            trials = np.clip(values[own] + moves, grid.low[own], grid.high[own])
+            costs = _violation_around(problem, values, own, trials - values[own])
+            values[own] = trials[np.argmin(costs)]
+        values = grid.rounded(values)
+        if np.array_equal(values, before):
+            break
+    return values
+
+
+def _single_steps(steps: list[float]) -> Floats:
+    """No change first, and then every change of one or two maps by one step; shape (moves, maps)."""
+    directions = [(0, -1, 1) if step else (0,) for step in steps]
+    moves = [move for move in product(*directions) if np.count_nonzero(move) <= 2]
+    return np.asarray(np.array(moves) * np.array(steps))
+
+
+def _violation_around(problem: MapProblem, values: Floats, own: Integers, changes: Floats) -> Floats:
+    """For each trial change of the values `own`, the summed violation at the points that they affect."""
+    grid = problem.grid
+    trial_count = len(changes)
+    points = np.unique(grid.at_points[:, own].tocoo().row // grid.control_count)
+    lookup = grid.at_points[grid.rows(points)]
+    settings = lookup @ values + changes @ lookup[:, own].T
+    x = grid.inputs(np.tile(grid.positions[points], (trial_count, 1)), settings)
+
+    costs = np.zeros(trial_count)
+    for excess in problem.scaled_excesses(x, np.tile(points, trial_count)) - LIMIT_ROUND_OFF:
+        costs += np.clip(excess, 0, 1e6).reshape(trial_count, -1).sum(axis=1)
+
+    is_supported_cell = np.isin(points, problem.supported_points)
+    is_outside = ~problem.measured_region.contains(x[np.tile(is_supported_cell, trial_count)])
+    costs += _OUTSIDE_COST * is_outside.reshape(trial_count, -1).sum(axis=1)
+
+    edges = np.unique(grid.steps[:, own].tocoo().row)
+    steps = grid.steps[edges]
+    differences = steps @ values + changes @ steps[:, own].T
+    low, high = grid.step_bounds
+    beyond = np.maximum(low[edges] - differences, differences - high[edges]) / (abs(steps) @ grid.value_span)
+    keeps_steps = (beyond <= STEP_ROUND_OFF / 2).all(axis=1)
+    return np.where(keeps_steps, costs, np.inf)

@@ -1,73 +1,125 @@
-"""What ties a map's cells to each other: the curvature penalty, following, and the rules for steps."""
+"""What couples neighbouring cells: a quadratic penalty, and the rules for steps.
+
+With u the scaled values, C the second differences and D the first, the penalty is
+
+    smoothness * |C u|^2          over stencils that lie wholly in the measured region
+    + weight * |D u|^2            over edges that touch an extrapolated cell, which draws it level.
+
+With a base, an extrapolated cell is drawn to its own value there instead: a change that was good where it
+was measured may be harmful one cell further on. The second line then becomes
+
+    + weight * |u - base|^2       over the extrapolated cells
+    + smoothness * |C change|^2   over stencils that cross the border,
+
+where the change is u - base in the supported cells and zero in the others. So the map has no step at the
+border. Maps with levels have no penalty.
+"""
+
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from kennfeld.calibrate.maps.controls import inwards
-from kennfeld.calibrate.maps.nlp import Ties
-from kennfeld.calibrate.maps.problem import Problem
+from kennfeld.calibrate.maps.problem import MapProblem
 from kennfeld.calibrate.maps.structure import Grid
-from kennfeld.core.arrays import Floats
+from kennfeld.calibrate.problem.inputs import inwards_to_steps
+from kennfeld.core.arrays import Flags, Floats
 
 SOLVER_MARGIN = 2e-6  # covers the solver's own tolerance
-_FOLLOWING, _BARELY = 0.5, 1e-3  # weights that hold an extrapolated cell to its neighbours
-_STAYING = 5  # a base holds it this much more firmly
+
+_EXTRAPOLATED_WEIGHT = 0.5
+_UNCOUPLED_WEIGHT = 1e-3  # just enough to give an extrapolated cell a value
+_BASE_FIRMNESS = 5  # a base holds a cell this much more firmly than its neighbours would
 
 
-def ties(problem: Problem, *, coupled: bool) -> Ties:
-    """Unless `coupled`, the cells in the measured region are free of each other.
+@dataclass(frozen=True, eq=False)
+class Smoothness:
+    """The penalty `u' matrix u - 2 linear' u`, and the rules `low <= steps @ u <= high`.
 
-    An extrapolated cell is drawn level with its neighbours. With a base, it is drawn to its own value
-    there instead: a change that was good where it was measured may be harmful one cell further on.
-    The measured cells beside it are then drawn into line, so that the map has no step at the border.
+    `steps` is over the movable values only.
     """
+
+    matrix: Any
+    linear: Floats
+    steps: Any
+    low: Floats
+    high: Floats
+
+
+def smoothness_of(problem: MapProblem, *, coupled: bool) -> Smoothness:
+    """Unless `coupled`, the cells in the measured region are free of each other."""
     grid = problem.grid
-    smooth = ~grid.discrete[grid.owner]
-    outside = (grid.gathered(problem.region.supported.astype(float)) == 0) * smooth.astype(float)
-    bends = grid.curvature[abs(grid.curvature) @ (outside + ~smooth) == 0]
-    edges = grid.steps[abs(grid.steps) @ outside > 0]
-    following = edges.T @ edges if grid.base is None else sparse.diags_array(_STAYING * outside, format="csr")
-    following *= _FOLLOWING if coupled else _BARELY
-    pull = following @ (0 * grid.unit if grid.base is None else grid.base / grid.unit)
+    has_levels = grid.discrete[grid.owner]
+    extrapolated = problem.extrapolated_values & ~has_levels
     if not coupled:
-        return Ties(following, pull, sparse.csr_array((0, grid.movable.sum())), np.zeros(0), np.zeros(0))
-    penalty = following + problem.settings.smoothness * (bends.T @ bends)
+        matrix, linear = _extrapolation_penalty(grid, extrapolated, _UNCOUPLED_WEIGHT)
+        no_steps = sparse.csr_array((0, grid.movable.sum()))
+        return Smoothness(matrix=matrix, linear=linear, steps=no_steps, low=np.zeros(0), high=np.zeros(0))
+
+    weight = problem.settings.smoothness
+    matrix, linear = _extrapolation_penalty(grid, extrapolated, _EXTRAPOLATED_WEIGHT)
+    inside = grid.curvature[~_touches(grid.curvature, extrapolated | has_levels)]
+    matrix = matrix + weight * (inside.T @ inside)
     if grid.base is not None:
-        # The curvature of the change from the base, which is taken as zero in the extrapolated cells.
-        crossing = (abs(grid.curvature) @ outside > 0) & (abs(grid.curvature) @ ~smooth == 0)
-        of_change = grid.curvature[crossing] @ sparse.diags_array(1 - outside)
-        blending = problem.settings.smoothness * (of_change.T @ of_change)
-        penalty, pull = penalty + blending, pull + blending @ (grid.base / grid.unit)
-    return Ties(penalty, pull, *_steps(grid))
+        crossing = grid.curvature[_touches(grid.curvature, extrapolated)]
+        of_change = crossing @ sparse.diags_array((~extrapolated).astype(float))
+        blending = weight * (of_change.T @ of_change)
+        matrix = matrix + blending
+        linear = linear + blending @ (grid.base / grid.value_span)
+    steps, low, high = _step_rules(grid)
+    return Smoothness(matrix=matrix, linear=linear, steps=steps, low=low, high=high)
 
 
-def _steps(grid: Grid) -> tuple[sparse.csr_array, Floats, Floats]:
+def _touches(differences: Any, values: Flags) -> Flags:
+    """Which rows of a sparse matrix involve any of these values?"""
+    return np.asarray(abs(differences) @ values.astype(float) > 0)
+
+
+def _extrapolation_penalty(grid: Grid, extrapolated: Flags, weight: float) -> tuple[Any, Floats]:
+    if grid.base is None:
+        edges = grid.steps[_touches(grid.steps, extrapolated)]
+        return (edges.T @ edges) * weight, np.zeros(len(extrapolated))
+    matrix = sparse.diags_array(_BASE_FIRMNESS * extrapolated.astype(float), format="csr") * weight
+    return matrix, matrix @ (grid.base / grid.value_span)
+
+
+def _step_rules(grid: Grid) -> tuple[sparse.csr_array, Floats, Floats]:
     """The rules over the movable values. Rounding keeps a bound that is a whole number of steps."""
-    held, steps = grid.steps @ np.where(grid.movable, 0, grid.low), grid.steps[:, grid.movable]
-    unit, resolution = (abs(grid.steps) @ part / 2 for part in (grid.unit, grid.resolution))
-    low, high = inwards(grid.step_bounds[0] - held, grid.step_bounds[1] - held, resolution)
-    kept = (np.isfinite(low) | np.isfinite(high)) & (np.diff(steps.indptr) > 0)
-    steps, low, high = (
-        steps[kept],
-        low[kept] / unit[kept] + SOLVER_MARGIN,
-        high[kept] / unit[kept] - SOLVER_MARGIN,
-    )
-    if (grid.base is not None or (grid.low == grid.high).any()) and kept.any():
-        room = _least_widening(grid, steps, low, high)
-        low, high = low - room, high + room
+    held = grid.steps @ np.where(grid.movable, 0, grid.low)
+    steps = grid.steps[:, grid.movable]
+    span = abs(grid.steps) @ grid.value_span / 2
+    resolution = abs(grid.steps) @ grid.resolution / 2
+    low, high = grid.step_bounds
+    low, high = inwards_to_steps(low - held, high - held, resolution)
+
+    has_movable_value = np.diff(steps.indptr) > 0
+    kept = (np.isfinite(low) | np.isfinite(high)) & has_movable_value
+    steps = steps[kept]
+    low = low[kept] / span[kept] + SOLVER_MARGIN
+    high = high[kept] / span[kept] - SOLVER_MARGIN
+    may_conflict = grid.base is not None or (grid.low == grid.high).any()
+    if may_conflict and kept.any():
+        widening = _smallest_widening(grid, steps, low, high)
+        return steps, low - widening, high + widening
     return steps, low, high
 
 
-def _least_widening(grid: Grid, steps: sparse.csr_array, low: Floats, high: Floats) -> Floats:
-    """Locks and `max_change` may contradict the rules. The solver then goes on, and the audit reports it."""
+def _smallest_widening(grid: Grid, steps: sparse.csr_array, low: Floats, high: Floats) -> Floats:
+    """Locks and `max_change` may contradict the rules. The solver then goes on, and the audit reports it.
+
+    This solves the linear programme: minimise sum(w) with low - w <= steps @ u <= high + w and w >= 0.
+    """
     from scipy.optimize import LinearConstraint, milp
 
-    count, eye = len(low), sparse.eye_array(len(low))
+    count = len(low)
+    identity = sparse.eye_array(count)
     rows = [
-        LinearConstraint(sparse.hstack([steps, eye]), lb=low),
-        LinearConstraint(sparse.hstack([steps, -eye]), ub=high),
+        LinearConstraint(sparse.hstack([steps, identity]), lb=low),
+        LinearConstraint(sparse.hstack([steps, -identity]), ub=high),
     ]
-    least, most = ((end / grid.unit)[grid.movable] for end in (grid.low, grid.high))
-    bounds = np.r_[least, np.zeros(count)], np.r_[most, np.full(count, np.inf)]
-    room = milp(np.r_[0 * least, np.ones(count)], constraints=rows, bounds=bounds).x[-count:]
-    return np.asarray(np.where(room > 0, room + SOLVER_MARGIN / 4, 0))
+    lower = np.r_[(grid.low / grid.value_span)[grid.movable], np.zeros(count)]
+    upper = np.r_[(grid.high / grid.value_span)[grid.movable], np.full(count, np.inf)]
+    costs = np.r_[np.zeros(grid.movable.sum()), np.ones(count)]
+    widening = milp(costs, constraints=rows, bounds=(lower, upper)).x[-count:]
+    return np.asarray(np.where(widening > 0, widening + SOLVER_MARGIN / 4, 0))

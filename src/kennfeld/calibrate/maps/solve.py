@@ -1,32 +1,55 @@
-"""The limits, budgets and hull faces that the solver is shown, and the solves that use them.
+"""Constraint generation: the map programme solved with only those constraints that matter.
 
-Most limits are far from binding at most points, and most faces are far from each cell. They enter
-only once the maps come near them, which keeps each solve small.
+The whole problem has every limit at every audit point, and every face of the measured region at every
+cell. Nearly all of these are far from binding. So the solver is shown a working set W of them:
+
+    1. Solve the programme of `nlp` with the constraints in W.
+    2. Evaluate all limits, and the measured region, at the cells of that solution.
+    3. Add to W what is broken or nearly so. Stop if nothing outside W was broken by more than a trifle.
+
+Leaving constraints out can only lower the minimum. So a solution that happens to meet the others too is a
+(local) solution with all of them. W only grows, and `MAX_ROUNDS` bounds the work in any case.
+
+Cycles are treated alike. The solver sees a few weighted points in place of a whole cycle, plus an offset
+that makes their mean equal the whole cycle's at the last solution. Step 2 renews the offsets, and the
+budgets' allowances for uncertainty; step 3 also waits until they no longer move a budget.
+
+This module deals with the cells. The points between them and the rounding are left to `rounding`.
 """
 
-from dataclasses import dataclass
+import logging
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kennfeld.calibrate.maps.cycle_means import totals
+from kennfeld.calibrate.maps.audit import excesses
+from kennfeld.calibrate.maps.cycle_means import sample, totals
 from kennfeld.calibrate.maps.derivatives import Differentiator
-from kennfeld.calibrate.maps.nlp import Faces, MapProgramme, Sums, Term
-from kennfeld.calibrate.maps.problem import Problem
-from kennfeld.calibrate.maps.sampling import sample
-from kennfeld.calibrate.maps.smoothness import SOLVER_MARGIN, ties
+from kennfeld.calibrate.maps.nlp import BoundaryCuts, LimitTerm, MapProgramme, MeanFormulas, MeanTerm
+from kennfeld.calibrate.maps.problem import MapProblem
+from kennfeld.calibrate.maps.smoothness import SOLVER_MARGIN, smoothness_of
 from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.parallel import parallel_map
 from kennfeld.solvers.nlp import Solution, minimise
 
-_SLACK_PRICES = (1e3, 1e5)
-_MOST_BOUGHT = 0.2  # no objective gains enough to pay for more slack than this at the first price
-_HULL_MARGIN = 1e-3  # lets a finite number of faces keep a cell inside
-_BUDGET_RESERVE = 2e-4  # of its scale
+logger = logging.getLogger(__name__)
+
+MAX_ROUNDS = 30
+NEGLIGIBLE = 0.01  # of a limit's scale or a control's range: left for the rounding loop to mend
+MIN_MULTIPLIER = 1e-3  # of a constraint that binds
+
+_NEARLY_BROKEN = 0.15  # of a limit's scale: a cell this close to the limit is shown to the solver
+_LOW_SLACK_PRICE = 1e3
+_HIGH_SLACK_PRICE = 1e5
+_MAX_SLACK_BOUGHT = 0.2  # no objective gains enough to pay for more slack than this at the low price
+_BOUNDARY_MARGIN = 1e-3  # lets a finite number of cuts keep a cell inside
+_FIRST_RESERVE = 2e-4  # of a budget's scale
+_MAX_SHARE_OF_TOLERANCE = 0.9  # that the margin for rounding may take of an equality's band
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
-    """One solve: its programme, its solution, and the maps in it."""
+class SolvedMaps:
+    """One solve: its programme, its solution, and the unrounded maps in it."""
 
     programme: MapProgramme
     solution: Solution
@@ -36,141 +59,305 @@ class Outcome:
         return self.programme.values(self.solution.x)
 
     @property
+    def merit(self) -> float:
+        """The programme's objective, with the penalty and the slacks. Less is better."""
+        return self.solution.objective
+
+    @property
     def shortfalls(self) -> Floats:
-        """The most by which each tightened limit, each budget and the hull are missed; 0 if not at all."""
+        """The most by which each tightened limit, each budget and the cuts are missed; 0 if not at all."""
         largest = self.programme.shortfalls(self.solution.x)
         return np.where(largest > SOLVER_MARGIN / 2, largest, 0.0)
 
     @property
-    def shortfall(self) -> float:
+    def limit_shortfalls(self) -> Floats:
+        return self.shortfalls[: len(self.programme.limits)]
+
+    @property
+    def budget_shortfalls(self) -> Floats:
+        return self.shortfalls[len(self.programme.limits) : -1]
+
+    @property
+    def boundary_shortfall(self) -> float:
+        return float(self.shortfalls[-1])
+
+    @property
+    def largest_shortfall(self) -> float:
         return float(self.shortfalls.max())
+
+    def budget_errors(self, exact_excess: Floats) -> Floats:
+        """How far each budget's exact excess lies from where the solver meant to put it.
+
+        A budget that does not bind may well be underspent, so its error keeps its sign.
+        """
+        first = len(self.programme.limits)
+        source = self.programme.source
+        rows = (source >= first) & (source < first + len(exact_excess))
+        binds = self.solution.multipliers[rows] > MIN_MULTIPLIER
+        errors = exact_excess - self.budget_shortfalls
+        return np.asarray(np.nan_to_num(np.where(binds, abs(errors), errors), posinf=0))
+
+
+@dataclass(frozen=True, eq=False)
+class Checkpoint:
+    """What `WorkingSet.restore` takes back."""
+
+    problem: MapProblem
+    margins: Floats
+    reserves: Floats
 
 
 class WorkingSet:
-    """The growing description of a problem for the solver.
+    """What the solver is shown of a problem. It alone changes this state; other modules only read it.
 
     Args:
         scales: Of the objective and of each budget.
-        evenly: Make each limit's largest excess least, and not the sum over its points.
+        minimax: Minimise each limit's largest excess, and not the sum over its points. This finds the
+            smallest relaxation of limits that cannot be met.
 
     Attributes:
-        watched: For each constraint and audit point, whether the solver sees it.
-        margins: By how much each is tightened, in the constraint's scale.
+        active: For each constraint and audit point, whether the solver sees it.
+        margins: By how much each of those is tightened, in the constraint's scale.
         reserves: The same for each budget, beyond the allowance for its uncertainty.
-        rounding: Half of each map's step in the variables' scale, once rounding is allowed for.
     """
 
-    def __init__(self, problem: Problem, scales: Floats, *, evenly: bool = False) -> None:
-        self.problem, self.scales, self.evenly = problem, scales, evenly
+    def __init__(self, problem: MapProblem, scales: Floats, *, minimax: bool = False) -> None:
         grid = problem.grid
-        shape = len(problem.constraints), len(grid.positions)
-        self.watched, self.margins = np.zeros(shape, dtype=bool), np.zeros(shape)
-        self.faces = Faces(np.zeros(0, dtype=np.int64), np.zeros((0, grid.width)), np.zeros(0))
-        self.reserves, self.rounding = np.full(len(scales) - 1, _BUDGET_RESERVE), np.zeros(grid.width)
-        self.slack_price = _SLACK_PRICES[0]
-        self._offsets, self._allowances = np.zeros(len(problem.means)), 0 * self.reserves
-        directions = np.eye(len(grid.free))[grid.columns] * grid.span[:, None]
-        self._means = [Differentiator(quantity, directions) for quantity in problem.means]
-        self._limits = [Differentiator(constraint.excess, directions) for constraint in problem.constraints]
+        self.problem = problem
+        self.scales = scales
+        self.minimax = minimax
 
-    def watch(self, points: Flags) -> bool:
-        """Show the solver these constraints and points. Are any of them new?"""
-        new = bool((points & ~self.watched).any())
-        self.watched |= points
-        return new
-
-    def fence(self, cells: Flags, values: Floats) -> float:
-        """Add the hull's faces near these cells' values. Returns how far a cell lies beyond a new one."""
-        grid = self.problem.grid
-        old, found = self.faces, self.problem.region.planes(np.flatnonzero(cells), values)
-        rows = np.vstack([np.column_stack([old.cells, old.normals, old.offsets]), np.column_stack(found)])
-        rows = rows[np.sort(np.unique(rows.round(5), axis=0, return_index=True)[1])]
-        self.faces = Faces(rows[:, 0].astype(np.int64), rows[:, 1:-1], rows[:, -1])
-        new = slice(len(old.cells), None)
-        reach = np.sum(
-            self.faces.normals[new] * grid.settings(values)[self.faces.cells[new]] / grid.span, axis=1
+        self.active = np.zeros((len(problem.constraints), len(grid.positions)), dtype=bool)
+        self.margins = np.zeros(self.active.shape)
+        self.reserves = np.full(len(problem.formulas.budgets), _FIRST_RESERVE)
+        self._cuts = BoundaryCuts(
+            cells=np.zeros(0, dtype=np.int64), normals=np.zeros((0, grid.control_count)), offsets=np.zeros(0)
         )
-        return float(np.max(reach - self.faces.offsets[new], initial=0))
+        self._half_steps = np.zeros(
+            grid.control_count
+        )  # in the scaled settings, once rounding is allowed for
+        self._slack_price = _LOW_SLACK_PRICE
+        self._mean_offsets = np.zeros(len(problem.means))
+        self._budget_allowances = np.zeros(len(self.reserves))
 
-    def correct(self, values: Floats, stored: Floats) -> Floats:
-        """Make the solver's sums at `values` agree with the whole cycles at `stored`.
+        directions = np.eye(len(grid.is_control))[grid.columns] * grid.span[:, None]
+        self._mean_derivatives = [Differentiator(mean, directions) for mean in problem.means]
+        self._limit_derivatives = [Differentiator(limit.excess, directions) for limit in problem.constraints]
 
-        Returns each budget's scaled excess there.
+    def generate_constraints(self, values: Floats, *, coupled: bool = True) -> SolvedMaps:
+        """Solve until the solver has seen every limit and cut that matters at the cells themselves.
+
+        Unless `coupled`, the result serves only for comparison, and a few cells may stay outside the region.
+        """
+        self._add_what_is_missing(values, solved=None, coupled=coupled)
+        for _ in range(MAX_ROUNDS):
+            solved = self.solve(values, coupled=coupled)
+            values = solved.values
+            if self._add_what_is_missing(values, solved, coupled=coupled) < NEGLIGIBLE:
+                break
+        return solved
+
+    def _add_what_is_missing(self, values: Floats, solved: SolvedMaps | None, *, coupled: bool) -> float:
+        """Steps 2 and 3. Returns the largest violation of anything that the solver had not seen."""
+        problem = self.problem
+        points = problem.grid.cell_points
+        if not coupled:
+            points = points[problem.cell_region.supported]
+        excess = np.full(self.active.shape, -np.inf)
+        excess[:, points] = excesses(problem, values, points)
+        unseen_excess = float(excess[~self.active].max(initial=0))
+        self.activate(excess > -_NEARLY_BROKEN)
+
+        budget_excess = self.correct_means(values, values)
+        budget_error = 0.0
+        if solved is not None:
+            budget_error = solved.budget_errors(budget_excess).max(initial=0)
+
+        outside = problem.cell_region.cells_outside_boundary(values)
+        distance_outside = self.add_boundary_cuts(outside, values)
+        if not coupled:
+            distance_outside *= outside.mean() ** 2
+        return max(unseen_excess, budget_error, distance_outside)
+
+    def activate(self, points: Flags) -> bool:
+        """Show the solver these constraints and points. Are any of them new?"""
+        any_new = bool((points & ~self.active).any())
+        self.active |= points
+        return any_new
+
+    def add_boundary_cuts(self, cells: Flags, values: Floats) -> float:
+        """Add the region's faces near these cells' values. Returns how far a cell lies beyond a new one."""
+        grid = self.problem.grid
+        old = self._cuts
+        found = self.problem.cell_region.faces_near(np.flatnonzero(cells), values)
+        rows = np.vstack([np.column_stack([old.cells, old.normals, old.offsets]), np.column_stack(found)])
+        first_of_each = np.unique(rows.round(5), axis=0, return_index=True)[1]
+        rows = rows[np.sort(first_of_each)]
+        cuts = BoundaryCuts(cells=rows[:, 0].astype(np.int64), normals=rows[:, 1:-1], offsets=rows[:, -1])
+        self._cuts = cuts
+
+        new = slice(len(old.cells), None)
+        reach = np.sum(cuts.normals[new] * grid.settings(values)[cuts.cells[new]] / grid.span, axis=1)
+        return float(np.max(reach - cuts.offsets[new], initial=0))
+
+    def correct_means(self, values: Floats, stored: Floats) -> Floats:
+        """Make the solver's means at `values` agree with those of the whole cycles at `stored`.
+
+        Returns each budget's scaled excess at `stored`.
         """
         problem = self.problem
         if not problem.traces:
             return np.zeros(0)
         exact = totals(problem, stored)
         sampled = [
-            term.numbers @ quantity.evaluate(problem.grid.looked_up(values, term.positions))
+            term.weights @ quantity.evaluate(problem.grid.looked_up(values, term.positions))
             for term, quantity in zip(self._mean_terms(), problem.means, strict=True)
         ]
-        self._offsets = np.nan_to_num(exact.means - sampled, posinf=0, neginf=0)
-        self._allowances = np.nan_to_num(exact.allowances / self.scales[1:], posinf=0)
+        self._mean_offsets = np.nan_to_num(exact.means - sampled, posinf=0, neginf=0)
+        self._budget_allowances = np.nan_to_num(exact.allowances / self.scales[1:], posinf=0)
         return exact.excess / self.scales[1:]
 
     def allow_for_rounding(self, values: Floats) -> None:
-        """Tighten each watched limit by the most that rounding the cells could add to it."""
+        """Tighten each active limit, and each cut, by the most that rounding adds to it to first order."""
         grid = self.problem.grid
-        self.rounding = np.array([control.step for control in grid.controls]) / grid.span / 2
+        self._half_steps = np.array([control.step for control in grid.controls]) / grid.span / 2
+        if not self._half_steps.any():
+            return
         x = grid.looked_up(values)
-        for k, (constraint, term) in enumerate(
-            zip(self.problem.constraints, self._limit_terms(), strict=True)
-        ):
-            if (points := self.watched[k]).any() and self.rounding.any():
-                moving = grid.settings(grid.movable.astype(float))
-                reach = self.rounding * (grid.weights @ moving)[points]
-                needed = np.sum(abs(term.differentiate(x[points], term.caution)[1]) * reach, axis=1)
-                needed = np.minimum(needed, 0.9 * (constraint.limit.tolerance or np.inf))
-                self.margins[k, points] = np.maximum(self.margins[k, points], needed / term.scale)
+        movable_share = grid.cell_weights @ grid.settings(grid.movable.astype(float))
+        for index, term in enumerate(self._limit_terms()):
+            points = self.active[index]
+            if not points.any():
+                continue
+            gradient = term.differentiate(x[points], term.caution).gradient
+            largest_change = self._half_steps * movable_share[points]
+            needed = np.sum(abs(gradient) * largest_change, axis=1)
+            tolerance = self.problem.constraints[index].limit.tolerance
+            if tolerance:
+                needed = np.minimum(needed, _MAX_SHARE_OF_TOLERANCE * tolerance)
+            self.margins[index, points] = np.maximum(self.margins[index, points], needed / term.scale)
 
-    def solve(self, values: Floats, *, coupled: bool = True) -> Outcome:
-        """Optimise from these values; unless `coupled`, with no tie between neighbouring cells."""
-        problem, grid, supported = self.problem, self.problem.grid, self.problem.region.supported
-        margins, cells = self._allowances + self.reserves, int(supported.sum())
-        sums = Sums(problem.formulas, self._mean_terms(), self._offsets, self.scales, margins, cells)
-        limits, tied = self._limit_terms(), ties(problem, coupled=coupled)
-        # XLA compiles without the interpreter's lock, so the first evaluations can share the cores.
-        parallel_map(
-            lambda term: term.differentiate(grid.inputs(grid.positions[:1]), np.ones(1)),
-            [term for term in (*sums.terms, *limits) if len(term.positions) and not term.differentiate.used],
+    def raise_margins(self, points: Flags, amounts: Floats) -> None:
+        """Tighten these constraints and points by `amounts`, which has the same shape."""
+        self.margins[points] += amounts[points]
+
+    def raise_reserves(self, amounts: Floats) -> None:
+        """Tighten each budget."""
+        self.reserves += amounts
+
+    def release(self, cells: Flags) -> None:
+        """Count these cells as extrapolated from now on."""
+        self.problem = self.problem.releasing(cells)
+
+    def lock_at_base(self, kept: Flags) -> None:
+        """Hold these values at the base's from now on."""
+        self.problem = replace(self.problem, grid=self.problem.grid.locked_at_base(kept))
+
+    def checkpoint(self) -> Checkpoint:
+        return Checkpoint(problem=self.problem, margins=self.margins.copy(), reserves=self.reserves.copy())
+
+    def restore(self, checkpoint: Checkpoint) -> None:
+        """Undo locks, releases and tightening. Active points and cuts stay, since they are valid anyway."""
+        self.problem = checkpoint.problem
+        self.margins = checkpoint.margins.copy()
+        self.reserves = checkpoint.reserves.copy()
+
+    def solve(self, values: Floats, *, coupled: bool = True) -> SolvedMaps:
+        """Optimise once from these values; unless `coupled`, with no rule between neighbouring cells."""
+        problem = self.problem
+        means = MeanFormulas(
+            formulas=problem.formulas,
+            terms=self._mean_terms(),
+            offsets=self._mean_offsets,
+            scales=self.scales,
+            margins=self._budget_allowances + self.reserves,
+            cell_count=int(problem.cell_region.supported.sum()),
         )
-        moving = grid.settings(grid.movable.astype(float))[self.faces.cells] > 0
-        kept = supported[self.faces.cells] & (abs(self.faces.normals * moving).sum(axis=1) > _HULL_MARGIN)
-        normals = self.faces.normals[kept]
-        offsets = self.faces.offsets[kept] - abs(normals * moving[kept]) @ self.rounding - _HULL_MARGIN
-        faces = Faces(self.faces.cells[kept], normals, offsets)
+        limits = self._limit_terms()
+        smoothness = smoothness_of(problem, coupled=coupled)
+        cuts = self._tightened_cuts()
+        self._compile([*means.terms, *limits])
 
-        def at_price(start: Floats) -> Outcome:
-            programme = MapProgramme(grid, start, sums, limits, faces, tied, self.slack_price, self.evenly)
-            if not programme.size:  # every map is discrete, and the search has chosen
-                x, rows = programme.start(start), len(programme.source)
-                return Outcome(
-                    programme, Solution(x, programme.evaluate(x).objective, np.zeros(rows), True, 0)
-                )
-            return Outcome(programme, minimise(programme, programme.start(start), barrier=1e-3))
-
-        outcome = at_price(values)
-        if 0 < outcome.shortfall < _MOST_BOUGHT and self.slack_price < _SLACK_PRICES[-1] and not self.evenly:
-            self.slack_price = _SLACK_PRICES[-1]
-            return at_price(outcome.values)
-        return outcome
-
-    def _mean_terms(self) -> list[Term]:
-        means = self.problem.formulas.means
-        samples = {cycle: sample(self.problem, cycle)[:2] for cycle in {mean.cycle for mean in means}}
-        return [
-            Term(differentiate, positions, np.ones(len(weights)), 1.0, weights)
-            for differentiate, (positions, weights) in zip(
-                self._means, (samples[m.cycle] for m in means), strict=True
+        def solve_from(start: Floats) -> SolvedMaps:
+            programme = MapProgramme(
+                problem.grid,
+                start,
+                means=means,
+                limits=limits,
+                cuts=cuts,
+                smoothness=smoothness,
+                slack_price=self._slack_price,
+                minimax=self.minimax,
             )
+            return _solved(programme, start)
+
+        solved = solve_from(values)
+        # A small shortfall may only mean that slack was too cheap.
+        is_small = 0 < solved.largest_shortfall < _MAX_SLACK_BOUGHT
+        if is_small and self._slack_price < _HIGH_SLACK_PRICE and not self.minimax:
+            self._slack_price = _HIGH_SLACK_PRICE
+            solved = solve_from(solved.values)
+        return solved
+
+    def _compile(self, terms: list[MeanTerm | LimitTerm]) -> None:
+        """XLA compiles without the interpreter's lock, so the first evaluations can share the cores."""
+        grid = self.problem.grid
+        x = grid.inputs(grid.positions[:1])
+        unused = [term.differentiate for term in terms if len(term.positions) and not term.differentiate.used]
+        parallel_map(lambda differentiate: differentiate(x, np.ones(1)), unused)
+
+    def _tightened_cuts(self) -> BoundaryCuts:
+        """The cuts of supported cells that the solver can do something about, moved inwards for rounding."""
+        grid = self.problem.grid
+        cuts = self._cuts
+        is_movable = grid.settings(grid.movable.astype(float))[cuts.cells] > 0
+        leverage = abs(cuts.normals * is_movable)
+        kept = self.problem.cell_region.supported[cuts.cells] & (leverage.sum(axis=1) > _BOUNDARY_MARGIN)
+        return BoundaryCuts(
+            cells=cuts.cells[kept],
+            normals=cuts.normals[kept],
+            offsets=cuts.offsets[kept] - leverage[kept] @ self._half_steps - _BOUNDARY_MARGIN,
+        )
+
+    def _mean_terms(self) -> list[MeanTerm]:
+        means = self.problem.formulas.means
+        samples = {cycle: sample(self.problem, cycle) for cycle in {mean.cycle for mean in means}}
+        terms = []
+        for mean, differentiate in zip(means, self._mean_derivatives, strict=True):
+            points = samples[mean.cycle]
+            terms.append(MeanTerm(differentiate, positions=points.positions, weights=points.weights))
+        return terms
+
+    def _limit_terms(self) -> list[LimitTerm]:
+        problem = self.problem
+        return [
+            LimitTerm(
+                differentiate=self._limit_derivatives[index],
+                positions=problem.grid.positions[points],
+                caution=problem.caution[index][points],
+                scale=problem.constraints[index].scale,
+                margins=self.margins[index, points] + SOLVER_MARGIN,
+            )
+            for index, points in enumerate(self.active)
         ]
 
-    def _limit_terms(self) -> list[Term]:
-        problem, terms = self.problem, []
-        for k, (constraint, points) in enumerate(zip(problem.constraints, self.watched, strict=True)):
-            positions, margins = problem.grid.positions[points], self.margins[k, points] + SOLVER_MARGIN
-            terms.append(
-                Term(self._limits[k], positions, problem.caution[k][points], constraint.scale, margins)
-            )
-        return terms
+
+def _solved(programme: MapProgramme, values: Floats) -> SolvedMaps:
+    start = programme.start(values)
+    if programme.size:
+        solution = minimise(programme, start, barrier=1e-3)
+    else:  # every map is discrete, and the search for a start has chosen
+        solution = Solution(
+            x=start,
+            objective=programme.evaluate(start).objective,
+            multipliers=np.zeros(len(programme.source)),
+            converged=True,
+            iterations=0,
+        )
+    logger.info(
+        "Solved for %d map values under %d constraints in %d iterations",
+        programme.size,
+        len(programme.source),
+        solution.iterations,
+    )
+    return SolvedMaps(programme, solution)

@@ -5,17 +5,20 @@ from itertools import product
 
 import numpy as np
 
-from kennfeld.calibrate.maps.cell_region import nearest
-from kennfeld.calibrate.maps.controls import middles
+from kennfeld.calibrate.maps.cell_region import nearest_cell
+from kennfeld.calibrate.maps.cycle_means import on_supported_cells, totals
 from kennfeld.calibrate.maps.pricing import price
-from kennfeld.calibrate.maps.problem import Problem
-from kennfeld.calibrate.maps.sampling import on_cells
+from kennfeld.calibrate.maps.problem import MapProblem
+from kennfeld.calibrate.maps.random_search import Trials
+from kennfeld.calibrate.problem.inputs import midpoints
 from kennfeld.core.arrays import Flags, Floats, Integers
 from kennfeld.core.errors import InputError
 
-_FINALISTS = 8  # sigma is dear, so only these are judged at the full confidence
+_FINALISTS = 8  # sigma is costly, so only these are judged at the full confidence
 _VIOLATION_WEIGHT = 1e3
-_MOST_SEARCHED = 120  # cells; the others take after the nearest of them
+_TOLERABLE_PENALTY = 0.03 * _VIOLATION_WEIGHT  # above a cell's least
+_MAX_SEARCHED_CELLS = 120  # the others take after the nearest of them
+_MAX_SEARCHES = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,108 +40,161 @@ class Start:
     scales: Floats
 
 
-def search(problem: Problem, reserves: Floats | float = 0.0) -> Start:
-    """Try settings spread over each supported cell's slice of the hull, leaving `reserves` of the budgets."""
-    from scipy.ndimage import gaussian_filter
+def find_start(problem: MapProblem) -> Start:
+    """Search each supported cell's slice of the measured region."""
+    _require_defined_formulas(problem)
+    reserves = np.zeros(len(problem.formulas.budgets))
+    start = _search(problem, reserves)
+    if problem.grid.movable.any():
+        return start
+    # With levels alone no solve follows, so the search itself must leave the budgets their allowances.
+    for attempt in range(_MAX_SEARCHES):
+        excess = totals(problem, start.best).excess
+        if not (excess > 0).any() or not np.isfinite(excess).all():
+            break
+        reserves = reserves + 1.5**attempt * np.maximum(excess, 0)
+        start = _search(problem, reserves)
+    return start
 
-    grid, searched = problem.grid, _searched(problem)
-    outline, controls = problem.region.outline, grid.width
-    count = min(32 * 2**controls, 512)
-    # Mixtures of the outline's points are inside the hull; a low concentration spreads them to its rim.
-    shares = np.random.default_rng(0).dirichlet(
-        np.full(outline.shape[1], 0.7 if controls == 1 else 0.15), count
-    )
-    candidates, positions = shares @ outline[searched], grid.cell_positions[searched]
-    for at in np.flatnonzero(grid.discrete):
-        candidates[..., at] = grid.controls[at].rounded(candidates[..., at])
 
-    def inputs(settings: Floats, at: Floats = positions) -> Floats:
-        return grid.inputs(at.repeat(settings.shape[1], axis=0), settings)
+def _search(problem: MapProblem, reserves: Floats) -> Start:
+    """Every cell tries the same mixtures of its outline's points, so neighbours can agree on one."""
+    grid = problem.grid
+    region = problem.cell_region
+    searched = _searched_cells(problem)
+    positions = grid.cell_positions[searched]
+    # For each cell, the position among the searched ones of the nearest.
+    donor = (np.cumsum(searched) - 1)[nearest_cell(searched, grid.shape)]
 
-    def violation(settings: Floats, confident: bool, at: Floats = positions) -> Floats:
-        total = np.zeros(len(x := inputs(settings, at)))
-        for constraint in problem.constraints:
-            excess = constraint.excess if confident else replace(constraint.excess, z=None)
-            total += np.maximum(excess.evaluate(x) / constraint.scale, 0)
-        return _VIOLATION_WEIGHT * np.minimum(total, 1e6).reshape(settings.shape[:2])
-
-    _require_values(problem)
-    values = np.array([mean.evaluate(inputs(candidates)).reshape(-1, count) for mean in problem.means])
-    donor = (np.cumsum(searched) - 1)[nearest(searched, grid.shape)]
+    mixtures = _mixtures(region.outline.shape[1], grid.control_count)
+    candidates = grid.on_levels(mixtures @ region.outline[searched])
+    x = _inputs(problem, positions, candidates)
+    values = np.array([mean.evaluate(x).reshape(candidates.shape[:2]) for mean in problem.means])
     weights = [
-        np.bincount(donor, on_cells(problem, *problem.points(m.cycle))) for m in problem.formulas.means
+        np.bincount(donor, on_supported_cells(problem, *problem.weighted_points(mean.cycle)))
+        for mean in problem.formulas.means
     ]
-    # A level holds up to halfway to the next cell, and some setting of the other maps must suit it there.
-    unsuited = np.zeros((len(positions), count))
-    if grid.discrete.any() and problem.constraints:
-        levels = np.unique(
-            candidates[..., grid.discrete].reshape(-1, grid.discrete.sum()), axis=0, return_inverse=True
-        )[1]
-        slots = np.arange(len(positions))[:, None], levels.reshape(-1, count)
-        for corner in _corners(problem, searched):
-            least = np.full((len(positions), levels.max() + 1), np.inf)
-            np.minimum.at(least, slots, violation(candidates, True, corner))
-            unsuited = np.maximum(unsuited, (least - least.min(axis=1, keepdims=True))[slots])
-        unsuited += _VIOLATION_WEIGHT * (unsuited > 0)
-    missed = violation(candidates, confident=False) + unsuited
-    pricing = price(problem.formulas, values, np.array(weights), missed, reserves)
-    merit = pricing.regret + missed
-    tolerable = np.where(missed <= missed.min(axis=1, keepdims=True) + 0.03 * _VIOLATION_WEIGHT, 0, np.inf)
-    ends = np.hstack([(tolerable[..., None] + sign * candidates).argmin(axis=1) for sign in (1, -1)])
+    level_penalty = _level_penalty(problem, searched, candidates)
+    penalty = _penalty(problem, positions, candidates, at_confidence=False) + level_penalty
+    pricing = price(problem.formulas, values, np.array(weights), penalty, reserves)
+    trials = Trials(x=x.reshape(*penalty.shape, -1), values=values, penalty=penalty, pricing=pricing)
 
-    each = np.arange(len(positions))[:, None]
-    finalists = np.argsort(merit, axis=1, kind="stable")[:, :_FINALISTS]
-    final = (pricing.regret + unsuited)[each, finalists] + violation(
-        candidates[each, finalists], confident=True
-    )
-    best = finalists[each[:, 0], final.argmin(axis=1)]
-
-    pooled = np.zeros((grid.cells, count))
-    pooled[searched] = np.minimum(merit - merit.min(axis=1, keepdims=True), 10)
-    blur = 2.0 * np.sqrt(problem.region.supported.sum() / searched.sum())
-    pooled = gaussian_filter(pooled.reshape(*grid.shape, count), blur, axes=tuple(range(len(grid.shape))))
-    consensus = pooled.reshape(-1, count)[searched].argmin(axis=1)
+    cells = np.arange(len(positions))[:, None]
+    finalists = np.argsort(trials.merit, axis=1, kind="stable")[:, :_FINALISTS]
+    final_penalty = _penalty(problem, positions, candidates[cells, finalists], at_confidence=True)
+    final_merit = (pricing.regret + level_penalty)[cells, finalists] + final_penalty
+    best = finalists[cells[:, 0], final_merit.argmin(axis=1)]
 
     def as_values(picks: Integers) -> Floats:
-        rims = outline[problem.region.nearest_supported]
-        return grid.allowed(np.einsum("cr,crk->ck", shares[picks[donor]], rims))
+        outline = region.outline[region.nearest_supported]
+        return grid.nearest_values(np.einsum("cr,crk->ck", mixtures[picks[donor]], outline))
 
-    return Start(as_values(best), as_values(consensus), [as_values(end) for end in ends.T], pricing.scales)
+    return Start(
+        best=as_values(best),
+        consensus=as_values(_consensus(problem, searched, trials.merit)),
+        extremes=[as_values(picks) for picks in _extremes(candidates, penalty)],
+        scales=pricing.scales,
+    )
 
 
-def _searched(problem: Problem) -> Flags:
+def _mixtures(outline_size: int, control_count: int) -> Floats:
+    """Weights of an outline's points. A low concentration spreads their mixtures out to the edge."""
+    count = min(32 * 2**control_count, 512)
+    concentration = 0.7 if control_count == 1 else 0.15
+    return np.random.default_rng(0).dirichlet(np.full(outline_size, concentration), count)
+
+
+def _inputs(problem: MapProblem, positions: Floats, candidates: Floats) -> Floats:
+    """Rows of model inputs for candidates of the shape (positions, candidates, controls)."""
+    return problem.grid.inputs(positions.repeat(candidates.shape[1], axis=0), candidates)
+
+
+def _penalty(problem: MapProblem, positions: Floats, candidates: Floats, *, at_confidence: bool) -> Floats:
+    """The weighted violation of the local limits, shape (positions, candidates)."""
+    x = _inputs(problem, positions, candidates)
+    violation = np.zeros(len(x))
+    for constraint in problem.constraints:
+        excess = constraint.excess
+        if not at_confidence:
+            excess = replace(excess, z=None)
+        violation += np.maximum(excess.evaluate(x) / constraint.scale, 0)
+    return _VIOLATION_WEIGHT * np.minimum(violation, 1e6).reshape(candidates.shape[:2])
+
+
+def _level_penalty(problem: MapProblem, searched: Flags, candidates: Floats) -> Floats:
+    """A level holds up to halfway to the next cell, and some setting of the other maps must suit it there."""
+    discrete = problem.grid.discrete
+    penalty = np.zeros(candidates.shape[:2])
+    if not discrete.any() or not problem.constraints:
+        return penalty
+    levels = candidates[..., discrete].reshape(-1, discrete.sum())
+    distinct, combination = np.unique(levels, axis=0, return_inverse=True)
+    slots = (np.arange(len(candidates))[:, None], combination.reshape(penalty.shape))
+    for corner in _corners(problem, searched):
+        least = np.full((len(candidates), len(distinct)), np.inf)
+        np.minimum.at(least, slots, _penalty(problem, corner, candidates, at_confidence=True))
+        penalty = np.maximum(penalty, (least - least.min(axis=1, keepdims=True))[slots])
+    return np.where(penalty > 0, penalty + _VIOLATION_WEIGHT, penalty)
+
+
+def _consensus(problem: MapProblem, searched: Flags, merit: Floats) -> Integers:
+    """For each searched cell, the candidate whose merit is best once it is blurred over the neighbours."""
+    from scipy.ndimage import gaussian_filter
+
+    grid = problem.grid
+    count = merit.shape[1]
+    by_cell = np.zeros((grid.cell_count, count))
+    by_cell[searched] = np.minimum(merit - merit.min(axis=1, keepdims=True), 10)
+    width = 2.0 * np.sqrt(problem.cell_region.supported.sum() / searched.sum())
+    blurred = gaussian_filter(by_cell.reshape(*grid.shape, count), width, axes=tuple(range(len(grid.shape))))
+    return np.asarray(blurred.reshape(-1, count)[searched].argmin(axis=1))
+
+
+def _extremes(candidates: Floats, penalty: Floats) -> Integers:
+    """Each cell's tolerable candidate with the least value of each control, and then with the greatest."""
+    is_tolerable = (penalty <= penalty.min(axis=1, keepdims=True) + _TOLERABLE_PENALTY)[..., None]
+    least = np.where(is_tolerable, candidates, np.inf).argmin(axis=1)
+    greatest = np.where(is_tolerable, candidates, -np.inf).argmax(axis=1)
+    return np.hstack([least, greatest]).T
+
+
+def _searched_cells(problem: MapProblem) -> Flags:
     """The supported cells or, of many, those on every few breakpoints. Levels are chosen in every cell."""
-    grid, supported = problem.grid, problem.region.supported
-    stride = 1 if grid.discrete.any() else round((supported.sum() / _MOST_SEARCHED) ** (1 / len(grid.shape)))
+    grid = problem.grid
+    supported = problem.cell_region.supported
+    if grid.discrete.any():
+        return supported
+    stride = round((supported.sum() / _MAX_SEARCHED_CELLS) ** (1 / len(grid.shape)))
+    every_few = slice(stride // 2, None, max(stride, 1))
     lattice = np.zeros(grid.shape, dtype=bool)
-    lattice[(slice(stride // 2, None, max(stride, 1)),) * len(grid.shape)] = True
-    return searched if (searched := supported & lattice.ravel()).any() else supported
+    lattice[(every_few,) * len(grid.shape)] = True
+    searched = supported & lattice.ravel()
+    return searched if searched.any() else supported
 
 
-def _corners(problem: Problem, cells: Flags) -> list[Floats]:
+def _corners(problem: MapProblem, cells: Flags) -> list[Floats]:
     """The corners of the patch of audit points that lie nearer to each cell than to any other."""
-    grid, ends = problem.grid, []
-    for axis, fine, along in zip(
-        grid.breakpoints, grid.fine_breakpoints, grid.cell_positions[cells].T, strict=True
-    ):
-        edges, at = np.r_[fine[0], middles(axis), fine[-1]], np.searchsorted(axis, along)
-        ends.append((edges[at], edges[at + 1]))
+    grid = problem.grid
+    ends = []
+    for at, (axis, fine) in enumerate(zip(grid.breakpoints, grid.fine_breakpoints, strict=True)):
+        borders = np.r_[fine[0], midpoints(axis), fine[-1]]
+        index = np.searchsorted(axis, grid.cell_positions[cells, at])
+        ends.append((borders[index], borders[index + 1]))
     return [np.column_stack(corner) for corner in product(*ends)]
 
 
-def _require_values(problem: Problem) -> None:
-    """Raise where a formula has no value at any setting on the rim of the measured ones."""
-    grid, region = problem.grid, problem.region
-    rims = region.outline[region.nearest_supported]
+def _require_defined_formulas(problem: MapProblem) -> None:
+    """Raise where a formula has no value, in the middle of the measured settings or on their edge."""
+    grid = problem.grid
+    outline = problem.cell_region.outline[problem.cell_region.nearest_supported]
     for mean, quantity in zip(problem.formulas.means, problem.means, strict=True):
-        positions = problem.points(mean.cycle)[0]
-        for settings in (rims.mean(axis=1), *rims.swapaxes(0, 1)):
-            x = grid.looked_up(grid.allowed(settings), positions)
-            if not len(positions := positions[np.isinf(quantity.evaluate(x))]):
-                break
-        else:
-            ratio = "" if mean.cycle is None else ". Divide one cycle_mean by another, not inside one"
-            raise InputError(
-                f'"{mean.text}" has no value at {grid.place(positions[0])}; '
-                f"look for a division by zero, or a root or logarithm of a negative number{ratio}"
-            )
+        undefined, _ = problem.weighted_points(mean.cycle)
+        for settings in (outline.mean(axis=1), *outline.swapaxes(0, 1)):
+            if len(undefined):
+                x = grid.looked_up(grid.nearest_values(settings), undefined)
+                undefined = undefined[np.isinf(quantity.evaluate(x))]
+        if len(undefined):
+            remedy = "look for a division by zero, or a root or logarithm of a negative number"
+            if mean.cycle is not None:
+                remedy += ". Divide one cycle_mean by another, not inside one"
+            raise InputError(f'"{mean.text}" has no value at {grid.place(undefined[0])}; {remedy}')

@@ -1,41 +1,46 @@
-"""What a calibration loses by what its models do not know yet.
+"""What a calibration loses by what its models do not know yet, and which runs would save most of it.
 
-Three things cost: taking the wrong setting where rivals nearly tie, the margin that a limit or budget needs
-for its confidence, and an optimum that lies outside the measured region.
+Three things cost: taking the wrong setting where rivals nearly tie, the margin that a limit needs for its
+confidence, and the same for a budget. To first order each is a weighted sum w'e of the models' errors e, and
+costs in proportion to its standard deviation, sqrt(w'Cw), with C the posterior covariance. A run at a
+candidate c with the noise variance n lowers that variance by (w'C_c)^2 / (C_cc + n), whatever it measures.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kennfeld.calibrate.maps.problem import Constraint
-from kennfeld.calibrate.maps.random_search import FORBIDDEN, Clouds
+from kennfeld.calibrate.maps.random_search import INFEASIBLE, Trials
 from kennfeld.calibrate.problem.formulas import Formulas
-from kennfeld.calibrate.problem.quantities import Quantity
+from kennfeld.calibrate.problem.quantities import Constraint, Quantity
 from kennfeld.core.arrays import Floats
+from kennfeld.core.errors import InputError
 from kennfeld.models.model import Model
 
-_SHORTLIST, _RIVALS = 120, 5
+_SHORTLIST = 120
+_RIVALS = 5
 _Z = 1.28  # margins are valued at 90% confidence, whatever the calibration's
 
 
-class Doubts:
-    """The covariance of each response's standardised errors, as a planner should take it."""
+class PosteriorCovariance:
+    """The covariance of each response's standardised errors, with length scales capped for planning."""
 
     def __init__(self, model: Model) -> None:
         self._code = model.boundary.code
-        self._responses = {
-            r.channel.name: replace(r, regressor=r.regressor.smooth().with_capped_length_scales())
-            for r in model.responses
-        }
+        self._responses = {}
+        for response in model.responses:
+            regressor = response.regressor.smooth().with_capped_length_scales()
+            self._responses[response.channel.name] = replace(response, regressor=regressor)
 
     def __call__(self, name: str, x: Floats) -> Floats:
         """Between the rows of `x`."""
-        return self._responses[name].covariance_with(self._code(x))(self._code(x))
+        coded = self._code(x)
+        return self._responses[name].covariance_with(coded)(coded)
 
 
 @dataclass(frozen=True, eq=False)
-class Stakes:
+class Acquisition:
     """Weighted sums of the models' errors. Each costs in proportion to its standard deviation.
 
     Attributes:
@@ -47,43 +52,111 @@ class Stakes:
     x: Floats
     weights: dict[str, Floats]
     costs: Floats
-    doubts: Doubts
+    covariance: PosteriorCovariance
 
 
-def stakes(model: Model, formulas: Formulas, clouds: Clouds, weights: Floats) -> Stakes:
+def acquisition_of(model: Model, formulas: Formulas, trials: Trials, weights: Floats) -> Acquisition:
     """The sums for these candidate settings. `weights` are those of each operating point in each mean."""
     means = [Quantity.of(model, mean.expression) for mean in formulas.means]
-    importance, points = weights.mean(axis=0), len(clouds.x)
-    rivals, regrets = _rivals(doubts := Doubts(model), means, clouds)
-    x = np.vstack([clouds.x[np.arange(points), clouds.best], rivals.reshape(-1, rivals.shape[2])])
-    owner = np.r_[np.arange(points), np.arange(points).repeat(_RIVALS)]
-    eye, sums, costs = np.eye(len(x)), list[dict[str, Floats]](), list[Floats]()
+    covariance = PosteriorCovariance(model)
+    pricing = trials.pricing
+    importance = weights.mean(axis=0)
+    point_count = len(trials.x)
+    rivals, regrets = _rivals(covariance, means, trials)
+    x = np.vstack([trials.best_x, rivals.reshape(-1, rivals.shape[2])])
+    point_of_rival = np.arange(point_count).repeat(_RIVALS)
+    point_of_row = np.r_[np.arange(point_count), point_of_rival]
+    identity = np.eye(len(x))
+    sums: list[dict[str, Floats]] = []
+    costs: list[Floats] = []
 
-    differences = eye[points:] - eye[owner[points:]]
-    sums.append(
-        {name: differences * s for name, s in _slopes(means, clouds.pricing.pulls[:, owner], x).items()}
-    )
-    costs.append(importance[owner[points:]] * regrets.ravel())
+    # Each rival less its point's optimum.
+    differences = identity[point_count:] - identity[point_of_rival]
+    slopes = _slopes(means, pricing.gradient[:, point_of_row], x)
+    sums.append({name: differences * slope for name, slope in slopes.items()})
+    costs.append(importance[point_of_rival] * regrets.ravel())
+
+    # Each limit at each optimum.
     for limit in formulas.limits:
-        constraint = Constraint.of(model, limit, 0.9)
-        quantity = replace(constraint.excess, z=_Z)
-        slopes = _slopes([quantity], np.ones((1, len(x))), x)
-        sums.append({name: eye[:points] * slope for name, slope in slopes.items()})
-        costs.append(importance * _cost_of_margin(quantity, clouds))
-    totals = formulas.slopes(np.sum(weights * clouds.values[:, np.arange(points), clouds.best], axis=1))
-    for pull, price in zip(totals[1:], clouds.pricing.prices, strict=True):
-        slopes = _slopes(means, pull[:, None] * weights[:, owner] * (np.arange(len(x)) < points), x)
+        excess = replace(Constraint.of(model, limit, 0.9).excess, z=_Z)
+        slopes = _slopes([excess], np.ones((1, len(x))), x)
+        sums.append({name: identity[:point_count] * slope for name, slope in slopes.items()})
+        costs.append(importance * _cost_of_margin(excess, trials))
+
+    # Each budget, over all optima.
+    row_weights = np.where(np.arange(len(x)) < point_count, weights[:, point_of_row], 0)
+    budget_slopes = formulas.slopes(np.sum(weights * trials.best_values, axis=1))[1:]
+    for by_mean, price in zip(budget_slopes, pricing.prices, strict=True):
+        slopes = _slopes(means, by_mean[:, None] * row_weights, x)
         sums.append({name: slope[None] for name, slope in slopes.items()})
-        variance = sum(s @ doubts(name, x) @ s for name, s in slopes.items())
-        costs.append(np.array([_Z * np.sqrt(max(variance, 0)) * price / clouds.pricing.scales[0]]))
-    names = dict.fromkeys(name for part in sums for name in part)
-    stacked = {
-        name: np.vstack(
-            [part.get(name, np.zeros((len(cost), len(x)))) for part, cost in zip(sums, costs, strict=True)]
-        )
-        for name in names
-    }
-    return Stakes(x, stacked, np.concatenate(costs), doubts)
+        variance = sum(slope @ covariance(name, x) @ slope for name, slope in slopes.items())
+        costs.append(np.array([_Z * np.sqrt(max(variance, 0)) * price / pricing.scales[0]]))
+
+    stacked = {}
+    for name in dict.fromkeys(name for part in sums for name in part):
+        blocks = [
+            part.get(name, np.zeros((len(cost), len(x)))) for part, cost in zip(sums, costs, strict=True)
+        ]
+        stacked[name] = np.vstack(blocks)
+    return Acquisition(x=x, weights=stacked, costs=np.concatenate(costs), covariance=covariance)
+
+
+def choose_runs(
+    model: Model,
+    acquisition: Acquisition,
+    candidates: Floats,
+    *,
+    chances: Floats,
+    further_savings: Callable[[Floats], Floats],
+    count: int,
+) -> Floats:
+    """One by one, the candidate that saves most, given that those before it will have been measured.
+
+    Args:
+        chances: That a run at each candidate is completed.
+        further_savings: From the runs chosen so far to what each of the first candidates saves besides.
+    """
+    known = len(acquisition.x)
+    coded = model.boundary.code(candidates)
+    variances = np.full(len(acquisition.costs), 1e-30)
+    with_sums = []  # for each response, the covariance between the sums and the candidates
+    among_candidates = []
+    noises = []
+    for name, weights in acquisition.weights.items():
+        joint = acquisition.covariance(name, np.vstack([acquisition.x, candidates]))
+        variances += np.maximum(np.sum(weights @ joint[:known, :known] * weights, axis=1), 0)
+        with_sums.append(weights @ joint[:known, known:])
+        among_candidates.append(joint[known:, known:].copy())
+        noises.append(model.response(name).noise_at(coded) ** 2 + 1e-8)
+    cost_per_sigma = acquisition.costs / np.sqrt(variances)
+
+    chosen: list[int] = []
+    for _ in range(count):
+        if not chances.any():
+            raise InputError(
+                f"only {len(chosen)} new runs keep the design's constraints and stay clear of the aborted "
+                "ones; ask for fewer"
+            )
+        run_variances = []
+        reductions = np.zeros((len(variances), len(candidates)))
+        for cross, joint, noise in zip(with_sums, among_candidates, noises, strict=True):
+            run_variances.append(np.maximum(joint.diagonal(), 0) + noise)
+            reductions += cross**2 / run_variances[-1]
+        remaining = np.maximum(variances[:, None] - reductions, 0)
+        savings = cost_per_sigma @ (np.sqrt(variances)[:, None] - np.sqrt(remaining)) + 1e-30
+        further = further_savings(candidates[chosen])
+        savings[: len(further)] += further
+        pick = int(np.argmax(savings * chances))
+        chosen.append(pick)
+
+        # Condition on that run: a rank-one update of each covariance.
+        chances = np.where((candidates == candidates[pick]).all(axis=1), 0, chances)
+        variances = remaining[:, pick]
+        for cross, joint, run_variance in zip(with_sums, among_candidates, run_variances, strict=True):
+            gain = joint[pick] / run_variance[pick]
+            cross -= np.outer(cross[:, pick], gain)
+            joint -= np.outer(joint[pick], gain)
+    return candidates[chosen]
 
 
 def _slopes(quantities: list[Quantity], factors: Floats, x: Floats) -> dict[str, Floats]:
@@ -96,17 +169,18 @@ def _slopes(quantities: list[Quantity], factors: Floats, x: Floats) -> dict[str,
     return slopes
 
 
-def _rivals(doubts: Doubts, means: list[Quantity], clouds: Clouds) -> tuple[Floats, Floats]:
+def _rivals(covariance: PosteriorCovariance, means: list[Quantity], trials: Trials) -> tuple[Floats, Floats]:
     """The settings that are most likely to beat each point's optimum, and each one's share of that regret."""
-    merit = clouds.pricing.regret + clouds.missed
-    order = np.argsort(merit, axis=1, kind="stable")[:, : 2 * _SHORTLIST : 2]
+    order = np.argsort(trials.merit, axis=1, kind="stable")[:, : 2 * _SHORTLIST : 2]
     each = np.arange(len(order))[:, None]
-    x, gaps = clouds.x[each, order], merit[each, order] - merit[each, order[:, :1]]
-    slopes = _slopes(means, clouds.pricing.pulls.repeat(order.shape[1], axis=1), x.reshape(-1, x.shape[2]))
-    variance = np.zeros(order.shape)
+    x = trials.x[each, order]
+    merit = trials.merit[each, order]
+    gaps = merit - merit[:, :1]
+    slopes = _slopes(means, trials.pricing.gradient.repeat(order.shape[1], axis=1), x.reshape(-1, x.shape[2]))
+    variance = np.zeros(order.shape)  # of each one's difference from the first
     for name, slope in slopes.items():
         for point, own in enumerate(slope.reshape(order.shape)):
-            joint = doubts(name, x[point]) * np.outer(own, own)
+            joint = covariance(name, x[point]) * np.outer(own, own)
             variance[point] += joint.diagonal() + joint[0, 0] - 2 * joint[0]
     sigma = np.sqrt(np.maximum(variance, 1e-18))
     # The expected improvement grows by this much for each share by which sigma does.
@@ -115,9 +189,9 @@ def _rivals(doubts: Doubts, means: list[Quantity], clouds: Clouds) -> tuple[Floa
     return x[each, top], regret[each, top] * 2 / _RIVALS
 
 
-def _cost_of_margin(limit: Quantity, clouds: Clouds) -> Floats:
+def _cost_of_margin(limit: Quantity, trials: Trials) -> Floats:
     """At each point, how much worse the best setting gets if this limit must hold with confidence."""
-    merit = clouds.pricing.regret + clouds.missed
-    kept = clouds.missed < FORBIDDEN
-    kept[kept] = limit.evaluate(clouds.x[kept]) <= 0
-    return np.asarray(np.minimum(np.where(kept, merit, np.inf).min(axis=1) - merit.min(axis=1), 1.0))
+    kept = trials.penalty < INFEASIBLE
+    kept[kept] = limit.evaluate(trials.x[kept]) <= 0
+    best_kept = np.where(kept, trials.merit, np.inf).min(axis=1)
+    return np.asarray(np.minimum(best_kept - trials.merit.min(axis=1), 1.0))

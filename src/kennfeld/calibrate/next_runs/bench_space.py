@@ -48,7 +48,9 @@ class BenchSpace:
         if design is None:
             columns = [model.inputs.index(name) for name in varied]
             factors = {model.inputs[at]: Factor.model_validate([box.low[at], box.high[at]]) for at in columns}
-            return cls(model, Region(factors), columns, [], seed, measured=model.region())
+            return cls(
+                model, region=Region(factors), columns=columns, slow=[], seed=seed, measured=model.region()
+            )
         for name in sorted(set(varied) ^ set(design.factors)):
             if name not in model.inputs or name not in design.factors:
                 raise InputError(
@@ -57,13 +59,14 @@ class BenchSpace:
                 )
         columns = [model.inputs.index(name) for name in design.factors]
         for at, factor in zip(columns, design.factors.values(), strict=True):
-            if not same_unit(factor.unit, (channel := model.input_channels[at]).unit):
+            channel = model.input_channels[at]
+            if not same_unit(factor.unit, channel.unit):
                 raise InputError(
                     f'"{channel.name}" is in "{factor.unit}" in [design] and in "{channel.unit}" in the '
                     "model; use one unit"
                 )
         slow = [model.inputs.index(name) for name in design.slow]
-        return cls(model, design.allowed_region(boundary), columns, slow, seed)
+        return cls(model, region=design.allowed_region(boundary), columns=columns, slow=slow, seed=seed)
 
     @cached_property
     def pool(self) -> Floats:
@@ -90,15 +93,15 @@ class BenchSpace:
         """The rows with each input moved to the nearest value that the bench can set."""
         x = x.copy()
         for at, factor in zip(self.columns, self.region.factors.values(), strict=True):
-            x[:, at] = round_to_step(
-                x[:, at], 10.0 ** (np.floor(np.log10(factor.high - factor.low)) - _DIGITS)
-            )
+            step = 10.0 ** (np.floor(np.log10(factor.high - factor.low)) - _DIGITS)
+            x[:, at] = round_to_step(x[:, at], step)
         x[:, self.columns] = self.region.nearest(x[:, self.columns])
         return x
 
     def contains(self, x: Floats) -> Flags:
         """Which rows obey the ranges and constraints?"""
-        shares = self.region.scaled(points := x[:, self.columns])
+        points = x[:, self.columns]
+        shares = self.region.scaled(points)
         allowed = ((shares >= -1e-9) & (shares <= 1 + 1e-9)).all(axis=1) & self.region.contains(points)
         if self.measured is not None:
             allowed[allowed] = self.measured.contains(x[allowed])
@@ -109,7 +112,9 @@ class BenchSpace:
         x = np.random.default_rng(seed).permutation(x)
         if self.slow:
             x = x[short_path(self.model.boundary.code(x)[:, self.slow] / 2)]
-        numbers = (last_run(earlier) if earlier is not None else 0) + 1 + np.arange(len(x))
+        numbers = 1 + np.arange(len(x))
+        if earlier is not None:
+            numbers = numbers + last_run(earlier)
         columns: dict[Channel, Any] = {self.model.input_channels[at]: x[:, at] for at in self.columns}
         return Dataset(
             {Channel(RUN): numbers, **columns, Channel(ROLE): [DESIGN] * len(x)}, source="suggested runs"

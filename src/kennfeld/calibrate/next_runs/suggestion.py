@@ -1,18 +1,22 @@
 """The next runs to measure: those that are expected to improve the calibration most."""
 
+import logging
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from kennfeld.calibrate.maps.problem import Constraint, check
-from kennfeld.calibrate.maps.random_search import FORBIDDEN, Clouds, explore
-from kennfeld.calibrate.maps.sampling import BACKGROUND
+from kennfeld.calibrate.maps.cycle_means import BACKGROUND
+from kennfeld.calibrate.maps.problem import check
+from kennfeld.calibrate.maps.random_search import INFEASIBLE, Trials, search_points
 from kennfeld.calibrate.maps.structure import Grid
-from kennfeld.calibrate.next_runs.acquisition import Stakes, stakes
+from kennfeld.calibrate.next_runs.acquisition import acquisition_of, choose_runs
 from kennfeld.calibrate.next_runs.bench_space import BenchSpace
-from kennfeld.calibrate.problem.quantities import Quantity, scope_of
+from kennfeld.calibrate.problem.cycles import Trace
+from kennfeld.calibrate.problem.formulas import Formulas
+from kennfeld.calibrate.problem.quantities import Constraint, Quantity, scope_of
 from kennfeld.calibrate.problem.settings import Calibrate
-from kennfeld.core.arrays import Floats
+from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.boundary import Boundary
 from kennfeld.core.channels import derive
 from kennfeld.core.dataset import Dataset, as_dataset
@@ -25,11 +29,15 @@ from kennfeld.models.gp.latent import LatentProcess
 from kennfeld.models.model import Model
 from kennfeld.models.region.aborts import chance_of_completing, fit_aborts
 
+logger = logging.getLogger(__name__)
+
 MAX_COUNT = 500
-_MOST_POINTS, _ROUNDS, _SPREAD_CANDIDATES = 81, 8, 300
-_LEAST_CHANCE = 0.85
+_MAX_OPERATING_POINTS = 81
+_SEARCH_ROUNDS = 8
+_SPREAD_CANDIDATES = 300
+_MIN_CHANCE = 0.85  # that a run is completed
 _OUTWARDS = 0.08  # a run beyond an optimum, by this share of its distance from the middle, encloses it
-_UNBACKED = 0.5  # the regret of an operating point that lies outside the measured region
+_UNMEASURED_REGRET = 0.5  # the regret of an operating point that lies outside the measured region
 
 
 def suggest(
@@ -45,63 +53,117 @@ def suggest(
     """A run sheet of `count` new points for this calibration.
 
     Args:
+        model: Fitted on the runs so far.
+        settings: The calibration that the runs are to improve.
+        count: How many runs, from 1 to 500.
         design: The runs keep its ranges, resolutions and constraints. Without one, they stay in the
             measured region.
         runs: All runs so far. One with none of the model's responses was aborted, and is steered clear of.
             Default: the runs that the model was fitted on.
         boundary: The measured boundary of the design, if it has one.
+        seed: Of the candidates, and of the order of the runs.
+
+    Returns:
+        A row for each run, with its number and the inputs in the model's units.
+
+    Example:
+        >>> import numpy as np
+        >>> from kennfeld.models import Polynomial
+        >>> speed, spark = np.mgrid[1000:5001:1000, 0:41:5].reshape(2, -1)
+        >>> data = {"speed": speed, "spark": spark, "fuel": 250 + (spark - 20) ** 2 + np.sin(speed * spark)}
+        >>> model = Polynomial(degree=2).fit(data, inputs=["speed", "spark"], outputs=["fuel"])
+        >>> settings = Calibrate(minimize="fuel", axes={"speed": [2000, 4000]}, maps={"spark": {}})
+        >>> len(suggest(model, settings, 3))
+        3
     """
     if not 1 <= count <= MAX_COUNT:
         raise InputError(f"count = {count} must lie between 1 and {MAX_COUNT}")
-    runs = None if runs is None else derive(as_dataset(runs), model.outputs, model.derivations)
+    if runs is not None:
+        runs = derive(as_dataset(runs), model.outputs, model.derivations)
     with one_blas_thread():
         space = BenchSpace.of(model, design, boundary, seed)
-        aborts = _aborts(model, runs)
-
-        def viability(rows: Floats) -> Floats:
-            odds = space.contains(rows).astype(float)
-            for name, table in settings.maps.items():
-                along, ends = (
-                    rows[:, model.inputs.index(match_name(name, model.inputs, "an input"))],
-                    table.range,
-                )
-                odds *= (along >= ends[0]) & (along <= ends[1]) if ends else 1
-            odds[odds > 0] = chance_of_completing(aborts, model.boundary.code(rows[odds > 0]))
-            return np.where(odds >= _LEAST_CHANCE, odds, 0)
-
-        grid, formulas, traces = check(settings, scope_of(model), space.hull)
-        means = [Quantity.of(model, mean.expression) for mean in formulas.means]
-        limits = [Constraint.of(model, limit, 0.5) for limit in formulas.limits]
-
-        def judge(rows: Floats) -> tuple[Floats, Floats]:
-            excess = [np.minimum(limit.excess.evaluate(rows) / limit.scale, 1e3) for limit in limits]
-            return np.array([m.evaluate(rows) for m in means]), np.array(
-                [*excess, FORBIDDEN * (viability(rows) == 0)]
-            )
-
-        axes = _thinned(grid)
-        positions = grid_points(axes)
-        even = np.full(len(positions), 1 / len(positions))
-        shares = {name: interpolation(axes, t.positions).T @ t.weights for name, t in traces.items()}
-        weights = np.array(
-            [even if m.cycle is None else shares[m.cycle] + BACKGROUND * even for m in formulas.means]
-        )
-        testable = Boundary(space.hull.points[:, grid.axis_columns])
-        start = grid.looked_up((grid.low + grid.high) / 2, positions)
-        # A cell beyond the design's operating points is served by the nearest of them.
-        start[:, grid.axis_columns] = testable.nearest(positions, np.ones(len(axes), dtype=bool))
-        low, high = (grid.looked_up(end, positions)[:, grid.columns] for end in (grid.low, grid.high))
-        clouds = explore(judge, grid, formulas, weights, start, (low, high), _ROUNDS)
-        weights = weights * (clouds.missed.min(axis=1) < FORBIDDEN**2)
-
-        at_stake = stakes(model, formulas, clouds, weights)
-        optima = at_stake.x[: len(positions)]
-        beyond = space.nearest(optima + _OUTWARDS * (optima - model.boundary.points.mean(axis=0)))
-        beyond = np.where(viability(beyond)[:, None] > 0, beyond, space.nearest(optima))
-        candidates = np.vstack([beyond, space.nearest(at_stake.x), space.pool[: _SPREAD_CANDIDATES + count]])
-        enclosing = _Enclosing(model, grid, means, clouds, weights.mean(axis=0))
-        chosen = _choose(model, at_stake, candidates, viability(candidates), enclosing, count)
+        chosen = _best_runs(model, settings, space, _aborts(model, runs), count)
     return space.run_sheet(chosen, runs, seed)
+
+
+def _best_runs(
+    model: Model, settings: Calibrate, space: BenchSpace, aborts: LatentProcess | None, count: int
+) -> Floats:
+    grid, formulas, traces = check(settings, scope_of(model), space.hull)
+    means = [Quantity.of(model, mean.expression) for mean in formulas.means]
+    limits = [Constraint.of(model, limit, 0.5) for limit in formulas.limits]
+
+    def chances(x: Floats) -> Floats:
+        """That a run is completed; zero where it is not allowed, or too risky."""
+        allowed = space.contains(x) & _within_map_ranges(model, settings, x)
+        chance = np.zeros(len(x))
+        chance[allowed] = chance_of_completing(aborts, model.boundary.code(x[allowed]))
+        return np.where(chance >= _MIN_CHANCE, chance, 0)
+
+    def evaluate(x: Floats) -> tuple[Floats, Floats]:
+        excesses = [np.minimum(limit.excess.evaluate(x) / limit.scale, 1e3) for limit in limits]
+        excesses.append(np.where(chances(x) == 0, INFEASIBLE, 0))
+        return np.array([mean.evaluate(x) for mean in means]), np.array(excesses)
+
+    axes = _thinned(grid)
+    positions = grid_points(axes)
+    weights = _weights(formulas, traces, axes)
+    logger.info("Searching %d operating points for their optima", len(positions))
+    start = grid.looked_up((grid.low + grid.high) / 2, positions)
+    # A cell beyond the design's operating points is served by the nearest of them.
+    testable = Boundary(space.hull.points[:, grid.axis_columns])
+    start[:, grid.axis_columns] = testable.nearest(positions, np.ones(len(axes), dtype=bool))
+    trials = search_points(
+        evaluate,
+        grid,
+        formulas,
+        weights=weights,
+        start=start,
+        low=grid.looked_up(grid.low, positions)[:, grid.columns],
+        high=grid.looked_up(grid.high, positions)[:, grid.columns],
+        rounds=_SEARCH_ROUNDS,
+    )
+    can_be_run = trials.penalty.min(axis=1) < INFEASIBLE**2
+    weights = np.where(can_be_run, weights, 0)
+
+    logger.info("Choosing %d runs", count)
+    acquisition = acquisition_of(model, formulas, trials, weights)
+    optima = trials.best_x
+    beyond = space.nearest(optima + _OUTWARDS * (optima - model.boundary.points.mean(axis=0)))
+    beyond = np.where(chances(beyond)[:, None] > 0, beyond, space.nearest(optima))
+    candidates = np.vstack([beyond, space.nearest(acquisition.x), space.pool[: _SPREAD_CANDIDATES + count]])
+    outside = _OptimaOutside(model, grid, means, trials, weights.mean(axis=0))
+    return choose_runs(
+        model,
+        acquisition,
+        candidates,
+        chances=chances(candidates),
+        further_savings=outside.losses,
+        count=count,
+    )
+
+
+def _within_map_ranges(model: Model, settings: Calibrate, x: Floats) -> Flags:
+    within = np.ones(len(x), dtype=bool)
+    for name, table in settings.maps.items():
+        values = x[:, model.inputs.index(match_name(name, model.inputs, "an input"))]
+        low, high = table.allowed.ends
+        within &= (low <= values) & (values <= high)
+    return within
+
+
+def _weights(formulas: Formulas, traces: Mapping[str, Trace], axes: tuple[Floats, ...]) -> Floats:
+    """Of each point of these axes in each mean."""
+    count = len(grid_points(axes))
+    even = np.full(count, 1 / count)
+    weights = []
+    for mean in formulas.means:
+        if mean.cycle is None:
+            weights.append(even)
+        else:
+            trace = traces[mean.cycle]
+            weights.append(interpolation(axes, trace.positions).T @ trace.weights + BACKGROUND * even)
+    return np.array(weights)
 
 
 def _aborts(model: Model, runs: Dataset | None) -> LatentProcess | None:
@@ -115,73 +177,37 @@ def _aborts(model: Model, runs: Dataset | None) -> LatentProcess | None:
 
 
 def _thinned(grid: Grid) -> tuple[Floats, ...]:
-    most = round(_MOST_POINTS ** (1 / len(grid.breakpoints)))
-    picks = (
-        np.linspace(0, len(axis) - 1, min(most, len(axis))).round().astype(int) for axis in grid.breakpoints
-    )
-    return tuple(axis[at] for axis, at in zip(grid.breakpoints, picks, strict=True))
+    """Evenly chosen breakpoints, few enough to search."""
+    max_count = round(_MAX_OPERATING_POINTS ** (1 / len(grid.breakpoints)))
+    axes = []
+    for axis in grid.breakpoints:
+        picks = np.linspace(0, len(axis) - 1, min(max_count, len(axis)))
+        axes.append(axis[picks.round().astype(int)])
+    return tuple(axes)
 
 
-class _Enclosing:
+class _OptimaOutside:
     """What each operating point loses because its optimum lies outside the measured region."""
 
     def __init__(
-        self, model: Model, grid: Grid, means: list[Quantity], clouds: Clouds, importance: Floats
+        self, model: Model, grid: Grid, means: list[Quantity], trials: Trials, importance: Floats
     ) -> None:
-        self._points, self._grid, self._means, self._pulls = (
-            model.boundary.points,
-            grid,
-            means,
-            clouds.pricing.pulls,
-        )
-        self._optima, self._importance = clouds.x[np.arange(len(clouds.x)), clouds.best], importance
+        self._runs = model.boundary.points
+        self._is_control = grid.is_control
+        self._means = means
+        self._gradient = trials.pricing.gradient
+        self._optima = trials.best_x
+        self._importance = importance
         self._is_outside = ~model.region().contains(self._optima)
 
     def losses(self, added: Floats) -> Floats:
         """The region is taken to grow as the hull of the runs does when these are added."""
-        hull, free = Boundary(np.vstack([self._points, added])), self._grid.free
-        nearest = hull.nearest(self._optima, free)
-        unbacked = (abs(nearest - self._optima) / hull.span)[:, ~free].max(axis=1) > 1e-3
-        nearest[:, ~free] = self._optima[:, ~free]
+        held = ~self._is_control
+        hull = Boundary(np.vstack([self._runs, added]))
+        nearest = hull.nearest(self._optima, self._is_control)
+        is_unmeasured = (abs(nearest - self._optima) / hull.span)[:, held].max(axis=1) > 1e-3
+        nearest[:, held] = self._optima[:, held]
         changes = np.array([mean.evaluate(nearest) - mean.evaluate(self._optima) for mean in self._means])
-        regret = np.minimum(abs(np.nan_to_num(np.sum(self._pulls * changes, axis=0))), 2)
-        return np.asarray(self._is_outside * self._importance * (regret + _UNBACKED * unbacked))
-
-
-def _choose(
-    model: Model, at_stake: Stakes, candidates: Floats, chances: Floats, enclosing: _Enclosing, count: int
-) -> Floats:
-    """One by one, the candidate that saves most, given that those before it will have been measured."""
-    known, coded = len(at_stake.x), model.boundary.code(candidates)
-    links, joints, noises, variances = [], [], [], np.full(len(at_stake.costs), 1e-30)
-    for name, weights in at_stake.weights.items():
-        response, joint = model.response(name), at_stake.doubts(name, np.vstack([at_stake.x, candidates]))
-        variances += np.maximum(np.sum(weights @ joint[:known, :known] * weights, axis=1), 0)
-        links.append(weights @ joint[:known, known:])
-        joints.append(joint[known:, known:].copy())
-        noises.append(response.noise_at(coded) ** 2 + 1e-8)
-    first, chosen = variances.copy(), list[int]()
-    for _ in range(count):
-        if not chances.any():
-            raise InputError(
-                f"only {len(chosen)} new runs keep the design's constraints and stay clear of the aborted "
-                "ones; ask for fewer"
-            )
-        totals = [
-            np.maximum(joint.diagonal(), 0) + noise for joint, noise in zip(joints, noises, strict=True)
-        ]
-        drops = sum(
-            (link**2 / total for link, total in zip(links, totals, strict=True)),
-            np.zeros((len(first), len(coded))),
-        )
-        left = np.maximum(variances[:, None] - drops, 0)
-        savings = (at_stake.costs / np.sqrt(first)) @ (np.sqrt(variances)[:, None] - np.sqrt(left)) + 1e-30
-        losses = enclosing.losses(candidates[chosen])
-        savings[: len(losses)] += losses
-        chosen.append(pick := int(np.argmax(savings * chances)))
-        chances = np.where((candidates == candidates[pick]).all(axis=1), 0, chances)
-        variances = left[:, pick]
-        for link, joint, total in zip(links, joints, totals, strict=True):
-            link -= np.outer(link[:, pick], gain := joint[pick] / total[pick])
-            joint -= np.outer(joint[pick], gain)
-    return candidates[chosen]
+        regret = np.minimum(abs(np.nan_to_num(np.sum(self._gradient * changes, axis=0))), 2)
+        regret[is_unmeasured] += _UNMEASURED_REGRET
+        return np.where(self._is_outside, self._importance * regret, 0)

@@ -12,8 +12,10 @@ from kennfeld.core.arrays import Flags, Floats
 # From scaled objectives (points, objectives) to values (points, any).
 Terms = Callable[[Floats], Floats]
 
-_STEP, _MARGIN = 1e-5, 1e-6
-_MOST_FENCINGS, _MOST_CORNERS = 15, 729
+_DIFFERENCE_STEP = 1e-5
+_MARGIN = 1e-6
+_MAX_ROUNDS = 15
+_MAX_COMBINATIONS = 729
 _VIOLATION_WEIGHT = 1e4
 
 
@@ -35,24 +37,26 @@ def improve(problem: PointProblem, start: Floats, goals: Terms, caps: Terms = no
     """A local minimum of the largest goal, with no cap or excess positive and only allowed values."""
     space = problem.space
     moving = space.high > space.low
-    point = _fenced(problem, start, moving, goals, caps)
+    point = _descend_within_region(problem, start, moving, goals, caps)
     if not space.levels:
         return point
-    # Of the levels around each discrete variable the best mixes are taken, and the others adapt to them.
-    moving, least = moving & ~np.isin(np.arange(len(point)), list(space.levels)), np.inf
-    for _ in range(_MOST_FENCINGS):
-        options = [
-            _around(space.levels[at], value) if at in space.levels else [value]
-            for at, value in enumerate(point)
-        ]
-        mixes = np.array(list(islice(product(*options), _MOST_CORNERS)))
-        mixes = mixes[np.argsort(merit(problem, mixes, goals, caps), kind="stable")[:16]]
-        problem.fence(mixes)
+    # Of the levels around each discrete variable the best combinations are taken, and the others adapt.
+    moving[list(space.levels)] = False
+    best_merit = np.inf
+    for _ in range(_MAX_ROUNDS):
+        options = [[value] for value in point]
+        for at, levels in space.levels.items():
+            options[at] = _around(levels, point[at])
+        trials = np.array(list(islice(product(*options), _MAX_COMBINATIONS)))
+        trials = trials[np.argsort(merit(problem, trials, goals, caps), kind="stable")[:16]]
+        problem.add_boundary_cuts(trials)
         if moving.any():
-            mixes = np.array([_fenced(problem, mix, moving, goals, caps) for mix in mixes[:4]])
-        if (merits := merit(problem, mixes, goals, caps)).min() >= least - 1e-9 and least < np.inf:
+            trials = np.array([_descend_within_region(problem, u, moving, goals, caps) for u in trials[:4]])
+        merits = merit(problem, trials, goals, caps)
+        if best_merit < np.inf and merits.min() >= best_merit - 1e-9:
             break
-        point, least = mixes[merits.argmin()], merits.min()
+        point = trials[merits.argmin()]
+        best_merit = merits.min()
     return point
 
 
@@ -61,20 +65,27 @@ def _around(levels: Floats, value: float) -> list[float]:
     return list(levels[np.argsort(abs(levels - value), kind="stable")[:3]])
 
 
-def _fenced(problem: PointProblem, start: Floats, moving: Flags, goals: Terms, caps: Terms) -> Floats:
-    for _ in range(_MOST_FENCINGS):
+def _descend_within_region(
+    problem: PointProblem, start: Floats, moving: Flags, goals: Terms, caps: Terms
+) -> Floats:
+    for _ in range(_MAX_ROUNDS):
         point = _descend(problem, start, moving, goals, caps)
-        if not problem.fence(point[None])[0]:
+        if not problem.add_boundary_cuts(point[None])[0]:
             break
     return point
 
 
 def _descend(problem: PointProblem, start: Floats, moving: Flags, goals: Terms, caps: Terms) -> Floats:
-    """The unknowns are the moving variables as shares of their ranges, and a bound on the goals."""
+    """Minimise t, subject to goals <= t, caps <= 0 and excesses <= 0.
+
+    The unknowns are the moving variables as shares of their ranges, and then t.
+    """
     from scipy.optimize import minimize
 
-    low, high, count = problem.space.low[moving], problem.space.high[moving], int(moving.sum())
-    stencil = _STEP * np.vstack([np.zeros(count), np.eye(count), -np.eye(count)])
+    low = problem.space.low[moving]
+    high = problem.space.high[moving]
+    count = int(moving.sum())
+    stencil = _DIFFERENCE_STEP * np.vstack([np.zeros(count), np.eye(count), -np.eye(count)])
 
     def points(shares: Floats) -> Floats:
         u = np.tile(start, (len(shares), 1))
@@ -85,13 +96,16 @@ def _descend(problem: PointProblem, start: Floats, moving: Flags, goals: Terms, 
     def margins(key: bytes) -> tuple[Floats, Floats]:
         """With their central differences, which one batch of predictions gives."""
         unknowns = np.frombuffer(key)
-        scaled = problem.objectives(u := points(unknowns[:-1] + stencil)) / problem.scales
+        u = points(unknowns[:-1] + stencil)
+        scaled = problem.objectives(u) / problem.scales
         with np.errstate(invalid="ignore"):
-            aims = goals(scaled)
-            values = -np.hstack([aims - unknowns[-1], caps(scaled), problem.excesses(u) + _MARGIN])
+            goal_values = goals(scaled)
+            values = -np.hstack([goal_values - unknowns[-1], caps(scaled), problem.excesses(u) + _MARGIN])
         values = np.nan_to_num(values, nan=-1e6, neginf=-1e6, posinf=1e6)
-        slopes = (values[1 : count + 1] - values[count + 1 :]).T / (2 * _STEP)
-        return values[0], np.c_[slopes, np.arange(len(slopes)) < aims.shape[1]]
+        slopes = (values[1 : count + 1] - values[count + 1 :]).T / (2 * _DIFFERENCE_STEP)
+        by_t = np.zeros(len(slopes))
+        by_t[: goal_values.shape[1]] = 1
+        return values[0], np.c_[slopes, by_t]
 
     with np.errstate(invalid="ignore"):
         first = np.r_[

@@ -13,10 +13,13 @@ from kennfeld.core.arrays import Floats
 from kennfeld.solvers.genetic import Gene, Genetic, Integer, Real, evolve
 from kennfeld.solvers.pareto import NoFeasiblePointError, nsga2
 
-_STARTS, _APART = 8, 0.15
-_MOST_CUTS = 30
+_STARTS = 8
+_APART = 0.15  # of some variable's range, between two starts
+_MAX_CUTS = 30
 _TIE_BREAK = 1e-3  # the other objectives' weight, so that no weakly dominated point wins
-_MOST_CYCLES, _SETTLED, _HOPELESS_WEIGHT = 350, 0.03, 1e9
+_MAX_CYCLES = 350
+_CONVERGED_CHANGE = 0.03
+_MAX_WEIGHT = 1e9  # a limit that is still broken at this weight cannot be met
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,18 +32,26 @@ class Proposal:
 
 def multistart(problem: PointProblem, goals: Terms, caps: Terms = no_caps, starts: int = _STARTS) -> Floats:
     """The best of the local minima from the best sampled points that lie apart; of a small grid, the best."""
-    space, chosen = problem.space, [problem.sample[:0]]
-    if (grid := space.grid) is not None:
-        for _ in range(_MOST_CUTS):
-            leaders = grid[np.argsort(merit(problem, grid, goals, caps), kind="stable")[:64]]
-            if not problem.fence(leaders)[0]:
+    space = problem.space
+
+    def ranked(u: Floats) -> Floats:
+        return u[np.argsort(merit(problem, u, goals, caps), kind="stable")]
+
+    if space.grid is not None:
+        for _ in range(_MAX_CUTS):
+            leaders = ranked(space.grid)[:64]
+            is_outside = problem.add_boundary_cuts(leaders)
+            if not is_outside[0]:
                 break
         return np.asarray(leaders[0])
-    ranked = problem.sample[np.argsort(merit(problem, problem.sample, goals, caps), kind="stable")]
-    while len(ranked) and len(chosen) <= starts:
-        chosen.append(ranked[:1])
-        ranked = ranked[(abs(ranked - ranked[0]) > _APART * (space.high - space.low)).any(axis=1)]
-    found = np.array([improve(problem, start, goals, caps) for start in np.vstack(chosen)])
+
+    remaining = ranked(problem.sample)
+    chosen: list[Floats] = []
+    while len(remaining) and len(chosen) < starts:
+        chosen.append(remaining[0])
+        is_apart = (abs(remaining - remaining[0]) > _APART * (space.high - space.low)).any(axis=1)
+        remaining = remaining[is_apart]
+    found = np.array([improve(problem, start, goals, caps) for start in chosen])
     return np.asarray(found[merit(problem, found, goals, caps).argmin()])
 
 
@@ -63,9 +74,13 @@ def _epsilon(problem: PointProblem, settings: Optimize) -> Proposal:
 
     anchors = _anchors(problem)
     ends = (problem.objectives(anchors) / problem.scales)[:, 1:]
-    count = settings.points - len(anchors) if ends.size and problem.is_allowed(anchors).any() else 0
-    shares = qmc.Halton(max(ends.shape[1], 1), scramble=False).random(count + 1)[1:]
-    shares = np.linspace(0, 1, count + 2)[1:-1, None] if ends.shape[1] == 1 else shares
+    if not ends.size or not problem.is_allowed(anchors).any():
+        return Proposal(anchors, np.zeros(0))
+    count = settings.points - len(anchors)
+    if ends.shape[1] == 1:
+        shares = np.linspace(0, 1, count + 2)[1:-1, None]
+    else:
+        shares = qmc.Halton(ends.shape[1], scramble=False).random(count + 1)[1:]
 
     def under(share: Floats) -> Floats:
         levels = ends.min(axis=0) + share * np.ptp(ends, axis=0)
@@ -76,7 +91,8 @@ def _epsilon(problem: PointProblem, settings: Optimize) -> Proposal:
 
 def _evolutionary(problem: PointProblem, settings: Optimize) -> Proposal:
     """NSGA-II from the anchors; then each point moves down the gradient as far as no objective loses."""
-    space, anchors = problem.space, _anchors(problem)
+    space = problem.space
+    anchors = _anchors(problem)
     try:
         front = nsga2(
             problem.objectives,
@@ -106,50 +122,62 @@ def _cyclic(problem: PointProblem, settings: Optimize) -> Proposal:
     A goal is the objective over its typical size, plus the weighted violations. Each cycle doubles the
     weights of the limits that are broken, until none is and no goal moves by 3%.
     """
-    space, count = problem.space, len(problem.scales)
+    space = problem.space
+    limit_count = len(problem.constraints)
     genes: list[Gene] = [
-        Integer(0, len(space.levels[at]) - 1) if at in space.levels else Real(*ends)
-        for at, ends in enumerate(zip(space.low.tolist(), space.high.tolist(), strict=True))
+        Real(low, high) for low, high in zip(space.low.tolist(), space.high.tolist(), strict=True)
     ]
-    sizes = np.maximum(np.median(abs(problem.sampled), axis=0), problem.scales)
-    shares = np.array([settings.weights.get(text, 1.0) for text in settings.objectives])
-    mixes = np.vstack([np.eye(count), shares / shares.sum()])[: count + (count > 1)] / sizes
-    weights, limits = np.ones((len(mixes), len(problem.constraints) + 1)), len(problem.constraints)
+    for at, levels in space.levels.items():
+        genes[at] = Integer(0, len(levels) - 1)
+
+    objective_weights = np.eye(len(problem.scales))
+    if len(problem.scales) > 1:
+        shares = np.array([settings.weights.get(text, 1.0) for text in settings.objectives])
+        objective_weights = np.vstack([objective_weights, shares / shares.sum()])
+    objective_weights /= np.maximum(np.median(abs(problem.sampled), axis=0), problem.scales)
+    goal_count = len(objective_weights)
+    limit_weights = np.ones((goal_count, limit_count + 1))
 
     def decode(genomes: Floats) -> Floats:
-        columns = [
-            space.levels[at][g.astype(int)] if at in space.levels else g for at, g in enumerate(genomes.T)
-        ]
-        return np.column_stack(columns)
+        u = np.array(genomes, dtype=float, order="C")
+        for at, levels in space.levels.items():
+            u[:, at] = levels[genomes[:, at].astype(int)]
+        return u
 
     def violations(u: Floats) -> Floats:
         """Of each limit, and of the region."""
         excess = np.maximum(problem.excesses(u), 0)
-        return np.asarray(np.c_[excess[:, :limits], excess[:, limits:].max(axis=1)])
+        return np.asarray(np.c_[excess[:, :limit_count], excess[:, limit_count:].max(axis=1)])
 
     def goal(at: int, genomes: Floats) -> Floats:
+        u = decode(genomes)
         with np.errstate(invalid="ignore"):
             return np.asarray(
-                problem.objectives(u := decode(genomes)) @ mixes[at] + violations(u) @ weights[at]
+                problem.objectives(u) @ objective_weights[at] + violations(u) @ limit_weights[at]
             )
 
     strategy = Genetic(population=settings.points, generations=settings.generations // 5)
-    random, goals, history = np.random.default_rng(settings.seed), np.zeros(len(mixes)), []
-    best: list[Floats | None] = [None] * len(mixes)
-    for _ in range(_MOST_CYCLES):
+    random = np.random.default_rng(settings.seed)
+    best: list[Floats | None] = [None] * goal_count
+    previous = np.zeros(goal_count)
+    history = []
+    for _ in range(_MAX_CYCLES):
         found = [
             evolve(partial(goal, at), genes, strategy, seed=random, start=best[at])
-            for at in range(len(mixes))
+            for at in range(goal_count)
         ]
-        best, last, goals = [each.x for each in found], goals, np.array([each.cost for each in found])
-        outside = problem.fence(points := decode(np.array(best)))
-        broken = violations(points) > 0
-        changes = abs(goals - last) / np.maximum(abs(goals), 1e-9)
+        best = [each.x for each in found]
+        goals = np.array([each.cost for each in found])
+        changes = abs(goals - previous) / np.maximum(abs(goals), 1e-9)
         history.append(changes @ changes)
-        weights[broken] *= 2
-        if (
-            not broken.any() and not outside.any() and changes.max() < _SETTLED
-        ) or weights.max() > _HOPELESS_WEIGHT:
+        previous = goals
+
+        points = decode(np.array(best))
+        outside = problem.add_boundary_cuts(points)
+        broken = violations(points) > 0
+        limit_weights[broken] *= 2
+        converged = not broken.any() and not outside.any() and changes.max() < _CONVERGED_CHANGE
+        if converged or limit_weights.max() > _MAX_WEIGHT:
             break
     return Proposal(points, np.array(history))
 

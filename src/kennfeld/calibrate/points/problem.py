@@ -8,20 +8,20 @@ from itertools import product
 
 import numpy as np
 
-from kennfeld.calibrate.maps.problem import BEYOND_DOUBT, Constraint
 from kennfeld.calibrate.points.settings import Optimize, Variable
-from kennfeld.calibrate.problem.quantities import Quantity
+from kennfeld.calibrate.problem.inputs import AllowedValues, assign_roles, far_outside
+from kennfeld.calibrate.problem.model_checks import is_convex
+from kennfeld.calibrate.problem.quantities import Constraint, Quantity
 from kennfeld.core.arrays import Flags, Floats
-from kennfeld.core.boundary import Boundary
 from kennfeld.core.errors import InputError, listing, located
 from kennfeld.core.formulas.expressions import Expression, Limit
-from kennfeld.core.formulas.scope import Scope, match_name
-from kennfeld.core.maps import round_to_step
+from kennfeld.core.formulas.scope import Scope
 from kennfeld.models.region.measured import MeasuredRegion
 
-_HULL_MARGIN = 1e-4  # lets a finite number of faces keep a point inside
-_MOST_MIXES = 10_000
-_MOST_LEVELS = 100_000
+_BOUNDARY_MARGIN = 1e-4  # lets a finite number of faces keep a point inside
+_MAX_COMBINATIONS = 10_000
+_SAMPLE_SIZE = 512
+_FIRST_CUTS = 128  # of the sample's points
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,40 +41,36 @@ class Space:
 
     @classmethod
     def of(
-        cls, settings: Optimize, held: Mapping[str, float], names: Sequence[str], boundary: MeasuredRegion
+        cls, settings: Optimize, held: Mapping[str, float], names: Sequence[str], region: MeasuredRegion
     ) -> "Space":
-        base, free, taken = boundary.low.copy(), boundary.high > boundary.low, set()
-        variables = dict.fromkeys(range(len(names)), Variable())
-        for role, entries in (("fixed", settings.fixed), ("at", held), ("variables", settings.variables)):
-            for given, entry in entries.items():
-                with located(role):
-                    column = names.index(match_name(given, names, "an input"))
-                if column in taken:
-                    raise InputError(f'"{given}" is in more than one of fixed, at and variables; keep one')
-                taken.add(column)
-                if isinstance(entry, Variable):
-                    variables[column] = entry
-                else:
-                    base[column], free[column] = entry, False
+        roles = assign_roles({"fixed": settings.fixed, "at": held, "variables": settings.variables}, names)
+        held_columns = roles["fixed"] + roles["at"]
+        base = region.low.copy()
+        base[held_columns] = [*settings.fixed.values(), *held.values()]
+        free = region.high > region.low
+        free[held_columns] = False
         if not free.any():
             raise InputError("every input is held, so nothing is left to optimise; free one")
-        margin = BEYOND_DOUBT * boundary.span
-        if ((base < boundary.low - margin) | (base > boundary.high + margin)).any():
+        if far_outside(base[None], region.low, region.high)[0]:
             raise _outside(names, base, free)
-        ends, levels = [], {}
+
+        variables = dict(zip(roles["variables"], settings.variables.values(), strict=True))
+        ends = []
+        levels = {}
         for at, column in enumerate(np.flatnonzero(free).tolist()):
+            allowed = variables.get(column, Variable()).allowed
             with located(f"variables.{names[column]}"):
-                values = _allowed(variables[column], boundary.low[column], boundary.high[column])
+                values = _listed(allowed, region.low[column], region.high[column])
             ends.append((values[0], values[-1]))
-            if variables[column].levels or variables[column].resolution:
+            if allowed.is_discrete:
                 levels[at] = values
         low, high = np.array(ends).T
-        return cls(base, free, low, high, levels)
+        return cls(base=base, free=free, low=low, high=high, levels=levels)
 
     @cached_property
     def grid(self) -> Floats | None:
-        """Every mix of values, if all variables are discrete and the mixes are few."""
-        if len(self.levels) < len(self.low) or math.prod(map(len, self.levels.values())) > _MOST_MIXES:
+        """Every combination of values, if all variables are discrete and the combinations are few."""
+        if len(self.levels) < len(self.low) or math.prod(map(len, self.levels.values())) > _MAX_COMBINATIONS:
             return None
         return np.array(list(product(*self.levels.values())))
 
@@ -96,16 +92,9 @@ def _outside(names: Sequence[str], base: Floats, free: Flags) -> InputError:
     return InputError(f"{place} lies outside the measured region; choose a point within it")
 
 
-def _allowed(variable: Variable, least: float, greatest: float) -> Floats:
-    """The values of a discrete variable, or the two ends of a continuous one."""
-    wanted = variable.range or (least, greatest)
-    low, high = max(wanted[0], least), min(wanted[1], greatest)
-    values = np.unique(variable.levels or (low, high))
-    if step := variable.resolution:
-        if (high - low) / step > _MOST_LEVELS:
-            raise InputError(f"the resolution gives more than {_MOST_LEVELS:,} values; remove it")
-        values = round_to_step(np.arange(np.floor(low / step), np.ceil(high / step) + 1) * step, step)
-    if not len(values := values[(low <= values) & (values <= high)]):
+def _listed(allowed: AllowedValues, least: float, greatest: float) -> Floats:
+    values = allowed.listed(least, greatest)
+    if not len(values):
         raise InputError(
             f"it was measured from {least:g} to {greatest:g}, where no value is allowed; change that"
         )
@@ -126,9 +115,9 @@ def check(
 
 
 class PointProblem:
-    """Objectives to be made least, and excesses that must not be positive.
+    """Objectives to be minimised, and excesses that must not be positive.
 
-    The measured region enters as the faces that `fence` has found so far.
+    The measured region enters as the faces that `add_boundary_cuts` has found so far.
 
     Attributes:
         sample: Variables spread over the region, with their `sampled` objectives.
@@ -140,33 +129,31 @@ class PointProblem:
         space: Space,
         objectives: Sequence[Quantity],
         constraints: Sequence[Constraint],
-        boundary: MeasuredRegion,
+        region: MeasuredRegion,
         seed: int,
     ) -> None:
         from scipy.stats import qmc
 
-        self.space, self._objectives, self.constraints, self.region = (
-            space,
-            objectives,
-            constraints,
-            boundary,
-        )
-        self._normals, self._offsets = np.zeros((0, len(space.low))), np.zeros(0)
-        box = space.low + (space.high - space.low) * qmc.Sobol(len(space.low), rng=seed).random(512)
-        if isinstance(boundary, Boundary):  # only in a convex region does every face hold everywhere
-            self.fence(box[:128])
-        self.sample = np.clip(
-            boundary.nearest(space.inputs(box), space.free)[:, space.free], space.low, space.high
-        )
+        self.space = space
+        self.constraints = constraints
+        self.region = region
+        self._objectives = objectives
+        self._normals = np.zeros((0, len(space.low)))
+        self._offsets = np.zeros(0)
+
+        box = space.low + (space.high - space.low) * qmc.Sobol(len(space.low), rng=seed).random(_SAMPLE_SIZE)
+        if is_convex(region):
+            self.add_boundary_cuts(box[:_FIRST_CUTS])
+        projected = region.nearest(space.inputs(box), space.free)[:, space.free]
+        self.sample = np.clip(projected, space.low, space.high)
         self.sampled = self.objectives(self.sample)
-        for objective, defined in zip(objectives, np.isfinite(self.sampled).T, strict=True):
+        is_defined = np.isfinite(self.sampled)
+        for objective, defined in zip(objectives, is_defined.T, strict=True):
             if not defined.any():
                 raise InputError(
                     f'"{objective.expression.text}" has no value in the measured region; check it'
                 )
-        low, high = np.nanpercentile(
-            np.where(np.isfinite(self.sampled), self.sampled, np.nan), [5, 95], axis=0
-        )
+        low, high = np.nanpercentile(np.where(is_defined, self.sampled, np.nan), [5, 95], axis=0)
         self.scales = np.where(high - low > 1e-9 * abs(high), high - low, np.maximum(abs(high), 1e-12))
 
     def objectives(self, u: Floats) -> Floats:
@@ -184,19 +171,22 @@ class PointProblem:
         """The sum of the positive excesses."""
         return np.asarray(np.maximum(self.excesses(u), 0).sum(axis=1))
 
-    def fence(self, u: Floats) -> Flags:
+    def add_boundary_cuts(self, u: Floats) -> Flags:
         """Add faces that cut off those of these points that lie outside the region. Which did?"""
-        x, free, span = self.space.inputs(u), self.space.free, self.region.span
-        if (outside := ~self.region.contains(x)).any():
-            normals, offsets = self.region.planes(x[outside], free)
-            lengths = np.linalg.norm(normals[:, free] * span[free], axis=1, keepdims=True)
-            faces = (
-                np.c_[normals[:, free], offsets - normals[:, ~free] @ x[0, ~free]][lengths[:, 0] > 0]
-                / lengths[lengths[:, 0] > 0]
-            )
-            faces = faces[np.unique((faces * np.r_[span[free], 1]).round(6), axis=0, return_index=True)[1]]
-            self._normals = np.vstack([self._normals, faces[:, :-1]])
-            self._offsets = np.r_[self._offsets, faces[:, -1] - _HULL_MARGIN]
+        x = self.space.inputs(u)
+        outside = ~self.region.contains(x)
+        if not outside.any():
+            return outside
+        free = self.space.free
+        span = self.region.span[free]
+        normals, offsets = self.region.planes(x[outside], free)
+        # Each face sliced at the held inputs, as a row: its normal, and then its offset.
+        faces = np.c_[normals[:, free], offsets - normals[:, ~free] @ x[0, ~free]]
+        lengths = np.linalg.norm(normals[:, free] * span, axis=1)
+        faces = faces[lengths > 0] / lengths[lengths > 0, None]
+        _, distinct = np.unique((faces * np.r_[span, 1]).round(6), axis=0, return_index=True)
+        self._normals = np.vstack([self._normals, faces[distinct, :-1]])
+        self._offsets = np.r_[self._offsets, faces[distinct, -1] - _BOUNDARY_MARGIN]
         return outside
 
     def is_allowed(self, u: Floats) -> Flags:

@@ -4,12 +4,13 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 
+from kennfeld.calibrate.problem.inputs import AllowedValues
 from kennfeld.calibrate.problem.settings import Confidence
 from kennfeld.core.errors import InputError
 from kennfeld.core.settings import Settings
 
 Method = Literal["gradient", "nsga2", "epsilon", "gacmoo"]
-Formulas = Annotated[
+OneOrMoreFormulas = Annotated[
     tuple[str, ...], BeforeValidator(lambda given: (given,) if isinstance(given, str) else given)
 ]
 
@@ -18,6 +19,7 @@ class Variable(Settings):
     """What an input may be set to, in its unit. The measured range always applies too.
 
     Attributes:
+        range: The least and the greatest value.
         resolution: Every value is a multiple of it.
         levels: Only these values.
     """
@@ -34,23 +36,36 @@ class Variable(Settings):
             raise InputError("levels and resolution both say which values are allowed; keep one")
         return self
 
+    @property
+    def allowed(self) -> AllowedValues:
+        """Its range, resolution and levels."""
+        return AllowedValues(range=self.range, resolution=self.resolution, levels=self.levels)
+
 
 class Optimize(Settings):
     """An optimisation at one operating point, or at each of a list. Every input that is not held is free.
 
     Attributes:
-        minimize: One formula or several, as is `maximize`.
-        limits: As for maps, with their `confidence`.
+        minimize: One formula or several, to be minimised.
+        maximize: One formula or several, to be maximised.
+        limits: As for maps, such as "knock <= 1".
+        confidence: The probability with which each inequality holds; 0.5 means on the mean.
         fixed: The inputs that are held at one value.
         at: Operating points, each with values for further inputs.
+        variables: By free input, its range, resolution or levels.
         method: Default: "gradient" for one objective, "nsga2" for several.
         weights: By objective, for the chosen compromise. Without them it is the front's knee.
         points: The most on a front, and the population of "nsga2" and "gacmoo".
         generations: Of "nsga2"; of each cycle of "gacmoo", a fifth of them.
+        seed: Of the sample that the searches start from, and of the genetic methods.
+
+    Example:
+        >>> Optimize(minimize=["fuel", "NOx"], fixed={"speed": 3000}).chosen_method
+        'nsga2'
     """
 
-    minimize: Formulas = ()
-    maximize: Formulas = ()
+    minimize: OneOrMoreFormulas = ()
+    maximize: OneOrMoreFormulas = ()
     limits: tuple[str, ...] = ()
     confidence: Confidence = 0.9
     fixed: dict[str, float] = Field(default_factory=dict)
@@ -69,7 +84,7 @@ class Optimize(Settings):
 
     @property
     def signs(self) -> list[int]:
-        """For each objective, the factor from the value that is made least to the user's own."""
+        """For each objective, the factor from the value that is minimised to the user's own."""
         return [-1 if sense == "maximize" else 1 for sense in self.objectives.values()]
 
     @property

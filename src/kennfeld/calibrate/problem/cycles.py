@@ -19,7 +19,7 @@ from kennfeld.core.units import convert, same_unit
 from kennfeld.formats.source import Source
 from kennfeld.physics.vehicle import Vehicle
 
-MOST_POINTS = 4096  # a longer trace is pooled into as many bins
+MAX_POINTS = 4096  # a longer trace is pooled into as many bins
 _PAUSE = 50  # times the usual step of a trace
 _ROAD_SPEEDS = ("speed_kph", "vehicle_speed", "speed")
 
@@ -31,6 +31,11 @@ class Cycle(Source):
         file: The table, relative to the study.
         data: Or its columns.
         vehicle: Makes the operating points from a table of `time` and `speed_kph`.
+
+    Example:
+        >>> cycle = Cycle(data={"speed": [1200, 2000], "load": [0.3, 0.8], "weight": [3, 1]})
+        >>> len(cycle.table())
+        2
     """
 
     file: str | Path | None = None  # type: ignore[assignment]
@@ -42,15 +47,15 @@ class Cycle(Source):
     def _from_table(cls, given: Any) -> Any:
         if isinstance(given, str | Path):
             return {"file": given}
-        if isinstance(given, dict) and (
-            given.keys() & {"file", "data", "vehicle"} or any(map(_is_text, given.values()))
-        ):
-            return given | ({} if given.get("data") is None else {"data": as_dataset(given["data"])})
-        return (
-            {"data": given if isinstance(given, Dataset) else Dataset(given, source="the cycle")}
-            if hasattr(given, "items")
-            else given
-        )
+        if _holds_settings(given):
+            if given.get("data") is None:
+                return given
+            return given | {"data": as_dataset(given["data"])}
+        if isinstance(given, Dataset):
+            return {"data": given}
+        if hasattr(given, "items"):
+            return {"data": Dataset(given, source="the cycle")}
+        return given
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -110,33 +115,41 @@ class Trace:
         table, marked = _without_marks(table)
         table = derive(table, [axis.name for axis in axes], derivations)
         positions = np.column_stack([table.numbers(axis.name, axis.unit) for axis in axes])
-        least, most = measured
+        least, greatest = measured
         is_speed = [bool(axis.unit) and same_unit(axis.unit, "rpm") for axis in axes]
-        stopped, braked = (positions == 0) & is_speed & (least > 0), (positions < 0) & (least >= 0)
-        motoring, absurd = marked | (stopped | braked).any(axis=1), braked & (is_speed | (positions < -most))
+        stopped = (positions == 0) & is_speed & (least > 0)
+        braked = (positions < 0) & (least >= 0)
+        motoring = marked | (stopped | braked).any(axis=1)
+        absurd = braked & (is_speed | (positions < -greatest))
         cause = "it is too far below zero to be motoring; correct it, or mark the row in a column motoring"
         _refuse(table, absurd.any(axis=1) & ~marked, cause)
         for axis, column in zip(axes, positions.T, strict=True):
             _refuse(table, np.isnan(column) & ~motoring, f'"{axis.name}" is missing; fill it in')
-        if not (fired := ~motoring & (shares > 0)).any():
+        fired = ~motoring & (shares > 0)
+        if not fired.any():
             raise InputError(f"{table.source}: the engine never fires; check the signs and units of its axes")
-        return cls(*pooled(positions[fired], shares[fired], MOST_POINTS), table, shares, fired)
+        distinct, weights = pooled(positions[fired], shares[fired], MAX_POINTS)
+        return cls(positions=distinct, weights=weights, table=table, shares=shares, fired=fired)
 
 
-def pooled(positions: Floats, weights: Floats, most: int) -> tuple[Floats, Floats]:
-    """The distinct points with their summed weights or, if there are over `most`, the centres of bins."""
+def pooled(positions: Floats, weights: Floats, max_count: int) -> tuple[Floats, Floats]:
+    """The distinct points with their summed weights or, beyond `max_count`, the centres of bins."""
     distinct, bins = np.unique(positions, axis=0, return_inverse=True)
-    if len(distinct) <= most:
+    if len(distinct) <= max_count:
         return distinct, np.bincount(bins, weights).astype(float)
     scaled = (positions - positions.min(axis=0)) / np.maximum(np.ptp(positions, axis=0), 1e-300)
-    count = round(most ** (1 / positions.shape[1]))
+    count = round(max_count ** (1 / positions.shape[1]))
     bins = np.unique(np.minimum(scaled * count // 1, count - 1), axis=0, return_inverse=True)[1]
     sums = np.bincount(bins, weights).astype(float)
     return np.column_stack([np.bincount(bins, weights * column) / sums for column in positions.T]), sums
 
 
-def _is_text(value: Any) -> bool:
-    return isinstance(value, str)
+def _holds_settings(given: Any) -> bool:
+    """Is it a dict of a cycle's keys, and not of its columns?"""
+    if not isinstance(given, dict):
+        return False
+    has_text = any(isinstance(value, str) for value in given.values())
+    return has_text or bool(given.keys() & {"file", "data", "vehicle"})
 
 
 def _shares(table: Dataset, clock: str | None) -> Floats:
@@ -147,11 +160,13 @@ def _shares(table: Dataset, clock: str | None) -> Floats:
         if not weights.any():
             raise InputError(f'{table.source}: every "weight" is zero; give the modes their weights')
         return np.asarray(weights / weights.sum())
-    if meant := [name for name in table if re.search("weight|gewicht|duration|^wf$", name, re.IGNORECASE)]:
+    meant = [name for name in table if re.search("weight|gewicht|duration|^wf$", name, re.IGNORECASE)]
+    if meant:
         raise InputError(
             f'{table.source}: "{meant[0]}" may hold weights; name it "weight", or else remove it'
         )
-    steps = np.diff(time := _seconds(table, clock))
+    time = _seconds(table, clock)
+    steps = np.diff(time)
     _refuse(table, np.isnan(time), "the time is missing; fill it in")
     _refuse(table, np.r_[False, steps <= 0], 'the time does not rise; name a column of durations "weight"')
     usual = np.median(steps) if len(steps) else 1.0
@@ -171,23 +186,27 @@ def _seconds(table: Dataset, clock: str | None) -> Floats:
 
 def _driven(table: Dataset, time: Floats, vehicle: Vehicle, axes: Sequence[Channel]) -> Dataset:
     """A vehicle's speed trace with the engine's operating points, under the names of the axes."""
-    if (name := next((name for name in _ROAD_SPEEDS if name in table), None)) is None or len(table) < 2:
+    name = next((name for name in _ROAD_SPEEDS if name in table), None)
+    if name is None or len(table) < 2:
         raise InputError(f'{table.source}: a vehicle needs a trace of "speed_kph" over "time"; add it')
     speed = table.numbers(name, "km/h")
     _refuse(table, ~(speed >= 0), f'"{name}" is negative or missing; correct it')
     drive = vehicle.drive(time, speed)
+    by_unit = {"rpm": drive.speed_rpm, "Nm": drive.torque_nm}
     table = table.with_column(Channel("vehicle_speed", "km/h"), speed)
     for axis in axes:
-        if (role := _role(axis)) is None:
+        unit = _vehicle_unit(axis)
+        if unit is None:
             raise InputError(
                 f'a vehicle gives the speed in rpm and the torque in Nm, and "{axis.header}" is neither; '
                 "give the axis its unit in [channels], or give the cycle as operating points"
             )
-        table = table.with_column(Channel(axis.name, role), drive[role == "Nm"])
+        table = table.with_column(Channel(axis.name, unit), by_unit[unit])
     return table.with_column(Channel("motoring"), drive.torque_nm < 0)
 
 
-def _role(axis: Channel) -> str | None:
+def _vehicle_unit(axis: Channel) -> str | None:
+    """The unit in which a vehicle gives this axis: that of a speed or of a torque."""
     for name, unit in (("speed", "rpm"), ("torque", "Nm")):
         try:
             convert(np.ones(1), unit, axis.unit)
@@ -200,14 +219,20 @@ def _role(axis: Channel) -> str | None:
 
 def _without_marks(table: Dataset) -> tuple[Dataset, Flags]:
     """Motoring as a column of that name shows it, or an "m" for the load, as in the regulations' tables."""
-    marked = table.numbers("motoring") > 0 if "motoring" in table else np.zeros(len(table), dtype=bool)
+    marked = np.zeros(len(table), dtype=bool)
+    if "motoring" in table:
+        marked = table.numbers("motoring") > 0
     for channel, column in list(table.items()):
-        if not table.is_numeric(channel.name) and (is_m := np.char.lower(column.astype(str)) == "m").any():
-            numbers = table.with_column(
-                channel, np.where(is_m, "nan", np.char.replace(column.astype(str), ",", "."))
-            )
-            if numbers.is_numeric(channel.name):
-                table, marked = numbers, marked | is_m
+        if table.is_numeric(channel.name):
+            continue
+        text = column.astype(str)
+        is_mark = np.char.lower(text) == "m"
+        if not is_mark.any():
+            continue
+        unmarked = table.with_column(channel, np.where(is_mark, "nan", np.char.replace(text, ",", ".")))
+        if unmarked.is_numeric(channel.name):
+            table = unmarked
+            marked = marked | is_mark
     return table, marked
 
 

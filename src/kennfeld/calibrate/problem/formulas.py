@@ -16,9 +16,9 @@ from kennfeld.core.formulas.scope import Scope
 from kennfeld.core.formulas.terms import Term, cancelled
 from kennfeld.core.formulas.unit_inference import converted_limit, term_of
 
-THE_CYCLE = ""  # the name of the cycle that has none
+UNNAMED_CYCLE = ""
 _MARK = "\0"  # in front of a mean's number, which no channel's name can be
-_STEP = 1e-6
+_RELATIVE_STEP = 1e-6
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,8 @@ class Formulas:
             objective = binder.objective(Expression.parse(settings.goal, [CYCLE_MEAN]))
         if settings.maximize is not None:
             objective = Expression(objective.text, ("USub", objective.tree))
-        budgets, limits = [], []
+        budgets = []
+        limits = []
         with located("limits"):
             for text in dict.fromkeys(settings.limits):
                 for limit in parse_limits(text, [CYCLE_MEAN]):
@@ -61,12 +62,13 @@ class Formulas:
                     else:
                         limits.append(scope.limit(limit))
         means = tuple(binder.means.values())
-        for name in traces.keys() - {mean.cycle for mean in means}:
-            call = f"{CYCLE_MEAN}(...{f', {name}' if name else ''})"
-            raise InputError(
-                f"no formula uses the cycle {traces[name].table.source}; write {call}, or remove it"
-            )
-        return cls(means, objective, tuple(budgets), tuple(limits))
+        for name, trace in traces.items():
+            if not any(mean.cycle == name for mean in means):
+                call = f"{CYCLE_MEAN}(..., {name})" if name else f"{CYCLE_MEAN}(...)"
+                raise InputError(
+                    f"no formula uses the cycle {trace.table.source}; write {call}, or remove it"
+                )
+        return cls(means=means, objective=objective, budgets=tuple(budgets), limits=tuple(limits))
 
     @property
     def over_cells(self) -> bool:
@@ -74,7 +76,7 @@ class Formulas:
         return self.means[0].cycle is None
 
     @property
-    def aims(self) -> list[Expression]:
+    def objective_terms(self) -> list[Expression]:
         """The formulas whose means make the objective."""
         return [self.means[int(name[1:])].expression for name in self.objective.names]
 
@@ -83,15 +85,21 @@ class Formulas:
         """Every formula that is evaluated at points."""
         return [*(mean.expression for mean in self.means), *(limit.excess for limit in self.limits)]
 
+    def cycle_means_by_text(self, means: Floats) -> dict[str, float]:
+        """The value of each `cycle_mean`, under its call as it was written."""
+        pairs = zip(self.means, means.tolist(), strict=True)
+        return {mean.text: value for mean, value in pairs if mean.cycle is not None}
+
     def totals(self, means: Floats) -> Floats:
         """The objective, then each budget's excess. `means` has the means along its first axis."""
         values = {f"{_MARK}{at}": value for at, value in enumerate(means)}
-        return np.array([f(values) for f in (self.objective, *(budget.excess for budget in self.budgets))])
+        return np.array([self.objective(values), *(budget.excess(values) for budget in self.budgets)])
 
     def slopes(self, means: Floats) -> Floats:
         """The derivatives of `totals` by the means, shape (totals, means)."""
-        steps = _STEP * np.where(means == 0, 1, abs(means))
-        up, down = (self.totals(means[:, None] + sign * np.diag(steps)) for sign in (1, -1))
+        steps = _RELATIVE_STEP * np.where(means == 0, 1, abs(means))
+        up = self.totals(means[:, None] + np.diag(steps))
+        down = self.totals(means[:, None] - np.diag(steps))
         return np.asarray(np.nan_to_num((up - down) / (2 * steps), posinf=0, neginf=0))
 
 
@@ -178,7 +186,11 @@ def _operands(operands: Sequence[Tree], traces: Mapping[str, Trace]) -> tuple[Ex
         raise InputError(f"one {CYCLE_MEAN} cannot stand inside another; divide or add them side by side")
     if not traces:
         raise InputError('there is no cycle; add cycle = "whsc.csv"')
-    name = str(operands[1]) if len(operands) > 1 else THE_CYCLE if len(traces) > 1 else next(iter(traces))
+    name = UNNAMED_CYCLE
+    if len(operands) > 1:
+        name = str(operands[1])
+    elif len(traces) == 1:
+        name = next(iter(traces))
     if name not in traces:
         asked = f'there is no cycle "{name}"' if name else f"say which cycle, as in {CYCLE_MEAN}(nox, name)"
         raise InputError(f"{asked}; {suggestion(name, [known for known in traces if known])}")

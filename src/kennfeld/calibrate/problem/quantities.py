@@ -1,17 +1,24 @@
 """Objectives and limits as functions of a model's inputs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from kennfeld.core.arrays import Array, Floats
-from kennfeld.core.formulas.expressions import Expression
+from kennfeld.core.dataset import Channel
+from kennfeld.core.formulas.expressions import Expression, Limit
 from kennfeld.core.formulas.scope import Scope
 from kennfeld.models.base.chunks import in_chunks
 from kennfeld.models.base.response import Response
+from kennfeld.models.base.transforms import Transform
+from kennfeld.models.gp.latent import LatentProcess
 from kennfeld.models.model import Model
 
+CLEAR_OF_ABORTS = "clear of aborted runs"
+
 _NODES = 7  # of the Gauss-Hermite rule
+_SCALING_ROWS = 256
+_ABORT_CHANCE_RATIO = 1.5  # over the chance with which a limit may be broken
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,9 +46,18 @@ class Quantity:
         from scipy.special import ndtri
 
         responses = tuple(model.response(name).smooth() for name in expression.names if name in model.outputs)
-        z = float(ndtri(confidence)) if confidence > 0.5 and responses else None
+        z = None
+        if confidence > 0.5 and responses:
+            z = float(ndtri(confidence))
         box = model.boundary
-        return cls(expression, tuple(model.inputs), (box.low + box.high) / 2, box.span / 2, responses, z)
+        return cls(
+            expression=expression,
+            inputs=tuple(model.inputs),
+            centre=(box.low + box.high) / 2,
+            half_span=box.span / 2,
+            responses=responses,
+            z=z,
+        )
 
     def __call__(self, x: Array, caution: Array = 1.0) -> Array:
         """The value at `x` (points, inputs), plus `caution` times the allowance for uncertainty."""
@@ -59,7 +75,10 @@ class Quantity:
                 for sign in (-1, 1)
             )
             rises.append(xp.maximum(xp.maximum(down, up) - value, 0.0))
-        return value + caution * (rises[0] if len(rises) == 1 else xp.sqrt(sum(r * r for r in rises) + 1e-60))
+        if len(rises) == 1:
+            return value + caution * rises[0]
+        # The tiny term keeps the root's derivative finite.
+        return value + caution * xp.sqrt(sum(rise * rise for rise in rises) + 1e-60)
 
     def evaluate(self, x: Floats, caution: Floats | float = 1.0) -> Floats:
         """The same in NumPy, for any number of points. Where the formula is undefined it is infinite."""
@@ -78,21 +97,27 @@ class Quantity:
     def moments(self, x: Floats) -> tuple[Floats, Floats]:
         """The expected value, which for a transformed response is not the prediction, and its slopes.
 
-        The slopes are by each response's standardised error; shape (responses, points).
+        With one response at mean + sigma * e, and e standard normal, Gauss-Hermite quadrature gives E[f] and
+        the regression slope E[f e] / sigma. The responses' shifts of the expected value add up.
+
+        Returns:
+            Shapes (points,) and (responses, points).
         """
         nodes, weights = np.polynomial.hermite_e.hermegauss(_NODES)
         weights /= weights.sum()
 
         def chunk(rows: Floats) -> Floats:
             means, values = self._predictions(rows)
-            columns = [value := self.expression(values) + np.zeros(len(rows))]
+            predicted = self.expression(values) + np.zeros(len(rows))
+            expected = predicted
+            slopes = []
             for response, mean in zip(self.responses, means, strict=True):
                 sigma = response.sigma(self.coded(rows))
                 moved = {response.channel.name: response.value(mean + nodes[:, None] * sigma)}
-                changes = self.expression(values | moved) - value
-                columns[0] = columns[0] + weights @ changes
-                columns.append(weights * nodes @ changes / sigma)
-            return np.column_stack(columns)
+                changes = self.expression(values | moved) - predicted
+                expected = expected + weights @ changes
+                slopes.append(weights * nodes @ changes / sigma)
+            return np.column_stack([expected, *slopes])
 
         with np.errstate(all="ignore"):
             found = in_chunks(chunk, x).T
@@ -111,3 +136,63 @@ def scope_of(model: Model) -> Scope:
     outputs = [response.channel for response in model.responses]
     measured = np.column_stack([response.measured for response in model.responses])
     return Scope.of(model.input_channels, model.boundary.points, outputs, measured, model.derivations)
+
+
+@dataclass(frozen=True, eq=False)
+class Constraint:
+    """A limit on a model, met where `excess` is at most zero.
+
+    Attributes:
+        scale: The spread of the excess over the measured points, which makes limits comparable.
+    """
+
+    limit: Limit
+    excess: Quantity
+    scale: float
+
+    @classmethod
+    def of(cls, model: Model, limit: Limit, confidence: float) -> "Constraint":
+        if limit.tolerance:  # an equality holds on the mean
+            confidence = 0.5
+        rows = model.boundary.points[:: 1 + len(model.rows) // _SCALING_ROWS]
+        values = Quantity.of(model, limit.excess).evaluate(rows)
+        values = values[np.isfinite(values)]
+        spread = 0.0
+        if len(values):
+            low, high = np.percentile(values, [16, 84])
+            spread = float(high - low) / 2
+        return cls(limit=limit, excess=Quantity.of(model, limit.excess, confidence), scale=spread or 1.0)
+
+    @classmethod
+    def against_aborts(cls, model: Model, aborts: LatentProcess, confidence: float) -> "Constraint":
+        """Runs must be completed between the breakpoints too, so the classifier is a limit as well.
+
+        The cells themselves lie in the measured region, which is stricter. A straight line between two
+        of them touches this limit only in places, so it allows a somewhat larger chance.
+        """
+        from scipy.special import ndtri
+
+        chance = _ABORT_CHANCE_RATIO * (1 - max(confidence, 0.9))
+        none = np.zeros(0)
+        response = Response(
+            channel=Channel(CLEAR_OF_ABORTS),
+            regressor=aborts,
+            transform=Transform("none"),
+            non_negative=False,
+            noise=0.0,
+            largest_loo_sigma=np.inf,
+            measured=none,
+            leave_one_out=none,
+            loo_scores=none,
+            discounted=none.astype(np.int64),
+            blocked_ratio=1.0,
+        )
+        latent = Expression(CLEAR_OF_ABORTS, CLEAR_OF_ABORTS)
+        excess = replace(Quantity.of(model, latent), responses=(response,), z=float(ndtri(1 - chance)))
+        scale = float(aborts.mean(aborts.points).std())
+        return cls(limit=Limit(CLEAR_OF_ABORTS, latent), excess=excess, scale=scale)
+
+    @property
+    def is_against_aborts(self) -> bool:
+        """Is this the limit that kennfeld adds, and not one of the user's?"""
+        return self.limit.text == CLEAR_OF_ABORTS

@@ -15,6 +15,7 @@ from pydantic import (
 )
 
 from kennfeld.calibrate.problem.cycles import Cycle
+from kennfeld.calibrate.problem.inputs import AllowedValues
 from kennfeld.core.errors import InputError, located
 from kennfeld.core.formulas.expressions import CYCLE_MEAN, Amount, Expression, parse_limits
 from kennfeld.core.maps import check_breakpoints, check_label
@@ -48,7 +49,12 @@ Axes = Annotated[dict[str, Breakpoints | None], BeforeValidator(_named), Field(m
 
 
 class Cell(Settings):
-    """A value for the cell `at` these breakpoints of its map, x first."""
+    """A value for one cell of a map.
+
+    Attributes:
+        at: The cell's breakpoints, x first.
+        value: In the unit of the map's input.
+    """
 
     at: tuple[float, ...] = Field(min_length=1, max_length=2)
     value: float
@@ -71,6 +77,10 @@ class MapSettings(Settings):
             breakpoint or a `[from, to]` on one axis or both.
         pinned: Cells that keep a given value, while the others are optimised around them.
         edits: Cells that are changed after the optimisation. The result is audited again.
+
+    Example:
+        >>> MapSettings(label="KF_SPARK", resolution=0.75, max_step=3).resolution
+        0.75
     """
 
     label: str | None = None
@@ -96,18 +106,23 @@ class MapSettings(Settings):
             raise InputError(
                 f"max_step {self.max_step:g} is less than one step of {self.resolution:g}; raise it"
             )
-        for key in ("range", "max_step", "max_slope", "monotonic", "resolution") if self.levels else ():
-            if getattr(self, key):
+        for key in ("range", "max_step", "max_slope", "monotonic", "resolution"):
+            if self.levels and getattr(self, key):
                 raise InputError(f"a map with levels cannot have a {key} setting; remove one")
         return self
+
+    @property
+    def allowed(self) -> AllowedValues:
+        """Its range, resolution and levels."""
+        return AllowedValues(range=self.range, resolution=self.resolution, levels=self.levels)
 
 
 class Calibrate(Settings):
     """A map optimisation. Each input of the model is an axis, a map or fixed.
 
     Attributes:
-        minimize: A formula whose mean over the cells is made least, or a formula of `cycle_mean`s.
-        maximize: Or one that is made greatest.
+        minimize: A formula whose mean over the cells is minimised, or a formula of `cycle_mean`s.
+        maximize: Or one that is maximised.
         limits: Such as "NOx <= 400", "5 <= ca50 <= 12", "torque == demand +- 2" or "cycle_mean(NOx) <= 20".
         confidence: The probability with which each inequality holds at each point, or over its cycle;
             0.5 means on the mean.
@@ -120,6 +135,11 @@ class Calibrate(Settings):
         cycle: What `cycle_mean(x)` is taken over.
         cycles: By name, what `cycle_mean(x, name)` is taken over.
         sweep: For the left side of one limit, further bounds to solve with, in the unit of its own.
+
+    Example:
+        >>> axes = {"speed": [1000, 3000, 5000]}
+        >>> Calibrate(minimize="fuel", limits=["knock <= 1"], axes=axes, maps={"spark": {}}).goal
+        'fuel'
     """
 
     minimize: str | None = None
@@ -153,6 +173,11 @@ class Calibrate(Settings):
         return self.minimize or self.maximize or ""
 
     @property
+    def sign(self) -> int:
+        """The factor from the value that is minimised to the user's own objective."""
+        return 1 if self.maximize is None else -1
+
+    @property
     def goal_is_over_cells(self) -> bool:
         """Is the objective the mean over the cells, and not a formula of cycles?"""
         return not Expression.parse(self.goal, [CYCLE_MEAN]).calls(CYCLE_MEAN)
@@ -162,31 +187,50 @@ class Calibrate(Settings):
         maps = {name: table.model_copy(update={"edits": ()}) for name, table in self.maps.items()}
         return self.model_copy(update={"maps": maps})
 
+    def check_sweep(self) -> None:
+        """Raise unless `sweep` names a limit whose bound is a number."""
+        for side in self.sweep:
+            self._swept_limit(side)
+
     def swept(self) -> dict[float, "Calibrate"]:
         """The settings at each bound of the sweep, and these at their own, in rising order."""
-        for side, bounds in self.sweep.items():
-            with located("sweep"):
-                tree = Expression.parse(side, [CYCLE_MEAN]).tree
-            for text in self.limits:
-                limit, *others = parse_limits(text, [CYCLE_MEAN])
-                match limit.excess.tree:
-                    case ("Sub", one, other) if not others and tree in (one, other):
-                        bound = Expression(text, other if one == tree else one)
-                        if not bound.names:
-                            return self._with_bounds(f"{side} {'<=' if one == tree else '>='}", bound, bounds)
-            raise InputError(f'sweep: no limit reads "{side} <= a number" or "{side} >= a number"; add one')
-        return {}
-
-    def _with_bounds(
-        self, start: str, own: Expression, bounds: tuple[float, ...]
-    ) -> dict[float, "Calibrate"]:
-        """The settings with each bound in place of `own`, in the limit that begins with `start`."""
+        if not self.sweep:
+            return {}
+        [(side, bounds)] = self.sweep.items()
+        relation, own, own_value = self._swept_limit(side)
         unit = f" [{own.tree.unit}]" if isinstance(own.tree, Amount) else ""
-        rest = [text for text in self.limits if text != own.text]
-        variants = {at: self.model_copy(update={"limits": (*rest, f"{start} {at!r}{unit}")}) for at in bounds}
-        with located("sweep"):
-            variants[own.tree.value if isinstance(own.tree, Amount) else float(own({}))] = self
+        others = [text for text in self.limits if text != own.text]
+        variants = {}
+        for bound in bounds:
+            limit = f"{side} {relation} {bound!r}{unit}"
+            variants[bound] = self.model_copy(update={"limits": (*others, limit)})
+        variants[own_value] = self
         return dict(sorted(variants.items()))
+
+    def _swept_limit(self, side: str) -> tuple[str, Expression, float]:
+        """Of the limit on `side`: "<=" or ">=", its bound under the limit's text, and that bound's number."""
+        with located("sweep"):
+            tree = Expression.parse(side, [CYCLE_MEAN]).tree
+        for text in self.limits:
+            limit, *further_sides = parse_limits(text, [CYCLE_MEAN])
+            if further_sides:
+                continue
+            match limit.excess.tree:
+                case ("Sub", smaller, larger) if smaller == tree:
+                    relation = "<="
+                    bound = Expression(text, larger)
+                case ("Sub", smaller, larger) if larger == tree:
+                    relation = ">="
+                    bound = Expression(text, smaller)
+                case _:
+                    continue
+            if bound.names:
+                continue
+            if isinstance(bound.tree, Amount):
+                return relation, bound, bound.tree.value
+            with located("sweep"):
+                return relation, bound, float(bound({}))
+        raise InputError(f'sweep: no limit reads "{side} <= a number" or "{side} >= a number"; add one')
 
     def with_paths(self, locate: Callable[[str], Path]) -> "Calibrate":
         """The same settings, with each file's name passed through `locate`."""

@@ -57,8 +57,10 @@ def in_words(breaches: Sequence[Breach]) -> str:
     parts = []
     for limit in dict.fromkeys(breach.limit for breach in breaches):
         own = [breach for breach in breaches if breach.limit == limit]
-        worst, rows = max(breach.excess for breach in own), listing(breach.row for breach in own)
-        parts.append(f'"{limit}" is broken by {"up to " * (len(own) > 1)}{worst:.3g} in row {rows}')
+        amount = f"{max(breach.excess for breach in own):.3g}"
+        if len(own) > 1:
+            amount = f"up to {amount}"
+        parts.append(f'"{limit}" is broken by {amount} in row {listing(breach.row for breach in own)}')
     return "; ".join(parts)
 
 
@@ -70,6 +72,8 @@ class Confirmation:
         points: The inputs, with the bench's row numbers.
         fitted: Which of them the model was fitted at, so that they test it less than a new point does.
         inside: Which lie in the measured region.
+        checks: By response, the measurements beside the predictions.
+        breaches: The limits that the bench broke where the model predicts them to hold.
     """
 
     points: Dataset
@@ -86,7 +90,8 @@ class Confirmation:
     @property
     def failure(self) -> str:
         """Where the bench shows that this model cannot be trusted with a limit; empty if nowhere."""
-        if not (clear := [breach for breach in self.breaches if breach.beyond_tolerance]):
+        clear = [breach for breach in self.breaches if breach.beyond_tolerance]
+        if not clear:
             return ""
         return (
             f"In {self.points.source}, {in_words(clear)}. The model does not foresee this, and misses "
@@ -105,9 +110,21 @@ def confirm(
     """Compare the model with new measurements.
 
     Args:
+        model: A fitted model.
+        bench: A table with the model's inputs and some of its responses. Units are converted.
         tolerance: For all responses, or by name: a number in the response's unit, or a percentage.
         responses: The bench's column for each response whose name differs. All that it has are checked.
         limits: To be checked on the measured values. Single points cannot judge a cycle's budget.
+
+    Returns:
+        Each response's errors, the limits that were broken, and whether all `passed`.
+
+    Example:
+        >>> from kennfeld.models import Polynomial
+        >>> data = {"load": list(range(1, 11)), "torque": list(range(20, 201, 20))}
+        >>> model = Polynomial(degree=1).fit(data, inputs=["load"], outputs=["torque"])
+        >>> confirm(model, {"load": [2.5, 7.5], "torque": [51, 170]}, "5%").checks["torque"].missed.tolist()
+        [False, True]
     """
     bench = derive(as_dataset(bench), model.outputs, model.derivations)
     columns = {name: name for name in model.outputs if name in bench} | dict(responses or {})
@@ -118,18 +135,21 @@ def confirm(
             f"{bench.source} has none of {listing(model.outputs)}; name its columns under responses"
         )
     x = model.input_matrix(bench)
-    if len(lacking := bench.rows[np.isnan(x).any(axis=1)]):
+    lacking = bench.rows[np.isnan(x).any(axis=1)]
+    if len(lacking):
         raise InputError(
             f"{bench.source}: an input is missing in row {listing(lacking)}; complete or remove it"
         )
-    predicted, checks = model.predict(bench), {}
+    predicted = model.predict(bench)
+    checks = {}
     for name, column in columns.items():
         channel = model.response(name).channel
         with located(f'the tolerance of "{name}"'):
             allowed = Tolerance.parse(
                 tolerance.get(name, "none") if isinstance(tolerance, Mapping) else tolerance
             )
-        if np.isnan(measured := bench.numbers(column, channel.unit)).all():
+        measured = bench.numbers(column, channel.unit)
+        if np.isnan(measured).all():
             raise InputError(f'{bench.source}: "{column}" has no values; fill it in, or remove it')
         if f"{column}_std" in bench:
             raise InputError(
@@ -137,30 +157,43 @@ def confirm(
                 "delete the predicted columns, and enter the measurements in new ones"
             )
         checks[name] = Check(
-            channel, allowed, measured, predicted[name], allowed.errors(measured, predicted[name])
+            channel=channel,
+            tolerance=allowed,
+            measured=measured,
+            predicted=predicted[name],
+            errors=allowed.errors(measured, predicted[name]),
         )
     seen = set(map(tuple, model.boundary.points.tolist()))
     points = Dataset(dict(model.as_data(x).items()), rows=bench.rows, source=bench.source)
     fitted = np.array([tuple(row) in seen for row in x.tolist()])
-    breaches = tuple(b for text in dict.fromkeys(limits) for b in _breaches(model, text, points, checks))
-    return Confirmation(points, fitted, model.inside(bench), checks, breaches)
+    breaches = []
+    for text in dict.fromkeys(limits):
+        breaches += _breaches(model, text, points, checks)
+    return Confirmation(
+        points=points, fitted=fitted, inside=model.inside(bench), checks=checks, breaches=tuple(breaches)
+    )
 
 
 def _breaches(model: Model, text: str, points: Dataset, checks: Mapping[str, Check]) -> list[Breach]:
-    by_name, found = {check.channel.name: check for check in checks.values()}, []
+    by_name = {check.channel.name: check for check in checks.values()}
     inputs = {name: points[name] for name in model.inputs}
-    measured, predicted = (
-        inputs | {name: getattr(check, side) for name, check in by_name.items()}
-        for side in ("measured", "predicted")
-    )
+    measured = inputs | {name: check.measured for name, check in by_name.items()}
+    predicted = inputs | {name: check.predicted for name, check in by_name.items()}
+    breaches = []
     for limit in parse_limits(text, [CYCLE_MEAN]):
         if limit.excess.calls(CYCLE_MEAN):
             continue
         excess = scope_of(model).limit(limit).excess
-        if set(excess.names) <= set(measured):
-            own, amounts = [by_name[name] for name in excess.names if name in by_name], excess(measured)
-            found += [
-                Breach(text, int(points.rows[at]), float(amounts[at]), any(c.missed[at] for c in own))
-                for at in np.flatnonzero((amounts > 0) & (excess(predicted) <= 0))
-            ]
-    return found
+        if not set(excess.names) <= set(measured):
+            continue
+        own_checks = [by_name[name] for name in excess.names if name in by_name]
+        amounts = excess(measured)
+        for at in np.flatnonzero((amounts > 0) & (excess(predicted) <= 0)):
+            breach = Breach(
+                limit=text,
+                row=int(points.rows[at]),
+                excess=float(amounts[at]),
+                beyond_tolerance=any(check.missed[at] for check in own_checks),
+            )
+            breaches.append(breach)
+    return breaches

@@ -37,11 +37,14 @@ def true_front(
     found: Optimisation, model: Model, settings: Optimize, simulator: Callable[[Dataset], Dataset]
 ) -> TrueFront | None:
     """Run the front on `simulator`, and evolve that one's own in 10,000 runs. None if it meets no limits."""
-    (space, *_), objectives, limits = check(settings, scope_of(model), model.boundary)
-    formulas, count = [*objectives, *(limit.excess for limit in limits)], len(objectives)
+    spaces, objectives, limits = check(settings, scope_of(model), model.boundary)
+    space = spaces[0]
+    formulas = [*objectives, *(limit.excess for limit in limits)]
+    count = len(objectives)
 
     @lru_cache(1)
     def values(key: bytes) -> Floats:
+        """The objectives, the excesses, and a column of zeros in case there is no limit."""
         u = np.frombuffer(key).reshape(-1, len(space.low))
         return np.asarray(np.c_[simulated(simulator, model, space.inputs(u), formulas).T, np.zeros(len(u))])
 
@@ -61,4 +64,6 @@ def true_front(
     achieved = there[(there[:, count:] <= 0).all(axis=1) & np.isfinite(there).all(axis=1), :count]
     corner = front.f.max(axis=0) + 0.1 * np.maximum(np.ptp(front.f, axis=0), 0.01 * abs(front.f).max(axis=0))
     share = Front(achieved, achieved, (), 0).hypervolume(corner) / front.hypervolume(corner)
-    return TrueFront(achieved * settings.signs, front.f * settings.signs, share)
+    return TrueFront(
+        achieved=achieved * settings.signs, best=front.f * settings.signs, hypervolume_share=share
+    )

@@ -1,25 +1,28 @@
 """Maps judged by a cheap simulator instead of by the models that made them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from kennfeld.calibrate.maps.problem import check
-from kennfeld.calibrate.maps.random_search import explore
+from kennfeld.calibrate.maps.random_search import search_points
 from kennfeld.calibrate.maps.result import Calibration
-from kennfeld.calibrate.problem.cycles import pooled
+from kennfeld.calibrate.maps.structure import Grid, flat_values
+from kennfeld.calibrate.problem.cycles import Trace, pooled
+from kennfeld.calibrate.problem.formulas import Formulas
 from kennfeld.calibrate.problem.quantities import scope_of
 from kennfeld.calibrate.problem.settings import Calibrate
 from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.channels import derive
 from kennfeld.core.dataset import Dataset
-from kennfeld.core.formulas.expressions import Expression
+from kennfeld.core.formulas.expressions import Expression, Limit
 from kennfeld.core.progress import Progress, silent
 from kennfeld.core.stored import stored
 from kennfeld.models.model import Model
 
-_ROUNDS, _CYCLE_POINTS = 18, 100
+_SEARCH_ROUNDS = 18
+_MAX_CYCLE_POINTS = 100
 
 
 @stored("calibration.true_loss")
@@ -64,66 +67,116 @@ def true_loss(
     """Run the maps on `simulator`, such as `engine.run`, and search it for each point's optimum.
 
     The search takes about 800 runs a point. For it, a cycle is pooled into at most 100 points.
+
+    Args:
+        calibration: Maps that passed their audit.
+        model: The model that they were optimised on.
+        settings: The settings that they were optimised with.
+        simulator: From a table of the model's inputs to one with its inputs and outputs.
+        progress: Called with a task's name, the steps done and the steps in all.
+
+    Returns:
+        What the maps achieve and lose, in the objective's unit and in percent, and how they keep the limits.
+
+    Example:
+        >>> import numpy as np
+        >>> from kennfeld.calibrate import optimise_maps
+        >>> from kennfeld.models import Polynomial
+        >>> def engine(x):
+        ...     fuel = 250 + (x["spark"] - 20) ** 2
+        ...     return Dataset({"speed": x["speed"], "spark": x["spark"], "fuel": fuel})
+        >>> speed, spark = np.mgrid[1000:5001:1000, 0:41:5].reshape(2, -1)
+        >>> data = engine({"speed": speed, "spark": spark})
+        >>> model = Polynomial(degree=2).fit(data, inputs=["speed", "spark"], outputs=["fuel"])
+        >>> settings = Calibrate(minimize="fuel", axes={"speed": [2000, 4000]}, maps={"spark": {}})
+        >>> true_loss(optimise_maps(model, settings), model, settings, engine).percent < 0.01
+        True
     """
     grid, formulas, traces = check(settings, scope_of(model), model.boundary)
-    values, count = np.concatenate([table.values.ravel() for table in calibration.maps]), len(formulas.means)
+    values = flat_values(calibration.maps)
     inside = ~calibration.extrapolated.ravel()
 
     def run(x: Floats) -> tuple[Floats, Floats]:
+        """Each mean's formula, and each limit's excess."""
         found = simulated(simulator, model, x, formulas.expressions)
-        return found[:count], found[count:]
+        return found[: len(formulas.means)], found[len(formulas.means) :]
 
-    whole = {name: run(grid.looked_up(values, t.positions))[0] @ t.weights for name, t in traces.items()}
-    means = np.array([0 if m.cycle is None else whole[m.cycle][at] for at, m in enumerate(formulas.means)])
-    parts = {None: (grid.cell_positions, inside / inside.sum())} if formulas.over_cells else {}
-    named = parts | {name: pooled(t.positions, t.weights, _CYCLE_POINTS) for name, t in traces.items()}
-    positions = np.vstack([points for points, _ in named.values()])
-    weights = np.array(
-        [np.concatenate([w * (m.cycle == n) for n, (_, w) in named.items()]) for m in formulas.means]
+    means = np.zeros(len(formulas.means))
+    for name, trace in traces.items():
+        over_cycle = run(grid.looked_up(values, trace.positions))[0] @ trace.weights
+        means = np.where([mean.cycle == name for mean in formulas.means], over_cycle, means)
+
+    positions, weights = _points_to_search(grid, formulas, traces, inside)
+    flashed = grid.looked_up(values, positions)
+    trials = search_points(
+        run,
+        grid,
+        formulas,
+        weights=weights,
+        start=flashed,
+        low=np.array([part.min() for part in grid.split(grid.low)]),
+        high=np.array([part.max() for part in grid.split(grid.high)]),
+        rounds=_SEARCH_ROUNDS,
+        on_round=lambda done: progress("Finding the true optimum", done, _SEARCH_ROUNDS),
     )
+    achieved, _ = run(flashed)
+    breaks_a_limit = trials.penalty[np.arange(len(flashed)), trials.best] > 0
+    best = np.where(breaks_a_limit, np.nan, trials.best_values)
 
-    flashed, parts_of = grid.looked_up(values, positions), (grid.split(grid.low), grid.split(grid.high))
-    ranges = np.array([p.min() for p in parts_of[0]]), np.array([p.max() for p in parts_of[1]])
+    compared = np.isfinite(achieved + best).all(axis=0)
+    achieved_total = formulas.totals(np.sum((weights * achieved)[:, compared], axis=1))[0]
+    best_total = formulas.totals(np.sum((weights * best)[:, compared], axis=1))[0]
+    difference = float(achieved_total - best_total)
+    percent = np.nan
+    if abs(difference) < abs(best_total):  # not so for a squared error, which is zero at best
+        percent = float(100 * difference / abs(best_total))
 
-    def advance(done: int) -> None:
-        progress("Finding the true optimum", done, _ROUNDS)
-
-    clouds, each = (
-        explore(run, grid, formulas, weights, flashed, ranges, _ROUNDS, advance),
-        np.arange(len(flashed)),
-    )
-    ours = run(flashed)[0]
-    best = np.where(clouds.missed[each, clouds.best] > 0, np.nan, clouds.values[:, each, clouds.best])
-    compared = np.isfinite(ours + best).all(axis=0)
-    achieved, least = (
-        formulas.totals(np.sum((weights * part)[:, compared], axis=1))[0] for part in (ours, best)
-    )
-    cells = np.full((2, grid.cells), np.nan)
+    cell_achieved = np.full(grid.shape, np.nan)
+    cell_best = np.full(grid.shape, np.nan)
     if formulas.over_cells:
-        cells = np.array([ours[0], best[0]])[:, : grid.cells]
-    worst: dict[str, Floats] = {}
-    for limit, side in zip(formulas.limits, run(grid.looked_up(values)[grid.cell_points])[1], strict=True):
-        side = side.reshape(grid.shape)
-        worst[limit.text] = np.maximum(side, worst.get(limit.text, side))  # a range or an equality has two
-    budgets: dict[str, float] = {}
-    for budget, excess in zip(formulas.budgets, formulas.totals(means)[1:], strict=True):
-        budgets[budget.text] = float(np.maximum(excess, budgets.get(budget.text, excess)))
-    has_share = abs(achieved - least) < abs(least)  # not so for a squared error, which is zero at best
-    sign = 1 if settings.maximize is None else -1
+        cell_achieved = achieved[0, : grid.cell_count].reshape(grid.shape)
+        cell_best = best[0, : grid.cell_count].reshape(grid.shape)
     with np.errstate(all="ignore"):
-        return TrueLoss(
-            achieved=cells[0].reshape(grid.shape),
-            best=cells[1].reshape(grid.shape),
-            compared=(inside & np.isfinite(cells).all(axis=0)).reshape(grid.shape),
-            difference=float(achieved - least),
-            percent=float(100 * (achieved - least) / abs(least)) if has_share else np.nan,
-            cell_percent=(100 * sign * (cells[0] - cells[1]) / abs(cells[1])).reshape(grid.shape),
-            excess=worst,
-            budgets=budgets,
-            means={
-                m.text: float(v) for m, v in zip(formulas.means, means, strict=True) if m.cycle is not None
-            },
-        )
+        cell_percent = 100 * settings.sign * (cell_achieved - cell_best) / abs(cell_best)
+
+    _, cell_excess = run(grid.looked_up(values)[grid.cell_points])
+    excess = _worst_sides(formulas.limits, cell_excess)
+    budgets = _worst_sides(formulas.budgets, formulas.totals(means)[1:])
+    return TrueLoss(
+        achieved=cell_achieved,
+        best=cell_best,
+        compared=inside.reshape(grid.shape) & np.isfinite(cell_achieved) & np.isfinite(cell_best),
+        difference=difference,
+        percent=percent,
+        cell_percent=cell_percent,
+        excess={text: by_cell.reshape(grid.shape) for text, by_cell in excess.items()},
+        budgets={text: float(amount) for text, amount in budgets.items()},
+        means=formulas.cycle_means_by_text(means),
+    )
+
+
+def _points_to_search(
+    grid: Grid, formulas: Formulas, traces: Mapping[str, Trace], inside: Flags
+) -> tuple[Floats, Floats]:
+    """The cells, if the objective is over them, and the pooled cycles; with their weights in each mean."""
+    by_cycle: dict[str | None, tuple[Floats, Floats]] = {}
+    if formulas.over_cells:
+        by_cycle[None] = (grid.cell_positions, inside / inside.sum())
+    for name, trace in traces.items():
+        by_cycle[name] = pooled(trace.positions, trace.weights, _MAX_CYCLE_POINTS)
+    weights = []
+    for mean in formulas.means:
+        parts = [np.where(cycle == mean.cycle, own, 0) for cycle, (_, own) in by_cycle.items()]
+        weights.append(np.concatenate(parts))
+    return np.vstack([positions for positions, _ in by_cycle.values()]), np.array(weights)
+
+
+def _worst_sides(limits: Sequence[Limit], excesses: Floats) -> dict[str, Floats]:
+    """By its text, each limit's excess. A range or an equality has two, of which the larger counts."""
+    worst: dict[str, Floats] = {}
+    for limit, excess in zip(limits, excesses, strict=True):
+        worst[limit.text] = np.maximum(excess, worst.get(limit.text, excess))
+    return worst
 
 
 def simulated(

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from kennfeld.calibrate.maps.editing import edited
 from kennfeld.calibrate.maps.optimiser import optimise_maps
-from kennfeld.calibrate.maps.problem import Problem, check
-from kennfeld.calibrate.maps.result import Calibration
+from kennfeld.calibrate.maps.problem import MapProblem, check
+from kennfeld.calibrate.maps.result import Calibration, edited
 from kennfeld.calibrate.points.optimiser import Optimisation
 from kennfeld.calibrate.problem.settings import Calibrate
 from kennfeld.calibrate.verify.confirmation import Confirmation
@@ -65,7 +64,7 @@ def calibrate_maps(
         optimised = job.cache.call("maps", optimise_maps, model, unedited)
         calibration = optimised
         if unedited != settings:
-            calibration = edited(optimised, Problem.of(model, unedited), settings)
+            calibration = edited(optimised, MapProblem.of(model, unedited), settings)
 
     plan = None
     failure = ""
