@@ -120,3 +120,26 @@ def test_sweeps_at_close_settings_stay_apart_when_each_has_its_own_values():
     x = sweeps(12)
     x[7:14] = x[:7] + 0.02
     assert same_partition(find_sweeps(x).codes, np.arange(84) // 7)
+
+
+def test_a_sweep_is_found_by_its_order_if_the_measured_load_follows_it():
+    x = sweeps(20, held=2)
+    x[:, 0] *= 1 - 0.25 * (x[:, 2] - 0.8) ** 2
+    found = find_sweeps(x)
+    assert found.swept == (2,)
+    assert same_partition(found.codes, np.arange(140) // 7)
+
+
+@pytest.mark.parametrize(("length", "scatter"), [(6, 0), (15, 0.008)])
+def test_local_tests_may_be_short_and_may_scatter(length, scatter):
+    random = np.random.default_rng(0)
+    x = np.column_stack([sweeps(12, length, held=2, scatter=scatter)[:, :2], random.random((12 * length, 2))])
+    assert same_partition(find_sweeps(x).codes, np.arange(12 * length) // length)
+
+
+def test_a_shuffled_factorial_and_a_sorted_plan_form_no_sweeps():
+    random = np.random.default_rng(0)
+    grid = np.stack(np.meshgrid(*[np.linspace(0, 1, 3)] * 3), axis=-1).reshape(-1, 3)
+    assert find_sweeps(random.permutation(grid)) is None
+    scattered = random.random((200, 4))
+    assert find_sweeps(scattered[np.lexsort((scattered[:, 1], np.round(4 * scattered[:, 0])))]) is None

@@ -7,11 +7,11 @@ a new operating point. Fits and scores must leave out whole groups.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations
 
 import numpy as np
 
 from kennfeld.core.arrays import Flags, Floats, Integers
+from kennfeld.models.base import blocks
 
 # As a share of each input's range. A bench never hits a set point exactly, and an input that is
 # measured and not set, such as the load, moves a little during a sweep.
@@ -19,9 +19,9 @@ REPEAT_TOLERANCE = 0.002
 _SWEEP_TOLERANCES = (REPEAT_TOLERANCE, 0.01, 0.025, 0.05)
 
 _MIN_SWEEP_ROWS = 3
-_MIN_LOCAL_TEST_ROWS = 8
 _MIN_GROUPS = 5  # with fewer, too little is left when one is held out
 _MIN_GROUPED_SHARE = 0.15  # of all rows
+_MIN_SHARE_IN_BLOCKS = 0.7  # the same where only their order joins them
 _MAX_CHANCE = 0.002
 _MIN_SEPARATION = 2.5  # the distance to the next row, over a group's radius
 _NEIGHBOURS = 12
@@ -43,33 +43,22 @@ class Sweeps:
 
 
 def find_sweeps(x: Floats) -> Sweeps | None:
-    """The sweeps among rows of inputs that are scaled to a range of 1, or None if there are none.
+    """The groups among rows of inputs that are scaled to a range of 1, or None if there are none.
 
-    A table may hold sweeps of several inputs. The input whose sweeps hold the most rows is taken
-    first, and the search is repeated on the rows that remain.
+    They are sought by the rows' settings, in any order, and by the order of the rows. The order
+    decides only where it joins clearly more consecutive rows.
     """
     varying = np.flatnonzero(np.ptp(x, axis=0) > 0).tolist()
     if len(varying) < 2:
         return None
-    repeats = _find_repeats(x)
-    if repeats is not None:
-        return repeats
-    codes = np.arange(len(x))
-    remaining = np.arange(len(x))
-    swept: list[int] = []
-    while len(remaining) >= _MIN_SWEEP_ROWS:
-        by_input = {column: _sweeps_of(x[remaining], varying, column) for column in varying}
-        column = max(by_input, key=lambda column: _preference(by_input[column]))
-        groups = [remaining[rows] for rows in by_input[column]]
-        if not groups or (not swept and not _are_enough(groups, len(x))):
-            break
-        for rows in groups:
-            codes[rows] = rows[0]
-        swept.append(column)
-        remaining = np.setdiff1d(remaining, np.concatenate(groups))
-    if not swept:
-        return _find_local_tests(x, varying)
-    return Sweeps(codes=_merged(codes, set_points(x)), swept=tuple(dict.fromkeys(swept)))
+    best = _of_repeats(x)
+    if best is not None:
+        return best
+    best = _by_settings(x, varying)
+    for found in _by_order(x, varying):
+        if best is None or _joined_steps(found) > 1.1 * _joined_steps(best):
+            best = found
+    return best
 
 
 def without_scatter(x: Floats, sweeps: Sweeps) -> Floats:
@@ -270,38 +259,70 @@ def _beyond_chance(held: Floats, groups: list[Integers]) -> list[Integers]:
     return kept
 
 
-def _find_repeats(x: Floats) -> Sweeps | None:
-    """Blocks of consecutive rows at one setting, if most rows are in such; or the sweeps that they form."""
-    moves = (abs(np.diff(x, axis=0)) > _SWEEP_TOLERANCES[2]).any(axis=1)
-    codes = np.r_[0, np.cumsum(moves)]
-    blocks = [rows for rows in shared_rows(codes) if np.ptp(x[rows], axis=0).max() <= _SWEEP_TOLERANCES[2]]
-    if len(blocks) < _MIN_GROUPS or sum(map(len, blocks)) < 0.8 * len(x):
+def _by_settings(x: Floats, varying: Sequence[int]) -> Sweeps | None:
+    """Rows that share all inputs but one.
+
+    A table may hold sweeps of several inputs. The input whose sweeps hold the most rows is taken
+    first, and the search is repeated on the rows that remain.
+    """
+    found: list[Integers] = []
+    swept: list[int] = []
+    remaining = np.arange(len(x))
+    while len(remaining) >= _MIN_SWEEP_ROWS:
+        by_input = {column: _sweeps_of(x[remaining], varying, column) for column in varying}
+        best, second, *_ = sorted(by_input, key=lambda column: _preference(by_input[column]), reverse=True)
+        groups = [remaining[rows] for rows in by_input[best]]
+        if not groups:
+            break
+        if not found and (not _are_enough(groups, len(x)) or _is_shuffled_grid(groups, by_input[second])):
+            break
+        found += groups
+        swept.append(best)
+        remaining = np.setdiff1d(remaining, np.concatenate(groups))
+    return _as_sweeps(x, found, swept) if found else None
+
+
+def _is_shuffled_grid(groups: Sequence[Integers], rivals: Sequence[Integers]) -> bool:
+    """In a factorial plan that was run in random order, the short lines along each input are no sweeps."""
+    links, rival_links = (sum(len(rows) - 1 for rows in lines) for lines in (groups, rivals))
+    consecutive = sum(int(np.sum(np.diff(rows) == 1)) for rows in groups)
+    return consecutive < links / 2 and rival_links > 0.9 * links and max(map(len, groups)) <= 5
+
+
+def _by_order(x: Floats, varying: Sequence[int]) -> list[Sweeps]:
+    """The sweeps of each input, and then the local tests, where they hold most of the rows."""
+    candidates = [(blocks.ramps(x[:, varying], at), [column]) for at, column in enumerate(varying)]
+    tests, is_held = blocks.local_tests(x[:, varying])
+    candidates.append((tests, [column for column, held in zip(varying, is_held, strict=True) if not held]))
+    return [
+        _as_sweeps(x, groups, swept)
+        for groups, swept in candidates
+        if len(groups) >= _MIN_GROUPS and sum(map(len, groups)) >= _MIN_SHARE_IN_BLOCKS * len(x)
+    ]
+
+
+def _of_repeats(x: Floats) -> Sweeps | None:
+    """Consecutive rows at one setting, if most rows are such; or the sweeps that those blocks form."""
+    settings = blocks.repeats(x)
+    repeated = [rows for rows in settings if len(rows) > 1]
+    if len(repeated) < _MIN_GROUPS or sum(map(len, repeated)) < _MIN_SHARE_IN_BLOCKS * len(x):
         return None
-    firsts = np.flatnonzero(np.r_[True, moves])
-    of_blocks = find_sweeps(x[firsts])
-    if of_blocks is not None:
-        return Sweeps(codes=of_blocks.codes[codes], swept=of_blocks.swept)
-    return Sweeps(codes=_merged(firsts[codes], set_points(x)), swept=())
+    of_settings = find_sweeps(x[[rows[0] for rows in settings]])
+    if of_settings is None:
+        return _as_sweeps(x, repeated, [])
+    return Sweeps(codes=of_settings.codes.repeat([len(rows) for rows in settings]), swept=of_settings.swept)
 
 
-def _find_local_tests(x: Floats, varying: Sequence[int]) -> Sweeps | None:
-    """Blocks of consecutive rows in which two inputs are held, as when testing point by point."""
-    moves = abs(np.diff(x, axis=0)) > _SWEEP_TOLERANCES[1]
-    mostly_held = [column for column in varying if moves[:, column].mean() <= 1 / _MIN_LOCAL_TEST_ROWS]
-    for held in combinations(mostly_held, 2):
-        codes = np.r_[0, np.cumsum(moves[:, held].any(axis=1))]
-        blocks = [
-            rows
-            for rows in shared_rows(codes)
-            if len(rows) >= _MIN_LOCAL_TEST_ROWS and np.ptp(x[rows][:, held], axis=0).max() <= 0.02
-        ]
-        swept = tuple(column for column in varying if column not in held)
-        if swept and len(blocks) >= _MIN_GROUPS and sum(map(len, blocks)) >= len(x) / 2:
-            codes = np.arange(len(x))
-            for rows in blocks:
-                codes[rows] = rows[0]
-            return Sweeps(codes=_merged(codes, set_points(x)), swept=swept)
-    return None
+def _joined_steps(sweeps: Sweeps) -> int:
+    """How many rows are in the group of the row before them, and how many join any earlier row."""
+    return int(np.sum(np.diff(sweeps.codes) == 0)) + len(sweeps.codes) - len(np.unique(sweeps.codes))
+
+
+def _as_sweeps(x: Floats, groups: Sequence[Integers], swept: Sequence[int]) -> Sweeps:
+    codes = np.arange(len(x))
+    for rows in groups:
+        codes[rows] = rows[0]
+    return Sweeps(codes=_merged(codes, set_points(x)), swept=tuple(dict.fromkeys(swept)))
 
 
 def _merged(first: Integers, second: Integers) -> Integers:

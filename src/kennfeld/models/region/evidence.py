@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kennfeld.core.arrays import Flags, Floats
+from kennfeld.core.arrays import Floats
 from kennfeld.core.boundary import TOLERANCE, Boundary
 from kennfeld.core.parallel import one_blas_thread
 from kennfeld.core.stored import stored
@@ -17,7 +17,6 @@ from kennfeld.models.region.voids import Voids, find_voids, spacing, spread_prob
 # As shares of an input's range: how far beyond its extreme runs an input still counts as measured.
 _MIN_MARGIN = 0.005
 _MAX_MARGIN = 0.03
-_RUNS_IN_A_SWEEP = 3  # for the chance of leaving a place empty: its ends and its middle
 
 
 @stored("region.coverage")
@@ -83,11 +82,12 @@ def gather_evidence(training: Training) -> Evidence:
         if plan:
             low = _as_planned(low, plan.low, box)
             high = _as_planned(high, plan.high, box)
+        sweeps = training.group_codes()[rows | tried] if training.has_sweeps else None
         coverage = Coverage(
             responses=tuple(training.outputs[at].name for at in outputs),
             low=np.minimum(low, training.x[rows].min(axis=0)),
             high=np.maximum(high, training.x[rows].max(axis=0)),
-            voids=find_voids(box.code(training.x[rows | tried]), probes, _independent_runs(training, rows)),
+            voids=find_voids(box.code(training.x[rows | tried]), probes, sweeps),
             spacing=float(np.median(spacing(thinned(box.code(training.x[rows]))))),
         )
         coverages.append(coverage)
@@ -107,10 +107,3 @@ def _as_planned(ends: Floats, planned: Floats, box: Boundary) -> Floats:
     """The plan's own end of each range, unless the runs stopped well short of it or went beyond."""
     is_reached = abs(planned - ends) <= 2 * _MAX_MARGIN * box.span
     return np.where(is_reached, planned, ends)
-
-
-def _independent_runs(training: Training, rows: Flags) -> int:
-    if not training.has_sweeps:
-        return int(rows.sum())
-    sizes = np.unique(training.group_codes()[rows], return_counts=True)[1]
-    return int(np.minimum(sizes, _RUNS_IN_A_SWEEP).sum())

@@ -11,6 +11,7 @@ in each input, in each pair and triple, and last in all inputs together.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 
 import numpy as np
@@ -25,7 +26,10 @@ _SAME_SETTING = 0.04
 _CLEARANCE = 0.01  # between a void and the nearest run
 _PROBES = 2048
 _SCREENING_CENTRES = 64
-_DISTANCES_OF_CENTRES = (1.0, 1.5, 4.0, 100.0)  # times that of a probe from the middle
+_MIN_OPEN_PROBES = 8
+_HULL_FACES = 300
+_FAR = 100.0
+_DISTANCES_OF_CENTRES = (1.0, 1.5, 4.0, _FAR)  # times that of a probe from the middle
 _MAX_RUNS = 3000  # more are thinned out
 _MAX_INPUTS_FOR = {1: 60, 2: 24, 3: 8}  # beyond, there are too many projections of this size
 _MAX_VOIDS = 40  # in one projection
@@ -37,6 +41,7 @@ _FLAT_RADIUS = 20.0
 # leave empty would have held about half as many.
 _EXPECTED_RUNS = {1: 9.0, 2: 9.0, 3: 15.0}
 _EXPECTED_RUNS_AN_INPUT = 6.0
+_RUNS_IN_A_SWEEP = 3  # a sweep counts as its ends and its middle
 _MIN_SHARE = 0.01  # however many the runs, a smaller void is none
 # In two inputs, such as speed and load, so large a share is a void even if only so few runs were expected.
 _LARGE_SHARE_OF_A_PAIR = 0.08
@@ -62,24 +67,36 @@ class Voids:
         return np.asarray((self.radii - _distances(coded[:, self.columns], self.centres)).max(axis=1))
 
 
-def find_voids(runs: Floats, probes: Floats, independent_runs: int) -> tuple[Voids, ...]:
+def find_voids(runs: Floats, probes: Floats, sweeps: Integers | None) -> tuple[Voids, ...]:
     """The voids that coded `runs` leave among `probes`, which are spread evenly over where runs may lie.
 
+    A border that depends on three inputs shows in part in each pair, and what is left of it may be a
+    small wedge. So a ball's size counts whole, with what voids in fewer inputs have already taken.
+    That is not done for scattered runs in many inputs, where it would add their chance gaps.
+
     Args:
-        independent_runs: How many runs they count as; those of a sweep do not scatter independently.
+        sweeps: A code for each run, shared by those of a sweep; None if there are no sweeps.
     """
     varying = np.flatnonzero(np.ptp(runs, axis=0) > 0).tolist()
     found: list[Voids] = []
+    is_open = np.ones(len(probes), dtype=bool)
     for size in sorted({1, 2, 3, len(varying)}):
-        if len(probes) < _SCREENING_CENTRES:
+        if is_open.sum() < _MIN_OPEN_PROBES:
             break
-        covered = np.zeros(len(probes), dtype=bool)
+        counted = is_open | (size <= 4 or sweeps is not None)
+        earlier = len(found)
         for columns in _projections(varying, size):
-            voids = _voids_in(np.array(columns), runs, probes, independent_runs)
+            search = _Search(
+                columns=np.array(columns),
+                runs=thinned(runs[:, columns]),
+                probes=probes[counted][:, columns],
+                is_open=is_open[counted],
+            )
+            voids = search.voids(_min_share(search.runs, sweeps))
             if voids is not None:
                 found.append(voids)
-                covered |= voids.depth(probes) > 0
-        probes = probes[~covered]
+        for voids in found[earlier:]:
+            is_open &= voids.depth(probes) <= 0
     return tuple(found)
 
 
@@ -121,50 +138,89 @@ def _projections(varying: list[int], size: int) -> Iterator[tuple[int, ...]]:
         yield from combinations(varying, size)
 
 
-def _voids_in(columns: Integers, all_runs: Floats, all_probes: Floats, independent_runs: int) -> Voids | None:
-    runs = thinned(all_runs[:, columns])
-    probes = all_probes[:, columns]
-    min_share = _min_share(runs, independent_runs)
-    # Between the levels of a grid, or between sweeps, there are large balls that are no holes.
-    min_radius = max(1.5, 4 ** (1 / len(columns))) * np.quantile(spacing(runs), 0.95)
+@dataclass(frozen=True, eq=False)
+class _Search:
+    """The search in one projection.
 
-    def candidates(centres: Floats) -> tuple[Floats, Flags]:
-        """Each centre's largest empty ball, and which probes it holds."""
-        radii = _distances(centres, runs).min(axis=1) - _CLEARANCE
-        radii[radii < min_radius] = 0
-        return radii, _distances(centres, probes) < radii[:, None]
+    Attributes:
+        is_open: Which probes lie in no void so far.
+    """
 
-    first_look = candidates(_outwards(probes[:_SCREENING_CENTRES]))[1]
-    if first_look.mean(axis=1).max() < min_share / 4 and not _is_thin(runs):
-        return None
-    centres = np.vstack([_outwards(probes[: 4 * _SCREENING_CENTRES]), _beyond_the_hull(runs, probes)])
-    radii, holds = candidates(centres)
-    is_void = holds.mean(axis=1) >= min_share
-    # A small ball bulges between the runs on a straight border, so the nearly flat ones come first.
-    # Small ones follow only if they find more than such bulges.
-    chosen = _greedy_cover(holds, is_void & (radii > _FLAT_RADIUS), [])
-    unexplained = (holds & ~holds[chosen].any(axis=0)).mean(axis=1)
-    if np.max(unexplained, where=is_void, initial=0) >= (_MIN_CONCAVE_SHARE if chosen else 0):
-        chosen = _greedy_cover(holds, is_void, chosen)
-    if not chosen:
-        return None
-    return Voids(columns=columns, centres=centres[chosen], radii=radii[chosen])
+    columns: Integers
+    runs: Floats
+    probes: Floats
+    is_open: Flags
+
+    def voids(self, min_share: float) -> Voids | None:
+        """The empty balls that hold at least this share of the probes, and add to the earlier voids."""
+        first_look = self._balls(_outwards(self.probes[:_SCREENING_CENTRES]))[1]
+        if first_look.mean(axis=1).max() < min_share / 4 and not _is_thin(self.runs):
+            return None
+        centres = np.vstack([_outwards(self.probes[: 4 * _SCREENING_CENTRES]), self._beyond_the_hull()])
+        radii, holds = self._balls(centres)
+        is_void = holds.mean(axis=1) >= min_share
+        adds = holds[:, self.is_open]
+        # A small ball bulges between the runs on a straight border, so the nearly flat ones come first.
+        # Small ones follow only if they find more than such bulges.
+        chosen = _greedy_cover(adds, is_void & (radii > _FLAT_RADIUS), [])
+        unexplained = (adds & ~adds[chosen].any(axis=0)).mean(axis=1)
+        needed = _MIN_CONCAVE_SHARE if chosen or not self.is_open.all() else 0.0
+        if np.max(unexplained, where=is_void, initial=0) >= needed:
+            chosen = _greedy_cover(adds, is_void, chosen)
+        if not chosen:
+            return None
+        return Voids(columns=self.columns, centres=centres[chosen], radii=radii[chosen])
+
+    @cached_property
+    def _min_radius(self) -> float:
+        """Between the levels of a grid, or between sweeps, there are large balls that are no holes."""
+        return float(max(1.5, 4 ** (1 / len(self.columns))) * np.quantile(spacing(self.runs), 0.95))
+
+    def _balls(self, centres: Floats) -> tuple[Floats, Flags]:
+        """The radius of each centre's largest empty ball, and which probes it holds."""
+        radii = _distances(centres, self.runs).min(axis=1) - _CLEARANCE
+        radii[radii < self._min_radius] = 0
+        return radii, squared_distances(centres, self.probes) < radii[:, None] ** 2
+
+    def _beyond_the_hull(self) -> Floats:
+        """Distant centres, whose balls rest on the faces of the runs' convex hull."""
+        hull = Boundary(self.runs)
+        outside = self.probes[self.is_open]
+        if len(self.columns) <= 3:  # the test is quick there
+            outside = outside[~hull.contains(outside)]
+        outside = outside[:_HULL_FACES]
+        rim = hull.nearest(outside, np.ones(len(self.columns), dtype=bool))
+        gaps = np.linalg.norm(outside - rim, axis=1, keepdims=True)
+        beyond = gaps[:, 0] > _CLEARANCE
+        return np.asarray(rim[beyond] + _FAR * (outside - rim)[beyond] / gaps[beyond])
 
 
-def _min_share(runs: Floats, independent_runs: int) -> float:
+def _min_share(runs: Floats, sweeps: Integers | None) -> float:
     """The share of the probes that an empty ball must hold to be a void."""
     inputs = runs.shape[1]
-    expected = _EXPECTED_RUNS.get(inputs, _EXPECTED_RUNS_AN_INPUT * inputs)
-    count = min(len(runs), independent_runs)
-    share = max(expected / count, _MIN_SHARE)
-    if inputs != 2:
-        return share
-    # In a grid nothing is left to chance: a missing node was left out on purpose.
-    nodes = np.prod([1 + np.sum(np.diff(np.sort(column)) > _SAME_SETTING / 4) for column in runs.T])
-    is_grid = len(runs) / 2 < nodes < 2 * len(runs) and len(runs) < independent_runs
-    if is_grid:
-        return _MIN_SHARE
-    return min(share, max(_LARGE_SHARE_OF_A_PAIR, _FEW_EXPECTED_RUNS / count))
+    # Runs on levels leave nothing to chance: what is missing was left out on purpose. In three or more
+    # inputs that holds only for sweeps, since a fractional plan leaves corners to the model.
+    if inputs == 2 or (inputs > 2 and sweeps is not None):
+        pairs = (thinned(runs[:, pair]) for pair in combinations(range(inputs), 2))
+        if all(_lies_on_levels(pair) for pair in pairs):
+            return _MIN_NEW_SHARE
+    count = len(runs)
+    if sweeps is not None:
+        sizes = np.unique(sweeps, return_counts=True)[1]
+        count = min(count, int(np.minimum(sizes, _RUNS_IN_A_SWEEP).sum()))
+    share = max(_EXPECTED_RUNS.get(inputs, _EXPECTED_RUNS_AN_INPUT * inputs) / count, _MIN_SHARE)
+    if inputs == 2:
+        return min(share, max(_LARGE_SHARE_OF_A_PAIR, _FEW_EXPECTED_RUNS / count))
+    return share
+
+
+def _lies_on_levels(pair: Floats) -> bool:
+    """Does one of two inputs take few levels, each with several values of the other?"""
+    for column in np.sort(pair, axis=0).T:
+        levels = np.split(column, np.flatnonzero(np.diff(column) > _SAME_SETTING) + 1)
+        if 2.5 * len(levels) <= len(pair) and max(map(np.ptp, levels)) <= 2.5 * _SAME_SETTING:
+            return True
+    return False
 
 
 def _is_thin(runs: Floats) -> bool:
@@ -176,15 +232,6 @@ def _is_thin(runs: Floats) -> bool:
 def _outwards(probes: Floats) -> Floats:
     """Centres at the probes, and further out in their directions."""
     return np.vstack([distance * probes for distance in _DISTANCES_OF_CENTRES])
-
-
-def _beyond_the_hull(runs: Floats, probes: Floats) -> Floats:
-    """Distant centres, whose balls rest on the faces of the runs' convex hull."""
-    outside = probes[: 2 * _SCREENING_CENTRES]
-    rim = Boundary(runs).nearest(outside, np.ones(runs.shape[1], dtype=bool))
-    gaps = np.linalg.norm(outside - rim, axis=1, keepdims=True)
-    beyond = gaps[:, 0] > _CLEARANCE
-    return np.asarray(rim[beyond] + 100 * (outside - rim)[beyond] / gaps[beyond])
 
 
 def _greedy_cover(holds: Flags, eligible: Flags, earlier: list[int]) -> list[int]:
