@@ -160,18 +160,18 @@ class Chain:
     def _require_outputs(self) -> None:
         has_target = "ca50" in self.positions or "imep" in self.positions
         if not has_target and not (self.is_physics and "soc" in self.positions):
-            raise InputError("no output has the role ca50 or imep; name one in roles")
+            raise InputError("no output has the role ca50 or imep", remedy="name one in roles")
         for at, role in self.roles.items():
             if role in ANGLES and self._unit_gain(role) != 1:
                 name = self.training.outputs[at].name
-                raise InputError(f'"{name}" must be in degrees; convert it in [channels]')
+                raise InputError(f'"{name}" must be in degrees', remedy="convert it in [channels]")
 
     def _require_role(self, role: str, substitutes: list[str]) -> None:
         if role not in self.positions and not all(other in self.positions for other in substitutes):
             raise InputError(
                 f"the {self.settings.family} family needs the role {role}, or else "
-                f"{' and '.join(substitutes)}; add it to the outputs and name it in roles, "
-                'or use family = "direct"'
+                f"{' and '.join(substitutes)}",
+                remedy='add it to the outputs and name it in roles, or use family = "direct"',
             )
 
     def _require_burn(self) -> None:
@@ -182,14 +182,14 @@ class Chain:
         durations = self._durations()
         if np.isfinite(durations).sum() < MIN_DURATIONS or np.nanmedian(durations) <= 0:
             raise InputError(
-                "the burn duration is missing or not positive; count angles after top dead centre"
+                "the burn duration is missing or not positive", remedy="count angles after top dead centre"
             )
         if "ca50" in self.positions:
             rise = self._measured("ca50") - self._measured(self._start_role)
             if np.nansum(rise) <= 0:
                 raise InputError(
-                    f"ca50 does not lie after {self._start_role} in the rows that have both; "
-                    "count both after top dead centre"
+                    f"ca50 does not lie after {self._start_role} in the rows that have both",
+                    remedy="count both after top dead centre",
                 )
 
     def _require_delay(self, intake: Intake) -> None:
@@ -201,7 +201,8 @@ class Chain:
         if np.nanmedian(delay) < 0 or np.nanstd(mirrored) < 0.5 * np.nanstd(delay):
             raise InputError(
                 f"{self._start_role} does not follow the injection: the median delay is "
-                f"{np.nanmedian(delay):.3g} deg; check whether the role is injection_btdc or injection_atdc"
+                f"{np.nanmedian(delay):.3g} deg",
+                remedy="check whether the role is injection_btdc or injection_atdc",
             )
 
     def _sample(self, channel: Channel, y: Floats) -> tuple[Sample, Flags]:

@@ -82,12 +82,12 @@ class Compare(Settings):
         if self.extrapolate:
             _require_channel("extrapolate", self.extrapolate, inputs)
         if self.folds == 1:
-            raise InputError("folds = 1 holds nothing out; give 2 or more, or 0 for none")
+            raise InputError("folds = 1 holds nothing out", remedy="give 2 or more, or 0 for none")
         earlier = self.earlier(training)
         training.select(earlier).require_rows(f" in the first {self.train_share:.0%}")
         later = (~earlier).sum()
         if later < MIN_LATER_ROWS:
-            raise InputError(f"only {later} rows come after the training rows; lower train_share")
+            raise InputError(f"only {later} rows come after the training rows", remedy="lower train_share")
 
     def earlier(self, training: Training) -> Flags:
         """The rows to fit on before the run in time order."""
@@ -96,7 +96,7 @@ class Compare(Settings):
 
 def _require_channel(key: str, name: str, known: list[str]) -> None:
     if name not in known:
-        raise InputError(f'{key}: the model has no such channel as "{name}"; {suggestion(name, known)}')
+        raise InputError(f'{key}: the model has no such channel as "{name}"', remedy=suggestion(name, known))
 
 
 @stored("combustion.scored")

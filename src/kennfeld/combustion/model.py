@@ -160,7 +160,9 @@ class CombustionModel(Model):
                 self._require_new(response, x[known], measured[known, at])
                 responses[at] = _with_new_corrector(response, x[known], measured[known, at], seed)
         if all(new is old for new, old in zip(responses, self.responses, strict=True)):
-            raise InputError(f"{data.source} has no complete row with CA50 or IMEP; add their measurements")
+            raise InputError(
+                f"{data.source} has no complete row with CA50 or IMEP", remedy="add their measurements"
+            )
         adaptation = replace(self.adaptation, state=self.adaptation.estimator.start())
         return replace(self, responses=tuple(responses), adaptation=adaptation)
 
@@ -242,13 +244,16 @@ class CombustionModel(Model):
         name = response.channel.name
         if len(x) < MIN_RETRAINING_ROWS:
             raise InputError(
-                f'a corrector of "{name}" needs {MIN_RETRAINING_ROWS} rows, not {len(x)}; measure more'
+                f'a corrector of "{name}" needs {MIN_RETRAINING_ROWS} rows, not {len(x)}',
+                remedy="measure more",
             )
         fitted = np.column_stack([self.boundary.code(self.boundary.points), response.measured])
         old = {row.tobytes() for row in fitted}
         repeated = sum(row.tobytes() in old for row in np.column_stack([x, measured]))
         if repeated > len(x) / 2:
-            raise InputError(f'the model of "{name}" was fitted on these rows; give rows measured since')
+            raise InputError(
+                f'the model of "{name}" was fitted on these rows', remedy="give rows measured since"
+            )
 
 
 def _with_new_corrector(response: Response, x: Floats, measured: Floats, seed: int) -> Response:

@@ -90,11 +90,11 @@ class Roles(Settings):
     def _unambiguous(self) -> Self:
         for one, other in (("injection_btdc", "injection_atdc"), ("fuel", "fuel_flow")):
             if getattr(self, one) and getattr(self, other):
-                raise InputError(f"{one} and {other} are the same role; keep one")
+                raise InputError(f"{one} and {other} are the same role", remedy="keep one")
         names = [name.casefold() for name in self.model_dump(exclude_none=True).values()]
         twice = [name for name in names if names.count(name) > 1]
         if twice:
-            raise InputError(f'"{twice[0]}" has two roles; keep one')
+            raise InputError(f'"{twice[0]}" has two roles', remedy="keep one")
         return self
 
     def positions(self, training: Training) -> dict[str, int]:
@@ -108,7 +108,9 @@ class Roles(Settings):
             wanted = name or role
             alike = [at for at, own in enumerate(names) if own.casefold() == wanted.casefold()]
             if name and not alike:
-                raise InputError(f'roles.{role}: "{name}" is not among the {side}; {suggestion(name, names)}')
+                raise InputError(
+                    f'"{name}" is not among the {side}', place=f"roles.{role}", remedy=suggestion(name, names)
+                )
             # A channel that was given another role does not also take the role of its own name.
             if alike and (name or role not in taken):
                 found[role] = names.index(wanted) if wanted in names else alike[0]
@@ -164,14 +166,18 @@ def unit_line(role: str, channel: Channel, values: Floats) -> tuple[float, float
             return 1.0, 0.0
         inside, usual, low, high = _QUANTITIES[role]
         if not channel.unit:
-            raise InputError(f'it has no unit; state it in the header or in [channels], such as "{usual}"')
+            raise InputError(
+                "it has no unit", remedy=f'state it in the header or in [channels], such as "{usual}"'
+            )
         zero, one = convert(np.array([0.0, 1.0]), channel.unit, inside).tolist()
         median = float(np.nanmedian(values))
         if not low <= zero + (one - zero) * median <= high:
             remedy = "check the unit"
             if role.endswith("pressure"):
                 remedy += ", and that it is absolute"
-            raise InputError(f"its median of {median:.4g} {channel.unit} is not plausible; {remedy}")
+            raise InputError(
+                f"its median of {median:.4g} {channel.unit} is not plausible", remedy=f"{remedy}"
+            )
         return one - zero, zero
 
 
@@ -181,7 +187,7 @@ def _angle_gain(role: str, unit: str) -> float:
     opposite = "atdc" if is_before else "btdc"
     if opposite in folded:
         remedy = "use the other injection role" if role.startswith("injection") else "negate it in [channels]"
-        raise InputError(f'its unit "{unit}" counts the other way from top dead centre; {remedy}')
+        raise InputError(f'its unit "{unit}" counts the other way from top dead centre', remedy=f"{remedy}")
     is_degrees = folded.startswith(("deg", "°", "ca", "atdc", "btdc"))
     gain = 1.0 if is_degrees else float(convert(np.ones(1), unit, "deg")[0])
     return -gain if is_before else gain

@@ -85,8 +85,8 @@ class CombustionSettings(Recipe):
     def _has_an_engine(self) -> Self:
         if self.family == "physics" and self.engine is None:
             raise InputError(
-                "the physics family needs engine; give its bore_mm, stroke_mm, rod_mm, compression_ratio "
-                "and cylinders"
+                "the physics family needs engine",
+                remedy="give its bore_mm, stroke_mm, rod_mm, compression_ratio and cylinders",
             )
         return self
 

@@ -170,7 +170,7 @@ def select_columns(bench: Dataset, names: Names) -> Dataset:
     columns = {Channel(name, bench.unit(column)): bench.numbers(column) for name, column in names.items()}
     for channel, values in columns.items():
         if np.isnan(values).all():
-            raise InputError(f'{bench.source}: "{channel.name}" has no values; leave it out')
+            raise InputError(f'"{channel.name}" has no values', place=bench.source, remedy="leave it out")
     return Dataset(columns, rows=bench.rows, source=bench.source)
 
 

@@ -152,7 +152,7 @@ def _check_enough_values(measured: Dataset, unknowns: int, *, leave_one_out: boo
         values -= per_point.max()
     if values < unknowns:
         raise InputError(
-            f"{values} measured values cannot fix {unknowns} constants; fit fewer, or measure more"
+            f"{values} measured values cannot fix {unknowns} constants", remedy="fit fewer, or measure more"
         )
 
 

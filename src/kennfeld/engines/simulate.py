@@ -120,7 +120,7 @@ class Simulate(Bench):
         for header, value in self.fixed.items():
             channel = Channel(*split_header(header))
             if channel.name in plan:
-                raise InputError(f'fixed: "{channel.name}" is in the plan too; keep one')
+                raise InputError(f'"{channel.name}" is in the plan too', place="fixed", remedy="keep one")
             plan = plan.with_column(channel, value)
         if self.engine is None:
             simulation = self._run_outside(plan, Path(folder).resolve(), store, progress)
@@ -146,11 +146,13 @@ class Simulate(Bench):
     ) -> Simulation:
         inputs = [plan.channel(name) for name in plan if plan.is_numeric(name) and name not in self.keep]
         if not inputs or not len(plan):
-            raise InputError(f"{plan.source} has no inputs to simulate; give rows with columns of numbers")
+            raise InputError(
+                f"{plan.source} has no inputs to simulate", remedy="give rows with columns of numbers"
+            )
         if store is not None and callable(self.function):
             raise InputError(
-                "runs of a callable cannot be stored, since a change to it would go unseen; "
-                'name it as "file.py:name", or give no store'
+                "runs of a callable cannot be stored, since a change to it would go unseen",
+                remedy='name it as "file.py:name", or give no store',
             )
         with self._simulator(folder, inputs) as simulator:
             further_files = [folder / file for file in self.depends_on]
@@ -203,7 +205,9 @@ def _only_outputs(simulation: Simulation, outputs: tuple[str, ...]) -> Simulatio
     responses = simulation.responses
     for name in outputs:
         if name not in responses:
-            raise InputError(f'outputs: there is no response "{name}"; {suggestion(name, responses)}')
+            raise InputError(
+                f'there is no response "{name}"', place="outputs", remedy=suggestion(name, responses)
+            )
     names = [name for name in data if name not in responses] + list(outputs)
     narrowed = Dataset({data.channel(name): data[name] for name in names}, rows=data.rows, source=data.source)
     return replace(simulation, data=narrowed, responses=outputs)

@@ -220,13 +220,15 @@ def _speed_trace(trace: Dataset) -> tuple[Floats, Floats]:
     if not is_possible.all():
         first = np.flatnonzero(~is_possible)[0]
         raise InputError(
-            f"{trace.source}, row {trace.rows[first]}: the speed is {speed[first]:g} km/h; "
-            f"give one from 0 to {MAX_SPEED_KPH}"
+            f"the speed is {speed[first]:g} km/h",
+            place=f"{trace.source}, row {trace.rows[first]}",
+            remedy=f"give one from 0 to {MAX_SPEED_KPH}",
         )
     duration = stamps[-1] - stamps[0]
     if not MIN_DURATION_S <= duration <= MAX_DURATION_S:
         raise InputError(
-            f"{trace.source} lasts {duration:g} s; give a trace of {MIN_DURATION_S} to {MAX_DURATION_S:,} s"
+            f"{trace.source} lasts {duration:g} s",
+            remedy=f"give a trace of {MIN_DURATION_S} to {MAX_DURATION_S:,} s",
         )
     time = even_times(0, duration, 1.0)
     return time, np.interp(time, stamps - stamps[0], speed)

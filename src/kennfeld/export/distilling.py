@@ -112,7 +112,7 @@ def distil(
         True
     """
     if not isinstance(model, FittedModel) or Ability.ROW_BY_ROW not in model.abilities:
-        raise InputError("only a static model can be distilled; export this as it is")
+        raise InputError("only a static model can be distilled", remedy="export this as it is")
     data = _training_data(model, settings.seed + 1)
     fit = _fit_network if settings.into == "mlp" else _fit_tables
     # The inputs' ranges and the scaling of the channels take some of the numbers.
@@ -205,7 +205,7 @@ def _non_negative_outputs(model: Model) -> tuple[str, ...]:
 
 
 def _too_small() -> InputError:
-    return InputError("no model of so many channels fits into that ROM; raise rom_bytes")
+    return InputError("no model of so many channels fits into that ROM", remedy="raise rom_bytes")
 
 
 def _rms(values: Floats) -> float:

@@ -57,7 +57,9 @@ def _maps_in(subject: Any) -> Sequence[Map]:
         maps = list(maps.values())
     if isinstance(maps, Sequence) and maps and all(isinstance(table, Map) for table in maps):
         return maps
-    raise InputError(f"there is nothing to export in this {type(subject).__name__}; give a model or maps")
+    raise InputError(
+        f"there is nothing to export in this {type(subject).__name__}", remedy="give a model or maps"
+    )
 
 
 def _function_of_maps(maps: Sequence[Map]) -> ModelFunction:

@@ -91,7 +91,9 @@ class _OnnxWriter:
         try:
             import onnx
         except ImportError:
-            raise InputError('ONNX needs an extra; install it with: pip install "kennfeld[onnx]"') from None
+            raise InputError(
+                "ONNX needs an extra", remedy='install it with: pip install "kennfeld[onnx]"'
+            ) from None
         self._onnx = onnx
         self._real = TYPES[arithmetic]
         self._nodes: list[Any] = []

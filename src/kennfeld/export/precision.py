@@ -122,7 +122,8 @@ def prepare(function: ModelFunction, interface: Precision) -> Program:
     name = function.outputs[errors[:-1].argmax()].name
     raise InputError(
         f'in {interface}, "{name}" would differ from Python by {errors.max():.1e} of its range, more '
-        f"than {allowed:.0e}; {_REMEDIES[interface]}"
+        f"than {allowed:.0e}",
+        remedy=f"{_REMEDIES[interface]}",
     )
 
 

@@ -21,5 +21,5 @@ def find_encoding(content: bytes, source: str, *, whole: bool = True) -> str:
         decoder = codecs.getincrementaldecoder(encoding or "")()
         decoder.decode(content, final=whole)
     except (LookupError, UnicodeError):
-        raise InputError(f"{source} is not a text file; save it as UTF-8 text") from None
+        raise InputError(f"{source} is not a text file", remedy="save it as UTF-8 text") from None
     return str(encoding)

@@ -29,7 +29,7 @@ def check_size(path: Path, limit: int) -> None:
         size = len(read_bytes(path))  # raises, with the cause and the nearest name
     if size > limit:
         raise InputError(
-            f"{path.name} has {size // _MIB} MiB, and the limit is {limit // _MIB} MiB; split it"
+            f"{path.name} has {size // _MIB} MiB, and the limit is {limit // _MIB} MiB", remedy="split it"
         )
 
 
@@ -44,17 +44,19 @@ def check_unpacked_size(archive: zipfile.ZipFile, source: str) -> None:
     size = sum(member.file_size for member in archive.infolist())
     if size > MAX_UNPACKED_BYTES:
         raise InputError(
-            f"{source} unpacks to {size // _MIB} MiB, and the limit is {MAX_UNPACKED_BYTES // _MIB} MiB; "
-            "save the sheet as CSV"
+            f"{source} unpacks to {size // _MIB} MiB, and the limit is {MAX_UNPACKED_BYTES // _MIB} MiB",
+            remedy="save the sheet as CSV",
         )
 
 
 def check_table(rows: int, columns: int, source: str) -> None:
     """Raise if a table of this shape is too large."""
     if columns > MAX_COLUMNS:
-        raise InputError(f"{source} has {columns} columns, and the limit is {MAX_COLUMNS}; export fewer")
+        raise InputError(
+            f"{source} has {columns} columns, and the limit is {MAX_COLUMNS}", remedy="export fewer"
+        )
     if rows * columns > MAX_VALUES:
         raise InputError(
-            f"{source} has {rows * columns} values, and the limit is {MAX_VALUES}; "
-            "name those that you need in the setting channels, or thin a log out with step"
+            f"{source} has {rows * columns} values, and the limit is {MAX_VALUES}",
+            remedy="name those that you need in the setting channels, or thin a log out with step",
         )

@@ -76,10 +76,12 @@ class ReadOptions(Settings):
             matches = matching(name, channels)
             if len(matches) > 1:
                 spellings = listing(f'"{match.name}"' for match in matches)
-                raise InputError(f'{source}: "{name}" could be any of {spellings}; write it exactly')
+                raise InputError(
+                    f'"{name}" could be any of {spellings}', place=source, remedy="write it exactly"
+                )
             if not matches and not is_time_name(name):
                 known = [channel.name for channel in channels]
-                raise InputError(f'{source} has no channel "{name}"; {suggestion(name, known)}')
+                raise InputError(f'{source} has no channel "{name}"', remedy=suggestion(name, known))
             chosen.update(matches)
         return [position for position, channel in enumerate(channels) if channel in chosen]
 
@@ -114,5 +116,5 @@ def choose_sheet(sheets: Sequence[str], sheet: str, source: str) -> str:
     """The worksheet, struct or group that the setting names."""
     matches = matching(sheet, map(Channel, sheets))
     if not matches:
-        raise InputError(f'{source} has no sheet "{sheet}"; {suggestion(sheet, sheets)}')
+        raise InputError(f'{source} has no sheet "{sheet}"', remedy=suggestion(sheet, sheets))
     return matches[0].name

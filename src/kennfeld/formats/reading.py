@@ -90,7 +90,7 @@ def read(
     if dbc is not None and not file_format.has_can_frames:
         raise WrongFormatError(f"{path.name} is not a CAN log in MF4, BLF or ASC; remove the setting dbc")
     if start.startswith(_MEGASQUIRT_SIGNATURE):
-        raise InputError(f"{path.name} is a binary MegaSquirt log; save it as .msl in MegaLogViewer")
+        raise InputError(f"{path.name} is a binary MegaSquirt log", remedy="save it as .msl in MegaLogViewer")
 
     content = file_format.read(path, options)
     if not isinstance(content, Dataset):

@@ -186,8 +186,10 @@ class _Preparer:
         if self.source.has_preparation and not any(len(table) for table in prepared):
             sources = listing(table.source for table in tables)
             if self.source.steady and is_any_row_kept:
-                raise InputError(f"steady: {self.source.steady.explain_none(sources)}")
-            raise InputError(f"keep and exclude leave no row of {sources}; check their values and units")
+                raise InputError(f"{self.source.steady.explain_none(sources)}", place="steady")
+            raise InputError(
+                f"keep and exclude leave no row of {sources}", remedy="check their values and units"
+            )
         return PreparedTables(
             tables=prepared,
             steps=[PreparationStep(action, effect, rows) for (action, effect), rows in self.counts.items()],
@@ -249,8 +251,9 @@ class _Preparer:
             unknown = np.setdiff1d(exclusion.rows, data.rows)
             if len(unknown):
                 raise InputError(
-                    f"exclude: {data.source} has no data in row {unknown[0]}; "
-                    f"rows are numbered as in the file, from {data.rows[0]} to {data.rows[-1]}"
+                    f"{data.source} has no data in row {unknown[0]}",
+                    place="exclude",
+                    remedy=f"rows are numbered as in the file, from {data.rows[0]} to {data.rows[-1]}",
                 )
             reason = f": {exclusion.reason.rstrip('.')}" if exclusion.reason else ""
             place = f" of {data.source}" if exclusion.file else ""
@@ -304,7 +307,9 @@ def _file_of(exclusion: Exclusion, paths: Sequence[Path]) -> Path:
     name = (exclusion.file or "").replace("\\", "/").removeprefix("./")
     matches = [path for path in paths if not name or f"/{path.as_posix()}".endswith(f"/{name}")]
     if not matches:
-        raise InputError(f'exclude: "{name}" is not read; {suggestion(name, (path.name for path in paths))}')
+        raise InputError(
+            f'"{name}" is not read', place="exclude", remedy=suggestion(name, (path.name for path in paths))
+        )
     if len(matches) > 1:
         example = matches[0].name
         if name:  # the file's name alone was not enough

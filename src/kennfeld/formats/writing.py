@@ -37,7 +37,9 @@ def table_bytes(path: PathLike, data: Dataset) -> bytes:
         case ".xlsx":
             return workbook_bytes(lambda workbook: _add_sheet(workbook, data))
         case _:
-            raise InputError(f"{path}: a table is written as .csv or .xlsx; change the ending")
+            raise InputError(
+                "a table is written as .csv or .xlsx", place=f"{path}", remedy="change the ending"
+            )
 
 
 def csv_bytes(data: Dataset) -> bytes:

@@ -86,7 +86,7 @@ class Model(FittedModel):
     def response(self, name: str) -> Response:
         """The part that predicts one output."""
         if name not in self.outputs:
-            raise InputError(f'the model has no output "{name}"; {suggestion(name, self.outputs)}')
+            raise InputError(f'the model has no output "{name}"', remedy=suggestion(name, self.outputs))
         return self.responses[self.outputs.index(name)]
 
     def predict(self, data: Any) -> Dataset:

@@ -57,7 +57,7 @@ class Polynomial(Recipe):
         count = comb(len(training.inputs) + self.degree, self.degree)
         if count > MAX_TERMS:
             raise InputError(
-                f"degree {self.degree} has {count} terms, and the limit is {MAX_TERMS}; lower it"
+                f"degree {self.degree} has {count} terms, and the limit is {MAX_TERMS}", remedy="lower it"
             )
 
     def fit_target(self, sample: Sample, target: Floats, like: Fit | None = None) -> Fit:
@@ -71,7 +71,8 @@ class Polynomial(Recipe):
         if len(chosen) >= len(target):
             raise InputError(
                 f"too few rows: {len(target)} cannot determine the {len(factors)} terms of degree "
-                f"{self.degree} and their error; lower the degree or set stepwise = true"
+                f"{self.degree} and their error",
+                remedy="lower the degree or set stepwise = true",
             )
         chosen.sort()
         design = design[:, chosen]

@@ -203,5 +203,7 @@ def prediction_table(
     names = [channel.name for channel, _ in columns]
     for name in names:
         if names.count(name) > 1:
-            raise InputError(f'two columns would be named "{name}"; rename that output in [channels]')
+            raise InputError(
+                f'two columns would be named "{name}"', remedy="rename that output in [channels]"
+            )
     return Dataset(dict(columns))

@@ -125,7 +125,9 @@ class Recipe(Settings):
         for setting, names in (("transform", by_name), ("non_negative", self.non_negative or ())):
             for name in names:
                 if name not in outputs:
-                    raise InputError(f'{setting}: "{name}" is not an output; {suggestion(name, outputs)}')
+                    raise InputError(
+                        f'{setting}: "{name}" is not an output', remedy=suggestion(name, outputs)
+                    )
 
     def fit_target(self, sample: Sample, target: Floats, like: Fit | None = None) -> Fit:
         """Fit one response. This is the step that a kind of model supplies.

@@ -24,7 +24,8 @@ def model_kinds() -> dict[str, type[Recipe]]:
         # A notebook defines the same class again whenever its cell is run.
         if _full_name(earlier) != _full_name(recipe):
             raise InputError(
-                f'{_full_name(earlier)} and {_full_name(recipe)} both have kind = "{kind}"; rename your own'
+                f'{_full_name(earlier)} and {_full_name(recipe)} both have kind = "{kind}"',
+                remedy="rename your own",
             )
         kinds[kind] = recipe
     return dict(sorted(kinds.items()))

@@ -65,7 +65,9 @@ class Vehicle(Settings):
         if any(ratio <= next_ratio for ratio, next_ratio in pairwise(self.gears)):
             raise InputError("list the gears' ratios from the first gear on, so that they fall")
         if self.road_load and self.model_fields_set & {"rolling", "drag_area_m2"}:
-            raise InputError("road_load stands in for rolling and drag_area_m2; remove one or the others")
+            raise InputError(
+                "road_load stands in for rolling and drag_area_m2", remedy="remove one or the others"
+            )
         return self
 
     def drive(self, time_s: Floats, speed_kph: Floats) -> Drive:

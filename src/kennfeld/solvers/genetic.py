@@ -56,7 +56,7 @@ class GeneSpace:
 
     def __init__(self, genes: Sequence[Gene]) -> None:
         if not len(genes):
-            raise InputError("there are no genes to search; give at least one")
+            raise InputError("there are no genes to search", remedy="give at least one")
         self.low, self.high = np.array([_bounds(gene) for gene in genes], dtype=np.float64).T
         self.real = np.array([isinstance(gene, Real) for gene in genes])
         self.ordered = np.array([not isinstance(gene, Choice) for gene in genes])
@@ -82,7 +82,7 @@ class GeneSpace:
 def _bounds(gene: Gene) -> tuple[float, float]:
     low, high = (0, gene.count - 1) if isinstance(gene, Choice) else (gene.low, gene.high)
     if not -np.inf < low <= high < np.inf:
-        raise InputError(f"{gene} has no values; give finite bounds, the lower one first")
+        raise InputError(f"{gene} has no values", remedy="give finite bounds, the lower one first")
     return low, high
 
 
@@ -255,7 +255,7 @@ def _costs(cost: Callable[[Floats], Floats], genomes: Floats, known: dict[bytes,
     if new_rows:
         values = np.asarray(cost(genomes[list(new_rows.values())]), dtype=np.float64)
         if values.shape != (len(new_rows),):
-            raise InputError(f"the cost has shape {values.shape}; return one value for each genome")
+            raise InputError(f"the cost has shape {values.shape}", remedy="return one value for each genome")
         values = np.where(np.isfinite(values), values, np.inf)
         known.update(zip(new_rows, values.tolist(), strict=True))
     return np.array([known[key] for key in keys])

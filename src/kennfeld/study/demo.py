@@ -21,13 +21,14 @@ def copy_demo(name: str, out: Path) -> list[tuple[Path, Path]]:
     """Copy a demo into `out`. Returns each of its studies (`study*.toml`) with the folder for its results."""
     known = demo_titles()
     if name not in known:
-        raise InputError(f'there is no demo "{name}"; {suggestion(name, known)}')
+        raise InputError(f'there is no demo "{name}"', remedy=suggestion(name, known))
     files = [file for file in sorted((_DEMOS / name).iterdir()) if file.is_file()]
     copies = {out / file.name: file.read_bytes() for file in files}
     for copy, content in copies.items():
         if copy.exists() and read_bytes(copy) != content:
             raise InputError(
-                f"{copy} differs from the demo's; run it with `kennfeld run`, or choose another --out"
+                f"{copy} differs from the demo's",
+                remedy="run it with `kennfeld run`, or choose another --out",
             )
     for copy, content in copies.items():
         write_atomically(copy, content)

@@ -95,10 +95,12 @@ class RunFolder:
         try:
             lock.acquire()
         except Timeout:
-            raise InputError(f"{self.path} is in use by another run; wait, or choose another --out") from None
+            raise InputError(
+                f"{self.path} is in use by another run", remedy="wait, or choose another --out"
+            ) from None
         except OSError as error:
             raise InputError(
-                f"{self.path}: cannot be written ({error.strerror}); choose another --out"
+                f"cannot be written ({error.strerror})", place=f"{self.path}", remedy="choose another --out"
             ) from None
         try:
             shutil.rmtree(self._staging, ignore_errors=True)

@@ -133,7 +133,9 @@ def run_and_suggest(
     """`run`, with these keys in `[suggest]`. Limits that are missed are no error: more runs may help."""
     study = load_study(path)
     if study.calibrate is None:
-        raise InputError(f"{path.name}: runs are suggested for a calibration; add [calibrate]")
+        raise InputError(
+            "runs are suggested for a calibration", place=f"{path.name}", remedy="add [calibrate]"
+        )
     own = study.suggest or suggest.SuggestSection()
     section = suggest.SuggestSection(
         count=own.count if count is None else count, rounds=own.rounds if rounds is None else rounds

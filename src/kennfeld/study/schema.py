@@ -122,9 +122,9 @@ class Study(Settings):
     def _complete(self) -> Self:
         for section, needed in _NEEDS.items():
             if getattr(self, section) and not self._present(needed):
-                raise InputError(f"[{section}] has nothing to work on; add {_either(needed)}")
+                raise InputError(f"[{section}] has nothing to work on", remedy=f"add {_either(needed)}")
         if not self._present(_NEED_NOTHING):
-            raise InputError(f"there is nothing to run; add {_either(_NEED_NOTHING)}")
+            raise InputError("there is nothing to run", remedy=f"add {_either(_NEED_NOTHING)}")
         return self
 
     @model_validator(mode="after")
@@ -134,9 +134,9 @@ class Study(Settings):
             return self
         sources = self._present(_NEED_NOTHING)
         if len(sources) > 1:
-            raise InputError(f"[{sources[0]}] and [{drives[-1]}] are two sources of data; keep one")
+            raise InputError(f"[{sources[0]}] and [{drives[-1]}] are two sources of data", remedy="keep one")
         if not self.thermal:
-            raise InputError(f"[{drives[-1]}] gives trips for a dynamic model; add [thermal]")
+            raise InputError(f"[{drives[-1]}] gives trips for a dynamic model", remedy="add [thermal]")
         return self
 
     @model_validator(mode="after")
@@ -144,16 +144,16 @@ class Study(Settings):
         if self.simulate is None:
             return self
         if self.design and self.simulate.plan:
-            raise InputError("[design] and the plan of [simulate] are two plans; keep one")
+            raise InputError("[design] and the plan of [simulate] are two plans", remedy="keep one")
         has_plan = bool(self.design or self.simulate.plan)
         if has_plan and self.data:
             raise InputError(
-                "[simulate] and [data] are two sources of data; keep one. "
-                "To compare the simulator with measurements, name them in [simulate.bench]"
+                "[simulate] and [data] are two sources of data",
+                remedy="keep one. To compare the simulator with measurements, name them in [simulate.bench]",
             )
         lacks_rows = not self.data and bool(self.model or self.screen or self.channels)
         if not has_plan and (lacks_rows or not self.simulate.bench):
-            raise InputError('[simulate] has no runs to make; add [design], or plan = "a run sheet"')
+            raise InputError("[simulate] has no runs to make", remedy='add [design], or plan = "a run sheet"')
         return self
 
 
@@ -179,7 +179,9 @@ def parse_study(text: str, name: str) -> Study:
         except tomllib.TOMLDecodeError as error:
             raise InputError(_syntax_message(str(error), text)) from None
         except RecursionError:
-            raise InputError("its brackets are nested too deeply; this is not a study file") from None
+            raise InputError(
+                "its brackets are nested too deeply", remedy="this is not a study file"
+            ) from None
         except ValidationError as error:
             raise InputError(explain(error, document)) from None
 

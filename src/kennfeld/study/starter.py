@@ -32,7 +32,7 @@ def write_starter(file: Path, out: Path, **options: Any) -> None:
     `options` are arguments of `read`, and become keys of `[data]`.
     """
     if out.exists():
-        raise InputError(f"{out} exists already; delete it, or choose another --out")
+        raise InputError(f"{out} exists already", remedy="delete it, or choose another --out")
     data = read(file, **options)
     names = _varying_channels(data)
     inputs = [name for name in names if _SET_BY_THE_BENCH.search(_words(name))]
@@ -72,7 +72,7 @@ def _varying_channels(data: Dataset) -> list[str]:
     names = [name for name in varying if not _BOOKKEEPING.match(_words(name))]
     if len(names) < 2:
         raise InputError(
-            f"{data.source} has fewer than two channels that vary; check it with `kennfeld inspect`"
+            f"{data.source} has fewer than two channels that vary", remedy="check it with `kennfeld inspect`"
         )
     return names
 

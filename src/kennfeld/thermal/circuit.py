@@ -135,7 +135,7 @@ class Circuit(Settings):
         parts = [*self.nodes, *self.sources, *self.conductances, *self.exchangers, *self.thermostats]
         for name in parts:
             if parts.count(name) > 1:
-                raise InputError(f'two parts are named "{name}"; rename one')
+                raise InputError(f'two parts are named "{name}"', remedy="rename one")
         self._require_attached_parts()
         constants = list(self.guesses())
         if len(constants) > MAX_CONSTANTS:
@@ -143,7 +143,9 @@ class Circuit(Settings):
         known = [*parts, *constants]
         for name in self.fixed or ():
             if name not in known:
-                raise InputError(f'fixed: there is no constant "{name}"; {suggestion(name, known)}')
+                raise InputError(
+                    f'there is no constant "{name}"', place="fixed", remedy=suggestion(name, known)
+                )
         return self
 
     @property
@@ -197,25 +199,31 @@ class Circuit(Settings):
         """Raise unless the circuit can run on these inputs and give these outputs."""
         for name in outputs:
             if name not in self.nodes:
-                raise InputError(f'the output "{name}" is no node; {suggestion(name, self.nodes)}')
+                raise InputError(f'the output "{name}" is no node', remedy=suggestion(name, self.nodes))
         for name, node in self.nodes.items():
             if name in inputs:
-                raise InputError(f'"{name}" is both a node and an input; rename the node')
+                raise InputError(f'"{name}" is both a node and an input', remedy="rename the node")
             if node.starts_as is not None and node.starts_as not in outputs:
                 raise InputError(
-                    f'{name}: "{node.starts_as}" is no output; {suggestion(node.starts_as, outputs)}'
+                    f'{name}: "{node.starts_as}" is no output', remedy=suggestion(node.starts_as, outputs)
                 )
         for name in self.surroundings:
             if name not in inputs:
-                raise InputError(f'"{name}" is no node or input; {suggestion(name, [*self.nodes, *inputs])}')
+                raise InputError(
+                    f'"{name}" is no node or input', remedy=suggestion(name, [*self.nodes, *inputs])
+                )
         signals = [*inputs, *self.thermostats]
         for key, terms in self.sums():
             with located(key):
                 for name in _names_in(terms):
                     if name in self.nodes:
-                        raise InputError(f'a formula cannot use the node "{name}"; add a thermostat on it')
+                        raise InputError(
+                            f'a formula cannot use the node "{name}"', remedy="add a thermostat on it"
+                        )
                     if name not in signals:
-                        raise InputError(f'"{name}" is no input or thermostat; {suggestion(name, signals)}')
+                        raise InputError(
+                            f'"{name}" is no input or thermostat', remedy=suggestion(name, signals)
+                        )
 
     def _require_attached_parts(self) -> None:
         """Each source and thermostat must be on a node, and so must one end of each path."""
@@ -223,11 +231,11 @@ class Circuit(Settings):
         attached_to |= {name: thermostat.node for name, thermostat in self.thermostats.items()}
         for name, (one, other) in self.paths.items():
             if one == other:
-                raise InputError(f'{name} joins "{one}" to itself; name two different ends')
+                raise InputError(f'{name} joins "{one}" to itself', remedy="name two different ends")
             attached_to[name] = other if other in self.nodes else one
         for name, node in attached_to.items():
             if node not in self.nodes:
-                raise InputError(f'{name}: "{node}" is no node; {suggestion(node, self.nodes)}')
+                raise InputError(f'{name}: "{node}" is no node', remedy=suggestion(node, self.nodes))
 
 
 def _names_in(terms: dict[str, float]) -> list[str]:

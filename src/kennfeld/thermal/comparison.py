@@ -78,20 +78,20 @@ class Thermal(Settings):
     def _usable(self) -> Self:
         if {"network", "roles"} & self.hybrid.model_fields_set:
             raise InputError(
-                "all kinds share one circuit; move network or roles from hybrid up into [thermal]"
+                "all kinds share one circuit", remedy="move network or roles from hybrid up into [thermal]"
             )
         if self.tcn.store or self.convlstm.store:
-            raise InputError("a study keeps stopped trainings in its run folder; remove store")
+            raise InputError("a study keeps stopped trainings in its run folder", remedy="remove store")
         for kind in ("hybrid", "tcn", "convlstm"):
             is_fitted = kind in self.kinds or (kind == "tcn" and "residual" in self.kinds)
             if kind in self.model_fields_set and not is_fitted:
-                raise InputError(f'"{kind}" has settings, but is not fitted; add it to compare')
+                raise InputError(f'"{kind}" has settings, but is not fitted', remedy="add it to compare")
         if self.search and not {"tcn", "convlstm"} & set(self.kinds):
-            raise InputError('search has nothing to work on; add "tcn" or "convlstm" to compare')
+            raise InputError("search has nothing to work on", remedy='add "tcn" or "convlstm" to compare')
         if (self.strategies or self.network) and "physics" not in self.kinds:
-            raise InputError('strategies and network need a heat network; add "physics" to compare')
+            raise InputError("strategies and network need a heat network", remedy='add "physics" to compare')
         if LOGGED in self.strategies:
-            raise InputError(f'"{LOGGED}" is the run without a strategy; choose another name')
+            raise InputError(f'"{LOGGED}" is the run without a strategy', remedy="choose another name")
         return self
 
     @property

@@ -75,11 +75,14 @@ class Roles(Settings):
                     channels.setdefault(role, name)
         for role in _REQUIRED_ROLES:
             if role not in channels:
-                raise InputError(f'the cooling circuit needs the role {role}; set it, as in {role} = "NAME"')
+                raise InputError(
+                    f"the cooling circuit needs the role {role}", remedy=f'set it, as in {role} = "NAME"'
+                )
         for name in outputs:
             if name not in channels.values():
                 raise InputError(
-                    f'the output "{name}" is neither coolant nor oil; set its role, or give a network'
+                    f'the output "{name}" is neither coolant nor oil',
+                    remedy="set its role, or give a network",
                 )
         return channels
 
@@ -229,11 +232,13 @@ class _CircuitBuilder:
 def _require_among(names: list[str], role: str, name: str) -> None:
     if name not in names:
         kind = "output" if role in _OUTPUT_ROLES else "input"
-        raise InputError(f'roles: {role} = "{name}" is no {kind}; {suggestion(name, names)}')
+        raise InputError(f'{role} = "{name}" is no {kind}', place="roles", remedy=suggestion(name, names))
 
 
 def _require_running(trips: Trips, column: int) -> None:
     for trip in trips.trips:
         if not (trip.x[:, column] > 0).any():
             name = trips.inputs[column].name
-            raise InputError(f'{trip.name} holds no drive: "{name}" is never above zero; leave it out')
+            raise InputError(
+                f'{trip.name} holds no drive: "{name}" is never above zero', remedy="leave it out"
+            )

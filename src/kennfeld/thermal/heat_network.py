@@ -38,7 +38,7 @@ class CircuitRecipe(DynamicRecipe):
     @model_validator(mode="after")
     def _one_circuit(self) -> Self:
         if self.network and self.roles != Roles():
-            raise InputError("roles build the usual circuit, and network declares another; keep one")
+            raise InputError("roles build the usual circuit, and network declares another", remedy="keep one")
         return self
 
     def guess(self, trips: Trips) -> CircuitSystem:
@@ -114,7 +114,9 @@ class HeatNetwork(CircuitRecipe):
         """From the guesses and, while the fit is poor, from one constant at another power of ten."""
         x = np.zeros(len(loss.names))
         if not np.isfinite(loss.loss(x)):
-            raise InputError("the network's first guesses give no finite temperatures; check its formulas")
+            raise InputError(
+                "the network's first guesses give no finite temperatures", remedy="check its formulas"
+            )
         x = loss.minimum(x, self.epochs, progress)
         for _ in range(MAX_RESTARTS):
             if loss.rms(x) < MAX_RELATIVE_RMS * loss.spread:

@@ -40,7 +40,7 @@ def network_of(model: DynamicModel) -> CircuitSystem:
     """The heat network of a physical or hybrid model."""
     if not isinstance(model.system, CircuitSystem):
         raise InputError(
-            f"a {model.system.describe()} has no flows to show or control; use physics or hybrid"
+            f"a {model.system.describe()} has no flows to show or control", remedy="use physics or hybrid"
         )
     return model.system
 
@@ -76,7 +76,9 @@ def controlled(model: DynamicModel, controllers: Mapping[str, Thermostat]) -> Dy
     constants: dict[str, float] = {}
     for name, controller in controllers.items():
         if name not in used:
-            raise InputError(f'"{name}" is no command or thermostat of the network; {suggestion(name, used)}')
+            raise InputError(
+                f'"{name}" is no command or thermostat of the network', remedy=suggestion(name, used)
+            )
         if "full" not in controller.model_fields_set:
             controller = controller.model_copy(update={"full": maxima[name]})
         thermostats[name] = controller

@@ -23,11 +23,11 @@ def require_temperature(channel: Channel, values: Floats) -> None:
     """Raise unless this is a temperature. One without a unit must be plausible in degC."""
     if channel.unit and not is_temperature(channel.unit):
         raise InputError(
-            f'"{channel.name}" is in {channel.unit}, but must be a temperature; correct its unit'
+            f'"{channel.name}" is in {channel.unit}, but must be a temperature', remedy="correct its unit"
         )
     if not channel.unit and np.nanmax(values) > MAX_DEGC_WITHOUT_UNIT:
         raise InputError(
-            f'"{channel.name}" has no unit and reaches {np.nanmax(values):g}; state degC, degF or K'
+            f'"{channel.name}" has no unit and reaches {np.nanmax(values):g}', remedy="state degC, degF or K"
         )
 
 

@@ -77,7 +77,9 @@ class Document:
         text = tomlkit.dumps(document)
         parse_study(text, self.path.name)
         if _programs(tomllib.loads(text)) != old_programs:
-            raise InputError("the page cannot change a command, function or FMU; edit the study file itself")
+            raise InputError(
+                "the page cannot change a command, function or FMU", remedy="edit the study file itself"
+            )
         newline = "\r\n" if b"\r\n" in old_bytes else "\n"
         write_atomically(self.path, text.replace("\r\n", "\n").replace("\n", newline).encode())
         self._history = [*self._history[-MAX_UNDO_STEPS:], (old_bytes, self.version)]

@@ -19,7 +19,9 @@ MAX_NEARBY_DISTANCE = 0.22  # RMS over the other inputs, as a share of their ran
 def frame(model: Any, limits: Sequence[str]) -> dict[str, Any]:
     """What does not move: channels, ranges and limits."""
     if not isinstance(model, Model):
-        raise InputError("a model with a memory has no intersection plots; its free runs are under Models")
+        raise InputError(
+            "a model with a memory has no intersection plots", remedy="its free runs are under Models"
+        )
     ranges = zip(model.input_channels, model.boundary.low, model.boundary.high, centre(model), strict=True)
     inputs = [
         {"name": channel.name, "unit": channel.unit, "low": low, "high": high, "start": start}

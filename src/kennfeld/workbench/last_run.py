@@ -92,7 +92,7 @@ class LastRun:
             raise InputError(f"the last run wrote no {name}")
         path = self.folder.confine(self.folder.path / name)
         if digest(path) != self.view["files"][name]:
-            raise InputError(f"{name} was changed after the run; run the study again")
+            raise InputError(f"{name} was changed after the run", remedy="run the study again")
         return path
 
     @cached_property

@@ -45,5 +45,7 @@ def from_nothing(root: Root) -> Path:
 def upload_place(root: Root, folder: Path, name: str) -> Path:
     """Where an uploaded file goes. It replaces nothing, and is never a study or a program."""
     if Path(name).suffix.lower() not in KNOWN_ENDINGS:
-        raise InputError(f"{name} is no table, log or ECU dataset; copy other files into the folder yourself")
+        raise InputError(
+            f"{name} is no table, log or ECU dataset", remedy="copy other files into the folder yourself"
+        )
     return root.unused(folder, name)

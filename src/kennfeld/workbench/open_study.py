@@ -90,7 +90,7 @@ class OpenStudy:
         """The last run; an error if there is none."""
         last_run = self.last_run
         if last_run is None:
-            raise InputError("there are no results yet; run the study")
+            raise InputError("there are no results yet", remedy="run the study")
         return last_run
 
     def maps(self) -> tuple[Calibration, Calibrate]:
@@ -99,7 +99,7 @@ class OpenStudy:
         found = self.preview
         is_current = last_run.is_of(found.study, but_for_edits=True)
         if not (last_run.view["has_maps"] and found.calibrate and is_current):
-            raise InputError("the maps do not belong to the study as it stands; run it")
+            raise InputError("the maps do not belong to the study as it stands", remedy="run it")
         return last_run.calibration(found.calibrate), found.calibrate
 
     def download(self, name: str) -> bytes:
@@ -111,5 +111,5 @@ class OpenStudy:
         last_run = self.finished()
         if not last_run.is_of(self.preview.study):
             what = "maps, which are audited when they are written" if name in MAP_FILES else "files"
-            raise InputError(f"the study has changed since its last run; run it to get its {what}")
+            raise InputError("the study has changed since its last run", remedy=f"run it to get its {what}")
         return last_run.unchanged_file(name)

@@ -36,14 +36,14 @@ class Root:
         """The study file of this relative name."""
         path = self.path(name)
         if path.suffix != ".toml":
-            raise InputError(f"{name} is no study file; choose one that ends in .toml")
+            raise InputError(f"{name} is no study file", remedy="choose one that ends in .toml")
         return path
 
     def unused(self, folder: Path, name: str) -> Path:
         """A new file of this name in `folder`, numbered if the name is taken."""
         wanted = Path(PureWindowsPath(name).name.lstrip(". "))
         if not wanted.stem or not name.isprintable() or len(name) > MAX_NAME_LENGTH:
-            raise InputError("that cannot be the name of a file; rename it")
+            raise InputError("that cannot be the name of a file", remedy="rename it")
         path = folder / wanted
         number = 1
         while os.path.lexists(path):

@@ -167,7 +167,7 @@ def _add_editing(app: FastAPI, worker: Worker, open_study: Callable[[str], OpenS
     def first_maps(study: OpenStudy = named_study) -> Response:
         data, settings = study.data()
         if settings.model is None or len(settings.model.inputs) < 2:
-            raise InputError("maps need a model of at least two inputs; choose them under Data")
+            raise InputError("maps need a model of at least two inputs", remedy="choose them under Data")
         return _json(starting_calibration(data, list(settings.model.inputs), list(settings.model.outputs)))
 
     @app.post("/api/run")
@@ -232,12 +232,14 @@ def serve(folder: Path, host: str, port: int, announce: Callable[[str], None], *
     import uvicorn
 
     if not folder.is_dir():
-        raise InputError(f"{folder} is no folder; name the one that holds your studies and data")
+        raise InputError(f"{folder} is no folder", remedy="name the one that holds your studies and data")
     is_ipv6 = ":" in host
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if is_ipv6 else socket.AF_INET)
     except (OSError, OverflowError) as error:
-        raise InputError(f"cannot listen on {host}, port {port} ({error}); choose another --port") from None
+        raise InputError(
+            f"cannot listen on {host}, port {port} ({error})", remedy="choose another --port"
+        ) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     token = secrets.token_urlsafe(24)
     host_in_url = f"[{host}]" if is_ipv6 else host

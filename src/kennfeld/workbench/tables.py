@@ -56,7 +56,7 @@ def _plotted_channels(data: Dataset, study: Study, chosen: list[str]) -> list[st
 
 def _require_row(data: Dataset, row: int) -> None:
     if row not in data.rows:
-        raise InputError(f"row {row} is not among the data; it may be excluded already")
+        raise InputError(f"row {row} is not among the data", remedy="it may be excluded already")
 
 
 def row_values(data: Dataset, row: int) -> list[tuple[str, Any]]:

@@ -41,7 +41,7 @@ class Worker:
         """Run the study in the background, and follow it in `status`."""
         with self._lock:
             if self.status.state == "running":
-                raise InputError(f"{self.status.study} is running; wait, or cancel it")
+                raise InputError(f"{self.status.study} is running", remedy="wait, or cancel it")
             if self._process is None or self._process.poll() is not None:
                 # With -P, no file in the working folder can pass for a module.
                 line = [sys.executable, "-P", "-m", __name__, str(self._root)]

@@ -112,8 +112,8 @@ class Intake:
             filled = [role for role in either if role in positions]
             if not filled:
                 raise InputError(
-                    f"the physics model needs the role {' or '.join(either)}; "
-                    'name its input in roles, or use family = "hybrid"'
+                    f"the physics model needs the role {' or '.join(either)}",
+                    remedy='name its input in roles, or use family = "hybrid"',
                 )
             roles.append(filled[0])
         sensors = Sensors.of(training, positions, [*roles, *_OPTIONAL])
@@ -123,8 +123,8 @@ class Intake:
         typical = Conditions(*np.median(conditions, axis=1))
         if not 0.03 <= typical.equivalence <= 2:
             raise InputError(
-                f"fuel and air give a lambda of {1 / typical.equivalence:.3g}; check their units, the "
-                "engine's size, and that fuel is for one cylinder and cycle"
+                f"fuel and air give a lambda of {1 / typical.equivalence:.3g}",
+                remedy="check their units, the engine's size, and that fuel is for one cylinder and cycle",
             )
         return replace(intake, typical=np.array(typical))
 

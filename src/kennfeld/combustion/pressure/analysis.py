@@ -149,7 +149,7 @@ def analyze_with(
         with np.errstate(invalid="ignore"):
             whole = np.isfinite(pressure @ np.ones(len(angle)))
         if not whole.any():
-            raise InputError("every cycle has missing samples; remove those angles, or fill them in")
+            raise InputError("every cycle has missing samples", remedy="remove those angles, or fill them in")
         complete = pressure if whole.all() else pressure[whole]
         mean = np.ones(len(complete)) @ complete / len(complete)
         sample = complete[:: 1 + len(complete) // CHUNK_CYCLES]
@@ -190,12 +190,15 @@ def _check_record(angles: CrankAngles, settings: Analysis, mean: Floats, sample:
     if not angles.covers(start, stop, 1.0):
         raise InputError(
             f"the trace is less than the closed part of a cycle, {start} to {stop} deg after firing top "
-            "dead centre, in steps of at most 10 deg; record more, or set tdc_offset_deg or closed_deg"
+            "dead centre, in steps of at most 10 deg",
+            remedy="record more, or set tdc_offset_deg or closed_deg",
         )
     checks.require_phase(angles, mean, settings.tdc_offset_deg)
     checks.require_unclipped(angles, sample)
     if not isinstance(settings.peg, str) and not angles.covers(-180, -175):
-        raise InputError('pegging to a pressure needs the angle -180, which is missing; use "polytropic"')
+        raise InputError(
+            "pegging to a pressure needs the angle -180, which is missing", remedy='use "polytropic"'
+        )
 
 
 class _Analyser:
@@ -237,7 +240,7 @@ class _Analyser:
         start, _, _ = pegging.polytrope(law, closed)
         usable = (start > 0.02) & (closed[:20].mean(axis=0) > 0.3 * start * law.polytrope[:20].mean())
         if law.settings.peg == "none" and not usable.any():
-            raise InputError('the pressure in compression is not absolute; remove peg = "none"')
+            raise InputError("the pressure in compression is not absolute", remedy='remove peg = "none"')
         closed = np.where(usable, np.maximum(closed, (0.3 * start).astype(np.float32)), law.polytrope)
         fired = usable & pegging.has_fired(law, closed)
         with np.errstate(over="ignore"):

@@ -21,13 +21,15 @@ MAX_PEAK_BAR = 500.0
 def require_phase(angles: CrankAngles, mean: Floats, offset: float) -> None:
     """Raise unless the mean cycle peaks near the angle 0."""
     if np.ptp(mean) == 0:
-        raise InputError(f"the pressure is {mean[0]:g} throughout; check that it is the right channel")
+        raise InputError(
+            f"the pressure is {mean[0]:g} throughout", remedy="check that it is the right channel"
+        )
     peak = angles.angle[mean.argmax()]
     if not -25 <= peak <= 70:
         recorded = (peak + offset + 180) % 720 - 180
         raise InputError(
-            f"the pressure peaks at {recorded:.4g} deg, so firing top dead centre is not at {offset:g}; "
-            f"give its angle as tdc_offset_deg, probably {round(recorded / 90) * 90}"
+            f"the pressure peaks at {recorded:.4g} deg, so firing top dead centre is not at {offset:g}",
+            remedy=f"give its angle as tdc_offset_deg, probably {round(recorded / 90) * 90}",
         )
 
 
@@ -39,7 +41,8 @@ def require_unclipped(angles: CrankAngles, cycles: Floats) -> None:
     if (counts.max() - 1) * step >= MAX_FLAT_DEG and counts.max() > 2:
         raise InputError(
             f"the pressure stays at {cycles[counts.argmax()].max():g} for {counts.max() * step:.0f} deg, so "
-            "its peak is clipped; record it again with a wider range"
+            "its peak is clipped",
+            remedy="record it again with a wider range",
         )
 
 
@@ -53,8 +56,8 @@ def require_compression(law: FirstLaw, apparent: Array, peak_bar: Array, fired: 
     lost = np.max(np.maximum.accumulate(early, axis=1) - early, axis=1)
     if np.median(lost / (1e5 * peak_bar[checked] * law.volume.min())) > MAX_HEAT_LOSS:
         raise InputError(
-            "the pressure near top dead centre is far below what compression gives; check the compression "
-            "ratio, and set tdc_offset_deg or give a motored trace"
+            "the pressure near top dead centre is far below what compression gives",
+            remedy="check the compression ratio, and set tdc_offset_deg or give a motored trace",
         )
 
 
@@ -62,7 +65,9 @@ def require_bar(law: FirstLaw, angles: CrankAngles, mean: Floats, closed: Array)
     """Raise if the mean cycle, whole and on the grid, cannot be in bar. An offset does not matter."""
     start, offset, _ = (float(value[0]) for value in polytrope(law, closed[:, None]))
     if start <= 0:
-        raise InputError("the pressure does not rise in compression; check the channel and the angles")
+        raise InputError(
+            "the pressure does not rise in compression", remedy="check the channel and the angles"
+        )
     peak = mean.max() - offset
     weights = angles.shares(240, 330)
     exhaust = weights @ mean / weights.sum() - offset if weights.any() else 1.0
@@ -75,5 +80,6 @@ def require_bar(law: FirstLaw, angles: CrankAngles, mean: Floats, closed: Array)
     else:
         return
     raise InputError(
-        f"the pressure rises from {start:.3g} to {peak:.4g}, which is not bar but perhaps {unit}; convert it"
+        f"the pressure rises from {start:.3g} to {peak:.4g}, which is not bar but perhaps {unit}",
+        remedy="convert it",
     )

@@ -27,21 +27,22 @@ def as_cycles(angle_deg: ArrayLike, pressure_bar: ArrayLike) -> tuple[Floats, Fl
         raise InputError("angles and pressure must be arrays of numbers, with cycles of one length") from None
     if angle.ndim != 1 or pressure.ndim != 2 or pressure.shape[1] != len(angle) or not pressure.size:
         raise InputError(
-            f"the angles have the shape {angle.shape} and the pressure {np.shape(pressure_bar)}; "
-            "give (angles,) and (angles,) or (cycles, angles)"
+            f"the angles have the shape {angle.shape} and the pressure {np.shape(pressure_bar)}",
+            remedy="give (angles,) and (angles,) or (cycles, angles)",
         )
     if len(angle) < 2:
-        raise InputError("one angle is less than the closed part of a cycle; give the whole trace")
+        raise InputError("one angle is less than the closed part of a cycle", remedy="give the whole trace")
     faults = np.flatnonzero(~(np.diff(angle) > 0) | np.isinf(angle[1:] - angle[0]))
     if len(faults):
         raise InputError(
             f"the angles are not rising: {angle[faults[0] + 1]:g} follows {angle[faults[0]]:g} at sample "
-            f"{faults[0] + 2}; sort them, and give each cycle a row of its own"
+            f"{faults[0] + 2}",
+            remedy="sort them, and give each cycle a row of its own",
         )
     if np.ptp(angle) <= 4.05 * math.pi:
         raise InputError(
-            f"the angles run only from {angle[0]:.4g} to {angle[-1]:.4g}, which looks like radians; "
-            "give degrees, over at least the closed part of a cycle"
+            f"the angles run only from {angle[0]:.4g} to {angle[-1]:.4g}, which looks like radians",
+            remedy="give degrees, over at least the closed part of a cycle",
         )
     slack = np.diff(angle).min() / 2
     samples = int(np.searchsorted(angle, angle[0] + CYCLE - slack))

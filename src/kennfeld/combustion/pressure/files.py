@@ -65,7 +65,7 @@ class TraceFiles(Analysis):
         pressures = [name for name in others if _is_pressure(data.unit(name))]
         names = self.channels or pressures or others
         if not names:
-            raise InputError(f"{data.source} has only one column; give the angles and the pressure")
+            raise InputError(f"{data.source} has only one column", remedy="give the angles and the pressure")
         # Benches write degrees in many ways, such as "deg ATDC".
         angle_unit = lead.unit.casefold()
         is_degrees = angle_unit.startswith(("deg", "°", "ca")) and "btdc" not in angle_unit
@@ -123,7 +123,9 @@ class TraceFiles(Analysis):
         )
         for channel in summaries[0]:
             if channel.name in table:
-                raise InputError(f'{table.source} already has a column "{channel.name}"; rename or remove it')
+                raise InputError(
+                    f'{table.source} already has a column "{channel.name}"', remedy="rename or remove it"
+                )
             table = table.with_column(channel, [summary[channel] for summary in summaries])
         unused = [path.name for path in files if path not in chosen]
         notes = [f"{cycles.source}: {note}" for cycles in found for note in cycles.notes]
@@ -179,7 +181,7 @@ def trace_files(path: PathLike, but: Sequence[Path] = ()) -> list[Path]:
         if is_table and not any(file.samefile(other) for other in excluded):
             files.append(file)
     if not files:
-        raise InputError(f"{path} holds no traces; they are files that end in {listing(_ENDINGS)}")
+        raise InputError(f"{path} holds no traces", remedy=f"they are files that end in {listing(_ENDINGS)}")
     return files
 
 
@@ -209,6 +211,10 @@ def _named(files: Sequence[Path], points: Dataset) -> list[Path]:
             matches = [file for file in files if name in (file.name, file.stem)]
         if len(matches) != 1:
             remedy = "add the ending" if matches else suggestion(name, [file.name for file in files])
-            raise InputError(f'{points.source}, row {row}: "{name}" names {len(matches)} traces; {remedy}')
+            raise InputError(
+                f'"{name}" names {len(matches)} traces',
+                place=f"{points.source}, row {row}",
+                remedy=f"{remedy}",
+            )
         chosen.append(matches[0])
     return chosen

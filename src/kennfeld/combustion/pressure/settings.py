@@ -48,8 +48,9 @@ class Analysis(Settings):
             )
         if 0 < self.cutoff_order < 30:
             raise InputError(
-                f"cutoff_order = {self.cutoff_order:g} would smear the combustion; give 30 or more, or 0"
+                f"cutoff_order = {self.cutoff_order:g} would smear the combustion",
+                remedy="give 30 or more, or 0",
             )
         if not isinstance(self.peg, str) and self.peg > 10:
-            raise InputError(f"peg = {self.peg:g} is no intake pressure in bar; convert it")
+            raise InputError(f"peg = {self.peg:g} is no intake pressure in bar", remedy="convert it")
         return self

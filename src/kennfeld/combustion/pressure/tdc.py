@@ -51,12 +51,14 @@ def find_tdc(angle_deg: ArrayLike, motored: ArrayLike, *, loss_angle_deg: float 
         raise InputError(f"loss_angle_deg = {loss_angle_deg:g} must lie from 0 to 3")
     whole = np.isfinite(cycles).all(axis=1)
     if not whole.any():
-        raise InputError("every motored cycle has missing samples; give a complete one")
+        raise InputError("every motored cycle has missing samples", remedy="give a complete one")
     mean = cycles[whole].mean(axis=0)
     top = float(angle[mean.argmax()])
     centred = CrankAngles(angle - top)
     if not centred.covers(-65, 65):
-        raise InputError("the motored trace must reach 65 deg to each side of its peak; record more of it")
+        raise InputError(
+            "the motored trace must reach 65 deg to each side of its peak", remedy="record more of it"
+        )
     around = centred.angle[centred.order]
     values = mean[centred.order]
     shift = _peak_angle(around, values)
@@ -80,4 +82,6 @@ def _require_symmetry(angle: Floats, pressure: Floats, peak: float) -> None:
     means = (after - before)[1:].reshape(12, -1).mean(axis=1)  # over 5 deg each
     excess = means / (np.ptp(before) + 1e-300)
     if excess.max() > MAX_FLANK_EXCESS or excess.min() < MIN_FLANK_EXCESS or not np.ptp(before):
-        raise InputError("the trace is not symmetric about its peak, so it is not motored; cut the fuel")
+        raise InputError(
+            "the trace is not symmetric about its peak, so it is not motored", remedy="cut the fuel"
+        )

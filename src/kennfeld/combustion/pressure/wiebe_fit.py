@@ -54,7 +54,9 @@ def fit_wiebe(angle: Floats, burnt: Floats, stages: int = 1) -> WiebeFit:
     if stages not in (1, 2):
         raise InputError(f"stages must be 1 or 2, not {stages}")
     if not (np.isfinite(burnt).all() and burnt.max() > 0.5):
-        raise InputError("nothing has burnt, so there is no Wiebe function to fit; give a fired cycle")
+        raise InputError(
+            "nothing has burnt, so there is no Wiebe function to fit", remedy="give a fired cycle"
+        )
     first, last = np.interp([0.03, 0.9], np.maximum.accumulate(burnt), angle)
     duration = float(np.clip(1.6 * (last - first), 8, 250))
     kept = angle >= first - 15

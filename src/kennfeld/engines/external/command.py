@@ -30,8 +30,9 @@ def command_simulator(command: Sequence[str], folder: Path, timeout_s: float) ->
     program = shutil.which(str(folder.resolve() / command[0])) or shutil.which(command[0])
     if program is None:
         raise InputError(
-            f'command: "{command[0]}" is not a program in {folder} or on the PATH; '
-            'give the program and each argument as a string of its own, as in ["python", "model.py"]'
+            f'"{command[0]}" is not a program in {folder} or on the PATH',
+            place="command",
+            remedy='give the program and each argument as a string of its own, as in ["python", "model.py"]',
         )
     arguments = [str(Path(program).absolute()), *command[1:]]
     running: set[subprocess.Popen[bytes]] = set()

@@ -34,7 +34,9 @@ def fmu_simulator(
         input_units = _input_units(description, path, inputs)
         stop_time = stop_time_s or getattr(description.defaultExperiment, "stopTime", None)
         if stop_time is None:
-            raise InputError(f"{path} states no stop time; set stop_time_s to when its outputs have settled")
+            raise InputError(
+                f"{path} states no stop time", remedy="set stop_time_s to when its outputs have settled"
+            )
         job = json.dumps({"stop_time": float(stop_time), "outputs": _output_headers(description)})
         (Path(unpacked) / "job.json").write_text(job)
 
@@ -57,7 +59,7 @@ def _import_fmpy() -> Any:
     try:
         return import_module("fmpy")
     except ImportError:
-        raise InputError('an FMU needs FMPy; install it with: pip install "kennfeld[fmu]"') from None
+        raise InputError("an FMU needs FMPy", remedy='install it with: pip install "kennfeld[fmu]"') from None
 
 
 def _unpack(fmpy: Any, path: Path, folder: str) -> Any:
@@ -65,9 +67,9 @@ def _unpack(fmpy: Any, path: Path, folder: str) -> Any:
     try:
         description = fmpy.read_model_description(fmpy.extract(str(path), folder), validate=False)
     except Exception as error:  # FMPy raises bare exceptions
-        raise InputError(f"{path} is not an FMU ({error}); export it again") from None
+        raise InputError(f"{path} is not an FMU ({error})", remedy="export it again") from None
     if fmpy.platform not in fmpy.supported_platforms(folder):
-        raise InputError(f"{path} has no binary for {fmpy.platform}; export it for this platform")
+        raise InputError(f"{path} has no binary for {fmpy.platform}", remedy="export it for this platform")
     return description
 
 
@@ -80,7 +82,7 @@ def _input_units(description: Any, path: Path, inputs: Sequence[Channel]) -> dic
     for channel in inputs:
         with located(f'{path}, "{channel.name}"'):
             if channel.name not in units:
-                raise InputError(f"no such input or parameter; {suggestion(channel.name, units)}")
+                raise InputError("no such input or parameter", remedy=suggestion(channel.name, units))
             _check_convertible(channel.unit, units[channel.name])
     return units
 

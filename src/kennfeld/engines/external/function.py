@@ -140,7 +140,7 @@ def _importing_from(home: Path, location: str) -> Iterator[None]:
         yield
     except (Exception, SystemExit) as error:
         raise InputError(
-            f"{location} cannot be loaded ({type(error).__name__}: {error}); correct it"
+            f"{location} cannot be loaded ({type(error).__name__}: {error})", remedy="correct it"
         ) from None
     finally:
         sys.path.remove(str(home))
@@ -150,7 +150,7 @@ def _member(members: dict[str, Any], name: str, location: str) -> Callable[..., 
     target: Callable[..., Any] | None = members.get(name)
     if not callable(target):
         known = [key for key, member in members.items() if callable(member)]
-        raise InputError(f'{location} has no function "{name}"; {suggestion(name, known)}')
+        raise InputError(f'{location} has no function "{name}"', remedy=suggestion(name, known))
     return target
 
 

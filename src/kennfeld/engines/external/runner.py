@@ -168,8 +168,8 @@ def run_plan(
             edited = store.close(is_complete=len(answers) == len(runs))
     if edited:
         raise InputError(
-            f"{listing(edited)} changed beside the simulator while it ran. The runs are stored; list each "
-            "file that it does not read under independent_of, and run the study again"
+            f"{listing(edited)} changed beside the simulator while it ran. The runs are stored",
+            remedy="list each file that it does not read under independent_of, and run the study again",
         )
     simulation = _to_simulation(simulator, plan, answers, outputs)
     if not store:

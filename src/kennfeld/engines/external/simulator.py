@@ -38,6 +38,6 @@ class Simulator:
 def other_files_error(host: str, path: Path | str) -> InputError:
     """For a worker that would run something else than the study names."""
     return InputError(
-        f"the worker on {host} lacks {path}, or has another version of it; give every worker the study's "
-        "files under the same paths, or run without a scheduler"
+        f"the worker on {host} lacks {path}, or has another version of it",
+        remedy="give every worker the study's files under the same paths, or run without a scheduler",
     )

@@ -196,7 +196,9 @@ class Engine:
     def _check_constant_name(self, name: str) -> None:
         numbers = self.constants.numbers()
         if name not in numbers:
-            raise InputError(f'{self.constants.name} has no constant "{name}"; {suggestion(name, numbers)}')
+            raise InputError(
+                f'{self.constants.name} has no constant "{name}"', remedy=suggestion(name, numbers)
+            )
 
     def _measure_at_torque(self, plan: Dataset, bench: Bench, seed: int, keep: Collection[str]) -> Simulation:
         """Find the load that gives each demanded torque, and measure there."""
@@ -234,7 +236,7 @@ class Engine:
     def _checked_plan(self, plan: Dataset, keep: Collection[str]) -> Dataset:
         """The plan with the units of its inputs filled in. Raises for a column that has no place in it."""
         if not len(plan):
-            raise InputError(f"{plan.source} has no rows; give at least one point")
+            raise InputError(f"{plan.source} has no rows", remedy="give at least one point")
         inputs = self.inputs
         given = {plan.channel(name).name: entry for name, entry in inputs.items() if name in plan}
         for name in plan:
@@ -245,7 +247,9 @@ class Engine:
                 remedy = "it is fixed; give it a range in [inputs]"
             else:
                 remedy = suggestion(name, inputs)
-            raise InputError(f'{plan.source}: "{name}" is not an input of {self.constants.name}; {remedy}')
+            raise InputError(
+                f'"{name}" is not an input of {self.constants.name}', place=plan.source, remedy=f"{remedy}"
+            )
         for name, entry in given.items():
             if not plan.unit(name):
                 plan = plan.with_column(Channel(name, entry.unit), plan.numbers(name))
@@ -279,7 +283,9 @@ class Engine:
                 point[name][:] = entry.default
             elif name != self.constants.SCHEDULED:
                 raise InputError(
-                    f'{plan.source}: {self.constants.name} needs the input "{name}" in {unit}; add it'
+                    f'{self.constants.name} needs the input "{name}" in {unit}',
+                    place=plan.source,
+                    remedy="add it",
                 )
         return point
 
@@ -361,7 +367,7 @@ def load(engine: PathLike, *, folder: PathLike = ".") -> Engine:
     path = Path(folder) / engine
     if not path.suffix and not path.is_file():
         raise InputError(
-            f'"{engine}" is no bundled engine and no TOML file; {suggestion(str(engine), BUNDLED)}'
+            f'"{engine}" is no bundled engine and no TOML file', remedy=suggestion(str(engine), BUNDLED)
         )
     content = read_bytes(path)
     with located(str(path)):

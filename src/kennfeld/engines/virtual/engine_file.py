@@ -25,14 +25,14 @@ def parse(content: bytes) -> EngineConstants:
     try:
         return validate(tomllib.loads(content.decode("utf-8-sig")))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"not valid TOML in UTF-8 ({error}); correct it") from None
+        raise InputError(f"not valid TOML in UTF-8 ({error})", remedy="correct it") from None
 
 
 def validate(document: dict[str, Any]) -> EngineConstants:
     """The constants in a parsed file, or an error that names each wrong key."""
     kind = str(document.get("kind", ""))
     if kind not in _KINDS:
-        raise InputError(f'kind = "{kind}" is not a kind of engine; {suggestion(kind, _KINDS)}')
+        raise InputError(f'kind = "{kind}" is not a kind of engine', remedy=suggestion(kind, _KINDS))
     try:
         return _KINDS[kind].model_validate(document)
     except ValidationError as error:

@@ -90,13 +90,15 @@ def _parse_xml(content: bytes, source: str) -> Any:
     try:
         root = etree.fromstring(content, parser)
     except etree.XMLSyntaxError as error:
-        raise InputError(f"{source}, line {error.lineno}: {error.msg}; export it again") from None
+        raise InputError(
+            f"{error.msg}", place=f"{source}, line {error.lineno}", remedy="export it again"
+        ) from None
     entity = next(root.iter(etree.Entity), None)
     if entity is not None:
         line = entity.getparent().sourceline
-        raise InputError(f"{source}, line {line}: {entity.text} is an entity; write it out")
+        raise InputError(f"{entity.text} is an entity", place=f"{source}, line {line}", remedy="write it out")
     if root.find(".//{*}SW-INSTANCE-TREE") is None:
-        raise InputError(f"{source} has no SW-INSTANCE-TREE; export the dataset as CDF 2.0")
+        raise InputError(f"{source} has no SW-INSTANCE-TREE", remedy="export the dataset as CDF 2.0")
     return root
 
 
@@ -197,7 +199,9 @@ def _shaped_by_axes(values: NDArray[Any], axes: Sequence[Axis], kind: Kind) -> N
     shape = tuple(len(axis.points) for axis in reversed(axes))
     if len(shape) not in _DIMENSIONS[kind] or values.shape not in (shape, (np.prod(shape),)):
         sizes = " x ".join(map(str, reversed(shape))) or "none"
-        raise InputError(f"it has {size_text(values)} values, and its axes call for {sizes}; correct it")
+        raise InputError(
+            f"it has {size_text(values)} values, and its axes call for {sizes}", remedy="correct it"
+        )
     return values.reshape(shape)
 
 
@@ -238,7 +242,9 @@ def _values(container: Any) -> NDArray[Any]:
     lengths = {len(list(group.iterchildren("{*}V", "{*}VT"))) for group in level} or {0}
     shape = [*group_counts, max(lengths)]
     if len(lengths) > 1 or np.prod(shape) != len(items) or len(group_counts) > MAX_GROUP_LEVELS:
-        raise InputError(f"its rows have {min(lengths)} to {max(lengths)} values; make them equally long")
+        raise InputError(
+            f"its rows have {min(lengths)} to {max(lengths)} values", remedy="make them equally long"
+        )
     return as_array(items).reshape(shape)
 
 

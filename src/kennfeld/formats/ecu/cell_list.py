@@ -16,7 +16,7 @@ def write_maps(maps: Sequence[Map], title: str, marks: CellMarks) -> bytes:
     """A new file of these maps, with the marks in a last column. It has no place for the title."""
     points = grid_points(maps[0].breakpoints)
     if not all(np.array_equal(grid_points(table.breakpoints), points) for table in maps):
-        raise InputError("maps in one CSV file must share their axes; write .dcm or .xlsx")
+        raise InputError("maps in one CSV file must share their axes", remedy="write .dcm or .xlsx")
     columns: dict[Channel, Any] = dict(zip(maps[0].axes, points.T, strict=True))
     for table in maps:
         columns[Channel(table.label, table.quantity.unit)] = table.values.ravel()

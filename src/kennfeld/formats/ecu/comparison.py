@@ -57,7 +57,7 @@ def compare_calibrations(before: EcuDataset, after: EcuDataset, *, tolerance: fl
         [Difference(label='KL_DWELL', status='changed', summary='1 of 2 cells, by up to +0.5 at x = 10')]
     """
     if not tolerance >= 0:
-        raise InputError(f"tolerance is {tolerance}; give zero or more")
+        raise InputError(f"tolerance is {tolerance}", remedy="give zero or more")
     differences = []
     for label, old in before.parameters.items():
         if label not in after.parameters:

@@ -90,7 +90,11 @@ class EcuDataset(Mapping[str, Map]):
         known = {parameter.label for parameter in parameters.values()}
         for table in maps:
             if table.label in known and table.label not in parameters:
-                raise InputError(f"{self.path.name}: {table.label} has several variants; export only one")
+                raise InputError(
+                    f"{table.label} has several variants",
+                    place=f"{self.path.name}",
+                    remedy="export only one",
+                )
             if add and table.label not in known:
                 parameters[table.label] = Parameter.from_map(table)
             else:
@@ -139,7 +143,7 @@ class EcuDataset(Mapping[str, Map]):
         target = DATASET_WRITERS.get(ending)
         if target is None or target.write_dataset is None:
             endings = endings_in_words(DATASET_WRITERS.values())
-            raise InputError(f"a dataset is written as {endings}; change the ending")
+            raise InputError(f"a dataset is written as {endings}", remedy="change the ending")
         if target.refers_to_shared_axes:
             written = self._with_shared_axes(written)
         if target is not self._format or target.rewrite is None:
@@ -149,7 +153,9 @@ class EcuDataset(Mapping[str, Map]):
 
     def _require_label(self, label: str) -> None:
         if label not in self.parameters:
-            raise InputError(f'{self.path.name} has no label "{label}"; {suggestion(label, self.parameters)}')
+            raise InputError(
+                f'{self.path.name} has no label "{label}"', remedy=suggestion(label, self.parameters)
+            )
 
     def _select(self, keys: set[str] | frozenset[str]) -> list[Parameter]:
         """These labels, in the order of the file."""
@@ -196,7 +202,9 @@ def read_calibration(path: PathLike) -> EcuDataset:
     file_format = DATASET_READERS.get(path.suffix.lower())
     if file_format is None or file_format.parse is None:
         endings = endings_in_words(DATASET_READERS.values())
-        raise InputError(f"{path.name}: a dataset is read from {endings}; export it as one of these")
+        raise InputError(
+            f"a dataset is read from {endings}", place=f"{path.name}", remedy="export it as one of these"
+        )
     content = read_document(path)
     parameters = by_label(file_format.parse(content, path.name), path.name)
     return EcuDataset(path=path.resolve(), parameters=parameters, _content=content, _as_read=parameters)

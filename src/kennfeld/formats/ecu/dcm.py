@@ -142,7 +142,7 @@ def parse(content: bytes, source: str) -> list[Parameter]:
         shared_axes = {block.label: block for block in blocks if block.keyword == "STUETZSTELLENVERTEILUNG"}
         return [_parameter(block, shared_axes) for block in blocks]
     except _LineError as error:
-        raise InputError(f"{source}, line {error.line}: {error.cause}") from None
+        raise InputError(f"{error.cause}", place=f"{source}, line {error.line}") from None
 
 
 def _statements(text: str) -> Iterator[_Statement]:
@@ -343,7 +343,7 @@ def _head_lines(title: str, remarks: Sequence[str] = ()) -> list[str]:
 
 def _block_lines(parameter: Parameter) -> Iterator[str]:
     if parameter.kind == "other":
-        raise InputError(f'DCM has no block for a label like "{parameter.label}"; write .cdfx')
+        raise InputError(f'DCM has no block for a label like "{parameter.label}"', remedy="write .cdfx")
     check_label(parameter.label)
     keyword = _BLOCK_KEYWORDS[parameter.kind, _block_storage(parameter.axes)]
     separator = " @ " if parameter.kind == "block" else " "

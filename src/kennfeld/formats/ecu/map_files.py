@@ -36,10 +36,10 @@ def write_maps(
         ['x,KL_DWELL', '10,4.5', '14,3']
     """
     if not maps:
-        raise InputError(f"{path}: there are no maps to write")
+        raise InputError("there are no maps to write", place=f"{path}")
     for label, count in Counter(table.label for table in maps).items():
         if count > 1:
-            raise InputError(f'{path}: two maps are labelled "{label}"; rename one')
+            raise InputError(f'two maps are labelled "{label}"', place=f"{path}", remedy="rename one")
     if isinstance(marks, np.ndarray):
         marks = dict.fromkeys((table.label for table in maps), marks)
 
@@ -50,7 +50,7 @@ def write_maps(
         content = file_format.write_dataset([Parameter.from_map(table) for table in maps], title)
     else:
         endings = endings_in_words(MAP_WRITERS.values())
-        raise InputError(f"{path}: maps are written as {endings}; change the ending")
+        raise InputError(f"maps are written as {endings}", place=f"{path}", remedy="change the ending")
     write_atomically(path, content)
 
 

@@ -118,7 +118,9 @@ class Parameter:
             elif axis.storage == "own":
                 axes.append(replace(axis, points=points))
             else:
-                raise InputError(f"its {letter} axis is {axis.storage} and cannot move; keep its breakpoints")
+                raise InputError(
+                    f"its {letter} axis is {axis.storage} and cannot move", remedy="keep its breakpoints"
+                )
         return replace(self, values=table.values[self._order], axes=tuple(axes))
 
     def has_numbers_of(self, other: "Parameter") -> bool:
@@ -134,13 +136,17 @@ class Parameter:
 
 def _check_size_and_units(old: Map, new: Map) -> None:
     if new.values.shape != old.values.shape:
-        raise InputError(f"it has {size_text(old.values)} cells, not {size_text(new.values)}; keep its size")
+        raise InputError(
+            f"it has {size_text(old.values)} cells, not {size_text(new.values)}", remedy="keep its size"
+        )
     parts = ("values", "x breakpoints", "y breakpoints")
     old_units = [channel.unit for channel in (old.quantity, *old.axes)]
     new_units = [channel.unit for channel in (new.quantity, *new.axes)]
     for part, old_unit, new_unit in zip(parts, old_units, new_units, strict=False):
         if not same_unit(old_unit, new_unit):
-            raise InputError(f'its {part} are in "{old_unit}", not "{new_unit}"; use the unit of the file')
+            raise InputError(
+                f'its {part} are in "{old_unit}", not "{new_unit}"', remedy="use the unit of the file"
+            )
 
 
 def by_label(parameters: Sequence[Parameter], source: str) -> dict[str, Parameter]:
@@ -153,8 +159,9 @@ def by_label(parameters: Sequence[Parameter], source: str) -> dict[str, Paramete
             key += f" #{parameter.variant}"
         if key in found:
             raise InputError(
-                f'{source}, line {parameter.line}: "{parameter.label}" is there already, '
-                f"at line {found[key].line}; delete one"
+                f'"{parameter.label}" is there already, at line {found[key].line}',
+                place=f"{source}, line {parameter.line}",
+                remedy="delete one",
             )
         found[key] = parameter
     return found
@@ -171,7 +178,7 @@ def parse_number(text: str) -> float:
         number = float(text)
         if not math.isinf(number):
             return number
-    raise InputError(f'"{text[:40]}" is not a number; correct it, with a decimal point')
+    raise InputError(f'"{text[:40]}" is not a number', remedy="correct it, with a decimal point")
 
 
 def number_text(value: float) -> str:

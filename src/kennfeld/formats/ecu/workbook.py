@@ -50,7 +50,9 @@ def parse(content: bytes, source: str) -> list[Parameter]:
                 label, quantity = _label_and_quantity(above, sheet, is_only_grid=len(grids) == 1)
                 parameters.append(_parameter(rows, label, quantity))
     if not parameters:
-        raise InputError(f"{source} holds no map; put x across the top of a sheet and y down its side")
+        raise InputError(
+            f"{source} holds no map", remedy="put x across the top of a sheet and y down its side"
+        )
     return parameters
 
 
@@ -96,8 +98,8 @@ def _parameter(rows: list[Row], label: str, quantity: Channel) -> Parameter:
 
     if not body or (len(body) > 1 and not is_map):
         raise InputError(
-            f"the numbers from row {line} are no curve or map; put x across the top, y down the left side, "
-            "and no number in the corner"
+            f"the numbers from row {line} are no curve or map",
+            remedy="put x across the top, y down the left side, and no number in the corner",
         )
     for number, cells in body:
         outside = cells[right:] + cells[: max(left - 1, 0)]
@@ -124,7 +126,9 @@ def _numbers(row: Row, left: int, right: int) -> Floats:
     number, cells = row
     for column, cell in enumerate(cells[left:right], start=left + 1):
         if not isinstance(cell, float):
-            raise InputError(f'row {number}, column {column}: "{cell}" is empty or text; enter a number')
+            raise InputError(
+                f'row {number}, column {column}: "{cell}" is empty or text', remedy="enter a number"
+            )
     return np.array(cells[left:right], dtype=float)
 
 

@@ -59,7 +59,8 @@ def check_sheet_extent(archive: ZipFile, source: str) -> None:
             if height * width > MAX_SHEET_CELLS:
                 raise InputError(
                     f"{source} has a sheet of {height} rows and {width} columns, and the limit is "
-                    f"{MAX_SHEET_CELLS} cells; delete stray cells, or save the sheet as CSV"
+                    f"{MAX_SHEET_CELLS} cells",
+                    remedy="delete stray cells, or save the sheet as CSV",
                 )
 
 

@@ -139,7 +139,9 @@ class Workbook:
             candidates = [name for name in candidates if counts[name] >= min_count]
         if len(candidates) != 1:
             quoted = listing(f'"{name}"' for name in candidates)
-            raise InputError(f"{self._source} has the sheets {quoted}; choose one with the setting sheet")
+            raise InputError(
+                f"{self._source} has the sheets {quoted}", remedy="choose one with the setting sheet"
+            )
         return candidates[0]
 
     def rows(self, sheet: str, max_rows: int | None = None) -> list[Row]:
@@ -183,7 +185,8 @@ class Workbook:
             yield
         except errors as error:
             raise InputError(
-                f"{self._source} cannot be opened as a workbook ({error}); save it again, without a password"
+                f"{self._source} cannot be opened as a workbook ({error})",
+                remedy="save it again, without a password",
             ) from None
 
 

@@ -47,7 +47,7 @@ def _matching_files(pattern: PathLike, folder: Path) -> list[Path]:
     paths = [folder / match for match in matches]
     files = [path for path in paths if path.is_file() and not path.name.startswith(_EXCEL_LOCK_FILE)]
     if not files:
-        raise InputError(f"no file matches {folder / name}; check the folder and the pattern")
+        raise InputError(f"no file matches {folder / name}", remedy="check the folder and the pattern")
     return files
 
 
@@ -155,8 +155,9 @@ def _refuse_ambiguous_units(unit: str, by_file: list[tuple[str, Channel]]) -> No
     for source, channel in by_file:
         if says_more(unit, channel.unit):
             raise InputError(
-                f'{source}: "{channel.header}" could be in {unit} or in {other_units[0]}, as the other files '
-                f'are; state which, as in "{channel.name} [{unit}]"'
+                f'"{channel.header}" could be in {unit} or in {other_units[0]}, as the other files are',
+                place=source,
+                remedy=f'state which, as in "{channel.name} [{unit}]"',
             )
 
 
@@ -219,8 +220,10 @@ def _refuse_label_or_conversion(tables: Sequence[Dataset], name: str, stated_uni
     if "" in files and other_units:
         other = other_units[0]
         raise InputError(
-            f'{files[""]}: "{name}" has no unit, and could be in {stated_unit} as '
-            f"[channels] says or in {other} as in {files[other]}; state its unit in the file"
+            f'"{name}" has no unit, and could be in {stated_unit} as '
+            f"[channels] says or in {other} as in {files[other]}",
+            place=f"{files['']}",
+            remedy="state its unit in the file",
         )
 
 
@@ -255,7 +258,7 @@ def stack(tables: Sequence[Dataset]) -> Dataset:
         ([1.5, 2.0], ['monday.csv', 'friday.csv'])
     """
     if not tables:
-        raise InputError("there are no tables to stack; give at least one")
+        raise InputError("there are no tables to stack", remedy="give at least one")
     if len(tables) == 1:
         return tables[0]
     tables = align(tables)

@@ -43,7 +43,7 @@ class Steady(Settings):
     @model_validator(mode="after")
     def _check_average_fits_window(self) -> Self:
         if self.average and self.average > self.duration:
-            raise InputError("average is longer than duration; lower it, or raise duration")
+            raise InputError("average is longer than duration", remedy="lower it, or raise duration")
         return self
 
     def points(self, log: Dataset, watched: Dataset, time: str | None, usable: Flags) -> Dataset:

@@ -34,7 +34,7 @@ _FIRST_BROADCAST_FORMAT = 0xF0
 def read_can_log(path: Path, options: ReadOptions) -> list[Signal]:
     """The signals of a BLF or ASC log, timed from the start of the recording."""
     if options.dbc is None:
-        raise InputError(f"{path.name} holds raw CAN frames; name their database in the setting dbc")
+        raise InputError(f"{path.name} holds raw CAN frames", remedy="name their database in the setting dbc")
     can = import_library("can", extra="can", source=path.name)
     database = CanDatabase(options.dbc, path.name)
     wanted = options.wanted(database.channels, path.name)
@@ -45,7 +45,7 @@ def read_can_log(path: Path, options: ReadOptions) -> list[Signal]:
             reader = can.BLFReader(stream)
             return database.decode(_frames(reader, start=reader.start_timestamp), wanted)
         if b"timestamps relative" in head:
-            raise InputError(f"{path.name} has relative time stamps; export it with absolute ones")
+            raise InputError(f"{path.name} has relative time stamps", remedy="export it with absolute ones")
         reader = can.ASCReader(io.TextIOWrapper(stream, "latin-1"))  # all that matters in it is ASCII
         return database.decode(_frames(reader, start=0), wanted)
 
@@ -83,7 +83,8 @@ class CanDatabase:
         samples = self._raw_samples(frames, wanted)
         if not samples:
             raise InputError(
-                f"{self._log_name} has no frame that {self._dbc_name} describes; check dbc and channels"
+                f"{self._log_name} has no frame that {self._dbc_name} describes",
+                remedy="check dbc and channels",
             )
         origin_counts = Counter(position for position, _, _ in samples)
         signals = []

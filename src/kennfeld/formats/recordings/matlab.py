@@ -85,7 +85,8 @@ def read_matlab(path: Path, options: ReadOptions) -> list[Signal]:
         if objects and not arrays:
             raise InputError(
                 f"{path.name} holds only objects, such as a timeseries or table, that MATLAB alone can read "
-                f"({listing(objects)}); save their columns as plain vectors, or use writetable"
+                f"({listing(objects)})",
+                remedy="save their columns as plain vectors, or use writetable",
             )
         return _signals(arrays or numeric, path.name, options)
 

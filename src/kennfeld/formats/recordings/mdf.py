@@ -32,9 +32,11 @@ def read_mdf(path: Path, options: ReadOptions) -> list[Signal]:
         can_groups = _can_groups(mdf)
         addresses = _measured_channels(mdf, can_groups)
         if can_groups and not addresses and options.dbc is None:
-            raise InputError(f"{path.name} holds raw CAN frames; name their database in the setting dbc")
+            raise InputError(
+                f"{path.name} holds raw CAN frames", remedy="name their database in the setting dbc"
+            )
         if options.dbc is not None and not can_groups:
-            raise InputError(f"{path.name} holds no raw CAN frames; remove the setting dbc")
+            raise InputError(f"{path.name} holds no raw CAN frames", remedy="remove the setting dbc")
 
         # The file's own channels come first, and then those of the database.
         channels = number_duplicates([_channel(mdf, address) for address in addresses])

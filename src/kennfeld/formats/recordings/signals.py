@@ -32,7 +32,7 @@ def import_library(module: str, *, extra: str, source: str) -> Any:
         return import_module(module)
     except ImportError:
         raise InputError(
-            f'{source} needs {module}; install it with: pip install "kennfeld[{extra}]"'
+            f"{source} needs {module}", remedy=f'install it with: pip install "kennfeld[{extra}]"'
         ) from None
 
 
@@ -45,7 +45,7 @@ def refusing_damage(source: str, kind: str) -> Iterator[None]:
         raise
     except Exception as error:
         cause = str(error)[:120] or type(error).__name__
-        raise InputError(f"{source} cannot be opened as {kind} ({cause}); export it again") from None
+        raise InputError(f"{source} cannot be opened as {kind} ({cause})", remedy="export it again") from None
 
 
 def split_array(channel: Channel, values: NDArray[Any], time: Floats | None, first: int = 0) -> list[Signal]:
@@ -63,7 +63,7 @@ def split_array(channel: Channel, values: NDArray[Any], time: Floats | None, fir
 def as_table(signals: Sequence[Signal], source: str, options: ReadOptions) -> Dataset:
     """The signals side by side. Different time bases give a row for every instant of any of them."""
     if not any(len(signal.values) for signal in signals):
-        raise InputError(f"{source} holds no samples; check that it is the right file")
+        raise InputError(f"{source} holds no samples", remedy="check that it is the right file")
     signals = [_with_times_in_seconds(signal) for signal in signals]
     # The signals of one group share one array of times, which is taken only once.
     time_bases = list(
@@ -113,8 +113,9 @@ def _require_same_samples(signals: Sequence[Signal], time_bases: list[Floats], s
     if len(name_by_length) > 1 or not _are_equal(time_bases):
         lengths = listing(f'"{name}" has {length}' for length, name in reversed(name_by_length.items()))
         raise InputError(
-            f"{source}: its channels share no clock and no number of samples ({lengths}); "
-            "choose some with the setting channels or sheet"
+            f"its channels share no clock and no number of samples ({lengths})",
+            place=source,
+            remedy="choose some with the setting channels or sheet",
         )
 
 

@@ -51,7 +51,9 @@ def read_blocks(path: Path, encoding: str, header_row: int | None) -> Iterator[s
                 yield _with_quotes_closed(block, stream, path.name)
                 block = stream.read(BLOCK_SIZE) + _read_line(stream, path.name)
         except UnicodeError:
-            raise InputError(f"{path.name} changes its encoding part-way; save it as UTF-8 text") from None
+            raise InputError(
+                f"{path.name} changes its encoding part-way", remedy="save it as UTF-8 text"
+            ) from None
 
 
 def _first_block(stream: TextIO, source: str, min_lines: int) -> str:
@@ -88,8 +90,8 @@ def _read_line(stream: TextIO, source: str) -> str:
     line = stream.readline(MAX_LINE_LENGTH)
     if len(line) == MAX_LINE_LENGTH:
         raise InputError(
-            f"{source} has a line of more than {MAX_LINE_LENGTH} characters, which is the limit; "
-            "check that it is a table"
+            f"{source} has a line of more than {MAX_LINE_LENGTH} characters, which is the limit",
+            remedy="check that it is a table",
         )
     return line
 

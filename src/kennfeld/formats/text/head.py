@@ -129,8 +129,8 @@ def find_head(
         typical = _typical_data(lines, is_spaced=is_spaced)
         if not typical:
             raise InputError(
-                f"{source} holds no row of numbers; check that it is the right file and sheet, "
-                "or set header_row"
+                f"{source} holds no row of numbers",
+                remedy="check that it is the right file and sheet, or set header_row",
             )
         measured = _measured_columns(typical)
         found = _HeadSearch(lines, typical, measured).find()
@@ -472,7 +472,7 @@ def _are_scaled_units(cells: list[Cell], units: dict[int, str], below: list[list
     if "-" not in cells:
         cell = cells[min(units)]
         raise InputError(
-            f'{place}: "{cell}" could be a unit or a measurement; write a unit as "[{cell}]", '
-            "and a measurement like those below it"
+            f'{place}: "{cell}" could be a unit or a measurement',
+            remedy=f'write a unit as "[{cell}]", and a measurement like those below it',
         )
     return True

@@ -135,7 +135,7 @@ def _rows_to_search(rows: list[Row], source: str, header_row: int | None) -> lis
         return rows[:count]
     numbers = [number for number, _ in rows]
     if header_row not in numbers:
-        raise InputError(f"{source}: row {header_row} is empty; correct header_row")
+        raise InputError(f"row {header_row} is empty", place=source, remedy="correct header_row")
     start = numbers.index(header_row)
     return rows[start : start + count]
 
@@ -166,8 +166,8 @@ def _refuse_unfitting_names(rows: list[Row], head: Head, delimiter: str, source:
     if could_be_names:
         raise InputError(
             f"{source}, row {number} could be a title, or names that do not fit the "
-            f"{head.width} values below, as with decimal commas between commas; "
-            "set delimiter, quote the numbers, or put an empty line below a title"
+            f"{head.width} values below, as with decimal commas between commas",
+            remedy="set delimiter, quote the numbers, or put an empty line below a title",
         )
 
 

@@ -104,7 +104,9 @@ class RowFilter:
         # Between spaces, a row cannot show which of its cells is empty.
         if has_unnamed_values or layout.delimiter == " ":
             raise InputError(
-                f"{layout.source}, row {number}: {value_count} values under {name_count} names; name every "
-                "column, quote any value that holds the delimiter, or set delimiter or header_row"
+                f"{value_count} values under {name_count} names",
+                place=f"{layout.source}, row {number}",
+                remedy="name every "
+                "column, quote any value that holds the delimiter, or set delimiter or header_row",
             )
         return cells[: layout.width] + [""] * (layout.width - len(cells))

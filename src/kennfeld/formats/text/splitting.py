@@ -91,7 +91,9 @@ def split_rows(block: str, delimiter: str, source: str, *, first_row: int, width
             rows.append((first_row + len(rows), [cell.strip() for cell in cells]))
     except csv.Error as error:
         row = first_row + len(rows)
-        raise InputError(f"{source}, row {row}: {error}; check its quotation marks") from None
+        raise InputError(
+            f"{error}", place=f"{source}, row {row}", remedy="check its quotation marks"
+        ) from None
 
     if delimiter != " " or len(rows) != len(lines):
         return rows
@@ -106,7 +108,7 @@ def _without_nul_padding(block: str, source: str, first_row: int) -> str:
     if "\0" in block:
         row = first_row + block.count("\n", 0, block.index("\0"))
         raise InputError(
-            f"{source}, row {row} holds a NUL byte, as a file cut off by a crash does; remove it"
+            f"{source}, row {row} holds a NUL byte, as a file cut off by a crash does", remedy="remove it"
         )
     return block
 

@@ -65,8 +65,9 @@ class SummaryFinder:
         number = min(self._ambiguous)
         if number > last_row - _LAST_ROWS:
             raise InputError(
-                f'{source}, row {number}: "{self._ambiguous[number]}" is a summary, not a measurement; '
-                "delete the row, or label it otherwise"
+                f'"{self._ambiguous[number]}" is a summary, not a measurement',
+                place=f"{source}, row {number}",
+                remedy="delete the row, or label it otherwise",
             )
 
 

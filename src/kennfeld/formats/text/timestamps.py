@@ -166,9 +166,11 @@ def day_numbers(dates: Floats, day_first: bool | None) -> Floats:
     if not valid:
         best = min(readings, key=lambda reading: reading.count(0))
         year, month, day = _split_date(distinct[best.index(0)])
-        raise InputError(f"{year} has no day {day} in month {month}; correct it, or day_first")
+        raise InputError(f"{year} has no day {day} in month {month}", remedy="correct it, or day_first")
     if valid[0] != valid[-1]:
-        raise InputError("its dates could start with the day or the month; set day_first = true or false")
+        raise InputError(
+            "its dates could start with the day or the month", remedy="set day_first = true or false"
+        )
     days = np.full(len(dates), np.nan)
     days[is_known] = np.array(valid[0], float)[positions]
     return days
@@ -202,7 +204,7 @@ def running_seconds(
             dates = _filled_downwards(dates)
         used_dates = dates[has_time]
         if np.isnan(used_dates).any():
-            raise InputError("its first rows have no date, and later ones do; fill them in")
+            raise InputError("its first rows have no date, and later ones do", remedy="fill them in")
         if (used_dates != used_dates[:1]).any():
             days = day_numbers(dates, day_first)
             return clock + DAY * (days - float(days[has_time][0]))

@@ -169,9 +169,9 @@ class Training:
             for end, rest in ((levels[0], levels[1:]), (levels[-1], levels[:-1])):
                 if len(rest) > 3 and abs(rest - end).min() > _FAR_OUT * np.ptp(rest):
                     raise InputError(
-                        f"{self.source}, row {listing(self.rows[column == end])}: "
-                        f'"{channel.name}" is {end:g}, while all others lie from {rest[0]:g} to '
-                        f"{rest[-1]:g}; correct it, exclude the row, or list the value under missing_values"
+                        f'"{channel.name}" is {end:g}, while all others lie from {rest[0]:g} to {rest[-1]:g}',
+                        place=f"{self.source}, row {listing(self.rows[column == end])}",
+                        remedy="correct it, exclude the row, or list the value under missing_values",
                     )
 
     def require_rows(self, situation: str = "") -> None:
@@ -180,8 +180,10 @@ class Training:
         for channel, count in zip(self.outputs, (~np.isnan(self.y)).sum(axis=0), strict=True):
             if count < needed:
                 raise InputError(
-                    f'{self.source}: too few rows: "{channel.name}" has {count} usable rows{situation}, and '
-                    f"{len(self.inputs)} inputs need at least {needed}; measure more, or use fewer inputs"
+                    f'too few rows: "{channel.name}" has {count} usable rows{situation}, and '
+                    f"{len(self.inputs)} inputs need at least {needed}",
+                    place=self.source,
+                    remedy="measure more, or use fewer inputs",
                 )
 
     @cached_property
@@ -222,11 +224,15 @@ def _channels(data: Dataset, inputs: Sequence[str], outputs: Sequence[str]) -> l
         if isinstance(names, str) or not len(names):
             raise InputError(f'{role} must be a list of channel names, as in {role} = ["name"]')
     if len(inputs) > MAX_INPUTS:
-        raise InputError(f"{len(inputs)} inputs are more than the limit of {MAX_INPUTS}; screen them first")
+        raise InputError(
+            f"{len(inputs)} inputs are more than the limit of {MAX_INPUTS}", remedy="screen them first"
+        )
     channels = [data.channel(name) for name in (*inputs, *outputs)]
     for channel in channels:
         if channels.count(channel) > 1:
-            raise InputError(f'"{channel.name}" is listed twice among inputs and outputs; remove one')
+            raise InputError(
+                f'"{channel.name}" is listed twice among inputs and outputs', remedy="remove one"
+            )
     return channels
 
 
@@ -254,7 +260,9 @@ def _named_groups(data: Dataset, column: str, usable: Flags) -> Integers:
     """A code for each usable row, by its value in this column."""
     is_given = np.isfinite(data[column]) if data.is_numeric(column) else data[column] != ""
     if not is_given[usable].all():
-        raise InputError(f'{data.source}: "{column}" is empty in some rows; give each row a group')
+        raise InputError(
+            f'"{column}" is empty in some rows', place=data.source, remedy="give each row a group"
+        )
     return np.unique(data[column][usable], return_inverse=True)[1]
 
 

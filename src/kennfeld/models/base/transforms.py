@@ -31,7 +31,8 @@ class Transform:
         """The transform of this kind that standardises `y`."""
         if not suits(kind, y):
             raise InputError(
-                f'the transform "{kind}" cannot take the value {y.min():g}; use "shifted-log" or "none"'
+                f'the transform "{kind}" cannot take the value {y.min():g}',
+                remedy='use "shifted-log" or "none"',
             )
         shift = 0.0
         if kind == "log" and y.min() == 0:

@@ -74,7 +74,8 @@ def refuse_seen(test: Sequence[tuple[str, Floats]], fitted: Sequence[tuple[str, 
             if stretch in owners:
                 raise InputError(
                     f"the test trip {name} is, wholly or in part, the same as {owners[stretch]}, which is "
-                    "fitted on; remove one"
+                    "fitted on",
+                    remedy="remove one",
                 )
 
 
@@ -114,6 +115,6 @@ def _odd_multipliers(count: int) -> Hashes:
 
 def _leak(name: str, relation: str, output: str) -> InputError:
     return InputError(
-        f'the input "{name}" {relation} the output "{output}", which a free run does not have; '
-        "remove it from the inputs"
+        f'the input "{name}" {relation} the output "{output}", which a free run does not have',
+        remedy="remove it from the inputs",
     )

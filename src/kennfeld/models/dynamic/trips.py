@@ -90,7 +90,7 @@ class Sampling:
             derived = derive(Dataset(sampled, source=source), names, self.derivations)
             tables.append(derived.with_column(_CLOCK, instants))
         if not tables:
-            raise InputError(f"{log.source} has no readings of {listing(names)}; check the file")
+            raise InputError(f"{log.source} has no readings of {listing(names)}", remedy="check the file")
         return tables
 
     def cut(self, log: Dataset, inputs: Sequence[Channel], outputs: Sequence[Channel]) -> list[Trip]:
@@ -157,13 +157,13 @@ class Trips:
         sampling = sampling or Sampling()
         logs = as_logs(logs)
         if not inputs or not outputs:
-            raise InputError("a dynamic model needs inputs and outputs; name at least one of each")
+            raise InputError("a dynamic model needs inputs and outputs", remedy="name at least one of each")
         names = [*inputs, *outputs]
         columns = {name: {logs[0].channel(raw).name for raw in sampling.sources(name)} for name in names}
         refuse_derived_inputs(columns, inputs, outputs)
         for name in names:
             if names.count(name) > 1:
-                raise InputError(f'"{name}" is listed twice; remove one')
+                raise InputError(f'"{name}" is listed twice', remedy="remove one")
 
         first = sampling.stretches(logs[0], names)[0]
         derived = {derivation.channel.name: derivation.channel for derivation in sampling.derivations}
@@ -184,7 +184,7 @@ class Trips:
             faults = {trip: self._fault(trip) for trip in stretches}
             if all(faults.values()):
                 longest = max(stretches, key=lambda trip: len(trip.time))
-                raise InputError(f"{longest.name} {faults[longest]}; leave the file out")
+                raise InputError(f"{longest.name} {faults[longest]}", remedy="leave the file out")
             for trip, fault in faults.items():
                 if fault:
                     notes.append(f"{trip.name} {fault}, and is left out.")
@@ -245,7 +245,8 @@ class Trips:
         if len(self) < 2:
             raise InputError(
                 f"{self.trips[0].name} is the only trip to fit on, and models are checked on whole trips "
-                "that they have not seen; add another log"
+                "that they have not seen",
+                remedy="add another log",
             )
 
     def _named_tables(self) -> list[tuple[str, Floats]]:
@@ -303,7 +304,7 @@ def as_logs(logs: Any) -> list[Dataset]:
     if not isinstance(logs, list | tuple):
         logs = [logs]
     if not logs:
-        raise InputError("there are no logs; give at least one")
+        raise InputError("there are no logs", remedy="give at least one")
     tables = []
     for number, log in enumerate(logs, start=1):
         table = as_dataset(log)
@@ -333,7 +334,9 @@ def _trip_with_start(
         raise InputError(f"start needs a number for each of {listing(outputs)}, and no more")
     trip, *later_trips = sampling.cut(log, inputs, ())
     if later_trips:
-        raise InputError(f"{later_trips[0].name} is a second trip, which start cannot begin; split the log")
+        raise InputError(
+            f"{later_trips[0].name} is a second trip, which start cannot begin", remedy="split the log"
+        )
     y = np.full((len(trip.x), len(outputs)), np.nan)
     y[0] = [start[name] for name in outputs]
     return replace(trip, y=y)
@@ -352,5 +355,5 @@ def _never_read(channels: Sequence[Channel], values: Floats) -> list[str]:
 
 def _no_start_value(source: str, name: str) -> InputError:
     return InputError(
-        f'{source} has no start value of "{name}"; a free run needs one reading of it in each trip'
+        f'{source} has no start value of "{name}"', remedy="a free run needs one reading of it in each trip"
     )

@@ -50,7 +50,7 @@ def equations(model: Model, output: str) -> Equations:
     response = model.response(output)
     network = response.regressor
     if not isinstance(network, Neurons):
-        raise InputError(f'"{output}" has no equations; fit it with kind = "gmdh"')
+        raise InputError(f'"{output}" has no equations', remedy='fit it with kind = "gmdh"')
     signals = _signal_names(model, len(model.inputs) + len(network.sources))
     formulas = dict(zip(signals, _coded_inputs(model) + _neurons(network, signals), strict=True))
     formulas[output] = _in_units(response, signals[-1])

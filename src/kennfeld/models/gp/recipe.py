@@ -46,8 +46,8 @@ class GaussianProcess(Recipe):
         super().check(training)
         if len(training.x) > MAX_ROWS:
             raise InputError(
-                f"{len(training.x):,} rows are more than the {MAX_ROWS:,} that a Gaussian process takes; "
-                'average the repeats or use kind = "polynomial"'
+                f"{len(training.x):,} rows are more than the {MAX_ROWS:,} that a Gaussian process takes",
+                remedy='average the repeats or use kind = "polynomial"',
             )
 
     def fit_target(self, sample: Sample, target: Floats, like: Fit | None = None) -> Fit:

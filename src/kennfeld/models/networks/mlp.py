@@ -49,12 +49,12 @@ class MLP(PerceptronRecipe):
     def _consistent(self) -> Self:
         if isinstance(self.activation, tuple) and len(self.activation) != len(self.hidden):
             raise InputError(
-                f"{len(self.hidden)} hidden layers cannot have {len(self.activation)} activations; "
-                "give one for each, or a single name"
+                f"{len(self.hidden)} hidden layers cannot have {len(self.activation)} activations",
+                remedy="give one for each, or a single name",
             )
         if self.restarts and self.restarts < self.ensemble:
             raise InputError(
-                f"an ensemble of {self.ensemble} needs as many restarts; raise or remove restarts"
+                f"an ensemble of {self.ensemble} needs as many restarts", remedy="raise or remove restarts"
             )
         return self
 
@@ -95,7 +95,9 @@ def best_networks(trained: list[Trained], count: int) -> list[Trained]:
     """Up to `count` of least cost. One with over twice the best one's error would only spoil their mean."""
     sound = [network for network in trained if network.cost < np.inf]
     if not sound:
-        raise InputError("the training diverged; check the responses for extreme values, or try another seed")
+        raise InputError(
+            "the training diverged", remedy="check the responses for extreme values, or try another seed"
+        )
     ranked = sorted(sound, key=lambda network: network.cost)[:count]
     return [network for network in ranked if _error(network) <= 2 * _error(ranked[0])]
 

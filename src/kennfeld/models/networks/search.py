@@ -85,7 +85,9 @@ class MLPSearch(PerceptronRecipe):
     def _fit_rows(self, rows: Rows, groups: Integers, workers: int | None, progress: Progress) -> list[Fit]:
         held = self._validation_rows(rows, groups)
         if not held.any():
-            raise InputError("no rows can be held out to judge the networks; give more than one group")
+            raise InputError(
+                "no rows can be held out to judge the networks", remedy="give more than one group"
+            )
         deadline = time.time() + (self.time_limit_s or math.inf)
         search = SearchState(
             problem=TrainingProblem(

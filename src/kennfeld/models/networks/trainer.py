@@ -225,6 +225,6 @@ def require_size(architecture: Architecture) -> None:
     if architecture.size > MAX_WEIGHTS:
         raise InputError(
             f"the network {architecture} has {architecture.size:,} weights, for which Levenberg-Marquardt "
-            f"would need {24 * architecture.size**2 / 1e9:,.1f} GB; the limit is {MAX_WEIGHTS:,}, "
-            "so use fewer units"
+            f"would need {24 * architecture.size**2 / 1e9:,.1f} GB",
+            remedy=f"the limit is {MAX_WEIGHTS:,}, so use fewer units",
         )

@@ -97,7 +97,9 @@ class Fitting:
         constraints, bounds = self._constraints
         cost = self._cost(lookups, penalty)
         if not np.isfinite(cost):
-            raise InputError("the formula has no value with the tables' first values; set their start")
+            raise InputError(
+                "the formula has no value with the tables' first values", remedy="set their start"
+            )
         is_feasible = (constraints @ flat(lookups)[self.free] >= bounds).all()
         if not is_feasible:  # so that the first step, which is feasible, is taken
             cost = np.inf

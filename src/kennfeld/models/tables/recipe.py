@@ -75,7 +75,7 @@ class Tables(Recipe):
             return self
         expression = parsed(self.formula, tuple(self.tables))
         if all(table.fixed for table in self.tables.values()):
-            raise InputError("the formula has no table to fit; describe each under tables")
+            raise InputError("the formula has no table to fit", remedy="describe each under tables")
         for label, table in self.tables.items():
             _check_calls(expression, label, table)
         return self
@@ -87,11 +87,11 @@ class Tables(Recipe):
             if len(_varied(training)) not in (1, 2) or len(self.tables) not in (0, outputs):
                 raise InputError("give one or two inputs and one table for each output, or a formula")
         elif outputs > 1:
-            raise InputError("a formula makes one output; fit the others in another study")
+            raise InputError("a formula makes one output", remedy="fit the others in another study")
         for sample in training.samples():
             formula, tables = self._formula_and_tables(training, sample)
             if all(table.fixed for table in tables.values()):
-                raise InputError("no table is left to fit; remove fixed = true")
+                raise InputError("no table is left to fit", remedy="remove fixed = true")
             # A formula that was made up for a single table gets the same checks as a given one.
             for label, table in tables.items():
                 _check_calls(parsed(formula, tuple(tables)), label, table)
@@ -102,7 +102,7 @@ class Tables(Recipe):
         terms = {channel.name: Term.of_channel(channel) for channel in training.inputs}
         for name in expression.names:
             if name not in terms:
-                raise InputError(f'formula: "{name}" is not an input; {suggestion(name, terms)}')
+                raise InputError(f'"{name}" is not an input', place="formula", remedy=suggestion(name, terms))
         with located("formula"):
             converted = term_of(expression.tree, terms.__getitem__).tree
         return formula if converted == expression.tree else written(converted)
@@ -117,7 +117,8 @@ class Tables(Recipe):
         table = self.tables.get(label, Table())
         if not same_unit(table.unit, unit):
             raise InputError(
-                f'{label} is in "{table.unit}", but "{name}" is in "{unit}"; convert it in [channels]'
+                f'{label} is in "{table.unit}", but "{name}" is in "{unit}"',
+                remedy="convert it in [channels]",
             )
         operands = ", ".join(map(as_operand, _varied(training)))
         return f"{label}({operands})", {label: table}
@@ -130,12 +131,13 @@ class Tables(Recipe):
         labels = [label for label, table in self.tables.items() if _holds(label, table, output, len(outputs))]
         if len(labels) != 1:
             raise InputError(
-                f'it is not clear which table holds "{output}"; give one of them output = "{output}"'
+                f'it is not clear which table holds "{output}"',
+                remedy=f'give one of them output = "{output}"',
             )
         (label,) = labels
         for other in outputs:
             if other != output and _holds(label, self.tables[label], other, len(outputs)):
-                raise InputError(f'{label} could hold "{output}" or "{other}"; set its output')
+                raise InputError(f'{label} could hold "{output}" or "{other}"', remedy="set its output")
         return label
 
     def _fit_all(self, training: Training, workers: int | None, progress: Progress) -> list[Candidate]:
@@ -197,7 +199,7 @@ def _check_calls(expression: Expression, label: str, table: Table) -> None:
     if counts not in ({1}, {2}):
         raise InputError(f'the formula must look "{label}" up, always with one value or always with two')
     if counts == {1} and (table.y is not None or "y" in table.monotonic):
-        raise InputError(f'"{label}" is looked up with one value, so it has no y; remove that')
+        raise InputError(f'"{label}" is looked up with one value, so it has no y', remedy="remove that")
 
 
 def _holds(label: str, table: Table, output: str, outputs: int) -> bool:
@@ -320,7 +322,9 @@ def _within(training: Training, sample: Sample, formula: str, tables: dict[str, 
                     within &= along >= axis[0] - _OVERHANG * (axis[1] - axis[0])
                     within &= along <= axis[-1] + _OVERHANG * (axis[-1] - axis[-2])
     if within.sum() < _MIN_ROWS:
-        raise InputError("hardly a row lies within the breakpoints; check their order and their units")
+        raise InputError(
+            "hardly a row lies within the breakpoints", remedy="check their order and their units"
+        )
     return within
 
 
@@ -354,7 +358,9 @@ def _start(
 
     cells = sum(table.values.size for table in started)
     if cells > MAX_CELLS:
-        raise InputError(f"{cells} cells are more than the limit of {MAX_CELLS}; use fewer breakpoints")
+        raise InputError(
+            f"{cells} cells are more than the limit of {MAX_CELLS}", remedy="use fewer breakpoints"
+        )
     box = training.boundary
     lookups = Lookups(
         formula=formula,
@@ -408,7 +414,9 @@ def _spread(given: int | Sequence[float] | None, points: Floats, used: Floats) -
         return points
     span = float(np.ptp(used))
     if not 0 < span < np.inf:
-        raise InputError("it is looked up at one place, or at none that is a number; list its breakpoints")
+        raise InputError(
+            "it is looked up at one place, or at none that is a number", remedy="list its breakpoints"
+        )
     return np.asarray(readable(np.linspace(used.min(), used.max(), len(points)), span))
 
 

@@ -37,7 +37,7 @@ class Tolerance:
         match = re.fullmatch(r"\s*(\d*\.?\d+(?:e[-+]?\d+)?)\s*(%?)\s*", str(given))
         if not match or not float(match[1]):
             raise InputError(
-                f'{given!r} is no tolerance; give a positive number, or a percentage such as "5%"'
+                f"{given!r} is no tolerance", remedy='give a positive number, or a percentage such as "5%"'
             )
         return cls(size=float(match[1]), is_relative=bool(match[2]))
 
@@ -196,6 +196,8 @@ def split(data: Dataset, rows: Training, share: float, seed: int) -> tuple[Datas
     """
     chosen = share_of_groups(rows.group_codes(), share, seed)
     if not chosen.any():
-        raise InputError("all rows are in one group or at one set point, so none can be held out; add others")
+        raise InputError(
+            "all rows are in one group or at one set point, so none can be held out", remedy="add others"
+        )
     taken = np.isin(data.rows, rows.rows[chosen])
     return data.select(taken), data.select(~taken)

@@ -250,7 +250,9 @@ def _folds(groups: Integers, folds: int, seed: int) -> Integers:
     if folds < 2:
         raise InputError(f"folds must be at least 2, not {folds}")
     if len(sizes) < 2:
-        raise InputError("all rows are in one group or at one set point, so none can be held out; add others")
+        raise InputError(
+            "all rows are in one group or at one set point, so none can be held out", remedy="add others"
+        )
     order = np.random.default_rng(seed).permutation(len(sizes))
     filled = np.zeros(min(folds, len(sizes)))
     fold = np.empty(len(sizes), dtype=np.int64)
@@ -271,7 +273,9 @@ def _test_rows(training: Training, test: Dataset) -> Training:
     )
     for channel, column in zip(scored.outputs, scored.y.T, strict=True):
         if np.isnan(column).all():
-            raise InputError(f'{test.source}: no held-out row has "{channel.name}"; hold out other rows')
+            raise InputError(
+                f'no held-out row has "{channel.name}"', place=test.source, remedy="hold out other rows"
+            )
     return scored
 
 

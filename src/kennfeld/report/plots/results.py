@@ -143,15 +143,15 @@ def _main_figure(subject: object) -> Figure:
         case HasReport():
             return _leading_figure(subject.sections)
     raise InputError(
-        f"cannot plot a {type(subject).__name__}; give a Dataset, a model or a result, "
-        "as help(kennfeld.plot) lists them"
+        f"cannot plot a {type(subject).__name__}",
+        remedy="give a Dataset, a model or a result, as help(kennfeld.plot) lists them",
     )
 
 
 def _dataset_figure(data: Dataset) -> Figure:
     names = [name for name in data if data.is_numeric(name)]
     if not names:
-        raise InputError(f"{data.source} has no channel of numbers to plot; check how it was read")
+        raise InputError(f"{data.source} has no channel of numbers to plot", remedy="check how it was read")
     return scatter_matrix(data, names)
 
 
@@ -210,8 +210,8 @@ def _optimisation_figure(found: calibrate.Optimisation) -> Figure:
 def _ecu_figure(dataset: formats.Calibration) -> Figure:
     if not 0 < len(dataset) <= MAX_MAPS:
         raise InputError(
-            f"{dataset.path.name} has {len(dataset)} curves and maps, and a figure holds 1 to {MAX_MAPS}; "
-            'plot one, as in plot(dataset["LABEL"])'
+            f"{dataset.path.name} has {len(dataset)} curves and maps, and a figure holds 1 to {MAX_MAPS}",
+            remedy='plot one, as in plot(dataset["LABEL"])',
         )
     return overview_figure(list(dataset.values()))
 
@@ -222,7 +222,7 @@ def _leading_figure(sections: Sequence[Section]) -> Figure:
     for section in sorted(latest_first, key=lambda section: section.verdict is None):
         for figure in _figures(section.blocks):
             return figure
-    raise InputError("this run's report has no figure; plot one of its results, such as result.data")
+    raise InputError("this run's report has no figure", remedy="plot one of its results, such as result.data")
 
 
 def _figures(blocks: Sequence[Block]) -> Iterator[Figure]:

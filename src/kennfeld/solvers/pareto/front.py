@@ -70,7 +70,9 @@ class Front:
             spans = np.ptp(self.f, axis=0)
             return np.asarray(self.f.max(axis=0) + 0.1 * np.where(spans > 0, spans, 1))
         if np.shape(reference) != self.f.shape[1:]:
-            raise InputError(f"the reference is {reference}; give {self.f.shape[1]} values, one an objective")
+            raise InputError(
+                f"the reference is {reference}", remedy=f"give {self.f.shape[1]} values, one an objective"
+            )
         return np.asarray(reference, dtype=float)
 
 
@@ -93,7 +95,7 @@ def pick(f: Floats, weights: Sequence[float]) -> int:
     """The point that minimises the largest weighted loss. A weighted sum would skip non-convex stretches."""
     if len(weights) != f.shape[1] or min(weights) < 0 or not 0 < sum(weights) < np.inf:
         raise InputError(
-            f"the weights are {list(weights)}; give {f.shape[1]}, none negative and not all zero"
+            f"the weights are {list(weights)}", remedy=f"give {f.shape[1]}, none negative and not all zero"
         )
     losses = unit_range(f)
     largest_loss = (losses * weights).max(axis=1) / sum(weights)

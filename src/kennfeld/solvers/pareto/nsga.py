@@ -103,7 +103,7 @@ def nsga2(
 
     _check_settings(population, generations, crossover, mutation)
     if not tolerance > 0:
-        raise InputError(f"tolerance = {tolerance}; an equality needs one above zero")
+        raise InputError(f"tolerance = {tolerance}", remedy="an equality needs one above zero")
     encoding = _Encoding(bounds, integers, values or {})
     evaluator = _Evaluator(encoding, f, limits=limits, equalities=equalities, tolerance=tolerance)
     space = encoding.space
@@ -156,12 +156,12 @@ def nsga2(
 def _check_settings(population: int, generations: int, crossover: float, mutation: float | None) -> None:
     if not MIN_POPULATION <= population <= MAX_POPULATION or generations < 0:
         raise InputError(
-            f"population = {population} and generations = {generations}; "
-            f"use a population from {MIN_POPULATION} to {MAX_POPULATION}, and 0 or more generations"
+            f"population = {population} and generations = {generations}",
+            remedy=f"use a population from {MIN_POPULATION} to {MAX_POPULATION}, and 0 or more generations",
         )
     for name, probability in (("crossover", crossover), ("mutation", mutation)):
         if probability is not None and not 0 <= probability <= 1:
-            raise InputError(f"{name} = {probability} is a probability; give one from 0 to 1")
+            raise InputError(f"{name} = {probability} is a probability", remedy="give one from 0 to 1")
 
 
 def _latin_hypercube(space: GeneSpace, count: int, rng: np.random.Generator) -> Floats:
@@ -205,11 +205,13 @@ class _Encoding:
     ) -> None:
         ends = np.asarray(bounds, dtype=float)
         if ends.ndim != 2 or ends.shape[1] != 2 or not np.isfinite(ends).all() or (np.diff(ends) < 0).any():
-            raise InputError(f"bounds are {ends.tolist()}; give a finite (least, greatest) for each variable")
+            raise InputError(
+                f"bounds are {ends.tolist()}", remedy="give a finite (least, greatest) for each variable"
+            )
         unknown_columns = {*integers, *values} - set(range(len(ends)))
         if unknown_columns:
             raise InputError(
-                f"there is no column {listing(unknown_columns)}; count from 0 to {len(ends) - 1}"
+                f"there is no column {listing(unknown_columns)}", remedy=f"count from 0 to {len(ends) - 1}"
             )
 
         self._listed: dict[int, Floats] = {}
@@ -224,14 +226,18 @@ class _Encoding:
             else:
                 gene = Real(low, high)
             if gene.low > gene.high:
-                raise InputError(f"column {column} has no value from {low:g} to {high:g}; widen its bounds")
+                raise InputError(
+                    f"column {column} has no value from {low:g} to {high:g}", remedy="widen its bounds"
+                )
             genes.append(gene)
         self.space = GeneSpace(genes)
 
     def encode(self, x: ArrayLike) -> Floats:
         genomes = np.array(x, dtype=float, ndmin=2)
         if genomes.shape[1:] != self.space.low.shape or not np.isfinite(genomes).all():
-            raise InputError(f"start has shape {genomes.shape}; give rows of {len(self.space.low)} numbers")
+            raise InputError(
+                f"start has shape {genomes.shape}", remedy=f"give rows of {len(self.space.low)} numbers"
+            )
         for column, listed in self._listed.items():
             genomes[:, column] = abs(genomes[:, column, None] - listed).argmin(axis=1)
         return self.space.snap(genomes)
@@ -266,7 +272,9 @@ class _Evaluator:
         self.evaluations += len(genomes)
         objectives = self._call("f", self._f, genomes)
         if not 1 <= objectives.shape[1] <= MAX_OBJECTIVES:
-            raise InputError(f"f gives {objectives.shape[1]} objectives; give from 1 to {MAX_OBJECTIVES}")
+            raise InputError(
+                f"f gives {objectives.shape[1]} objectives", remedy=f"give from 1 to {MAX_OBJECTIVES}"
+            )
         violation = np.zeros(len(genomes))
         if self._limits or self._equalities:
             violation = self._shortfalls(genomes).sum(axis=1)
@@ -280,8 +288,8 @@ class _Evaluator:
         """For a population without a feasible member, sorted best first."""
         if members.violation[0] == np.inf:
             return InputError(
-                "the objectives or limits had no value at any point; look for a division by zero, "
-                "or a root or logarithm of a negative number"
+                "the objectives or limits had no value at any point",
+                remedy="look for a division by zero, or a root or logarithm of a negative number",
             )
         best = members.genomes[:1]
         nearest = self._encoding.decode(best)[0]
@@ -306,6 +314,7 @@ class _Evaluator:
         result = np.array(function(self._encoding.decode(genomes)), dtype=float)
         if result.ndim not in (1, 2) or len(result) != len(genomes):
             raise InputError(
-                f"{name} gave shape {result.shape} for {len(genomes)} points; return one row for each point"
+                f"{name} gave shape {result.shape} for {len(genomes)} points",
+                remedy="return one row for each point",
             )
         return result.reshape(len(genomes), -1)

@@ -35,7 +35,9 @@ def compare_families(
 
 def _recipe(job: Job, model: ModelSection) -> Combustion:
     if not isinstance(model.recipe, Combustion):
-        raise InputError('it takes its channels and roles from [model]; give that kind = "combustion"')
+        raise InputError(
+            "it takes its channels and roles from [model]", remedy='give that kind = "combustion"'
+        )
     return job.seeded(model.recipe)
 
 

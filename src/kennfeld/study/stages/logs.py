@@ -39,13 +39,15 @@ class LogsSection(Source):
     @model_validator(mode="after")
     def _one_test(self) -> Self:
         if self.test and self.test_share:
-            raise InputError("test and test_share both choose the test trips; keep one")
+            raise InputError("test and test_share both choose the test trips", remedy="keep one")
         return self
 
     @model_validator(mode="after")
     def _not_steady(self) -> Self:
         if self.steady:
-            raise InputError("steady would remove the transients of the drives; remove it, or use [data]")
+            raise InputError(
+                "steady would remove the transients of the drives", remedy="remove it, or use [data]"
+            )
         return self
 
 
@@ -100,5 +102,7 @@ def _not_empty(logs: Sequence[Dataset], key: str) -> list[Dataset]:
     """The logs of which the preparation left a row."""
     remaining = [log for log in logs if len(log)]
     if logs and not remaining:
-        raise InputError(f"{key}: keep and exclude leave no row of its logs; check their values and units")
+        raise InputError(
+            f"{key}: keep and exclude leave no row of its logs", remedy="check their values and units"
+        )
     return remaining

@@ -212,15 +212,15 @@ def _recipe_of(keys: dict[str, Any]) -> Recipe:
     kinds = model_kinds()
     kind = str(keys.get("kind", DEFAULT_KIND))
     if kind not in kinds:
-        raise InputError(f'there is no kind "{kind}"; {suggestion(kind, kinds)}')
+        raise InputError(f'there is no kind "{kind}"', remedy=suggestion(kind, kinds))
     known = [*_CHANNEL_KEYS, *kinds[kind].model_fields]
     for key in keys:
         if key in known:
             continue
         owners = [f'"{name}"' for name, other in kinds.items() if key in other.model_fields]
         if owners:
-            raise InputError(f'unknown key "{key}"; it belongs to kind = {listing(owners)}')
-        raise InputError(f'unknown key "{key}"; {suggestion(key, known)}')
+            raise InputError(f'unknown key "{key}"', remedy=f"it belongs to kind = {listing(owners)}")
+        raise InputError(f'unknown key "{key}"', remedy=suggestion(key, known))
     return kinds[kind].model_validate(keys)
 
 

@@ -39,7 +39,7 @@ class PressureSection(TraceFiles):
     @model_validator(mode="after")
     def _one_offset(self) -> Self:
         if self.motored and self.tdc_offset_deg:
-            raise InputError("motored and tdc_offset_deg both set top dead centre; keep one")
+            raise InputError("motored and tdc_offset_deg both set top dead centre", remedy="keep one")
         return self
 
     def table(

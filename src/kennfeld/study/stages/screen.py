@@ -52,10 +52,10 @@ class ScreenSection(Settings):
         implied = tuple(method for method, keys in given_keys.items() if keys or method == usual)
         methods = self.methods or implied
         if "sobol" in methods and not has_model:
-            raise InputError("Sobol indices and their ranges need a fitted model; add [model]")
+            raise InputError("Sobol indices and their ranges need a fitted model", remedy="add [model]")
         for method, keys in given_keys.items():
             if keys and method not in methods:
-                raise InputError(f'{keys[0]} has no effect without "{method}"; add that to methods')
+                raise InputError(f'{keys[0]} has no effect without "{method}"', remedy="add that to methods")
         return methods
 
 
@@ -113,7 +113,7 @@ def analyse_variance(
         responses = _responses(section, model, simulation)
         for key, names in (("factors", factors), ("responses", responses)):
             if not names:
-                raise InputError(f"{key} is missing; add it, with names of columns")
+                raise InputError(f"{key} is missing", remedy="add it, with names of columns")
         screenings = {name: screen(measurements.data, factors, name, pool=section.pool) for name in responses}
     entry = ReportEntry("screening", screenings, screening_section(list(screenings.values())))
     return StageOutput(results=[Screenings(screenings)], entries=[entry])

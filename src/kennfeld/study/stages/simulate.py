@@ -56,7 +56,7 @@ class BenchSection(Source):
     @model_validator(mode="after")
     def _has_a_fit(self) -> Self:
         if self.leave_one_out and not self.fit:
-            raise InputError("leave_one_out scores a fit; name the constants in fit, or remove it")
+            raise InputError("leave_one_out scores a fit", remedy="name the constants in fit, or remove it")
         return self
 
 
@@ -75,7 +75,7 @@ class SimulateSection(Simulate):
     def _fits_an_engine(self) -> Self:
         if self.bench and self.bench.fit and self.engine is None:
             raise InputError(
-                "bench.fit changes the constants of a virtual engine; remove it, or name an engine"
+                "bench.fit changes the constants of a virtual engine", remedy="remove it, or name an engine"
             )
         return self
 

@@ -84,7 +84,7 @@ def check_rounds(job: Job, section: SuggestSection, simulation: Simulation | Non
     """Refuse rounds that nothing could run."""
     if section.rounds and simulation is None:
         with job.within("suggest"):
-            raise InputError("rounds need a simulator to run them; add [simulate], or remove rounds")
+            raise InputError("rounds need a simulator to run them", remedy="add [simulate], or remove rounds")
 
 
 def simulate_rounds(

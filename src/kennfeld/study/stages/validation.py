@@ -67,7 +67,7 @@ class ValidationSection(Source):
     def _one_method(self) -> Self:
         methods = [name for name in _METHODS if getattr(self, name)]
         if len(methods) > 1:
-            raise InputError(f"{' and '.join(methods)} are different ways to validate; keep one")
+            raise InputError(f"{' and '.join(methods)} are different ways to validate", remedy="keep one")
         return self
 
     @model_validator(mode="after")
@@ -75,7 +75,7 @@ class ValidationSection(Source):
         if not self.file:
             for key in Source.model_fields:
                 if getattr(self, key):
-                    raise InputError(f"{key} belongs to a file; add the file")
+                    raise InputError(f"{key} belongs to a file", remedy="add the file")
         return self
 
 
@@ -130,7 +130,7 @@ def check_tolerances(job: Job, section: ValidationSection, training: Training) -
     for name, given in section.tolerances.items():
         with job.within("validation"), located(f"tolerances.{name}"):
             if name not in outputs:
-                raise InputError(f"it is no output of the model; {suggestion(name, outputs)}")
+                raise InputError("it is no output of the model", remedy=suggestion(name, outputs))
             Tolerance.parse(given)
 
 
@@ -234,8 +234,9 @@ def _refuse_seen_rows(data: Dataset, test: Dataset, model: ModelSection) -> None
     # A few equal rows can be true repeats of a coarsely rounded measurement.
     if 2 * len(repeated) > len(test):
         raise InputError(
-            f"{test.source}: rows {listing(repeated)} are also in {data.source}, so the scores would be "
-            "training errors; give a file of other measurements"
+            f"rows {listing(repeated)} are also in {data.source}, so the scores would be training errors",
+            place=test.source,
+            remedy="give a file of other measurements",
         )
 
 
@@ -244,7 +245,9 @@ def _marked_rows(data: Dataset, column: str, value: str | float) -> Flags:
     mark = _as_text(value)
     marked = np.array([cell.casefold() == mark.casefold() for cell in cells], dtype=bool)
     if not marked.any():
-        raise InputError(f'holdout: no row has "{mark}" in "{column}"; {suggestion(mark, cells)}')
+        raise InputError(
+            f'no row has "{mark}" in "{column}"', place="holdout", remedy=suggestion(mark, cells)
+        )
     return marked
 
 

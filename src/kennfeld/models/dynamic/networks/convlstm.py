@@ -314,7 +314,8 @@ class ConvLSTM(SequenceRecipe):
         )
         if window.steps > MAX_STEPS_SEEN:
             raise InputError(
-                f"the window has {window.steps:,} steps, and the limit is {MAX_STEPS_SEEN:,}; shorten it"
+                f"the window has {window.steps:,} steps, and the limit is {MAX_STEPS_SEEN:,}",
+                remedy="shorten it",
             )
         return window
 

@@ -163,7 +163,8 @@ class TCN(SequenceRecipe):
         field = receptive_field(self.kernel, dilations)
         if field > MAX_STEPS_SEEN:
             raise InputError(
-                f"the TCN would see {field:,} steps, and the limit is {MAX_STEPS_SEEN:,}; raise step"
+                f"the TCN would see {field:,} steps, and the limit is {MAX_STEPS_SEEN:,}",
+                remedy="raise step",
             )
         scaling = SequenceScaling.of(trips, field // 2)
         longest = max(len(trip.x) for trip in trips.trips)

@@ -169,7 +169,9 @@ class SequenceRecipe(DynamicRecipe):
                     state = update(state, rate, features, targets)
                 error = _validation_error(predict, state.mean_weights, problem.validation)
                 if not np.isfinite(error):
-                    raise InputError(f"the training diverged in epoch {epoch + 1}; lower learning_rate")
+                    raise InputError(
+                        f"the training diverged in epoch {epoch + 1}", remedy="lower learning_rate"
+                    )
                 logger.info("Epoch %d of %d: validation error %.4g", epoch + 1, self.epochs, error)
                 checkpoint = checkpoint.after_epoch(state, error)
                 file.save_if_due(checkpoint)
@@ -226,7 +228,9 @@ def draw_weights(shapes: dict[str, tuple[int, ...]], seed: int) -> Weights:
     """Normal matrices that keep the variance of what they multiply, and zero vectors."""
     count = sum(int(np.prod(shape)) for shape in shapes.values())
     if count > MAX_WEIGHTS:
-        raise InputError(f"the network has {count:,} weights, and the limit is {MAX_WEIGHTS:,}; shrink it")
+        raise InputError(
+            f"the network has {count:,} weights, and the limit is {MAX_WEIGHTS:,}", remedy="shrink it"
+        )
     rng = np.random.default_rng(seed)
     weights = {}
     for name, shape in shapes.items():
