@@ -173,3 +173,16 @@ def test_the_manifold_pressure_is_predicted_on_unseen_spark_sweeps(shared, tmp_p
     errors = [float(line.split()[-2]) for line in capsys.readouterr().out.splitlines()]
     assert len(errors) == 2
     assert max(errors) < 2
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_better_level_is_taken_just_where_it_was_measured(seed):
+    random = np.random.default_rng(seed)
+    speed, load, spark = random.random((3, 120))
+    mode = (random.random(120) < 0.5) * (speed < 0.5) * 1.0
+    data = {"speed": speed, "load": load, "spark": spark, "mode": mode}
+    data["torque"] = 100 * load - 30 * (spark - 0.6) ** 2 + 8 * mode + random.normal(0, 0.3, 120)
+    model = GaussianProcess().fit(data, inputs=["speed", "load", "spark", "mode"], outputs=["torque"])
+    axes = {"speed": [0.15, 0.35, 0.65, 0.85], "load": [0.3, 0.7]}
+    settings = Calibrate(maximize="torque", axes=axes, maps={"mode": {"levels": [0, 1]}, "spark": {}})
+    assert optimise_maps(model, settings)["mode"].values.tolist() == [[1, 1, 0, 0]] * 2

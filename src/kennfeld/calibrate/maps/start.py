@@ -16,6 +16,7 @@ from kennfeld.core.errors import InputError
 
 _FINALISTS = 8  # sigma is costly, so only these are judged at the full confidence
 _VIOLATION_WEIGHT = 1e3
+_OUTSIDE_PENALTY = 30 * _VIOLATION_WEIGHT
 _TOLERABLE_PENALTY = 0.03 * _VIOLATION_WEIGHT  # above a cell's least
 _MAX_SEARCHED_CELLS = 120  # the others take after the nearest of them
 _MAX_SEARCHES = 12
@@ -75,6 +76,9 @@ def _search(problem: MapProblem, reserves: Floats) -> Start:
         for mean in problem.formulas.means
     ]
     level_penalty = _level_penalty(problem, searched, candidates)
+    if grid.discrete.any():  # the solver brings other settings into the region, but never changes a level
+        is_outside = ~region.measured.contains(x).reshape(level_penalty.shape)
+        level_penalty += _OUTSIDE_PENALTY * is_outside
     penalty = _penalty(problem, positions, candidates, at_confidence=False) + level_penalty
     pricing = price(problem.formulas, values, np.array(weights), penalty, reserves)
     trials = Trials(x=x.reshape(*penalty.shape, -1), values=values, penalty=penalty, pricing=pricing)
