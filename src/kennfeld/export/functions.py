@@ -9,8 +9,8 @@ from kennfeld.core.arrays import Array, Floats
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError
 from kennfeld.core.maps import Map
+from kennfeld.ecu.lookup import look_up
 from kennfeld.models.protocol import STATIC_PROBES, FittedModel, ModelFunction, State
-from kennfeld.models.tables.lookups import look_up
 
 VALID = 0.0
 OUT_OF_RANGE = 1.0

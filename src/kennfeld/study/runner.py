@@ -24,6 +24,7 @@ from kennfeld.study.stages import (
     data,
     design,
     drive,
+    ecu,
     export,
     logs,
     model,
@@ -50,6 +51,7 @@ CHECKS: tuple[Stage, ...] = (
 )
 # Each runs if its inputs exist (see `stage`). The report has the same order.
 STAGES: tuple[Stage, ...] = (
+    ecu.read_ecu,
     design.plan_runs,
     simulate.load_engine,
     simulate.compare_with_bench,

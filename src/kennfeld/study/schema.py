@@ -21,6 +21,7 @@ from kennfeld.study.stages.confirm import ConfirmSection
 from kennfeld.study.stages.data import DataSection
 from kennfeld.study.stages.design import DesignSection
 from kennfeld.study.stages.drive import DriveSection
+from kennfeld.study.stages.ecu import EcuSection
 from kennfeld.study.stages.logs import LogsSection
 from kennfeld.study.stages.model import ModelSection
 from kennfeld.study.stages.pressure import PressureSection
@@ -71,6 +72,7 @@ class Study(Settings):
         pressure: Cylinder pressure, analysed into rows of data.
         logs: Measured drives, for `[thermal]`.
         drive: Or drives of the virtual vehicle.
+        ecu: The dataset that the study starts from.
         channels: Short names, units and derived channels.
         screen: Which factors matter.
         model: The models of the responses.
@@ -98,6 +100,7 @@ class Study(Settings):
     pressure: PressureSection | None = None
     logs: LogsSection | None = None
     drive: DriveSection | None = None
+    ecu: EcuSection | None = None
     channels: dict[str, ChannelSettings] = Field(default_factory=dict)
     screen: ScreenSection | None = None
     model: ModelSection | None = None
@@ -117,6 +120,13 @@ class Study(Settings):
 
     def _present(self, sections: tuple[str, ...]) -> list[str]:
         return [section for section in sections if getattr(self, section)]
+
+    @model_validator(mode="after")
+    def _dataset_is_default_base(self) -> Self:
+        if self.ecu and self.calibrate and self.calibrate.base is None:
+            with_base = self.calibrate.model_copy(update={"base": self.ecu.dataset})
+            object.__setattr__(self, "calibrate", with_base)
+        return self
 
     @model_validator(mode="after")
     def _complete(self) -> Self:

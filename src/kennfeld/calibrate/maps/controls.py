@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from kennfeld.calibrate.problem.inputs import STEP_TOLERANCE, AllowedValues, midpoints
-from kennfeld.calibrate.problem.settings import MAX_BREAKPOINTS, Cell, MapSettings
+from kennfeld.calibrate.problem.settings import MapSettings
 from kennfeld.core.arrays import Flags, Floats, Integers
 from kennfeld.core.boundary import Boundary
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError, located, suggestion
 from kennfeld.core.maps import Map, as_label, grid_points, interpolation
 from kennfeld.core.units import is_convertible, same_unit
+from kennfeld.ecu.settings import MAX_BREAKPOINTS, Cell
 from kennfeld.formats.ecu.dataset import EcuDataset
 
 _NEAR = 0.05  # of a measured range: a plan seldom reaches the very end, where a base may well lie
@@ -75,6 +76,8 @@ class Control:
         label = settings.label or as_label(channel.name)
         own_axes = _own_axes(settings, axes)
         if base is None:
+            if settings.locked or settings.max_change:
+                raise InputError("locked and max_change need a dataset", remedy='add base = "base.dcm"')
             table = _empty_table(label, channel, own_axes)
         else:
             table = _from_base(base, label, channel, own_axes, unit_names)

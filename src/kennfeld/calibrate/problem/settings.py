@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
@@ -10,7 +10,6 @@ from pydantic import (
     Field,
     InstanceOf,
     NonNegativeFloat,
-    PositiveFloat,
     model_validator,
 )
 
@@ -18,17 +17,9 @@ from kennfeld.calibrate.problem.cycles import Cycle
 from kennfeld.calibrate.problem.inputs import AllowedValues
 from kennfeld.core.errors import InputError, located
 from kennfeld.core.formulas.expressions import CYCLE_MEAN, Amount, Expression, parse_limits
-from kennfeld.core.maps import check_breakpoints, check_label
+from kennfeld.core.maps import check_label
 from kennfeld.core.settings import Settings
-
-MAX_BREAKPOINTS = 64
-
-
-def _rising(axis: tuple[float, ...]) -> tuple[float, ...]:
-    check_breakpoints(axis)
-    if len(axis) > MAX_BREAKPOINTS:
-        raise InputError(f"{len(axis)} breakpoints are more than the limit of {MAX_BREAKPOINTS}; use fewer")
-    return axis
+from kennfeld.ecu.settings import Breakpoints, Cell, TableSettings
 
 
 def _probability(confidence: float) -> float:
@@ -43,24 +34,11 @@ def _named(axes: Any) -> Any:
 
 
 Confidence = Annotated[float, AfterValidator(_probability)]
-Breakpoints = Annotated[tuple[float, ...], AfterValidator(_rising)]
 # Breakpoints by input. A list of names stands for breakpoints that are given elsewhere.
 Axes = Annotated[dict[str, Breakpoints | None], BeforeValidator(_named), Field(min_length=1, max_length=2)]
 
 
-class Cell(Settings):
-    """A value for one cell of a map.
-
-    Attributes:
-        at: The cell's breakpoints, x first.
-        value: In the unit of the map's input.
-    """
-
-    at: tuple[float, ...] = Field(min_length=1, max_length=2)
-    value: float
-
-
-class MapSettings(Settings):
+class MapSettings(TableSettings):
     """One map: the input that it sets, in that input's unit.
 
     Attributes:
@@ -85,30 +63,16 @@ class MapSettings(Settings):
 
     label: str | None = None
     axes: Axes | None = None
-    range: tuple[float, float] | None = None
-    max_step: PositiveFloat | None = None
-    max_slope: dict[str, PositiveFloat] = Field(default_factory=dict)
-    monotonic: dict[str, Literal["rising", "falling"]] = Field(default_factory=dict)
-    resolution: PositiveFloat | None = None
     levels: tuple[float, ...] | None = Field(default=None, min_length=2, max_length=16)
-    max_change: PositiveFloat | None = None
-    locked: bool | tuple[dict[str, float | tuple[float, float]], ...] = False
-    pinned: tuple[Cell, ...] = ()
     edits: tuple[Cell, ...] = ()
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.label is not None:
             check_label(self.label)
-        if self.range and self.range[0] >= self.range[1]:
-            raise InputError(f"range {list(self.range)} must be [least, greatest]")
-        if self.max_step and self.resolution and self.max_step < self.resolution:
-            raise InputError(
-                f"max_step {self.max_step:g} is less than one step of {self.resolution:g}; raise it"
-            )
-        for key in ("range", "max_step", "max_slope", "monotonic", "resolution"):
-            if self.levels and getattr(self, key):
-                raise InputError(f"a map with levels cannot have a {key} setting; remove one")
+        self.refuse(("x", "y", "start", "unit"), "a map")
+        if self.levels:
+            self.refuse(("range", "max_step", "max_slope", "monotonic", "resolution"), "a map with levels")
         return self
 
     @property
@@ -162,9 +126,6 @@ class Calibrate(Settings):
     def _consistent(self) -> Self:
         if (self.minimize is None) == (self.maximize is None):
             raise InputError("give exactly one of minimize and maximize")
-        for name, table in self.maps.items():
-            if self.base is None and (table.locked or table.max_change):
-                raise InputError(f'maps.{name}: locked and max_change need a dataset; add base = "base.dcm"')
         return self
 
     @property

@@ -17,9 +17,9 @@ import numpy as np
 from kennfeld.core.arrays import Array, Floats
 from kennfeld.core.stored import stored
 from kennfeld.core.units import is_temperature
+from kennfeld.ecu.lookup import look_up
 from kennfeld.models.dynamic.held_out import HeldOutRun, rms_error
 from kennfeld.models.dynamic.trips import Trips
-from kennfeld.models.tables.lookups import look_up
 
 MIN_EXPLAINED_SHARE = 0.9
 

@@ -16,9 +16,9 @@ import numpy as np
 
 from kennfeld.core.arrays import Array, Floats
 from kennfeld.core.stored import stored
+from kennfeld.ecu.lookup import hats, look_up
 from kennfeld.models.dynamic.system import DynamicSystem
 from kennfeld.models.dynamic.trips import Trip, Trips
-from kennfeld.models.tables.lookups import hats, look_up
 
 _BREAKPOINTS = 16
 _STEPS_OF_A_VISIT = 20  # a trip that spends fewer near a breakpoint counts for less there

@@ -11,7 +11,8 @@ import numpy as np
 
 from kennfeld.core.arrays import Floats
 from kennfeld.core.maps import grid_points
-from kennfeld.models.tables.lookups import FittedTable, Lookups, look_up
+from kennfeld.ecu.lookup import look_up
+from kennfeld.models.tables.lookups import FittedTable, Lookups
 from kennfeld.models.tables.settings import Table
 
 

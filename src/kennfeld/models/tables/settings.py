@@ -1,24 +1,16 @@
 """One table to be fitted."""
 
-from collections.abc import Sized
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
 from pydantic import Field, NonNegativeFloat, model_validator
 
 from kennfeld.core.errors import InputError
-from kennfeld.core.maps import check_breakpoints
-from kennfeld.core.settings import Settings
+from kennfeld.ecu.settings import Direction, TableAxis, TableSettings
 
-MAX_BREAKPOINTS = 64
-
-_Axis = (
-    Annotated[int, Field(ge=2, le=MAX_BREAKPOINTS)]
-    | Annotated[tuple[float, ...], Field(max_length=MAX_BREAKPOINTS)]
-)
-Direction = Literal["rising", "falling"]
+_NOT_FITTED = ("max_step", "max_slope", "resolution", "max_change", "locked", "pinned")
 
 
-class Table(Settings):
+class Table(TableSettings):
     """A curve or a map.
 
     Attributes:
@@ -40,31 +32,15 @@ class Table(Settings):
     """
 
     output: str | None = None
-    x: _Axis = 8
-    y: _Axis | None = None
-    range: tuple[float, float] | None = None
-    monotonic: dict[Literal["x", "y"], Direction] = Field(default_factory=dict)
+    x: TableAxis = 8
+    monotonic: dict[Literal["x", "y"], Direction] = Field(default_factory=dict)  # type: ignore[assignment]
     smoothness: NonNegativeFloat | None = None
     place_breakpoints: bool = False
-    start: float | tuple[float, ...] | tuple[tuple[float, ...], ...] | None = None
     fixed: bool = False
-    unit: str = ""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        for axis in (self.x, self.y):
-            if isinstance(axis, tuple):
-                check_breakpoints(axis)
-        if self.range and self.range[0] >= self.range[1]:
-            raise InputError(f"range {list(self.range)} must be [least, greatest]")
-        if isinstance(self.start, tuple):
-            rows: list[Sized] = [row for row in self.start if isinstance(row, tuple)]
-            if rows and not (isinstance(self.y, tuple) and len(self.y) == len(rows)):
-                raise InputError(
-                    f"the {len(rows)} rows under start need a list of as many breakpoints under y"
-                )
-            if isinstance(self.x, int) or {len(row) for row in rows or [self.start]} != {len(self.x)}:
-                raise InputError("a list under start needs a list of as many breakpoints under x")
+        self.refuse(_NOT_FITTED, "a fitted table")
         if self.fixed and (self.start is None or self.place_breakpoints):
             raise InputError("a fixed table needs its values under start, and keeps its breakpoints")
         return self

@@ -1,0 +1,116 @@
+"""A function of the ECU: a formula of operating variables, scalar parameters and lookups in tables."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from kennfeld.core.arrays import Array
+from kennfeld.core.errors import InputError, suggestion
+from kennfeld.core.formulas.expressions import Expression, Tree
+from kennfeld.core.formulas.trees import FUNCTIONS_OF_MANY, FUNCTIONS_OF_ONE
+from kennfeld.core.maps import Map
+from kennfeld.ecu.lookup import look_up
+
+_CALLED_NAME = re.compile(r"`[^`]*`|([^\W\d]\w*)\s*\(")  # names in backticks are passed over
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """One call of a table in a formula: its label, and the formula of each axis, x first."""
+
+    label: str
+    operands: tuple[Tree, ...]
+
+
+@dataclass(frozen=True)
+class EcuFunction:
+    """A formula in which every call that is not built in looks up a table.
+
+    Example:
+        >>> function = EcuFunction.parse("KL_SOI(speed) + gain * KL_ALT(altitude)")
+        >>> function.labels, function.names
+        (('KL_SOI', 'KL_ALT'), ('speed', 'gain', 'altitude'))
+        >>> tables = {
+        ...     "KL_SOI": Map("KL_SOI", [1000, 3000], None, [4, 8]),
+        ...     "KL_ALT": Map("KL_ALT", [0, 3000], None, [0, 1]),
+        ... }
+        >>> function({"speed": [2000], "altitude": [1500], "gain": 3}, tables).tolist()
+        [7.5]
+    """
+
+    expression: Expression
+
+    @classmethod
+    def parse(cls, text: str) -> "EcuFunction":
+        """Raises InputError unless each table is called with one or two values, and always as many."""
+        function = cls(Expression.parse(text, called_labels(text)))
+        counts: dict[str, int] = {}
+        for lookup in function.lookups:
+            count = len(lookup.operands)
+            if count not in (1, 2) or counts.setdefault(lookup.label, count) != count:
+                raise InputError(
+                    f"{lookup.label} is looked up with {count} values",
+                    place=f'"{text}"',
+                    value=lookup.label,
+                    remedy="give a curve one and a map two, the same in each call",
+                )
+        return function
+
+    @property
+    def lookups(self) -> list[Lookup]:
+        """Each call of a table, from left to right, and inner calls first."""
+        return lookups_in(self.expression.tree)
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """Its tables."""
+        return tuple(dict.fromkeys(lookup.label for lookup in self.lookups))
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Its operating variables and parameters."""
+        return self.expression.names
+
+    def __call__(self, values: Mapping[str, Array], tables: Mapping[str, Map], xp: Any = np) -> Array:
+        """Evaluate on the array module `xp`. Each of `values` is a scalar or has one value for each point."""
+        bound: dict[str, Any] = dict(values)
+        for label in self.labels:
+            if label not in tables:
+                raise InputError(
+                    f'there is no table "{label}"', value=label, remedy=suggestion(label, tables)
+                )
+            bound[label] = partial(_read, tables[label], xp)
+        return self.expression(bound, xp)
+
+
+def called_labels(text: str) -> tuple[str, ...]:
+    """The names that a formula calls, other than the built-in functions."""
+    built_in = ("", *FUNCTIONS_OF_ONE, *FUNCTIONS_OF_MANY)
+    return tuple(dict.fromkeys(name for name in _CALLED_NAME.findall(text) if name not in built_in))
+
+
+def lookups_in(tree: Tree) -> list[Lookup]:
+    """Each call of a table in a part of a formula, from left to right, and inner calls first."""
+    if not isinstance(tree, tuple):
+        return []
+    operation, *operands = tree
+    found = [lookup for operand in operands for lookup in lookups_in(operand)]
+    if isinstance(operation, tuple):
+        found.append(Lookup(label=operation[0], operands=tuple(operands)))
+    return found
+
+
+def _read(table: Map, xp: Any, *position: Array) -> Array:
+    if len(position) != len(table.breakpoints):
+        raise InputError(
+            f"{table.label} has {len(table.breakpoints)} axes, but is looked up with {len(position)} values",
+            value=table.label,
+            remedy="give one for each axis",
+        )
+    columns = xp.broadcast_arrays(*position)
+    flat = [xp.reshape(column, (-1,)) for column in columns]
+    return xp.reshape(look_up(table.breakpoints, table.values, *flat), columns[0].shape)
