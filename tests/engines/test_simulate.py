@@ -218,3 +218,8 @@ def test_a_run_of_a_program_that_was_edited_meanwhile_is_not_stored(tmp_path):
             {"x": [3]}, folder=tmp_path, store=tmp_path / "runs"
         )
     assert not list(tmp_path.glob("runs/*"))
+
+
+def test_failures_that_differ_only_in_their_value_are_of_one_kind():
+    failures = load("si").measure({"speed": [9000, 9500], "manifold_pressure": 60}).failures
+    assert {failure.kind for failure in failures} == {"speed is out of range; give 800 to 6000 rpm"}

@@ -15,6 +15,8 @@ from kennfeld.core.notebook import html_table
 from kennfeld.core.stored import stored
 from kennfeld.core.units import convert, is_difference, split_header
 
+UNNAMED = "data"  # the source of a table that comes from no file
+
 
 @stored("channel")
 @dataclass(frozen=True)
@@ -74,7 +76,7 @@ class Dataset:
         columns: Any,
         *,
         rows: ArrayLike | None = None,
-        source: str = "data",
+        source: str = UNNAMED,
         files: Mapping[int, str] | None = None,
         faults: Mapping[str, str] | None = None,
         notes: Sequence[str] = (),
@@ -113,6 +115,11 @@ class Dataset:
     def names(self) -> list[str]:
         """The channels' names, in column order."""
         return list(self._channels)
+
+    @property
+    def is_unnamed(self) -> bool:
+        """Was it made without a `source`, such as a file's name?"""
+        return self.source == UNNAMED
 
     @property
     def faults(self) -> Mapping[str, str]:

@@ -10,6 +10,19 @@ from kennfeld.core.dataset import Channel, Dataset
 
 
 @dataclass(frozen=True)
+class Cause:
+    """Why a run gave no result.
+
+    Attributes:
+        text: What went wrong, and what may help.
+        kind: The same without the run's own values, if `text` quotes any.
+    """
+
+    text: str
+    kind: str = ""
+
+
+@dataclass(frozen=True)
 class Failure:
     """A run that gave no result.
 
@@ -17,6 +30,7 @@ class Failure:
         index: Its position in the plan, from 0.
         row: Its row number, as in `Dataset.rows`.
         cause: What went wrong, and what may help.
+        kind: The same without the run's own values, so that like failures can be counted.
 
     Example:
         >>> from kennfeld.engines import load
@@ -27,6 +41,7 @@ class Failure:
     index: int
     row: int
     cause: str
+    kind: str
 
     def __str__(self) -> str:
         return f"row {self.row}: {self.cause}"
@@ -57,14 +72,19 @@ class Simulation:
     changed: tuple[str, ...] = ()
 
 
-def add_cause(causes: dict[int, str], where: Flags, cause: str) -> None:
+def causes_of(simulation: Simulation) -> dict[int, Cause]:
+    """The cause of each failed run, by position."""
+    return {failure.index: Cause(failure.cause, kind=failure.kind) for failure in simulation.failures}
+
+
+def add_cause(causes: dict[int, Cause], where: Flags, cause: str) -> None:
     """Note a cause of failure for the flagged runs, by position. A run that has one already keeps it."""
     for index in np.flatnonzero(where).tolist():
-        causes.setdefault(index, cause)
+        causes.setdefault(index, Cause(cause))
 
 
 def assemble(
-    plan: Dataset, responses: Mapping[Channel, Floats], causes: Mapping[int, str], simulator: str
+    plan: Dataset, responses: Mapping[Channel, Floats], causes: Mapping[int, Cause], simulator: str
 ) -> Simulation:
     """Join plan and responses, label them as simulated, and blank the runs that have a cause of failure."""
     failed = np.isin(np.arange(len(plan)), list(causes))
@@ -72,7 +92,8 @@ def assemble(
     for channel, values in responses.items():
         columns[channel] = np.where(failed, np.nan, values)
     failures = [
-        Failure(index=index, row=int(plan.rows[index]), cause=causes[index]) for index in sorted(causes)
+        Failure(index=index, row=int(plan.rows[index]), cause=cause.text, kind=cause.kind or cause.text)
+        for index, cause in sorted(causes.items())
     ]
     return Simulation(
         data=Dataset(columns, rows=plan.rows, source=f"simulated by {simulator}"),

@@ -89,7 +89,7 @@ def maps_page(calibration: Calibration, settings: Calibrate) -> dict[str, Any]:
         "maps": maps,
         "passed": calibration.audit.passed,
         "files": [f"maps{ending}" for ending in MAP_WRITERS if ending in DATASET_READERS],
-        "violations": calibration.failure.split("\n")[1:-1],
+        "violations": calibration.reasons,
         "cautions": cautions(calibration),
         "goal": settings.goal,
         "objective": calibration.objective,

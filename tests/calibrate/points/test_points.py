@@ -146,3 +146,10 @@ def test_a_confirmation_checks_every_response_and_takes_no_predictions():
     assert not confirm(MODEL, bench, responses={"f": "f_bench"}).passed
     with pytest.raises(kf.InputError, match="may still hold predictions"):
         confirm(MODEL, solve(minimize="f").table())
+
+
+def test_a_response_without_a_tolerance_is_named():
+    data = {"load": [1, 2, 3, 4, 5, 6], "torque": [20, 40, 60, 80, 100, 120], "fuel": [2, 3, 4, 5, 6, 7]}
+    model = kf.models.Polynomial(degree=1).fit(data, inputs=["load"], outputs=["torque", "fuel"])
+    with pytest.raises(kf.InputError, match=r'the tolerance of "fuel": it is missing.*add it to tolerance'):
+        confirm(model, {"load": [2.5], "torque": [50], "fuel": [3.5]}, {"torque": "5%"})

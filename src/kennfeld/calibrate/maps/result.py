@@ -133,9 +133,14 @@ class Calibration:
         """Which limits cannot be met, where and by how much; empty if the audit passed."""
         if self.audit.passed:
             return ""
-        lines = ["The limits cannot be met.", *map(str, self.audit.unassured)]
+        return "\n".join(["The limits cannot be met.", *self.reasons, self.remedy]).rstrip()
+
+    @property
+    def reasons(self) -> list[str]:
+        """Why the audit failed, a sentence for each finding."""
+        lines = [str(limit) for limit in self.audit.unassured]
         if not self.audit.violations:
-            return "\n".join(lines)
+            return lines
         blocked = {rule for obstacle in self.obstacles for rule in obstacle.shortfalls}
         others = [violation for violation in self.audit.violations if violation.rule not in blocked]
         lines += map(str, self.obstacles)
@@ -149,12 +154,18 @@ class Calibration:
         if self.relaxations:
             amounts = " and ".join(f'"{text}" by {amount:.3g}' for text, amount in self.relaxations.items())
             lines.append(f"The smallest relaxation found that lets maps pass: {amounts}.")
-        remedy = (
+        return lines
+
+    @property
+    def remedy(self) -> str:
+        """What may help against the audit's violations; empty if there are none."""
+        if not self.audit.violations:
+            return ""
+        if self.edits:
+            return "Cells were edited by hand; take those edits back."
+        return (
             "The maps must stay within the measured settings, so first check whether those reach far enough "
             "there. Else narrow the axes, allow larger steps, or relax the limit or the confidence."
-        )
-        return "\n".join(
-            [*lines, "Cells were edited by hand; take those edits back." if self.edits else remedy]
         )
 
     @property

@@ -74,11 +74,21 @@ class Optimisation:
     @property
     def failure(self) -> str:
         """Where the limits cannot be met, and by how much; empty if they can everywhere."""
-        failures = [optimum.failure for optimum in self.optima if optimum.failure]
-        if not failures:
+        if not self.reasons:
             return ""
-        remedy = "Check whether the measured settings reach far enough; else relax a limit or the confidence."
-        return "\n".join(["The limits cannot be met.", *failures, remedy])
+        return "\n".join(["The limits cannot be met.", *self.reasons, self.remedy])
+
+    @property
+    def reasons(self) -> list[str]:
+        """For each operating point at which the limits cannot be met, why not."""
+        return [optimum.failure for optimum in self.optima if optimum.failure]
+
+    @property
+    def remedy(self) -> str:
+        """What may help there; empty if the limits can be met everywhere."""
+        if not self.reasons:
+            return ""
+        return "Check whether the measured settings reach far enough; else relax a limit or the confidence."
 
     def table(self) -> Dataset:
         """Every point, with its responses and their `_std`. `mark` is "chosen", "knee" or empty."""

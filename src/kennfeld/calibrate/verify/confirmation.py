@@ -145,9 +145,7 @@ def confirm(
     for name, column in columns.items():
         channel = model.response(name).channel
         with located(f'the tolerance of "{name}"'):
-            allowed = Tolerance.parse(
-                tolerance.get(name, "none") if isinstance(tolerance, Mapping) else tolerance
-            )
+            allowed = _tolerance_of(name, tolerance)
         measured = bench.numbers(column, channel.unit)
         if np.isnan(measured).all():
             raise InputError(f'{bench.source}: "{column}" has no values; fill it in, or remove it')
@@ -172,6 +170,17 @@ def confirm(
     return Confirmation(
         points=points, fitted=fitted, inside=model.inside(bench), checks=checks, breaches=tuple(breaches)
     )
+
+
+def _tolerance_of(name: str, tolerance: float | str | Mapping[str, float | str]) -> Tolerance:
+    if not isinstance(tolerance, Mapping):
+        return Tolerance.parse(tolerance)
+    if name not in tolerance:
+        raise InputError(
+            "it is missing, though the bench measured this response",
+            remedy=f'add it to tolerance, as in {name} = "6%", or give one tolerance for all responses',
+        )
+    return Tolerance.parse(tolerance[name])
 
 
 def _breaches(model: Model, text: str, points: Dataset, checks: Mapping[str, Check]) -> list[Breach]:

@@ -23,7 +23,7 @@ from kennfeld.core.units import convert, split_header
 from kennfeld.engines.external.neighbours import fingerprint
 from kennfeld.engines.external.simulator import RunError, Simulator, other_files_error
 from kennfeld.engines.external.store import PlannedRun, RunStore
-from kennfeld.engines.simulation import Simulation, assemble
+from kennfeld.engines.simulation import Cause, Simulation, assemble
 
 logger = logging.getLogger(__name__)
 
@@ -238,12 +238,12 @@ def _to_simulation(
     simulator: Simulator, plan: Dataset, answers: Mapping[int, Answer], outputs: Sequence[str]
 ) -> Simulation:
     """Gather the answers into columns, each in the unit of the first run that gave it."""
-    causes: dict[int, str] = {}
+    causes: dict[int, Cause] = {}
     channels: dict[str, Channel] = {}
     columns: dict[Channel, Floats] = {}
     for index, answer in sorted(answers.items()):
         if isinstance(answer, str):
-            causes[index] = answer
+            causes[index] = Cause(answer)
             continue
         for header, value in answer.items():
             name, unit = split_header(header)
@@ -254,7 +254,7 @@ def _to_simulation(
             try:
                 columns[channel][index] = convert(np.array(value), unit, channel.unit)
             except InputError as error:
-                causes[index] = f'"{name}": {error}'
+                causes[index] = Cause(f'"{name}": {error}')
     if not columns:
         columns = {Channel(name): np.full(len(plan), np.nan) for name in outputs}
     return assemble(plan, columns, causes, simulator.name)

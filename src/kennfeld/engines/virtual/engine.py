@@ -15,7 +15,7 @@ from kennfeld.core.files import PathLike, read_bytes, write_atomically
 from kennfeld.engines.bench.dynamometer import OUT_OF_REACH, TORQUE, hold_torque
 from kennfeld.engines.bench.faults import Bench
 from kennfeld.engines.bench.rules import Rules
-from kennfeld.engines.simulation import Failure, Simulation, add_cause, assemble
+from kennfeld.engines.simulation import Cause, Failure, Simulation, add_cause, assemble, causes_of
 from kennfeld.engines.virtual import engine_file
 from kennfeld.engines.virtual.constants import EngineConstants, Range
 from kennfeld.engines.virtual.engine_file import BUNDLED
@@ -221,7 +221,7 @@ class Engine:
         loads, unmet = hold_torque(torque_at, true_torque, load_input.low, load_input.high)
 
         run = self.measure(settings.with_column(load_channel, loads), bench, seed=seed, keep=keep)
-        causes = {failure.index: failure.cause for failure in run.failures}
+        causes = causes_of(run)
         add_cause(causes, unmet, OUT_OF_REACH)
         plan_with_units = {}
         for channel, column in plan.items():
@@ -255,7 +255,7 @@ class Engine:
                 plan = plan.with_column(Channel(name, entry.unit), plan.numbers(name))
         return plan
 
-    def _solve(self, plan: Dataset, *, traces: bool = False) -> tuple["SteadyState", dict[int, str]]:
+    def _solve(self, plan: Dataset, *, traces: bool = False) -> tuple["SteadyState", dict[int, Cause]]:
         """The steady state at each point of a checked plan, and the cause of each failed run."""
         from kennfeld.engines.virtual.equations import compiled
 
@@ -289,9 +289,9 @@ class Engine:
                 )
         return point
 
-    def _out_of_range(self, plan: Dataset, point: Mapping[str, Floats]) -> dict[int, str]:
+    def _out_of_range(self, plan: Dataset, point: Mapping[str, Floats]) -> dict[int, Cause]:
         """For each run with an input that is missing or beyond its range, the first such input."""
-        causes: dict[int, str] = {}
+        causes: dict[int, Cause] = {}
         for name, entry in self.inputs.items():
             if name not in plan:
                 continue
@@ -301,7 +301,8 @@ class Engine:
             remedy = f"give {entry.low:g} to {entry.high:g} {entry.unit}"
             add_cause(causes, np.isnan(values), f"{name} is missing; {remedy}")
             for index in np.flatnonzero(~is_inside).tolist():
-                causes.setdefault(index, f"{name} = {values[index]:g} is out of range; {remedy}")
+                text = f"{name} = {values[index]:g} is out of range; {remedy}"
+                causes.setdefault(index, Cause(text, kind=f"{name} is out of range; {remedy}"))
         return causes
 
     def _brake_figures(self, readings: Mapping[str, Floats]) -> dict[str, Floats]:
@@ -334,7 +335,7 @@ def measure_by_rules(
     points = Dataset(dict(plan.items()) | set_by_rules, rows=plan.rows, source=plan.source)
     simulation = engine.measure(points, bench, seed=seed, keep=keep)
 
-    causes = {failure.index: failure.cause for failure in simulation.failures}
+    causes = causes_of(simulation)
     truth = engine.measure(points, keep=keep).data
     for cause, where in rules.rejected(truth).items():
         add_cause(causes, where, cause)

@@ -308,7 +308,7 @@ def as_logs(logs: Any) -> list[Dataset]:
     tables = []
     for number, log in enumerate(logs, start=1):
         table = as_dataset(log)
-        if table.source == "data":
+        if table.is_unnamed:
             table = Dataset(table, rows=table.rows, source=f"log {number}", faults=table.faults)
         tables.append(table)
     return tables

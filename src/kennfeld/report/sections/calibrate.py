@@ -60,7 +60,7 @@ def calibration_section(
     blocks += _margin_blocks(calibration, settings)
     blocks += _price_blocks(calibration, settings)
     if plan is None:
-        details = calibration.failure.split("\n", 1)[1]
+        details = "\n".join([*calibration.reasons, calibration.remedy]).rstrip()
         verdict = Verdict("bad", "The limits cannot be met: no maps were written", details)
         return Section("Maps", blocks, verdict=verdict)
 

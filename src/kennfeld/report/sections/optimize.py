@@ -37,9 +37,9 @@ def optimisation_section(
     sentence = _problem_sentence(settings)
     blocks: list[Block] = [Text(sentence)]
     if found.failure:
-        headline, *lines = found.failure.split("\n")
-        blocks.append(Bullets(lines))
-        return Section("Optimum", blocks, verdict=Verdict("bad", headline.rstrip("."), lines[0]))
+        blocks.append(Bullets([*found.reasons, found.remedy]))
+        verdict = Verdict("bad", "The limits cannot be met", found.reasons[0])
+        return Section("Optimum", blocks, verdict=verdict)
 
     if len(found.optima) > 1:
         numbered = list(enumerate(found.optima, 1))

@@ -43,8 +43,7 @@ def simulation_section(simulation: Simulation, inputs: Sequence[str], bench: str
     blocks: list[Block] = [Text(f"{sentence} {bench}".rstrip())]
     cautions = []
     if failures:
-        # A cause may quote a value, so its opening words name its kind.
-        causes = Counter(failure.cause.split(" = ")[0] for failure in failures)
+        causes = Counter(failure.kind for failure in failures)
         blocks += [Heading("Failed runs"), ReportTable(["Cause", "Runs"], causes.most_common(MAX_FAILURES))]
         if len(inputs) > 1:
             blocks.append(Figures([failure_figure(data, inputs, failures)]))
