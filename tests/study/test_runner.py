@@ -8,6 +8,7 @@ from analytic import MAP_STUDY, MODEL_STUDY
 from dcmReader.dcm_reader import DcmReader
 
 import kennfeld as kf
+from kennfeld.calibrate import Calibrate, optimise_maps
 
 
 def contents(folder):
@@ -20,17 +21,53 @@ def tasks(path):
     return seen
 
 
-def test_the_bosch_study_gives_audited_maps_that_dcm_reader_reads(shared, tmp_path):
-    result = kf.run(shared / "studies/bosch_maps.toml", tmp_path)
-    summary = json.loads((tmp_path / "results.json").read_text("utf-8"))
+@pytest.fixture(scope="module")
+def bosch(shared, tmp_path_factory):
+    return kf.run(shared / "studies/bosch_maps.toml", tmp_path_factory.mktemp("bosch"))
+
+
+def test_the_bosch_study_gives_audited_maps_that_dcm_reader_reads(bosch):
+    summary = json.loads((bosch.folder / "results.json").read_text("utf-8"))
     assert (summary["data"]["rows"], summary["calibration"]["audit"]["violations"]) == (795, [])
-    assert {"maps.dcm", "maps.xlsx", "model.kfm", "report.html"} < set(contents(tmp_path))
+    assert {"maps.dcm", "maps.xlsx", "model.kfm", "report.html"} < set(contents(bosch.folder))
     reader = DcmReader()
-    reader.read(tmp_path / "maps.dcm")
+    reader.read(bosch.folder / "maps.dcm")
     read = {table.name: table.values for table in reader.get_characteristic_maps()}
     assert list(read) == ["KF_IVO", "KF_AFR"]
-    for table in result.calibration.maps:
+    for table in bosch.calibration.maps:
         assert [[read[table.label][y][x] for x in table.x] for y in table.y] == table.values.tolist()
+
+
+def test_a_failure_on_the_bosch_data_names_the_point_and_shortfall_of_a_dense_search(bosch):
+    model = bosch.model
+    speeds = [-1, -0.5, 0, 0.5, 1, 1.5]
+    loads = [-1.25, -0.75, -0.25, 0.25, 0.75, 1]
+    settings = Calibrate(
+        minimize="specific_fuel_consumption",
+        limits=["NOx <= 0.1"],
+        axes={"engine_speed": speeds, "engine_load": loads},
+        maps={name: {"max_step": 0.5, "resolution": 0.01} for name in model.inputs[2:]},
+    )
+    calibration = optimise_maps(model, settings)
+
+    def least_excess(speed, load, count):
+        """Over a grid of the settings that were measured there; -inf if none was."""
+        controls = np.linspace(model.boundary.low[2:], model.boundary.high[2:], count).T
+        grid = np.meshgrid(speed, load, *controls)
+        points = {name: values.ravel() for name, values in zip(model.inputs, grid, strict=True)}
+        excess = model.predict_quantile(points, settings.confidence)["NOx"] - 0.1
+        return min(excess[model.inside(points)], default=-np.inf)
+
+    # A coarse grid can only overstate a cell's least excess, so it is enough to rule the other cells out.
+    coarse = sorted((least_excess(speed, load, 11), speed, load) for speed in speeds for load in loads)
+    _, speed, load = coarse[-1]
+    shortfall = least_excess(speed, load, 81)
+    assert shortfall > coarse[-2][0]
+
+    [obstacle] = calibration.obstacles
+    assert obstacle.place == f"engine_speed = {speed:g}, engine_load = {load:g}"
+    assert obstacle.shortfalls == {"NOx <= 0.1": pytest.approx(shortfall, abs=0.01)}
+    assert str(obstacle) in calibration.failure
 
 
 def test_only_what_changed_is_computed_again(study, tmp_path):

@@ -1,4 +1,11 @@
-"""From a model, an objective and limits to optimal settings and audited ECU maps."""
+"""From a model, an objective and limits to optimal settings and audited ECU maps.
+
+- `problem`: what is asked of a model. Points and maps share it.
+- `points`: the optimum or the front at single operating points.
+- `maps`: ECU maps. Begin with `maps/optimiser.py`, which lists the steps.
+- `next_runs`: the runs that would improve a calibration most.
+- `verify`: results set against the bench, or a simulator.
+"""
 
 from kennfeld.calibrate.maps.audit import Audit, Violation
 from kennfeld.calibrate.maps.optimiser import optimise_maps

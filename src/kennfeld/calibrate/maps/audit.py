@@ -98,6 +98,19 @@ class Audit:
         holes: Those inside it where a model is less certain than at any measured point left out.
         violations: Every rule that is broken.
         unassured: The limits whose models cannot tell where they are broken.
+
+    Example:
+        >>> from kennfeld.calibrate import Calibrate, optimise_maps
+        >>> from kennfeld.models import Polynomial
+        >>> speed, spark = np.mgrid[1000:5001:1000, 0:41:5].reshape(2, -1)
+        >>> data = {"speed": speed, "spark": spark, "torque": 100 + spark}
+        >>> model = Polynomial(degree=1).fit(data, inputs=["speed", "spark"], outputs=["torque"])
+        >>> axes = {"speed": [2000, 4000]}
+        >>> maps = {"spark": {"resolution": 1}}
+        >>> settings = Calibrate(maximize="torque", limits=["spark <= 30.6"], axes=axes, maps=maps)
+        >>> audit = optimise_maps(model, settings).audit
+        >>> audit.passed, round(float(audit.limits[0].margin.min()), 1)
+        (True, 0.6)
     """
 
     breakpoints: tuple[Floats, ...]

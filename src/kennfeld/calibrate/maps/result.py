@@ -92,6 +92,19 @@ class Calibration:
         obstacles: If the audit failed: the operating points at which no setting meets the limits.
         sweep: The objective at each bound of the settings' `sweep`.
         edits: How many cells were changed by hand after the optimisation.
+
+    Example:
+        >>> from kennfeld.calibrate import Calibrate, optimise_maps
+        >>> from kennfeld.models import Polynomial
+        >>> speed, spark = np.mgrid[1000:5001:1000, 0:41:5].reshape(2, -1)
+        >>> data = {"speed": speed, "spark": spark, "torque": 100 + spark}
+        >>> model = Polynomial(degree=1).fit(data, inputs=["speed", "spark"], outputs=["torque"])
+        >>> axes = {"speed": [2000, 4000]}
+        >>> maps = {"spark": {"resolution": 1}}
+        >>> settings = Calibrate(maximize="torque", limits=["spark <= 30.6"], axes=axes, maps=maps)
+        >>> calibration = optimise_maps(model, settings)
+        >>> calibration["spark"].values.tolist(), round(calibration.objective)
+        ([30.0, 30.0], 130)
     """
 
     tables: tuple[Map, ...]

@@ -17,7 +17,6 @@ budgets' allowances for uncertainty; step 3 also waits until they no longer move
 This module deals with the cells. The points between them and the rounding are left to `rounding`.
 """
 
-import logging
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -31,8 +30,6 @@ from kennfeld.calibrate.maps.smoothness import SOLVER_MARGIN, smoothness_of
 from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.parallel import parallel_map
 from kennfeld.solvers.nlp import Solution, minimise
-
-logger = logging.getLogger(__name__)
 
 MAX_ROUNDS = 30
 NEGLIGIBLE = 0.01  # of a limit's scale or a control's range: left for the rounding loop to mend
@@ -354,10 +351,4 @@ def _solved(programme: MapProgramme, values: Floats) -> SolvedMaps:
             converged=True,
             iterations=0,
         )
-    logger.info(
-        "Solved for %d map values under %d constraints in %d iterations",
-        programme.size,
-        len(programme.source),
-        solution.iterations,
-    )
     return SolvedMaps(programme, solution)

@@ -63,6 +63,13 @@ class Optimisation:
         objectives: The formulas as they were written.
         senses: For each of them, "minimize" or "maximize".
         optima: In the order of the settings' `at`.
+
+    Example:
+        >>> from kennfeld.models import Polynomial
+        >>> data = {"spark": np.arange(21), "torque": 100 + np.arange(21)}
+        >>> model = Polynomial(degree=1).fit(data, inputs=["spark"], outputs=["torque"])
+        >>> list(optimise_points(model, Optimize(maximize="torque")).table())
+        ['spark', 'torque', 'torque_std', 'mark']
     """
 
     inputs: tuple[Channel, ...]

@@ -74,6 +74,13 @@ class Confirmation:
         inside: Which lie in the measured region.
         checks: By response, the measurements beside the predictions.
         breaches: The limits that the bench broke where the model predicts them to hold.
+
+    Example:
+        >>> from kennfeld.models import Polynomial
+        >>> data = {"load": list(range(1, 11)), "torque": list(range(20, 201, 20))}
+        >>> model = Polynomial(degree=1).fit(data, inputs=["load"], outputs=["torque"])
+        >>> confirm(model, {"load": [2.5], "torque": [51]}).passed
+        True
     """
 
     points: Dataset

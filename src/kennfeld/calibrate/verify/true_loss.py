@@ -31,7 +31,7 @@ class TrueLoss:
     """What the maps give on the simulator, beside the best that it can do. Arrays are indexed `[iy, ix]`.
 
     The best takes each point alone, under the limits and budgets and within the maps' ranges: no
-    smoothing, rounding or safety margin.
+    smoothing, rounding or safety margin. `true_loss` makes it, and has an example.
 
     Attributes:
         achieved: The objective in each cell with the maps' values; NaN for an objective over a cycle.
