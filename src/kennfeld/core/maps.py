@@ -1,6 +1,7 @@
 """A calibration map or curve, and the ECU's way of reading it."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,7 @@ from kennfeld.core.ascii_names import in_ascii
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError
 from kennfeld.core.notebook import html_table
+from kennfeld.core.storable import StorableValues
 from kennfeld.core.stored import stored
 
 if TYPE_CHECKING:
@@ -32,6 +34,8 @@ class Map:
         values: In the unit of `quantity`.
         quantity: What the values are.
         axes: What x and y are.
+        storable: The values that the ECU can store in it, if an A2L file describes it.
+        input_quantities: The ECU's variable on each axis, or "", if an A2L file describes it.
 
     Example:
         >>> spark = Map("KF_SPARK", x=[1000, 3000], y=[20, 80], values=[[20, 30], [10, 20]])
@@ -45,6 +49,8 @@ class Map:
     values: Floats
     quantity: Channel = Channel("")  # noqa: RUF009  (frozen)
     axes: tuple[Channel, ...] = (Channel("x"), Channel("y"))
+    storable: StorableValues | None = None
+    input_quantities: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         check_label(self.label)
@@ -64,6 +70,18 @@ class Map:
         """The x axis, then the y axis if there is one."""
         return (self.x,) if self.y is None else (self.x, self.y)
 
+    def check_axis_order(self, names: Sequence[str]) -> None:
+        """Raise if one of these names, given x first, is the input quantity of only the other axis."""
+        quantities = [_plain_name(quantity) for quantity in self.input_quantities]
+        for letter, name, own in zip("xy", names, quantities, strict=False):
+            if own != _plain_name(name) and _plain_name(name) in quantities:
+                order = " and then ".join(quantity or "another" for quantity in self.input_quantities)
+                raise InputError(
+                    f'"{name}" is given as the {letter} axis of {self.label}, which the ECU reads by {order}',
+                    value=name,
+                    remedy="swap the axes",
+                )
+
     def _repr_html_(self) -> str:
         corner = " \\ ".join(axis.header for axis in reversed(self.axes))
         sides = [""] if self.y is None else self.y
@@ -77,6 +95,11 @@ class Map:
         points = np.column_stack([axis.ravel() for axis in coordinates]).astype(float)
         looked_up: Floats = interpolation(self.breakpoints, points) @ self.values.ravel()
         return looked_up.reshape(coordinates[0].shape)
+
+
+def _plain_name(name: str) -> str:
+    """A variable's name without its structure, or the device that a recording appends after a backslash."""
+    return name.partition("\\")[0].rpartition(".")[2].casefold()
 
 
 def interpolation(breakpoints: tuple[Floats, ...], points: Floats) -> "csr_array":

@@ -12,6 +12,7 @@ from pathlib import Path
 from kennfeld.core.dataset import Dataset
 from kennfeld.core.maps import Map
 from kennfeld.formats.ecu import cdfx, cell_list, dcm, workbook
+from kennfeld.formats.ecu.memory import Memory, read_memory
 from kennfeld.formats.ecu.parameters import CellMarks, Parameter
 from kennfeld.formats.excel.workbook import read_workbook
 from kennfeld.formats.options import ReadOptions
@@ -109,6 +110,7 @@ class EcuFormat:
     Attributes:
         endings: In lower case, with the dot. All are read, and the first is written.
         parse: From a file's content and name to its labels.
+        read_memory: From a file's content and name to a memory image, whose labels an A2L file describes.
         write_dataset: From labels of any kind and a title to a new file.
         write_maps: From maps, a title and the marks of their cells to a new file. Without it, maps are
             written by `write_dataset`, without their marks.
@@ -121,6 +123,7 @@ class EcuFormat:
 
     endings: tuple[str, ...]
     parse: Callable[[bytes, str], list[Parameter]] | None = None
+    read_memory: Callable[[bytes, str], Memory] | None = None
     write_dataset: Callable[[Sequence[Parameter], str], bytes] | None = None
     write_maps: Callable[[Sequence[Map], str, CellMarks], bytes] | None = None
     rewrite: Callable[[bytes, Sequence[Parameter], Collection[str] | None, str], bytes] | None = None
@@ -153,10 +156,12 @@ ECU_FORMATS = (
         endings=WORKBOOK.endings, parse=workbook.parse, write_maps=workbook.write_maps, line_word="row"
     ),
     EcuFormat(endings=(".csv",), write_maps=cell_list.write_maps, has_one_grid=True),
+    EcuFormat(endings=(".hex", ".ihex"), read_memory=read_memory),
+    EcuFormat(endings=(".s19", ".s28", ".s37", ".srec", ".mot"), read_memory=read_memory),
 )
 
 # By ending, the formats that `read_calibration` reads, `EcuDataset.write` writes and `write_maps` writes.
-DATASET_READERS = {ending: entry for entry in ECU_FORMATS if entry.parse for ending in entry.endings}
+DATASET_READERS = {ending: entry for entry in ECU_FORMATS if entry.parse or entry.read_memory for ending in entry.endings}
 DATASET_WRITERS = {entry.ending: entry for entry in ECU_FORMATS if entry.write_dataset}
 MAP_WRITERS = {entry.ending: entry for entry in ECU_FORMATS if entry.write_maps or entry.write_dataset}
 

@@ -9,6 +9,8 @@ from pathlib import Path
 from kennfeld.core.errors import InputError, located, suggestion
 from kennfeld.core.files import PathLike, refuse_overwriting, write_atomically
 from kennfeld.core.maps import Map
+from kennfeld.formats.ecu.a2l.description import read_description
+from kennfeld.formats.ecu.a2l.labels import described_labels, labels_in_image
 from kennfeld.formats.ecu.parameters import Parameter, by_label
 from kennfeld.formats.limits import read_document
 from kennfeld.formats.registry import DATASET_READERS, DATASET_WRITERS, EcuFormat, endings_in_words
@@ -25,7 +27,8 @@ class EcuDataset(Mapping[str, Map]):
     """The curves and maps of an ECU dataset, by label. Immutable.
 
     A DCM or CDFX file does not say what an axis measures, so `Map.axes` are named "x" and "y", or
-    after their shared axis. `Map.quantity` holds the label's long name and unit.
+    after their shared axis. `Map.quantity` holds the label's long name and unit. With an A2L file, the
+    axes are named after their input quantities, and `Map.storable` says which values the ECU can store.
 
     Attributes:
         path: The file that it was read from.
@@ -80,6 +83,7 @@ class EcuDataset(Mapping[str, Map]):
 
         A map must have the size and the units of its label (an empty unit agrees with any), and cannot
         move a fixed or shared axis. Nothing is converted, so what was audited is what is written.
+        With an A2L file, every changed number must be one that the ECU can store, within its limits.
 
         Args:
             maps: The new maps.
@@ -119,7 +123,7 @@ class EcuDataset(Mapping[str, Map]):
 
         In the format that it came in, it is that file with only the changed numbers rewritten: comments,
         functions and history stay, also where only some labels are written. In the other format, each label
-        keeps its values, axes and units.
+        keeps its values, axes and units. The labels of a memory image that cannot be read are left out.
 
         Args:
             path: The file.
@@ -130,8 +134,13 @@ class EcuDataset(Mapping[str, Map]):
         path = Path(path)
         refuse_overwriting([path], [self.path])
         keys = set(self.parameters if labels is None else labels)
-        for key in keys:
+        for key in list(keys):
             self._require_label(key)
+            if self.parameters[key].is_unread and labels is None:
+                keys.remove(key)
+            elif self.parameters[key].is_unread:
+                with located(self.place(key)):
+                    self.parameters[key].require_usable()
         if changed_only:
             keys &= self.changed
         is_whole = labels is None and not changed_only
@@ -182,11 +191,13 @@ class EcuDataset(Mapping[str, Map]):
         return labels
 
 
-def read_calibration(path: PathLike) -> EcuDataset:
-    """Read an ECU dataset from a DCM or CDFX file, or the maps of a workbook.
+def read_calibration(path: PathLike, *, a2l: PathLike | None = None) -> EcuDataset:
+    """Read an ECU dataset from a DCM or CDFX file, from a memory image, or the maps of a workbook.
 
     Args:
         path: The file. Its ending says which format it has.
+        a2l: The ECU's description, which an Intel HEX or S-record image needs. It gives each label its units,
+            its input quantities and the values that it can store, to which those of the file are rounded.
 
     Returns:
         The curves and maps by label, in the units of the file and with rising breakpoints.
@@ -200,11 +211,28 @@ def read_calibration(path: PathLike) -> EcuDataset:
     """
     path = Path(path)
     file_format = DATASET_READERS.get(path.suffix.lower())
-    if file_format is None or file_format.parse is None:
+    if file_format is None:
         endings = endings_in_words(DATASET_READERS.values())
         raise InputError(
             f"a dataset is read from {endings}", place=f"{path.name}", remedy="export it as one of these"
         )
     content = read_document(path)
-    parameters = by_label(file_format.parse(content, path.name), path.name)
+    parameters = _labels(file_format, content, path.name, a2l)
     return EcuDataset(path=path.resolve(), parameters=parameters, _content=content, _as_read=parameters)
+
+
+def _labels(
+    file_format: EcuFormat, content: bytes, source: str, a2l: PathLike | None
+) -> Mapping[str, Parameter]:
+    if file_format.parse:
+        parameters = by_label(file_format.parse(content, source), source)
+        if a2l is None:
+            return parameters
+        return described_labels(read_description(Path(a2l)), parameters, source)
+    if a2l is None or file_format.read_memory is None:
+        raise InputError(
+            "a memory image does not say where its labels are",
+            place=source,
+            remedy="name the ECU's A2L file too, as a2l",
+        )
+    return labels_in_image(read_description(Path(a2l)), file_format.read_memory(content, source))

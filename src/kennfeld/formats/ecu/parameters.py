@@ -10,9 +10,11 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from kennfeld.core.arrays import Floats
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError
 from kennfeld.core.maps import Map
+from kennfeld.core.storable import StorableValues
 from kennfeld.core.units import same_unit
 
 Kind: TypeAlias = Literal["value", "string", "block", "axis", "curve", "map", "other"]
@@ -35,12 +37,16 @@ class Axis:
         channel: The axis's name and unit.
         storage: "fixed" breakpoints are compiled into the ECU; "shared" ones serve several labels.
         reference: The label of the shared axis, where the file names it.
+        input_quantity: The ECU's variable on this axis, where an A2L file names it.
+        storable: The breakpoints that the ECU can store, where an A2L file says so.
     """
 
     points: NDArray[Any]
     channel: Channel
     storage: Storage = "own"
     reference: str = ""
+    input_quantity: str = ""
+    storable: StorableValues | None = None
 
     @property
     def order(self) -> slice:
@@ -61,7 +67,11 @@ class Parameter:
         quantity: The long name and the unit.
         axes: x first.
         variant: The vehicle variant that the values are for, such as `gearbox=manual`.
-        line: Where it begins in its file, or 0 if it is from no file.
+        line: Where it begins in its file, or 0 if it is new or from a memory image.
+        storable: The values that the ECU can store, where an A2L file says so.
+        is_read_only: The A2L file forbids changing it.
+        problem: Why the A2L file does not let it be used, or "". That is an error only once it is needed.
+        remedy: What to do about the problem.
     """
 
     label: str
@@ -71,6 +81,10 @@ class Parameter:
     axes: tuple[Axis, ...] = ()
     variant: str = ""
     line: int = 0
+    storable: StorableValues | None = None
+    is_read_only: bool = False
+    problem: str = ""
+    remedy: str = ""
 
     @classmethod
     def from_map(cls, table: Map) -> "Parameter":
@@ -85,11 +99,22 @@ class Parameter:
 
     @property
     def is_new(self) -> bool:
-        """Was it added, rather than read from a file?"""
+        """Is it on no line of a file?"""
         return self.line == 0
+
+    @property
+    def is_unread(self) -> bool:
+        """Is it a label of a memory image that could not be read?"""
+        return bool(self.problem) and self.values.size == 0
+
+    def require_usable(self) -> None:
+        """Raise its problem, if it has one."""
+        if self.problem:
+            raise InputError(self.problem, remedy=self.remedy)
 
     def as_map(self) -> Map:
         """The curve or map, with rising breakpoints."""
+        self.require_usable()
         if self.kind == "other":
             raise InputError("it is of a kind that is only copied, not a curve or map")
         if self.kind not in ("curve", "map"):
@@ -105,6 +130,8 @@ class Parameter:
             values=self.values[self._order],
             quantity=self.quantity,
             axes=tuple(axis.channel for axis in self.axes),
+            storable=self.storable,
+            input_quantities=tuple(axis.input_quantity for axis in self.axes),
         )
 
     def with_map(self, table: Map) -> "Parameter":
@@ -116,12 +143,17 @@ class Parameter:
             if np.allclose(points, axis.points, rtol=1e-12, atol=0):
                 axes.append(axis)
             elif axis.storage == "own":
+                points = _exactly_storable(f"{letter} breakpoint", points, axis.points, axis.storable)
                 axes.append(replace(axis, points=points))
             else:
                 raise InputError(
                     f"its {letter} axis is {axis.storage} and cannot move", remedy="keep its breakpoints"
                 )
-        return replace(self, values=table.values[self._order], axes=tuple(axes))
+        values = _exactly_storable("value", table.values[self._order], self.values, self.storable)
+        changed = replace(self, values=values, axes=tuple(axes))
+        if self.is_read_only and not changed.has_numbers_of(self):
+            raise InputError("the A2L marks it as read-only, or as computed", remedy="keep it as it is")
+        return changed
 
     def has_numbers_of(self, other: "Parameter") -> bool:
         """Are its values and breakpoints exactly those of this other version of the label?"""
@@ -132,6 +164,25 @@ class Parameter:
     @property
     def _order(self) -> tuple[slice, ...]:
         return tuple(axis.order for axis in reversed(self.axes))
+
+
+def _exactly_storable(part: str, new: Floats, old: Floats, storable: StorableValues | None) -> Floats:
+    """The new numbers without round-off. One that is unchanged may stay outside the limits."""
+    if storable is None:
+        return new
+    is_kept = np.isclose(new, old, rtol=1e-14, atol=0)
+    is_wrong = ~is_kept & ~storable.holds(new)
+    nearest = storable.nearest(new)
+    if is_wrong.any():
+        number = float(new[is_wrong][0])
+        low, high = storable.limits
+        raise InputError(
+            f"the ECU cannot store the {part} {number:.15g} in a {storable.data_type} with the limits "
+            f"{low:g} and {high:g}",
+            value=number,
+            remedy=f"use the nearest that it can, {nearest[is_wrong][0]:.15g}",
+        )
+    return np.where(is_kept, old, nearest)
 
 
 def _check_size_and_units(old: Map, new: Map) -> None:
