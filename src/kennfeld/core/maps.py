@@ -74,7 +74,7 @@ class Map:
         """Raise if one of these names, given x first, is the input quantity of only the other axis."""
         quantities = [_plain_name(quantity) for quantity in self.input_quantities]
         for letter, name, own in zip("xy", names, quantities, strict=False):
-            if own != _plain_name(name) and _plain_name(name) in quantities:
+            if name and own != _plain_name(name) and _plain_name(name) in quantities:
                 order = " and then ".join(quantity or "another" for quantity in self.input_quantities)
                 raise InputError(
                     f'"{name}" is given as the {letter} axis of {self.label}, which the ECU reads by {order}',

@@ -84,7 +84,15 @@ class EcuFunction:
                     f'there is no table "{label}"', value=label, remedy=suggestion(label, tables)
                 )
             bound[label] = partial(_read, tables[label], xp)
+        self.check_axis_order(tables)
         return self.expression(bound, xp)
+
+    def check_axis_order(self, tables: Mapping[str, Map]) -> None:
+        """Raise if a table is looked up with the input quantities of its A2L file in the wrong order."""
+        for lookup in self.lookups:
+            if lookup.label in tables:
+                names = [operand if isinstance(operand, str) else "" for operand in lookup.operands]
+                tables[lookup.label].check_axis_order(names)
 
 
 def called_labels(text: str) -> tuple[str, ...]:

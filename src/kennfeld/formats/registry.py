@@ -161,7 +161,9 @@ ECU_FORMATS = (
 )
 
 # By ending, the formats that `read_calibration` reads, `EcuDataset.write` writes and `write_maps` writes.
-DATASET_READERS = {ending: entry for entry in ECU_FORMATS if entry.parse or entry.read_memory for ending in entry.endings}
+DATASET_READERS = {
+    ending: entry for entry in ECU_FORMATS if entry.parse or entry.read_memory for ending in entry.endings
+}
 DATASET_WRITERS = {entry.ending: entry for entry in ECU_FORMATS if entry.write_dataset}
 MAP_WRITERS = {entry.ending: entry for entry in ECU_FORMATS if entry.write_maps or entry.write_dataset}
 

@@ -57,7 +57,9 @@ def read_memory(content: bytes, source: str) -> Memory:
     except bincopy.AddDataError:
         raise InputError("it holds an address twice", place=source, remedy="export it again") from None
     except (bincopy.Error, ValueError) as error:
-        raise InputError(f"it is damaged ({str(error)[:200]})", place=source, remedy="export it again") from None
+        raise InputError(
+            f"it is damaged ({str(error)[:200]})", place=source, remedy="export it again"
+        ) from None
     if lines[0].startswith(":") and lines[-1].upper() != _END_OF_INTEL_HEX:
         raise InputError("it has no end record, so it is cut short", place=source, remedy="export it again")
 

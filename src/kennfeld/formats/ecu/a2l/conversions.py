@@ -164,7 +164,9 @@ class Conversion:
             return None
         a, b, c, d = ratio
         if a * d == b * c or not all(map(math.isfinite, ratio)):
-            raise InputError(f"its conversion {self._method.name} gives no distinct values", remedy="correct it")
+            raise InputError(
+                f"its conversion {self._method.name} gives no distinct values", remedy="correct it"
+            )
         return _as_whole_numbers(ratio)
 
     def _by_quadratic(self, raw: Floats) -> Floats:

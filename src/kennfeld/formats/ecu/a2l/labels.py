@@ -95,7 +95,9 @@ def _layout_item(a2l: Description, label: A2lObject, keyword: str) -> A2lObject:
         raise unsupported("a rescaled axis")
     item = getattr(layout, keyword)
     if item is None:
-        raise InputError(f"its record layout {layout.name} has no {keyword.upper()}", remedy="correct the A2L")
+        raise InputError(
+            f"its record layout {layout.name} has no {keyword.upper()}", remedy="correct the A2L"
+        )
     return item
 
 
@@ -304,7 +306,9 @@ def _described(a2l: Description, label: A2lObject, parameter: Parameter) -> Para
             )
         described = _described_axis(a2l, label, letter, axis.points)
         unit = _agreed_unit(a2l, f"{letter} breakpoints", axis.channel.unit, described.channel.unit)
-        axes.append(replace(described, channel=Channel(described.channel.name, unit), reference=axis.reference))
+        axes.append(
+            replace(described, channel=Channel(described.channel.name, unit), reference=axis.reference)
+        )
 
     numbers = _value_numbers(a2l, label)
     unit = _agreed_unit(a2l, "values", parameter.quantity.unit, numbers.conversion.unit)

@@ -73,7 +73,7 @@ def read_record(a2l: Description, memory: Memory, label: A2lObject, sizes: dict[
         elif keyword == "fnc_values":
             stored_sizes = greatest if layout.static_record_layout else sizes
             stored = _values(cursor, item, list(stored_sizes.values()), label)
-            values = stored[(..., *(slice(size) for size in reversed(sizes.values())))]
+            values = np.asarray(stored[tuple(slice(size) for size in reversed(sizes.values()))])
             if keeps_room:
                 cursor.skip(item.data_type, count=math.prod(greatest.values()) - stored.size)
         else:
