@@ -11,7 +11,8 @@ from pydantic import model_validator
 from kennfeld.core.arrays import Floats
 from kennfeld.core.dataset import Channel, Dataset
 from kennfeld.core.errors import InputError, located, shortened
-from kennfeld.core.formulas.expressions import Expression, written
+from kennfeld.core.formulas.expressions import Expression, Tree, written
+from kennfeld.core.formulas.parsing import TIME_FUNCTIONS, calls_time_function
 from kennfeld.core.formulas.terms import (
     DIFFERENCE,
     EITHER,
@@ -22,9 +23,11 @@ from kennfeld.core.formulas.terms import (
     is_gauge,
     looks_like_a_temperature,
 )
+from kennfeld.core.formulas.time_functions import time_functions
 from kennfeld.core.formulas.unit_inference import term_of
 from kennfeld.core.settings import Settings
 from kennfeld.core.stored import stored
+from kennfeld.core.timebase import time_channel
 from kennfeld.core.units import (
     could_be_a_difference,
     is_difference,
@@ -32,6 +35,7 @@ from kennfeld.core.units import (
     require_convertible,
     same_unit,
 )
+from kennfeld.core.units.dimensions import Unit
 from kennfeld.core.units.spellings import ABSOLUTE_KELVIN, AFTER_TDC, BEFORE_TDC
 
 
@@ -62,57 +66,123 @@ class Derivation:
         formula: With all conversions written out. Empty where the channel is its one operand under
             another name or unit.
         operands: The channels used, in the units that the formula was written for.
+        clock: For a function of time, the clock of the log that it was written for.
     """
 
     channel: Channel
     formula: str
     operands: tuple[Channel, ...]
+    clock: Channel | None = None
 
     @property
     def expression(self) -> Expression:
         """The formula, parsed."""
-        return Expression.parse(self.formula)
+        return Expression.parse(self.formula, TIME_FUNCTIONS)
+
+    @property
+    def is_timed(self) -> bool:
+        """Is it a function of time, which needs all the rows of a log?"""
+        return calls_time_function(self.formula)
 
     def apply(self, data: Dataset) -> Dataset:
         """`data` with this channel added."""
-        if self.formula:
-            values = self.expression({c.name: data.numbers(c.name, c.unit) for c in self.operands})
-            return data.with_column(self.channel, np.broadcast_to(values, len(data)))
-        return data.with_alias(self.channel, self.operands[0])
+        if not self.formula:
+            return data.with_alias(self.channel, self.operands[0])
+        columns = {c.name: data.numbers(c.name, c.unit) for c in self.operands}
+        values = self.expression(columns, functions=self._time_functions(data))
+        return data.with_column(self.channel, np.broadcast_to(values, len(data)))
+
+    def _time_functions(self, data: Dataset) -> dict[str, Any]:
+        """Another log may name its clock differently, or state no unit for it."""
+        if self.clock is None or self.clock.name not in data:
+            return time_functions(data)
+        clock = data.channel(self.clock.name)
+        if not clock.unit:
+            data = data.with_column(Channel(clock.name, self.clock.unit), data[clock.name])
+        return time_functions(data, clock.name)
 
 
 def define_channels(
-    data: Dataset, entries: Mapping[str, ChannelSettings]
+    data: Dataset, entries: Mapping[str, ChannelSettings], *, time: str | None = None
 ) -> tuple[Dataset, tuple[Derivation, ...]]:
-    """`data` with the entries added in order, and how each was made."""
-    derivations: list[Derivation] = []
+    """`data` with the entries added in order, and how each was made.
+
+    Each call of a function of time becomes a channel of its own, such as `ddt of speed`. It can thus be
+    computed while a log still has all its rows, and is left as it is where `data` has it already.
+
+    Args:
+        time: The clock of a log, if it is not named like one.
+
+    Example:
+        >>> log = Dataset({"time [s]": [0, 1, 2], "boost [kPa]": [100, 110, 130]})
+        >>> data, _ = define_channels(log, {"rate": ChannelSettings(source="ddt(boost)")})
+        >>> data.channel("rate").header, data["rate"].tolist()
+        ('rate [kPa/s]', [nan, 10.0, 20.0])
+    """
+    definer = _Definer(data, time)
     for name, entry in entries.items():
         with located(f"[channels] {name}"):
-            derivation = _derivation_of(name, entry, data, derivations)
-            derivations.append(derivation)
-            data = derivation.apply(data)
-    return data, tuple(derivations)
+            definer.define(name, entry)
+    return definer.data, tuple(definer.derivations)
 
 
-def _derivation_of(
-    name: str, entry: ChannelSettings, data: Dataset, earlier: Sequence[Derivation]
-) -> Derivation:
-    """A column's name as the source goes before a formula that reads the same."""
-    channel = Channel(name, entry.unit)
-    column = entry.source or name
-    taken = InputError(
-        f'{data.source} already has a channel "{name}"', remedy="give this one another name", value=name
-    )
-    if entry.source is not None and column not in data:
-        formula = Expression.parse(column)
-        if not isinstance(formula.tree, str):
-            if name in data.names:
-                raise taken
-            return _computed(channel, formula, data, earlier)
-        column = formula.tree  # a name in backticks
-    if name in data.names and data.channel(column).name != name:
-        raise taken
-    return _renamed(channel, Channel(column, data.unit(column)))
+class _Definer:
+    """Adds entry after entry to a table, and notes how each was made."""
+
+    def __init__(self, data: Dataset, time: str | None) -> None:
+        self.data = data
+        self.time = time
+        self.derivations: list[Derivation] = []
+
+    def define(self, name: str, entry: ChannelSettings) -> None:
+        derivation = self._derivation_of(name, entry)
+        self.derivations.append(derivation)
+        self.data = derivation.apply(self.data)
+
+    def _derivation_of(self, name: str, entry: ChannelSettings) -> Derivation:
+        """A column's name as the source goes before a formula that reads the same."""
+        data = self.data
+        channel = Channel(name, entry.unit)
+        column = entry.source or name
+        taken = InputError(
+            f'{data.source} already has a channel "{name}"', remedy="give this one another name", value=name
+        )
+        if entry.source is not None and column not in data:
+            formula = Expression.parse(column, TIME_FUNCTIONS)
+            if not isinstance(formula.tree, str):
+                if name in data.names:
+                    raise taken
+                tree = self._with_timed_channels(formula.tree)
+                if tree != formula.tree:
+                    formula = Expression(written(tree), tree)
+                return _computed(channel, formula, self.data, self.derivations)
+            column = formula.tree  # a name in backticks
+        if name in data.names and data.channel(column).name != name:
+            raise taken
+        return _renamed(channel, Channel(column, data.unit(column)))
+
+    def _with_timed_channels(self, tree: Tree) -> Tree:
+        """The tree with a channel in place of each call of a function of time, inner calls first."""
+        if not isinstance(tree, tuple):
+            return tree
+        operation = tree[0]
+        operands = [self._with_timed_channels(operand) for operand in tree[1:]]
+        call = (operation, *operands)
+        if not isinstance(operation, tuple) or operation[0] not in TIME_FUNCTIONS:
+            return call
+        name = f"{operation[0]} of {', '.join(map(written, operands))}".replace("`", "")
+        if all(derivation.channel.name != name for derivation in self.derivations):
+            self._define_timed(name, Expression(written(call), call))
+        return name
+
+    def _define_timed(self, name: str, call: Expression) -> None:
+        derivation = _computed(Channel(name), call, self.data, self.derivations)
+        with suppress(InputError):  # a clock that is needed and lacking is reported below
+            clock = self.data.channel(time_channel(self.data, self.time).name)
+            derivation = replace(derivation, clock=clock)
+        self.derivations.append(derivation)
+        if name not in self.data.names:
+            self.data = derivation.apply(self.data)
 
 
 def channel_term(channel: Channel, values: Floats | None, derivations: Sequence[Derivation]) -> Term:
@@ -160,6 +230,8 @@ def _computed(
             term = replace(term, weights=DIFFERENCE)
         term = in_stated_unit(term, Term.of_channel(channel)) if channel.unit else cancelled(term)
     unit = channel.unit or _plain_unit(term)
+    if not unit and formula.calls("ddt"):
+        unit = _rate_unit(term)
     temperatures = [c.name for c in operands if looks_like_a_temperature(c)]
     doubtful = [
         name for name in temperatures if terms[name].weights == EITHER and could_be_a_difference(name)
@@ -187,6 +259,17 @@ def _plain_unit(term: Term) -> str:
     if has_zero and term.weights != READING:
         return ""
     return term.unit.spelling or term.unit.customary_ratio
+
+
+def _rate_unit(term: Term) -> str:
+    """A name such as `kPa/s` for the unit of a derivative; empty unless it is certain and is understood."""
+    if term.factors or term.doubt:
+        return ""
+    changing = (term.unit * Unit.of("s")).spelling
+    for spelling in (f"{changing}/s", "K/s"):
+        if Unit.of(spelling).factor_to(term.unit) == 1:
+            return spelling
+    return ""
 
 
 def _as_difference(unit: str, name: str) -> str:

@@ -14,8 +14,9 @@ from kennfeld.core.channels import ChannelSettings, define_channels
 from kennfeld.core.dataset import Channel, Dataset
 from kennfeld.core.errors import InputError, listing, located, suggestion
 from kennfeld.core.formulas.conditions import Condition
+from kennfeld.core.formulas.parsing import calls_time_function
 from kennfeld.core.settings import Settings
-from kennfeld.core.timebase import advance, time_channel
+from kennfeld.core.timebase import advance, has_clock, time_channel
 from kennfeld.formats.prepare.combining import align, find_files, stack
 from kennfeld.formats.prepare.steady import SAMPLES, Steady
 from kennfeld.formats.reading import ReadOptions, read
@@ -178,6 +179,7 @@ class _Preparer:
             self.counts["Files", "read"] += len(table)
             data = self._with_clock_unit(table)
             data = self._without_delays(data)
+            data = self._with_timed_channels(data)
             kept = self._not_excluded(data, own_exclusions)
             kept = self._meeting_conditions(data, kept)
             is_any_row_kept |= bool(kept.any())
@@ -214,9 +216,11 @@ class _Preparer:
 
     def _with_clock_unit(self, data: Dataset) -> Dataset:
         """A clock without a unit takes that of its own entry in `[channels]`."""
-        if not (self.source.delay or self.source.steady):
+        is_timed = any(map(calls_time_function, self.source.keep)) or bool(self._timed_entries())
+        if not (self.source.delay or self.source.steady or (is_timed and has_clock(data, self.source.time))):
             return data
-        with located("delay" if self.source.delay else "steady"):
+        place = next((key for key in ("delay", "steady") if getattr(self.source, key)), "time")
+        with located(place):
             clock = time_channel(data, self.source.time)
         if data.unit(clock.name) or not data.is_numeric(clock.name):
             return data
@@ -245,6 +249,19 @@ class _Preparer:
         self.delays |= moved
         return data
 
+    def _timed_entries(self) -> list[str]:
+        """The entries of `[channels]` that call a function of time."""
+        return [name for name, entry in self.channels.items() if calls_time_function(entry.source or "")]
+
+    def _with_timed_channels(self, data: Dataset) -> Dataset:
+        """The functions of time in `[channels]` need the rows that are about to be left out or averaged."""
+        names = self._timed_entries()
+        if not names or not has_clock(data, self.source.time):
+            return data
+        extended, derivations = define_channels(data, self._entries_up_to(names), time=self.source.time)
+        timed = [derivation.channel for derivation in derivations if derivation.is_timed]
+        return data.with_columns({channel: extended[channel.name] for channel in timed})
+
     def _not_excluded(self, data: Dataset, exclusions: Iterable[Exclusion]) -> Flags:
         kept = np.ones(len(data), bool)
         for exclusion in exclusions:
@@ -264,7 +281,7 @@ class _Preparer:
     def _meeting_conditions(self, data: Dataset, kept: Flags) -> Flags:
         with located("keep"):
             for condition in map(Condition.parse, self.source.keep):
-                met, unknown = condition.judge(self._with_channels(data, condition.names))
+                met, unknown = condition.judge(self._with_channels(data, condition.names), self.source.time)
                 if (kept & unknown).any():
                     kept = self._leave_out(kept, unknown, f"No value for {condition.text}")
                 kept = self._leave_out(kept, ~met, f"Not {condition.text}")
@@ -290,7 +307,11 @@ class _Preparer:
         return kept & ~lost
 
     def _with_channels(self, data: Dataset, names: Iterable[str]) -> Dataset:
-        """With the entries of `[channels]` up to the last that is named.
+        extended, _ = define_channels(data, self._entries_up_to(names), time=self.source.time)
+        return extended
+
+    def _entries_up_to(self, names: Iterable[str]) -> dict[str, ChannelSettings]:
+        """The entries of `[channels]` up to the last that is named.
 
         Later ones may need a channel that only the preparation makes, such as `NOx_std`.
         """
@@ -298,8 +319,7 @@ class _Preparer:
         entries = list(self.channels.items())
         while entries and entries[-1][0].casefold() not in wanted:
             entries.pop()
-        extended, _ = define_channels(data, dict(entries))
-        return extended
+        return dict(entries)
 
 
 def _file_of(exclusion: Exclusion, paths: Sequence[Path]) -> Path:

@@ -4,4 +4,5 @@
 `unit_inference` then writes the conversions of units into a formula, with `terms` for what is known of each
 part and `sums` for where two parts must agree. `scope` binds the result to a model's channels, and
 `conditions` to the rows of a table. `bare_numbers` finds whose unit a study's plain numbers are in.
+`time_functions` has those that only a log can use.
 """

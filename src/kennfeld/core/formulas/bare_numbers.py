@@ -10,7 +10,8 @@ from pydantic import BaseModel
 from kennfeld.core.channels import ChannelSettings
 from kennfeld.core.errors import InputError
 from kennfeld.core.formulas.conditions import Condition
-from kennfeld.core.formulas.expressions import CYCLE_MEAN, Expression, parse_limits
+from kennfeld.core.formulas.expressions import Expression, parse_limits
+from kennfeld.core.formulas.parsing import further_calls
 
 # The numbers under these keys are not in the unit of the channel that they stand beside.
 _OTHER_NUMBERS = ("channels", "delay", "weights")
@@ -47,7 +48,7 @@ def bare_numbers(
         operands: tuple[str, ...] = (source,)
         if not is_column(source):
             with suppress(InputError):  # [channels] reports it
-                operands = Expression.parse(source).names
+                operands = Expression.parse(source, further_calls(source)).names
             uses += _uses_in_formula(source)
         if not entry.unit:
             uses += [replace(use, name=operand) for use in own for operand in operands]
@@ -94,19 +95,27 @@ def _uses_by_position(settings: list[tuple[str, Any]]) -> list[Use]:
 
 
 def _uses_in_formula(text: str) -> list[Use]:
-    parts = _parsed(text)
+    parts = [_without_times(part) for part in _parsed(text)]
     numbers = {number for part in parts for number in part.numbers}
     if not numbers:
         return []
     return [Use(name, place=f'"{text}"', is_zero=numbers == {0}) for part in parts for name in part.names]
 
 
+def _without_times(formula: Expression) -> Expression:
+    """The 0.5 of `delay(x, 0.5)` is in seconds, whatever the unit of x."""
+    for function in ("delay", "lowpass"):
+        formula = formula.with_calls(function, lambda signal=0.0, *_: signal)
+    return formula
+
+
 def _parsed(text: str) -> list[Expression]:
     """The text as a limit, a condition or a formula; nothing if it is none of these."""
+    calls = further_calls(text)
     with suppress(InputError):
-        return [limit.excess for limit in parse_limits(text, [CYCLE_MEAN])]
+        return [limit.excess for limit in parse_limits(text, calls)]
     with suppress(InputError):
         return [side for side in Condition.parse(text).sides if isinstance(side, Expression)]
     with suppress(InputError):
-        return [Expression.parse(text, [CYCLE_MEAN])]
+        return [Expression.parse(text, calls)]
     return []

@@ -14,7 +14,9 @@ from kennfeld.core.arrays import Flags
 from kennfeld.core.dataset import Channel, Dataset
 from kennfeld.core.errors import InputError, located, shortened
 from kennfeld.core.formulas.expressions import MAX_LENGTH, Expression
+from kennfeld.core.formulas.parsing import TIME_FUNCTIONS
 from kennfeld.core.formulas.terms import Term
+from kennfeld.core.formulas.time_functions import time_functions
 from kennfeld.core.formulas.unit_inference import compared
 
 _RELATIONS: dict[str, Callable[[Any, Any], Any]] = {
@@ -92,11 +94,11 @@ class Condition:
             )
         return label
 
-    def judge(self, data: Dataset) -> tuple[Flags, Flags]:
-        """Which rows meet it, and which lack a value to tell."""
+    def judge(self, data: Dataset, time: str | None = None) -> tuple[Flags, Flags]:
+        """Which rows meet it, and which lack a value to tell. `time` is the clock of a log."""
         if self._labels:
             return self._compare_text(data), np.zeros(len(data), bool)
-        return self._compare_numbers(data)
+        return self._compare_numbers(data, time)
 
     def _compare_text(self, data: Dataset) -> Flags:
         name = self.names[0]
@@ -106,17 +108,18 @@ class Condition:
         met: Flags = _RELATIONS[self.relations[0]](cells, _folded(self._labels[0]))
         return met
 
-    def _compare_numbers(self, data: Dataset) -> tuple[Flags, Flags]:
+    def _compare_numbers(self, data: Dataset, time: str | None) -> tuple[Flags, Flags]:
         columns = {name: data.numbers(name) for name in self.names}
         terms = {name: Term.of_channel(Channel(name, data.unit(name)), columns[name]) for name in columns}
         trees = [side.tree for side in self.sides if isinstance(side, Expression)]
+        functions = time_functions(data, time)
         met = np.ones(len(data), bool)
         unknown = np.zeros(len(data), bool)
         for relation, pair in zip(self.relations, pairwise(trees), strict=True):
             with located(f'"{shortened(self.text)}"'):
                 sides = compared(*pair, terms.__getitem__)
-            left = Expression(self.text, sides.left.tree)(columns)
-            right = Expression(self.text, sides.right.tree)(columns)
+                left = Expression(self.text, sides.left.tree)(columns, functions=functions)
+                right = Expression(self.text, sides.right.tree)(columns, functions=functions)
             met &= _RELATIONS[relation](left, right)
             unknown |= np.isnan(left) | np.isnan(right)
         return met & ~unknown, unknown
@@ -125,7 +128,7 @@ class Condition:
 def _side(text: str) -> Expression | str:
     if _TEXT.fullmatch(text):
         return text[1:-1]
-    return Expression.parse(text)
+    return Expression.parse(text, TIME_FUNCTIONS)
 
 
 def _folded(text: str) -> str:

@@ -68,10 +68,16 @@ class Expression:
         """The channels it uses, in order of appearance."""
         return tuple(dict.fromkeys(names_in(self.tree)))
 
-    def __call__(self, values: Mapping[str, Array], xp: Any = np) -> Array:
-        """Evaluate with the array module `xp`. Undefined results are NaN or infinite, without a warning."""
+    def __call__(
+        self, values: Mapping[str, Array], xp: Any = np, *, functions: Mapping[str, Array] | None = None
+    ) -> Array:
+        """Evaluate with the array module `xp`. Undefined results are NaN or infinite, without a warning.
+
+        Args:
+            functions: The caller's, where a channel could have the same name as one of them.
+        """
         with np.errstate(all="ignore"):
-            return evaluate(self.tree, values, xp)
+            return evaluate(self.tree, values, xp, functions)
 
     @property
     def numbers(self) -> tuple[float, ...]:

@@ -17,6 +17,8 @@ from kennfeld.core.units import is_unit
 MAX_LENGTH = 2000
 MAX_DEPTH = 100
 CYCLE_MEAN = "cycle_mean"
+# The functions that only a log's formulas have, each with its operands.
+TIME_FUNCTIONS = {"delay": ("x", "seconds"), "lowpass": ("x", "seconds"), "ddt": ("x",)}
 
 # The channel, caller's function or amount behind each placeholder.
 Placeholders: TypeAlias = dict[str, str | Amount]
@@ -37,6 +39,17 @@ def parse_tree(text: str, calls: Collection[str] = ()) -> Tree:
     """The tree of a formula, which may call the functions `calls` besides the built-in ones."""
     node, placeholders = _syntax(text, calls)
     return _tree(node, placeholders)
+
+
+def further_calls(text: str) -> list[str]:
+    """The names of the functions that a text calls, other than the built-in ones."""
+    names = [token["name"] for token in _TOKEN.finditer(text[:MAX_LENGTH]) if token["call"]]
+    return [name for name in dict.fromkeys(names) if name not in _FUNCTIONS]
+
+
+def calls_time_function(text: str) -> bool:
+    """Does a text call `delay`, `lowpass` or `ddt`?"""
+    return any(name in TIME_FUNCTIONS for name in further_calls(text))
 
 
 def parse_comparison(text: str, calls: Collection[str]) -> tuple[ast.Compare, Placeholders]:
@@ -129,6 +142,12 @@ def _finite(digits: str) -> float:
 def _require_function(name: str, calls: Collection[str]) -> None:
     if name == CYCLE_MEAN:
         raise InputError(f"{CYCLE_MEAN}() serves only in the objective and the limits of [calibrate]")
+    if name in TIME_FUNCTIONS:
+        raise InputError(
+            f"{name}() serves only in [channels] and keep",
+            remedy="give it an entry in [channels]",
+            value=name,
+        )
     if name not in _FUNCTIONS:
         raise InputError(
             f'unknown function "{name}"', remedy=suggestion(name, (*_FUNCTIONS, *calls)), value=name

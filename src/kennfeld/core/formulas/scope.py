@@ -90,6 +90,12 @@ class Scope:
     def _written_out(self, name: str, unit: str) -> Expression:
         """A channel in `unit`, which is the one that a derived channel's formula was written for."""
         derivation = self._formula_of(name)
+        if derivation and derivation.is_timed:
+            raise InputError(
+                "it needs a log, but a model's points have no order in time",
+                remedy="make the channel an input or an output of the model",
+                value=derivation.formula,
+            )
         if derivation:
             with located(f'"{derivation.formula}"'):
                 operands = {c.name: self._written_out(c.name, c.unit) for c in derivation.operands}

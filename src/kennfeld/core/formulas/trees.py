@@ -41,8 +41,10 @@ class Amount:
 Tree: TypeAlias = float | Amount | str | tuple[Any, ...]
 
 
-def evaluate(tree: Tree, values: Mapping[str, Array], xp: Any) -> Array:
-    """The tree's value, from its channels and the caller's functions, on the array module `xp`."""
+def evaluate(
+    tree: Tree, values: Mapping[str, Array], xp: Any, functions: Mapping[str, Array] | None = None
+) -> Array:
+    """The tree's value on the array module `xp`. The caller's `functions` are by default among the values."""
     if isinstance(tree, str):
         return xp.asarray(values[tree], dtype=float)
     if isinstance(tree, Amount):
@@ -52,9 +54,9 @@ def evaluate(tree: Tree, values: Mapping[str, Array], xp: Any) -> Array:
     if not isinstance(tree, tuple):
         return xp.asarray(tree)
     operation = tree[0]
-    operands = [evaluate(operand, values, xp) for operand in tree[1:]]
+    operands = [evaluate(operand, values, xp, functions) for operand in tree[1:]]
     if isinstance(operation, tuple):
-        return values[operation[0]](*operands)
+        return (functions or values)[operation[0]](*operands)
     if operation == "Pow" and _is_small_integer(tree[2]):
         return operands[0] ** int(tree[2])  # unlike a float power, this has derivatives at zero
     if operation in OPERATORS:

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 from kennfeld.core.errors import InputError
 from kennfeld.core.formulas.expressions import Amount, Expression, Limit, Tree
+from kennfeld.core.formulas.parsing import TIME_FUNCTIONS
 from kennfeld.core.formulas.sums import Relation, Sides, in_one_unit
 from kennfeld.core.formulas.terms import (
     DIFFERENCE,
@@ -104,6 +105,8 @@ class _Inference:
                 return _signed(operation, operands[0])
             case "min" | "max":
                 return _extreme(operation, operands)
+            case (name,) if name in TIME_FUNCTIONS:
+                return _function_of_time(name, operands)
         return _function(operation, operands)
 
     def _channel(self, name: str) -> Term:
@@ -271,6 +274,22 @@ def _function(operation: Any, operands: Sequence[Term]) -> Term:
             trees.append(plain.tree)
     name = function_name(operation).replace("Pow", "a power")
     return Term((operation, *trees), doubt=f"the result of {name} has no unit")
+
+
+def _function_of_time(name: str, operands: Sequence[Term]) -> Term:
+    """`delay` and `lowpass` keep the unit of their signal, and `ddt` divides it by seconds."""
+    if len(operands) != len(TIME_FUNCTIONS[name]) or not names_in(operands[0].tree):
+        raise InputError(
+            f"{name}() is not called as it must be",
+            remedy=f"write {name}({', '.join(TIME_FUNCTIONS[name])}), with a channel in x",
+        )
+    signal = operands[0]
+    second = Term(1.0, Unit.of("s"))
+    if name == "ddt":
+        return replace(
+            signal, tree=((name,), signal.tree), unit=signal.unit * second.unit**-1, weights=EITHER
+        )
+    return replace(signal, tree=((name,), signal.tree, in_stated_unit(operands[1], second).tree))
 
 
 def _is_weighted_mean(terms: Sequence[Term]) -> bool:

@@ -87,8 +87,8 @@ class Sampling:
                 instants = even_times(first, time[-1], self.step, len(columns))
             sampled = {channel: readings(time, column[part], instants) for channel, column in columns.items()}
             source = f"{log.source} from {first:g} s" if len(gaps) else log.source
-            derived = derive(Dataset(sampled, source=source), names, self.derivations)
-            tables.append(derived.with_column(_CLOCK, instants))
+            stretch = Dataset(sampled | {_CLOCK: instants}, source=source)
+            tables.append(derive(stretch, names, [replace(d, clock=_CLOCK) for d in self.derivations]))
         if not tables:
             raise InputError(f"{log.source} has no readings of {listing(names)}", remedy="check the file")
         return tables

@@ -78,7 +78,9 @@ def read_data(job: Job, section: DataSection) -> StageOutput:
 def add_channels(job: Job, measurements: Measurements) -> StageOutput:
     """Add the study's short names and derived channels."""
     with located(job.name):
-        data, derivations = define_channels(measurements.data, job.channels)
+        data, derivations = define_channels(
+            measurements.data, job.channels, time=measurements.preprocessing.time
+        )
     preprocessing = with_delays_of_short_names(measurements.preprocessing, data, derivations)
     extended = replace(measurements, data=data, derivations=derivations, preprocessing=preprocessing)
     return StageOutput(results=[extended])
