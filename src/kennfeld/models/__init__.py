@@ -18,6 +18,7 @@ from kennfeld.models.tables.recipe import Tables, fitted_maps, fitted_tables
 from kennfeld.models.tables.settings import Table
 from kennfeld.models.validation import Validation, validate
 from kennfeld.models.validation.acceptance import acceptance, learning_curve
+from kennfeld.models.validation.comparison import ModelComparison, compare
 
 __all__ = [
     "GMDH",
@@ -28,12 +29,14 @@ __all__ = [
     "GaussianProcess",
     "MLPSearch",
     "Model",
+    "ModelComparison",
     "Polynomial",
     "Recipe",
     "Table",
     "Tables",
     "Validation",
     "acceptance",
+    "compare",
     "equations",
     "fitted_maps",
     "fitted_tables",

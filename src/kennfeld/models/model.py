@@ -37,6 +37,7 @@ class Model(FittedModel):
         derivations: The study's `[channels]`, with which raw files are prepared.
         preprocessing: How the study read those files, resampled them and undid their delays.
         evidence: What defines the measured region; None where that is the hull.
+        simulated: Whether the study that fitted it had its rows from a simulator.
 
     Example:
         >>> from kennfeld.models import Polynomial
@@ -57,6 +58,7 @@ class Model(FittedModel):
     derivations: tuple[Derivation, ...] = ()
     preprocessing: Preprocessing = field(default_factory=Preprocessing)
     evidence: Evidence | None = None
+    simulated: bool = False
 
     @property
     def inputs(self) -> list[str]:

@@ -24,6 +24,7 @@ from kennfeld.models.dynamic import DynamicModel
 from kennfeld.models.model import Model
 from kennfeld.models.validation import Validation
 from kennfeld.models.validation.acceptance import Acceptance, LearningCurve
+from kennfeld.models.validation.comparison import ModelComparison
 from kennfeld.report.page import Section
 from kennfeld.study.stage import latest
 from kennfeld.study.stages.calibrate import UneditedMaps
@@ -107,8 +108,8 @@ class Result:
     @property
     def simulated(self) -> bool:
         """Do the rows or drives come from a simulator?"""
-        source = self.find(Measurements) or self.find(Drives)
-        return source is not None and source.simulated
+        sources = (self.find(Measurements), self.find(Drives), self.model)
+        return any(source is not None and source.simulated for source in sources)
 
     @property
     def screenings(self) -> dict[str, Screening]:
@@ -129,13 +130,18 @@ class Result:
 
     @property
     def model(self) -> Model | None:
-        """The fitted model, as in `model.kfm`."""
+        """The fitted or saved model, as in `model.kfm`."""
         return self.find(Model)
 
     @property
     def validation(self) -> Validation | None:
-        """Its scores on unseen rows."""
+        """Its scores on unseen rows. A saved model has none."""
         return self.find(Validation)
+
+    @property
+    def model_comparison(self) -> ModelComparison | None:
+        """The scores of the kinds under `compare`, after those of the study's own."""
+        return self.find(ModelComparison)
 
     @property
     def acceptance(self) -> dict[str, Acceptance]:

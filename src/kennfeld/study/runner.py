@@ -30,6 +30,7 @@ from kennfeld.study.stages import (
     model,
     optimize,
     pressure,
+    saved_model,
     screen,
     simulate,
     suggest,
@@ -43,8 +44,10 @@ UNNAMED = "study"
 # These take the data, and find mistakes before the first long wait.
 CHECKS: tuple[Stage, ...] = (
     data.add_channels,
+    saved_model.load_model,
     validation.split_rows,
     validation.check_tolerances,
+    model.check_compared_kinds,
     combustion.check_comparison,
     optimize.check_optimisation,
     calibrate.check_calibration,
@@ -68,6 +71,8 @@ STAGES: tuple[Stage, ...] = (
     data.describe_data,
     screen.analyse_variance,
     model.fit_model,
+    saved_model.describe_saved_model,
+    model.compare_kinds,
     model.describe_equations,
     model.write_tables,
     model.describe_network,

@@ -3,9 +3,9 @@
 import re
 import tomllib
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, NonNegativeInt, ValidationError, model_validator
+from pydantic import Discriminator, Field, NonNegativeInt, Tag, ValidationError, model_validator
 
 from kennfeld.calibrate.points.settings import Optimize
 from kennfeld.calibrate.problem.settings import Calibrate
@@ -25,6 +25,7 @@ from kennfeld.study.stages.ecu import EcuSection
 from kennfeld.study.stages.logs import LogsSection
 from kennfeld.study.stages.model import ModelSection
 from kennfeld.study.stages.pressure import PressureSection
+from kennfeld.study.stages.saved_model import SavedModelSection
 from kennfeld.study.stages.screen import ScreenSection
 from kennfeld.study.stages.simulate import SimulateSection
 from kennfeld.study.stages.suggest import SuggestSection
@@ -48,6 +49,7 @@ _NEEDS = {
     "suggest": ("calibrate",),
     "thermal": _GIVE_DRIVES,
 }
+_NEED_A_FIT = ("validation", "combustion")
 
 # What copying from a page adds: no-break spaces, and a code fence. The first group matches strings and
 # comments, only so that they are passed over.
@@ -55,6 +57,17 @@ _PASTED = re.compile(
     r"""("{3}[\s\S]*?"{3}|'{3}[\s\S]*?'{3}|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*'|#.*)|\u00a0|^```\w*$""",
     re.MULTILINE,
 )
+
+
+def _form_of_model(given: Any) -> str:
+    names_a_file = isinstance(given, dict) and "file" in given
+    return "saved" if names_a_file or isinstance(given, SavedModelSection) else "fitted"
+
+
+FittedOrSaved = Annotated[
+    Annotated[ModelSection, Tag("fitted")] | Annotated[SavedModelSection, Tag("saved")],
+    Discriminator(_form_of_model),
+]
 
 
 class Study(Settings):
@@ -75,7 +88,7 @@ class Study(Settings):
         ecu: The dataset that the study starts from.
         channels: Short names, units and derived channels.
         screen: Which factors matter.
-        model: The models of the responses.
+        model: The models of the responses: fitted, or from a file.
         validation: The rows that they are scored on.
         combustion: A comparison of the families of combustion models.
         thermal: Models with a memory, fitted to drives.
@@ -103,7 +116,7 @@ class Study(Settings):
     ecu: EcuSection | None = None
     channels: dict[str, ChannelSettings] = Field(default_factory=dict)
     screen: ScreenSection | None = None
-    model: ModelSection | None = None
+    model: FittedOrSaved | None = None
     validation: ValidationSection | None = None
     combustion: Compare | None = None
     thermal: Thermal | None = None
@@ -128,12 +141,34 @@ class Study(Settings):
             object.__setattr__(self, "calibrate", with_base)
         return self
 
+    def _refuse_work_of_a_fit(self) -> None:
+        for section in self._present(_NEED_A_FIT):
+            raise InputError(
+                f"[{section}] belongs to a fit, but [model] names a saved file",
+                remedy="remove it. To set new measurements beside a saved model, name them in [confirm]",
+            )
+        if self.suggest and self.suggest.rounds:
+            raise InputError(
+                "the rounds of [suggest] refit the model, but [model] names a saved file",
+                remedy="remove rounds",
+            )
+        if self.channels and not self._present(_GIVE_ROWS):
+            raise InputError(
+                "[channels] has nothing to work on",
+                remedy="remove it, since a saved model brings the channels of its own study",
+            )
+
     @model_validator(mode="after")
     def _complete(self) -> Self:
+        has_saved_model = isinstance(self.model, SavedModelSection)
+        if has_saved_model:
+            self._refuse_work_of_a_fit()
         for section, needed in _NEEDS.items():
+            if has_saved_model and section == "model":
+                continue
             if getattr(self, section) and not self._present(needed):
                 raise InputError(f"[{section}] has nothing to work on", remedy=f"add {_either(needed)}")
-        if not self._present(_NEED_NOTHING):
+        if not self._present(_NEED_NOTHING) and not has_saved_model:
             raise InputError("there is nothing to run", remedy=f"add {_either(_NEED_NOTHING)}")
         return self
 
@@ -161,7 +196,9 @@ class Study(Settings):
                 "[simulate] and [data] are two sources of data",
                 remedy="keep one. To compare the simulator with measurements, name them in [simulate.bench]",
             )
-        lacks_rows = not self.data and bool(self.model or self.screen or self.channels)
+        lacks_rows = not self.data and bool(
+            isinstance(self.model, ModelSection) or self.screen or self.channels
+        )
         if not has_plan and (lacks_rows or not self.simulate.bench):
             raise InputError("[simulate] has no runs to make", remedy='add [design], or plan = "a run sheet"')
         return self

@@ -35,3 +35,47 @@ def test_undetermined_tables_leave_the_model_and_the_report(study, tmp_path):
     assert "The tables are not determined" in (folder / "report.html").read_text("utf-8")
     assert json.loads((folder / "results.json").read_text("utf-8"))["status"] == "incomplete"
     assert not list(folder.rglob("tables.*"))
+
+
+COMPARING = """seed = 3
+[data]
+file = "bench.csv"
+[model]
+kind = "polynomial"
+degree = 2
+inputs = ["speed", "load", "spark", "cam"]
+outputs = ["fuel"]
+"""
+
+
+def test_compared_kinds_have_the_same_folds_and_leave_the_model_alone(study):
+    alone = kf.run(study(COMPARING))
+    others = '{ kind = "polynomial", degree = 1 }, { kind = "polynomial", degree = 2, seed = 9 }'
+    result = kf.run(study(f'{COMPARING}compare = [{others}, {{ kind = "polynomial", degree = 2 }}]'))
+    errors = result.model_comparison.rmse("fuel")
+    assert list(errors) == ["polynomial", "polynomial #2", "polynomial #3"]
+    assert errors["polynomial"] == alone.validation["fuel"].scores.rmse
+    assert errors["polynomial #3"] == pytest.approx(errors["polynomial"])  # another seed, but the same folds
+    assert result.model_comparison.best("fuel") != "polynomial #2"
+    assert (result.folder / "model.kfm").read_bytes() == (result.folder / "previous/model.kfm").read_bytes()
+    written = result.summary["model_comparison"]["polynomial #2"]["responses"]["fuel"]["held_out"]
+    assert written["rmse"] == errors["polynomial #2"]
+    assert "Kinds of model compared" in (result.folder / "report.html").read_text("utf-8")
+
+    recipes = [kf.models.Polynomial(degree=2, seed=3), kf.models.Polynomial(degree=1)]
+    in_python = kf.models.compare(recipes, result.data, inputs=result.model.inputs, outputs=["fuel"])
+    assert in_python.rmse("fuel")["polynomial #2"] == pytest.approx(errors["polynomial #2"])
+
+
+@pytest.mark.parametrize(
+    ("entry", "message"),
+    [
+        ('["polynom"]', 'compare: there is no kind "polynom"; did you mean "polynomial"'),
+        ('[{ kind = "polynomial", degree = "two" }]', 'compare: degree = "two"'),
+        ('[{ kind = "gp", degree = 2 }]', 'compare: unknown key "degree"'),
+        ('"gp"', "should be a list"),
+    ],
+)
+def test_a_wrong_kind_to_compare_is_named(study, entry, message):
+    with pytest.raises(kf.InputError, match=message):
+        kf.run(study(f"{COMPARING}compare = {entry}"))

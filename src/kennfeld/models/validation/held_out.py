@@ -105,6 +105,7 @@ def validate(
     inputs: Sequence[str],
     outputs: Sequence[str],
     folds: int = 5,
+    fold_seed: int | None = None,
     groups: str | None = None,
     test: Any = None,
     design: Design | None = None,
@@ -121,6 +122,7 @@ def validate(
         inputs: Names of the input channels.
         outputs: Names of the responses.
         folds: The number of folds.
+        fold_seed: Decides which rows share a fold. Default: the recipe's seed.
         groups: A column; rows with the same value in it stay in one fold.
         test: Further rows to score on, in place of cross-validation. The model never sees them.
         design: The plan that the runs followed; see `Recipe.fit`.
@@ -146,7 +148,7 @@ def validate(
     notes = training.notes
     if test is None:
         groups_to_hold = set_points if training.groups is None else training.groups
-        fold = _folds(groups_to_hold, folds, recipe.seed)
+        fold = _folds(groups_to_hold, folds, recipe.seed if fold_seed is None else fold_seed)
         model, predictions = _cross_validate(recipe, training, fold, progress)
         scored = training
         method = f"{fold.max() + 1}-fold cross-validation"

@@ -5,11 +5,13 @@ from dataclasses import replace
 
 from kennfeld.core.arrays import Floats
 from kennfeld.core.errors import listing
+from kennfeld.models.base.response import Response
 from kennfeld.models.gmdh.equations import Equations
 from kennfeld.models.model import Model
 from kennfeld.models.networks.network import Network
 from kennfeld.models.tables.lookups import FittedTable
 from kennfeld.models.validation import HeldOut, Outlier, Validation
+from kennfeld.models.validation.comparison import ModelComparison
 from kennfeld.report.page import (
     Block,
     Bullets,
@@ -48,12 +50,6 @@ def model_section(
 ) -> Section:
     """Everything about the models. The intersection plots pass through `at`."""
     model = validation.model
-    if at is None:
-        at = centre(model)
-    place = ", ".join(
-        f"{channel.name} = {with_unit(value, channel.unit)}"
-        for channel, value in zip(model.input_channels, at, strict=True)
-    )
     residuals = [
         (held_out.channel.name, [Figures([residual_figure([held_out], validation.source)])])
         for held_out in validation.responses
@@ -68,9 +64,7 @@ def model_section(
         Heading("Held-out predictions"),
         Tabs(residuals),
         *_outlier_blocks(validation),
-        Heading("How the responses depend on each input"),
-        Text(f"One input moves while the others stay at {place}."),
-        Figures([intersection_figure(model, at, limits)]),
+        *_intersection_blocks(model, at, limits),
     ]
     sentence = f"Fitted on {count(len(model.rows), 'row')} and scored by {validation.method}."
     verdict = Verdict(
@@ -81,6 +75,83 @@ def model_section(
     tile = Tile(_r2_range(validation), "held-out R² of the models")
     cautions = _score_cautions(validation) + _outlier_cautions(validation)
     return Section("Models", blocks, verdict=verdict, tiles=[tile], cautions=cautions)
+
+
+def saved_model_section(
+    model: Model, file: str, *, limits: Mapping[str, Sequence[float]], has_data: bool
+) -> Section:
+    """A model that this run did not fit, and so cannot score."""
+    origin = f"The model comes from {file}, and was fitted on {count(len(model.rows), 'row')}."
+    unscored = "This run neither fitted nor scored it: its held-out scores are in the report of its own run."
+    cautions = []
+    if model.simulated:
+        cautions.append(f"The model in {file} was fitted on simulated data.")
+    if has_data:
+        cautions.append(
+            "The saved model was neither fitted to this study's rows nor scored on them. "
+            "To set new measurements beside it, name them in [confirm]."
+        )
+    kinds = [(response.channel.header, _kind_of(response)) for response in model.responses]
+    headers = [channel.header for channel in model.input_channels]
+    ranges = list(zip(headers, model.boundary.low.tolist(), model.boundary.high.tolist(), strict=True))
+    blocks: list[Block] = [
+        Text(f"{origin} {unscored}"),
+        ReportTable(["Response", "Model"], kinds),
+        ReportTable(["Input", "Measured from", "to"], ranges),
+        *_intersection_blocks(model, None, limits),
+    ]
+    verdict = Verdict("neutral", "A saved model was used", f"{origin} {unscored}")
+    tile = Tile(count(len(model.rows), "row"), f"behind the saved model {file}")
+    return Section("Models", blocks, verdict=verdict, tiles=[tile], cautions=cautions)
+
+
+def comparison_section(comparison: ModelComparison) -> Section:
+    """Several kinds of model on the same unseen rows. The first is the one that the study uses."""
+    own_name, own = next(iter(comparison.validations.items()))
+    header = ["Kind", "Model", "RMSE", f"RMSE over that of {own_name}", "MAE", "R²", "In 90% interval, %"]
+    blocks: list[Block] = [
+        Text(
+            f"Each kind is scored on the same rows: {own.method}. The study goes on with {own_name}. "
+            "If you choose another by these scores, its own will be a little optimistic."
+        )
+    ]
+    for held_out in own.responses:
+        response = held_out.channel.name
+        rows: list[Row] = []
+        for name, validation in comparison.validations.items():
+            scores = validation[response].scores
+            ratio = scores.rmse / held_out.scores.rmse if held_out.scores.rmse else None
+            kind = _kind_of(validation.model.response(response))
+            rows.append([name, kind, scores.rmse, ratio, scores.mae, scores.r2, 100 * scores.coverage])
+        blocks += [
+            Heading(held_out.channel.header),
+            Text(f"The smallest error is that of {comparison.best(response)}."),
+            ReportTable(header, rows),
+        ]
+    return Section("Kinds of model compared", blocks)
+
+
+def _intersection_blocks(
+    model: Model, at: Floats | None, limits: Mapping[str, Sequence[float]] | None
+) -> list[Block]:
+    if at is None:
+        at = centre(model)
+    place = ", ".join(
+        f"{channel.name} = {with_unit(value, channel.unit)}"
+        for channel, value in zip(model.input_channels, at, strict=True)
+    )
+    return [
+        Heading("How the responses depend on each input"),
+        Text(f"One input moves while the others stay at {place}."),
+        Figures([intersection_figure(model, at, limits)]),
+    ]
+
+
+def _kind_of(response: Response) -> str:
+    kind = response.regressor.describe()
+    if response.transform.kind != "none":
+        kind += f"; fitted to {response.transform.describe()}"
+    return kind
 
 
 def scorecard(validation: Validation) -> ReportTable:
@@ -101,9 +172,7 @@ def scorecard(validation: Validation) -> ReportTable:
     flagged = set()
     for held_out, response in zip(validation.responses, validation.model.responses, strict=True):
         scores = held_out.scores
-        kind = response.regressor.describe()
-        if response.transform.kind != "none":
-            kind += f"; fitted to {response.transform.describe()}"
+        kind = _kind_of(response)
         if _is_weak(held_out):
             flagged.add((len(rows), header.index("R²")))
         if scores.coverage < MIN_COVERAGE:
@@ -115,9 +184,9 @@ def scorecard(validation: Validation) -> ReportTable:
     return ReportTable(header, rows, frozenset(flagged))
 
 
-def drift_reservation(validation: Validation) -> str:
+def drift_reservation(validation: Validation | None) -> str:
     """For the verdict, if the test's order leaves a drift of the bench undetectable; else empty."""
-    if not validation.confounded:
+    if validation is None or not validation.confounded:
         return ""
     inputs = listing(f'"{name}"' for name in validation.confounded)
     return (

@@ -28,7 +28,7 @@ from kennfeld.study.folder import CONFIRMATION
 from kennfeld.study.source import with_notes
 from kennfeld.study.stage import Job, ReportEntry, StageOutput
 from kennfeld.study.stages.confirm import is_refuted
-from kennfeld.study.stages.data import Measurements
+from kennfeld.study.stages.data import Measurements, labelled
 from kennfeld.study.stages.simulate import TrueEngine
 
 
@@ -51,8 +51,7 @@ def calibrate_maps(
     job: Job,
     section: Calibrate,
     model: Model,
-    validation: Validation,
-    measurements: Measurements,
+    validation: Validation | None,
     confirmation: Confirmation | None,
 ) -> StageOutput | None:
     """Optimise and audit, or take both from the cache. Hand edits are applied afterwards, and audited."""
@@ -69,7 +68,7 @@ def calibrate_maps(
     plan = None
     failure = ""
     if calibration.audit.passed:
-        _write_maps(job, calibration, settings, measurements.labelled(job.title))
+        _write_maps(job, calibration, settings, labelled(job.title, simulated=model.simulated))
         plan = confirmation_plan(calibration, model, settings)
         write_table(job.output(CONFIRMATION), plan)
     else:

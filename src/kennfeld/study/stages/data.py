@@ -50,11 +50,12 @@ class Measurements:
         """The same rows, with further notes."""
         return replace(self, notes=[*self.notes, *notes])
 
-    def labelled(self, title: str) -> str:
-        """The title for a file that is made from these rows."""
-        if self.simulated:
-            return f"{title} (from simulated data)"
-        return title
+
+def labelled(title: str, *, simulated: bool) -> str:
+    """The title for a file that is made from measured rows, or from simulated ones."""
+    if simulated:
+        return f"{title} (from simulated data)"
+    return title
 
 
 def read_data(job: Job, section: DataSection) -> StageOutput:

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from pydantic import Field, GetJsonSchemaHandler, InstanceOf, model_validator
+from pydantic import Field, GetJsonSchemaHandler, InstanceOf, ValidationError, model_validator
 from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import CoreSchema
 
@@ -14,10 +14,10 @@ import kennfeld.combustion  # noqa: F401 (it defines a kind of model)
 from kennfeld.calibrate.points.settings import Optimize
 from kennfeld.calibrate.problem.settings import Calibrate
 from kennfeld.core.dataset import Channel, Dataset
-from kennfeld.core.errors import InputError, listing, suggestion
+from kennfeld.core.errors import InputError, listing, located, suggestion
 from kennfeld.core.formulas.expressions import CYCLE_MEAN, Amount, Limit, parse_limits
 from kennfeld.core.progress import Progress
-from kennfeld.core.settings import Settings
+from kennfeld.core.settings import Settings, settings_error
 from kennfeld.core.stored import RECOMPUTED
 from kennfeld.core.units import convert
 from kennfeld.formats.ecu.map_files import write_maps
@@ -31,16 +31,24 @@ from kennfeld.models.recipe import Recipe
 from kennfeld.models.registry import model_kinds
 from kennfeld.models.tables.recipe import fitted_tables
 from kennfeld.models.validation import Validation, validate
+from kennfeld.models.validation.comparison import ModelComparison, by_name
 from kennfeld.report.page import Section, Text, Verdict
-from kennfeld.report.sections.model import equation_section, model_section, network_section, tables_section
+from kennfeld.report.sections.model import (
+    comparison_section,
+    equation_section,
+    model_section,
+    network_section,
+    tables_section,
+)
 from kennfeld.study.folder import MODEL, TABLE_FILES
 from kennfeld.study.stage import Job, ReportEntry, StageOutput
-from kennfeld.study.stages.data import Measurements
+from kennfeld.study.stages.data import Measurements, labelled
 from kennfeld.study.stages.design import DesignSection
 
 DEFAULT_KIND = "auto"
 
 _CHANNEL_KEYS = ("inputs", "outputs")
+_OWN_KEYS = (*_CHANNEL_KEYS, "compare")  # all others belong to the recipe
 
 
 class ModelSection(Settings):
@@ -49,11 +57,13 @@ class ModelSection(Settings):
     Attributes:
         inputs: The channels that the bench sets.
         outputs: The responses. Each gets a model of its own.
+        compare: Further kinds to score on the same rows: each a name, or a table with `kind` and its keys.
         recipe: In Python, a recipe such as `kf.models.Polynomial()` may stand for `kind` and its keys.
     """
 
     inputs: tuple[str, ...] = Field(min_length=1)
     outputs: tuple[str, ...] = Field(min_length=1)
+    compare: tuple[str | dict[str, Any] | InstanceOf[Recipe], ...] = ()
     recipe: InstanceOf[Recipe]
 
     @model_validator(mode="before")
@@ -61,9 +71,15 @@ class ModelSection(Settings):
     def _make_recipe(cls, given: Any) -> Any:
         if not isinstance(given, dict) or isinstance(given.get("recipe"), Recipe):
             return given
-        channels = {key: value for key, value in given.items() if key in _CHANNEL_KEYS}
-        keys = {key: value for key, value in given.items() if key not in _CHANNEL_KEYS}
-        return channels | {"recipe": _recipe_of(keys)}
+        own = {key: value for key, value in given.items() if key in _OWN_KEYS}
+        keys = {key: value for key, value in given.items() if key not in _OWN_KEYS}
+        return own | {"recipe": _recipe_of(keys, beside=(*_OWN_KEYS, "file"))}
+
+    @model_validator(mode="after")
+    def _check_compared(self) -> Self:
+        for entry in self.compare:
+            _compared_recipe(entry)
+        return self
 
     @classmethod
     def __get_pydantic_json_schema__(
@@ -71,11 +87,12 @@ class ModelSection(Settings):
     ) -> JsonSchemaValue:
         """The section as it is written: the channels, beside the keys of one of the kinds."""
         names = {"type": "array", "items": {"type": "string"}, "minItems": 1}
+        compared = {"type": "array", "items": {"type": ["string", "object"]}}
         alternatives = []
         for kind, recipe in model_kinds().items():
             recipe.model_rebuild()  # settings are built on first use
             own = handler.resolve_ref_schema(handler(recipe.__pydantic_core_schema__))
-            properties = dict.fromkeys(_CHANNEL_KEYS, names) | own["properties"]
+            properties = dict.fromkeys(_CHANNEL_KEYS, names) | {"compare": compared} | own["properties"]
             required = [*_CHANNEL_KEYS, *own.get("required", ())]
             if kind != DEFAULT_KIND:
                 required.append("kind")
@@ -84,11 +101,16 @@ class ModelSection(Settings):
 
     def recipe_for(self, job: Job) -> Recipe:
         """The recipe, with the study's seed unless it has its own, and a place to resume a search from."""
-        recipe = self.recipe
-        if isinstance(recipe, MLPSearch):
-            store = recipe.store or job.folder.cache.resolve() / "networks"
-            recipe = recipe.model_copy(update={"store": job.folder.confine(job.home / store)})
-        return job.seeded(recipe)
+        return _for_job(self.recipe, job)
+
+    def compared_for(self, job: Job) -> dict[str, Recipe]:
+        """The same for this recipe and then those of `compare`, by name. One that is repeated counts once."""
+        recipes = [self.recipe_for(job)]
+        for entry in self.compare:
+            recipe = _for_job(_compared_recipe(entry), job)
+            if recipe not in recipes:
+                recipes.append(recipe)
+        return by_name(recipes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,15 +147,46 @@ def fit_model(
     """Fit and validate, or take both from the cache, and write the model file."""
     recipe = section.recipe_for(job)
     with job.within("model"):
-        validation = job.cache.call("model", _validate, recipe, split, design)
+        validation = job.cache.call("model", _validate, recipe, split, design, recipe.seed)
     model = replace(
-        validation.model, derivations=measurements.derivations, preprocessing=measurements.preprocessing
+        validation.model,
+        derivations=measurements.derivations,
+        preprocessing=measurements.preprocessing,
+        simulated=measurements.simulated,
     )
     model.save(job.output(MODEL))
     outputs = [response.channel for response in model.responses]
     report = model_section(validation, limits=limit_lines(limits_of(calibrate, optimize), outputs))
     entry = ReportEntry("model", _summary(validation) | {"recipe": recipe}, report)
     return StageOutput(results=[model, replace(validation, model=model)], entries=[entry])
+
+
+def check_compared_kinds(job: Job, section: ModelSection, training: Training) -> None:
+    """Refuse a kind that does not suit the rows before the first fit."""
+    for name, recipe in section.compared_for(job).items():
+        with job.within("model"), located(f"compare: {name}"):
+            recipe.check(training)
+
+
+def compare_kinds(
+    job: Job, section: ModelSection, split: RowSplit, validation: Validation, design: DesignSection | None
+) -> StageOutput | None:
+    """Score the kinds of `compare` on the folds of the study's own model, or take that from the cache."""
+    if not section.compare:
+        return None
+    recipes = section.compared_for(job)
+    own_name, *other_names = recipes
+    fold_seed = recipes[own_name].seed
+    validations = {own_name: validation}
+    for position, name in enumerate(other_names):
+        with job.within("model"), located(f"compare: {name}"):
+            validations[name] = job.cache.call(
+                f"compared{position}", _validate, recipes[name], split, design, fold_seed
+            )
+    comparison = ModelComparison(validations)
+    summary = {name: _summary(validations[name]) | {"recipe": recipe} for name, recipe in recipes.items()}
+    entry = ReportEntry("model_comparison", summary, comparison_section(comparison))
+    return StageOutput(results=[comparison], entries=[entry])
 
 
 def describe_equations(model: Model) -> StageOutput | None:
@@ -145,7 +198,7 @@ def describe_equations(model: Model) -> StageOutput | None:
     return StageOutput(entries=[ReportEntry("equations", formulas, equation_section(formulas))])
 
 
-def write_tables(job: Job, model: Model, measurements: Measurements) -> StageOutput | None:
+def write_tables(job: Job, model: Model) -> StageOutput | None:
     """Write a model's tables. If the data do not determine them, the run ends with the model alone."""
     tables = fitted_tables(model)
     if not tables:
@@ -162,7 +215,7 @@ def write_tables(job: Job, model: Model, measurements: Measurements) -> StageOut
     maps = [table.map for table in tables]
     marks = {table.label: np.where(table.hits == 0, "no hits", "") for table in tables}
     for name in TABLE_FILES:
-        write_maps(job.output(name), maps, title=measurements.labelled(job.title), marks=marks)
+        write_maps(job.output(name), maps, title=labelled(job.title, simulated=model.simulated), marks=marks)
     return StageOutput(entries=[ReportEntry("tables", tables, tables_section(tables))])
 
 
@@ -208,12 +261,31 @@ def _name_and_bound(limit: Limit) -> tuple[str, Amount]:
     return "", Amount(0.0, "")
 
 
-def _recipe_of(keys: dict[str, Any]) -> Recipe:
+def _for_job(recipe: Recipe, job: Job) -> Recipe:
+    if isinstance(recipe, MLPSearch):
+        store = recipe.store or job.folder.cache.resolve() / "networks"
+        recipe = recipe.model_copy(update={"store": job.folder.confine(job.home / store)})
+    return job.seeded(recipe)
+
+
+def _compared_recipe(entry: str | dict[str, Any] | Recipe) -> Recipe:
+    if isinstance(entry, Recipe):
+        return entry
+    keys = {"kind": entry} if isinstance(entry, str) else entry
+    with located("compare"):
+        try:
+            return _recipe_of(keys)
+        except ValidationError as error:
+            raise settings_error(error, keys) from None
+
+
+def _recipe_of(keys: dict[str, Any], beside: Sequence[str] = ()) -> Recipe:
+    """The recipe of these keys. A misspelt one may have meant one of those `beside` them."""
     kinds = model_kinds()
     kind = str(keys.get("kind", DEFAULT_KIND))
     if kind not in kinds:
         raise InputError(f'there is no kind "{kind}"', remedy=suggestion(kind, kinds))
-    known = [*_CHANNEL_KEYS, *kinds[kind].model_fields]
+    known = [*beside, *kinds[kind].model_fields]
     for key in keys:
         if key in known:
             continue
@@ -225,7 +297,7 @@ def _recipe_of(keys: dict[str, Any]) -> Recipe:
 
 
 def _validate(
-    recipe: Recipe, split: RowSplit, design: DesignSection | None, *, progress: Progress
+    recipe: Recipe, split: RowSplit, design: DesignSection | None, fold_seed: int, *, progress: Progress
 ) -> Validation:
     return validate(
         recipe,
@@ -233,6 +305,7 @@ def _validate(
         inputs=split.inputs,
         outputs=split.outputs,
         folds=split.folds,
+        fold_seed=fold_seed,
         groups=split.groups,
         test=split.test,
         design=design,

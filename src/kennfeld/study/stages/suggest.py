@@ -10,7 +10,7 @@ from pydantic import Field
 
 from kennfeld.calibrate.next_runs.suggestion import MAX_COUNT, suggest
 from kennfeld.calibrate.problem.settings import Calibrate
-from kennfeld.core.channels import ChannelSettings, define_channels
+from kennfeld.core.channels import ChannelSettings, define_channels, derive
 from kennfeld.core.dataset import Dataset
 from kennfeld.core.errors import InputError
 from kennfeld.core.progress import Progress
@@ -68,7 +68,7 @@ class _Planner:
         boundary, _ = load_points(job, design.boundary if design else None)
         return cls(calibrate=calibrate.with_paths(job.input), count=count, design=design, boundary=boundary)
 
-    def batch(self, model: Model, data: Dataset, seed: int) -> Dataset:
+    def batch(self, model: Model, data: Dataset | None, seed: int) -> Dataset:
         return suggest(
             model,
             self.calibrate,
@@ -128,17 +128,22 @@ def suggest_runs(
     section: SuggestSection,
     calibrate: Calibrate,
     model: Model,
-    measurements: Measurements,
+    measurements: Measurements | None,
     design: DesignSection | None,
     plan: Plan | None,
     simulation: Simulation | None,
 ) -> StageOutput:
     """Write the batch to measure next."""
-    data = measurements.data
+    measured = measurements.data if measurements else None
     with job.within("suggest"):
-        runs = _Planner.of(job, calibrate, section.count, design).batch(model, data, job.seed)
+        runs = _Planner.of(job, calibrate, section.count, design).batch(model, measured, job.seed)
     write_table(job.output(SUGGESTED), runs)
 
+    data = (
+        _rows_of(model)
+        if measured is None
+        else derive(measured, model.inputs + model.outputs, model.derivations)
+    )
     aborted = np.asarray(np.isnan(data.matrix(model.outputs)).all(axis=1))
     added = 0
     if plan and simulation:
@@ -146,6 +151,13 @@ def suggest_runs(
     summary = {"runs": len(runs), "aborted": int(aborted.sum()), "added_by_the_loop": added}
     report = suggestion_section(runs, data, aborted, added, design is not None)
     return StageOutput(results=[SuggestedRuns(runs)], entries=[ReportEntry("suggestion", summary, report)])
+
+
+def _rows_of(model: Model) -> Dataset:
+    """The rows that the model was fitted on."""
+    inputs = dict(zip(model.input_channels, model.boundary.points.T, strict=True))
+    outputs = {response.channel: response.measured for response in model.responses}
+    return Dataset(inputs | outputs, rows=model.rows)
 
 
 def _fit_and_suggest(

@@ -61,7 +61,7 @@ function settings() {
     keyInput("Objective", at(sense), TEXT),
     formulas("Limits", at("limits"), "Add one, such as cycle_mean(NOx) <= 20"),
     field("Confidence", at("confidence"), NUMBER, { placeholder: "0.9" }),
-    h("h3", null, "Inputs"), valueAt(["model", "inputs"]).map(inputSettings),
+    h("h3", null, "Inputs"), (valueAt(["model", "inputs"]) ?? []).map(inputSettings),
     h("h3", null, "Files"),
     fileField("Base dataset", "base", setBase),
     fileField("Cycle", "cycle", setCycle),

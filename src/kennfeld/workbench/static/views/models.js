@@ -3,13 +3,13 @@ import { choice, problem, shelved } from "../fields.js";
 import { sectionsOr } from "../report.js";
 import { announce, change, go, open, valueAt } from "../server.js";
 
-const KEYS = ["model", "acceptance", "learning_curve", "equations", "networks", "tables"];
+const KEYS = ["model", "model_comparison", "acceptance", "learning_curve", "equations", "networks", "tables"];
 const KINDS = { auto: "Auto: the best of several", gp: "Gaussian process", polynomial: "Polynomial", rbf: "RBF", gmdh: "GMDH", mlp: "Neural network", tables: "Tables" };
 
 // Each kind has settings of its own, which the next would refuse.
 function setKind(kind) {
   return change(() => {
-    const own = Object.entries(valueAt(["model"])).filter(([key]) => !["inputs", "outputs", "kind", "seed", "non_negative"].includes(key));
+    const own = Object.entries(valueAt(["model"])).filter(([key]) => !["inputs", "outputs", "compare", "kind", "seed", "non_negative"].includes(key));
     shelved(["kind", valueAt(["model", "kind"]) ?? "auto"], own);
     const changes = [...own.map(([key]) => [key, null]), ["kind", kind], ...(shelved(["kind", kind]) ?? [])];
     return changes.map(([key, value]) => [["model", key], value]);
@@ -20,6 +20,7 @@ export default async function models() {
   const model = valueAt(["model"]);
   if (valueAt(["thermal"])) return sectionsOr(["thermal", "trips"], "Free runs over unseen trips show here.");
   if (!model) return empty("No model", "Choose inputs and responses first.", button("Go to Data", () => go("Data")));
+  if (model.file) return problem(h("div", null, await sectionsOr(KEYS, "The saved model shows here.")), "model");
   const kind = model.kind ?? "auto";
   const groups = Object.fromEntries([["", "random folds, or the plan's validation runs"], ...open.state.channels.map(({ name }) => [name, `whole values of ${name}`])]);
   const settings = card(null, h("div.row", null,

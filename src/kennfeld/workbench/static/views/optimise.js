@@ -19,6 +19,7 @@ events.addEventListener("settings", ({ detail }) => showSettings(detail));
 export default async function optimise() {
   const model = valueAt(["model"]);
   if (!model) return empty("No model", "Choose inputs and responses first.", button("Go to Data", () => go("Data")));
+  if (!model.inputs || !model.outputs) return empty("A saved model", "List its inputs and outputs under [model] to set up an optimisation here.");
   if (!valueAt(["optimize"])) {
     const begin = () => change(() => [[["optimize"], { minimize: [operand(model.outputs[0])] }]]);
     return empty("No optimisation", "Find the best settings at one operating point, or the front between several objectives.", button("Set one up", begin, { class: "primary" }));

@@ -48,7 +48,7 @@ function suggestions() {
 
 async function addDesign() {
   const { channels } = await get("data");
-  const inputs = channels.filter(([name]) => valueAt(["model", "inputs"]).includes(name));
+  const inputs = channels.filter(([name]) => valueAt(["model", "inputs"])?.includes(name));
   const factors = Object.fromEntries(inputs.map(([name, unit, , low, high]) => [name, { range: [low, high], unit: unit || null }]));
   await change(() => [[["design"], { runs: 100, factors }]]);
 }
