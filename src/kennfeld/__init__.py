@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from kennfeld.formats.reading import read
     from kennfeld.model_files import load
     from kennfeld.report.plots.results import plot
+    from kennfeld.study.evaluation import evaluate
     from kennfeld.study.runner import run
     from kennfeld.study.schema import Study
 
@@ -40,6 +41,7 @@ _HOMES = {
     "Map": "core.maps",
     "Study": "study.schema",
     "cluster": "core.parallel",
+    "evaluate": "study.evaluation",
     "load": "model_files",
     "plot": "report.plots.results",
     "read": "formats.reading",
@@ -62,6 +64,7 @@ __all__ = [
     "combustion",
     "design",
     "engines",
+    "evaluate",
     "export",
     "formats",
     "load",

@@ -17,6 +17,7 @@ from kennfeld.calibrate.problem.cycles import Cycle
 from kennfeld.calibrate.problem.settings import Calibrate, MapSettings
 from kennfeld.calibrate.verify.confirmation import Confirmation, confirm
 from kennfeld.calibrate.verify.confirmation_plan import confirmation_plan
+from kennfeld.calibrate.verify.evaluation import Evaluation, evaluate_datasets
 from kennfeld.calibrate.verify.true_loss import TrueLoss, true_loss
 from kennfeld.physics.vehicle import Vehicle
 
@@ -26,6 +27,7 @@ __all__ = [
     "Calibration",
     "Confirmation",
     "Cycle",
+    "Evaluation",
     "MapSettings",
     "Optimisation",
     "Optimize",
@@ -34,6 +36,7 @@ __all__ = [
     "Violation",
     "confirm",
     "confirmation_plan",
+    "evaluate_datasets",
     "optimise_maps",
     "optimise_points",
     "suggest",

@@ -10,10 +10,12 @@ from typing import Annotated, Any, Literal
 from cyclopts import App, CycloptsError, Parameter
 
 from kennfeld.core.compiled import keep_compiled_code
-from kennfeld.core.errors import KennfeldError
+from kennfeld.core.errors import InfeasibleError, KennfeldError
 from kennfeld.core.version import __version__
 
 # Exit codes.
+_DONE = 0
+_DIFFERENT = 1
 _BAD_INPUT = 2
 _INTERRUPTED = 130
 
@@ -237,15 +239,38 @@ def suggest(
 
 
 @app.command(sort_key=6)
-def diff(before: Path, after: Path, /, *, tolerance: float = 0) -> None:
+def evaluate(study: Path, /, *datasets: Path, out: Path | None = None, verbose: bool = False) -> int:
+    """Audit existing ECU datasets against a study, side by side. Exits with 3 if one breaks a limit.
+
+    Args:
+        study: The TOML file. It needs a [calibrate] section.
+        datasets: One or more. The others are compared with the first.
+        out: The folder for evaluation.html and evaluation.json. Default: STUDY-evaluation, beside the study.
+        verbose: Show each stage.
+    """
+    from kennfeld.cli.terminal import progress_bars, show_result
+    from kennfeld.study import evaluation
+
+    with progress_bars(verbose=verbose) as progress:
+        result = evaluation.evaluate(study, datasets, out, progress=progress)
+    show_result(result)
+    return InfeasibleError.exit_code if result.failure else _DONE
+
+
+@app.command(sort_key=6)
+def diff(
+    before: Path, after: Path, /, *, tolerance: float = 0, out: Path | None = None, exit_code: bool = False
+) -> int:
     """Print the labels that differ between two ECU datasets.
 
     Args:
         before: A DCM, CDFX or xlsx file.
         after: Another, in any of these formats.
         tolerance: Values that differ by no more than this count as equal.
+        out: Also write diff.html into this folder, with the cells' differences as tables and plots.
+        exit_code: Exit with 1 if any label differs, as git diff does.
     """
-    from kennfeld.cli.terminal import say
+    from kennfeld.cli.terminal import say, show_kept
     from kennfeld.formats import compare_calibrations, read_calibration
 
     old = read_calibration(before)
@@ -254,6 +279,12 @@ def diff(before: Path, after: Path, /, *, tolerance: float = 0) -> None:
     for difference in differences:
         say(f"{difference.status:8}{difference.label}: {difference.summary}")
     say(f"{len(differences)} of {len({*old.parameters, *new.parameters})} labels differ.")
+    if out:
+        from kennfeld.study.evaluation import DIFF_PAGE, write_diff
+
+        show_kept(write_diff(old, new, differences, out))
+        say(f"Wrote {out / DIFF_PAGE}.")
+    return _DIFFERENT if exit_code and differences else _DONE
 
 
 @app.command(sort_key=7)
@@ -357,11 +388,14 @@ def _given(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run a command. Returns 0 when done, 2 for bad input, 3 if the limits cannot be met."""
+    """Run a command. Returns 0 when done, 2 for bad input, 3 if the limits are not met.
+
+    `diff --exit-code` returns 1 if the datasets differ.
+    """
     keep_compiled_code()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that simulators are stopped too
     try:
-        app(arguments, exit_on_error=False)
+        code = app(arguments, exit_on_error=False)
     except CycloptsError:
         return _BAD_INPUT
     except KennfeldError as error:
@@ -376,4 +410,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         sys.stderr.write("Stopped. Earlier results are untouched, and finished stages are kept.\n")
         return _INTERRUPTED
-    return 0
+    return int(code or _DONE)

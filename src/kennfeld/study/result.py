@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from kennfeld.calibrate.maps.result import Calibration
 from kennfeld.calibrate.points.optimiser import Optimisation
 from kennfeld.calibrate.verify.confirmation import Confirmation
+from kennfeld.calibrate.verify.evaluation import Evaluation
 from kennfeld.calibrate.verify.true_front import TrueFront
 from kennfeld.calibrate.verify.true_loss import TrueLoss
 from kennfeld.combustion import Comparison as CombustionComparison
@@ -194,6 +195,11 @@ class Result:
         """The same, before any cell was edited by hand."""
         unedited = self.find(UneditedMaps)
         return unedited.calibration if unedited else None
+
+    @property
+    def evaluation(self) -> Evaluation | None:
+        """The datasets that `evaluate` audited."""
+        return self.find(Evaluation)
 
     @property
     def true_loss(self) -> TrueLoss | None:

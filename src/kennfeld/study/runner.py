@@ -1,6 +1,7 @@
 """Running a study: the stages in order, then the report and `results.json`."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -179,14 +180,12 @@ def execute(
     job = make_job(study, path, folder, progress)
     if path:
         folder.protect(path)
-        study_digest = digest(path)
-    else:
-        study_digest = hashlib.sha256(repr(study).encode()).hexdigest()
+    study_digest = study_hash(study, path)
     pipeline = Pipeline([job, *study.sections])
     with folder.claimed(), cluster(scheduler):
         _refuse_run_sheets_as_inputs(job, study)
         pipeline.run(STAGES)
-        result = _publish(job, study, pipeline, _provenance(job, study_digest))
+        result = _publish(job, study, pipeline, provenance_entry(job, study_digest))
     if pipeline.refusal:
         raise InputError(f"{pipeline.refusal}\nThe model was kept; see {result.folder / REPORT}")
     return result
@@ -203,13 +202,23 @@ def _refuse_run_sheets_as_inputs(job: Job, study: Study) -> None:
             job.inputs(study.confirm.patterns)
 
 
-def _provenance(job: Job, study_digest: str) -> ReportEntry:
-    """The study was read once, so it may be edited during a run. Other files may be read again, so not."""
+def study_hash(study: Study, path: Path | None) -> str:
+    """The SHA-256 of the study's file, or of its settings if it has none."""
+    if path:
+        return digest(path)
+    return hashlib.sha256(repr(study).encode()).hexdigest()
+
+
+def provenance_entry(job: Job, study_digest: str, further: Sequence[tuple[str, str]] = ()) -> ReportEntry:
+    """The names and hashes of the files that the study names, and of `further` ones.
+
+    The study was read once, so it may be edited during a run. Other files may be read again, so not.
+    """
     inputs = [path for path in dict.fromkeys(job.folder.inputs) if path != job.path]
     digests = [(path.name, digest(path)) for path in inputs]
     require_unchanged({str(path): job.folder.stamps[str(path)] for path in inputs})
     now = f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
-    provenance = Provenance(__version__, job.seed, now, ((job.name, study_digest), *digests))
+    provenance = Provenance(__version__, job.seed, now, ((job.name, study_digest), *digests, *further))
     section = provenance_section(provenance)
     if job.path and (not job.path.is_file() or digest(job.path) != study_digest):
         caution = f"{job.name} changed during the run; these results are from before that."

@@ -126,6 +126,12 @@ class Audit:
         """Does no audit point break any rule, and can the models judge every limit?"""
         return not self.violations and not self.unassured
 
+    @property
+    def least_margins(self) -> dict[str, float]:
+        """For each limit and budget, its smallest margin."""
+        margins = {limit.text: float(limit.margin.min()) for limit in self.limits}
+        return margins | {budget.text: budget.margin for budget in self.budgets}
+
 
 def excesses(problem: MapProblem, values: Floats, points: Integers | slice = _ALL) -> Floats:
     """Each constraint's scaled excess at these audit points; positive where it is broken."""

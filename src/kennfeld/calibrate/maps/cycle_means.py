@@ -44,7 +44,7 @@ class Totals:
 
 
 @dataclass(frozen=True, eq=False)
-class _Sensitivity:
+class Sensitivity:
     """How the objective and the budgets move with one response's standardised error at some points.
 
     Attributes:
@@ -68,7 +68,7 @@ def totals(problem: MapProblem, values: Floats, *, allowances: bool = True) -> T
     if allowances and confidence > 0.5 and expected:
         of_budgets = [replace(part, slopes=part.slopes[:, 1:]) for part in sensitivities]
         is_inequality = [not budget.tolerance for budget in formulas.budgets]
-        added = np.where(is_inequality, ndtri(confidence) * _sigmas(of_budgets, len(expected)), 0)
+        added = np.where(is_inequality, ndtri(confidence) * sigmas(of_budgets, len(expected)), 0)
     return Totals(means=means, objective=float(objective), expected=np.array(expected), allowances=added)
 
 
@@ -81,12 +81,10 @@ def sigma_of_change(problem: MapProblem, before: Floats, after: Floats) -> float
     for sign, values in ((-1, before), (1, after)):
         _, sensitivities = _linearised(problem, values, over_cells=True)
         parts += [replace(part, slopes=sign * part.slopes[:, :1]) for part in sensitivities]
-    return float(_sigmas(parts, 1)[0])
+    return float(sigmas(parts, 1)[0])
 
 
-def _linearised(
-    problem: MapProblem, values: Floats, *, over_cells: bool
-) -> tuple[Floats, list[_Sensitivity]]:
+def _linearised(problem: MapProblem, values: Floats, *, over_cells: bool) -> tuple[Floats, list[Sensitivity]]:
     """Each mean, and the sensitivities to the models' errors; of a mean over the cells, only on request."""
     means = []
     parts = []
@@ -102,19 +100,19 @@ def _linearised(
             parts.append((at, response, quantity.coded(x), weights * slope))
     by_mean = problem.formulas.slopes(np.array(means))
     sensitivities = [
-        _Sensitivity(response=response, coded=coded, slopes=np.outer(slope, by_mean[:, at]))
+        Sensitivity(response=response, coded=coded, slopes=np.outer(slope, by_mean[:, at]))
         for at, response, coded, slope in parts
     ]
     return np.array(means), sensitivities
 
 
-def _sigmas(sensitivities: list[_Sensitivity], count: int) -> Floats:
+def sigmas(sensitivities: list[Sensitivity], count: int) -> Floats:
     """The standard deviation of each total.
 
     For one response its variance is w'Cw, with w the slopes and C the covariance of the model's errors
     between the points. The errors of different responses are taken as independent.
     """
-    by_response: dict[str, list[_Sensitivity]] = {}
+    by_response: dict[str, list[Sensitivity]] = {}
     for part in sensitivities:
         if part.slopes.any():
             by_response.setdefault(part.response.channel.name, []).append(part)

@@ -20,7 +20,7 @@ from kennfeld.core.errors import InfeasibleError, InputError, located, suggestio
 from kennfeld.core.maps import Map, grid_points, interpolation
 from kennfeld.core.stored import stored
 
-_Z_OF_90_PERCENT = 1.645
+Z_OF_90_PERCENT = 1.645
 
 
 @stored("calibration.cycle_use")
@@ -281,7 +281,7 @@ def _change_interval(problem: MapProblem, values: Floats, objective: float) -> t
     if base is None:
         return None
     change = objective - _objective_and_means(problem, base)[0]
-    half_width = _Z_OF_90_PERCENT * sigma_of_change(problem, base, values)
+    half_width = Z_OF_90_PERCENT * sigma_of_change(problem, base, values)
     return change - half_width, change + half_width
 
 

@@ -67,14 +67,14 @@ def overview_figure(tables: Sequence[Map]) -> Figure:
     return figure
 
 
-def change_figures(before: Map, after: Map) -> list[Figure]:
+def change_figures(before: Map, after: Map, names: tuple[str, str] = ("Base", "New")) -> list[Figure]:
     """The base and the new map on one colour scale, and their difference."""
     both = np.append(before.values, after.values)
     change = after.values - before.values
     largest = float(abs(change).max()) or 1
     common = {"colorscale": "Viridis", "zmin": both.min(), "zmax": both.max()}
     signed = {"colorscale": [[0, BLUE], [0.5, "white"], [1, RED]], "zmin": -largest, "zmax": largest}
-    views = [("Base", before.values, common), ("New", after.values, common), ("Change", change, signed)]
+    views = [(names[0], before.values, common), (names[1], after.values, common), ("Change", change, signed)]
     figures = []
     for name, values, style in views:
         title = label(f"{name}: {after.quantity.header}", 40)

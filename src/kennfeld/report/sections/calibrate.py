@@ -81,7 +81,8 @@ def _goal(settings: Calibrate) -> str:
     return f"{verb} {settings.goal}"
 
 
-def _confidence(settings: Calibrate) -> str:
+def confidence_in_words(settings: Calibrate) -> str:
+    """How surely the limits are to hold."""
     if settings.confidence == 0.5:
         return "on the predicted mean"
     text = f"at {100 * settings.confidence:g}% confidence"
@@ -107,7 +108,7 @@ def _audit_sentence(calibration: Calibration, settings: Calibrate) -> str:
         where = f"over the cycle and at all {points} of the audit"
     else:
         where = f"at all {points} of the audit"
-    return f"{opening} meet {count(limits, 'limit')} {_confidence(settings)} {where}."
+    return f"{opening} meet {count(limits, 'limit')} {confidence_in_words(settings)} {where}."
 
 
 def _tiles(calibration: Calibration, settings: Calibrate) -> list[Tile]:
@@ -278,7 +279,7 @@ def _margin_blocks(calibration: Calibration, settings: Calibrate) -> list[Block]
     if not audit.limits:
         return []
     text = (
-        f"The distance from each limit {_confidence(settings)}, for the rounded maps interpolated at "
+        f"The distance from each limit {confidence_in_words(settings)}, for the rounded maps interpolated at "
         f"{count(audit.extrapolated.size, 'point')}. It is negative where a limit is violated."
     )
     tabs = [

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from kennfeld.calibrate.maps.audit import Audit
 from kennfeld.calibrate.maps.optimiser import optimise_maps
 from kennfeld.calibrate.maps.problem import MapProblem, check
 from kennfeld.calibrate.maps.result import Calibration, edited
@@ -75,7 +76,7 @@ def calibrate_maps(
         failure = calibration.failure
     summary = {"settings": section} | _summary(calibration)
     report = calibration_section(calibration, settings, plan, drift_reservation(validation))
-    entry = ReportEntry("calibration", summary, with_notes(report, _cycle_notes(settings)))
+    entry = ReportEntry("calibration", summary, with_notes(report, cycle_notes(settings)))
     return StageOutput(results=[UneditedMaps(optimised), calibration], entries=[entry], failure=failure)
 
 
@@ -105,7 +106,8 @@ def run_maps_on_engine(
     return StageOutput(results=[loss], entries=[entry])
 
 
-def _cycle_notes(settings: Calibrate) -> list[str]:
+def cycle_notes(settings: Calibrate) -> list[str]:
+    """What the preparation did to the rows of the cycles."""
     notes = []
     for cycle in (settings.cycle, *settings.cycles.values()):
         if cycle and cycle.has_preparation:
@@ -134,7 +136,7 @@ def _write_maps(job: Job, calibration: Calibration, settings: Calibrate, title: 
 
 def _summary(calibration: Calibration) -> dict[str, Any]:
     return {
-        "audit": _audit_summary(calibration),
+        "audit": audit_summary(calibration.audit),
         "objective": calibration.objective,
         "unsmoothed_objective": calibration.unsmoothed_objective,
         "means": calibration.means,
@@ -152,16 +154,14 @@ def _summary(calibration: Calibration) -> dict[str, Any]:
     }
 
 
-def _audit_summary(calibration: Calibration) -> dict[str, Any]:
-    audit = calibration.audit
-    margins = {limit.text: limit.margin.min() for limit in audit.limits}
-    margins |= {budget.text: budget.margin for budget in audit.budgets}
+def audit_summary(audit: Audit) -> dict[str, Any]:
+    """An audit's entry in `results.json`."""
     return {
         "passed": audit.passed,
         "points": audit.extrapolated.size,
         "violations": audit.violations,
         "unassured": audit.unassured,
-        "least_margins": margins,
+        "least_margins": audit.least_margins,
         "points_not_assured": {limit.text: (limit.caution < 1).sum() for limit in audit.limits},
     }
 

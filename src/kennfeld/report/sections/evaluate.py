@@ -1,0 +1,249 @@
+"""The report of `kennfeld evaluate` and `kennfeld diff`: ECU datasets side by side."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from kennfeld.calibrate.problem.settings import Calibrate
+from kennfeld.calibrate.verify.evaluation import DatasetAudit, Estimate, Evaluation, TableChange
+from kennfeld.core.errors import listing
+from kennfeld.formats.ecu.comparison import Difference
+from kennfeld.report.page import (
+    Block,
+    Bullets,
+    Figures,
+    Heading,
+    ReportTable,
+    Row,
+    Section,
+    Tabs,
+    Text,
+    Tile,
+    Verdict,
+    count,
+    number,
+    with_unit,
+)
+from kennfeld.report.plots.calibration import margin_figure
+from kennfeld.report.plots.maps import change_figures, map_figures, map_table
+from kennfeld.report.sections.calibrate import confidence_in_words, margin_table
+
+MAX_DRAWN_TABLES = 40  # of a diff
+
+
+def evaluation_section(
+    evaluation: Evaluation, settings: Calibrate, differences: Mapping[str, Sequence[Difference]]
+) -> Section:
+    """The limits, the figures and the tables of all datasets.
+
+    Args:
+        differences: For each dataset but the first, all its labels that differ from the first's.
+    """
+    first, *others = evaluation.datasets
+    blocks = [*_limit_blocks(evaluation, settings), *_figure_blocks(evaluation, settings)]
+    for position, table in enumerate(first.tables):
+        views = [
+            (f"{each.name} less {first.name}", _view_of_change(first, each, table.label)) for each in others
+        ]
+        views += [(each.name, _view_of_table(each, position)) for each in evaluation.datasets]
+        blocks += [Heading(f"{table.label}: {table.quantity.header}"), Tabs(views)]
+
+    cautions = [caution for dataset in evaluation.datasets for caution in _cautions(dataset)]
+    judged = {table.label for table in first.tables}
+    for name, of_dataset in differences.items():
+        unjudged = [difference for difference in of_dataset if difference.label not in judged]
+        if unjudged:
+            blocks += [Heading(f"Other labels: {name} against {first.name}"), _label_table(unjudged)]
+            cautions.append(
+                f"{name} also differs from {first.name} in {count(len(unjudged), 'label')} that the study "
+                f"does not judge: {listing(difference.label for difference in unjudged)}."
+            )
+    return Section(
+        "Datasets",
+        blocks,
+        verdict=_verdict(evaluation, settings),
+        tiles=_tiles(evaluation, settings),
+        cautions=cautions,
+    )
+
+
+def diff_section(
+    names: tuple[str, str], differences: Sequence[Difference], changes: Sequence[TableChange]
+) -> Section:
+    """The labels that differ between two datasets, and the cells of those that are curves or maps."""
+    before, after = names
+    sentence = f"{after} against {before}. No limit was checked; `kennfeld evaluate` does that."
+    if not differences:
+        return Section("Datasets", [Text(sentence)], verdict=Verdict("neutral", "No label differs", sentence))
+    blocks: list[Block] = [_label_table(differences)]
+    for change in changes[:MAX_DRAWN_TABLES]:
+        unshaded = np.zeros(change.after.values.shape, dtype=bool)
+        views: list[tuple[str, list[Block]]] = [
+            (f"{after} less {before}", _change_blocks(change, names)),
+            (before, [map_table(change.before, unshaded)]),
+            (after, [map_table(change.after, unshaded)]),
+        ]
+        blocks += [Heading(f"{change.after.label}: {change.after.quantity.header}".rstrip(": ")), Tabs(views)]
+    cautions = []
+    if len(changes) > MAX_DRAWN_TABLES:
+        cautions.append(f"Of {len(changes):,} changed tables, only the first {MAX_DRAWN_TABLES} are drawn.")
+    verdict = Verdict("neutral", f"Differences in {count(len(differences), 'label')}", sentence)
+    return Section("Datasets", blocks, verdict=verdict, cautions=cautions)
+
+
+def _verdict(evaluation: Evaluation, settings: Calibrate) -> Verdict:
+    failed = [dataset.name for dataset in evaluation.datasets if not dataset.audit.passed]
+    if failed:
+        return Verdict("bad", f"The audit fails for {listing(failed)}", evaluation.failure)
+    names = listing(dataset.name for dataset in evaluation.datasets)
+    audit = evaluation[0].audit
+    limits = len(audit.limits) + len(audit.budgets)
+    if not limits:
+        return Verdict("neutral", "There are no limits to check", f"Evaluated: {names}.")
+    sentence = (
+        f"Interpolated as in an ECU, the maps meet {count(limits, 'limit')} {confidence_in_words(settings)}"
+    )
+    if any((limit.caution < 1).any() for each in evaluation.datasets for limit in each.audit.limits):
+        sentence += ", wherever the models' uncertainty is small enough to check"
+    return Verdict("good", f"The audit passes for {names}", f"{sentence}.")
+
+
+def _tiles(evaluation: Evaluation, settings: Calibrate) -> list[Tile]:
+    first, *others = evaluation.datasets
+    goal = settings.goal
+    objective = f"mean {goal}" if settings.goal_is_over_cells else goal
+    tiles = [Tile(number(first.figures[goal].value), f"{objective} with {first.name}, predicted")]
+    for dataset in others:
+        change = dataset.changes[goal]
+        caption = f"with {dataset.name}; 90% interval {change.low:+.3g} to {change.high:+.3g}"
+        if change.value and not change.excludes_zero:
+            caption += ", so it may be no change"
+        tiles.append(Tile(f"{change.value:+.3g}", caption))
+    return tiles
+
+
+def _cautions(dataset: DatasetAudit) -> list[str]:
+    audit = dataset.audit
+    found = []
+    if dataset.cells_outside:
+        found.append(
+            f"its settings lie outside the measured ones in {count(dataset.cells_outside, 'cell')}, "
+            "so its margins and figures are extrapolated there"
+        )
+    if audit.extrapolated.any():
+        found.append(
+            f"{audit.extrapolated.sum():,} of {count(audit.extrapolated.size, 'audit point')} "
+            "lie outside the measured region"
+        )
+    if audit.holes.any():
+        found.append(f"holes of the data hold {count(int(audit.holes.sum()), 'audit point')}")
+    for limit in audit.limits:
+        unassured = int((limit.caution < 1).sum())
+        if unassured:
+            found.append(f'"{limit.text}" is not assured at {count(unassured, "extrapolated audit point")}')
+    for cycle in dataset.cycles.values():
+        if cycle.outside:
+            found.append(f"the models extrapolate for {cycle.outside:.1%} of {cycle.source}")
+    return [f"{dataset.name}: {finding}." for finding in found]
+
+
+def _limit_blocks(evaluation: Evaluation, settings: Calibrate) -> list[Block]:
+    """The least margins side by side, and then each dataset's own."""
+    margins = [dataset.audit.least_margins for dataset in evaluation.datasets]
+    rows: list[Row] = [["Audit", *("passed" if d.audit.passed else "failed" for d in evaluation.datasets)]]
+    flagged = {(0, 1 + at) for at, dataset in enumerate(evaluation.datasets) if not dataset.audit.passed}
+    for text in margins[0]:
+        flagged |= {(len(rows), 1 + at) for at, own in enumerate(margins) if own[text] < 0}
+        rows.append([text, *(own[text] for own in margins)])
+    header = ["Limit", *(dataset.name for dataset in evaluation.datasets)]
+    text = (
+        f"The least distance from each limit {confidence_in_words(settings)}, with each dataset's maps "
+        "interpolated between its own breakpoints. It is negative where a limit is violated."
+    )
+    blocks: list[Block] = [Heading("Limits"), Text(text), ReportTable(header, rows, frozenset(flagged))]
+    details = [(dataset.name, _margin_blocks(dataset)) for dataset in evaluation.datasets]
+    if any(own for _, own in details):
+        blocks.append(Tabs(details))
+    return blocks
+
+
+def _margin_blocks(dataset: DatasetAudit) -> list[Block]:
+    audit = dataset.audit
+    blocks: list[Block] = []
+    if dataset.reasons:
+        blocks.append(Bullets(dataset.reasons))
+    if audit.limits:
+        tabs = [
+            (limit.text, [Figures([margin_figure(audit, limit, dataset.axes)])]) for limit in audit.limits
+        ]
+        blocks += [margin_table(audit, dataset.axes), Tabs(tabs)]
+    return blocks
+
+
+def _figure_blocks(evaluation: Evaluation, settings: Calibrate) -> list[Block]:
+    """A table for the objective, and one for each mean over a cycle."""
+    first, *others = evaluation.datasets
+    text = "The intervals hold the true value with a probability of 90%, as far as the models can tell."
+    if others:
+        text += (
+            " A change has its own interval: the models err alike at nearby settings, and that part cancels."
+        )
+    if settings.goal_is_over_cells:
+        text += f" {settings.goal} is the mean over the measured operating points of {first.name}'s cells."
+    header = ["Figure", "Dataset", "Predicted", "90% interval"]
+    if others:
+        header += [f"Change from {first.name}", "90% interval", "Change, %", "Beyond the uncertainty"]
+    rows: list[Row] = []
+    for figure, reference in first.figures.items():
+        for dataset in evaluation.datasets:
+            own = dataset.figures[figure]
+            row: Row = [figure, dataset.name, number(own.value, 5), _interval(own, 5)]
+            if dataset.changes:
+                change = dataset.changes[figure]
+                percent = (
+                    100 * change.value / abs(reference.value) if reference.value * own.value > 0 else None
+                )
+                is_clear = "yes" if change.excludes_zero else "no"
+                row = [*row, change.value, _interval(change, 3), percent, is_clear]
+            rows.append([*row, *[None] * (len(header) - len(row))])
+    return [Heading("The objective and the cycle results"), Text(text), ReportTable(header, rows)]
+
+
+def _interval(estimate: Estimate, digits: int) -> str:
+    return f"{number(estimate.low, digits)} to {number(estimate.high, digits)}"
+
+
+def _view_of_table(dataset: DatasetAudit, position: int) -> list[Block]:
+    table = dataset.tables[position]
+    marks = dataset.marks[table.label]
+    named = {"Extrapolated": marks == "extrapolated", "Hole in the data": marks == "hole"}
+    blocks: list[Block] = [Figures(map_figures(table, named)), map_table(table, marks != "")]
+    if (marks != "").any():
+        blocks.append(Text("A shaded cell lies outside the measured region, or in a hole of the data."))
+    return blocks
+
+
+def _view_of_change(first: DatasetAudit, other: DatasetAudit, label: str) -> list[Block]:
+    return _change_blocks(other.table_changes[label], (first.name, other.name))
+
+
+def _change_blocks(change: TableChange, names: tuple[str, str]) -> list[Block]:
+    difference = change.difference
+    changed = np.count_nonzero(difference.values)
+    text = "The values are the same."
+    if changed:
+        largest = with_unit(float(abs(difference.values).max()), difference.quantity.unit)
+        text = f"Differences in {changed:,} of {count(difference.values.size, 'cell')}, by up to {largest}."
+    if change.is_resampled:
+        text += " The breakpoints differ, so both tables are looked up at all that either has."
+    if not changed:
+        return [Text(text)]
+    if change.extrapolated.any():
+        text += " At a shaded cell, one of the two lies outside the measured region."
+    figures = change_figures(change.before, change.after, names)
+    return [Text(text), Figures(figures), map_table(difference, change.extrapolated)]
+
+
+def _label_table(differences: Sequence[Difference]) -> ReportTable:
+    rows = [(difference.label, difference.status, difference.summary) for difference in differences]
+    return ReportTable(["Label", "Status", "Difference"], rows)

@@ -1,0 +1,207 @@
+"""`kennfeld evaluate` and `kennfeld diff`: existing ECU datasets side by side, with a study or without."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from kennfeld.calibrate.problem.settings import Calibrate
+from kennfeld.calibrate.verify.evaluation import DatasetAudit, TableChange, evaluate_datasets
+from kennfeld.core.errors import InputError
+from kennfeld.core.files import PathLike, refuse_overwriting
+from kennfeld.core.generated import digest, is_run_folder, write_generated
+from kennfeld.core.progress import Progress, silent
+from kennfeld.core.units import same_unit
+from kennfeld.formats.ecu.comparison import Difference, compare_calibrations
+from kennfeld.formats.ecu.dataset import EcuDataset, read_calibration
+from kennfeld.models.model import Model
+from kennfeld.report.page import render
+from kennfeld.report.sections.evaluate import diff_section, evaluation_section
+from kennfeld.study.folder import DONE, INFEASIBLE, RunFolder
+from kennfeld.study.result import Result, plain
+from kennfeld.study.runner import STAGES, UNNAMED, default_folder, make_job, provenance_entry, study_hash
+from kennfeld.study.schema import Study, load_study
+from kennfeld.study.source import with_notes
+from kennfeld.study.stage import Job, Pipeline, ReportEntry, StageOutput
+from kennfeld.study.stages import calibrate, combustion, confirm, model, optimize, screen, validation
+
+PAGE = "evaluation.html"
+FIGURES = "evaluation.json"
+DIFF_PAGE = "diff.html"
+
+_DIFF_TITLE = "Differences between two datasets"
+# Of the stages that lead to the model and confirm it, those that an evaluation can do without.
+_SKIPPED = (
+    combustion.check_comparison,
+    optimize.check_optimisation,
+    calibrate.check_calibration,
+    screen.analyse_variance,
+    model.compare_kinds,
+    model.write_tables,
+    validation.draw_learning_curve,
+    combustion.compare_families,
+    screen.rank_inputs,
+)
+
+
+class _Datasets(dict[str, EcuDataset]):
+    """The datasets to evaluate by name, as an input of a stage."""
+
+
+def evaluate(
+    study: PathLike | Study,
+    datasets: PathLike | Sequence[PathLike],
+    out: PathLike | None = None,
+    *,
+    progress: Progress = silent,
+) -> Result:
+    """Audit existing ECU datasets against a study's `[calibrate]`, and report them side by side.
+
+    No maps are optimised, and the results in the study's run folder stay as they are.
+
+    Args:
+        study: The TOML file, or a `Study`. Its model is fitted, or taken from the cache or from its file.
+        datasets: The files. The others are compared with the first.
+        out: The folder for `evaluation.html` and `evaluation.json`. Default: `<study>-evaluation`.
+        progress: Called as long stages advance, with the task, the steps done and the steps in all.
+
+    Returns:
+        The `evaluation`, the `model` and the `files`. A broken limit is no error: `failure` tells of it.
+
+    Example:
+        >>> import numpy as np
+        >>> import kennfeld as kf
+        >>> speed, spark = np.mgrid[1000:5001:1000, 0:41:5].reshape(2, -1)
+        >>> data = {"speed": speed, "spark": spark, "fuel": 250 + (spark - 20) ** 2}
+        >>> kf.models.Polynomial().fit(data, inputs=["speed", "spark"], outputs=["fuel"]).save("engine.kfm")
+        >>> kf.formats.write_maps("base.dcm", [kf.Map("spark", [2000, 4000], None, [20, 30])])
+        >>> task = {"minimize": "fuel", "limits": ["spark <= 25"], "axes": ["speed"], "maps": {"spark": {}}}
+        >>> print(evaluate(Study(model={"file": "engine.kfm"}, calibrate=task), ["base.dcm"]).failure)
+        base.dcm: "spark <= 25" is missed by 5 at speed = 4000, the worst of 2 audit points.
+    """
+    path = None
+    if not isinstance(study, Study):
+        path = Path(study)
+        study = load_study(path)
+    place = path or Path(UNNAMED)
+    if study.calibrate is None:
+        raise InputError(
+            "datasets are evaluated against the limits of a calibration",
+            place=place.name,
+            remedy="add [calibrate]",
+        )
+    out = Path(out or place.with_name(f"{place.stem}-evaluation"))
+    files = _by_name([datasets] if isinstance(datasets, str | os.PathLike) else datasets)
+    hashes = [(name, digest(file)) for name, file in files.items()]
+    read = _Datasets({name: read_calibration(file) for name, file in files.items()})
+
+    # The study's own run folder has its cached model, and simulator runs that may have taken days.
+    own_folder = default_folder(place)
+    job = make_job(study, path, RunFolder(own_folder if is_run_folder(own_folder) else out), progress)
+    of_study = study_hash(study, path)
+    pipeline = Pipeline([job, *study.sections, read])
+    up_to_the_model = STAGES[: STAGES.index(confirm.confirm_at_bench) + 1]
+    with job.folder.claimed():
+        pipeline.run([*(stage for stage in up_to_the_model if stage not in _SKIPPED), _audit_datasets])
+    if pipeline.refusal:
+        raise InputError(pipeline.refusal)
+    return _publish(job, study, pipeline, provenance_entry(job, of_study, hashes), out)
+
+
+def write_diff(old: EcuDataset, new: EcuDataset, differences: Sequence[Difference], out: Path) -> list[Path]:
+    """Write the page of these differences into `out`. Returns where an edited one was moved to."""
+    changes = []
+    for label in (difference.label for difference in differences):
+        if label in old and label in new and _are_comparable(old, new, label):
+            changes.append(TableChange.of(old[label], new[label]))
+    before, after = _names([old.path, new.path])
+    page = render(_DIFF_TITLE, "", [diff_section((before, after), differences, changes)])
+    return write_generated(out, {DIFF_PAGE: page.encode()})
+
+
+def _are_comparable(old: EcuDataset, new: EcuDataset, label: str) -> bool:
+    """Values in different units cannot be subtracted, nor a curve from a map."""
+    old_channels = (old[label].quantity, *old[label].axes)
+    new_channels = (new[label].quantity, *new[label].axes)
+    if len(old_channels) != len(new_channels):
+        return False
+    return all(same_unit(a.unit, b.unit) for a, b in zip(old_channels, new_channels, strict=True))
+
+
+def _by_name(datasets: Sequence[PathLike]) -> dict[str, Path]:
+    paths = [Path(dataset) for dataset in datasets]
+    if not paths:
+        raise InputError("there is no dataset to evaluate", remedy="name at least one after the study")
+    resolved = [path.resolve() for path in paths]
+    for path in paths:
+        if resolved.count(path.resolve()) > 1:
+            raise InputError(f"{path} is named twice", value=str(path), remedy="name each dataset once")
+    return dict(zip(_names(resolved), paths, strict=True))
+
+
+def _names(paths: Sequence[Path]) -> list[str]:
+    """The files' names. Where different files have one name, with as many folders as tell them apart."""
+    names = []
+    for path in paths:
+        depth = 1
+        while any(other != path and other.parts[-depth:] == path.parts[-depth:] for other in paths):
+            depth += 1
+        names.append(Path(*path.parts[-depth:]).as_posix())
+    return names
+
+
+def _audit_datasets(job: Job, section: Calibrate, fitted: Model, datasets: _Datasets) -> StageOutput:
+    with job.within("calibrate"):
+        settings = section.model_copy(update={"base": None}).with_paths(job.input)
+        evaluation = evaluate_datasets(fitted, settings, datasets, progress=job.progress)
+    first, *others = datasets
+    differences = {name: compare_calibrations(datasets[first], datasets[name]) for name in others}
+    summary = {
+        "passed": evaluation.passed,
+        "settings": section,
+        "datasets": [_summary(dataset, differences) for dataset in evaluation.datasets],
+    }
+    report = with_notes(
+        evaluation_section(evaluation, settings, differences), calibrate.cycle_notes(settings)
+    )
+    entry = ReportEntry("evaluation", summary, report)
+    return StageOutput(results=[evaluation], entries=[entry], failure=evaluation.failure)
+
+
+def _summary(dataset: DatasetAudit, differences: Mapping[str, Sequence[Difference]]) -> dict[str, Any]:
+    return {
+        "name": dataset.name,
+        "audit": calibrate.audit_summary(dataset.audit),
+        "cells_with_unmeasured_settings": dataset.cells_outside,
+        "figures": dataset.figures,
+        "changes": dataset.changes,
+        "tables": {table.label: table for table in dataset.tables},
+        "marks": dataset.marks,
+        "table_changes": {label: change.difference for label, change in dataset.table_changes.items()},
+        "changed_labels": differences.get(dataset.name, []),
+    }
+
+
+def _publish(job: Job, study: Study, pipeline: Pipeline, provenance: ReportEntry, out: Path) -> Result:
+    entries = [*pipeline.entries, provenance]
+    sections = [replace(entry.section, key=entry.key) for entry in entries]
+    summary = {"title": job.title, "status": INFEASIBLE if pipeline.failures else DONE}
+    summary |= {entry.key: plain(entry.summary) for entry in entries if entry.key}
+    contents = {
+        PAGE: render(job.title, study.description, sections).encode(),
+        FIGURES: json.dumps(summary, indent=2, ensure_ascii=False, allow_nan=False).encode(),
+    }
+    files = [out / name for name in contents]
+    refuse_overwriting(files, job.folder.inputs)
+    return Result(
+        title=job.title,
+        folder=out,
+        files=files,
+        kept=write_generated(out, contents),
+        sections=sections,
+        summary=summary,
+        failure="\n".join(pipeline.failures),
+        results=tuple(pipeline.results),
+    )

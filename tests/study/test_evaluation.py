@@ -1,0 +1,202 @@
+"""`kennfeld evaluate` and `kennfeld diff`. The engine is a plane, so the expected values are sums by hand."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.stats import norm
+
+import kennfeld as kf
+from kennfeld.calibrate import Calibrate, evaluate_datasets
+from kennfeld.cli import main
+
+STUDY = """
+[data]
+file = "bench.csv"
+[model]
+kind = "polynomial"
+degree = 1
+region = "hull"
+inputs = ["speed", "load", "spark"]
+outputs = ["fuel", "knock"]
+[calibrate]
+cycle = "modes.csv"
+minimize = "cycle_mean(fuel)"
+limits = ["knock <= 1", "cycle_mean(knock) <= 0.95"]
+axes = { speed = [2000, 4000], load = [40, 80] }
+maps.spark = { label = "KF_SPARK", resolution = 0.75 }
+"""
+MODES = {"speed": [2000, 3000], "load": [40, 80], "weight": [3, 1]}
+AXES = ["speed", "load"]
+
+
+def bench(seed=0):
+    speed, load, spark = np.mgrid[1000:5001:1000, 20:101:40, 0:41:10].reshape(3, -1)
+    random = np.random.default_rng(seed)
+    fuel = 300 - 2 * spark + speed / 100 + random.normal(0, 1, len(speed))
+    knock = spark / 40 + load / 200 + random.normal(0, 0.001, len(speed))
+    return {"speed": speed, "load": load, "spark [deg]": spark, "fuel": fuel, "knock": knock}
+
+
+def fit(seed=0):
+    recipe = kf.models.Polynomial(degree=1, region="hull")
+    return recipe.fit(bench(seed), inputs=["speed", "load", "spark"], outputs=["fuel", "knock"])
+
+
+def spark_map(values, x=(2000, 4000), y=(40, 80), unit="deg"):
+    return kf.Map("KF_SPARK", x, y, np.broadcast_to(values, (len(y), len(x))), kf.Channel("spark", unit))
+
+
+def evaluated(model, *tables, **keys):
+    keys = {"minimize": "fuel", "axes": AXES, "maps": {"spark": {"label": "KF_SPARK"}}} | keys
+    datasets = {f"set {at}": {table.label: table} for at, table in enumerate(tables)}
+    return evaluate_datasets(model, Calibrate(**keys), datasets)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return fit()
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    kf.formats.write_table("bench.csv", kf.Dataset(bench()))
+    kf.formats.write_table("modes.csv", kf.Dataset(MODES))
+    (tmp_path / "study.toml").write_text(STUDY)
+    dwell = kf.Map("KL_DWELL", [10, 14], None, [4, 3])
+    kf.formats.write_maps("old.dcm", [spark_map(10), dwell])
+    peaked = spark_map([20, 28, 20], x=(2000, 3000, 4000))
+    kf.formats.write_maps("peaked.cdfx", [peaked, replace(dwell, values=[4, 3.5])])
+    return tmp_path
+
+
+def test_a_dataset_that_breaks_a_limit_between_the_other_ones_breakpoints_exits_with_3(folder, capsys):
+    assert main(["evaluate", "study.toml", "old.dcm", "--out", "out"]) == 0
+    assert main(["evaluate", "study.toml", "old.dcm", "peaked.cdfx", "--out", "out"]) == 3
+    printed = capsys.readouterr().out
+    assert 'peaked.cdfx: "knock <= 1" is missed by 0.1' in printed
+    assert "at speed = 3000, load = 80" in printed
+    assert "that the study does not judge: KL_DWELL" in printed
+
+    old, peaked = json.loads((folder / "out/evaluation.json").read_text("utf-8"))["evaluation"]["datasets"]
+    assert old["audit"]["least_margins"]["knock <= 1"] == pytest.approx(1 - 10 / 40 - 0.4, abs=0.002)
+    assert old["figures"]["cycle_mean(fuel)"]["value"] == pytest.approx(280 + 22.5, abs=0.5)
+    assert peaked["changes"]["cycle_mean(fuel)"]["value"] == pytest.approx(-2 * (7.5 + 4.5), abs=0.3)
+    assert peaked["changes"]["cycle_mean(knock)"]["value"] == pytest.approx(12 / 40, abs=0.002)
+    assert peaked["table_changes"]["KF_SPARK"]["values"] == [[10, 18, 10], [10, 18, 10]]
+    assert "The breakpoints differ" in (folder / "out/evaluation.html").read_text("utf-8")
+    assert not (folder / "study-run").exists()
+
+
+def test_a_runs_own_maps_pass_with_its_figures_and_its_folder_stays_as_it_is(folder):
+    (folder / "study.toml").write_text(STUDY + 'base = "old.dcm"')
+    run = kf.run("study.toml")
+    before = {path: path.read_bytes() for path in run.files}
+    tasks = []
+    result = kf.evaluate(
+        "study.toml", ["old.dcm", "study-run/maps.dcm"], progress=lambda *step: tasks.append(step[0])
+    )
+    assert set(tasks) == {"Auditing the datasets"}  # the model came from the run's cache
+    assert {path: path.read_bytes() for path in run.files} == before
+    assert result.folder.name == "study-evaluation"
+
+    new = result.evaluation["maps.dcm"]
+    change = new.changes["cycle_mean(fuel)"]
+    assert not result.failure
+    assert new.audit.least_margins == pytest.approx(run.calibration.audit.least_margins)
+    assert new.figures["cycle_mean(fuel)"].value == pytest.approx(run.calibration.objective)
+    assert (change.low, change.high) == pytest.approx(run.calibration.change_interval)
+
+
+def test_the_intervals_are_those_of_least_squares(model):
+    data = bench()
+    x = np.column_stack([np.ones(75), data["speed"], data["load"], data["spark [deg]"]])
+    _, residual, *_ = np.linalg.lstsq(x, data["fuel"])
+    covariance = residual[0] / (75 - 4) * np.linalg.inv(x.T @ x)
+    old = np.array([1, 2250, 50, 10])
+    step = np.array([0, 0, 0, 2])
+
+    evaluation = evaluated(model, spark_map(10), spark_map(12), minimize="cycle_mean(fuel)", cycle=MODES)
+    for found, row in ((evaluation[0].figures, old), (evaluation[1].changes, step)):
+        estimate = found["cycle_mean(fuel)"]
+        expected = norm.ppf(0.95) * np.sqrt(row @ covariance @ row)
+        assert estimate.high - estimate.value == pytest.approx(expected, rel=0.15)
+
+
+@pytest.mark.parametrize("sense", ["minimize", "maximize"])
+def test_the_same_surface_on_other_breakpoints_has_the_same_objective(model, sense):
+    tables = [spark_map([10, 20]), spark_map([10, 11, 12, 20], x=(2000, 2200, 2400, 4000))]
+    evaluation = evaluated(model, *tables, **{"minimize": None, sense: "fuel"})
+    assert evaluation[1].figures["fuel"].value == pytest.approx(300 - 30 + 30, abs=0.5)
+    assert evaluation[1].changes["fuel"].value == pytest.approx(0, abs=1e-9)
+    assert not evaluation[1].table_changes["KF_SPARK"].difference.values.any()
+
+
+def test_unmeasured_operating_points_and_settings_are_marked(model):
+    wide = spark_map([[10, 10, 10], [10, 44, 10]], x=(2000, 4000, 7000))
+    evaluation = evaluated(model, spark_map(10), wide)
+    expected = [[False, False, True], [False, True, True]]
+    assert (evaluation[1].marks["KF_SPARK"] == "extrapolated").tolist() == expected
+    assert evaluation[1].table_changes["KF_SPARK"].extrapolated.tolist() == expected
+    assert evaluation[1].cells_outside == 1
+
+
+def test_a_dataset_with_no_measured_setting_fails(model):
+    evaluation = evaluated(model, spark_map(41))
+    assert "inside the measured region" in evaluation.failure
+    assert (evaluation[0].marks["KF_SPARK"] == "extrapolated").all()
+
+
+def test_ranges_and_steps_are_checked_but_not_what_only_steers_the_optimiser(model):
+    rules = {"label": "KF_SPARK", "range": [5, 18], "max_step": 6, "resolution": 0.75}
+    maps = {"spark": rules | {"pinned": [{"at": [2500, 40], "value": 9}], "max_change": 1}}
+    evaluation = evaluated(model, spark_map(10.1), spark_map([10, 20]), maps=maps, base="absent.dcm")
+    assert evaluation[0].audit.passed
+    found = {violation.rule: violation.shortfall for violation in evaluation[1].audit.violations}
+    assert found == {"max_step of KF_SPARK": 4, "the range of KF_SPARK": 2}
+
+
+def test_files_of_one_name_are_told_apart_by_their_folders(folder):
+    for name in ("a", "b"):
+        (folder / name).mkdir()
+        kf.formats.write_maps(f"{name}/maps.dcm", [spark_map(10)])
+    evaluation = kf.evaluate("study.toml", ["a/maps.dcm", "b/maps.dcm", "old.dcm"]).evaluation
+    assert [dataset.name for dataset in evaluation.datasets] == ["a/maps.dcm", "b/maps.dcm", "old.dcm"]
+
+
+@pytest.mark.parametrize(
+    ("datasets", "message"),
+    [
+        ([], "there is no dataset to evaluate"),
+        (["old.dcm", "./old.dcm"], "old.dcm is named twice"),
+        (["absent.dcm"], "absent.dcm"),
+        (["bench.csv"], "a dataset is read from"),
+        (["old.dcm", "other.dcm"], 'other.dcm has no label "KF_SPARK"'),
+        (["radians.dcm"], 'its values are in "rad"'),
+    ],
+)
+def test_mistakes_are_named_and_write_no_page(folder, capsys, datasets, message):
+    kf.formats.write_maps("other.dcm", [replace(spark_map(10), label="KF_SPARK_2")])
+    kf.formats.write_maps("radians.dcm", [spark_map(0.2, unit="rad")])
+    assert main(["evaluate", "study.toml", *datasets]) == 2
+    assert message in capsys.readouterr().err
+    assert not list(folder.rglob("*.html"))
+
+
+def test_diff_exits_as_git_does_and_writes_its_page(folder):
+    assert main(["diff", "old.dcm", "peaked.cdfx"]) == 0
+    assert main(["diff", "old.dcm", "old.dcm", "--exit-code", "--out", "same"]) == 0
+    assert main(["diff", "old.dcm", "peaked.cdfx", "--exit-code", "--out", "out"]) == 1
+    assert main(["diff", "old.dcm", "absent.dcm", "--exit-code"]) == 2
+    assert "No label differs" in (folder / "same/diff.html").read_text("utf-8")
+    page = (folder / "out/diff.html").read_text("utf-8")
+    assert "Differences in 6 of 6 cells, by up to 18 deg. The breakpoints differ" in page
+    assert "Differences in 1 of 2 cells, by up to 0.5." in page
+
+
+def test_diff_subtracts_no_values_in_different_units(folder):
+    kf.formats.write_maps("radians.dcm", [spark_map(0.2, unit="rad")])
+    assert main(["diff", "old.dcm", "radians.dcm", "--out", "out"]) == 0
+    assert "radians.dcm less old.dcm" not in (folder / "out/diff.html").read_text("utf-8")
