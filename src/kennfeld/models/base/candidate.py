@@ -73,7 +73,7 @@ class Candidate:
     @property
     def optimism(self) -> float:
         """The factor by which tuning on the same rows is expected to have lowered the error."""
-        return float(np.exp(self.fit.choices / len(self.sample.y)))
+        return float(np.exp(self.fit.choices / self.sample.independent_rows))
 
     @cached_property
     def error(self) -> float:

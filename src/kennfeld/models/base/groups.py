@@ -123,6 +123,11 @@ def shared_rows(codes: Integers) -> list[Integers]:
     return [order[edges[at] : edges[at + 1]] for at in np.flatnonzero(np.diff(edges) > 1)]
 
 
+def independent_rows(codes: Integers) -> int:
+    """How many scattered rows these are worth. A sweep counts as its ends and its middle."""
+    return int(np.minimum(np.unique(codes, return_counts=True)[1], 3).sum())
+
+
 def share_of_groups(groups: Integers, share: float, seed: int) -> Flags:
     """Random whole groups with about this share of the rows, and never all. A larger share only adds."""
     _, codes, sizes = np.unique(groups, return_inverse=True, return_counts=True)

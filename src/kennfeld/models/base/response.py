@@ -107,4 +107,4 @@ class Response:
         if len(self.correction.centres):
             return self.correction.at(coded, self.regressor.mean(coded))
         zeros = coded.__array_namespace__().zeros(coded.shape[0])
-        return self.correction.factor + zeros, zeros
+        return self.correction.factor + zeros, self.correction.between_groups + zeros

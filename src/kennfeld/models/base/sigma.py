@@ -38,6 +38,7 @@ class SigmaCorrection:
         inverse_widths: Along each of those; zero where it does not matter.
         log_factors: The logarithm of each neighbourhood's further factor.
         biases: The variance that each one's mean error adds.
+        between_groups: A variance that is added everywhere.
     """
 
     factor: float
@@ -45,6 +46,7 @@ class SigmaCorrection:
     inverse_widths: Floats
     log_factors: Floats
     biases: Floats
+    between_groups: float = 0.0
 
     def at(self, coded: Array, mean: Array) -> tuple[Array, Array]:
         """The factor and the added variance at these coded inputs, where `mean` is predicted."""
@@ -54,7 +56,8 @@ class SigmaCorrection:
         weights = xp.exp(-xp.sum(offsets * offsets, axis=2))
         # Where neighbourhoods overlap, their corrections are averaged and not added.
         weights = weights / (1 + xp.sum(weights, axis=1, keepdims=True) ** 4) ** 0.25
-        return self.factor * xp.exp(weights @ xp.asarray(self.log_factors)), weights @ xp.asarray(self.biases)
+        factor = self.factor * xp.exp(weights @ xp.asarray(self.log_factors))
+        return factor, self.between_groups + weights @ xp.asarray(self.biases)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +75,11 @@ def fit_correction(candidate: Candidate) -> SigmaCorrection | None:
     errors = candidate.left_out[rows]
     groups = candidate.sample.group_codes()[rows]
     variances = candidate.variance[rows]
+    # What whole groups miss by is mostly the model's error, which a factor on the noise would hide.
+    between_groups = 0.0
+    if candidate.sample.groups and _overall_factor(errors / np.sqrt(variances), len(np.unique(groups))) > 1:
+        between_groups = max(float(np.mean(errors**2 - variances)), 0.0)
+    variances = variances + between_groups
     scores = errors / np.sqrt(variances)
     factor = _overall_factor(scores, len(np.unique(groups)))
     clipped = np.clip(scores, -_MAX_SCORE * np.sqrt(factor), _MAX_SCORE * np.sqrt(factor))
@@ -92,7 +100,7 @@ def fit_correction(candidate: Candidate) -> SigmaCorrection | None:
         return found
 
     found = tested(factor)
-    if factor == 1 and not found:
+    if factor == 1 and not found and not between_groups:
         return None
     others = np.ones(len(rows), dtype=bool)
     for near, _, _ in found:
@@ -106,6 +114,7 @@ def fit_correction(candidate: Candidate) -> SigmaCorrection | None:
         inverse_widths=np.reshape([near.inverse_widths for near, _, _ in found], (-1, places.shape[1])),
         log_factors=np.array([log_factor for _, log_factor, _ in found], dtype=float),
         biases=np.array([bias for _, _, bias in found], dtype=float),
+        between_groups=between_groups,
     )
 
 

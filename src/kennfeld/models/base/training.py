@@ -13,7 +13,13 @@ from kennfeld.core.dataset import Channel, Dataset
 from kennfeld.core.errors import InputError, listing
 from kennfeld.core.stored import RECOMPUTED, stored
 from kennfeld.design.design import Design
-from kennfeld.models.base.groups import find_sweeps, set_points, shared_rows, without_scatter
+from kennfeld.models.base.groups import (
+    find_sweeps,
+    independent_rows,
+    set_points,
+    shared_rows,
+    without_scatter,
+)
 
 MAX_INPUTS = 60
 _MIN_ROWS = 4
@@ -63,6 +69,11 @@ class Sample:
         for rows in self.groups:
             codes[rows] = rows[0]
         return codes
+
+    @property
+    def independent_rows(self) -> int:
+        """How many rows the sample is worth for tuning and choosing a model."""
+        return independent_rows(self.group_codes())
 
     def select(self, mask: Flags) -> "Sample":
         """Only the rows where `mask` is true."""

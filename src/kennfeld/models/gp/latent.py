@@ -118,11 +118,14 @@ class LatentFit:
     held_out: Callable[[list[Integers]], tuple[Floats, Floats]]
 
 
-def fit_latent(x: Floats, likelihood: Likelihood, groups: Integers | None = None) -> LatentFit:
+def fit_latent(
+    x: Floats, likelihood: Likelihood, groups: Integers | None = None, widening: float = 1.0
+) -> LatentFit:
     """The most probable hyperparameters for rows of coded inputs, and the posterior under them.
 
     Args:
         groups: A code for each row.
+        widening: The factor on the deviation's most probable size, for the posterior.
     """
     from scipy.optimize import minimize
 
@@ -141,6 +144,9 @@ def fit_latent(x: Floats, likelihood: Likelihood, groups: Integers | None = None
     bounds = np.column_stack([lower, upper])
     best = minimize(cost, prior_mean, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
     log_evidence = -cost(best.x)[0]
+    if widening != 1:
+        best.x[1] += np.log(widening)
+        approximation.update(best.x)
     return LatentFit(
         process=approximation.process(),
         parameters=approximation.own_parameters,

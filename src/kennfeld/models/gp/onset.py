@@ -30,6 +30,8 @@ _MIN_RAISED_ROWS = 2
 _GROSS_SHARE = 0.002  # of the rows, that may hold any value
 _MIN_GAIN = 2.0  # in the held-out log density, over the other kinds of model
 _MAX_ERROR_RATIO = 1.25
+# Few rows lie near the border, so its bends may well be larger than their most probable size.
+_WIDENING = 1.6
 
 # The posterior of y is skewed. Its sigma is set so that this many of them reach the true quantile.
 _MATCHED_SIGMAS = 2.5
@@ -110,7 +112,7 @@ def with_onset(rival: Candidate) -> Candidate:
     )
     own_groups = len(target) + np.arange(len(aborted))
     groups = np.r_[sample.group_codes(), own_groups] if sample.groups else None
-    latent = fit_latent(np.vstack([sample.x, aborted]), likelihood, groups)
+    latent = fit_latent(np.vstack([sample.x, aborted]), likelihood, groups, widening=_WIDENING)
     candidate = Candidate(sample, transform, _as_fit(latent, likelihood, sample))
 
     log_density = likelihood.held_out_log_density(latent, sample.groups) - np.log(transform.scale)

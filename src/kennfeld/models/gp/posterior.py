@@ -144,7 +144,7 @@ def exact_fit(covariance: Covariance, sample: Sample, target: Floats, choices: i
     if kernels > 1 and _helps_across_blocks(covariance, sample, target, whitening, weights):
         drift_free_kernels = kernels
     # Sigma takes the tuned parameters as known, which with few rows they are not.
-    inflation = float(np.exp(min(3 * choices / len(target), 1.5)))
+    inflation = float(np.exp(min(3 * choices / sample.independent_rows, 1.5)))
     regressor = Kriging(
         covariance=covariance,
         points=sample.x,

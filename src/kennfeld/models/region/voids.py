@@ -20,6 +20,7 @@ from kennfeld.core.arrays import Flags, Floats, Integers
 from kennfeld.core.boundary import Boundary
 from kennfeld.core.stored import stored
 from kennfeld.models.base.distances import squared_distances
+from kennfeld.models.base.groups import independent_rows
 
 # Distances are in coded inputs, where each range is 2.
 _SAME_SETTING = 0.04
@@ -41,7 +42,6 @@ _FLAT_RADIUS = 20.0
 # leave empty would have held about half as many.
 _EXPECTED_RUNS = {1: 9.0, 2: 9.0, 3: 15.0}
 _EXPECTED_RUNS_AN_INPUT = 6.0
-_RUNS_IN_A_SWEEP = 3  # a sweep counts as its ends and its middle
 _MIN_SHARE = 0.01  # however many the runs, a smaller void is none
 # In two inputs, such as speed and load, so large a share is a void even if only so few runs were expected.
 _LARGE_SHARE_OF_A_PAIR = 0.08
@@ -206,8 +206,7 @@ def _min_share(runs: Floats, sweeps: Integers | None) -> float:
             return _MIN_NEW_SHARE
     count = len(runs)
     if sweeps is not None:
-        sizes = np.unique(sweeps, return_counts=True)[1]
-        count = min(count, int(np.minimum(sizes, _RUNS_IN_A_SWEEP).sum()))
+        count = min(count, independent_rows(sweeps))
     share = max(_EXPECTED_RUNS.get(inputs, _EXPECTED_RUNS_AN_INPUT * inputs) / count, _MIN_SHARE)
     if inputs == 2:
         return min(share, max(_LARGE_SHARE_OF_A_PAIR, _FEW_EXPECTED_RUNS / count))

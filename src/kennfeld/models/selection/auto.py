@@ -13,6 +13,7 @@ from kennfeld.models.base.transforms import Kind
 from kennfeld.models.gmdh.recipe import GMDH
 from kennfeld.models.gp.likelihood import tuning_rows
 from kennfeld.models.gp.onset import with_onset
+from kennfeld.models.gp.posterior import Kriging
 from kennfeld.models.gp.recipe import GaussianProcess
 from kennfeld.models.networks.mlp import MLP
 from kennfeld.models.polynomial import Polynomial
@@ -105,6 +106,8 @@ class Auto(Recipe):
             for recipe in sequence:
                 fit = recipe.fit_target(sample, first.target, like=fit)
                 candidate = Candidate(sample, first.transform, fit)
+                if sample.groups and _has_drifting_part(fit):
+                    continue  # the offsets describe that drift, and leave the optimisers a smaller sigma
                 if not recipe.picks_terms:
                     recipes[candidate] = recipe
                 elif candidate.error < _MAX_ERROR_RATIO * min(other.error for other in recipes):
@@ -113,16 +116,27 @@ class Auto(Recipe):
 
     def _recipe_sequences(self, sample: Sample) -> list[list[Recipe]]:
         """The recipes to try. Within a sequence, each starts from the fit of the one before it."""
+        processes: list[list[Recipe]] = [
+            [GaussianProcess(seed=self.seed, **settings) for settings in _SMOOTH],
+            [GaussianProcess(seed=self.seed, **settings) for settings in _ROUGH],
+        ]
+        if sample.groups:  # the other kinds have no offsets, and would take a group's error for the engine
+            return processes
         rows, inputs = sample.x.shape
         degree = _MAX_POLYNOMIAL_DEGREE
         while degree > 1 and comb(inputs + degree, degree) > _MAX_POLYNOMIAL_TERMS:
             degree -= 1
         units = int(np.clip(rows // (4 * inputs), 2, 12))
         return [
-            [GaussianProcess(seed=self.seed, **settings) for settings in _SMOOTH],
-            [GaussianProcess(seed=self.seed, **settings) for settings in _ROUGH],
+            *processes,
             [Polynomial(degree=degree)],
             [RBF(seed=self.seed)],
             [GMDH(seed=self.seed, layers=3)],
             [MLP(seed=self.seed, hidden=(units,), epochs=50)],
         ]
+
+
+def _has_drifting_part(fit: Fit) -> bool:
+    """Is this a Gaussian process whose rough kernel only follows a drift of the bench?"""
+    process = fit.regressor
+    return isinstance(process, Kriging) and process.drift_free_kernels < process.mean_kernels
