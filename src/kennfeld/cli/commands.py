@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 from cyclopts import App, CycloptsError, Parameter
 
 from kennfeld.core.compiled import keep_compiled_code
-from kennfeld.core.errors import InfeasibleError, KennfeldError
+from kennfeld.core.errors import InfeasibleError, KennfeldError, listing
 from kennfeld.core.version import __version__
 
 # Exit codes.
@@ -155,6 +155,7 @@ def export(
     fmi: Literal[2, 3] = 2,
     distil: Literal["mlp", "tables"] | None = None,
     rom_bytes: int | None = None,
+    a2l: Annotated[Path | None, Parameter(name="--a2l")] = None,
     verbose: bool = False,
 ) -> None:
     """Write a saved model, or the maps of a dataset, as C, ONNX or an FMU.
@@ -168,6 +169,7 @@ def export(
         fmi: The version of an FMU.
         distil: Export a small model that imitates this one.
         rom_bytes: The most that its constants may take. Default: 4096.
+        a2l: The A2L file that describes the dataset, which may then be Intel HEX or S-records too.
         verbose: Show each stage, and the steps of long solves.
     """
     from kennfeld.cli.terminal import progress_bars, say, show_kept, show_table
@@ -181,7 +183,7 @@ def export(
     distilling: Any = _given({"into": distil, "rom_bytes": rom_bytes})
     settings = Export(to=to, precision=precision, prefix=prefix, fmi=fmi, distil=distilling or None)
     with progress_bars(verbose=verbose) as progress:
-        exported, kept = export_file(model, out, settings, progress)
+        exported, kept = export_file(model, out, settings, progress, a2l=a2l)
     section = export_section([exported])
     say(f"Wrote into {out}:", "bold")
     for block in section.blocks:
@@ -259,7 +261,14 @@ def evaluate(study: Path, /, *datasets: Path, out: Path | None = None, verbose: 
 
 @app.command(sort_key=6)
 def diff(
-    before: Path, after: Path, /, *, tolerance: float = 0, out: Path | None = None, exit_code: bool = False
+    before: Path,
+    after: Path,
+    /,
+    *,
+    tolerance: float = 0,
+    out: Path | None = None,
+    exit_code: bool = False,
+    a2l: Annotated[Path | None, Parameter(name="--a2l")] = None,
 ) -> int:
     """Print the labels that differ between two ECU datasets.
 
@@ -269,16 +278,20 @@ def diff(
         tolerance: Values that differ by no more than this count as equal.
         out: Also write diff.html into this folder, with the cells' differences as tables and plots.
         exit_code: Exit with 1 if any label differs, as git diff does.
+        a2l: The A2L file that describes both, which may then be Intel HEX or S-records too.
     """
     from kennfeld.cli.terminal import say, show_kept
     from kennfeld.formats import compare_calibrations, read_calibration
 
-    old = read_calibration(before)
-    new = read_calibration(after)
+    old = read_calibration(before, a2l=a2l)
+    new = read_calibration(after, a2l=a2l)
     differences = compare_calibrations(old, new, tolerance=tolerance)
     for difference in differences:
         say(f"{difference.status:8}{difference.label}: {difference.summary}")
     say(f"{len(differences)} of {len({*old.parameters, *new.parameters})} labels differ.")
+    unread = dict.fromkeys(old.unread + new.unread)
+    if unread:
+        say(f"Note: {len(unread)} of them cannot be read, and were not compared: {listing(unread)}", "yellow")
     if out:
         from kennfeld.study.evaluation import DIFF_PAGE, write_diff
 

@@ -95,11 +95,12 @@ def evaluate(
     out = Path(out or place.with_name(f"{place.stem}-evaluation"))
     files = _by_name([datasets] if isinstance(datasets, str | os.PathLike) else datasets)
     hashes = [(name, digest(file)) for name, file in files.items()]
-    read = _Datasets({name: read_calibration(file) for name, file in files.items()})
 
     # The study's own run folder has its cached model, and simulator runs that may have taken days.
     own_folder = default_folder(place)
     job = make_job(study, path, RunFolder(own_folder if is_run_folder(own_folder) else out), progress)
+    a2l = job.input(str(study.calibrate.a2l)) if study.calibrate.a2l else None
+    read = _Datasets({name: read_calibration(file, a2l=a2l) for name, file in files.items()})
     of_study = study_hash(study, path)
     pipeline = Pipeline([job, *study.sections, read])
     up_to_the_model = STAGES[: STAGES.index(confirm.confirm_at_bench) + 1]

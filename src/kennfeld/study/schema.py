@@ -136,9 +136,12 @@ class Study(Settings):
 
     @model_validator(mode="after")
     def _dataset_is_default_base(self) -> Self:
-        if self.ecu and self.calibrate and self.calibrate.base is None:
-            with_base = self.calibrate.model_copy(update={"base": self.ecu.dataset})
-            object.__setattr__(self, "calibrate", with_base)
+        if self.ecu and self.calibrate:
+            base = self.calibrate.base or self.ecu.dataset
+            a2l = self.calibrate.a2l or self.ecu.a2l
+            object.__setattr__(
+                self, "calibrate", self.calibrate.model_copy(update={"base": base, "a2l": a2l})
+            )
         return self
 
     def _refuse_work_of_a_fit(self) -> None:

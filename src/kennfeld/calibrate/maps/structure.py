@@ -79,7 +79,7 @@ class Grid:
     def _lay_out_values(self, settings: Calibrate, inputs: Sequence[Channel], region: MeasuredRegion) -> None:
         base = settings.base
         if base is not None and not isinstance(base, Mapping):
-            base = read_calibration(base)
+            base = read_calibration(base, a2l=settings.a2l)
         axes = dict(zip(self.axes, settings.axes.values(), strict=True))
         controls = []
         bounds = []

@@ -95,6 +95,7 @@ class Calibrate(Settings):
         fixed: The inputs to hold at one value.
         smoothness: The weight of the curvature penalty; 0 turns it off.
         base: The dataset to start from: a DCM, CDFX or xlsx file, or maps by label.
+        a2l: The A2L file that describes the base, which may then be a memory image too.
         unit_names: For spellings of units in the base that are not known, the same unit as usually written.
         cycle: What `cycle_mean(x)` is taken over.
         cycles: By name, what `cycle_mean(x, name)` is taken over.
@@ -115,6 +116,7 @@ class Calibrate(Settings):
     fixed: dict[str, float] = Field(default_factory=dict)
     smoothness: NonNegativeFloat = 1.0
     base: str | Path | InstanceOf[Mapping] | None = None  # type: ignore[type-arg]
+    a2l: str | Path | None = None
     unit_names: dict[str, str] = Field(default_factory=dict)
     cycle: Cycle | None = None
     cycles: dict[str, Cycle] = Field(default_factory=dict)
@@ -126,6 +128,8 @@ class Calibrate(Settings):
     def _consistent(self) -> Self:
         if (self.minimize is None) == (self.maximize is None):
             raise InputError("give exactly one of minimize and maximize")
+        if self.a2l and not isinstance(self.base, str | Path):
+            raise InputError("a2l describes the file of a base", remedy="name that file as base")
         return self
 
     @property
@@ -202,6 +206,7 @@ class Calibrate(Settings):
 
         paths = {
             "base": locate(str(self.base)) if isinstance(self.base, str | Path) else self.base,
+            "a2l": self.a2l and locate(str(self.a2l)),
             "cycle": self.cycle and moved(self.cycle),
             "cycles": {name: moved(cycle) for name, cycle in self.cycles.items()},
         }

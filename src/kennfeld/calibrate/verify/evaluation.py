@@ -11,7 +11,6 @@ joined and the slopes of one are negated, so the errors that they share cancel.
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -198,7 +197,7 @@ def evaluate_datasets(
     with one_blas_thread():
         problems = {}
         for name, dataset in datasets.items():
-            base = dataset if isinstance(dataset, Mapping) else read_calibration(Path(dataset))
+            base = dataset if isinstance(dataset, Mapping) else read_calibration(dataset, a2l=settings.a2l)
             with located(name):
                 problems[name] = MapProblem.of(model, _with_base(settings, base))
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from kennfeld.core.arrays import Flags
 from kennfeld.core.errors import InputError
 from kennfeld.core.maps import grid_points
+from kennfeld.core.storable import StorableValues
 from kennfeld.core.units import same_unit
 from kennfeld.formats.ecu.dataset import EcuDataset
 from kennfeld.formats.ecu.parameters import AXIS_LETTERS, Parameter, has_words, size_text
@@ -41,6 +42,8 @@ class Difference:
 def compare_calibrations(before: EcuDataset, after: EcuDataset, *, tolerance: float = 0) -> list[Difference]:
     """The labels whose values, breakpoints or units differ. Comments and layout do not count.
 
+    The labels in `EcuDataset.unread` cannot be compared, and are left out.
+
     Args:
         before: The first dataset, whose order the result follows.
         after: The second, in any format.
@@ -59,17 +62,34 @@ def compare_calibrations(before: EcuDataset, after: EcuDataset, *, tolerance: fl
     if not tolerance >= 0:
         raise InputError(f"tolerance is {tolerance}", remedy="give zero or more")
     differences = []
+    unread = {*before.unread, *after.unread}
     for label, old in before.parameters.items():
+        if label in unread:
+            continue
         if label not in after.parameters:
             differences.append(Difference(label=label, status="removed", summary=_kind_and_size(old)))
             continue
-        findings = list(_findings(old, after.parameters[label], tolerance))
+        findings = list(_findings(_as_stored(old), _as_stored(after.parameters[label]), tolerance))
         if findings:
             differences.append(Difference(label=label, status="changed", summary="; ".join(findings)))
     for label, new in after.parameters.items():
-        if label not in before.parameters:
+        if label not in before.parameters and label not in unread:
             differences.append(Difference(label=label, status="added", summary=_kind_and_size(new)))
     return differences
+
+
+def _as_stored(parameter: Parameter) -> Parameter:
+    """With an A2L file, breakpoints that are printed with fewer digits are the same in the ECU."""
+    axes = tuple(replace(axis, points=_nearest(axis.points, axis.storable)) for axis in parameter.axes)
+    if parameter.kind == "axis":
+        return replace(parameter, values=_nearest(parameter.values, parameter.storable))
+    return replace(parameter, axes=axes)
+
+
+def _nearest(points: NDArray[Any], storable: StorableValues | None) -> NDArray[Any]:
+    if storable is None or has_words(points):
+        return points
+    return storable.without_limits().nearest(points)
 
 
 def _findings(old: Parameter, new: Parameter, tolerance: float) -> Iterator[str]:

@@ -69,6 +69,11 @@ class EcuDataset(Mapping[str, Map]):
     def __repr__(self) -> str:
         return f"<EcuDataset: {len(self.parameters)} labels of {self.path.name}, {len(self)} of them maps>"
 
+    @cached_property
+    def unread(self) -> list[str]:
+        """The labels of a memory image that cannot be read. Looking one up raises an error that says why."""
+        return [label for label, parameter in self.parameters.items() if parameter.is_unread]
+
     def place(self, label: str) -> str:
         """`base.dcm, line 40: KF_IGN`, to put in front of a message about this label."""
         self._require_label(label)
@@ -133,12 +138,10 @@ class EcuDataset(Mapping[str, Map]):
         """
         path = Path(path)
         refuse_overwriting([path], [self.path])
-        keys = set(self.parameters if labels is None else labels)
-        for key in list(keys):
+        keys = self.parameters.keys() - self.unread if labels is None else set(labels)
+        for key in keys:
             self._require_label(key)
-            if self.parameters[key].is_unread and labels is None:
-                keys.remove(key)
-            elif self.parameters[key].is_unread:
+            if self.parameters[key].is_unread:
                 with located(self.place(key)):
                     self.parameters[key].require_usable()
         if changed_only:

@@ -126,12 +126,18 @@ def _write_maps(job: Job, calibration: Calibration, settings: Calibrate, title: 
     if isinstance(base, Path) and base.suffix.lower() in DATASET_WRITERS:
         # In the base's own format, the maps go back into the whole dataset.
         ending = base.suffix.lower()
-        dataset = read_calibration(base).with_maps(maps)
+        dataset = read_calibration(base, a2l=settings.a2l).with_maps(maps)
         dataset.write(job.output(f"maps{ending}"))
         for other_ending in DATASET_WRITERS:
             if other_ending != ending:
                 dataset.write(job.output(f"maps{other_ending}"), labels=list(marks), title=title)
         dataset.write(job.output(f"changed{ending}"), changed_only=True, title=title)
+    elif isinstance(base, Path) and settings.a2l:
+        # A memory image is never written, so the calibration tool merges one of these.
+        dataset = read_calibration(base, a2l=settings.a2l).with_maps(maps)
+        for ending in DATASET_WRITERS:
+            dataset.write(job.output(f"maps{ending}"), labels=list(marks), title=title)
+            dataset.write(job.output(f"changed{ending}"), changed_only=True, title=title)
 
 
 def _summary(calibration: Calibration) -> dict[str, Any]:

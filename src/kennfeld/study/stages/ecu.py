@@ -12,10 +12,12 @@ class EcuSection(Settings):
     """The ECU's present calibration. It is the default of `[calibrate] base`.
 
     Attributes:
-        dataset: A DCM, CDFX or xlsx file.
+        dataset: A DCM, CDFX or xlsx file; or, with `a2l`, a memory image as Intel HEX or S-records.
+        a2l: The ECU's description. It gives each table its range and the values that it can store.
     """
 
     dataset: str
+    a2l: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,14 +26,17 @@ class Ecu:
 
     Attributes:
         path: The file that it was read from.
+        a2l: The file that describes it, with which other datasets of this ECU are read too.
     """
 
     dataset: EcuDataset
     path: Path
+    a2l: Path | None = None
 
 
 def read_ecu(job: Job, section: EcuSection) -> StageOutput:
     """Read the dataset once."""
     with job.within("ecu"):
         path = job.input(section.dataset)
-        return StageOutput(results=[Ecu(dataset=read_calibration(path), path=path)])
+        a2l = job.input(section.a2l) if section.a2l else None
+        return StageOutput(results=[Ecu(dataset=read_calibration(path, a2l=a2l), path=path, a2l=a2l)])

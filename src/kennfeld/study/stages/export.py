@@ -4,6 +4,7 @@ from pathlib import Path
 
 from kennfeld.calibrate.maps.result import Calibration
 from kennfeld.calibrate.verify.confirmation import Confirmation
+from kennfeld.core.errors import InputError
 from kennfeld.core.files import write_atomically
 from kennfeld.core.progress import Progress
 from kennfeld.export import Export, Exported, export
@@ -50,8 +51,14 @@ def is_dataset(file: Path) -> bool:
     return file.suffix.lower() in DATASET_READERS
 
 
-def export_file(file: Path, out: Path, settings: Export, progress: Progress) -> tuple[Exported, list[Path]]:
+def export_file(
+    file: Path, out: Path, settings: Export, progress: Progress, *, a2l: Path | None = None
+) -> tuple[Exported, list[Path]]:
     """Export a `.kfm` file or the maps of a dataset. Also returns where edited files of `out` went."""
-    subject = read_calibration(file) if is_dataset(file) else load(file)
+    if a2l and not is_dataset(file):
+        raise InputError(
+            "an A2L file describes a dataset, not a model", place=file.name, remedy="remove --a2l"
+        )
+    subject = read_calibration(file, a2l=a2l) if is_dataset(file) else load(file)
     exported = export(subject, settings, progress=progress)
     return exported, exported.write_keeping_edits(out)

@@ -12,7 +12,8 @@ from kennfeld.core.arrays import Floats
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError
 from kennfeld.core.storable import StorableValues
-from kennfeld.core.units import is_convertible, same_unit
+from kennfeld.core.units import same_unit
+from kennfeld.core.units.spellings import meaning
 from kennfeld.formats.ecu.a2l.conversions import Conversion, RawType
 from kennfeld.formats.ecu.a2l.description import A2lObject, Description, is_shared_axis, unsupported
 from kennfeld.formats.ecu.a2l.records import read_record
@@ -328,8 +329,8 @@ def _described(a2l: Description, label: A2lObject, parameter: Parameter) -> Para
 
 
 def _agreed_unit(a2l: Description, part: str, in_dataset: str, in_a2l: str) -> str:
-    """Two spellings that are not understood may mean the same, and then the dataset's stays."""
-    if not same_unit(in_dataset, in_a2l) and is_convertible(in_dataset, in_a2l):
+    """A spelling that is not understood may mean the same as the other. The dataset's then stays."""
+    if meaning(in_dataset) and meaning(in_a2l) and not same_unit(in_dataset, in_a2l):
         raise InputError(
             f'its {part} are in "{in_dataset}", but in "{in_a2l}" in {a2l.source}', remedy=_OTHER_VERSION
         )
