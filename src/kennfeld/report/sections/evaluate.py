@@ -162,7 +162,8 @@ def _limit_blocks(evaluation: Evaluation, settings: Calibrate) -> list[Block]:
     )
     blocks: list[Block] = [Heading("Limits"), Text(text), ReportTable(header, rows, frozenset(flagged))]
     details = [(dataset.name, _margin_blocks(dataset)) for dataset in evaluation.datasets]
-    if any(own for _, own in details):
+    details = [(name, own) for name, own in details if own]
+    if details:
         blocks.append(Tabs(details))
     return blocks
 
@@ -205,7 +206,7 @@ def _figure_blocks(evaluation: Evaluation, settings: Calibrate) -> list[Block]:
                 )
                 is_clear = "yes" if change.excludes_zero else "no"
                 row = [*row, change.value, _interval(change, 3), percent, is_clear]
-            rows.append([*row, *[None] * (len(header) - len(row))])
+            rows.append([*row, *[""] * (len(header) - len(row))])
     return [Heading("The objective and the cycle results"), Text(text), ReportTable(header, rows)]
 
 
