@@ -1,6 +1,7 @@
 """Running exported files as their users would."""
 
 import ctypes
+import re
 import shutil
 import subprocess
 
@@ -114,3 +115,24 @@ def assert_agree(found, expected, share):
         np.nanmax(abs(found - expected) / (np.nanmax(expected, axis=0) - np.nanmin(expected, axis=0)))
         <= share
     )
+
+
+def misra_findings(folder, *files):
+    """What cppcheck and its MISRA addon report, such as "misra-c2012-15.6"."""
+    if not shutil.which("cppcheck"):
+        pytest.skip("cppcheck is not installed")
+    line = ["cppcheck", "--quiet", "--std=c99", "--enable=style", "--addon=misra", "--template={id}", *files]
+    done = subprocess.run(line, cwd=folder, capture_output=True, text=True, check=True)
+    return set((done.stdout + done.stderr).split())
+
+
+# The rules that the manual lists as reported.
+DEVIATIONS = {"misra-c2012-2.4", "misra-c2012-2.5", "misra-c2012-8.9"}
+
+
+def assert_follows_misra(folder, *files):
+    """cppcheck reports only the listed deviations, and no type lacks its width."""
+    for file in files:
+        code = re.sub(r"/\*.*?\*/", "", (folder / file).read_text(), flags=re.DOTALL)
+        assert not re.search(r"\b(int|short|long|unsigned|float|double)\b", code)
+        assert misra_findings(folder, file) <= DEVIATIONS

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from exported import assert_agree, in_c, in_fmu, in_onnx, self_test
+from exported import assert_agree, assert_follows_misra, in_c, in_fmu, in_onnx, self_test
 from stored_models import DYNAMIC, STORED, predictions
 from thermal_models import INPUTS, OUTPUTS, drive_log
 
@@ -40,6 +40,8 @@ def test_every_format_follows_the_free_run(kind, tmp_path, precision, type_, sha
         assert_agree(found, expected, share)
         assert np.flatnonzero(status == 2).tolist() == [55]
     assert ("oldest" in (tmp_path / "model.h").read_text()) == (kind not in ("physics", "hybrid"))
+    if precision == "float":
+        assert_follows_misra(tmp_path, "model.c")
 
 
 def test_an_fmu_steps_as_often_as_its_own_time_step_has_passed(tmp_path):

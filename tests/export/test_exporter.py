@@ -182,7 +182,10 @@ def test_a_study_exports_its_model_and_its_maps(study):
     found, _ = in_c(result.folder, [[2500, 0.5]], 2, np.float32, "maps")
     assert found[0] == pytest.approx([float(table(2500, 0.5)) for table in result.calibration.maps], rel=1e-5)
     assert "passed" in self_test(result.folder).stdout
-    assert "Deviation from Python" in (result.folder / "report.html").read_text("utf-8")
+    report = (result.folder / "report.html").read_text("utf-8")
+    assert "Deviation from Python" in report
+    assert "maps.a2l describes what can be calibrated" in report
+    assert (result.folder / "maps.a2l").exists()
 
 
 def test_an_input_that_float_cannot_hold_is_refused():

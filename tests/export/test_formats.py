@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
-from exported import assert_agree, in_c, in_fmu, in_onnx, self_test
+from exported import assert_agree, assert_follows_misra, in_c, in_fmu, in_onnx, self_test
+from models.test_conformance import with_an_onset
 from stored_models import STATIC, STORED, predictions
 
 import kennfeld as kf
 from kennfeld.export import Export, export
+from kennfeld.models.gp.onset import Onset
 
 PRECISIONS = [("float", np.float32, 1e-4), ("double", np.float64, 1e-9)]
 
@@ -45,6 +47,10 @@ def test_every_format_agrees_with_python(model, tmp_path, precision, type_, shar
     for found, status in [*runs, *([in_fmu(tmp_path, x)] if "fmu" in formats else [])]:
         assert_agree(found, expected, share)
         assert status.tolist() == [0] * 58 + [1, 2]
+    if precision == "float":
+        assert_follows_misra(
+            tmp_path, *(path.name for path in tmp_path.glob("*.c") if "_test" not in path.name)
+        )
     if not hasattr(model, "adapt"):
         return
 
@@ -61,3 +67,16 @@ def test_every_format_agrees_with_python(model, tmp_path, precision, type_, shar
     ]
     for found, _ in [*runs, *([in_fmu(tmp_path, rows, name)] if "fmu" in formats else [])]:
         assert_agree(found, track.matrix(model.outputs), share)
+
+
+def test_an_automatic_model_with_an_onset_agrees_in_every_format(tmp_path):
+    model = with_an_onset()
+    assert isinstance(model.responses[0].regressor, Onset)
+    export(model, Export(to=["c", "onnx", "fmu"])).write(tmp_path)
+    x, expected = rows_and_truth(model, np.float32)
+    assert (expected < 0.3).sum() > 10 and (expected > 2).sum() > 10  # rows on both sides of the onset
+    assert "passed" in self_test(tmp_path).stdout
+    runs = [in_c(tmp_path, x, 1, np.float32), in_onnx(tmp_path, x, np.float32), in_fmu(tmp_path, x)]
+    for found, status in runs:
+        assert_agree(found, expected, 1e-4)
+        assert status.tolist() == [0] * 58 + [1, 2]

@@ -151,6 +151,7 @@ def export(
     to: tuple[Literal["c", "onnx", "fmu"], ...],
     out: Path,
     precision: Literal["float", "double"] = "float",
+    float_only: bool = False,
     prefix: str | None = None,
     fmi: Literal[2, 3] = 2,
     distil: Literal["mlp", "tables"] | None = None,
@@ -165,6 +166,7 @@ def export(
         to: The format. May be repeated.
         out: The folder.
         precision: Of the interface of C and ONNX.
+        float_only: Use no double, not even inside, and refuse if that loses accuracy.
         prefix: The name of the files, and the beginning of every name in the C. Default: model, or maps.
         fmi: The version of an FMU.
         distil: Export a small model that imitates this one.
@@ -181,7 +183,9 @@ def export(
     if prefix is None:
         prefix = "maps" if is_dataset(model) else "model"
     distilling: Any = _given({"into": distil, "rom_bytes": rom_bytes})
-    settings = Export(to=to, precision=precision, prefix=prefix, fmi=fmi, distil=distilling or None)
+    settings = Export(
+        to=to, precision=precision, float_only=float_only, prefix=prefix, fmi=fmi, distil=distilling or None
+    )
     with progress_bars(verbose=verbose) as progress:
         exported, kept = export_file(model, out, settings, progress, a2l=a2l)
     section = export_section([exported])

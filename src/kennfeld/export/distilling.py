@@ -21,6 +21,7 @@ from kennfeld.core.progress import Progress, silent
 from kennfeld.core.settings import Settings
 from kennfeld.export.c.files import c_code
 from kennfeld.export.c.text import BYTES
+from kennfeld.export.fitted_labels import calibratable_model
 from kennfeld.export.precision import Precision, prepare
 from kennfeld.models import MLP, DataWarning, Model, Table, Tables
 from kennfeld.models.protocol import Ability, FittedModel
@@ -120,7 +121,8 @@ def distil(
     for _ in range(MAX_ATTEMPTS):
         with warnings.catch_warnings(action="ignore", category=DataWarning):
             small = fit(model, data, numbers, settings.seed, progress)
-        size = c_code(prepare(small.functions()[0], precision), "model").constant_bytes
+        program = prepare(small.functions()[0], precision, calibratable=calibratable_model(small))
+        size = c_code(program, "model").constant_bytes
         logger.info("The distilled model takes %d of %d bytes", size, settings.rom_bytes)
         if size <= settings.rom_bytes:
             return Distilled(model=small, errors=_added_errors(small, model, settings.seed + 2))

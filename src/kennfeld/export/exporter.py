@@ -4,9 +4,9 @@ import logging
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from kennfeld.core.errors import InputError
 from kennfeld.core.files import PathLike
@@ -16,7 +16,8 @@ from kennfeld.core.settings import Settings
 from kennfeld.export.c.files import c_code
 from kennfeld.export.distilling import AddedError, Distil, distil
 from kennfeld.export.fmu import fmu_bytes
-from kennfeld.export.functions import functions_of
+from kennfeld.export.functions import calibratable_of, functions_of
+from kennfeld.export.labels import Calibratable
 from kennfeld.export.onnx_file import onnx_files
 from kennfeld.export.precision import Precision, Program, prepare
 from kennfeld.export.recognising import is_export
@@ -43,6 +44,7 @@ class Export(Settings):
     Attributes:
         to: One format, or several.
         precision: Of the interface of C and ONNX. An FMU is always in double.
+        float_only: Use no double in C and ONNX, not even inside, and refuse if that loses accuracy.
         prefix: The name of the files, and the beginning of every name that the C declares.
         fmi: The version of an FMU.
         distil: Export a small model that imitates this one.
@@ -54,9 +56,18 @@ class Export(Settings):
 
     to: Annotated[tuple[Format, ...], BeforeValidator(_as_list), Field(min_length=1)] = ("c",)
     precision: Precision = "float"
+    float_only: bool = False
     prefix: Annotated[str, AfterValidator(_identifier)] = "model"
     fmi: Literal[2, 3] = 2
     distil: Distil | None = None
+
+    @model_validator(mode="after")
+    def _float_only_is_possible(self) -> Self:
+        if self.float_only and self.precision == "double":
+            raise InputError('float_only contradicts precision "double"', remedy="remove one of them")
+        if self.float_only and set(self.to) == {"fmu"}:
+            raise InputError("an FMU is always in double", remedy='remove float_only, or export to "c"')
+        return self
 
 
 @dataclass(frozen=True)
@@ -69,7 +80,8 @@ class ExportedPart:
         error: Its largest deviation from Python on the test rows, as a share of an output's range.
         note: What its user should know; often empty.
         rom_bytes: Of C, the size of the constants.
-        ram_bytes: Of C, the size of the stack and the state.
+        ram_bytes: Of C, the size of the stack, the state and the labels.
+        labels: Of C, the tables, shared axes and parameters that can be calibrated, as its A2L names them.
     """
 
     files: tuple[str, ...]
@@ -78,6 +90,7 @@ class ExportedPart:
     note: str
     rom_bytes: int | None = None
     ram_bytes: int | None = None
+    labels: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +108,7 @@ class Exported:
         >>> exported = export(Map("KL_IDLE", [0, 90], None, [1200, 800]))
         >>> with tempfile.TemporaryDirectory() as folder:
         ...     [path.name for path in exported.write(folder)]
-        ['model.h', 'model.c', 'model_test.c']
+        ['model.h', 'model.c', 'model_test.c', 'model.a2l']
     """
 
     files: dict[str, bytes]
@@ -140,23 +153,28 @@ def export(subject: Any, settings: Export | None = None, *, progress: Progress =
     if settings.distil:
         small = distil(subject, settings.distil, precision=settings.precision, progress=progress)
         added = small.errors
+        subject = small.model
         functions = [_marked_as_distilled(function, added) for function in small.model.functions()]
     else:
         functions = functions_of(subject)
 
+    labels = calibratable_of(subject)
     formats = list(dict.fromkeys(settings.to))
     total = len(functions) * len(formats)
     files: dict[str, bytes] = {}
     parts: list[ExportedPart] = []
     for function in functions:
         name = settings.prefix + function.suffix
-        programs: dict[Precision, Program] = {}
+        programs: dict[tuple[Precision, Calibratable | None], Program] = {}
         for to in formats:
             progress("Exporting", len(parts), total)
             precision: Precision = "double" if to == "fmu" else settings.precision
-            if precision not in programs:
-                programs[precision] = prepare(function, precision)
-            contents, part = _in_format(to, programs[precision], name, settings.fmi)
+            calibratable = labels if to == "c" else None  # ONNX and an FMU hold tables as constants
+            key = (precision, calibratable)
+            if key not in programs:
+                float_only = settings.float_only and precision == "float"
+                programs[key] = prepare(function, precision, float_only=float_only, calibratable=calibratable)
+            contents, part = _in_format(to, programs[key], name, settings.fmi)
             logger.info("Exported %s as %s, within %.1e of each output's range", name, to, part.error)
             files |= contents
             parts.append(part)
@@ -170,7 +188,8 @@ def _in_format(to: Format, program: Program, name: str, fmi: int) -> tuple[dict[
     if to == "c":
         code = c_code(program, name)
         files = {file: text.encode() for file, text in code.files.items()}
-        part = replace(part, rom_bytes=code.constant_bytes, ram_bytes=code.stack_bytes + code.state_bytes)
+        ram_bytes = code.stack_bytes + code.state_bytes + code.label_bytes
+        part = replace(part, rom_bytes=code.constant_bytes, ram_bytes=ram_bytes, labels=code.labels)
     elif to == "onnx":
         files = onnx_files(program, name)
     else:

@@ -1,6 +1,6 @@
 """What is exported: the functions of a model or of maps, each with a status beside its outputs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,9 @@ from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError
 from kennfeld.core.maps import Map
 from kennfeld.ecu.lookup import look_up
+from kennfeld.export.fitted_labels import calibratable_model
+from kennfeld.export.labels import Calibratable, Label, LabelAxis, labels_of_maps
+from kennfeld.formats.ecu.dataset import EcuDataset
 from kennfeld.models.protocol import STATIC_PROBES, FittedModel, ModelFunction, State
 
 VALID = 0.0
@@ -26,17 +29,19 @@ def functions_of(subject: Any) -> list[ModelFunction]:
     return [_function_of_maps(_maps_in(subject))]
 
 
+def calibratable_of(subject: Any) -> Calibratable | None:
+    """The subject's one function in terms of its labels; None for a model without tables."""
+    if isinstance(subject, FittedModel):
+        return calibratable_model(subject)
+    return _calibratable_maps(_maps_in(subject), subject if isinstance(subject, EcuDataset) else None)
+
+
 def step_with_status(function: ModelFunction, *arrays: Array) -> tuple[Array, ...]:
     """From the state's arrays and the inputs to the next state's arrays, the outputs and the status."""
     *state, inputs = arrays
     xp = inputs.__array_namespace__()
     count = int(np.isfinite(function.low).sum())  # the inputs with a range come first
-    low = function.low[:count]
-    high = function.high[:count]
-    checked = inputs[:count]
-    tolerance = _RANGE_TOLERANCE * (high - low + np.maximum(abs(low), abs(high)))
-    is_not_finite = xp.any(~xp.isfinite(checked))
-    is_outside = xp.any((checked < low - tolerance) | (checked > high + tolerance))
+    is_not_finite, is_outside = _checks(inputs[:count], function.low[:count], function.high[:count])
     if function.flags_its_state:
         extrapolation = state[0][0]
         is_not_finite = is_not_finite | ~xp.isfinite(extrapolation)
@@ -45,8 +50,32 @@ def step_with_status(function: ModelFunction, *arrays: Array) -> tuple[Array, ..
     next_state, outputs = function.step(tuple(state), inputs)
     if not state:  # a function with a state handles missing inputs itself
         outputs = xp.where(is_not_finite, xp.nan, outputs)
-    status = xp.where(is_not_finite, NOT_FINITE, xp.where(is_outside, OUT_OF_RANGE, VALID))
-    return (*next_state, outputs, status)
+    return (*next_state, outputs, _status(is_not_finite, is_outside))
+
+
+def calibratable_step(function: ModelFunction, calibratable: Calibratable, *arrays: Array) -> list[Array]:
+    """From the arrays of the labels and the inputs to the outputs and the status. It can only be traced."""
+    *members, inputs = arrays
+    xp = inputs.__array_namespace__()
+    low, high = calibratable.traced_ranges(members, function.low, function.high)
+    is_not_finite, is_outside = _checks(inputs, low, high)
+    outputs = xp.where(is_not_finite, xp.nan, calibratable.traced_outputs(members, inputs))
+    return [outputs, _status(is_not_finite, is_outside)]
+
+
+def _checks(inputs: Array, low: Array, high: Array) -> tuple[Array, Array]:
+    """Is any input not finite, and is any beyond its range?"""
+    xp = inputs.__array_namespace__()
+    size = low.__array_namespace__().maximum(abs(low), abs(high))
+    tolerance = _RANGE_TOLERANCE * (high - low + size)
+    is_not_finite = xp.any(~xp.isfinite(inputs))
+    is_outside = xp.any((inputs < low - tolerance) | (inputs > high + tolerance))
+    return is_not_finite, is_outside
+
+
+def _status(is_not_finite: Array, is_outside: Array) -> Array:
+    xp = is_outside.__array_namespace__()
+    return xp.where(is_not_finite, NOT_FINITE, xp.where(is_outside, OUT_OF_RANGE, VALID))
 
 
 def _maps_in(subject: Any) -> Sequence[Map]:
@@ -62,18 +91,46 @@ def _maps_in(subject: Any) -> Sequence[Map]:
     )
 
 
-def _function_of_maps(maps: Sequence[Map]) -> ModelFunction:
-    """Axes of one name are one input. A dataset's unnamed "x" and "y" belong to their map alone."""
-    breakpoints: dict[Channel, list[Floats]] = {}
-    input_positions = []  # of each map's axes
+def _inputs_of_maps(maps: Sequence[Map]) -> tuple[list[Channel], list[list[int]]]:
+    """The inputs, and for each map the position of each of its axes among them.
+
+    Axes of one name are one input. A dataset's unnamed "x" and "y" belong to their map alone.
+    """
+    inputs: dict[Channel, int] = {}
+    input_positions = []
     for table in maps:
         positions = []
-        for axis, points in zip(table.axes, table.breakpoints, strict=True):
+        for axis in table.axes:
             if axis.name in ("x", "y"):
                 axis = Channel(f"{table.label} {axis.name}", axis.unit)
-            breakpoints.setdefault(axis, []).append(points)
-            positions.append(list(breakpoints).index(axis))
+            positions.append(inputs.setdefault(axis, len(inputs)))
         input_positions.append(positions)
+    return list(inputs), input_positions
+
+
+def _calibratable_maps(maps: Sequence[Map], dataset: EcuDataset | None) -> Calibratable:
+    labels = labels_of_maps(maps, dataset)
+    _, input_positions = _inputs_of_maps(maps)
+    range_axes: dict[int, list[LabelAxis]] = {}
+    for label, positions in zip(labels, input_positions, strict=True):
+        for axis, position in zip(label.axes, positions, strict=True):
+            range_axes.setdefault(position, []).append(axis)
+
+    def outputs(readings: Mapping[Label, Any], inputs: Array) -> Array:
+        values = []
+        for label, positions in zip(labels, input_positions, strict=True):
+            values.append(readings[label](*(inputs[position] for position in positions)))
+        return inputs.__array_namespace__().concat(values)
+
+    return Calibratable(labels=labels, outputs=outputs, range_axes=range_axes)
+
+
+def _function_of_maps(maps: Sequence[Map]) -> ModelFunction:
+    channels, input_positions = _inputs_of_maps(maps)
+    breakpoints: list[list[Floats]] = [[] for _ in channels]
+    for table, positions in zip(maps, input_positions, strict=True):
+        for points, position in zip(table.breakpoints, positions, strict=True):
+            breakpoints[position].append(points)
 
     def step(state: State, inputs: Array) -> tuple[State, Array]:
         values = []
@@ -82,12 +139,12 @@ def _function_of_maps(maps: Sequence[Map]) -> ModelFunction:
             values.append(look_up(table.breakpoints, table.values, *coordinates))
         return state, inputs.__array_namespace__().concat(values)
 
-    low = np.array([np.concatenate(points).min() for points in breakpoints.values()])
-    high = np.array([np.concatenate(points).max() for points in breakpoints.values()])
+    low = np.array([np.concatenate(points).min() for points in breakpoints])
+    high = np.array([np.concatenate(points).max() for points in breakpoints])
     random_points = np.random.default_rng(0).uniform(low, high, (STATIC_PROBES, len(low)))
     return ModelFunction(
         description="Maps, linear between breakpoints and constant beyond them",
-        inputs=tuple(breakpoints),
+        inputs=tuple(channels),
         outputs=tuple(Channel(table.label, table.quantity.unit) for table in maps),
         low=low,
         high=high,

@@ -14,7 +14,8 @@ import numpy as np
 
 from kennfeld.core.arrays import Array, Floats
 from kennfeld.core.errors import InputError
-from kennfeld.export.functions import step_with_status
+from kennfeld.export.functions import calibratable_step, step_with_status
+from kennfeld.export.labels import Calibratable
 from kennfeld.export.trace.graph import Graph
 from kennfeld.export.trace.tracer import trace
 from kennfeld.models.protocol import ModelFunction
@@ -30,6 +31,12 @@ _CHOICES: dict[Precision, list[tuple[Precision, Precision]]] = {
     "float": [("float", "float"), ("double", "float"), ("double", "double")],
     "double": [("double", "double")],
 }
+_FLOAT_ONLY_CHOICES: list[tuple[Precision, Precision]] = [("float", "float")]
+_FLOAT_ONLY_REMEDY = "turn float_only off, so that it may compute in double, or export a simpler model"
+# Both are shares of an output's size. With a smaller range than the first, which is a float's last digit,
+# it counts as constant. The second keeps the tolerance of a double above its own rounding.
+_CONSTANT_RANGE = 1e-7
+_MIN_DOUBLE_RANGE = 1e-5
 _FLOAT_RESERVE = 5  # a compiler adds in another order, and users have other inputs
 _REMEDIES = {
     "float": 'export with precision "double"',
@@ -42,8 +49,10 @@ class Program:
     """A function with the types of its interface, its arithmetic and its stored constants.
 
     Attributes:
-        graph: That of `step_with_status`.
+        calibratable: The function in terms of its labels, if the graph was traced from that.
+        graph: That of `step_with_status`; or of `calibratable_step`, whose first inputs are the labels.
         start: That of the function's `start`, if it has a state.
+        float_only: Must its files, the self-test included, do without double?
         probes: The rows that it was checked on, as the interface holds them.
         expected: What Python gives there: the outputs, then the status.
         ranges: Of the outputs there.
@@ -51,11 +60,13 @@ class Program:
     """
 
     function: ModelFunction
+    calibratable: Calibratable | None
     graph: Graph
     start: Graph | None
     interface: Precision
     arithmetic: Precision
     constants: Precision
+    float_only: bool
     probes: Floats
     expected: Floats
     ranges: Floats
@@ -76,32 +87,55 @@ class Program:
         return "It computes in double inside, because float would lose too many digits."
 
 
-def prepare(function: ModelFunction, interface: Precision) -> Program:
+def prepare(
+    function: ModelFunction,
+    interface: Precision,
+    *,
+    float_only: bool = False,
+    calibratable: Calibratable | None = None,
+) -> Program:
     """Trace the function, and run the graph in each arithmetic until one agrees with the function itself."""
     step = partial(step_with_status, function)
+    traced_step = partial(calibratable_step, function, calibratable) if calibratable else step
+    members = calibratable.arrays if calibratable else []
     state: list[Floats] = []
     start = None
     if function.start:
         state = [np.asarray(array) for array in function.start(function.probe_start)]
         start = trace(function.start, [function.probe_start.shape])
-    shapes = [*(array.shape for array in state), function.probes.shape[1:]]
+    shapes = [*(array.shape for array in (*members, *state)), function.probes.shape[1:]]
 
     probes = function.probes.astype(TYPES[interface]).astype(float)
     expected = _run(step, state, probes, np.float64)
     references = [expected]
     if interface == "float":  # what the interface rounds off the inputs counts as error too
         references.append(_run(step, state, function.probes, np.float64))
-    ranges = _output_ranges(expected[:, :-1])
+    ranges = _output_ranges(expected[:, :-1], interface)
 
     graphs: dict[Precision, Graph] = {}
-    for arithmetic, constants in _CHOICES[interface]:
+    choices = _FLOAT_ONLY_CHOICES if float_only else _CHOICES[interface]
+    for arithmetic, constants in choices:
+        if calibratable and not calibratable.survives(TYPES[constants]):
+            if float_only:
+                raise InputError(
+                    "as floats, two breakpoints would be equal or a number infinite",
+                    remedy=_FLOAT_ONLY_REMEDY,
+                )
+            continue
         if constants not in graphs:
-            graphs[constants] = trace(step, shapes, states=len(state), rational_tanh=constants == "float")
+            graphs[constants] = trace(
+                traced_step, shapes, states=len(state), rational_tanh=constants == "float"
+            )
         graph = graphs[constants]
         if arithmetic == "float" and _state_accumulates(function, graph):
+            if float_only:
+                raise InputError(
+                    "each step adds to the model's state, and in float small changes would be lost",
+                    remedy=_FLOAT_ONLY_REMEDY,
+                )
             continue
         flat_state = [array.ravel() for array in state]
-        found = _run(partial(_evaluate, graph, constants), flat_state, probes, TYPES[arithmetic])
+        found = _run(partial(_evaluate, graph, constants, members), flat_state, probes, TYPES[arithmetic])
         errors = _deviations(found, references, ranges, interface)
         allowed = TOLERANCES[interface]
         if constants == "float":
@@ -109,11 +143,13 @@ def prepare(function: ModelFunction, interface: Precision) -> Program:
         if errors.max() <= allowed:
             return Program(
                 function=function,
+                calibratable=calibratable,
                 graph=graph,
                 start=start,
                 interface=interface,
                 arithmetic=arithmetic,
                 constants=constants,
+                float_only=float_only,
                 probes=probes,
                 expected=expected,
                 ranges=ranges,
@@ -123,17 +159,23 @@ def prepare(function: ModelFunction, interface: Precision) -> Program:
     raise InputError(
         f'in {interface}, "{name}" would differ from Python by {errors.max():.1e} of its range, more '
         f"than {allowed:.0e}",
-        remedy=f"{_REMEDIES[interface]}",
+        remedy=_FLOAT_ONLY_REMEDY if float_only else _REMEDIES[interface],
     )
 
 
-def _output_ranges(outputs: Floats) -> Floats:
-    """The range of each column's finite values. A constant one has its size instead, or else 1."""
+def _output_ranges(outputs: Floats, interface: Precision) -> Floats:
+    """The range of each column's finite values.
+
+    One that is constant but for rounding has its size instead, or else 1.
+    """
     finite = np.where(np.isfinite(outputs), outputs, np.nan)
     with np.errstate(all="ignore"):
         sizes = np.fmax.reduce(abs(finite))
         ranges = np.fmax.reduce(finite) - np.fmin.reduce(finite)
-    return np.where(ranges > 0, ranges, np.where(sizes > 0, sizes, 1))
+    is_constant = ranges <= _CONSTANT_RANGE * sizes
+    if interface == "double":
+        ranges = np.maximum(ranges, _MIN_DOUBLE_RANGE * sizes)
+    return np.where(sizes > 0, np.where(is_constant, sizes, ranges), 1)
 
 
 def _deviations(found: Floats, references: Sequence[Floats], ranges: Floats, interface: Precision) -> Floats:
@@ -151,14 +193,19 @@ def _deviations(found: Floats, references: Sequence[Floats], ranges: Floats, int
 
 def _state_accumulates(function: ModelFunction, graph: Graph) -> bool:
     """Does each step add to a part of the state that the outputs rest on?"""
+    if function.start is None:
+        return False
     states = set(range(len(graph.inputs) - 1)) - set(graph.delay_lines)
     if function.flags_its_state:
         states.discard(0)
     return any(graph.accumulates(graph.inputs[position], graph.outputs[position]) for position in states)
 
 
-def _evaluate(graph: Graph, constants: Precision, *arrays: Array) -> Sequence[Array]:
-    return graph.evaluate(arrays, arrays[0].__array_namespace__(), TYPES[constants])
+def _evaluate(
+    graph: Graph, constants: Precision, members: Sequence[Floats], *arrays: Array
+) -> Sequence[Array]:
+    labels = [member.astype(TYPES[constants]).astype(arrays[0].dtype) for member in members]
+    return graph.evaluate([*labels, *arrays], arrays[0].__array_namespace__(), TYPES[constants])
 
 
 def _run(step: _Step, state: Sequence[Floats], rows: Floats, dtype: Any) -> Floats:

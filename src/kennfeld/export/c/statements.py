@@ -1,4 +1,8 @@
-"""A graph as C99 statements: fixed loops over local arrays, with no call but to libm."""
+"""A graph as C99 statements: fixed loops over local arrays, with no call but to libm.
+
+As MISRA C:2012 asks, every block has braces and every operation has parentheses. The types `real`, of the
+arithmetic, and `stored`, of the constants, are defined in model.c.jinja.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -12,6 +16,7 @@ from kennfeld.export.c.text import (
     flat_position,
     literal,
     loop,
+    nested,
     offset_sum,
     position,
     strides,
@@ -129,6 +134,8 @@ class FunctionBody:
             for view in node.operands:
                 self._write_copy(result, start, view)
                 start += view.index.size
+        elif node.op == "lookup":
+            self._write_lookup(result, node)
         elif node.op == "dot":
             left, right = node.operands
             self._write_dot(result, self._unwound(left), self._unwound(right))
@@ -151,16 +158,22 @@ class FunctionBody:
 
         self._for_each_element(whole.index.shape, self._reads(node), assignment)
 
+    def _write_lookup(self, result: str, node: GraphNode) -> None:
+        """The table's values and its axes are whole members of the struct."""
+        values, *others = node.operands
+        arguments = [self._arrays[values.node]]
+        for axis, at in zip(others[::2], others[1::2], strict=True):
+            arguments += [self._arrays[axis.node], str(axis.node.size), self._read(at, ["0"])]
+        function = "read_curve" if len(others) == 2 else "read_map"
+        self.helpers.add(function)
+        self._statements.append(f"{result}[0] = {function}({', '.join(arguments)});")
+
     def _write_reduction(self, result: str, op: str, operand: View) -> None:
         rows, length = operand.index.shape
         first = self._read(operand, ["i", "0"])
         combined = self._call(op, [f"{result}[i]", self._read(operand, ["i", "k"])])
-        self._statements += [
-            f"{loop('i', rows)} {{",
-            f"    {result}[i] = {first};",
-            f"    {loop('k', length, start=1)} {result}[i] = {combined};",
-            "}",
-        ]
+        inner_loop = nested([loop("k", length, start=1)], [f"{result}[i] = {combined};"])
+        self._statements += nested([loop("i", rows)], [f"{result}[i] = {first};", *inner_loop])
 
     def _write_dot(self, result: str, left: View, right: View) -> None:
         """result[b, m, n] = Σ left[b, m, k] · right[b, k, n], in groups of four values of k."""
@@ -172,31 +185,30 @@ class FunctionBody:
         grouped = length // LANES * LANES
 
         def product(k: str) -> str:
-            return f"{self._read(left, [b, m, k])} * {self._read(right, [b, k, 'n'])}"
+            return f"({self._read(left, [b, m, k])} * {self._read(right, [b, k, 'n'])})"
 
         rest = [product(str(k)) for k in range(grouped, length)]
-        group_loop = f"for (int k = 0; k < {grouped}; k += 4)"
+        group_loop = f"for (int32_t k = 0; k < {grouped}; k += 4)"
         if columns < LANES and grouped > LANES:
             # There are too few columns to vectorise over, so four partial sums run side by side.
             total = " + ".join(["(sums[0] + sums[1]) + (sums[2] + sums[3])", *rest])
-            lines = [
-                f"{loop('n', columns)} {{",
-                f"    real sums[4] = {{{zero}}};",
-                f"    {group_loop}",
-                f"        {loop('l', LANES)} sums[l] += {product('(k + l)')};",
-                f"    {target} = {total};",
-                "}",
+            column = [
+                f"real sums[4] = {{{', '.join([zero] * LANES)}}};",
+                *nested([group_loop, loop("l", LANES)], [f"sums[l] += {product('(k + l)')};"]),
+                f"{target} = {total};",
             ]
+            lines = nested([loop("n", columns)], column)
         else:
             column_loops = vector_loops("n", columns)
-            lines = [f"{head} {target} = {' + '.join(rest) or zero};" for head in column_loops]
+            lines = []
+            for head in column_loops:
+                lines += nested([head], [f"{target} = {' + '.join(rest) or zero};"])
             if grouped:  # adding four products at a time spares three of four stores
                 products = [product(k) for k in ("k", "(k + 1)", "(k + 2)", "(k + 3)")]
                 group = "({} + {}) + ({} + {})".format(*products)
-                lines += [f"{group_loop} {head} {target} += {group};" for head in column_loops]
-        if outer_loops:
-            lines = [f"{outer_loops} {{", *(f"    {line}" for line in lines), "}"]
-        self._statements += lines
+                for head in column_loops:
+                    lines += nested([group_loop, head], [f"{target} += {group};"])
+        self._statements += nested(outer_loops, lines)
 
     def _for_each_element(
         self, shape: tuple[int, ...], views: Sequence[View], statement: Callable[[Sequence[str], str], str]
@@ -206,10 +218,11 @@ class FunctionBody:
         if size == 1:
             self._statements.append(statement(["0"], "0"))
         elif not any(_needs_its_axes(view) for view in views):
-            self._statements += [f"{head} {statement(['i'], 'i')}" for head in vector_loops("i", size)]
+            for head in vector_loops("i", size):
+                self._statements += nested([head], [statement(["i"], "i")])
         else:
             subscripts, loops = _nested_loops(_LOOP_VARIABLES, shape)
-            self._statements.append(f"{loops} {statement(subscripts, flat_position(shape, subscripts))}")
+            self._statements += nested(loops, [statement(subscripts, flat_position(shape, subscripts))])
 
     def _unwound(self, view: View) -> View:
         """What is read from a ring buffer many times is copied out first."""
@@ -257,6 +270,8 @@ class FunctionBody:
         place = position(index, subscripts)
         if place is None:
             place = f"{self._tables.of_indices(index.ravel())}[{flat_position(index.shape, subscripts)}]"
+            if node in self._rings:  # it is added to a signed number
+                place = f"(int32_t){place}"
         if node.values is not None:
             cast = "" if self._tables.stored == self._real else "(real)"
             return f"{cast}{self._tables.of_numbers(node.values)}[{place}]"
@@ -276,7 +291,7 @@ def _needs_its_axes(view: View) -> bool:
     return strides(view.index.ravel()) is None and strides(view.index) is not None
 
 
-def _nested_loops(variables: str, shape: tuple[int, ...]) -> tuple[list[str], str]:
+def _nested_loops(variables: str, shape: tuple[int, ...]) -> tuple[list[str], list[str]]:
     """The subscript of each axis, and the heads of the loops. An axis of length one needs no loop."""
     subscripts = []
     heads = []
@@ -286,7 +301,7 @@ def _nested_loops(variables: str, shape: tuple[int, ...]) -> tuple[list[str], st
             heads.append(loop(variable, length))
         else:
             subscripts.append("0")
-    return subscripts, " ".join(heads)
+    return subscripts, heads
 
 
 def _inlined_nodes(graph: Graph) -> set[GraphNode]:

@@ -12,7 +12,7 @@ from kennfeld.export.precision import TYPES, Precision
 
 LANES = 4  # at -O2 a compiler vectorises only a loop whose length is a multiple of this
 MAX_NAME_LENGTH = 40
-BYTES = {"float": 4, "double": 8, "unsigned short": 2, "unsigned long": 8}
+BYTES = {"float": 4, "double": 8, "uint16_t": 2, "uint32_t": 4}
 SUFFIXES = {"float": "f", "double": ""}  # of literals, and of the functions of libm
 
 _NUMBERS_IN_A_LINE = 6
@@ -38,24 +38,31 @@ class ConstantTables:
         key = (self.stored, values.tobytes())
         if key not in self._names:
             words = [literal(value, self.stored) for value in values.tolist()]
-            self._names[key] = self._define("table", self.stored, words)
+            self._names[key] = self._define("table", "stored", words)
+            self.bytes += len(words) * BYTES[self.stored]
         return self._names[key]
 
     def of_indices(self, indices: Integers) -> str:
         """The name of the table with these indices."""
-        c_type = "unsigned short" if indices.max() < 2**16 else "unsigned long"
+        c_type = "uint16_t" if indices.max() < 2**16 else "uint32_t"
         key = (c_type, indices.tobytes())
         if key not in self._names:
-            self._names[key] = self._define("index", c_type, [str(index) for index in indices.tolist()])
+            words = [f"{index}u" for index in indices.tolist()]
+            self._names[key] = self._define("index", c_type, words)
+            self.bytes += len(words) * BYTES[c_type]
         return self._names[key]
 
     def _define(self, stem: str, c_type: str, words: Sequence[str]) -> str:
         name = f"{stem}{len(self.definitions)}"
-        starts = range(0, len(words), _NUMBERS_IN_A_LINE)
-        lines = ",\n    ".join(", ".join(words[start : start + _NUMBERS_IN_A_LINE]) for start in starts)
-        self.definitions.append(f"static const {c_type} {name}[{len(words)}] = {{\n    {lines}\n}};")
-        self.bytes += len(words) * BYTES[c_type]
+        self.definitions.append(f"static const {c_type} {name}[{len(words)}] = {initialiser(words)};")
         return name
+
+
+def initialiser(words: Sequence[str]) -> str:
+    """The numbers of an array in braces, a few to a line."""
+    starts = range(0, len(words), _NUMBERS_IN_A_LINE)
+    lines = ",\n    ".join(", ".join(words[start : start + _NUMBERS_IN_A_LINE]) for start in starts)
+    return f"{{\n    {lines}\n}}"
 
 
 def literal(value: float, precision: Precision) -> str:
@@ -63,11 +70,11 @@ def literal(value: float, precision: Precision) -> str:
     with np.errstate(over="ignore"):
         number: Any = TYPES[precision](value)
     if np.isnan(number):
-        return f"({precision})NAN"
+        return "NAN"
     if number == np.inf:
-        return f"({precision})INFINITY"
+        return "INFINITY"
     if number == -np.inf:
-        return f"({precision})-INFINITY"
+        return "(-INFINITY)"
     text = str(number) + SUFFIXES[precision]
     if text.startswith("-"):
         return f"({text})"
@@ -81,11 +88,11 @@ def comment(text: str) -> str:
     return re.sub(r"\*(?=/)|/(?=\*)|\?(?=\?)", r"\g<0> ", printable)
 
 
-def identifiers(names: Iterable[str]) -> list[str]:
+def identifiers(names: Iterable[str], max_length: int = MAX_NAME_LENGTH) -> list[str]:
     """Letters, digits and _, different in more than case. Behind their prefix, none is a keyword."""
     by_capitals: dict[str, str] = {}
     for name in names:
-        stem = re.sub(r"[^A-Za-z0-9]+", "_", comment(name)).strip("_")[:MAX_NAME_LENGTH] or "channel"
+        stem = re.sub(r"[^A-Za-z0-9]+", "_", comment(name)).strip("_")[:max_length] or "channel"
         word = stem
         count = 1
         while word.upper() in by_capitals:
@@ -119,7 +126,7 @@ def position(index: Integers, subscripts: Sequence[str]) -> str | None:
         elif step == 1:
             terms.append(subscript)
         elif step:
-            terms.append(f"{step} * {subscript}")
+            terms.append(f"({step} * {subscript})")
     return offset_sum(offset, terms)
 
 
@@ -137,7 +144,15 @@ def offset_sum(offset: int, terms: Sequence[str]) -> str:
 
 def loop(variable: str, end: int, start: int = 0) -> str:
     """The head of a loop."""
-    return f"for (int {variable} = {start}; {variable} < {end}; {variable}++)"
+    return f"for (int32_t {variable} = {start}; {variable} < {end}; {variable}++)"
+
+
+def nested(heads: Sequence[str], lines: Sequence[str]) -> list[str]:
+    """The lines within a block in braces for each head, the first outermost."""
+    body = list(lines)
+    for head in reversed(heads):
+        body = [f"{head} {{", *(f"    {line}" for line in body), "}"]
+    return body
 
 
 def vector_loops(variable: str, length: int) -> list[str]:

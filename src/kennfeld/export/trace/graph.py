@@ -43,7 +43,8 @@ class GraphNode:
 
     Attributes:
         op: "input"; "constant"; "join" of its operands, end to end; "dot" of (batch, m, k) and (batch, k, n);
-            a reduction of (m, k) along k; or an elementwise operation on operands of one shape.
+            a reduction of (m, k) along k; an elementwise operation on operands of one shape; or "lookup"
+            of a table's values, with the breakpoints and the one position along each of its axes.
         size: The number of its elements.
         values: Those of a constant.
     """
@@ -122,9 +123,21 @@ class Graph:
         return was_added.get(result.node, False)
 
 
+def _looked_up(values: Floats, axes: Sequence[Floats], position: Sequence[Floats]) -> Floats:
+    """With the same operations as the C, along x and then along y. Only NumPy evaluates such a graph."""
+    for axis, at in zip(axes, position, strict=True):
+        left = np.clip(np.searchsorted(axis, at[0], side="right") - 1, 0, len(axis) - 2)
+        share = np.clip((at - axis[left]) / (axis[left + 1] - axis[left]), 0, 1)
+        rows = values.reshape(-1, len(axis))
+        values = (1 - share) * rows[:, left] + share * rows[:, left + 1]
+    return values
+
+
 def _computed(op: str, operands: Sequence[Array], xp: Any) -> Array:
     if op == "join":
         return xp.concat([xp.reshape(operand, -1) for operand in operands])
+    if op == "lookup":
+        return _looked_up(operands[0], axes=operands[1::2], position=operands[2::2])
     if op == "dot":
         return operands[0] @ operands[1]
     if op in REDUCTIONS:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from kennfeld.core.errors import InputError
 from kennfeld.export.trace.builder import GraphBuilder, TracedArray, Value
 from kennfeld.export.trace.graph import ELEMENTWISE, Graph
+from kennfeld.export.trace.primitives import LOOKUP, SNAPSHOT
 
 _RENAMED = {
     "sub": "subtract",
@@ -34,6 +35,7 @@ _REDUCED = {
     "reduce_min": "min",
     "reduce_and": "min",
 }
+_OWN_PRIMITIVES = {LOOKUP: "lookup", SNAPSHOT: "join"}
 _UNCHANGED = ("convert_element_type", "copy", "stop_gradient")
 
 # The usual moves are made by NumPy, since JAX would compile each call.
@@ -112,6 +114,9 @@ class _Tracer(GraphBuilder):
         inner = params.get("jaxpr") or params.get("call_jaxpr")
         if inner:
             return self.run(inner, operands)
+        if name in _OWN_PRIMITIVES:
+            addresses = [self.addresses(operand) for operand in operands]
+            return [self.operation(_OWN_PRIMITIVES[name], addresses, result.shape)]
         if name in _NUMPY_MOVES:
             if not traced:
                 return [np.asarray(_moved(name, params, result.shape, operands))]

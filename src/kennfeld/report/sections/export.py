@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from kennfeld.export import Exported
 from kennfeld.report.page import Block, Heading, ReportTable, Row, Section, Text
 
+MAX_SHOWN_LABELS = 20
+
 
 def export_section(exports: Sequence[Exported]) -> Section:
     """Each format with its size and its agreement with Python, and what distilling cost."""
@@ -14,6 +16,14 @@ def export_section(exports: Sequence[Exported]) -> Section:
         [", ".join(part.files), part.precision, part.error, part.rom_bytes, part.ram_bytes] for part in parts
     ]
     blocks: list[Block] = [ReportTable(header, rows)]
+    for part in parts:
+        if part.labels:
+            shown = ", ".join(part.labels[:MAX_SHOWN_LABELS])
+            if len(part.labels) > MAX_SHOWN_LABELS:
+                shown += f" and {len(part.labels) - MAX_SHOWN_LABELS} more"
+            blocks.append(
+                Text(f"{part.files[-1]} describes what can be calibrated after compiling: {shown}.")
+            )
     added = [
         (name, error.rmse, error.worst, error.own_rmse)
         for exported in exports
