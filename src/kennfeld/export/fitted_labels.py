@@ -1,6 +1,7 @@
 """A model of fitted tables in terms of its labels."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from kennfeld.core.arrays import Array
@@ -31,8 +32,10 @@ def calibratable_model(model: FittedModel) -> Calibratable | None:
                 results.append(response.value(regressor.mean(model.boundary.code(inputs[None]))))
                 continue
             values = {name: inputs[at : at + 1] for at, name in enumerate(regressor.inputs)}
-            values |= {label.name: readings[label] for label in labels}
-            formula = parsed(regressor.formula, tuple(label.name for label in labels if label.axes))
+            for label in labels:
+                reading = readings[label]
+                values[label.name] = reading if label.axes else partial(_everywhere, reading)
+            formula = parsed(regressor.formula, tuple(label.name for label in labels))
             result = formula(values, xp)
             results.append(xp.maximum(result, 0.0) if response.non_negative else result)
         return xp.concat(results)
@@ -44,4 +47,14 @@ def calibratable_model(model: FittedModel) -> Calibratable | None:
 def _labels_of(regressor: Any) -> list[Label]:
     if not isinstance(regressor, Lookups):
         return []
-    return [Label.of_table(table) for table in regressor.tables]
+    labels = []
+    for table in regressor.tables:
+        if table.values.size == 1:  # a scalar parameter is fitted as a curve with one breakpoint
+            labels.append(Label(name=table.label, values=table.values.ravel(), quantity=table.quantity))
+        else:
+            labels.append(Label.of_table(table))
+    return labels
+
+
+def _everywhere(value: Array, *position: Array) -> Array:
+    return value
