@@ -24,7 +24,9 @@ from kennfeld.core.formulas.terms import (
     looks_like_a_temperature,
 )
 from kennfeld.core.formulas.time_functions import time_functions
+from kennfeld.core.formulas.trees import tables_in
 from kennfeld.core.formulas.unit_inference import term_of
+from kennfeld.core.maps import Map
 from kennfeld.core.settings import Settings
 from kennfeld.core.stored import stored
 from kennfeld.core.timebase import time_channel
@@ -67,17 +69,21 @@ class Derivation:
             another name or unit.
         operands: The channels used, in the units that the formula was written for.
         clock: For a function of time, the clock of the log that it was written for.
+        tables: Those that the formula looks up, as they were in the study's dataset.
     """
 
     channel: Channel
     formula: str
     operands: tuple[Channel, ...]
     clock: Channel | None = None
+    tables: tuple[Map, ...] = ()
 
     @property
     def expression(self) -> Expression:
         """The formula, parsed."""
-        return Expression.parse(self.formula, TIME_FUNCTIONS)
+        return Expression.parse(
+            self.formula, TIME_FUNCTIONS, base={table.label: table for table in self.tables}
+        )
 
     @property
     def is_timed(self) -> bool:
@@ -103,7 +109,11 @@ class Derivation:
 
 
 def define_channels(
-    data: Dataset, entries: Mapping[str, ChannelSettings], *, time: str | None = None
+    data: Dataset,
+    entries: Mapping[str, ChannelSettings],
+    *,
+    time: str | None = None,
+    base: Mapping[str, Map] | None = None,
 ) -> tuple[Dataset, tuple[Derivation, ...]]:
     """`data` with the entries added in order, and how each was made.
 
@@ -112,6 +122,7 @@ def define_channels(
 
     Args:
         time: The clock of a log, if it is not named like one.
+        base: The tables of a dataset, which the formulas may look up.
 
     Example:
         >>> log = Dataset({"time [s]": [0, 1, 2], "boost [kPa]": [100, 110, 130]})
@@ -119,7 +130,7 @@ def define_channels(
         >>> data.channel("rate").header, data["rate"].tolist()
         ('rate [kPa/s]', [nan, 10.0, 20.0])
     """
-    definer = _Definer(data, time)
+    definer = _Definer(data, time, base)
     for name, entry in entries.items():
         with located(f"[channels] {name}"):
             definer.define(name, entry)
@@ -129,8 +140,9 @@ def define_channels(
 class _Definer:
     """Adds entry after entry to a table, and notes how each was made."""
 
-    def __init__(self, data: Dataset, time: str | None) -> None:
+    def __init__(self, data: Dataset, time: str | None, base: Mapping[str, Map] | None) -> None:
         self.data = data
+        self.base = base
         self.time = time
         self.derivations: list[Derivation] = []
 
@@ -148,7 +160,7 @@ class _Definer:
             f'{data.source} already has a channel "{name}"', remedy="give this one another name", value=name
         )
         if entry.source is not None and column not in data:
-            formula = Expression.parse(column, TIME_FUNCTIONS)
+            formula = Expression.parse(column, TIME_FUNCTIONS, base=self.base)
             if not isinstance(formula.tree, str):
                 if name in data.names:
                     raise taken
@@ -244,7 +256,8 @@ def _computed(
     if temperatures and term.likely_weights == DIFFERENCE:
         unit = _as_difference(unit, channel.name)
     text = formula.text if term.tree == formula.tree else written(term.tree)
-    return Derivation(channel=Channel(channel.name, unit), formula=text, operands=operands)
+    tables = tuple(dict.fromkeys(tables_in(term.tree)))
+    return Derivation(channel=Channel(channel.name, unit), formula=text, operands=operands, tables=tables)
 
 
 def _plain_unit(term: Term) -> str:

@@ -1,23 +1,5 @@
-"""Reading a table as an ECU does, on the array API."""
+"""Reading a table as an ECU does. The arithmetic is in `core`, whose formulas look tables up too."""
 
-from kennfeld.core.arrays import Array, Floats
+from kennfeld.core.lookup import hats, look_up
 
-
-def look_up(breakpoints: tuple[Floats, ...], values: Floats, *position: Array) -> Array:
-    """A curve's or map's values at these positions."""
-    xp = position[0].__array_namespace__()
-    across = hats(breakpoints[0], position[0]) @ xp.asarray(values).T
-    if len(position) == 1:
-        return across
-    return xp.sum(across * hats(breakpoints[1], position[1]), axis=-1)
-
-
-def hats(axis: Floats, position: Array) -> Array:
-    """Each breakpoint's weight in linear interpolation that is constant beyond the ends."""
-    xp = position.__array_namespace__()
-    axis = xp.asarray(axis)
-    one = xp.ones_like(position)[:, None]
-    # Each ramp rises from 0 to 1 across one gap. A weight is the ramp before it less the ramp after it.
-    ramps = (position[:, None] - axis[:-1]) / (axis[1:] - axis[:-1])
-    ramps = xp.where(ramps < 0, 0.0, xp.where(ramps >= 1, 1.0, ramps))
-    return xp.concat([one, ramps], axis=1) - xp.concat([ramps, 0 * one], axis=1)
+__all__ = ["hats", "look_up"]

@@ -15,6 +15,7 @@ from kennfeld.core.dataset import Channel, Dataset
 from kennfeld.core.errors import InputError, listing, located, suggestion
 from kennfeld.core.formulas.conditions import Condition
 from kennfeld.core.formulas.parsing import calls_time_function
+from kennfeld.core.maps import Map
 from kennfeld.core.settings import Settings
 from kennfeld.core.timebase import advance, has_clock, time_channel
 from kennfeld.formats.prepare.combining import align, find_files, stack
@@ -144,6 +145,8 @@ class Source(ReadOptions):
         tables: Sequence[Dataset],
         channels: Mapping[str, ChannelSettings] | None = None,
         paths: Sequence[Path] | None = None,
+        *,
+        base: Mapping[str, Map] | None = None,
     ) -> PreparedTables:
         """Apply every step to each table. At least one row must be left.
 
@@ -151,8 +154,9 @@ class Source(ReadOptions):
             tables: As they were read.
             channels: A study's `[channels]`, whose names the steps may then use.
             paths: The file of each table, for `exclude`. Default: those of `file`.
+            base: The tables of a dataset, which `keep` and `channels` may look up.
         """
-        return _Preparer(self, channels or {}).prepare(tables, paths or self.paths())
+        return _Preparer(self, channels or {}, base).prepare(tables, paths or self.paths())
 
     def load(self) -> PreparedTables:
         """Read the files, give them the same names and units, and prepare them."""
@@ -162,8 +166,11 @@ class Source(ReadOptions):
 class _Preparer:
     """Applies a source's preparation to file after file, and adds up what each step did."""
 
-    def __init__(self, source: Source, channels: Mapping[str, ChannelSettings]) -> None:
+    def __init__(
+        self, source: Source, channels: Mapping[str, ChannelSettings], base: Mapping[str, Map] | None
+    ) -> None:
         self.source = source
+        self.base = base
         self.channels = channels
         self.notes: list[str] = []
         self.time_unit = ""
@@ -206,10 +213,13 @@ class _Preparer:
             by_file[paths.index(_file_of(exclusion, paths))].append(exclusion)
         return by_file
 
+    def _conditions(self) -> list[Condition]:
+        return [Condition.parse(text, self.base) for text in self.source.keep]
+
     def _note_absent_words(self, tables: Sequence[Dataset]) -> None:
         """A word may be lacking from some of the files, so all are looked at together."""
         with located("keep"):
-            for condition in map(Condition.parse, self.source.keep):
+            for condition in self._conditions():
                 word = condition.absent_word(self._with_channels(table, condition.names) for table in tables)
                 if word:
                     self.notes.append(f'No row has "{word}", which keep asks about in {condition.text}.')
@@ -258,7 +268,9 @@ class _Preparer:
         names = self._timed_entries()
         if not names or not has_clock(data, self.source.time):
             return data
-        extended, derivations = define_channels(data, self._entries_up_to(names), time=self.source.time)
+        extended, derivations = define_channels(
+            data, self._entries_up_to(names), time=self.source.time, base=self.base
+        )
         timed = [derivation.channel for derivation in derivations if derivation.is_timed]
         return data.with_columns({channel: extended[channel.name] for channel in timed})
 
@@ -280,7 +292,7 @@ class _Preparer:
 
     def _meeting_conditions(self, data: Dataset, kept: Flags) -> Flags:
         with located("keep"):
-            for condition in map(Condition.parse, self.source.keep):
+            for condition in self._conditions():
                 met, unknown = condition.judge(self._with_channels(data, condition.names), self.source.time)
                 if (kept & unknown).any():
                     kept = self._leave_out(kept, unknown, f"No value for {condition.text}")
@@ -307,7 +319,7 @@ class _Preparer:
         return kept & ~lost
 
     def _with_channels(self, data: Dataset, names: Iterable[str]) -> Dataset:
-        extended, _ = define_channels(data, self._entries_up_to(names), time=self.source.time)
+        extended, _ = define_channels(data, self._entries_up_to(names), time=self.source.time, base=self.base)
         return extended
 
     def _entries_up_to(self, names: Iterable[str]) -> dict[str, ChannelSettings]:

@@ -14,7 +14,7 @@ from kennfeld.models.polynomial import Polynomial
 from kennfeld.models.rbf import RBF
 from kennfeld.models.recipe import Recipe
 from kennfeld.models.selection.auto import Auto
-from kennfeld.models.tables.recipe import Tables, fitted_maps, fitted_tables
+from kennfeld.models.tables.recipe import Tables, fitted_maps, fitted_parameters, fitted_tables
 from kennfeld.models.tables.settings import Table
 from kennfeld.models.validation import Validation, validate
 from kennfeld.models.validation.acceptance import acceptance, learning_curve
@@ -39,6 +39,7 @@ __all__ = [
     "compare",
     "equations",
     "fitted_maps",
+    "fitted_parameters",
     "fitted_tables",
     "learning_curve",
     "validate",

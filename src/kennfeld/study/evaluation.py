@@ -25,7 +25,7 @@ from kennfeld.study.runner import STAGES, UNNAMED, default_folder, make_job, pro
 from kennfeld.study.schema import Study, load_study
 from kennfeld.study.source import with_notes
 from kennfeld.study.stage import Job, Pipeline, ReportEntry, StageOutput
-from kennfeld.study.stages import calibrate, combustion, confirm, model, optimize, screen, validation
+from kennfeld.study.stages import calibrate, combustion, confirm, model, optimize, screen, tables, validation
 
 PAGE = "evaluation.html"
 FIGURES = "evaluation.json"
@@ -39,7 +39,7 @@ _SKIPPED = (
     calibrate.check_calibration,
     screen.analyse_variance,
     model.compare_kinds,
-    model.write_tables,
+    tables.write_tables,
     validation.draw_learning_curve,
     combustion.compare_families,
     screen.rank_inputs,

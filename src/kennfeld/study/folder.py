@@ -37,7 +37,7 @@ MAP_FILES = (
     *(f"maps{ending}" for ending in MAP_WRITERS),
     *(f"changed{ending}" for ending in DATASET_WRITERS),
 )
-TABLE_FILES = ("tables.dcm", "tables.xlsx")
+TABLE_FILES = ("tables.dcm", "tables.cdfx", "tables.xlsx")
 
 # The status of a run, in results.json.
 DONE = "done"

@@ -13,6 +13,7 @@ from kennfeld.study.runner import CHECKS, default_folder, make_job
 from kennfeld.study.schema import Study, load_study
 from kennfeld.study.stage import Job, Pipeline, StageOutput, latest
 from kennfeld.study.stages.data import Measurements, read_data
+from kennfeld.study.stages.ecu import read_ecu
 from kennfeld.study.stages.pressure import MEANS
 
 
@@ -45,7 +46,7 @@ def preview(path: Path, root: Path) -> Preview:
     calibrate = None
     problem = ""
     try:
-        pipeline.run([_read_rows])
+        pipeline.run([read_ecu, _read_rows])
         if study.calibrate:
             calibrate = study.calibrate.with_paths(job.input)
         pipeline.run(CHECKS)

@@ -35,6 +35,7 @@ from kennfeld.study.stages import (
     screen,
     simulate,
     suggest,
+    tables,
     thermal,
     validation,
 )
@@ -75,7 +76,7 @@ STAGES: tuple[Stage, ...] = (
     saved_model.describe_saved_model,
     model.compare_kinds,
     model.describe_equations,
-    model.write_tables,
+    tables.write_tables,
     model.describe_network,
     validation.count_accepted_rows,
     validation.draw_learning_curve,

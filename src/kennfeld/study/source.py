@@ -35,7 +35,7 @@ def load_table(
 ) -> tuple[Dataset, list[str]]:
     """The prepared rows of all the source's files, and notes on what the preparation did to them."""
     source = with_paths(job, source)
-    prepared = source.prepare(read_tables(job, source), channels)
+    prepared = source.prepare(read_tables(job, source), channels, base=job.base)
     return prepared.stacked(), [*prepared.notes, *prepared.counts()]
 
 

@@ -24,6 +24,7 @@ from kennfeld.core.files import refuse_escapes
 from kennfeld.core.progress import Progress
 from kennfeld.core.settings import Settings
 from kennfeld.core.store import Store
+from kennfeld.formats.ecu.dataset import EcuDataset
 from kennfeld.formats.prepare.combining import find_files
 from kennfeld.report.page import Section
 from kennfeld.study.cache import Cache
@@ -45,6 +46,7 @@ class Job:
         path: The study file, unless the study was made in Python.
         channels: The study's `[channels]`.
         settings: The whole study, for checks of all its formulas. A stage declares the sections that it uses.
+        base: The dataset of `[ecu]`, whose tables formulas may look up. The stage that reads it sets this.
     """
 
     name: str
@@ -56,6 +58,7 @@ class Job:
     settings: Settings
     folder: RunFolder
     progress: Progress
+    base: EcuDataset | None = None
 
     @property
     def cache(self) -> Cache:

@@ -115,7 +115,7 @@ def _parsed(text: str) -> list[Expression]:
     with suppress(InputError):
         return [limit.excess for limit in parse_limits(text, calls)]
     with suppress(InputError):
-        return [side for side in Condition.parse(text).sides if isinstance(side, Expression)]
+        return [side for side in Condition.parse(text, calls=calls).sides if isinstance(side, Expression)]
     with suppress(InputError):
         return [Expression.parse(text, calls)]
     return []

@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
 from itertools import pairwise
@@ -18,6 +18,7 @@ from kennfeld.core.formulas.parsing import TIME_FUNCTIONS
 from kennfeld.core.formulas.terms import Term
 from kennfeld.core.formulas.time_functions import time_functions
 from kennfeld.core.formulas.unit_inference import compared
+from kennfeld.core.maps import Map
 
 _RELATIONS: dict[str, Callable[[Any, Any], Any]] = {
     "<=": operator.le,
@@ -46,13 +47,21 @@ class Condition:
     relations: tuple[str, ...]
 
     @classmethod
-    def parse(cls, text: str) -> "Condition":
-        """Split at the comparisons, and parse each side as a formula or as quoted text."""
+    def parse(
+        cls, text: str, base: Mapping[str, Map] | None = None, calls: Collection[str] = ()
+    ) -> "Condition":
+        """Split at the comparisons, and parse each side as a formula or as quoted text.
+
+        Args:
+            base: The tables of a dataset, which a side may look up.
+            calls: Further functions, for a condition that is only inspected.
+        """
         signs = [match for match in _TOKEN.finditer(text[:MAX_LENGTH]) if match[1]]
         starts = [0, *(sign.end() for sign in signs)]
         ends = [*(sign.start() for sign in signs), len(text)]
         parts = [text[start:end].strip() for start, end in zip(starts, ends, strict=True)]
-        condition = cls(text=text, sides=tuple(map(_side, parts)), relations=tuple(sign[1] for sign in signs))
+        sides = tuple(_side(part, base, calls) for part in parts)
+        condition = cls(text=text, sides=sides, relations=tuple(sign[1] for sign in signs))
         if not signs or not condition.names:
             raise InputError(f'"{shortened(text)}" must compare a channel, as in "torque > 0"', value=text)
         if condition._labels:
@@ -125,10 +134,10 @@ class Condition:
         return met & ~unknown, unknown
 
 
-def _side(text: str) -> Expression | str:
+def _side(text: str, base: Mapping[str, Map] | None, calls: Collection[str]) -> Expression | str:
     if _TEXT.fullmatch(text):
         return text[1:-1]
-    return Expression.parse(text, TIME_FUNCTIONS)
+    return Expression.parse(text, [*TIME_FUNCTIONS, *calls], base=base)
 
 
 def _folded(text: str) -> str:

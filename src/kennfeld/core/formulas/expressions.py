@@ -7,6 +7,7 @@ import ast
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -18,11 +19,14 @@ from kennfeld.core.formulas.parsing import (
     CYCLE_MEAN,
     MAX_LENGTH,
     NUMBER,
+    TIME_FUNCTIONS,
+    further_calls,
     parse_comparison,
     parse_tree,
     sides_of,
 )
 from kennfeld.core.formulas.trees import Amount, Tree, as_operand, evaluate, names_in, numbers_in, written
+from kennfeld.core.maps import Map
 from kennfeld.core.stored import stored
 
 __all__ = [
@@ -54,14 +58,25 @@ class Expression:
     tree: Tree
 
     @classmethod
-    def parse(cls, text: str, calls: Collection[str] = ()) -> "Expression":
+    def parse(
+        cls, text: str, calls: Collection[str] = (), *, base: Mapping[str, Map] | None = None
+    ) -> "Expression":
         """Parse `+ - * / ** ^`, numbers, names (in backticks if need be) and the listed functions.
 
         Args:
             calls: Further functions, which the caller replaces, or supplies among the values.
+            base: The tables of a dataset, which the formula may look up by their labels.
         """
         with located(_quoted(text)):
-            return cls(text, parse_tree(text, calls))
+            tables = looked_up(text, calls, base)
+            return cls(text, parse_tree(text, [*calls, *tables])).with_tables(tables)
+
+    def with_tables(self, tables: Mapping[str, Map]) -> "Expression":
+        """The same text, with each call of one of these labels bound to its table."""
+        expression = self
+        for label, table in tables.items():
+            expression = expression.with_calls(label, partial(_lookup, table))
+        return expression
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -177,6 +192,28 @@ def _equality(text: str, sides: list[Tree], tolerance: Tree | None) -> list[Limi
         Limit(text=text, excess=Expression(text, ("Sub", difference, tolerance)), tolerance=size)
         for difference in (("Sub", left, right), ("Sub", right, left))
     ]
+
+
+def looked_up(text: str, calls: Collection[str], base: Mapping[str, Map] | None) -> dict[str, Map]:
+    """The tables of `base` that a text calls, other than `calls`. Raises for a label that it lacks."""
+    if base is None:
+        return {}
+    labels = [name for name in further_calls(text) if name not in (*calls, *TIME_FUNCTIONS, CYCLE_MEAN)]
+    if isinstance(base, dict):  # it cannot say why it lacks a table, as a dataset does; the parser will
+        labels = [label for label in labels if label in base]
+    return {label: base[label] for label in labels}
+
+
+def _lookup(table: Map, *operands: Tree) -> Tree:
+    if len(operands) != len(table.breakpoints):
+        kind = "curve" if table.y is None else "map"
+        raise InputError(
+            f"{table.label} is a {kind}, but is looked up with {len(operands)} values",
+            value=table.label,
+            remedy="give one for each axis, x first",
+        )
+    table.check_axis_order([operand if isinstance(operand, str) else "" for operand in operands])
+    return (table, *operands)
 
 
 def _quoted(text: str) -> str:

@@ -12,6 +12,8 @@ from typing import Any, TypeAlias
 
 from kennfeld.core.arrays import Array
 from kennfeld.core.errors import InputError
+from kennfeld.core.lookup import look_up_anywhere
+from kennfeld.core.maps import Map
 
 # By the names of Python's `ast` nodes.
 OPERATORS: dict[str, Callable[..., Any]] = {
@@ -37,7 +39,8 @@ class Amount:
     unit: str
 
 
-# A number, a channel name, or an operation followed by its operands. A caller's function is `(name,)`.
+# A number, a channel name, or an operation followed by its operands. A caller's function is `(name,)`,
+# and the operation of a lookup in a known table is that `Map` itself.
 Tree: TypeAlias = float | Amount | str | tuple[Any, ...]
 
 
@@ -55,6 +58,8 @@ def evaluate(
         return xp.asarray(tree)
     operation = tree[0]
     operands = [evaluate(operand, values, xp, functions) for operand in tree[1:]]
+    if isinstance(operation, Map):
+        return look_up_anywhere(operation.breakpoints, operation.values, xp, *operands)
     if isinstance(operation, tuple):
         return (functions or values)[operation[0]](*operands)
     if operation == "Pow" and _is_small_integer(tree[2]):
@@ -86,8 +91,18 @@ def numbers_in(tree: Tree) -> list[float]:
     return [number for operand in tree[1:] for number in numbers_in(operand)]
 
 
-def function_name(operation: str | tuple[str]) -> str:
-    """The name of a built-in operation or of a caller's function."""
+def tables_in(tree: Tree) -> list[Map]:
+    """The known tables that it looks up, with repeats."""
+    if not isinstance(tree, tuple):
+        return []
+    own = [tree[0]] if isinstance(tree[0], Map) else []
+    return own + [table for operand in tree[1:] for table in tables_in(operand)]
+
+
+def function_name(operation: str | tuple[str] | Map) -> str:
+    """The name of a built-in operation, of a caller's function or of a table."""
+    if isinstance(operation, Map):
+        return operation.label
     return operation if isinstance(operation, str) else operation[0]
 
 

@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
-from kennfeld.core.errors import InputError
+from kennfeld.core.dataset import Channel
+from kennfeld.core.errors import InputError, located
 from kennfeld.core.formulas.expressions import Amount, Expression, Limit, Tree
 from kennfeld.core.formulas.parsing import TIME_FUNCTIONS
 from kennfeld.core.formulas.sums import Relation, Sides, in_one_unit
@@ -22,6 +23,7 @@ from kennfeld.core.formulas.terms import (
     offset_between,
 )
 from kennfeld.core.formulas.trees import function_name, names_in
+from kennfeld.core.maps import Map
 from kennfeld.core.units.dimensions import Unit, rounded
 
 Lookup: TypeAlias = Callable[[str], Term]  # from a name in the formula
@@ -105,6 +107,8 @@ class _Inference:
                 return _signed(operation, operands[0])
             case "min" | "max":
                 return _extreme(operation, operands)
+            case Map():
+                return _looked_up(operation, operands)
             case (name,) if name in TIME_FUNCTIONS:
                 return _function_of_time(name, operands)
         return _function(operation, operands)
@@ -274,6 +278,18 @@ def _function(operation: Any, operands: Sequence[Term]) -> Term:
             trees.append(plain.tree)
     name = function_name(operation).replace("Pow", "a power")
     return Term((operation, *trees), doubt=f"the result of {name} has no unit")
+
+
+def _looked_up(table: Map, operands: Sequence[Term]) -> Term:
+    """A lookup in a known table: each operand in the unit of its axis, and the result in the table's."""
+    trees = []
+    for letter, axis, operand in zip("xy", table.axes, operands, strict=False):
+        with located(f"the {letter} axis of {table.label}"):
+            position = in_stated_unit(operand, Term.of_channel(axis)) if axis.unit else cancelled(operand)
+            if not axis.unit:
+                position.require_one_unit()
+        trees.append(position.tree)
+    return replace(Term.of_channel(Channel(table.label, table.quantity.unit)), tree=(table, *trees))
 
 
 def _function_of_time(name: str, operands: Sequence[Term]) -> Term:

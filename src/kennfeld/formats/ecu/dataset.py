@@ -116,6 +116,23 @@ class EcuDataset(Mapping[str, Map]):
                 changed.add(table.label)
         return replace(self, parameters=parameters, changed=frozenset(changed))
 
+    def with_values(self, values: Iterable[Parameter]) -> "EcuDataset":
+        """A copy with the numbers of these single values. One whose label is not in the dataset is added."""
+        parameters = dict(self.parameters)
+        changed = set(self.changed)
+        for new in values:
+            if new.label in parameters:
+                with located(self.place(new.label)):
+                    parameters[new.label] = parameters[new.label].with_value(new.values.item())
+            else:
+                parameters[new.label] = new
+            original = self._as_read.get(new.label)
+            if original and original.has_numbers_of(parameters[new.label]):
+                changed.discard(new.label)
+            else:
+                changed.add(new.label)
+        return replace(self, parameters=parameters, changed=frozenset(changed))
+
     def write(
         self,
         path: PathLike,

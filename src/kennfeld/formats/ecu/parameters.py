@@ -155,6 +155,16 @@ class Parameter:
             raise InputError("the A2L marks it as read-only, or as computed", remedy="keep it as it is")
         return changed
 
+    def with_value(self, value: float) -> "Parameter":
+        """This single value holding another number. Raises if the ECU could not take it."""
+        self.require_usable()
+        if self.kind != "value" or has_words(self.values):
+            raise InputError("it is not a single number", remedy="choose another label")
+        values = _exactly_storable("value", np.full(self.values.shape, value), self.values, self.storable)
+        if self.is_read_only and not np.array_equal(values, self.values):
+            raise InputError("the A2L marks it as read-only, or as computed", remedy="keep it as it is")
+        return replace(self, values=values)
+
     def has_numbers_of(self, other: "Parameter") -> bool:
         """Are its values and breakpoints exactly those of this other version of the label?"""
         axes = zip(self.axes, other.axes, strict=True)

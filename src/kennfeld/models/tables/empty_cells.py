@@ -2,6 +2,7 @@
 
 The fit continues the surface into such cells, and can give them values that were never measured.
 They are therefore set afterwards, which leaves the cells with hits at their fitted values.
+A cell with fewer than `min_hits` counts as one without.
 """
 
 from collections.abc import Sequence
@@ -10,9 +11,11 @@ from dataclasses import replace
 import numpy as np
 
 from kennfeld.core.arrays import Floats
+from kennfeld.core.errors import InputError
 from kennfeld.core.maps import grid_points
 from kennfeld.ecu.lookup import look_up
 from kennfeld.models.tables.lookups import FittedTable, Lookups
+from kennfeld.models.tables.rules import Rules
 from kennfeld.models.tables.settings import Table
 
 
@@ -27,23 +30,43 @@ def with_hits(lookups: Lookups, x: Floats) -> Lookups:
 
 
 def without_extrapolation(fitted: Lookups, settings: Sequence[Table], x: Floats) -> Lookups:
-    """The tables with each empty cell at its `start`, or else within the values of the cells with hits."""
+    """The tables as they are written: rounded, and with each empty cell at its base or its `start`.
+
+    Without either, it stays within the values of the cells with hits.
+    """
     lookups = with_hits(fitted, x)
     # A change in one table moves the hits of a table that is looked up with it. Each pass settles one level.
     for _ in settings:
         tables = tuple(
-            _with_empty_cells_set(replace(table, hits=counted.hits), own)
+            _finished(replace(table, hits=counted.hits), own)
             for table, counted, own in zip(fitted.tables, lookups.tables, settings, strict=True)
         )
         lookups = with_hits(replace(fitted, tables=tables), x)
     return lookups
 
 
+def _finished(table: FittedTable, settings: Table) -> FittedTable:
+    rules = Rules.of(table, settings)
+    if table.base is None:
+        values = _with_empty_cells_set(table, settings).values
+    else:
+        values = rules.nearest(table.values, weights=table.hits)
+    values = rules.imposed(values, first=table.visited)
+    return replace(table, values=values, at_limit=rules.binding(values) & table.visited)
+
+
 def _with_empty_cells_set(table: FittedTable, settings: Table) -> FittedTable:
-    has_hits = table.hits > 0
+    """For a table that the dataset does not have. The rules of any other hold these cells at their base."""
+    has_hits = table.visited
     if settings.fixed or has_hits.all():
         return table
     if settings.start is None:
+        if not has_hits.any():
+            raise InputError(
+                f"no cell has {table.min_hits} hits",
+                place=table.label,
+                remedy="lower min_hits, or give a start",
+            )
         measured = table.values[has_hits]
         return replace(table, values=np.clip(table.values, measured.min(), measured.max()))
 

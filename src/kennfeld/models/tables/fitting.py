@@ -1,14 +1,14 @@
-"""Penalised least squares for the values of tables, under bounds and monotonicity.
+"""Penalised least squares for the values of tables, under their rules.
 
 The free values v of all tables minimise
 
-    |target - formula(v)|^2 + v' P v      subject to   C v >= bounds,
+    |weights (target - formula(v))|^2 + (v - b)' P (v - b)      subject to   C v >= bounds,
 
-where P penalises each table's curvature and, slightly, its slope. C holds the ranges, and the differences
-between neighbours that must keep their sign. Each step d linearises the formula, with the Jacobian J and
-the residual r, and solves the quadratic programme
+where P penalises each table's curvature and, slightly, its slope. b is the table in the dataset, or zero, so
+that a correction is smooth and leaves the base's detail in place. C holds the tables' `rules`. Each step d
+linearises the formula, with the weighted Jacobian J and residual r, and solves the quadratic programme
 
-    minimise d' (J'J + P + damping A) d / 2 - d' (J' r - P v)      subject to   C d >= bounds - C v.
+    minimise d' (J'J + P + damping A) d / 2 - d' (J' r - P (v - b))      subject to   C d >= bounds - C v.
 
 A is a small diagonal, the "anchor". The damping rises until the step lowers the cost.
 """
@@ -23,8 +23,10 @@ import numpy as np
 
 from kennfeld.core.arrays import Floats, Integers
 from kennfeld.core.errors import InputError
-from kennfeld.core.maps import curvature, interpolation
+from kennfeld.core.maps import curvature
+from kennfeld.models.tables.empty_cells import with_hits
 from kennfeld.models.tables.lookups import FittedTable, Lookups
+from kennfeld.models.tables.rules import Rules, peak_cell
 from kennfeld.models.tables.settings import Table
 from kennfeld.solvers.quadratic import minimise_quadratic
 
@@ -45,11 +47,33 @@ class Fitting:
     target: Floats
     settings: Sequence[Table]
     start: Lookups
+    weights: Floats
+
+    @cached_property
+    def rules(self) -> list[Rules]:
+        """Those of each table, with the hits that it has at the start."""
+        return list(map(Rules.of, with_hits(self.start, self.x).tables, self.settings))
+
+    @cached_property
+    def peaks(self) -> dict[str, int]:
+        """For each curve that could slide along its axis, the pinned cell at which it must be level.
+
+        The range alone would place the peak only to within half the gap between two breakpoints.
+        """
+        fitted = [
+            table.label for table, own in zip(self.start.tables, self.settings, strict=True) if not own.fixed
+        ]
+        cells = {}
+        for table, settings in zip(self.start.tables, self.settings, strict=True):
+            cell = peak_cell(table, settings)
+            if cell is not None and self.start.moving_axes(table, fitted):
+                cells[table.label] = cell
+        return cells
 
     @cached_property
     def free(self) -> Any:
         """The values that are fitted."""
-        return np.repeat([not table.fixed for table in self.settings], self._sizes)
+        return np.concatenate([np.isnan(rules.given) for rules in self.rules])
 
     @cached_property
     def data_weights(self) -> Floats:
@@ -57,25 +81,34 @@ class Fitting:
         squares = self.jacobian(self.start, every=True).power(2).sum(axis=0)
         return np.array([max(part.mean(), 1e-30) for part in np.split(squares, np.cumsum(self._sizes)[:-1])])
 
+    def residuals(self, lookups: Lookups) -> Floats:
+        """The weighted error in each row."""
+        return np.asarray(self.weights * (self.target - lookups.mean(self.x)))
+
     def jacobian(self, lookups: Lookups, *, every: bool = False) -> Any:
-        """The sparse derivatives of the predictions by the free values, or by `every` value."""
+        """The sparse derivatives of the weighted predictions by the free values, or by `every` value."""
         from scipy import sparse
 
         blocks: dict[str, Any] = {table.label: 0 for table in lookups.tables}
         for table, position, slope in lookups.uses(self.x):
-            shares = interpolation(table.breakpoints, np.column_stack(position))
-            blocks[table.label] = shares * np.nan_to_num(slope)[:, None] + blocks[table.label]
+            shares = table.sparse_shares(*position)
+            blocks[table.label] = (
+                shares * (self.weights * np.nan_to_num(slope))[:, None] + blocks[table.label]
+            )
         whole = sparse.csr_array(sparse.hstack(list(blocks.values())))
         return whole if every else whole[:, self.free]
 
     def penalty(self, lookups: Lookups, smoothness: float) -> Floats:
-        """The matrix over the free values. `smoothness` serves the tables that have none of their own."""
+        """The matrix over all values. `smoothness` serves the tables that have none of their own."""
         from scipy.linalg import block_diag
 
         blocks = []
         for table, settings, data_weight in zip(
             lookups.tables, self.settings, self.data_weights, strict=True
         ):
+            if settings.fixed or table.is_parameter:
+                blocks.append(np.zeros((table.values.size, table.values.size)))
+                continue
             bends = curvature(table.breakpoints)
             steps = np.vstack(_differences(table))
             weight = max(smoothness if settings.smoothness is None else settings.smoothness, 1e-8)
@@ -83,7 +116,11 @@ class Fitting:
             blocks.append(
                 weight * data_weight * ((bends.T @ bends).toarray() + slope_weight * steps.T @ steps)
             )
-        return np.asarray(block_diag(*blocks)[self.free][:, self.free])
+        return np.asarray(block_diag(*blocks))
+
+    def free_part(self, matrix: Floats) -> Floats:
+        """The rows and columns of the free values."""
+        return np.asarray(matrix[np.ix_(self.free, self.free)])
 
     def anchor(self) -> Floats:
         """A trace of damping for each free value."""
@@ -93,6 +130,10 @@ class Fitting:
         self, lookups: Lookups, smoothness: float, max_steps: int = _MAX_STEPS
     ) -> tuple[Lookups, float]:
         """Levenberg-Marquardt, with each step a quadratic programme. Returns the tables and their cost."""
+        if not self.free.any():
+            raise InputError("every cell is locked or pinned", remedy="leave one to be fitted")
+        given = np.concatenate([rules.given for rules in self.rules])
+        lookups = lookups.with_values(np.where(self.free, flat(lookups), given))
         penalty = self.penalty(lookups, smoothness)
         constraints, bounds = self._constraints
         cost = self._cost(lookups, penalty)
@@ -108,8 +149,8 @@ class Fitting:
         for _ in range(max_steps):
             values = flat(lookups)[self.free]
             jacobian = self.jacobian(lookups)
-            normal = (jacobian.T @ jacobian).toarray() + penalty
-            descent = jacobian.T @ (self.target - lookups.mean(self.x)) - penalty @ values
+            normal = (jacobian.T @ jacobian).toarray() + self.free_part(penalty)
+            descent = jacobian.T @ self.residuals(lookups) - penalty[self.free] @ (flat(lookups) - self._base)
             step_bounds = bounds - constraints @ values
             while True:
                 step = minimise_quadratic(normal + damping * self.anchor(), descent, constraints, step_bounds)
@@ -137,18 +178,25 @@ class Fitting:
         from scipy.linalg import eigh
 
         jacobian = self.jacobian(lookups)
-        current = flat(lookups)[self.free]
-        target = self.target - lookups.mean(self.x) + jacobian @ current
-        fixed_penalty = self.penalty(lookups, 0) + self.anchor()
-        scaled_penalty = self.penalty(lookups, 1) - self.penalty(lookups, 0)
+        change = flat(lookups) - self._base
+        current = change[self.free]
+        target = self.residuals(lookups) + jacobian @ current
+        at_zero = self.penalty(lookups, 0)
+        per_smoothness = self.penalty(lookups, 1) - at_zero
+        fixed_penalty = self.free_part(at_zero) + self.anchor()
+        scaled_penalty = self.free_part(per_smoothness)
+        # Through the penalty, pinned and locked cells act on their neighbours.
+        given = np.where(self.free, 0.0, change)
+        from_given = (at_zero @ given)[:, None] + np.outer(per_smoothness @ given, SMOOTHNESSES)
         errors = np.zeros(len(SMOOTHNESSES))
         for fold in np.unique(folds):
             seen = jacobian[folds != fold]
             unseen = jacobian[folds == fold]
             normal = (seen.T @ seen).toarray() + fixed_penalty + scaled_penalty
             eigenvalues, eigenvectors = eigh(scaled_penalty, normal)
-            right = eigenvectors.T @ (seen.T @ target[folds != fold] + self.anchor() @ current)
-            values = eigenvectors @ (right[:, None] / (1 + np.outer(eigenvalues, SMOOTHNESSES - 1)))
+            from_rows = seen.T @ target[folds != fold] + self.anchor() @ current
+            right = eigenvectors.T @ (from_rows[:, None] - from_given[self.free])
+            values = eigenvectors @ (right / (1 + np.outer(eigenvalues, SMOOTHNESSES - 1)))
             errors += np.sum((unseen @ values - target[folds == fold, None]) ** 2, axis=0)
         return float(SMOOTHNESSES[errors.argmin()])
 
@@ -175,21 +223,35 @@ class Fitting:
         return lookups
 
     def tidied(self, lookups: Lookups) -> Lookups:
-        """The tables with the solver's last digits removed, so that their rules hold exactly."""
+        """The tables with the solver's last digits removed, so that the fitted cells meet their rules."""
         tables = []
-        for table, settings in zip(lookups.tables, self.settings, strict=True):
-            values = table.values
-            for letter, direction in settings.monotonic.items():
-                running = np.maximum if direction == "rising" else np.minimum
-                values = running.accumulate(values, axis=-1 - "xy".index(letter))
-            if settings.range:
-                values = np.clip(values, *settings.range)
-            tables.append(replace(table, values=values))
+        for table, rules in zip(lookups.tables, self.rules, strict=True):
+            exact = replace(rules, step=0.0, storable=None).imposed(table.values, first=rules.fitted)
+            is_fitted = rules.fitted.reshape(exact.shape)
+            tables.append(replace(table, values=np.where(is_fitted, exact, table.values)))
         return replace(lookups, tables=tuple(tables))
 
+    def level_peaks(self, normal: Floats) -> Floats:
+        """A penalty that is stiff enough, beside `normal`, to stand for the rule that `peaks` are level."""
+        penalty = np.zeros_like(normal)
+        for label in self.peaks:
+            parts = [
+                self._slope_at_peak(table) if table.label == label else np.zeros(table.values.size)
+                for table in self.start.tables
+            ]
+            slope = np.concatenate(parts)[self.free]
+            if slope.any():
+                penalty += 1e6 * (slope @ normal @ slope) * np.outer(slope, slope) / (slope @ slope) ** 2
+        return penalty
+
+    def _slope_at_peak(self, curve: FittedTable) -> Floats:
+        """The weights of the cells in the slope of a parabola through the peak and its neighbours."""
+        slopes = np.gradient(np.eye(curve.values.size), curve.breakpoints[0], axis=0)
+        return np.asarray(slopes[self.peaks[curve.label]])
+
     def _cost(self, lookups: Lookups, penalty: Floats) -> float:
-        values = flat(lookups)[self.free]
-        return float(np.sum((self.target - lookups.mean(self.x)) ** 2) + values @ penalty @ values)
+        change = flat(lookups) - self._base
+        return float(np.sum(self.residuals(lookups) ** 2) + change @ penalty @ change)
 
     def _stepped(self, lookups: Lookups, step: Floats) -> Lookups:
         values = flat(lookups)
@@ -201,35 +263,31 @@ class Fitting:
         return [table.values.size for table in self.start.tables]
 
     @cached_property
+    def _base(self) -> Floats:
+        """The values from which the penalty measures: those of the dataset, and otherwise zero."""
+        bases = [np.zeros(t.values.size) if t.base is None else t.base.ravel() for t in self.start.tables]
+        return np.concatenate(bases)
+
+    @cached_property
     def _constraints(self) -> tuple[Floats, Floats]:
         """C and its bounds, over the free values."""
         from scipy.linalg import block_diag
 
         blocks = []
-        bounds: list[float] = []
-        for table, settings in zip(self.start.tables, self.settings, strict=True):
+        bounds = []
+        for table, settings, rules in zip(self.start.tables, self.settings, self.rules, strict=True):
             if settings.fixed:
                 continue
-            rows = [np.zeros((0, table.values.size))]
-            for matrix, bound in _rules(table, settings):
-                rows.append(matrix)
-                bounds += [bound] * len(matrix)
-            blocks.append(np.vstack(rows))
-        return block_diag(*blocks).reshape(len(bounds), self.free.sum()), np.array(bounds)
-
-
-def _rules(table: FittedTable, settings: Table) -> list[tuple[Floats, float]]:
-    """A table's monotonicity and range, each as `matrix @ values >= bound`."""
-    differences = dict(zip("xy", _differences(table), strict=False))
-    rules = []
-    for letter, direction in settings.monotonic.items():
-        sign = 1 if direction == "rising" else -1
-        rules.append((sign * differences[letter], 0.0))
-    if settings.range:
-        low, high = settings.range
-        identity = np.eye(table.values.size)
-        rules += [(identity, low), (-identity, -high)]
-    return rules
+            matrix, least = rules.inequalities()
+            if table.label in self.peaks:
+                slope = self._slope_at_peak(table)
+                slack = 1e-9 * np.abs(slope).max() * np.ptp(np.array(settings.range))
+                matrix = np.vstack([matrix, slope, -slope])
+                least = np.append(least, [-slack, -slack])
+            blocks.append(matrix[:, np.isnan(rules.given)])
+            bounds.append(least - matrix @ np.nan_to_num(rules.given))
+        all_bounds = np.concatenate(bounds)
+        return block_diag(*blocks).reshape(len(all_bounds), self.free.sum()), all_bounds
 
 
 def flat(lookups: Lookups) -> Floats:

@@ -9,6 +9,7 @@ compared with the standard error that the value would have if all other lookups 
 
 A table that is looked up with another table's value, as in E(spark - M(speed)), can also be shifted or
 stretched along its axis. Its fixed breakpoints would hide that, so J gets a column for each of these.
+Pinned and locked cells stay as they are under every column.
 
 The errors are taken at the rows, and at their upper quartile: a poorly covered corner is no ambiguity.
 """
@@ -21,11 +22,10 @@ from typing import Any
 
 import numpy as np
 
-from kennfeld.core.arrays import Floats
-from kennfeld.core.formulas.expressions import Tree
-from kennfeld.core.maps import interpolation
+from kennfeld.core.arrays import Flags, Floats
+from kennfeld.core.maps import grid_points
 from kennfeld.models.tables.fitting import Fitting
-from kennfeld.models.tables.lookups import FittedTable, Lookups, calls, parsed
+from kennfeld.models.tables.lookups import FittedTable, Lookups
 
 _RIDGE = 1e-11  # on a unit diagonal: keeps the variance of an exact ambiguity finite
 _EXACT_INFLATION = 1000.0
@@ -44,12 +44,14 @@ class Call:
 
     Attributes:
         values: What it returns in each row.
+        size: What its error is compared with: the spread of those values, or a parameter's own size.
         basis: The derivatives of those by the table's cells, then by the shift and stretch of its axes.
         jacobian: The derivatives of the predictions by the same.
     """
 
     label: str
     values: Floats
+    size: float
     basis: Any
     jacobian: Any
 
@@ -61,12 +63,18 @@ class Identifiability:
     Attributes:
         free: The labels of the tables that were fitted.
         noise: The standard deviation of the standardised residuals.
+        weights: Of each row in the fit.
+        given: For each table, its pinned and locked cells.
+        peaks: For some curves, the pinned cell at which they are level.
     """
 
     lookups: Lookups
     x: Floats
     free: Sequence[str]
     noise: float
+    weights: Floats
+    given: Mapping[str, Flags]
+    peaks: Mapping[str, int]
 
     @classmethod
     def of(cls, fitting: Fitting, lookups: Lookups) -> "Identifiability":
@@ -74,8 +82,19 @@ class Identifiability:
         free = [
             table.label for table, own in zip(lookups.tables, fitting.settings, strict=True) if not own.fixed
         ]
-        noise = float(np.sqrt(np.mean((fitting.target - lookups.mean(fitting.x)) ** 2)))
-        analysis = cls(lookups=lookups, x=fitting.x, free=free, noise=noise)
+        noise = float(np.sqrt(np.mean(fitting.residuals(lookups) ** 2)))
+        given = {
+            t.label: ~np.isnan(rules.given) for t, rules in zip(lookups.tables, fitting.rules, strict=True)
+        }
+        analysis = cls(
+            lookups=lookups,
+            x=fitting.x,
+            free=free,
+            noise=noise,
+            weights=fitting.weights,
+            given=given,
+            peaks=fitting.peaks,
+        )
         tables = tuple(
             _without_kinks(table, analysis.moving_axes(table), is_fixed=table.label not in free)
             for table in lookups.tables
@@ -110,8 +129,8 @@ class Identifiability:
             if call.label not in labels:
                 continue
             error = _row_errors(call, root[np.isin(kept, self._columns[call.label])])
-            inflation = np.percentile(error / error_alone, _PERCENTILE)
-            is_large = self.noise * np.percentile(error, _PERCENTILE) > _LARGE_ERROR * call.values.std()
+            inflation = np.percentile(error / np.maximum(error_alone, 1e-300), _PERCENTILE)
+            is_large = self.noise * np.percentile(error, _PERCENTILE) > _LARGE_ERROR * call.size
             is_inflated = inflation > _LARGE_INFLATION
             if allowed:
                 is_undetermined = is_inflated or is_large
@@ -139,12 +158,7 @@ class Identifiability:
 
     def moving_axes(self, table: FittedTable) -> list[int]:
         """The axes of a table on which it is looked up with the value of a fitted table."""
-        expression = parsed(self.lookups.formula, tuple(other.label for other in self.lookups.tables))
-        return [
-            axis
-            for axis in range(len(table.breakpoints))
-            if any(_calls_any(operands[axis], self.free) for operands in calls(expression, table.label))
-        ]
+        return self.lookups.moving_axes(table, self.free)
 
     @cached_property
     def _calls(self) -> list[Call]:
@@ -154,14 +168,28 @@ class Identifiability:
         for table, position, slope in self.lookups.uses(self.x):
             if table.label not in self.free:
                 continue
-            blocks = [interpolation(table.breakpoints, np.column_stack(position))]
+            shares = table.sparse_shares(*position)
+            blocks = [shares * ~self.given[table.label]]
             for axis in self.moving_axes(table):
-                gradient = _gradient(table, position, axis)
-                blocks.append(sparse.csr_array(np.column_stack([gradient, gradient * position[axis]])))
+                blocks.append(sparse.csr_array(self._axis_moves(table, position, axis, shares)))
             basis = sparse.csr_array(sparse.hstack(blocks))
-            jacobian = sparse.csr_array(basis * np.nan_to_num(slope)[:, None])
-            found.append(Call(label=table.label, values=table(*position), basis=basis, jacobian=jacobian))
+            jacobian = sparse.csr_array(basis * (self.weights * np.nan_to_num(slope))[:, None])
+            values = table(*position)
+            size = abs(table.values.item()) if table.is_parameter else values.std()
+            found.append(Call(label=table.label, values=values, size=size, basis=basis, jacobian=jacobian))
         return found
+
+    def _axis_moves(self, table: FittedTable, position: Sequence[Floats], axis: int, shares: Any) -> Floats:
+        """The derivatives of the looked-up values by a shift and by a stretch of one axis."""
+        gradient = _gradient(table, position, axis)
+        moves = np.column_stack([gradient, gradient * position[axis]])
+        at_cells = np.gradient(table.values, table.breakpoints[axis], axis=-1 - axis).ravel()
+        at_given = np.where(self.given[table.label], at_cells, 0.0)
+        moves -= shares @ np.column_stack([at_given, at_given * grid_points(table.breakpoints)[:, axis]])
+        if table.label in self.peaks:  # it can only be stretched about its peak
+            peak = table.breakpoints[0][self.peaks[table.label]]
+            return np.column_stack([np.zeros(len(moves)), moves[:, 1] - peak * moves[:, 0]])
+        return moves
 
     @cached_property
     def _columns(self) -> dict[str, Any]:
@@ -227,13 +255,3 @@ def _gradient(table: FittedTable, position: Sequence[Floats], axis: int) -> Floa
     above[axis] = position[axis] + step
     below[axis] = position[axis] - step
     return np.asarray((table(*above) - table(*below)) / (2 * step))
-
-
-def _calls_any(tree: Tree, labels: Collection[str]) -> bool:
-    """Does this part of a formula look up one of these tables?"""
-    if not isinstance(tree, tuple):
-        return False
-    head, *operands = tree
-    if isinstance(head, tuple) and head[0] in labels:
-        return True
-    return any(_calls_any(operand, labels) for operand in operands)

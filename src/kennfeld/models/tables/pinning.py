@@ -20,17 +20,25 @@ def pinning_advice(analysis: Identifiability, undetermined: list[str]) -> str:
     pins = _pins(analysis, undetermined)
     labels = [table.label for table in pins]
     rest = [label for label in analysis.free if label not in labels]
+    if rest and all(table.is_parameter for table in pins):
+        return f"{fault}Give {listing(labels)} a known value under start, and set fixed = true"
     if not rest:
         return fault + "Change the formula, or measure rows in which every table has an effect"
     remedy = (
         f"Pin {listing(labels)}: list the breakpoints, give known values under start, and set fixed = true"
     )
+    if any(table.is_parameter for table in pins):
+        return fault + remedy
     freedoms = {table.label: _freedoms(analysis, table, rest) for table in pins}
     allowed = {table.label: _shape_changes(analysis, table, freedoms[table.label]) for table in pins}
     if not all(freedoms.values()) or analysis.undetermined(allowed=allowed):
         return f"{fault}{remedy}. Or measure rows in which the inputs vary independently, such as sweeps"
     shapes = "; ".join(_normalised_setting(table, freedoms[table.label]) for table in pins)
-    return f"{fault}{remedy}. The data do give the shape, so you can use {shapes}"
+    advice = f"{fault}{remedy}. The data do give the shape, so you can use {shapes}"
+    cells = [_single_pin(table, freedoms[table.label]) for table in pins]
+    if all(cells):
+        advice += f". Or have it fitted around a single pinned cell: {'; '.join(cells)}"
+    return advice
 
 
 def _pins(analysis: Identifiability, undetermined: list[str]) -> list[FittedTable]:
@@ -39,7 +47,14 @@ def _pins(analysis: Identifiability, undetermined: list[str]) -> list[FittedTabl
     Curves go before maps, outer tables before inner ones, and then the smaller or the later listed.
     """
     candidates = [table for table in reversed(analysis.lookups.tables) if table.label in undetermined]
-    candidates.sort(key=lambda table: (table.values.ndim, not analysis.moving_axes(table), table.values.size))
+    candidates.sort(
+        key=lambda table: (
+            not table.is_parameter,
+            table.values.ndim,
+            not analysis.moving_axes(table),
+            table.values.size,
+        )
+    )
     for table in candidates:
         if not analysis.undetermined(pinned=[table.label]):
             return [table]
@@ -104,6 +119,36 @@ def _normalised_setting(table: FittedTable, freedoms: dict[str, Floats]) -> str:
     entries += [f"start = {_rounded(table.values)}", "fixed = true"]
     convention = f" (with {' and '.join(conventions)})" if conventions else ""
     return f"{table.label} = {{ {', '.join(entries)} }}{convention}"
+
+
+def _single_pin(table: FittedTable, freedoms: dict[str, Floats]) -> str:
+    """The keys that settle the table's freedoms with one pinned cell; empty if one is not enough."""
+    if set(freedoms) in ({"scale"}, {"offset"}):
+        listed = [_rounded(axis) for axis in table.breakpoints]
+        if table.base is not None:
+            listed = [axis.tolist() for axis in table.breakpoints]
+        cell = np.unravel_index(table.hits.argmax(), table.hits.shape)
+        at = [axis[index] for axis, index in zip(listed, reversed(cell), strict=True)]
+        value = 1.0 if "scale" in freedoms else 0.0
+        if table.base is not None:
+            value = float(table.base[cell])
+        axes = ", ".join(f"{letter} = {axis}" for letter, axis in zip("xy", listed, strict=False))
+        return f"in {table.label}, set {axes}, pinned = [{{ at = {at}, value = {value} }}]"
+
+    if set(freedoms) != {"scale", "shift 0"} or table.values.ndim != 1:
+        return ""
+    peak = _extremum(table)
+    measured = table.values[table.hits > 0]
+    if peak is None or measured.min() < 0 or measured.argmax() in (0, len(measured) - 1):
+        return ""
+    points = table.breakpoints[0] - peak
+    gap = float(readable(np.ptp(points) / (len(points) - 1), float(np.ptp(points))))
+    axis = gap * np.arange(min(round(points[0] / gap), -1), max(round(points[-1] / gap), 1) + 1)
+    start = np.clip(table(axis + peak), measured.min(), measured.max()) / measured.max()
+    return (
+        f"in {table.label}, set x = {_rounded(axis)}, start = {_rounded(start)}, range = [0, 1], "
+        "pinned = [{ at = [0], value = 1 }], which puts its peak at 0"
+    )
 
 
 def _extremum(curve: FittedTable) -> float | None:

@@ -1,46 +1,50 @@
 """One table to be fitted."""
 
-from typing import Literal, Self
+from typing import Self
 
-from pydantic import Field, NonNegativeFloat, model_validator
+from pydantic import NonNegativeFloat, PositiveInt, model_validator
 
 from kennfeld.core.errors import InputError
-from kennfeld.ecu.settings import Direction, TableAxis, TableSettings
-
-_NOT_FITTED = ("max_step", "max_slope", "resolution", "max_change", "locked", "pinned")
+from kennfeld.ecu.settings import TableAxis, TableSettings
 
 
 class Table(TableSettings):
-    """A curve or a map.
+    """A curve or a map. An axis is named "x" or "y", or by the input that it is looked up with.
 
     Attributes:
+        x: The breakpoints, or how many to spread over the data. Those of the dataset come first.
+        start: The values to start from: one, a list along x, or such a list for each y. Unless the dataset
+            has the table, they are its base, which cells without hits keep.
         output: Without a formula, what it holds. Default: the only output, or the one in its label.
-        x: The breakpoints, or how many to spread over the data.
-        y: The same for a map's second axis.
-        range: The minimum and the maximum of its values.
-        monotonic: For "x" or "y", the direction in which the values must run.
-        smoothness: The weight of its curvature. Default: chosen by cross-validation.
+        smoothness: The weight of its curvature; for a table of the dataset, of that of its change.
+            Default: chosen by cross-validation.
         place_breakpoints: Move the inner breakpoints to where they lower the error most.
-        start: The values to start from, which cells without hits keep: one, a list along x, or such a
-            list for each y.
-        fixed: Keep `start`, as for a curve that is known.
-        unit: Of its values.
+        fixed: Keep the base in every cell, as for a curve that is known.
+        min_hits: A cell with fewer rows is treated as one without any.
 
     Example:
         >>> Table(x=(1000, 2000, 4000), y=6, range=(0, 1), monotonic={"y": "rising"}).x
         (1000.0, 2000.0, 4000.0)
     """
 
-    output: str | None = None
     x: TableAxis = 8
-    monotonic: dict[Literal["x", "y"], Direction] = Field(default_factory=dict)  # type: ignore[assignment]
+    output: str | None = None
     smoothness: NonNegativeFloat | None = None
     place_breakpoints: bool = False
     fixed: bool = False
+    min_hits: PositiveInt = 1
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        self.refuse(_NOT_FITTED, "a fitted table")
-        if self.fixed and (self.start is None or self.place_breakpoints):
-            raise InputError("a fixed table needs its values under start, and keeps its breakpoints")
+        if self.is_kept:
+            self.refuse(("place_breakpoints", "pinned"), "a fixed table")
+        if self.place_breakpoints:
+            self.refuse(("max_slope", "max_change", "locked", "pinned"), "a table whose breakpoints move")
+        if len({cell.at for cell in self.pinned}) < len(self.pinned):
+            raise InputError("a cell is pinned twice", remedy="remove one")
         return self
+
+    @property
+    def is_kept(self) -> bool:
+        """Does every cell keep its base?"""
+        return self.fixed or self.locked is True

@@ -1,7 +1,6 @@
 """The report on `[model]`: scores, residuals and intersection plots, and what some kinds of model add."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 from kennfeld.core.arrays import Floats
 from kennfeld.core.errors import listing
@@ -9,7 +8,6 @@ from kennfeld.models.base.response import Response
 from kennfeld.models.gmdh.equations import Equations
 from kennfeld.models.model import Model
 from kennfeld.models.networks.network import Network
-from kennfeld.models.tables.lookups import FittedTable
 from kennfeld.models.validation import HeldOut, Outlier, Validation
 from kennfeld.models.validation.comparison import ModelComparison
 from kennfeld.report.page import (
@@ -29,7 +27,6 @@ from kennfeld.report.page import (
     with_unit,
 )
 from kennfeld.report.plots.cross_sections import centre
-from kennfeld.report.plots.maps import map_figures, map_table
 from kennfeld.report.plots.models import (
     generation_figure,
     history_figure,
@@ -318,35 +315,3 @@ def network_section(network: Network, inputs: list[str]) -> Section:
             ReportTable(["Best networks", "Epochs", "Validation error"], tried[:MAX_NETWORKS]),
         ]
     return Section("Network training", blocks)
-
-
-def tables_section(tables: Sequence[FittedTable]) -> Section:
-    """Each fitted table, with the number of rows that back each of its cells."""
-    text = (
-        "A shaded cell has no hits: no row lies nearer to it than to another cell. It keeps its start value. "
-        "Without one it continues its neighbours, within the values of the cells that have hits."
-    )
-    blocks: list[Block] = [Text(text)]
-    cautions = []
-    for table in tables:
-        empty = table.hits == 0
-        values: list[Block] = [
-            Figures(map_figures(table.map, {"No hits": empty})),
-            map_table(table.map, empty),
-        ]
-        hits = map_table(replace(table.map, values=table.hits), empty)
-        blocks += [
-            Heading(f"{table.label}: {table.quantity.header}"),
-            Text(f"Smoothness {number(table.smoothness, 2)}."),
-            Tabs([("Values", values), ("Hits", [hits])]),
-        ]
-        if empty.any():
-            cells = count(int(empty.sum()), "cell")
-            treatment = "keep their start value" if table.has_start else "follow their neighbours"
-            cautions.append(f"{table.label} has no hits in {cells} of {empty.size}. Such cells {treatment}.")
-    cautions += [
-        f"{table.label} is scored on, but not fitted to, {count(table.beyond, 'row')} beyond its axes."
-        for table in tables
-        if table.beyond
-    ]
-    return Section("Fitted tables", blocks, cautions=cautions)

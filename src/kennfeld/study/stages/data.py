@@ -63,7 +63,7 @@ def read_data(job: Job, section: DataSection) -> StageOutput:
     with job.within("data"):
         source = with_paths(job, section)
         tables = read_tables(job, source)
-        prepared = source.prepare(tables, job.channels)
+        prepared = source.prepare(tables, job.channels, base=job.base)
         data = prepared.stacked()
         preprocessing = preprocessing_of(source, prepared)
     measurements = Measurements(
@@ -80,7 +80,7 @@ def add_channels(job: Job, measurements: Measurements) -> StageOutput:
     """Add the study's short names and derived channels."""
     with located(job.name):
         data, derivations = define_channels(
-            measurements.data, job.channels, time=measurements.preprocessing.time
+            measurements.data, job.channels, time=measurements.preprocessing.time, base=job.base
         )
     preprocessing = with_delays_of_short_names(measurements.preprocessing, data, derivations)
     extended = replace(measurements, data=data, derivations=derivations, preprocessing=preprocessing)

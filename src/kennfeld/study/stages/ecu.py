@@ -1,6 +1,6 @@
 """The `[ecu]` section: the dataset that the study starts from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from kennfeld.core.settings import Settings
@@ -35,8 +35,9 @@ class Ecu:
 
 
 def read_ecu(job: Job, section: EcuSection) -> StageOutput:
-    """Read the dataset once."""
+    """Read the dataset once, and hand later stages a job whose formulas can look it up."""
     with job.within("ecu"):
         path = job.input(section.dataset)
         a2l = job.input(section.a2l) if section.a2l else None
-        return StageOutput(results=[Ecu(dataset=read_calibration(path, a2l=a2l), path=path, a2l=a2l)])
+        ecu = Ecu(dataset=read_calibration(path, a2l=a2l), path=path, a2l=a2l)
+    return StageOutput(results=[ecu, replace(job, base=ecu.dataset)])

@@ -83,7 +83,7 @@ def read_logs(job: Job, section: LogsSection) -> StageOutput:
         if test_paths:
             tables += source.model_copy(update={"file": tuple(test_paths)}).tables()
         require_stated_units(tables, job.settings, job.channels)
-        prepared = source.prepare(tables, job.channels, paths=[*paths, *test_paths])
+        prepared = source.prepare(tables, job.channels, paths=[*paths, *test_paths], base=job.base)
         logs = _not_empty(prepared.tables[: len(paths)], "file")
         test_logs = _not_empty(prepared.tables[len(paths) :], "test")
         preprocessing = preprocessing_of(source, prepared)

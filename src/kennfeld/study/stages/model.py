@@ -20,7 +20,6 @@ from kennfeld.core.progress import Progress
 from kennfeld.core.settings import Settings, settings_error
 from kennfeld.core.stored import RECOMPUTED
 from kennfeld.core.units import convert
-from kennfeld.formats.ecu.map_files import write_maps
 from kennfeld.models.base.training import Training
 from kennfeld.models.gmdh.equations import equations
 from kennfeld.models.gmdh.neurons import Neurons
@@ -29,20 +28,18 @@ from kennfeld.models.networks.network import Network
 from kennfeld.models.networks.search import MLPSearch
 from kennfeld.models.recipe import Recipe
 from kennfeld.models.registry import model_kinds
-from kennfeld.models.tables.recipe import fitted_tables
+from kennfeld.models.tables.recipe import Tables
 from kennfeld.models.validation import Validation, validate
 from kennfeld.models.validation.comparison import ModelComparison, by_name
-from kennfeld.report.page import Section, Text, Verdict
 from kennfeld.report.sections.model import (
     comparison_section,
     equation_section,
     model_section,
     network_section,
-    tables_section,
 )
-from kennfeld.study.folder import MODEL, TABLE_FILES
+from kennfeld.study.folder import MODEL
 from kennfeld.study.stage import Job, ReportEntry, StageOutput
-from kennfeld.study.stages.data import Measurements, labelled
+from kennfeld.study.stages.data import Measurements
 from kennfeld.study.stages.design import DesignSection
 
 DEFAULT_KIND = "auto"
@@ -198,27 +195,6 @@ def describe_equations(model: Model) -> StageOutput | None:
     return StageOutput(entries=[ReportEntry("equations", formulas, equation_section(formulas))])
 
 
-def write_tables(job: Job, model: Model) -> StageOutput | None:
-    """Write a model's tables. If the data do not determine them, the run ends with the model alone."""
-    tables = fitted_tables(model)
-    if not tables:
-        return None
-    for table in tables:
-        if table.ambiguity:
-            caution = f"No tables were written, since {table.ambiguity}."
-            headline = "The tables are not determined."
-            section = Section("Tables", [Text(caution)], verdict=Verdict("bad", headline, caution))
-            return StageOutput(
-                entries=[ReportEntry("tables", [], section)],
-                refusal=f"{job.name}: [model]: {table.ambiguity}",
-            )
-    maps = [table.map for table in tables]
-    marks = {table.label: np.where(table.hits == 0, "no hits", "") for table in tables}
-    for name in TABLE_FILES:
-        write_maps(job.output(name), maps, title=labelled(job.title, simulated=model.simulated), marks=marks)
-    return StageOutput(entries=[ReportEntry("tables", tables, tables_section(tables))])
-
-
 def describe_network(model: Model) -> StageOutput | None:
     """Report the training of a neural network."""
     for response in model.responses:
@@ -265,6 +241,8 @@ def _for_job(recipe: Recipe, job: Job) -> Recipe:
     if isinstance(recipe, MLPSearch):
         store = recipe.store or job.folder.cache.resolve() / "networks"
         recipe = recipe.model_copy(update={"store": job.folder.confine(job.home / store)})
+    if isinstance(recipe, Tables) and job.base is not None:
+        recipe = recipe.with_base(job.base)
     return job.seeded(recipe)
 
 

@@ -13,6 +13,7 @@ from kennfeld.calibrate.problem.settings import Calibrate
 from kennfeld.core.channels import ChannelSettings, define_channels, derive
 from kennfeld.core.dataset import Dataset
 from kennfeld.core.errors import InputError
+from kennfeld.core.maps import Map
 from kennfeld.core.progress import Progress
 from kennfeld.core.settings import Settings
 from kennfeld.design.plan import DESIGN, ROLE, VALIDATION, Plan, has_role
@@ -103,6 +104,7 @@ def simulate_rounds(
     with job.within("suggest"):
         planner = _Planner.of(job, calibrate, section.count, design)
         model = model.model_copy(update={"recipe": model.recipe_for(job)})
+        tables = dict(job.base or {})
         for done in range(rounds):
             logger.info("Round %d of %d, from %d runs", done + 1, rounds, len(simulation.data))
             job.progress(_TASK, done, rounds)
@@ -112,6 +114,7 @@ def simulate_rounds(
                 planner,
                 model,
                 job.channels,
+                tables,
                 simulation.data,
                 job.seed + done,
             )
@@ -164,13 +167,14 @@ def _fit_and_suggest(
     planner: _Planner,
     section: ModelSection,
     channels: Mapping[str, ChannelSettings],
+    tables: Mapping[str, Map],
     simulated: Dataset,
     seed: int,
     *,
     progress: Progress,
 ) -> dict[str, Any]:
     """The columns of the next batch, by their headers. Only whole rounds count as progress."""
-    data, derivations = define_channels(simulated, channels)
+    data, derivations = define_channels(simulated, channels, base=tables)
     fitted_rows = data.select(~has_role(data, VALIDATION))
     training = Training.collect(fitted_rows, section.inputs, section.outputs, design=planner.design)
     model = replace(section.recipe.train(training), derivations=derivations)

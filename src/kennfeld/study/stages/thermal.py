@@ -32,7 +32,9 @@ _BUILT_ON_PHYSICS = ("hybrid", "residual")
 def model_trips(job: Job, settings: Thermal, drives: Drives, virtual: DriveSection | None) -> StageOutput:
     """Fit each kind, or take it from the cache. The test trips play no part until all are fitted."""
     with located(job.name):
-        first_log, derivations = define_channels(drives.logs[0], job.channels, time=drives.sampling.time)
+        first_log, derivations = define_channels(
+            drives.logs[0], job.channels, time=drives.sampling.time, base=job.base
+        )
         sampling = replace(drives.sampling, derivations=derivations)
         all_trips = Trips.collect(drives.logs, settings.inputs, settings.outputs, sampling)
         trips, test = _hold_out(all_trips, drives, job.seed)

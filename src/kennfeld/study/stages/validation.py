@@ -212,7 +212,7 @@ def _read_test_file(
         source = source.model_copy(update=only_own)
     if source.step:
         tables = [resample(table, source.step, source.time) for table in tables]
-    prepared = source.prepare(tables, job.channels)
+    prepared = source.prepare(tables, job.channels, base=job.base)
     test = prepared.stacked()
     return test, [*test.notes, *prepared.counts()]
 
