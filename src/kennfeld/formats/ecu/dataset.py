@@ -1,5 +1,6 @@
 """An ECU dataset: read it, put new maps into it, and write it back with all else as it was."""
 
+from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -70,6 +71,11 @@ class EcuDataset(Mapping[str, Map]):
         return f"<EcuDataset: {len(self.parameters)} labels of {self.path.name}, {len(self)} of them maps>"
 
     @cached_property
+    def labels(self) -> frozenset[str]:
+        """The name of every label of any kind, without its variant."""
+        return frozenset(key.partition(" #")[0] for key in self.parameters)
+
+    @cached_property
     def unread(self) -> list[str]:
         """The labels of a memory image that cannot be read. Looking one up raises an error that says why."""
         return [label for label, parameter in self.parameters.items() if parameter.is_unread]
@@ -94,9 +100,9 @@ class EcuDataset(Mapping[str, Map]):
             maps: The new maps.
             add: Append a map whose label is not in the dataset, which is otherwise an error.
         """
-        parameters = dict(self.parameters)
+        parameters = self._editable_parameters()
         changed = set(self.changed)
-        known = {parameter.label for parameter in parameters.values()}
+        known = self.labels
         for table in maps:
             if table.label in known and table.label not in parameters:
                 raise InputError(
@@ -155,7 +161,12 @@ class EcuDataset(Mapping[str, Map]):
         """
         path = Path(path)
         refuse_overwriting([path], [self.path])
-        keys = self.parameters.keys() - self.unread if labels is None else set(labels)
+        if labels is not None:
+            keys = set(labels)
+        elif changed_only:
+            keys = set(self.changed)
+        else:
+            keys = self.parameters.keys() - self.unread
         for key in keys:
             self._require_label(key)
             if self.parameters[key].is_unread:
@@ -188,12 +199,20 @@ class EcuDataset(Mapping[str, Map]):
 
     def _select(self, keys: set[str] | frozenset[str]) -> list[Parameter]:
         """These labels, in the order of the file."""
-        return [parameter for key, parameter in self.parameters.items() if key in keys]
+        return [self.parameters[key] for key in self.parameters if key in keys]
 
     def _with_shared_axes(self, written: list[Parameter]) -> list[Parameter]:
         references = {axis.reference for parameter in written for axis in parameter.axes}
+        labels = references | {parameter.label for parameter in written}
+        candidates = self._select({key for key in self.parameters if key.partition(" #")[0] in labels})
         chosen = set(written)
-        return [p for p in self.parameters.values() if p in chosen or p.label in references]
+        return [p for p in candidates if p in chosen or p.label in references]
+
+    def _editable_parameters(self) -> ChainMap[str, Parameter]:
+        """A copy that takes changes, made without reading every label of a memory image."""
+        if isinstance(self.parameters, ChainMap):
+            return self.parameters.copy()
+        return ChainMap({}, self.parameters)  # type: ignore[arg-type]
 
     @property
     def _format(self) -> EcuFormat | None:

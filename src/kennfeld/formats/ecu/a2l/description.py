@@ -4,10 +4,11 @@ Only the whole file is checked here. A label is checked when it is first used, s
 supported is no obstacle to the others.
 """
 
+import gc
 import io
 import re
-from collections.abc import Mapping
-from contextlib import redirect_stdout
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -159,6 +160,18 @@ def _text(content: bytes, source: str) -> str:
         return content.decode("cp1252", errors="replace")
 
 
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """The collector would search the parser's millions of new objects again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def _only_module(text: str, source: str) -> A2lObject:
     from xba2l.a2l_util import parse_a2l
 
@@ -174,7 +187,7 @@ def _only_module(text: str, source: str) -> A2lObject:
             remedy="export it again",
         )
     # The library prints what it cannot read, and carries on without it.
-    with redirect_stdout(io.StringIO()) as printed:
+    with redirect_stdout(io.StringIO()) as printed, _without_garbage_collection():
         error, root, _ = parse_a2l(text.encode(), encoding="utf-8")
     failed = _ESSENTIAL_BLOCK_FAILED.search(printed.getvalue())
     if failed:
