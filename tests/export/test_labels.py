@@ -11,10 +11,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from exported import assert_follows_misra, gcc, in_c, self_test
+from exported import assert_follows_misra, gcc, in_c, in_fmu, in_onnx, self_test
 
 import kennfeld as kf
-from kennfeld.export import Export, export
+from kennfeld.export import Export, Strategy, export
 from kennfeld.models import Table, Tables, fitted_maps
 
 PROJECT = """ASAP2_VERSION 1 71
@@ -190,3 +190,70 @@ def test_any_labels_give_valid_files_without_collisions(tmp_path):
     assert list(ecu.labels)[: len(kept)] == kept
     assert [record["FNC_VALUES"][0] for record in ecu.labels.values()] == [5 + at for at in range(len(maps))]
     assert "a_b_values[3]; /* a_b " in (tmp_path / "model.h").read_text()
+
+
+RANGES = {"speed [rpm]": (1000, 5000), "load [%]": (20, 80)}
+
+
+def test_functions_of_tables_and_parameters_can_be_calibrated(tmp_path):
+    functions = {
+        "spark [deg]": "min(KF(speed, load) + gain * KL(speed), MAP)",
+        "nested": "KL(1000 * spark / 2.5) + KL(1000)",
+        "constant": "2",
+    }
+    parameters = {"gain [%]": 0.5, "MAP": 100, "unused": 1}
+    strategy = Strategy.parse(
+        functions, inputs=RANGES, tables={"KF": MAP, "KL": CURVE}, parameters=parameters
+    )
+    exported = export(strategy, Export(to=["c", "onnx", "fmu"], float_only=True))
+    exported.write(tmp_path)
+    assert exported.parts[0].labels == ("KF", "KL", "gain", "MAP_")
+    ecu = Ecu(tmp_path)
+    row = [[3000, 50]]
+    for found in (
+        ecu(*row[0], outputs=3),
+        in_onnx(tmp_path, row, np.float32)[0][0],
+        in_fmu(tmp_path, row)[0][0],
+    ):
+        assert found == pytest.approx([4 + 0.5 * 7, 7 + 5, 2])
+    ecu.labels["gain"]["FNC_VALUES"][0] = 2
+    assert ecu(3000, 50, outputs=3) == [4 + 2 * 7, 6 + 5, 2]
+    ecu.labels["MAP_"]["FNC_VALUES"][0] = 5
+    assert ecu(3000, 50, outputs=3) == [5, 6 + 5, 2]
+    assert_follows_misra(tmp_path, "model.c")
+
+
+def test_a_dataset_gives_a_strategy_its_parameters(tmp_path):
+    kf.formats.write_maps(tmp_path / "base.dcm", [CURVE])
+    with (tmp_path / "base.dcm").open("a") as file:
+        file.write("\nFESTWERT K_GAIN\n WERT 3\nEND\n")
+    dataset = kf.read_calibration(tmp_path / "base.dcm")
+    export(Strategy.parse({"y": "K_GAIN * KL(speed)"}, inputs=RANGES, tables=dataset)).write(tmp_path)
+    assert Ecu(tmp_path)(3000, 50) == [21]
+
+
+@pytest.mark.parametrize(
+    ("formula", "inputs", "message"),
+    [
+        ("KL(sped)", RANGES, '"sped" is not an input.*speed'),
+        ("KLL(speed)", RANGES, 'no table "KLL"'),
+        ("KL(speed, load)", RANGES, "KL has 1 axes"),
+        ("log(-KL(speed))", RANGES, "no finite value"),
+        ("KL(speed)", {"speed": (5, 1)}, "is no range"),
+        ("KL(KL)", {"KL": (0, 1)}, "both a table and a value"),
+    ],
+)
+def test_a_wrong_strategy_is_refused(formula, inputs, message):
+    with pytest.raises(kf.InputError, match=message):
+        export(Strategy.parse({"y": formula}, inputs=inputs, tables={"KL": CURVE}))
+
+
+def test_a_fitted_parameter_can_be_calibrated(tmp_path):
+    x = np.linspace(1, 2, 30)
+    recipe = Tables(formula="k * x**2", parameters={"k": {"start": 1}})
+    export(recipe.fit({"x": x, "y": 3 * x**2}, inputs=["x"], outputs=["y"])).write(tmp_path)
+    ecu = Ecu(tmp_path)
+    assert ecu(2) == pytest.approx([12], rel=1e-4)
+    ecu.labels["k"]["FNC_VALUES"][0] = 5
+    assert ecu(2) == [20]
+    assert_follows_misra(tmp_path, "model.c")

@@ -49,7 +49,7 @@ def _labels_of(regressor: Any) -> list[Label]:
         return []
     labels = []
     for table in regressor.tables:
-        if table.values.size == 1:  # a scalar parameter is fitted as a curve with one breakpoint
+        if table.is_parameter:  # the formula looks it up like a curve
             labels.append(Label(name=table.label, values=table.values.ravel(), quantity=table.quantity))
         else:
             labels.append(Label.of_table(table))

@@ -1,6 +1,6 @@
 """What is exported: the functions of a model or of maps, each with a status beside its outputs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,10 @@ from kennfeld.core.arrays import Array, Floats
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError
 from kennfeld.core.maps import Map
-from kennfeld.ecu.lookup import look_up
+from kennfeld.ecu.strategy import Strategy, shared_axes_of
 from kennfeld.export.fitted_labels import calibratable_model
-from kennfeld.export.labels import Calibratable, Label, LabelAxis, labels_of_maps
-from kennfeld.formats.ecu.dataset import EcuDataset
+from kennfeld.export.labels import Calibratable, Label, LabelAxis, labels_of_maps, read_map
+from kennfeld.export.strategies import calibratable_strategy, function_of_strategy
 from kennfeld.models.protocol import STATIC_PROBES, FittedModel, ModelFunction, State
 
 VALID = 0.0
@@ -23,17 +23,23 @@ _RANGE_TOLERANCE = 1e-6  # of each range, and of its size: a float cannot hold i
 
 
 def functions_of(subject: Any) -> list[ModelFunction]:
-    """Those of a model; or the one of a map, of several, or of anything that has `maps`."""
+    """Those of a model; or the one of a strategy, of a map, of several, or of anything that has `maps`."""
     if isinstance(subject, FittedModel):
         return subject.functions()
-    return [_function_of_maps(_maps_in(subject))]
+    strategy = _strategy_in(subject)
+    if strategy:
+        return [function_of_strategy(strategy, _stepped_in(subject))]
+    return [_function_of_maps(_maps_in(subject), _stepped_in(subject))]
 
 
 def calibratable_of(subject: Any) -> Calibratable | None:
     """The subject's one function in terms of its labels; None for a model without tables."""
     if isinstance(subject, FittedModel):
         return calibratable_model(subject)
-    return _calibratable_maps(_maps_in(subject), subject if isinstance(subject, EcuDataset) else None)
+    strategy = _strategy_in(subject)
+    if strategy:
+        return calibratable_strategy(strategy, _stepped_in(subject))
+    return _calibratable_maps(_maps_in(subject), shared_axes_of(subject), _stepped_in(subject))
 
 
 def step_with_status(function: ModelFunction, *arrays: Array) -> tuple[Array, ...]:
@@ -78,6 +84,18 @@ def _status(is_not_finite: Array, is_outside: Array) -> Array:
     return xp.where(is_not_finite, NOT_FINITE, xp.where(is_outside, OUT_OF_RANGE, VALID))
 
 
+def _strategy_in(subject: Any) -> Strategy | None:
+    """The subject itself, or that of a calibration with functions."""
+    if isinstance(subject, Strategy):
+        return subject
+    return getattr(subject, "strategy", None)
+
+
+def _stepped_in(subject: Any) -> Collection[str]:
+    """The labels of a calibration's maps with levels, which its audit did not interpolate."""
+    return getattr(subject, "stepped", ())
+
+
 def _maps_in(subject: Any) -> Sequence[Map]:
     if isinstance(subject, Map):
         return [subject]
@@ -87,7 +105,8 @@ def _maps_in(subject: Any) -> Sequence[Map]:
     if isinstance(maps, Sequence) and maps and all(isinstance(table, Map) for table in maps):
         return maps
     raise InputError(
-        f"there is nothing to export in this {type(subject).__name__}", remedy="give a model or maps"
+        f"there is nothing to export in this {type(subject).__name__}",
+        remedy="give a model, maps or a strategy",
     )
 
 
@@ -108,8 +127,10 @@ def _inputs_of_maps(maps: Sequence[Map]) -> tuple[list[Channel], list[list[int]]
     return list(inputs), input_positions
 
 
-def _calibratable_maps(maps: Sequence[Map], dataset: EcuDataset | None) -> Calibratable:
-    labels = labels_of_maps(maps, dataset)
+def _calibratable_maps(
+    maps: Sequence[Map], shared_axes: Mapping[str, Sequence[str]], stepped: Collection[str]
+) -> Calibratable:
+    labels = labels_of_maps(maps, shared_axes, stepped)
     _, input_positions = _inputs_of_maps(maps)
     range_axes: dict[int, list[LabelAxis]] = {}
     for label, positions in zip(labels, input_positions, strict=True):
@@ -125,7 +146,7 @@ def _calibratable_maps(maps: Sequence[Map], dataset: EcuDataset | None) -> Calib
     return Calibratable(labels=labels, outputs=outputs, range_axes=range_axes)
 
 
-def _function_of_maps(maps: Sequence[Map]) -> ModelFunction:
+def _function_of_maps(maps: Sequence[Map], stepped: Collection[str]) -> ModelFunction:
     channels, input_positions = _inputs_of_maps(maps)
     breakpoints: list[list[Floats]] = [[] for _ in channels]
     for table, positions in zip(maps, input_positions, strict=True):
@@ -136,14 +157,17 @@ def _function_of_maps(maps: Sequence[Map]) -> ModelFunction:
         values = []
         for table, positions in zip(maps, input_positions, strict=True):
             coordinates = [inputs[position : position + 1] for position in positions]
-            values.append(look_up(table.breakpoints, table.values, *coordinates))
+            values.append(read_map(table, table.label in stepped, *coordinates))
         return state, inputs.__array_namespace__().concat(values)
 
     low = np.array([np.concatenate(points).min() for points in breakpoints])
     high = np.array([np.concatenate(points).max() for points in breakpoints])
     random_points = np.random.default_rng(0).uniform(low, high, (STATIC_PROBES, len(low)))
+    description = "Maps, linear between breakpoints and constant beyond them"
+    if stepped:
+        description += f". The nearest breakpoint holds in {', '.join(stepped)}"
     return ModelFunction(
-        description="Maps, linear between breakpoints and constant beyond them",
+        description=description,
         inputs=tuple(channels),
         outputs=tuple(Channel(table.label, table.quantity.unit) for table in maps),
         low=low,

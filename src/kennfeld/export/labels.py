@@ -4,7 +4,7 @@ They are not constants of the traced graph, but inputs of it. Nothing that is co
 the gap between two breakpoints, can therefore be folded into the code.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
@@ -14,8 +14,8 @@ import numpy as np
 from kennfeld.core.arrays import Array, Floats
 from kennfeld.core.dataset import Channel
 from kennfeld.core.maps import Map
+from kennfeld.ecu.lookup import look_up
 from kennfeld.export.trace.primitives import snapshot, traced_lookup
-from kennfeld.formats.ecu.dataset import EcuDataset
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -33,12 +33,17 @@ class LabelAxis:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Label:
-    """A scalar parameter, a curve or a map: it has no axis, one or two, and x runs fastest in `values`."""
+    """A scalar parameter, a curve or a map: it has no axis, one or two, and x runs fastest in `values`.
+
+    Attributes:
+        is_stepped: It is not interpolated: the value at the nearest breakpoint holds.
+    """
 
     name: str
     values: Floats
     quantity: Channel
     axes: tuple[LabelAxis, ...] = ()
+    is_stepped: bool = False
 
     @classmethod
     def of_table(cls, table: Any) -> "Label":
@@ -52,22 +57,44 @@ class Label:
         )
 
 
-def labels_of_maps(maps: Sequence[Map], dataset: EcuDataset | None) -> tuple[Label, ...]:
-    """Tables that name one shared axis in their dataset, and agree on its breakpoints, hold it once."""
+def labels_of_maps(
+    maps: Sequence[Map], shared_axes: Mapping[str, Sequence[str]], stepped: Collection[str]
+) -> tuple[Label, ...]:
+    """Tables that name one shared axis, and agree on its breakpoints, hold it once."""
     shared: dict[str, LabelAxis] = {}
     labels = []
     for table in maps:
         label = Label.of_table(table)
         axes = list(label.axes)
-        if dataset is not None and table.label in dataset.parameters:
-            for position, described in enumerate(dataset.parameters[table.label].axes):
-                reference = described.reference
-                if reference:
-                    first = shared.setdefault(reference, replace(axes[position], shared_label=reference))
-                    if np.array_equal(first.points, axes[position].points):
-                        axes[position] = first
-        labels.append(replace(label, axes=tuple(axes)))
+        for position, reference in enumerate(shared_axes.get(table.label, ())):
+            if reference:
+                first = shared.setdefault(reference, replace(axes[position], shared_label=reference))
+                if np.array_equal(first.points, axes[position].points):
+                    axes[position] = first
+        labels.append(replace(label, axes=tuple(axes), is_stepped=table.label in stepped))
     return tuple(labels)
+
+
+def read_map(table: Map, is_stepped: bool, *position: Array) -> Array:
+    """Its value at one point, with its numbers as constants."""
+    columns = [coordinate.reshape(1) for coordinate in position]
+    if is_stepped:
+        columns = list(map(_nearest, table.breakpoints, columns))
+    return look_up(table.breakpoints, table.values, *columns)
+
+
+def _nearest(axis: Array, at: Array) -> Array:
+    """The breakpoint nearest to one position. Halfway between two, it is the upper one."""
+    xp = at.__array_namespace__()
+    is_passed = at >= (axis[:-1] + axis[1:]) / 2
+    return xp.max(xp.where(is_passed, axis[1:], axis[0]), keepdims=True)
+
+
+def _read_label(label: Label, array_of: Mapping[Any, Array], *position: Array) -> Array:
+    breakpoints = [array_of[axis] for axis in label.axes]
+    if label.is_stepped:
+        position = tuple(map(_nearest, map(snapshot, breakpoints), position))
+    return traced_lookup(breakpoints, array_of[label], *position)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -117,8 +144,7 @@ class Calibratable:
         readings = {}
         for label in self.labels:
             if label.axes:
-                breakpoints = [array_of[axis] for axis in label.axes]
-                readings[label] = partial(traced_lookup, breakpoints, array_of[label])
+                readings[label] = partial(_read_label, label, array_of)
             else:
                 readings[label] = snapshot(array_of[label])
         return self.outputs(readings, inputs)

@@ -126,6 +126,8 @@ def _names_and_descriptions(
         description = Channel(label.name, label.quantity.unit).header
         if label.axes:
             description += f" over {' and '.join(named[axis][0] for axis in label.axes)}"
+        if label.is_stepped:
+            description += ", not interpolated"
         named[label] = (f"{stems[label]}_values", description)
     return named
 

@@ -1,0 +1,185 @@
+"""The ECU's functions with all that they read: what is needed to compute the settings, or to export them."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from kennfeld.core.arrays import Floats
+from kennfeld.core.dataset import Channel
+from kennfeld.core.errors import InputError, located, suggestion
+from kennfeld.core.formulas.expressions import Expression
+from kennfeld.core.maps import Map
+from kennfeld.core.stored import stored
+from kennfeld.core.units.headers import split_header
+from kennfeld.ecu.functions import EcuFunction, lookups_in
+from kennfeld.formats.ecu.dataset import EcuDataset
+
+
+@stored("ecu.scalar")
+@dataclass(frozen=True)
+class Scalar:
+    """A parameter of a function, under its label."""
+
+    label: str
+    value: float
+    quantity: Channel
+
+
+@stored("ecu.strategy")
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Strategy:
+    """Functions of operating variables, with their tables and scalar parameters. `parse` makes one.
+
+    Attributes:
+        inputs: The operating variables.
+        low: With `high`, the valid range of each.
+        outputs: What the functions compute.
+        formulas: Of each output, in the inputs, tables and parameters alone. Nothing in them is converted.
+        tables: Those that the formulas look up.
+        parameters: Those that they name.
+        shared_axes: By the label of a table, those of its shared axes; "" for an axis of its own.
+
+    Example:
+        >>> strategy = Strategy.parse(
+        ...     {"injection [deg]": "KL_SOI(speed) + gain * altitude"},
+        ...     inputs={"speed [rpm]": (1000, 3000), "altitude [km]": (0, 4)},
+        ...     tables={"KL_SOI": Map("KL_SOI", [1000, 3000], None, [4, 8])},
+        ...     parameters={"gain [deg/km]": 0.5},
+        ... )
+        >>> strategy.parameters[0].value
+        0.5
+    """
+
+    inputs: tuple[Channel, ...]
+    low: Floats
+    high: Floats
+    outputs: tuple[Channel, ...]
+    formulas: tuple[Expression, ...]
+    tables: tuple[Map, ...]
+    parameters: tuple[Scalar, ...] = ()
+    shared_axes: dict[str, tuple[str, ...]] = field(default_factory=dict)
+
+    @classmethod
+    def parse(
+        cls,
+        functions: Mapping[str, str | Expression],
+        *,
+        inputs: Mapping[str, tuple[float, float]],
+        tables: Mapping[str, Map],
+        parameters: Mapping[str, float] | None = None,
+    ) -> "Strategy":
+        """Check the formulas, and gather what they read. A name may have a unit, as in "speed [rpm]".
+
+        Args:
+            functions: By output, its formula, which may name the outputs before it.
+            inputs: By operating variable, its least and greatest valid value.
+            tables: By label. A dataset also gives its single values as parameters.
+            parameters: By label, further values, or others than the dataset's.
+        """
+        if not functions or not inputs:
+            raise InputError("a strategy needs a function and an input", remedy="give at least one of each")
+        channels = tuple(map(_channel, inputs))
+        outputs = tuple(map(_channel, functions))
+        _check_inputs(channels, outputs, list(inputs.values()))
+        scalars = _scalars(tables, parameters or {})
+        input_names = [channel.name for channel in channels]
+
+        formulas: dict[str, Expression] = {}
+        used_tables: dict[str, Map] = {}
+        used_scalars: dict[str, Scalar] = {}
+        for output, given in zip(outputs, functions.values(), strict=True):
+            with located(output.name):
+                formula = EcuFunction.parse(given).expression if isinstance(given, str) else given
+                formula = formula.substitute(formulas)
+                for name in formula.names:
+                    if name not in input_names:
+                        used_scalars[name] = _require_scalar(name, scalars, [*input_names, *formulas])
+                for lookup in lookups_in(formula.tree):
+                    used_tables[lookup.label] = _require_table(lookup.label, len(lookup.operands), tables)
+            formulas[output.name] = formula
+        for label in used_tables:
+            if label in input_names or label in used_scalars:
+                raise InputError(f'"{label}" is both a table and a value', value=label, remedy="rename one")
+
+        low, high = np.array(list(inputs.values()), dtype=float).T
+        return cls(
+            inputs=channels,
+            low=low,
+            high=high,
+            outputs=outputs,
+            formulas=tuple(formulas.values()),
+            tables=tuple(used_tables.values()),
+            parameters=tuple(used_scalars.values()),
+            shared_axes={
+                label: axes for label, axes in shared_axes_of(tables).items() if label in used_tables
+            },
+        )
+
+
+def shared_axes_of(dataset: object) -> dict[str, tuple[str, ...]]:
+    """As `Strategy.shared_axes`. Only a dataset from a file has any."""
+    if not isinstance(dataset, EcuDataset):
+        return {}
+    return {
+        label: tuple(axis.reference for axis in entry.axes) for label, entry in dataset.parameters.items()
+    }
+
+
+def _channel(header: str) -> Channel:
+    return Channel(*split_header(header))
+
+
+def _check_inputs(
+    inputs: tuple[Channel, ...], outputs: tuple[Channel, ...], ranges: list[tuple[float, float]]
+) -> None:
+    names = [channel.name for channel in (*inputs, *outputs)]
+    for name in names:
+        if names.count(name) > 1:
+            raise InputError(f'two inputs or outputs are named "{name}"', value=name, remedy="rename one")
+    for channel, ends in zip(inputs, ranges, strict=True):
+        if np.shape(ends) != (2,) or not -math.inf < ends[0] <= ends[1] < math.inf:
+            raise InputError(
+                f"{ends} is no range", place=channel.name, remedy="give its least and its greatest value"
+            )
+
+
+def _scalars(tables: Mapping[str, Map], parameters: Mapping[str, float]) -> dict[str, Scalar]:
+    scalars = {}
+    if isinstance(tables, EcuDataset):
+        for label, entry in tables.parameters.items():
+            if entry.kind == "value" and entry.values.dtype.kind == "f":
+                scalars[label] = Scalar(label=label, value=entry.values.item(), quantity=entry.quantity)
+    for header, value in parameters.items():
+        quantity = _channel(header)
+        label = quantity.name
+        if label in scalars and not quantity.unit:
+            quantity = scalars[label].quantity
+        scalars[label] = Scalar(label=label, value=float(value), quantity=quantity)
+    return scalars
+
+
+def _require_scalar(name: str, scalars: Mapping[str, Scalar], others: list[str]) -> Scalar:
+    if name not in scalars:
+        raise InputError(
+            f'"{name}" is not an input, a parameter or an earlier output',
+            value=name,
+            remedy=suggestion(name, [*others, *scalars]),
+        )
+    if not math.isfinite(scalars[name].value):
+        raise InputError(f'"{name}" is {scalars[name].value}', value=name, remedy="give it a finite value")
+    return scalars[name]
+
+
+def _require_table(label: str, operand_count: int, tables: Mapping[str, Map]) -> Map:
+    if label not in tables and not isinstance(tables, EcuDataset):  # a dataset gives its own reason
+        raise InputError(f'there is no table "{label}"', value=label, remedy=suggestion(label, tables))
+    table = tables[label]
+    if len(table.breakpoints) != operand_count:
+        raise InputError(
+            f"{label} has {len(table.breakpoints)} axes, but is looked up with {operand_count} values",
+            value=label,
+            remedy="give one for each axis",
+        )
+    return table if table.label == label else replace(table, label=label)
