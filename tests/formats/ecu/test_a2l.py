@@ -2,6 +2,7 @@
 
 import pickle
 import struct
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -191,6 +192,7 @@ def test_an_image_is_written_as_a_dataset_without_what_cannot_be_read(read, tmp_
         ("-10 60", "-10 60 BIT_MASK 0x55", "BIT_MASK 0x55"),
         ("-10 60", "-10 60 ECU_ADDRESS_EXTENSION 2", "ECU_ADDRESS_EXTENSION 2"),
         ("RL NO", "RL OFFSET_X 9 UBYTE NO", "OFFSET_X in its record layout"),
+        ("-10 60", "60 -10", "lower limit 60 is not below its upper limit -10"),
         ("0 ANGLE", "0 ANGEL", 'COMPU_METHOD "ANGEL" is missing'),
         ("0.75 -35.625", "0 1", "no distinct values"),
         ("LOAD 3 0 100", "LOAD three 0 100", "MAP with 1 valid AXIS_DESCR"),
@@ -206,6 +208,22 @@ def test_what_cannot_be_read_is_an_error_only_for_its_own_label(read, capsys, ol
     with pytest.raises(InputError, match=f"ecu.hex: KF_SPARK: .*{message}"):
         dataset["KF_SPARK"]
     assert capsys.readouterr().out == ""
+
+
+def test_any_wrong_word_in_a_description_is_read_or_refused(read, tmp_path):
+    rng = np.random.default_rng(0)
+    bodies = [SPARK, OTHER_KINDS, curve(method='TAB_INTP "" "" COMPU_TAB_REF T') + TABLES]
+    mistakes = ["", "0", "-1", "1e30", "nan", "inf", "X", "UWORD", "FLOAT32_IEEE", "0xFFFFFFFFFFFFFFFFFF"]
+    for body, data in zip(bodies, [SPARK_BYTES, OTHER_BYTES, bytes([1, 4, 16])], strict=True):
+        for _ in range(100):
+            words = body.split()
+            words[rng.integers(len(words))] = rng.choice(mistakes)
+            with suppress(InputError):
+                dataset = read(" ".join(words), data)
+                dataset.with_maps(dataset.values()).write(tmp_path / "copy.dcm")
+                compare_calibrations(
+                    dataset, read_calibration(tmp_path / "copy.dcm", a2l=tmp_path / "ecu.a2l")
+                )
 
 
 def test_erased_memory_is_no_value(read):

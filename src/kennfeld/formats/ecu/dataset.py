@@ -124,7 +124,7 @@ class EcuDataset(Mapping[str, Map]):
 
     def with_values(self, values: Iterable[Parameter]) -> "EcuDataset":
         """A copy with the numbers of these single values. One whose label is not in the dataset is added."""
-        parameters = dict(self.parameters)
+        parameters = self._editable_parameters()
         changed = set(self.changed)
         for new in values:
             if new.label in parameters:

@@ -113,6 +113,12 @@ class Conversion:
         if self.is_verbal:
             return None
         limits = (self._owner.lower_limit, self._owner.upper_limit)
+        if not limits[0] <= limits[1]:
+            raise InputError(
+                f"its lower limit {limits[0]:g} is not below its upper limit {limits[1]:g}",
+                value=limits,
+                remedy="correct the A2L",
+            )
         ratio = self._ratio()
         if ratio is None:
             return ListedValues(data_type=raw_type.name, limits=limits, values=self._listing(raw_type))
@@ -194,8 +200,8 @@ class Conversion:
     def _table(self) -> Floats:
         """The pairs of a raw number and its physical value, by rising raw number."""
         table = self._a2l.find("COMPU_TAB", self._stated("compu_tab_ref"), self._a2l.module.compu_tab_dict)
-        if not table.pair_values:
-            raise InputError(f"its COMPU_TAB {table.name} is empty", remedy="correct the A2L")
+        if not table.pair_values or not np.isfinite(table.pair_values).all():
+            raise InputError(f"its COMPU_TAB {table.name} lacks numbers", remedy="correct the A2L")
         return np.array(sorted(table.pair_values), dtype=float)
 
     def _by_formula(self, raw: Floats) -> Floats:

@@ -182,9 +182,9 @@ def _only_module(text: str, source: str) -> A2lObject:
             )
     if not re.search(r"/end\s+PROJECT", text):
         raise InputError(
-            'it has no "/end PROJECT", so it is cut short or no A2L file',
+            'it has no "/end PROJECT", so it is cut short, a fragment or no A2L file',
             place=source,
-            remedy="export it again",
+            remedy="use the ECU's whole A2L file",
         )
     # The library prints what it cannot read, and carries on without it.
     with redirect_stdout(io.StringIO()) as printed, _without_garbage_collection():
