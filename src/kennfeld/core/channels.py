@@ -90,6 +90,14 @@ class Derivation:
         """Is it a function of time, which needs all the rows of a log?"""
         return calls_time_function(self.formula)
 
+    def computes_as(self, other: "Derivation") -> bool:
+        """Has it the same formula, of the same channels and of tables with the same numbers?"""
+        if (self.channel, self.formula, self.operands) != (other.channel, other.formula, other.operands):
+            return False
+        own = [array for table in self.tables for array in (*table.breakpoints, table.values)]
+        theirs = [array for table in other.tables for array in (*table.breakpoints, table.values)]
+        return len(own) == len(theirs) and all(map(np.array_equal, own, theirs))
+
     def apply(self, data: Dataset) -> Dataset:
         """`data` with this channel added."""
         if not self.formula:

@@ -1,6 +1,5 @@
 """A function of the ECU: a formula of operating variables, scalar parameters and lookups in tables."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -11,11 +10,9 @@ import numpy as np
 from kennfeld.core.arrays import Array
 from kennfeld.core.errors import InputError, suggestion
 from kennfeld.core.formulas.expressions import Expression, Tree
-from kennfeld.core.formulas.trees import FUNCTIONS_OF_MANY, FUNCTIONS_OF_ONE
+from kennfeld.core.formulas.parsing import further_calls
 from kennfeld.core.maps import Map
 from kennfeld.ecu.lookup import look_up
-
-_CALLED_NAME = re.compile(r"`[^`]*`|([^\W\d]\w*)\s*\(")  # names in backticks are passed over
 
 
 @dataclass(frozen=True)
@@ -97,8 +94,7 @@ class EcuFunction:
 
 def called_labels(text: str) -> tuple[str, ...]:
     """The names that a formula calls, other than the built-in functions."""
-    built_in = ("", *FUNCTIONS_OF_ONE, *FUNCTIONS_OF_MANY)
-    return tuple(dict.fromkeys(name for name in _CALLED_NAME.findall(text) if name not in built_in))
+    return tuple(further_calls(text))
 
 
 def lookups_in(tree: Tree) -> list[Lookup]:

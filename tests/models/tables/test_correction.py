@@ -160,6 +160,24 @@ def test_mistakes_in_a_study_name_their_cause(study, section, changes, message):
         kf.run(kf.Study(**study))
 
 
+def test_a_label_may_have_several_parts():
+    base = {"Air.KL[0]": kf.Map("Air.KL[0]", [0, 9], None, [1, 2])}
+    entries = {"y": ChannelSettings(source="2 * Air.KL[0](x)")}
+    data, _ = define_channels(kf.Dataset({"x": AXIS}), entries, base=base)
+    model = Tables(tables={"Air.KL[0]": {}}, base=base).fit(data, inputs=["x"], outputs=["y"])
+    assert fitted_tables(model)[0].values == pytest.approx([2, 4], abs=1e-3)
+
+
+def test_a_saved_correction_is_used_again_only_with_the_dataset_that_it_began_at(study):
+    first = kf.run(kf.Study(**study), "first").folder
+    study["model"] = {"file": "first/model.kfm"}
+    again = kf.run(kf.Study(**study), "again").folder
+    assert (again / "tables.dcm").read_bytes() == (first / "tables.dcm").read_bytes()
+    study["ecu"]["dataset"] = "first/tables.dcm"
+    with pytest.raises(kf.InputError, match="looks up other values"):
+        kf.run(kf.Study(**study), "later")
+
+
 def test_a_lookup_converts_its_operands_and_has_the_unit_of_its_table():
     curve = kf.Map("KL", [100, 200], None, [10, 30], kf.Channel("flow", "g/s"), (kf.Channel("p", "kPa"),))
     entries = {"flow": ChannelSettings(source="KL(boost)", unit="kg/h")}

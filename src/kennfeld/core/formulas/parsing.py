@@ -8,6 +8,7 @@ import ast
 import math
 import re
 from collections.abc import Collection
+from difflib import get_close_matches
 from typing import TypeAlias
 
 from kennfeld.core.errors import InputError, suggestion
@@ -27,7 +28,9 @@ _FUNCTIONS = (*FUNCTIONS_OF_ONE, *FUNCTIONS_OF_MANY)
 _CALL = "call"  # begins the placeholder of a caller's function
 
 NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
-_TOKEN = re.compile(rf"`(?P<quoted>[^`]+)`|(?P<number>{NUMBER})|(?P<name>[^\W\d]\w*)(?P<call>\s*\()?")
+# The label of a table that is called may have further parts, as in `Air.VE[0](speed, load)`.
+_NAME = r"[^\W\d]\w*(?:(?:\.[^\W\d]\w*|\[\d+\])+(?=\s*\())?"
+_TOKEN = re.compile(rf"`(?P<quoted>[^`]+)`|(?P<number>{NUMBER})|(?P<name>{_NAME})(?P<call>\s*\()?")
 # Up to three words, as in `deg CA BTDC`, and then the divisors, as in `g/kWh`. Brackets take any text.
 _WORD = r"(?:[^\W\d]|[°%∆])[\w°%.]*(?:\^\d)?"
 _UNIT = re.compile(
@@ -149,9 +152,10 @@ def _require_function(name: str, calls: Collection[str]) -> None:
             value=name,
         )
     if name not in _FUNCTIONS:
-        raise InputError(
-            f'unknown function "{name}"', remedy=suggestion(name, (*_FUNCTIONS, *calls)), value=name
-        )
+        remedy = suggestion(name, (*_FUNCTIONS, *calls))
+        if not get_close_matches(name.casefold(), [known.casefold() for known in (*_FUNCTIONS, *calls)]):
+            remedy += ". A table needs its dataset in [ecu], and can then be looked up in [channels]"
+        raise InputError(f'unknown function "{name}"', remedy=remedy, value=name)
 
 
 def _tree(node: ast.expr, placeholders: Placeholders, depth: int = 0) -> Tree:

@@ -137,7 +137,7 @@ def used_part(dataset: Any, formula: str | None, tables: Mapping[str, Table]) ->
 
 
 def _check_parameter_name(name: str, expression: Expression, taken: Sequence[str]) -> None:
-    if name in taken or formula_labels(f"{name}(") != (name,):
+    if name in taken or not name.isidentifier() or not formula_labels(f"{name}("):
         raise InputError(
             "its name is that of an input, a table or a function, or is no plain name",
             value=name,

@@ -8,6 +8,7 @@ from kennfeld.models.base.response import Response
 from kennfeld.models.gmdh.equations import Equations
 from kennfeld.models.model import Model
 from kennfeld.models.networks.network import Network
+from kennfeld.models.tables.lookups import Lookups
 from kennfeld.models.validation import HeldOut, Outlier, Validation
 from kennfeld.models.validation.comparison import ModelComparison
 from kennfeld.report.page import (
@@ -231,7 +232,12 @@ def _outlier_cautions(validation: Validation) -> list[str]:
     model = validation.model
     cautions = []
     for response in model.responses:
-        if len(response.discounted):
+        if len(response.discounted) and isinstance(response.regressor, Lookups):
+            spikes = count(len(response.discounted), "row")
+            cautions.append(
+                f'The fit of "{response.channel.name}" leaves out {spikes} as spikes, which are still scored.'
+            )
+        elif len(response.discounted):
             rows = listing(model.rows[response.discounted])
             cautions.append(
                 f'The fit of "{response.channel.name}" gives no weight to row {rows}, far from what all '

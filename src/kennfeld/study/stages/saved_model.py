@@ -132,11 +132,14 @@ def _with_further(model: Model, of_study: Sequence[Derivation]) -> tuple[Derivat
     for derivation in of_study:
         name = derivation.channel.name
         earlier = by_name.setdefault(name, derivation)
-        has_other_formula = bool(earlier.formula or derivation.formula) and earlier != derivation
+        has_other_formula = bool(earlier.formula or derivation.formula) and not earlier.computes_as(
+            derivation
+        )
         has_other_unit = not same_unit(units.get(name, earlier.channel.unit), derivation.channel.unit)
         if has_other_formula or has_other_unit:
             raise InputError(
-                f'"{name}" has another formula or unit in the saved model than in [channels]',
+                f'"{name}" has another formula or unit in the saved model than in [channels], '
+                "or looks up other values",
                 value=name,
                 remedy="give the study's channel another name",
             )
