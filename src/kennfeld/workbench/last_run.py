@@ -102,7 +102,7 @@ class LastRun:
 
     def calibration(self, settings: Calibrate) -> Calibration:
         """The optimised maps with the hand edits of these settings, which are otherwise the run's."""
-        if not any(table.edits for table in settings.maps.values()):
+        if not any(table.edits for table in settings.optimised):
             return self.optimised
         if self._problem is None:
             self._problem = MapProblem.of(self.model, settings.unedited())

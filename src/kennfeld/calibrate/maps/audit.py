@@ -12,6 +12,7 @@ import numpy as np
 
 from kennfeld.calibrate.maps.cycle_means import totals
 from kennfeld.calibrate.maps.problem import MapProblem
+from kennfeld.calibrate.maps.structure import Grid
 from kennfeld.calibrate.problem.model_checks import NoSkill, unassured_limits
 from kennfeld.calibrate.problem.quantities import CLEAR_OF_ABORTS
 from kennfeld.core.arrays import Flags, Floats, Integers
@@ -138,6 +139,11 @@ def excesses(problem: MapProblem, values: Floats, points: Integers | slice = _AL
     return problem.scaled_excesses(problem.grid.looked_up(values)[points], points) - LIMIT_ROUND_OFF
 
 
+def range_excess(grid: Grid, values: Floats) -> Floats:
+    """For each audit point and control, by how much a function of several tables leaves its range."""
+    return grid.beyond_allowed(grid.positions, grid.looked_up(values)[:, grid.columns])
+
+
 def audit(problem: MapProblem, values: Floats) -> Audit:
     """Check map values against every limit and budget, the measured region and each map's own rules."""
     grid = problem.grid
@@ -154,6 +160,10 @@ def audit(problem: MapProblem, values: Floats) -> Audit:
                 Violation(rule=budget.text, count=1, shortfall=-budget.margin, place="", extrapolated=False)
             )
     violations += _boundary_violations(problem, values)
+    for control, excess in zip(grid.controls, range_excess(grid, values).T, strict=True):
+        violations += _violation_at(
+            problem, f"the measured range of {control.name}", excess, np.arange(len(x))
+        )
     violations += _step_violations(problem, values)
     if values is not grid.base:  # a base need not lie within the ranges and on the steps of the new maps
         violations += _value_violations(problem, values)
@@ -228,9 +238,9 @@ def _boundary_violations(problem: MapProblem, values: Floats) -> list[Violation]
 
 def _step_violations(problem: MapProblem, values: Floats) -> Iterator[Violation]:
     grid = problem.grid
-    for control, own, span in zip(grid.controls, grid.split(values), grid.span, strict=True):
-        differences = own[control.edges.upper] - own[control.edges.lower]
-        for rule in control.rules:
+    for table, own, span in zip(grid.tables, grid.split(values), grid.table_scales, strict=True):
+        differences = own[table.edges.upper] - own[table.edges.lower]
+        for rule in table.rules:
             excess = np.maximum(rule.low - differences, differences - rule.high)
             is_broken = excess > STEP_ROUND_OFF * span
             if is_broken.any():
@@ -238,21 +248,21 @@ def _step_violations(problem: MapProblem, values: Floats) -> Iterator[Violation]
                     rule=rule.name,
                     count=int(is_broken.sum()),
                     shortfall=float(excess.max()),
-                    place=control.place(control.edges.upper[excess.argmax()]),
+                    place=table.place(table.edges.upper[excess.argmax()]),
                     extrapolated=False,
                 )
 
 
 def _value_violations(problem: MapProblem, values: Floats) -> Iterator[Violation]:
     grid = problem.grid
-    by_map = zip(grid.controls, grid.split(values), grid.split(grid.low), grid.split(grid.high), strict=True)
-    for control, own, low, high in by_map:
-        gaps = control.distance_from_allowed(own, low, high)
+    by_map = zip(grid.tables, grid.split(values), grid.split(grid.low), grid.split(grid.high), strict=True)
+    for table, own, low, high in by_map:
+        gaps = table.distance_from_allowed(own, low, high)
         if gaps.any():
             yield Violation(
-                rule=f"the range, steps and locks of {control.table.label}",
+                rule=f"the range, steps and locks of {table.table.label}",
                 count=int((gaps > 0).sum()),
                 shortfall=float(gaps.max()),
-                place=control.place(int(gaps.argmax())),
+                place=table.place(int(gaps.argmax())),
                 extrapolated=False,
             )

@@ -21,13 +21,16 @@ def binding_causes(problem: MapProblem, solved: SolvedMaps) -> NDArray[np.str_]:
     """For each cell, the local limit that pushes hardest or, where none does, whatever else holds it."""
     grid = problem.grid
     by_value = solved.programme.forces(solved.solution.x, solved.solution.multipliers)
-    by_cell = np.array([grid.settings(force).sum(axis=1) for force in by_value])
+    by_cell = np.array([grid.share_at_cells(force).sum(axis=1) for force in by_value])
+    if not grid.is_direct.all():
+        # One value serves many cells, so a limit or a cut is put down to the cell where it binds.
+        by_cell[:-1] = solved.programme.multipliers_by_cell(solved.solution.multipliers)[:-1]
     of_limits = by_cell[: len(problem.constraints)]
     of_cuts, of_steps = by_cell[-2:]
     strongest = of_limits.max(axis=0, initial=MIN_MULTIPLIER)
 
     room = np.minimum(solved.values - grid.low, grid.high - solved.values)
-    at_bound = (room < _AT_BOUND * grid.value_span) & ~grid.discrete[grid.owner]
+    at_bound = (room < _AT_BOUND * grid.value_span) & ~grid.has_levels
 
     causes = []  # the first that applies to a cell is taken
     for constraint, force in zip(problem.constraints, of_limits, strict=True):
@@ -35,7 +38,7 @@ def binding_causes(problem: MapProblem, solved: SolvedMaps) -> NDArray[np.str_]:
         causes.append((name, force == strongest))
     causes.append(("boundary", of_cuts > MIN_MULTIPLIER))
     causes.append(("max_step", of_steps > MIN_MULTIPLIER))
-    causes.append(("range", (grid.settings(at_bound.astype(float)) > 0.5).any(axis=1)))
+    causes.append(("range", (grid.share_at_cells(at_bound) > 0.5).any(axis=1)))
     return np.select([cells for _, cells in causes], [name for name, _ in causes], "")
 
 

@@ -47,8 +47,7 @@ class CellRegion:
         require_measured_cells(supported, grid, measured)
         outline = _outline(grid, measured, supported)
 
-        low = grid.settings(grid.low)
-        high = grid.settings(grid.high)
+        low, high = grid.cell_bounds
         tolerance = TOLERANCE * grid.span
         overlaps = (outline.max(axis=1) >= low - tolerance) & (outline.min(axis=1) <= high + tolerance)
         supported = supported & overlaps.all(axis=1)
@@ -65,7 +64,9 @@ class CellRegion:
         )
         locked = (low == high).all(axis=1)
         if locked.any():
-            return region.without(region.cells_outside_boundary(grid.low) & locked)
+            return region.without(
+                region.cells_outside_boundary(np.clip(grid.anchor, grid.low, grid.high)) & locked
+            )
         return region
 
     @cached_property
@@ -94,8 +95,9 @@ class CellRegion:
     @cached_property
     def held_by_base(self) -> Flags:
         """The cells that a lock or `max_change` holds, perhaps outside the region."""
-        held = [control.locked | bool(control.settings.max_change) for control in self.grid.controls]
-        return np.asarray(self.grid.settings(np.concatenate(held).astype(float)).any(axis=1))
+        held = [table.locked | bool(table.settings.max_change) for table in self.grid.tables]
+        is_base = np.array([table.is_direct or table.has_base for table in self.grid.tables])[self.grid.owner]
+        return np.asarray(self.grid.share_at_cells(np.concatenate(held) & is_base).any(axis=1))
 
     def without(self, cells: Flags) -> "CellRegion":
         """The same region, with these cells counted as extrapolated."""
@@ -114,8 +116,7 @@ class CellRegion:
         A face reads `normal @ (settings / span) <= offset`. Those that the maps' ranges imply are left out.
         """
         grid = self.grid
-        low = grid.settings(grid.low)
-        high = grid.settings(grid.high)
+        low, high = grid.cell_bounds
         probes = grid.settings(values)[cells, None]
         if is_convex(self.measured):
             here = grid.inputs(grid.cell_positions[cells], probes)

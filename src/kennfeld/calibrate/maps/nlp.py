@@ -1,7 +1,7 @@
 """All cells of all maps as one sparse nonlinear programme.
 
-Let u be the maps' values, each divided by its input's measured range. The settings at a point p are
-linear in them, s_p = L_p u, where L is `Grid.lookup`. The programme is
+Let u be the tables' values, each divided by its table's scale. The readings at a point p are linear in
+them, z_p = L_p u, and the settings s_p are a formula of the readings (see `logic`). The programme is
 
     minimise    N F(m) / scale  +  u'Pu - 2 b'u  +  sum(t)
     subject to  g_k(s_p) / scale_k  - t_i / price_i  <=  -margin_kp    limit k at each active point p
@@ -18,7 +18,9 @@ The slacks t are an exact penalty: at a high price they are zero whenever the li
 unbounded, so the programme always has a solution, and an impossible study ends at the maps that miss by
 the least. A slack is measured in units of the objective, which keeps the gradient well scaled.
 
-By the chain rule, a quantity with the gradient d_p and the Hessian H_p at a point adds d_p' L_p to its row
+A quantity with the gradient g and the Hessian G by the settings has, by the readings, the gradient d = J'g
+and the Hessian H = J'GJ + sum_c g_c S_c, where J and S_c are the settings' first and second derivatives.
+For `maps`, J is the identity. By the chain rule again, a quantity at a point adds d_p' L_p to its row
 of the Jacobian, and L_p' H_p L_p times its weight to the Hessian of the Lagrangian. L_p touches only the
 cells around p, so both are sparse, and their patterns are laid out once. The curvature of F and B_j in the
 means is left out, since it would make the Hessian dense. It is zero where they are linear, and elsewhere
@@ -38,6 +40,7 @@ from kennfeld.calibrate.maps.smoothness import Smoothness
 from kennfeld.calibrate.maps.structure import Grid
 from kennfeld.calibrate.problem.formulas import Formulas
 from kennfeld.core.arrays import Floats, Integers
+from kennfeld.core.maps import interpolation
 from kennfeld.solvers.nlp import ProgrammeValues
 
 _BOUNDARY_PRIORITY = 30.0  # leaving the measured region costs this many times more than breaking a limit
@@ -128,7 +131,9 @@ class MapProgramme:
         self._smoothness = smoothness
         self._held = np.where(grid.movable, 0, values)
 
-        self._lay_out_points()
+        self._cut_normals = cuts.normals
+
+        self._lay_out_points(cuts)
         self._lay_out_rows(cuts)
         self._lay_out_slacks(cuts, slack_price, minimax)
         self._lay_out_bounds(cuts)
@@ -168,6 +173,14 @@ class MapProgramme:
         by_value[:, self.grid.movable] = by_variable[:, : self.size]
         return by_value
 
+    def multipliers_by_cell(self, multipliers: Floats) -> Floats:
+        """Those of the limits and the cuts, shared among the cells around them; shape (groups, cells)."""
+        rows = self._row_of_point
+        shape = (self._group_count, len(rows))
+        by_point = sparse.csr_array((multipliers[rows], (self.source[rows], np.arange(len(rows)))), shape)
+        weights = interpolation(self.grid.breakpoints, self._positions[self._mean_point_count :])
+        return np.asarray((by_point @ weights).toarray())
+
     def evaluate(self, x: Floats) -> ProgrammeValues:
         """The objective, the rows and their derivatives."""
         grid = self.grid
@@ -182,23 +195,24 @@ class MapProgramme:
         factors = np.r_[self.means.cell_count, np.ones(len(self.means.margins))] / self.means.scales
         totals = formulas.totals(means) * factors
         point_weights = self._mean_weights @ (formulas.slopes(means).T * factors)
-        by_setting = points.gradient[:summed].reshape(-1, 1) * point_weights.repeat(
-            grid.control_count, axis=0
-        )
-        total_gradients = (self._mean_lookup_transposed @ by_setting).T
+        by_reading = points.gradient[:summed].reshape(-1, 1) * point_weights.repeat(grid.logic.width, axis=0)
+        total_gradients = (self._mean_lookup_transposed @ by_reading).T
 
         u = values / grid.value_span
         half_penalty_gradient = self._smoothness.matrix @ u - self._smoothness.linear
         penalty = u @ (half_penalty_gradient - self._smoothness.linear)
 
-        constraints = np.r_[points.value[summed:], totals[1:], self._linear_rows @ x[: self.size]]
+        constraints = np.zeros(len(self.source))
+        constraints[self._row_of_point] = points.value[summed:]
+        constraints[self._budget_rows] = totals[1:]
+        constraints[self._soft_rows.stop :] = self._smoothness.steps @ x[: self.size]
         constraints[self._soft_rows] -= slacks[self._slack_of_row] / self._prices
-        limit_entries = self._limit_shares * points.gradient.ravel()[self._limit_settings]
+        limit_entries = self._limit_shares * points.gradient.ravel()[self._limit_readings]
 
         def hessian(objective_weight: float, multipliers: Floats) -> Floats:
             of_means = point_weights @ np.r_[objective_weight, multipliers[self._budget_rows]]
-            weights = np.r_[of_means, multipliers[self._limit_rows]]
-            entries = (points.hessian * weights[:, None, None]).ravel()
+            weights = np.r_[of_means, multipliers[self._row_of_point]]
+            entries = (points.hessian * weights[: self._curved_count, None, None]).ravel()
             return np.asarray(self._hessian_assembly @ entries + objective_weight * self._penalty_entries)
 
         return ProgrammeValues(
@@ -212,19 +226,35 @@ class MapProgramme:
         )
 
     def _at_points(self, values: Floats) -> Derivatives:
-        """Each term's scaled quantity at its points, with derivatives by the scaled settings."""
+        """Each term's scaled quantity and each cut at its points, with derivatives by the scaled readings."""
         grid = self.grid
-        inputs = grid.inputs(self._positions, self._lookup @ values)
-        by_term = np.split(inputs, np.cumsum(self._point_counts)[:-1])
+        logic = grid.logic
+        readings = (self._lookup @ values).reshape(-1, logic.width)
+        inputs = grid.inputs(self._positions, logic.settings(self._positions, readings))
+        *by_term, at_cuts = np.split(inputs, np.cumsum(self._point_counts)[:-1])
         parts = []
         for expand, scale, x in zip(self._expansions, self._scales, by_term, strict=True):
             if len(x):
                 derivatives = expand(x, x[:, grid.columns] / grid.span)
                 parts.append([part / scale for part in derivatives])
-        return Derivatives(*(np.concatenate(part) for part in zip(*parts, strict=True)))
+        normals = self._cut_normals
+        flat = np.zeros((len(normals), grid.control_count, grid.control_count))
+        parts.append([np.sum(normals * at_cuts[:, grid.columns] / grid.span, axis=1), normals, flat])
+        value, gradient, hessian = (np.concatenate(part) for part in zip(*parts, strict=True))
+        if self._is_linear:
+            return Derivatives(value=value, gradient=gradient, hessian=hessian[: self._curved_count])
 
-    def _lay_out_points(self) -> None:
-        """All terms' points in one list: those of the means, then those of the limits."""
+        scales = grid.reading_scales
+        slopes = logic.slopes(self._positions, readings, scales) / grid.span[:, None]
+        bending = logic.weighted_curvature(self._positions, readings, scales, gradient / grid.span)
+        return Derivatives(
+            value=value,
+            gradient=np.einsum("pc,pcr->pr", gradient, slopes),
+            hessian=slopes.swapaxes(1, 2) @ hessian @ slopes + bending,
+        )
+
+    def _lay_out_points(self, cuts: BoundaryCuts) -> None:
+        """All points in one list: those of the means, those of the limits, and those of the cuts."""
         width = self.grid.control_count
         self._expansions: list[Expansion] = []
         self._scales: list[float] = []
@@ -237,9 +267,14 @@ class MapProgramme:
             self._expansions.append(Expansion(limit.differentiate, limit.caution, width))
             self._scales.append(limit.scale)
             positions.append(limit.positions)
+        positions.append(self.grid.cell_positions[cuts.cells])
         self._positions = np.vstack(positions)
+        self._is_linear = self.grid.logic.is_identity and self.grid.is_direct.all()
+        self._curved_count = len(self._positions)  # the points that add to the Hessian
+        if self._is_linear:
+            self._curved_count -= len(cuts.cells)
         self._point_counts = [len(part) for part in positions]
-        self._lookup = self.grid.lookup(self._positions)
+        self._lookup = self.grid.logic.lookup(self._positions)
         self._mean_weights = block_diag(*(mean.weights[:, None] for mean in self.means.terms))
         self._mean_point_count = len(self._mean_weights)
 
@@ -252,7 +287,7 @@ class MapProgramme:
 
         first_budget = sum(limit_counts)
         self._first_cut = first_budget + len(budget_counts)
-        self._limit_rows = slice(0, first_budget)
+        self._row_of_point = np.r_[:first_budget, self._first_cut : self._first_cut + len(cuts.cells)]
         self._budget_rows = slice(first_budget, self._first_cut)
         self._soft_rows = slice(0, self._first_cut + len(cuts.cells))  # all that have a slack
 
@@ -272,19 +307,12 @@ class MapProgramme:
         self._prices = slack_price * priorities
 
     def _lay_out_bounds(self, cuts: BoundaryCuts) -> None:
-        """The linear rows, and the bounds of all rows and variables."""
+        """The bounds of all rows and variables."""
         grid = self.grid
-        rows = np.arange(len(cuts.cells)).repeat(grid.control_count)
-        shape = (len(cuts.cells), grid.at_cells.shape[0])
-        by_setting = sparse.csr_array((cuts.normals.ravel(), (rows, grid.rows(cuts.cells))), shape)
-        by_value = by_setting @ grid.at_cells
-        self._linear_rows = sparse.vstack([by_value[:, grid.movable], self._smoothness.steps], format="csr")
-
         limit_bounds = [-limit.margins for limit in self.limits]
-        cut_bounds = cuts.offsets - by_value @ (self._held / grid.value_span)
         self.constraint_bounds = (
             np.r_[np.full(self._soft_rows.stop, -np.inf), self._smoothness.low],
-            np.concatenate([*limit_bounds, -self.means.margins, cut_bounds, self._smoothness.high]),
+            np.concatenate([*limit_bounds, -self.means.margins, cuts.offsets, self._smoothness.high]),
         )
         self.bounds = (
             np.r_[(grid.low / grid.value_span)[grid.movable], np.zeros(self._slack_count)],
@@ -292,22 +320,25 @@ class MapProgramme:
         )
 
     def _lay_out_jacobian(self, lookup: Any) -> None:
-        """Four blocks of entries: the limits, the budgets (dense), the slacks and the linear rows."""
-        width = self.grid.control_count
-        mean_settings = self._mean_point_count * width
-        self._mean_lookup_transposed = lookup.tocsr()[:mean_settings].T.tocsr()
-        of_limit = lookup.row >= mean_settings
-        self._limit_settings = lookup.row[of_limit]
+        """Four blocks of entries: the limits and cuts, the budgets (dense), the slacks and the steps."""
+        width = self.grid.logic.width
+        mean_readings = self._mean_point_count * width
+        self._mean_lookup_transposed = lookup.tocsr()[:mean_readings].T.tocsr()
+        of_limit = lookup.row >= mean_readings
+        self._limit_readings = lookup.row[of_limit]
         self._limit_shares = lookup.data[of_limit]
-        linear = self._linear_rows.tocoo()
+        linear = self._smoothness.steps.tocoo()
         self._constant_entries = np.r_[-1 / self._prices, linear.data]
 
         budgets = np.arange(self._budget_rows.start, self._budget_rows.stop)
         blocks = [
-            (lookup.row[of_limit] // width - self._mean_point_count, lookup.col[of_limit]),
+            (
+                self._row_of_point[lookup.row[of_limit] // width - self._mean_point_count],
+                lookup.col[of_limit],
+            ),
             (budgets.repeat(self.size), np.tile(np.arange(self.size), len(budgets))),
             (np.arange(self._soft_rows.stop), self.size + self._slack_of_row),
-            (self._first_cut + linear.row, linear.col),
+            (self._soft_rows.stop + linear.row, linear.col),
         ]
         self.jacobian_pattern = (
             np.concatenate([rows for rows, _ in blocks]),
@@ -316,8 +347,9 @@ class MapProgramme:
 
     def _lay_out_hessian(self, lookup: Any) -> None:
         """The matrix that turns the entries of every H_p into the lower triangle of sum L_p' H_p L_p."""
-        width = self.grid.control_count
-        point_count = len(self._positions)
+        width = self.grid.logic.width
+        point_count = self._curved_count
+        lookup = lookup.tocsr()[: point_count * width].tocoo()
 
         # Every pair of the lookup's entries that belong to the same point.
         membership = sparse.csr_array(

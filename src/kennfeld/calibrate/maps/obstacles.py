@@ -59,9 +59,8 @@ def find_obstacles(problem: MapProblem, values: Floats) -> tuple[Obstacle, ...]:
     points = _broken_points(problem, values)
     if not len(points):
         return ()
-    settings, low, high = (
-        grid.looked_up(part)[points][:, grid.columns] for part in (values, grid.low, grid.high)
-    )
+    settings = grid.looked_up(values)[points][:, grid.columns]
+    low, high = grid.setting_bounds(grid.positions[points])
     least = _least_excess(problem, points, settings, low, high)
 
     obstacles: list[Obstacle] = []
@@ -150,16 +149,16 @@ def _blocking_locks(problem: MapProblem, point: int, start: Floats) -> tuple[str
     grid = problem.grid
     locks = []
     shares = grid.split(grid.at_points[grid.rows(np.array([point]))].sum(axis=0))
-    for control, share, low in zip(grid.controls, shares, grid.split(grid.low), strict=True):
-        pinned = ~np.isnan(control.given(control.settings.pinned))
+    for table, share, low in zip(grid.tables, shares, grid.split(grid.low), strict=True):
+        pinned = ~np.isnan(table.given(table.settings.pinned))
         for cell in np.flatnonzero(share).tolist():
-            place = f"the cell of {control.table.label} at {control.place(cell)}"
-            if control.locked[cell]:
+            place = f"the cell of {table.table.label} at {table.place(cell)}"
+            if table.locked[cell]:
                 locks.append(f"{place} is {'pinned' if pinned[cell] else 'locked'} at {low[cell]:g}")
-            elif control.settings.max_change:
-                locks.append(f"{place} may change by only {control.settings.max_change:g}")
+            elif table.settings.max_change:
+                locks.append(f"{place} may change by only {table.settings.max_change:g}")
     if not locks:
         return ()
-    low, high = np.transpose([control.free_range for control in grid.controls])
+    low, high = grid.free_ranges
     unlocked = _least_excess(problem, np.array([point]), start[None], low[None], high[None])
     return tuple(locks) if (unlocked <= 0).all() else ()

@@ -37,7 +37,7 @@ def optimise_maps(model: Model, settings: Calibrate, *, progress: Progress = sil
     """The best maps that pass the audit or, if there are none, those that come closest.
 
     Args:
-        model: A fitted model. Each of its inputs must be an axis, a map or fixed.
+        model: A fitted model. Each of its inputs must be an axis, a map, a function or fixed.
         settings: The objective, the limits, the axes and the maps, in the units of the model's channels.
         progress: Called with a task's name, the steps done and the steps in all.
 
@@ -154,23 +154,23 @@ def _with_base_kept(work: WorkingSet, rounded: RoundedMaps) -> RoundedMaps:
     moved are locked. If that fails too, the earlier maps stand.
     """
     grid = work.problem.grid
-    if grid.base is None:
+    if not grid.has_base.any():
         return rounded
     unrounded = rounded.solved.values
-    low, high = np.array([control.allowed.ends for control in grid.controls])[grid.owner].T
-    is_in_range = (low <= grid.base) & (grid.base <= high)
-    may_stay = work.problem.extrapolated_values & grid.movable & is_in_range
-    unmoved = abs(unrounded - grid.base) <= np.maximum(_UNMOVED * grid.value_span, grid.resolution)
+    low, high = np.array([table.allowed.ends for table in grid.tables])[grid.owner].T
+    is_in_range = (low <= grid.anchor) & (grid.anchor <= high)
+    may_stay = work.problem.extrapolated_values & grid.has_base & grid.movable & is_in_range
+    unmoved = abs(unrounded - grid.anchor) <= np.maximum(_UNMOVED * grid.value_span, grid.resolution)
     choices = [may_stay]
     if not unmoved[may_stay].all():
         choices.append(may_stay & unmoved)
 
     checkpoint = work.checkpoint()
     for kept in choices:
-        if np.array_equal(rounded.values[kept], grid.base[kept]):
+        if np.array_equal(rounded.values[kept], grid.anchor[kept]):
             break
         work.lock_at_base(kept)
-        locked = round_maps(work, work.solve(np.where(kept, grid.base, unrounded)))
+        locked = round_maps(work, work.solve(np.where(kept, grid.anchor, unrounded)))
         if not locked.faulty.any() and audit(work.problem, locked.values).passed:
             return locked
         work.restore(checkpoint)

@@ -143,7 +143,7 @@ def check(settings: Calibrate, scope: Scope, boundary: Boundary) -> CheckedMaps:
         grid = Grid(settings, scope.inputs, boundary, traces)
 
     formulas = Formulas.of(settings, scope, traces)
-    changing = {*scope.output_names, *(control.table.quantity.name for control in grid.controls)}
+    changing = {*scope.output_names, *(control.name for control in grid.controls)}
     if not any(changing & set(term.names) for term in formulas.objective_terms):
         raise InputError(f'no map can change "{settings.goal}"; name a response, or an input that a map sets')
     require_measured_cells(~far_outside(grid.cell_positions, low, high), grid, boundary)

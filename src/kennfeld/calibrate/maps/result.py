@@ -92,6 +92,8 @@ class Calibration:
         obstacles: If the audit failed: the operating points at which no setting meets the limits.
         sweep: The objective at each bound of the settings' `sweep`.
         edits: How many cells were changed by hand after the optimisation.
+        added: The labels that the base does not have.
+        unvisited: For a table with an axis that is not one of `axes`, the cells that no measured point reads.
 
     Example:
         >>> from kennfeld.calibrate import Calibrate, optimise_maps
@@ -128,6 +130,8 @@ class Calibration:
     obstacles: tuple[Obstacle, ...] = ()
     sweep: tuple[SweepPoint, ...] = ()
     edits: int = 0
+    added: tuple[str, ...] = ()
+    unvisited: dict[str, Flags] = field(default_factory=dict)
 
     def _repr_html_(self) -> str:
         if not self.audit.passed:
@@ -188,6 +192,8 @@ class Calibration:
 
     def marks_of(self, table: Map) -> NDArray[np.str_]:
         """The same for the cells of one map. A curve's cell is marked if all along the other axis are."""
+        if table.label in self.unvisited:
+            return np.where(self.unvisited[table.label], "extrapolated", "")
         names = [axis.name for axis in self.axes]
         own_axes = [names.index(axis.name) for axis in table.axes]
         lies_on = interpolation(table.breakpoints, grid_points(self.breakpoints)[:, own_axes]) == 1
@@ -227,26 +233,27 @@ def calibration_of(
         converged=converged,
         cycles={name: _cycle_use(problem, trace) for name, trace in problem.traces.items()},
         base=_base(problem),
+        added=tuple(t.table.label for t in grid.tables if not t.is_in_dataset and problem.settings.base),
     )
 
 
 def edited(calibration: Calibration, problem: MapProblem, settings: Calibrate) -> Calibration:
     """The optimised maps with the `edits` of these settings, audited anew. `problem` is what they solved."""
-    count = sum(len(table.edits) for table in settings.maps.values())
+    count = sum(len(table.edits) for table in settings.optimised)
     if not count:
         return calibration
     grid = problem.grid
     parts = []
-    for (name, table), control in zip(settings.maps.items(), grid.controls, strict=True):
-        with located(f"maps.{name}: edits"):
-            parts.append(control.given(table.edits))
+    for own, table in zip(settings.optimised, grid.tables, strict=True):
+        with located(f"{table.key}: edits"):
+            parts.append(table.given(own.edits))
     edits = np.concatenate(parts)
     optimised = flat_values(calibration.tables)
     values = np.where(np.isnan(edits), optimised, edits)
 
     problem = problem.releasing(calibration.extrapolated.ravel())
-    if grid.base is not None:
-        still_at_base = (values == grid.base) & (optimised == grid.base)
+    if grid.has_base.any():
+        still_at_base = grid.has_base & (values == grid.anchor) & (optimised == grid.anchor)
         problem = replace(problem, grid=grid.locked_at_base(still_at_base))
     return replace(
         calibration, **_fields_from_values(problem, values), edits=count, relaxations={}, obstacles=()
@@ -265,8 +272,23 @@ def _fields_from_values(problem: MapProblem, values: Floats) -> dict[str, Any]:
         "objective": objective,
         "means": means,
         "change_interval": _change_interval(problem, values, objective),
+        "unvisited": _unvisited(problem, values),
         "cell_objective": by_cell.reshape(grid.shape),
         "holes": audited.holes.ravel()[grid.cell_points].reshape(grid.shape),
+    }
+
+
+def _unvisited(problem: MapProblem, values: Floats) -> dict[str, Flags]:
+    grid = problem.grid
+    if not any(None in table.axes for table in grid.tables):
+        return {}
+    points = np.flatnonzero(~problem.cell_region.extrapolated)
+    jacobian = grid.jacobian(values, grid.positions[points], grid.at_points[grid.rows(points)])
+    parts = grid.split(abs(jacobian).sum(axis=0) == 0)
+    return {
+        table.table.label: part.reshape(table.table.values.shape)
+        for table, part in zip(grid.tables, parts, strict=True)
+        if None in table.axes
     }
 
 

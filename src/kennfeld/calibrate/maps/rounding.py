@@ -7,7 +7,8 @@ moves by no more. To first order, a limit's excess g at a point therefore rises 
 
 If the unrounded maps keep g <= -margin, the rounded ones keep g <= 0, up to curvature. The bounds of a
 value, and of the step between two neighbours, are moved inwards to whole steps beforehand, so rounding
-keeps them. Three loops, each inside the next, deal with what remains:
+keeps them. In a function of several tables, step_j / 2 is the sum of each table's half step times the
+setting's slope by that table. Three loops, each inside the next, deal with what remains:
 
 `_tighten_until_met` rounds, inspects every audit point, tightens what is broken, and solves again.
 `_round_and_repair` then moves single cells by single steps, where the limits leave less room than the
@@ -30,9 +31,10 @@ from itertools import product
 import numpy as np
 from scipy.ndimage import binary_dilation, maximum_filter1d
 
-from kennfeld.calibrate.maps.audit import LIMIT_ROUND_OFF, STEP_ROUND_OFF, excesses
+from kennfeld.calibrate.maps.audit import LIMIT_ROUND_OFF, STEP_ROUND_OFF, excesses, range_excess
 from kennfeld.calibrate.maps.problem import MapProblem
 from kennfeld.calibrate.maps.solve import MAX_ROUNDS, NEGLIGIBLE, SolvedMaps, WorkingSet
+from kennfeld.calibrate.maps.structure import Grid
 from kennfeld.core.arrays import Flags, Floats, Integers
 
 logger = logging.getLogger(__name__)
@@ -131,7 +133,8 @@ def _tighten_until_met(work: WorkingSet, solved: SolvedMaps) -> _Inspection:
     for round_number in range(MAX_ROUNDS + 1):
         broken_count = int((found.excess > 0).sum())
         budgets_open = found.overspent.any() or (found.misjudged and round_number < _MAX_BUDGET_ROUNDS)
-        if not broken_count and not found.outside.any() and not budgets_open:
+        is_in_range = not (range_excess(work.problem.grid, found.values) > 0).any()
+        if not broken_count and is_in_range and not found.outside.any() and not budgets_open:
             break
         logger.info("After rounding, limits are broken at %d audit points; tightening", broken_count)
 
@@ -215,6 +218,7 @@ def _worst_inactive_points(work: WorkingSet, excess: Floats) -> Flags:
 def _cells_at_fault(problem: MapProblem, values: Floats) -> Flags:
     """The cells that have a share in a broken audit point, or lie outside the measured region."""
     is_broken = (excesses(problem, values) > 0).any(axis=0)
+    is_broken |= (range_excess(problem.grid, values) > 0).any(axis=1)
     has_share = problem.grid.cell_weights.T @ is_broken.astype(float) > 0
     return np.asarray(has_share | problem.cell_region.cells_outside_boundary(values))
 
@@ -222,12 +226,16 @@ def _cells_at_fault(problem: MapProblem, values: Floats) -> Flags:
 def _repaired(problem: MapProblem, values: Floats) -> Floats:
     """Give each cell at fault whichever neighbouring setting breaks the rules least."""
     grid = problem.grid
-    moves = _single_steps([control.step for control in grid.controls])
-    values_of_cell = grid.at_cells.argmax(axis=1).reshape(grid.cell_count, grid.control_count)
+    readings = _readings_to_repair(grid)
+    values_of_cell = grid.at_cells.argmax(axis=1).reshape(grid.cell_count, -1)[:, readings]
+    moves = _single_steps([grid.tables[table].step for table in grid.logic.table_of_reading[readings]])
     values = values.copy()
     for _ in range(_MAX_REPAIR_SWEEPS):
         before = values.copy()
-        for own in values_of_cell[_cells_at_fault(problem, values)]:
+        at_fault = values_of_cell[_cells_at_fault(problem, values)]
+        if not grid.is_direct.all():  # many cells share their values
+            at_fault = np.unique(at_fault, axis=0)
+        for own in at_fault:
             trials = np.clip(values[own] + moves, grid.low[own], grid.high[own])
             costs = _violation_around(problem, values, own, trials - values[own])
             values[own] = trials[np.argmin(costs)]
@@ -235,6 +243,16 @@ def _repaired(problem: MapProblem, values: Floats) -> Floats:
         if np.array_equal(values, before):
             break
     return values
+
+
+def _readings_to_repair(grid: Grid) -> list[int]:
+    """For each control, the reading of its largest table, since a step there affects the fewest points."""
+    sizes = [int(part.sum()) for part in grid.split(grid.movable)]
+    by_table = {}
+    for own in filter(None, grid.logic.readings_of):
+        reading = max(own, key=lambda reading: sizes[grid.logic.table_of_reading[reading]])
+        by_table[grid.logic.table_of_reading[reading]] = reading
+    return list(by_table.values())
 
 
 def _single_steps(steps: list[float]) -> Floats:
@@ -248,14 +266,18 @@ def _violation_around(problem: MapProblem, values: Floats, own: Integers, change
     """For each trial change of the values `own`, the summed violation at the points that they affect."""
     grid = problem.grid
     trial_count = len(changes)
-    points = np.unique(grid.at_points[:, own].tocoo().row // grid.control_count)
+    points = np.unique(grid.at_points[:, own].tocoo().row // grid.logic.width)
     lookup = grid.at_points[grid.rows(points)]
-    settings = lookup @ values + changes @ lookup[:, own].T
+    readings = (lookup @ values + changes @ lookup[:, own].T).reshape(trial_count, -1, grid.logic.width)
+    settings = grid.logic.settings(grid.positions[points], readings)
     x = grid.inputs(np.tile(grid.positions[points], (trial_count, 1)), settings)
 
     costs = np.zeros(trial_count)
     for excess in problem.scaled_excesses(x, np.tile(points, trial_count)) - LIMIT_ROUND_OFF:
         costs += np.clip(excess, 0, 1e6).reshape(trial_count, -1).sum(axis=1)
+
+    beyond_range = grid.beyond_allowed(grid.positions[points], settings)
+    costs += _OUTSIDE_COST * (beyond_range > 0).sum(axis=(1, 2))
 
     is_supported_cell = np.isin(points, problem.supported_points)
     is_outside = ~problem.measured_region.contains(x[np.tile(is_supported_cell, trial_count)])

@@ -13,6 +13,13 @@ was measured may be harmful one cell further on. The second line then becomes
 
 where the change is u - base in the supported cells and zero in the others. So the map has no step at the
 border. Maps with levels have no penalty.
+
+A function of several tables may leave open how a setting is split between them. So each table but the
+function's main one is drawn to its base or its neutral value, too weakly to cost much of the objective,
+
+    + small weight * |u - anchor|^2     for each cell that a value serves,
+
+and its curvature is that of its change from there.
 """
 
 from dataclasses import dataclass
@@ -23,6 +30,7 @@ from scipy import sparse
 
 from kennfeld.calibrate.maps.problem import MapProblem
 from kennfeld.calibrate.maps.structure import Grid
+from kennfeld.calibrate.maps.uses import Role
 from kennfeld.calibrate.problem.inputs import inwards_to_steps
 from kennfeld.core.arrays import Flags, Floats
 
@@ -31,6 +39,8 @@ SOLVER_MARGIN = 2e-6  # covers the solver's own tolerance
 _EXTRAPOLATED_WEIGHT = 0.5
 _UNCOUPLED_WEIGHT = 1e-3  # just enough to give an extrapolated cell a value
 _BASE_FIRMNESS = 5  # a base holds a cell this much more firmly than its neighbours would
+_CORRECTION_WEIGHT = 1e-2
+_MAIN_WEIGHT = 1e-5  # just enough to give a value to a cell that `min` or `max` hides
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,23 +60,26 @@ class Smoothness:
 def smoothness_of(problem: MapProblem, *, coupled: bool) -> Smoothness:
     """Unless `coupled`, the cells in the measured region are free of each other."""
     grid = problem.grid
-    has_levels = grid.discrete[grid.owner]
+    has_levels = grid.has_levels
     extrapolated = problem.extrapolated_values & ~has_levels
     if not coupled:
-        matrix, linear = _extrapolation_penalty(grid, extrapolated, _UNCOUPLED_WEIGHT)
+        matrix, linear = _anchoring(grid, extrapolated, _UNCOUPLED_WEIGHT)
         no_steps = sparse.csr_array((0, grid.movable.sum()))
         return Smoothness(matrix=matrix, linear=linear, steps=no_steps, low=np.zeros(0), high=np.zeros(0))
 
     weight = problem.settings.smoothness
-    matrix, linear = _extrapolation_penalty(grid, extrapolated, _EXTRAPOLATED_WEIGHT)
+    matrix, linear = _anchoring(grid, extrapolated, _EXTRAPOLATED_WEIGHT)
+    anchor = grid.anchor / grid.value_span
     inside = grid.curvature[~_touches(grid.curvature, extrapolated | has_levels)]
-    matrix = matrix + weight * (inside.T @ inside)
-    if grid.base is not None:
-        crossing = grid.curvature[_touches(grid.curvature, extrapolated)]
+    bending = weight * (inside.T @ inside)
+    matrix = matrix + bending
+    linear = linear + bending @ np.where(_is_correction(grid), anchor, 0)
+    if grid.has_base.any():
+        crossing = grid.curvature[_touches(grid.curvature, extrapolated & grid.has_base)]
         of_change = crossing @ sparse.diags_array((~extrapolated).astype(float))
         blending = weight * (of_change.T @ of_change)
         matrix = matrix + blending
-        linear = linear + blending @ (grid.base / grid.value_span)
+        linear = linear + blending @ anchor
     steps, low, high = _step_rules(grid)
     return Smoothness(matrix=matrix, linear=linear, steps=steps, low=low, high=high)
 
@@ -76,12 +89,19 @@ def _touches(differences: Any, values: Flags) -> Flags:
     return np.asarray(abs(differences) @ values.astype(float) > 0)
 
 
-def _extrapolation_penalty(grid: Grid, extrapolated: Flags, weight: float) -> tuple[Any, Floats]:
-    if grid.base is None:
-        edges = grid.steps[_touches(grid.steps, extrapolated)]
-        return (edges.T @ edges) * weight, np.zeros(len(extrapolated))
-    matrix = sparse.diags_array(_BASE_FIRMNESS * extrapolated.astype(float), format="csr") * weight
-    return matrix, matrix @ (grid.base / grid.value_span)
+def _is_correction(grid: Grid) -> Flags:
+    return np.asarray(np.array([table.role is not Role.MAIN for table in grid.tables])[grid.owner])
+
+
+def _anchoring(grid: Grid, extrapolated: Flags, weight: float) -> tuple[Any, Floats]:
+    """What gives a value to the cells that the objective leaves open. `weight` is for extrapolated ones."""
+    is_direct = np.array([table.is_direct for table in grid.tables])[grid.owner]
+    pull = np.where(_is_correction(grid), _CORRECTION_WEIGHT, _MAIN_WEIGHT) * grid.cells_served
+    pull[is_direct] = 0
+    pull += weight * _BASE_FIRMNESS * (extrapolated & grid.has_base)
+    edges = grid.steps[_touches(grid.steps, extrapolated & ~grid.has_base)]
+    matrix = (edges.T @ edges) * weight + sparse.diags_array(pull, format="csr")
+    return matrix, pull * (grid.anchor / grid.value_span)
 
 
 def _step_rules(grid: Grid) -> tuple[sparse.csr_array, Floats, Floats]:
@@ -98,7 +118,7 @@ def _step_rules(grid: Grid) -> tuple[sparse.csr_array, Floats, Floats]:
     steps = steps[kept]
     low = low[kept] / span[kept] + SOLVER_MARGIN
     high = high[kept] / span[kept] - SOLVER_MARGIN
-    may_conflict = grid.base is not None or (grid.low == grid.high).any()
+    may_conflict = grid.has_base.any() or (grid.low == grid.high).any()
     if may_conflict and kept.any():
         widening = _smallest_widening(grid, steps, low, high)
         return steps, low - widening, high + widening

@@ -27,6 +27,7 @@ from kennfeld.calibrate.maps.derivatives import Differentiator
 from kennfeld.calibrate.maps.nlp import BoundaryCuts, LimitTerm, MapProgramme, MeanFormulas, MeanTerm
 from kennfeld.calibrate.maps.problem import MapProblem
 from kennfeld.calibrate.maps.smoothness import SOLVER_MARGIN, smoothness_of
+from kennfeld.calibrate.maps.structure import Grid
 from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.parallel import parallel_map
 from kennfeld.solvers.nlp import Solution, minimise
@@ -130,9 +131,8 @@ class WorkingSet:
         self._cuts = BoundaryCuts(
             cells=np.zeros(0, dtype=np.int64), normals=np.zeros((0, grid.control_count)), offsets=np.zeros(0)
         )
-        self._half_steps = np.zeros(
-            grid.control_count
-        )  # in the scaled settings, once rounding is allowed for
+        # How far rounding may move each cell's scaled settings, once it is allowed for.
+        self._rounding_reach = np.zeros((grid.cell_count, grid.control_count))
         self._slack_price = _LOW_SLACK_PRICE
         self._mean_offsets = np.zeros(len(problem.means))
         self._budget_allowances = np.zeros(len(self.reserves))
@@ -217,18 +217,17 @@ class WorkingSet:
     def allow_for_rounding(self, values: Floats) -> None:
         """Tighten each active limit, and each cut, by the most that rounding adds to it to first order."""
         grid = self.problem.grid
-        self._half_steps = np.array([control.step for control in grid.controls]) / grid.span / 2
-        if not self._half_steps.any():
+        if not grid.resolution.any():
             return
+        reach = grid.rounding_reach(values)
+        self._rounding_reach = reach[grid.cell_points]
         x = grid.looked_up(values)
-        movable_share = grid.cell_weights @ grid.settings(grid.movable.astype(float))
         for index, term in enumerate(self._limit_terms()):
             points = self.active[index]
             if not points.any():
                 continue
             gradient = term.differentiate(x[points], term.caution).gradient
-            largest_change = self._half_steps * movable_share[points]
-            needed = np.sum(abs(gradient) * largest_change, axis=1)
+            needed = np.sum(abs(gradient) * reach[points], axis=1)
             tolerance = self.problem.constraints[index].limit.tolerance
             if tolerance:
                 needed = np.minimum(needed, _MAX_SHARE_OF_TOLERANCE * tolerance)
@@ -304,17 +303,19 @@ class WorkingSet:
         parallel_map(lambda differentiate: differentiate(x, np.ones(1)), unused)
 
     def _tightened_cuts(self) -> BoundaryCuts:
-        """The cuts of supported cells that the solver can do something about, moved inwards for rounding."""
+        """The cuts that apply and that the solver can do something about, moved inwards for rounding."""
         grid = self.problem.grid
-        cuts = self._cuts
-        is_movable = grid.settings(grid.movable.astype(float))[cuts.cells] > 0
-        leverage = abs(cuts.normals * is_movable)
-        kept = self.problem.cell_region.supported[cuts.cells] & (leverage.sum(axis=1) > _BOUNDARY_MARGIN)
-        return BoundaryCuts(
-            cells=cuts.cells[kept],
-            normals=cuts.normals[kept],
-            offsets=cuts.offsets[kept] - leverage[kept] @ self._half_steps - _BOUNDARY_MARGIN,
-        )
+        applies = self.problem.cell_region.supported[self._cuts.cells]
+        ranges = _range_cuts(grid)
+        cells = np.r_[self._cuts.cells[applies], ranges.cells]
+        normals = np.vstack([self._cuts.normals[applies], ranges.normals])
+        offsets = np.r_[self._cuts.offsets[applies], ranges.offsets]
+
+        is_movable = grid.share_at_cells(grid.movable)[cells] > 0
+        leverage = abs(normals * is_movable)
+        offsets = offsets - np.sum(leverage * self._rounding_reach[cells], axis=1) - _BOUNDARY_MARGIN
+        kept = leverage.sum(axis=1) > _BOUNDARY_MARGIN
+        return BoundaryCuts(cells=cells[kept], normals=normals[kept], offsets=offsets[kept])
 
     def _mean_terms(self) -> list[MeanTerm]:
         means = self.problem.formulas.means
@@ -337,6 +338,19 @@ class WorkingSet:
             )
             for index, points in enumerate(self.active)
         ]
+
+
+def _range_cuts(grid: Grid) -> BoundaryCuts:
+    """What bounds on its values do for a map, two cuts in each cell do for a function of several tables."""
+    controls = np.flatnonzero(~grid.is_direct)
+    low, high = grid.allowed_settings(grid.cell_positions)
+    upwards = np.eye(grid.control_count)[controls]
+    offsets = np.hstack([(high / grid.span)[:, controls], -(low / grid.span)[:, controls]])
+    return BoundaryCuts(
+        cells=np.arange(grid.cell_count).repeat(2 * len(controls)),
+        normals=np.tile(np.vstack([upwards, -upwards]), (grid.cell_count, 1)),
+        offsets=offsets.ravel(),
+    )
 
 
 def _solved(programme: MapProgramme, values: Floats) -> SolvedMaps:

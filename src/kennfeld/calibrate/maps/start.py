@@ -7,6 +7,7 @@ import numpy as np
 
 from kennfeld.calibrate.maps.cell_region import nearest_cell
 from kennfeld.calibrate.maps.cycle_means import on_supported_cells, totals
+from kennfeld.calibrate.maps.nearest import nearest_values
 from kennfeld.calibrate.maps.pricing import price
 from kennfeld.calibrate.maps.problem import MapProblem
 from kennfeld.calibrate.maps.random_search import Trials
@@ -91,7 +92,7 @@ def _search(problem: MapProblem, reserves: Floats) -> Start:
 
     def as_values(picks: Integers) -> Floats:
         outline = region.outline[region.nearest_supported]
-        return grid.nearest_values(np.einsum("cr,crk->ck", mixtures[picks[donor]], outline))
+        return nearest_values(grid, np.einsum("cr,crk->ck", mixtures[picks[donor]], outline))
 
     return Start(
         best=as_values(best),
@@ -195,7 +196,7 @@ def _require_defined_formulas(problem: MapProblem) -> None:
         undefined, _ = problem.weighted_points(mean.cycle)
         for settings in (outline.mean(axis=1), *outline.swapaxes(0, 1)):
             if len(undefined):
-                x = grid.looked_up(grid.nearest_values(settings), undefined)
+                x = grid.looked_up(nearest_values(grid, settings), undefined)
                 undefined = undefined[np.isinf(quantity.evaluate(x))]
         if len(undefined):
             remedy = "look for a division by zero, or a root or logarithm of a negative number"

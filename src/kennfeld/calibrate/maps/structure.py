@@ -9,42 +9,51 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from kennfeld.calibrate.maps.controls import Control, place
+from kennfeld.calibrate.maps.tables import CalibratedTable, place
+from kennfeld.calibrate.maps.unknowns import Unknowns, unknowns_of
+from kennfeld.calibrate.maps.uses import Role
 from kennfeld.calibrate.problem.cycles import Trace
 from kennfeld.calibrate.problem.inputs import assign_roles, midpoints
-from kennfeld.calibrate.problem.settings import Calibrate
+from kennfeld.calibrate.problem.settings import Calibrate, MapSettings
 from kennfeld.core.arrays import Flags, Floats, Integers
-from kennfeld.core.boundary import Boundary
+from kennfeld.core.boundary import TOLERANCE
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError, located
 from kennfeld.core.maps import Map, curvature, grid_points, interpolation
-from kennfeld.formats.ecu.dataset import read_calibration
 from kennfeld.models.region.measured import MeasuredRegion
 
 REFINEMENT = 4  # audit points in each gap between breakpoints
 MAX_UNKNOWNS = 10_000
 
+_MAX_AUDIT_POINTS = 200_000  # beyond them, each gap has only half as many
+_REACH_TRIALS = 96
+_BEYOND_BASE = 0.02  # of a control's range: room for rounding around a base on or beyond its edge
+
 
 class Grid:
-    """The maps' values, the cells at which any map has breakpoints, and a finer audit grid.
+    """The tables' values, the cells at which any table has breakpoints, and a finer audit grid.
 
-    A *control* is an input that a map sets. The *values* of all maps are one flat array, map after map, with
-    x running fastest. A *setting* is what the ECU reads from a map at some *position* on the axes; `lookup`
-    alone says how. Where the maps share their axes, each has one value a cell.
+    A *control* is an input that the ECU's logic sets. The *values* of all optimised tables are one flat array,
+    table after table, with x running fastest. A *setting* is what the ECU makes of them at some *position* on
+    the axes, by way of the *readings* of `logic`. With `maps` on shared axes, each has one value a cell.
 
     Attributes:
         axis_columns: Each axis's position among the model's inputs.
         columns: The same for each control.
         is_control: For each model input.
         span: Each control's measured range.
+        is_direct: For each control, whether it is simply one table.
         discrete: For each control, whether it has levels.
-        owner: The control of each value. `low`, `high`, `resolution`, `value_span` and `base` go by value.
+        owner: The table of each value. `low`, `high`, `resolution`, `value_span`, `has_levels`, `anchor`,
+            `has_base` and `base` go by value.
+        anchor: The values of the base or, for a table without one, its neutral value.
+        base: The same, if they say what the dataset sets every control to; else None.
         movable: The values that the solver may change: neither locked nor discrete.
         positions: The audit points, on the axes.
         cell_weights: The sparse matrix (audit points, cells) that interpolates.
         cell_points: The audit point at each cell.
-        at_points: `lookup` at the audit points.
-        at_cells: `lookup` at the cells.
+        at_points: The sparse matrix from the values to the readings at the audit points.
+        at_cells: The same at the cells.
     """
 
     def __init__(
@@ -55,129 +64,170 @@ class Grid:
         traces: Mapping[str, Trace] | None = None,
     ) -> None:
         names = [channel.name for channel in inputs]
-        roles = assign_roles({"axes": settings.axes, "maps": settings.maps, "fixed": settings.fixed}, names)
+        given = {"axes": settings.axes, "maps": settings.maps, "functions": settings.functions}
+        roles = assign_roles({**given, "fixed": settings.fixed}, names)
         self._fixed_row = _fixed_row(settings, roles, names, region)
         self.axis_columns = roles["axes"]
         self.axes = tuple(inputs[column] for column in self.axis_columns)
-        self.columns = roles["maps"]
+        self.columns = roles["maps"] + roles["functions"]
         self.control_count = len(self.columns)
         self.is_control: Flags = np.isin(np.arange(len(inputs)), self.columns)
         self.span = region.span[self.columns]
-        self._lay_out_values(settings, inputs, region)
+        self._measured = np.column_stack([region.low, region.high])
+        held = set(range(len(inputs))) - {*self.axis_columns, *self.columns}
+        unknowns = unknowns_of(
+            settings,
+            channels=inputs,
+            axes=self.axes,
+            controls=[inputs[column] for column in self.columns],
+            measured={name: (low, high) for name, (low, high) in zip(names, self._measured, strict=True)},
+            fixed={names[column]: self._fixed_row[column] for column in sorted(held)},
+        )
+        self.controls = tuple(inputs[column] for column in self.columns)
+        self.tables = unknowns.tables
+        self.logic = unknowns.logic
+        self.is_direct = unknowns.is_direct
 
-        by_axis = [self._breakpoints_of_maps(at, given) for at, given in enumerate(settings.axes.values())]
-        self.breakpoints = tuple(np.unique(np.concatenate(of_maps)) for of_maps in by_axis)
+        by_axis = [self._breakpoints_along(at, settings, unknowns) for at in range(len(self.axes))]
+        self.breakpoints = tuple(cells for cells, _ in by_axis)
         self.shape = tuple(len(axis) for axis in reversed(self.breakpoints))
         self.cell_count = int(np.prod(self.shape))
-        count = max(self.cell_count, len(self.owner))
+        count = max(self.cell_count, sum(table.size for table in self.tables))
         if count > MAX_UNKNOWNS:
             raise InputError(
-                f"{count} cells are more than the limit of {MAX_UNKNOWNS}; use fewer breakpoints"
+                f"{count} cells are more than the limit of {MAX_UNKNOWNS}", remedy="use fewer breakpoints"
             )
-        self._lay_out_audit_points(by_axis, traces or {})
+        self._lay_out_audit_points([of_tables for _, of_tables in by_axis], traces or {})
+        self._lay_out_values(region, has_dataset=settings.base is not None)
 
-    def _lay_out_values(self, settings: Calibrate, inputs: Sequence[Channel], region: MeasuredRegion) -> None:
-        base = settings.base
-        if base is not None and not isinstance(base, Mapping):
-            base = read_calibration(base, a2l=settings.a2l)
-        axes = dict(zip(self.axes, settings.axes.values(), strict=True))
-        controls = []
-        bounds = []
-        for (name, table), column in zip(settings.maps.items(), self.columns, strict=True):
-            with located(f"maps.{name}"):
-                control = Control.of(
-                    inputs[column],
-                    table,
-                    measured=(region.low[column], region.high[column]),
-                    axes=axes,
-                    base=base,
-                    unit_names=settings.unit_names,
-                )
-                bounds.append(self._bounds_of(control, region))
-            controls.append(control)
-        labels = [control.table.label for control in controls]
-        for label in labels:
-            if labels.count(label) > 1:
-                raise InputError(f'two maps have the label "{label}"; give each its own')
-
-        self.controls = tuple(controls)
-        self.discrete = np.array([bool(control.settings.levels) for control in controls])
-        self.owner = np.repeat(np.arange(self.control_count), [control.size for control in controls])
-        self.low, self.high = np.hstack(bounds)
-        self.value_span = self.span[self.owner]
-        self.resolution = np.array([control.step for control in controls])[self.owner]
-        self.movable: Flags = (self.low < self.high) & ~self.discrete[self.owner]
+    def _lay_out_values(self, region: MeasuredRegion, *, has_dataset: bool) -> None:
+        tables = self.tables
+        self.owner = np.repeat(np.arange(len(tables)), [table.size for table in tables])
+        self.anchor = flat_values([table.table for table in tables])
+        self.has_base: Flags = np.array([table.has_base for table in tables])[self.owner]
         self.base: Floats | None = None
-        if base is not None:
-            self.base = flat_values([control.table for control in controls])
+        if has_dataset and all(table.has_base or table.role is not Role.MAIN for table in tables):
+            self.base = self.anchor
+
+        self.table_scales = self._table_scales()
+        self.reading_scales = self.table_scales[self.logic.table_of_reading]
+        self.value_span = self.table_scales[self.owner]
+        bounds = []
+        for table, scale in zip(tables, self.table_scales, strict=True):
+            with located(table.key):
+                bounds.append(self._bounds_of(table, scale, region))
+        self.low, self.high = np.hstack(bounds)
+        self.resolution = np.array([table.step for table in tables])[self.owner]
+        self.has_levels: Flags = np.array([bool(table.settings.levels) for table in tables])[self.owner]
+        self.discrete = np.array([bool(table and table.settings.levels) for table in self.direct_tables])
+        self.movable: Flags = (self.low < self.high) & ~self.has_levels
         if (self.low == self.high).all():
-            raise InputError("every cell is locked, so there is nothing to optimise; free some")
+            raise InputError("every cell is locked, so there is nothing to optimise", remedy="free some")
 
-    def _bounds_of(self, control: Control, region: MeasuredRegion) -> tuple[Floats, Floats]:
-        own_axes = [self.axis_columns[at] for at in control.axes]
-        control.require_base_near_measurements(Boundary(region.points[:, own_axes]))
-        cells = np.tile(region.low, (control.size, 1))
-        cells[:, own_axes] = control.positions
+    @property
+    def direct_tables(self) -> list[CalibratedTable | None]:
+        """For each control, the table that is its whole function, if one is."""
+        found: list[CalibratedTable | None] = [None] * self.control_count
+        for control in np.flatnonzero(self.is_direct):
+            reading = self.logic.readings_of[control][0]
+            found[control] = self.tables[self.logic.table_of_reading[reading]]
+        return found
+
+    def _table_scales(self) -> Floats:
+        """For each table, the change that moves a setting by about its measured range."""
+        scales = np.array([table.nominal for table in self.tables])
+        if self.is_direct.all():
+            return scales
+        # With a factor of zero, its correction would seem to do nothing.
+        is_factor = np.array([table.role is Role.FACTOR for table in self.tables])
+        probe = np.where(is_factor[self.owner], scales[self.owner], self.anchor)
+        readings = (self.at_cells @ probe).reshape(self.cell_count, -1)
+        slopes = self.logic.slopes(self.cell_positions, readings, scales[self.logic.table_of_reading])
+        effects = abs(slopes / self.span[:, None]).max(axis=(0, 1))
+        for number, table in enumerate(self.tables):
+            effect = effects[self.logic.table_of_reading == number].max()
+            if effect > 1e-9 and not table.is_direct and table.role in (Role.MAIN, Role.TERM, Role.GAIN):
+                scales[number] /= effect
+        return scales
+
+    def _bounds_of(
+        self, table: CalibratedTable, scale: float, region: MeasuredRegion
+    ) -> tuple[Floats, Floats]:
+        table.require_base_near_measurements(self._measured[self.axis_columns].tolist())
+        if not table.is_direct:
+            return table.bounds(is_measured=np.ones(table.size, dtype=bool), scale=scale)
+        own_axes = [self.axis_columns[at] for at in table.axes if at is not None]
+        cells = np.tile(region.low, (table.size, 1))
+        cells[:, own_axes] = table.positions
         other_inputs = ~np.isin(np.arange(len(region.low)), own_axes)
-        return control.bounds(is_measured=region.admits(cells, other_inputs))
+        return table.bounds(is_measured=region.admits(cells, other_inputs), scale=scale)
 
-    def _breakpoints_of_maps(self, at: int, given: Sequence[float] | None) -> list[Floats]:
-        """Along one axis, those of each map that has it; if none has, those that the settings give."""
-        found = [control.breakpoints_along(at) for control in self.controls if at in control.axes]
-        if found:
-            return found
-        if given is None:
+    def _breakpoints_along(
+        self, at: int, settings: Calibrate, unknowns: Unknowns
+    ) -> tuple[Floats, list[Floats]]:
+        """Along one axis: the breakpoints of the cells, and the lists that they were merged from.
+
+        Those of the settings count unless `maps` replace them. Tables that are kept do not widen the range.
+        """
+        given = list(settings.axes.values())[at]
+        on_axis = [table for table in self.tables if at in table.axes]
+        found = [table.breakpoints_along(at) for table in on_axis]
+        has_only_maps = on_axis and all(isinstance(table.settings, MapSettings) for table in on_axis)
+        if given is not None and not has_only_maps:
+            found.append(np.array(given))
+        kinks = unknowns.kinks[at]
+        if not found and not kinks:
             raise InputError(
-                f'no map has the axis "{self.axes[at].name}"; list the values at which to judge them'
+                f'no map has the axis "{self.axes[at].name}"', remedy="list the values at which to judge them"
             )
-        return [np.array(given)]
+        ends = np.concatenate(found or kinks)
+        merged = np.unique(np.concatenate([*found, *kinks]))
+        return merged[(ends.min() <= merged) & (merged <= ends.max())], [*found, *kinks]
 
     def _lay_out_audit_points(self, by_axis: list[list[Floats]], traces: Mapping[str, Trace]) -> None:
         visited = np.vstack([grid_points(self.breakpoints), *(trace.positions for trace in traces.values())])
-        self.fine_breakpoints = tuple(
-            self._refined(at, of_maps, visited[:, at]) for at, of_maps in enumerate(by_axis)
-        )
-        self.fine_shape = tuple(len(axis) for axis in reversed(self.fine_breakpoints))
+        for refinement in (REFINEMENT, REFINEMENT // 2):
+            self.fine_breakpoints = tuple(
+                self._refined(at, of_maps, visited[:, at], refinement) for at, of_maps in enumerate(by_axis)
+            )
+            self.fine_shape = tuple(len(axis) for axis in reversed(self.fine_breakpoints))
+            if np.prod(self.fine_shape) <= _MAX_AUDIT_POINTS:
+                break
         self.positions = grid_points(self.fine_breakpoints)
         self.cell_weights: Any = interpolation(self.breakpoints, self.positions)
         on_breakpoint = [np.isin(self.positions[:, at], axis) for at, axis in enumerate(self.breakpoints)]
         self.cell_points: Integers = np.flatnonzero(np.all(on_breakpoint, axis=0))
         self.cell_positions = self.positions[self.cell_points]
-        self.at_points = self.lookup(self.positions)
-        self.at_cells = self.lookup(self.cell_positions)
+        self.at_points = self.logic.lookup(self.positions)
+        self.at_cells = self.logic.lookup(self.cell_positions)
 
-    def _refined(self, at: int, of_maps: list[Floats], visited: Floats) -> Floats:
-        """Each gap of one axis, cut so that each gap of each map has `REFINEMENT` audit points."""
+    def _refined(self, at: int, of_maps: list[Floats], visited: Floats, refinement: int) -> Floats:
+        """Each gap of one axis, cut so that each gap of each map has `refinement` audit points."""
         axis = self.breakpoints[at]
         gaps = np.diff(axis)
         enclosing_gaps = []
         for own in of_maps:
             index = np.clip(np.searchsorted(own, midpoints(axis)) - 1, 0, len(own) - 2)
             enclosing_gaps.append(np.diff(own)[index])
-        needed = np.ceil(REFINEMENT * gaps / np.min(enclosing_gaps, axis=0) - 1e-9)
-        counts = np.clip(needed, 1, REFINEMENT).astype(int)
+        needed = np.ceil(refinement * gaps / np.min(enclosing_gaps, axis=0) - 1e-9)
+        counts = np.clip(needed, 1, refinement).astype(int)
         parts = [
             start + gap * np.arange(count) / count
             for start, gap, count in zip(axis[:-1], gaps, counts, strict=True)
         ]
         # A cycle may run beyond the breakpoints, where the ECU holds the edge values.
-        parts.append(np.linspace(visited.min(), axis[0], REFINEMENT + 1))
-        parts.append(np.linspace(axis[-1], visited.max(), REFINEMENT + 1))
-        for control in self.controls:
-            if control.settings.levels and at in control.axes:  # both sides of each switch
-                own = control.breakpoints_along(at)
+        parts.append(np.linspace(visited.min(), axis[0], refinement + 1))
+        parts.append(np.linspace(axis[-1], visited.max(), refinement + 1))
+        for table in self.tables:
+            if table.settings.levels and at in table.axes:  # both sides of each switch
+                own = table.breakpoints_along(at)
                 parts += [midpoints(own), midpoints(own) - 1e-6 * np.diff(own)]
         return np.unique(np.concatenate([*parts, axis[-1:]]))
 
-    def lookup(self, positions: Floats) -> Any:
-        """The sparse matrix from the values to the settings at these positions, point after point."""
-        by_control = sparse.block_diag([control.lookup(positions) for control in self.controls], format="csr")
-        by_point = np.arange(by_control.shape[0]).reshape(self.control_count, -1).T.ravel()
-        return sparse.csr_array(by_control)[by_point]
-
     def rows(self, points: Integers) -> Integers:
         """The rows of a lookup matrix that belong to these points."""
-        return (points[:, None] * self.control_count + np.arange(self.control_count)).ravel()
+        width = self.logic.width
+        return (points[:, None] * width + np.arange(width)).ravel()
 
     def inputs(self, positions: Floats, settings: Floats | float = 0.0) -> Floats:
         """Model inputs at these positions on the axes, with these settings of the controls."""
@@ -191,67 +241,152 @@ class Grid:
     def looked_up(self, values: Floats, positions: Floats | None = None) -> Floats:
         """Model inputs as the ECU would set them: at these positions, or at every audit point."""
         if positions is None:
-            return self.inputs(self.positions, self.at_points @ values)
-        return self.inputs(positions, self.lookup(positions) @ values)
+            return self.inputs(self.positions, self._through(self.at_points, self.positions, values))
+        return self.inputs(positions, self._through(self.logic.lookup(positions), positions, values))
 
     def settings(self, values: Floats) -> Floats:
-        """What the maps give at the cells, shape (cells, controls)."""
-        return np.asarray(self.at_cells @ values).reshape(-1, self.control_count)
+        """What the tables give at the cells, shape (cells, controls)."""
+        return self._through(self.at_cells, self.cell_positions, values)
+
+    def _through(self, lookup: Any, positions: Floats, values: Floats) -> Floats:
+        return self.logic.settings(positions, (lookup @ values).reshape(-1, self.logic.width))
+
+    def jacobian(self, values: Floats, positions: Floats, lookup: Any) -> Any:
+        """The sparse derivatives of the scaled settings at these positions by the scaled values."""
+        readings = (lookup @ values).reshape(-1, self.logic.width)
+        slopes = self.logic.slopes(positions, readings, self.reading_scales) / self.span[:, None]
+        count = len(positions)
+        return sparse.csr_array(sparse.bsr_array((slopes, np.arange(count), np.arange(count + 1))) @ lookup)
+
+    def rounding_reach(self, values: Floats) -> Floats:
+        """The most that rounding moves each scaled setting at each audit point, to first order."""
+        half_steps = self.resolution * self.movable / self.value_span / 2
+        reach = abs(self.jacobian(values, self.positions, self.at_points)) @ half_steps
+        return np.asarray(reach.reshape(-1, self.control_count))
+
+    def share_at_cells(self, by_value: Floats | Flags) -> Floats:
+        """For each cell and control, the mean of `by_value` over the values that it reads."""
+        readings = (self.at_cells @ by_value.astype(float)).reshape(self.cell_count, -1)
+        shares = [readings[:, own].sum(axis=1) / max(len(own), 1) for own in self.logic.readings_of]
+        return np.column_stack(shares)
+
+    def allowed_settings(self, positions: Floats) -> tuple[Floats, Floats]:
+        """The bounds that a function of several tables must keep: the measured range, or the base beyond it."""
+        ends = np.tile(self._measured[self.columns], (len(positions), 1, 1))
+        low = ends[..., 0]
+        high = ends[..., 1]
+        if self.base is None:
+            return low, high
+        base = interpolation(self.breakpoints, positions)
+        at_cells = self.settings(self.base)
+        room = _BEYOND_BASE * self.span
+        return base @ np.fmin(low[:1], at_cells - room), base @ np.fmax(high[:1], at_cells + room)
+
+    def beyond_allowed(self, positions: Floats, settings: Floats) -> Floats:
+        """How far settings (..., positions, controls) lie beyond those bounds; infinite without a value."""
+        if self.is_direct.all():
+            return np.zeros(settings.shape)
+        low, high = self.allowed_settings(positions)
+        beyond = np.maximum(low - settings, settings - high) - TOLERANCE * self.span
+        return np.where(self.is_direct, 0, np.nan_to_num(beyond, nan=np.inf, posinf=np.inf))
+
+    def setting_bounds(self, positions: Floats) -> tuple[Floats, Floats]:
+        """The least and greatest setting that the tables' bounds allow, each of shape (positions, controls).
+
+        For a function of several tables, they are found by trying its readings' bounds and values between.
+        """
+        lookup = self.logic.lookup(positions)
+        low, high = ((lookup @ ends).reshape(-1, self.logic.width) for ends in (self.low, self.high))
+        if self.is_direct.all() and self.logic.is_identity:
+            return low, high
+        shares = np.random.default_rng(0).uniform(-1, 2, (_REACH_TRIALS, self.logic.width)).clip(0, 1)
+        shares[:2] = [[0], [1]]
+        least = np.full((len(positions), self.control_count), np.inf)
+        greatest = -least
+        for share in shares:
+            trial = self.logic.settings(positions, low + share * (high - low))
+            least = np.fmin(least, trial)
+            greatest = np.fmax(greatest, trial)
+        floor, ceiling = self.allowed_settings(positions)
+        return (
+            np.where(self.is_direct, least, np.minimum(np.maximum(least, floor), greatest)),
+            np.where(self.is_direct, greatest, np.maximum(np.minimum(greatest, ceiling), least)),
+        )
+
+    @cached_property
+    def cell_bounds(self) -> tuple[Floats, Floats]:
+        """`setting_bounds` at the cells."""
+        return self.setting_bounds(self.cell_positions)
+
+    @property
+    def free_ranges(self) -> tuple[Floats, Floats]:
+        """Each control's least and greatest setting in a measured cell that nothing holds near the base."""
+        ends = self._measured[self.columns].copy()
+        for control, table in enumerate(self.direct_tables):
+            if table:
+                ends[control] = table.allowed.narrowed(*ends[control])
+        return ends[:, 0], ends[:, 1]
 
     def is_measured(self, positions: Floats, region: MeasuredRegion) -> Flags:
         """At which of these positions does some setting lie in the region?"""
         return region.admits(self.inputs(positions), self.is_control)
 
     def mean_by_value(self, by_cell: Floats) -> Floats:
-        """For each value, the mean of `by_cell` (one column, or one a control) over the cells on it."""
-        by_setting = np.broadcast_to(
-            by_cell.reshape(self.cell_count, -1), (self.cell_count, self.control_count)
+        """For each value, the mean of `by_cell` (one column, or one a reading) over the cells on it."""
+        by_reading = np.broadcast_to(
+            by_cell.reshape(self.cell_count, -1), (self.cell_count, self.logic.width)
         )
-        return np.asarray(self._averaging @ by_setting.ravel())
+        averaging = sparse.diags_array(1 / self.cells_served) @ self._lies_on
+        return np.asarray(averaging @ by_reading.ravel())
 
     @cached_property
-    def _averaging(self) -> Any:
-        lies_on = sparse.csr_array(self.at_cells.T == 1).astype(float)
-        return sparse.diags_array(1 / lies_on.sum(axis=1)) @ lies_on
+    def cells_served(self) -> Floats:
+        """For each value, how many cells lie on it; at least one."""
+        return np.asarray(np.maximum(self._lies_on.sum(axis=1), 1))
 
-    def nearest_values(self, settings: Floats) -> Floats:
-        """The values that come nearest to these settings at the cells, within their bounds and levels."""
-        values = np.clip(self.mean_by_value(settings), self.low, self.high)
-        return np.where(self.movable, values, self.rounded(values))
+    @cached_property
+    def _lies_on(self) -> Any:
+        """Sparse, (values, readings at the cells). Off the calibration's axes, any share in a cell counts."""
+        shares = sparse.csr_array(self.at_cells.T)
+        is_off_axes = np.array([None in table.axes for table in self.tables])[self.owner]
+        of_entry = is_off_axes.repeat(np.diff(shares.indptr))
+        shares.data = ((shares.data == 1) | of_entry).astype(float)
+        shares.eliminate_zeros()
+        return shares
 
     def on_levels(self, settings: Floats) -> Floats:
         """Settings, with the controls along the last axis, and each discrete one at its nearest level."""
         settings = settings.copy()
-        for at in np.flatnonzero(self.discrete):
-            settings[..., at] = self.controls[at].allowed.rounded(settings[..., at])
+        for at, table in enumerate(self.direct_tables):
+            if table and table.settings.levels:
+                settings[..., at] = table.allowed.rounded(settings[..., at])
         return settings
 
     def locked_at_base(self, kept: Flags) -> "Grid":
         """The same grid, with these values locked at the base's."""
-        assert self.base is not None
         grid = copy(self)
-        grid.low = np.where(kept, self.base, self.low)
-        grid.high = np.where(kept, self.base, self.high)
+        vars(grid).pop("cell_bounds", None)
+        grid.low = np.where(kept, self.anchor, self.low)
+        grid.high = np.where(kept, self.anchor, self.high)
         grid.movable = self.movable & ~kept
         return grid
 
     def split(self, values: Any) -> list[Any]:
-        """Each map's part."""
-        return np.split(values, np.cumsum([control.size for control in self.controls])[:-1])
+        """Each table's part."""
+        return np.split(values, np.cumsum([table.size for table in self.tables])[:-1])
 
     def rounded(self, values: Floats) -> Floats:
         """The nearest values that the ECU can store."""
         parts = [
-            control.allowed.rounded(part)
-            for control, part in zip(self.controls, self.split(values), strict=True)
+            table.allowed.rounded(part) for table, part in zip(self.tables, self.split(values), strict=True)
         ]
         return np.asarray(np.clip(np.concatenate(parts), self.low, self.high))
 
     def maps(self, values: Floats) -> tuple[Map, ...]:
         """The values as maps."""
         return tuple(
-            replace(control.table, values=part.reshape(control.table.values.shape))
-            for control, part in zip(self.controls, self.split(values), strict=True)
+            replace(table.table, values=part.reshape(table.table.values.shape))
+            for table, part in zip(self.tables, self.split(values), strict=True)
         )
 
     def place(self, position: Floats) -> str:
@@ -262,9 +397,9 @@ class Grid:
     def steps(self) -> Any:
         """The sparse matrix of differences between neighbouring values."""
         blocks = []
-        for control in self.controls:
-            identity = sparse.eye_array(control.size, format="csr")
-            blocks.append(identity[control.edges.upper] - identity[control.edges.lower])
+        for table in self.tables:
+            identity = sparse.eye_array(table.size, format="csr")
+            blocks.append(identity[table.edges.upper] - identity[table.edges.lower])
         return sparse.csr_array(sparse.block_diag(blocks))
 
     @cached_property
@@ -272,16 +407,16 @@ class Grid:
         """The least and greatest of each of those differences that all rules allow."""
         lows = []
         highs = []
-        for control in self.controls:
-            unbounded = np.full(len(control.edges.lower), np.inf)
-            lows.append(np.max([-unbounded, *(rule.low for rule in control.rules)], axis=0))
-            highs.append(np.min([unbounded, *(rule.high for rule in control.rules)], axis=0))
+        for table in self.tables:
+            unbounded = np.full(len(table.edges.lower), np.inf)
+            lows.append(np.max([-unbounded, *(rule.low for rule in table.rules)], axis=0))
+            highs.append(np.min([unbounded, *(rule.high for rule in table.rules)], axis=0))
         return np.concatenate(lows), np.concatenate(highs)
 
     @cached_property
     def curvature(self) -> Any:
         """Second differences that vanish on any straight line, however uneven the breakpoints."""
-        blocks = [curvature(control.table.breakpoints) for control in self.controls]
+        blocks = [curvature(table.table.breakpoints) for table in self.tables]
         return sparse.csr_array(sparse.block_diag(blocks))
 
 
@@ -297,7 +432,9 @@ def _fixed_row(
     assigned = {column for columns in roles.values() for column in columns}
     for column, name in enumerate(names):
         if column not in assigned and region.low[column] < region.high[column]:
-            raise InputError(f'the input "{name}" has no role; add it to axes, to maps or to fixed')
+            raise InputError(
+                f'the input "{name}" has no role; add it to axes, to maps or to fixed, or give its function'
+            )
     row = region.low.copy()
     for column, value in zip(roles["fixed"], settings.fixed.values(), strict=True):
         if not region.low[column] <= value <= region.high[column]:

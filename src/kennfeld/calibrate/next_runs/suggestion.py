@@ -95,7 +95,7 @@ def _best_runs(
 
     def chances(x: Floats) -> Floats:
         """That a run is completed; zero where it is not allowed, or too risky."""
-        allowed = space.contains(x) & _within_map_ranges(model, settings, x)
+        allowed = space.contains(x) & _within_map_ranges(grid, x)
         chance = np.zeros(len(x))
         chance[allowed] = chance_of_completing(aborts, model.boundary.code(x[allowed]))
         return np.where(chance >= _MIN_CHANCE, chance, 0)
@@ -109,7 +109,8 @@ def _best_runs(
     positions = grid_points(axes)
     weights = _weights(formulas, traces, axes)
     logger.info("Searching %d operating points for their optima", len(positions))
-    start = grid.looked_up((grid.low + grid.high) / 2, positions)
+    low, high = grid.setting_bounds(positions)
+    start = grid.inputs(positions, (low + high) / 2)
     # A cell beyond the design's operating points is served by the nearest of them.
     testable = Boundary(space.hull.points[:, grid.axis_columns])
     start[:, grid.axis_columns] = testable.nearest(positions, np.ones(len(axes), dtype=bool))
@@ -119,8 +120,8 @@ def _best_runs(
         formulas,
         weights=weights,
         start=start,
-        low=grid.looked_up(grid.low, positions)[:, grid.columns],
-        high=grid.looked_up(grid.high, positions)[:, grid.columns],
+        low=low,
+        high=high,
         rounds=_SEARCH_ROUNDS,
     )
     can_be_run = trials.penalty.min(axis=1) < INFEASIBLE**2
@@ -143,12 +144,12 @@ def _best_runs(
     )
 
 
-def _within_map_ranges(model: Model, settings: Calibrate, x: Floats) -> Flags:
+def _within_map_ranges(grid: Grid, x: Floats) -> Flags:
     within = np.ones(len(x), dtype=bool)
-    for name, table in settings.maps.items():
-        values = x[:, model.inputs.index(match_name(name, model.inputs, "an input"))]
-        low, high = table.allowed.ends
-        within &= (low <= values) & (values <= high)
+    for column, table in zip(grid.columns, grid.direct_tables, strict=True):
+        if table:
+            low, high = table.allowed.ends
+            within &= (low <= x[:, column]) & (x[:, column] <= high)
     return within
 
 

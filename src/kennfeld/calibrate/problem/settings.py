@@ -17,9 +17,10 @@ from kennfeld.calibrate.problem.cycles import Cycle
 from kennfeld.calibrate.problem.inputs import AllowedValues
 from kennfeld.core.errors import InputError, located
 from kennfeld.core.formulas.expressions import CYCLE_MEAN, Amount, Expression, parse_limits
-from kennfeld.core.maps import check_label
+from kennfeld.core.maps import Map, check_label
 from kennfeld.core.settings import Settings
 from kennfeld.ecu.settings import Breakpoints, Cell, TableSettings
+from kennfeld.formats.ecu.dataset import read_calibration
 
 
 def _probability(confidence: float) -> float:
@@ -35,42 +36,26 @@ def _named(axes: Any) -> Any:
 
 Confidence = Annotated[float, AfterValidator(_probability)]
 # Breakpoints by input. A list of names stands for breakpoints that are given elsewhere.
-Axes = Annotated[dict[str, Breakpoints | None], BeforeValidator(_named), Field(min_length=1, max_length=2)]
+Axes = Annotated[dict[str, Breakpoints | None], BeforeValidator(_named), Field(min_length=1)]
 
 
-class MapSettings(TableSettings):
-    """One map: the input that it sets, in that input's unit.
+class OptimisedTable(TableSettings):
+    """A table that is optimised. A table that is its input's whole function also keeps to the measured range.
 
     Attributes:
-        label: Its name in the calibration file. Default: the input's name.
-        axes: Its own axes, x first, where they differ from the calibration's.
-        range: The least and greatest value allowed. The measured range always applies too.
-        max_step: The largest change between neighbouring cells.
-        max_slope: By axis, the largest change per unit of that axis.
-        monotonic: By axis, the direction in which the values must run.
-        resolution: The ECU's step; every value is a multiple of it.
-        levels: For a discrete actuator or an operating mode, its values. Such a map is not interpolated.
-        max_change: The largest change from the base.
-        locked: True for all cells; or blocks of cells that keep the base's values, each given by a
-            breakpoint or a `[from, to]` on one axis or both.
-        pinned: Cells that keep a given value, while the others are optimised around them.
+        levels: For a discrete actuator or an operating mode, its values. Such a table is not interpolated.
         edits: Cells that are changed after the optimisation. The result is audited again.
 
     Example:
-        >>> MapSettings(label="KF_SPARK", resolution=0.75, max_step=3).resolution
-        0.75
+        >>> OptimisedTable(x=(0, 1500, 3000), range=(0, 1), monotonic={"altitude": "rising"}).range
+        (0.0, 1.0)
     """
 
-    label: str | None = None
-    axes: Axes | None = None
     levels: tuple[float, ...] | None = Field(default=None, min_length=2, max_length=16)
     edits: tuple[Cell, ...] = ()
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.label is not None:
-            check_label(self.label)
-        self.refuse(("x", "y", "start", "unit"), "a map")
         if self.levels:
             self.refuse(("range", "max_step", "max_slope", "monotonic", "resolution"), "a map with levels")
         return self
@@ -81,8 +66,32 @@ class MapSettings(TableSettings):
         return AllowedValues(range=self.range, resolution=self.resolution, levels=self.levels)
 
 
+class MapSettings(OptimisedTable):
+    """An input that is one map, in that input's unit. This is short for a function of one lookup.
+
+    Attributes:
+        label: Its name in the calibration file. Default: the input's name.
+        axes: Its own axes, x first. Default: the first two of the calibration.
+        new: Add it to the base, which does not have its label.
+
+    Example:
+        >>> MapSettings(label="KF_SPARK", resolution=0.75, max_step=3).resolution
+        0.75
+    """
+
+    label: str | None = None
+    axes: Annotated[Axes, Field(max_length=2)] | None = None
+    new: bool = False
+
+    @model_validator(mode="after")
+    def _has_valid_label(self) -> Self:
+        if self.label is not None:
+            check_label(self.label)
+        return self
+
+
 class Calibrate(Settings):
-    """A map optimisation. Each input of the model is an axis, a map or fixed.
+    """A map optimisation. Each input of the model is an axis, a map, a function of tables or fixed.
 
     Attributes:
         minimize: A formula whose mean over the cells is minimised, or a formula of `cycle_mean`s.
@@ -90,8 +99,11 @@ class Calibrate(Settings):
         limits: Such as "NOx <= 400", "5 <= ca50 <= 12", "torque == demand +- 2" or "cycle_mean(NOx) <= 20".
         confidence: The probability with which each inequality holds at each point, or over its cycle;
             0.5 means on the mean.
-        axes: The breakpoints of one input (curves) or two (maps): first x, then y. With a base, their names.
-        maps: The inputs to optimise.
+        axes: The operating variables with their breakpoints: first x, then y, then any others. With a base,
+            their names are enough.
+        maps: The inputs that are one map each.
+        functions: For other inputs, how the ECU computes them, such as "KF(speed, load) + KL(altitude)".
+        tables: By label, the tables of those functions to optimise. The others are kept as the base has them.
         fixed: The inputs to hold at one value.
         smoothness: The weight of the curvature penalty; 0 turns it off.
         base: The dataset to start from: a DCM, CDFX or xlsx file, or maps by label.
@@ -112,7 +124,9 @@ class Calibrate(Settings):
     limits: tuple[str, ...] = ()
     confidence: Confidence = 0.9
     axes: Axes
-    maps: dict[str, MapSettings] = Field(min_length=1)
+    maps: dict[str, MapSettings] = Field(default_factory=dict)
+    functions: dict[str, str] = Field(default_factory=dict)
+    tables: dict[str, OptimisedTable] = Field(default_factory=dict)
     fixed: dict[str, float] = Field(default_factory=dict)
     smoothness: NonNegativeFloat = 1.0
     base: str | Path | InstanceOf[Mapping] | None = None  # type: ignore[type-arg]
@@ -130,6 +144,10 @@ class Calibrate(Settings):
             raise InputError("give exactly one of minimize and maximize")
         if self.a2l and not isinstance(self.base, str | Path):
             raise InputError("a2l describes the file of a base", remedy="name that file as base")
+        if not self.maps and not self.tables:
+            raise InputError("there is nothing to optimise", remedy="add maps, or functions and their tables")
+        for label in self.tables:
+            check_label(label)
         return self
 
     @property
@@ -147,10 +165,22 @@ class Calibrate(Settings):
         """Is the objective the mean over the cells, and not a formula of cycles?"""
         return not Expression.parse(self.goal, [CYCLE_MEAN]).calls(CYCLE_MEAN)
 
+    @property
+    def optimised(self) -> list[OptimisedTable]:
+        """The settings of each table that is optimised, in the order of the result."""
+        return [*self.maps.values(), *self.tables.values()]
+
+    def dataset(self) -> Mapping[str, Map] | None:
+        """The base, read from its file if need be."""
+        if self.base is None or isinstance(self.base, Mapping):
+            return self.base
+        return read_calibration(self.base)
+
     def unedited(self) -> "Calibrate":
         """The settings that the optimiser solves."""
         maps = {name: table.model_copy(update={"edits": ()}) for name, table in self.maps.items()}
-        return self.model_copy(update={"maps": maps})
+        tables = {label: table.model_copy(update={"edits": ()}) for label, table in self.tables.items()}
+        return self.model_copy(update={"maps": maps, "tables": tables})
 
     def check_sweep(self) -> None:
         """Raise unless `sweep` names a limit whose bound is a number."""

@@ -114,8 +114,8 @@ def true_loss(
         formulas,
         weights=weights,
         start=flashed,
-        low=np.array([part.min() for part in grid.split(grid.low)]),
-        high=np.array([part.max() for part in grid.split(grid.high)]),
+        low=grid.cell_bounds[0].min(axis=0),
+        high=grid.cell_bounds[1].max(axis=0),
         rounds=_SEARCH_ROUNDS,
         on_round=lambda done: progress("Finding the true optimum", done, _SEARCH_ROUNDS),
     )

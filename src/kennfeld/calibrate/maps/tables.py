@@ -1,23 +1,22 @@
-"""One map as unknowns: its axes, each cell's bounds, and the rules between neighbouring cells."""
+"""One table as unknowns: its axes, each cell's bounds, and the rules between neighbouring cells."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from kennfeld.calibrate.maps.uses import Role, axis_number
 from kennfeld.calibrate.problem.inputs import STEP_TOLERANCE, AllowedValues, midpoints
-from kennfeld.calibrate.problem.settings import MapSettings
+from kennfeld.calibrate.problem.settings import OptimisedTable
 from kennfeld.core.arrays import Flags, Floats, Integers
-from kennfeld.core.boundary import Boundary
 from kennfeld.core.dataset import Channel
-from kennfeld.core.errors import InputError, located, suggestion
-from kennfeld.core.maps import Map, as_label, grid_points, interpolation
-from kennfeld.core.units import is_convertible, same_unit
-from kennfeld.ecu.settings import MAX_BREAKPOINTS, Cell
-from kennfeld.formats.ecu.dataset import EcuDataset
+from kennfeld.core.errors import InputError, located
+from kennfeld.core.maps import Map, grid_points, interpolation
+from kennfeld.ecu.settings import Cell
 
 _NEAR = 0.05  # of a measured range: a plan seldom reaches the very end, where a base may well lie
+_FAR = 100  # times a table's scale: the bounds of a part of a function that has no range
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +30,7 @@ class Edges:
 
 @dataclass(frozen=True, eq=False)
 class StepRule:
-    """Bounds on the difference across each of a map's edges, in the order of `Control.edges`."""
+    """Bounds on the difference across each of a map's edges, in the order of `CalibratedTable.edges`."""
 
     name: str
     low: Floats
@@ -39,21 +38,30 @@ class StepRule:
 
 
 @dataclass(frozen=True, eq=False)
-class Control:
-    """An input that a map sets.
+class CalibratedTable:
+    """A table that is optimised.
 
     Attributes:
-        table: Its label, axes and units; with a base, its values too.
-        axes: The position of each of its axes among the calibration's.
-        measured: The input's least and greatest measured value.
-        positions: Each cell's place on the map's own axes.
+        table: Its label, axes and units, and the values that it stays near: the base's, or neutral ones.
+        key: Its place in the settings, for messages.
+        axes: The position of each of its axes among the calibration's; None if it is none of them.
+        measured: The least and greatest measured value of the input that it serves.
+        nominal: A first estimate of how far its values may vary.
+        is_direct: It is that input's whole function, so its values are settings.
+        has_base: Its values are the dataset's, or its `start`.
+        positions: Each cell's place on the table's own axes.
         locked: The cells that keep the base's values, or are pinned.
     """
 
     table: Map
-    axes: tuple[int, ...]
-    settings: MapSettings
+    settings: OptimisedTable
+    key: str
+    role: Role
+    axes: tuple[int | None, ...]
     measured: tuple[float, float]
+    nominal: float
+    is_direct: bool
+    is_in_dataset: bool
     has_base: bool
     positions: Floats
     edges: Edges
@@ -63,41 +71,43 @@ class Control:
     @classmethod
     def of(
         cls,
-        channel: Channel,
-        settings: MapSettings,
+        table: Map,
+        settings: OptimisedTable,
         *,
+        key: str,
+        role: Role,
+        axes: tuple[int | None, ...],
         measured: tuple[float, float],
-        axes: Mapping[Channel, Sequence[float] | None],
-        base: Mapping[str, Map] | None,
-        unit_names: Mapping[str, str],
-    ) -> "Control":
-        """Check the settings. `axes` are the calibration's, with their breakpoints if it gives them."""
-        _require_a_choice(settings.allowed, *measured)
-        label = settings.label or as_label(channel.name)
-        own_axes = _own_axes(settings, axes)
-        if base is None:
-            if settings.locked or settings.max_change:
-                raise InputError("locked and max_change need a dataset", remedy='add base = "base.dcm"')
-            table = _empty_table(label, channel, own_axes)
+        nominal: float,
+        is_direct: bool,
+        is_in_dataset: bool,
+    ) -> "CalibratedTable":
+        """Check the settings against the table."""
+        if is_direct:
+            _require_a_choice(settings.allowed, *measured)
         else:
-            table = _from_base(base, label, channel, own_axes, unit_names)
+            _require_a_choice(AllowedValues(), *measured)
+            settings.refuse(["levels"], "a table that is only a part of a function")
         positions = grid_points(table.breakpoints)
         edges = _edges(table)
-        rules = _step_rules(table, settings, edges)
-        control = cls(
-            table=table,
-            axes=tuple(list(axes).index(axis) for axis in own_axes),
-            settings=settings,
-            measured=measured,
-            has_base=base is not None,
-            positions=positions,
-            edges=edges,
-            rules=rules,
-            locked=_locked_cells(table, settings),
-        )
         for cell in settings.edits:
             _require_cell(positions, cell)
-        return control
+        return cls(
+            table=table,
+            settings=settings,
+            key=key,
+            role=role,
+            axes=axes,
+            measured=measured,
+            nominal=nominal,
+            is_direct=is_direct,
+            is_in_dataset=is_in_dataset,
+            has_base=is_in_dataset or settings.start is not None,
+            positions=positions,
+            edges=edges,
+            rules=_step_rules(table, settings, edges),
+            locked=_locked_cells(table, settings),
+        )
 
     @property
     def allowed(self) -> AllowedValues:
@@ -112,18 +122,12 @@ class Control:
         """The resolution; 0 where any value is allowed."""
         return self.settings.resolution or 0.0
 
-    @property
-    def free_range(self) -> tuple[float, float]:
-        """The least and greatest value of a measured cell that nothing holds near the base."""
-        return self.allowed.narrowed(*self.measured)
-
     def breakpoints_along(self, axis: int) -> Floats:
         """Its breakpoints on one of the calibration's axes."""
         return self.table.breakpoints[self.axes.index(axis)]
 
-    def lookup(self, positions: Floats) -> Any:
-        """The sparse matrix (positions, cells) by which the ECU reads the map, on the calibration's axes."""
-        own = positions[:, self.axes]
+    def lookup(self, own: Floats) -> Any:
+        """The sparse matrix (positions, cells) by which the ECU reads the table, on its own axes."""
         if self.settings.levels:  # not interpolated: the nearest breakpoint holds
             pairs = zip(self.table.breakpoints, own.T, strict=True)
             own = np.column_stack([axis[np.searchsorted(midpoints(axis), at, "right")] for axis, at in pairs])
@@ -136,27 +140,27 @@ class Control:
             values[_require_cell(self.positions, cell)] = cell.value
         return values
 
-    def require_base_near_measurements(self, operating: Boundary) -> None:
+    def require_base_near_measurements(self, ranges: Sequence[tuple[float, float]]) -> None:
         """Refuse a base whose values, or breakpoints, all miss what was measured, as in another unit.
 
-        `operating` is the measured region of the map's axes.
+        `ranges` are the measured ones of the calibration's axes.
         """
-        if not self.has_base:
+        if not self.is_in_dataset:
             return
         table = self.table
-        for at, (axis, points) in enumerate(zip(table.axes, table.breakpoints, strict=True)):
-            low = operating.low[at]
-            high = operating.high[at]
-            if points[-1] < low or points[0] > high:
-                raise _outside(f"the {'xy'[at]} breakpoints of {table.label}", points, axis, low, high)
+        for letter, at, axis, points in zip("xy", self.axes, table.axes, table.breakpoints, strict=False):
+            if at is not None and (points[-1] < ranges[at][0] or points[0] > ranges[at][1]):
+                raise _outside(f"the {letter} breakpoints of {table.label}", points, axis, *ranges[at])
+        if not self.is_direct:
+            return
         low, high = self.measured
         margin = _NEAR * (high - low)
         if not ((table.values >= low - margin) & (table.values <= high + margin)).any():
             raise _outside(f"the values of {table.label}", table.values, table.quantity, low, high)
 
-    def bounds(self, is_measured: Flags) -> tuple[Floats, Floats]:
+    def bounds(self, is_measured: Flags, scale: float) -> tuple[Floats, Floats]:
         """Each cell's least and greatest value. They are equal where it is locked or pinned."""
-        low, high = self._unlocked_bounds(is_measured)
+        low, high = self._unlocked_bounds(is_measured, scale)
         pins = self.given(self.settings.pinned)
         is_wrong = self.distance_from_allowed(pins, low, high) > 0
         if is_wrong.any():
@@ -178,7 +182,7 @@ class Control:
             )
         return low, high
 
-    def _unlocked_bounds(self, is_measured: Flags) -> tuple[Floats, Floats]:
+    def _unlocked_bounds(self, is_measured: Flags, scale: float) -> tuple[Floats, Floats]:
         """A base value beyond the measured range may stay where nothing was measured.
 
         It may also stay where `max_change` does not reach that range.
@@ -192,6 +196,8 @@ class Control:
                 np.maximum(low, base - max_change), np.minimum(high, base + max_change)
             )
 
+        if not self.is_direct:
+            return within(*(self.settings.range or (base - _FAR * scale, base + _FAR * scale)))
         least, greatest = self.measured
         low, high = within(least, greatest)
         if self.has_base:
@@ -210,7 +216,7 @@ class Control:
         """How far each value lies from the nearest that its bounds and steps allow; 0 for NaN."""
         known = np.where(np.isnan(values), low, values)
         gaps = abs(np.clip(self.allowed.rounded(known), low, high) - known)
-        return np.where(~np.isnan(values) & (gaps > STEP_TOLERANCE * np.ptp(self.measured)), gaps, 0)
+        return np.where(~np.isnan(values) & (gaps > STEP_TOLERANCE * self.nominal), gaps, 0)
 
     def place(self, cell: int) -> str:
         """A cell in words."""
@@ -232,31 +238,6 @@ def _require_a_choice(allowed: AllowedValues, least: float, greatest: float) -> 
         )
 
 
-def _own_axes(
-    settings: MapSettings, axes: Mapping[Channel, Sequence[float] | None]
-) -> Mapping[Channel, Sequence[float] | None]:
-    """A map's axes, each with its own breakpoints or else the calibration's."""
-    if not settings.axes:
-        return axes
-    channels = list(axes)
-    own = {}
-    for name, points in settings.axes.items():
-        axis = channels[_position(name, channels)]
-        own[axis] = points or axes[axis]
-    return own
-
-
-def _empty_table(label: str, channel: Channel, axes: Mapping[Channel, Sequence[float] | None]) -> Map:
-    breakpoints = []
-    for axis, points in axes.items():
-        if points is None:
-            raise InputError(f'the axis "{axis.name}" has no breakpoints; list them, or name a base')
-        breakpoints.append(np.array(points))
-    y = breakpoints[1] if len(breakpoints) > 1 else None
-    values = np.zeros([len(points) for points in reversed(breakpoints)])
-    return Map(label, x=breakpoints[0], y=y, values=values, quantity=channel, axes=tuple(axes))
-
-
 def _require_cell(positions: Floats, cell: Cell) -> Flags:
     """Which of a map's positions is this cell's? Raises if none is."""
     if len(cell.at) == positions.shape[1]:
@@ -266,7 +247,7 @@ def _require_cell(positions: Floats, cell: Cell) -> Flags:
     raise InputError(f"no cell lies at {list(cell.at)}; give its breakpoints, x first")
 
 
-def _locked_cells(table: Map, settings: MapSettings) -> Flags:
+def _locked_cells(table: Map, settings: OptimisedTable) -> Flags:
     positions = grid_points(table.breakpoints)
     locked = np.zeros(len(positions), dtype=bool)
     for cell in settings.pinned:
@@ -295,7 +276,7 @@ def _edges(table: Map) -> Edges:
     )
 
 
-def _step_rules(table: Map, settings: MapSettings, edges: Edges) -> list[StepRule]:
+def _step_rules(table: Map, settings: OptimisedTable, edges: Edges) -> list[StepRule]:
     """`max_step`, `max_slope` and `monotonic`."""
     positions = grid_points(table.breakpoints)
     gaps = (positions[edges.upper] - positions[edges.lower]).sum(axis=1)
@@ -339,48 +320,9 @@ def _outside(part: str, values: Floats, channel: Channel, low: float, high: floa
 
 
 def _position(name: str, axes: Sequence[Channel]) -> int:
-    names = [axis.name.casefold() for axis in axes]
-    if name.casefold() not in names:
-        raise InputError(f'"{name}" is not an axis; {suggestion(name, [axis.name for axis in axes])}')
-    return names.index(name.casefold())
-
-
-def _from_base(
-    base: Mapping[str, Map],
-    label: str,
-    channel: Channel,
-    axes: Mapping[Channel, Sequence[float] | None],
-    unit_names: Mapping[str, str],
-) -> Map:
-    """The base's map under the model's names. Nothing is converted, so what is audited is what is written."""
-    if not isinstance(base, EcuDataset) and label not in base:
-        raise InputError(f'the base has no label "{label}"; {suggestion(label, base)}')
-    table = base[label]
-    with located(base.place(label) if isinstance(base, EcuDataset) else label):
-        if len(table.axes) != len(axes):
-            raise InputError(
-                f"it is a {'curve' if table.y is None else 'map'}, but has the axes "
-                f"{[axis.name for axis in axes]}; name its own under axes"
-            )
-        parts = zip(("values", "x breakpoints", "y breakpoints"), (table.quantity, *table.axes), strict=False)
-        for (part, stored), ours in zip(parts, (channel, *axes), strict=True):
-            if not same_unit(unit_names.get(stored.unit, stored.unit), ours.unit):
-                remedy = f'if they are the same, add unit_names = {{ "{stored.unit}" = "{ours.unit}" }}'
-                if is_convertible(stored.unit, ours.unit):
-                    remedy = f'add {ours.name} = {{ unit = "{stored.unit}" }} to [channels]'
-                raise InputError(
-                    f'its {part} are in "{stored.unit}", but "{ours.name}" is in "{ours.unit}"; check the '
-                    f"order of the axes, or {remedy}"
-                )
-        for (axis, given), points in zip(axes.items(), table.breakpoints, strict=True):
-            if given is not None and not np.array_equal(given, points):
-                raise InputError(
-                    f'it has other breakpoints of "{axis.name}"; give only the names of the axes'
-                )
-            if len(points) > MAX_BREAKPOINTS:
-                raise InputError(f"{len(points)} breakpoints are more than the limit of {MAX_BREAKPOINTS}")
-    named = []
-    for stored, ours in zip((table.quantity, *table.axes), (channel, *axes), strict=True):
-        unit = stored.unit if stored.unit in unit_names else ours.unit
-        named.append(Channel(ours.name, unit))
-    return replace(table, quantity=named[0], axes=tuple(named[1:]))
+    """An axis goes by its channel's name, or by "x" or "y"."""
+    names = [axis.name for axis in axes]
+    letters = ["x", "y"][: len(axes)]
+    if name in letters and name not in map(str.casefold, names):
+        return letters.index(name)
+    return axis_number(name, names)

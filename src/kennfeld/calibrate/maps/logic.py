@@ -1,0 +1,223 @@
+"""From the tables' values to the settings, in a linear step and a pointwise one.
+
+At an operating point p, each lookup of an optimised table is a weighted mean of its values v. These
+*readings* are z_p = L_p v, with a sparse matrix that depends on p alone. The settings are a formula of the
+readings, s_p = f(p, z_p), in which the tables that are kept are constants. For `maps`, s_p = z_p.
+
+If a lookup's position on one axis depends on an optimised table, its weights would move with v. Such a
+lookup has a reading for each breakpoint of that axis, and f interpolates between those.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from kennfeld.calibrate.maps.tables import CalibratedTable
+from kennfeld.calibrate.maps.uses import as_lookup
+from kennfeld.core.arrays import Floats, Integers
+from kennfeld.core.errors import InputError
+from kennfeld.core.formulas.expressions import Expression, Tree
+from kennfeld.core.maps import Map, grid_points
+from kennfeld.ecu.functions import Lookup, lookups_in
+from kennfeld.ecu.lookup import hats
+
+_MAX_READINGS = 100
+_MAX_READINGS_FOR_CURVATURE = 8  # of one function; its cost grows with their square
+_DIFFERENCE_STEP = 1e-4  # of a table's scale
+
+
+@dataclass(frozen=True, eq=False)
+class _Call:
+    """A lookup of an optimised table.
+
+    Attributes:
+        table: The table's number.
+        moving: Its axes on which the position depends on an optimised table.
+        readings: The numbers of its readings, with the first moving axis running fastest.
+    """
+
+    lookup: Lookup
+    table: int
+    moving: tuple[int, ...]
+    readings: range
+
+
+class Logic:
+    """The ECU's functions of some optimised tables.
+
+    Args:
+        trees: The formula of each control.
+        kept: By label, the tables that stay as they are.
+        axes: The names of the columns of a position.
+        constants: The fixed inputs and the parameters.
+
+    Attributes:
+        table_of_reading: The number of each reading's table.
+        readings_of: For each control, the numbers of the readings that it depends on.
+        is_identity: Each setting is simply the reading of the same number.
+    """
+
+    def __init__(
+        self,
+        trees: Sequence[Tree],
+        tables: Sequence[CalibratedTable],
+        *,
+        kept: Mapping[str, Map],
+        axes: Sequence[str],
+        constants: Mapping[str, float],
+    ) -> None:
+        self._tables = tables
+        self._axes = axes
+        self._known: dict[str, Any] = {**constants, **kept}
+        self._numbers = {table.table.label: number for number, table in enumerate(tables)}
+        self._calls: dict[Lookup, _Call] = {}
+        self.readings_of: list[list[int]] = []
+        for tree in trees:
+            calls = [self._call(lookup) for lookup in lookups_in(tree) if lookup.label in self._numbers]
+            self.readings_of.append(sorted({reading for call in calls for reading in call.readings}))
+        self.table_of_reading: Integers = np.array(
+            [call.table for call in self._calls.values() for _ in call.readings]
+        )
+        self.width = len(self.table_of_reading)
+        self.is_identity = self.width == len(trees) and list(map(as_lookup, trees)) == list(self._calls)
+        self._formulas = [Expression("", self._of_readings(tree)) for tree in trees]
+
+    def _call(self, lookup: Lookup) -> _Call:
+        if lookup not in self._calls:
+            number = self._numbers[lookup.label]
+            breakpoints = self._tables[number].table.breakpoints
+            moving = tuple(axis for axis, operand in enumerate(lookup.operands) if self._moves(operand))
+            first = sum(len(call.readings) for call in self._calls.values())
+            stop = first + int(np.prod([len(breakpoints[axis]) for axis in moving]))
+            if moving and stop > _MAX_READINGS:
+                raise InputError(
+                    f"too many cells, up to those of {lookup.label}, are looked up at positions that "
+                    "depend on other optimised tables",
+                    place="functions",
+                    remedy="use fewer breakpoints on those axes, or optimise the tables one after another",
+                )
+            self._calls[lookup] = _Call(lookup, table=number, moving=moving, readings=range(first, stop))
+        return self._calls[lookup]
+
+    def _moves(self, operand: Tree) -> bool:
+        return any(inner.label in self._numbers for inner in lookups_in(operand))
+
+    def _of_readings(self, tree: Tree) -> Tree:
+        """The formula, with each optimised lookup as a function of its moving operands alone."""
+        if not isinstance(tree, tuple):
+            return tree
+        lookup = as_lookup(tree)
+        if lookup is None or lookup not in self._calls:
+            return (tree[0], *map(self._of_readings, tree[1:]))
+        call = self._calls[lookup]
+        return ((_key(call),), *(self._of_readings(lookup.operands[axis]) for axis in call.moving))
+
+    def _names(self, positions: Floats) -> dict[str, Any]:
+        return self._known | dict(zip(self._axes, positions.T, strict=True))
+
+    def lookup(self, positions: Floats) -> Any:
+        """The sparse matrix L from the values to the readings at these positions, point after point."""
+        names = self._names(positions)
+        starts = np.cumsum([0, *(table.size for table in self._tables)])
+        blocks = []
+        for call in self._calls.values():
+            table = self._tables[call.table]
+            own = np.zeros((len(positions), len(call.lookup.operands)))
+            for axis, operand in enumerate(call.lookup.operands):
+                if axis not in call.moving:
+                    own[:, axis] = Expression("", operand)(names)
+            if np.isnan(own).any():
+                raise InputError(
+                    f"the position at which {table.table.label} is looked up has no value at some points",
+                    place="functions",
+                    remedy="look for a division by zero, or a root or logarithm of a negative number",
+                )
+            for node in self._nodes(call):
+                own[:, call.moving] = node
+                block = table.lookup(own)
+                entries = (block.data, block.indices + starts[call.table], block.indptr)
+                blocks.append(sparse.csr_array(entries, shape=(len(positions), starts[-1])))
+        by_point = np.arange(self.width * len(positions)).reshape(self.width, -1).T.ravel()
+        return sparse.vstack(blocks, format="csr")[by_point]
+
+    def _moving_axes(self, call: _Call) -> tuple[Floats, ...]:
+        return tuple(self._tables[call.table].table.breakpoints[axis] for axis in call.moving)
+
+    def _nodes(self, call: _Call) -> Floats:
+        """For each of a call's readings, its breakpoints on the moving axes."""
+        if not call.moving:
+            return np.zeros((1, 0))
+        return grid_points(self._moving_axes(call))
+
+    def settings(self, positions: Floats, readings: Floats) -> Floats:
+        """The function f: from the shape (..., points, readings) to (..., points, controls)."""
+        if self.is_identity:
+            return readings
+        controls = range(len(self._formulas))
+        return np.stack([self._setting(control, positions, readings) for control in controls], axis=-1)
+
+    def _setting(self, control: int, positions: Floats, readings: Floats) -> Floats:
+        names = self._names(positions)
+        for call in self._calls.values():
+            own = readings[..., call.readings.start : call.readings.stop]
+            names[_key(call)] = partial(_interpolated, self._moving_axes(call), own)
+        return np.broadcast_to(self._formulas[control](names), readings.shape[:-1])
+
+    def slopes(self, positions: Floats, readings: Floats, scales: Floats) -> Floats:
+        """The derivatives of f by the readings over their `scales`; shape (points, controls, readings).
+
+        They are central differences, which are exact for sums and products.
+        """
+        slopes = np.zeros((len(positions), len(self._formulas), self.width))
+        if self.is_identity:
+            return slopes + np.diag(scales)
+        for control, own in enumerate(self.readings_of):
+            moves = _DIFFERENCE_STEP * np.diag(scales)[own, None]
+            up = self._setting(control, positions, readings + moves)
+            down = self._setting(control, positions, readings - moves)
+            slopes[:, control, own] = ((up - down) / (2 * _DIFFERENCE_STEP)).T
+        return np.asarray(np.nan_to_num(slopes, posinf=0, neginf=0))
+
+    def weighted_curvature(
+        self, positions: Floats, readings: Floats, scales: Floats, weights: Floats
+    ) -> Floats:
+        """The sum over the controls of `weights` times the Hessian of f; shape (points, readings, readings).
+
+        It is left out for a function of very many readings. That changes a solver's path, not its optimum.
+        """
+        hessian = np.zeros((len(positions), self.width, self.width))
+        moves = _DIFFERENCE_STEP * np.diag(scales)
+        for control, own in enumerate(self.readings_of):
+            if not own or len(own) > _MAX_READINGS_FOR_CURVATURE:
+                continue
+            first, second = np.transpose([*zip(own, own, strict=True), *combinations(own, 2)])
+            along = (moves[first] + moves[second])[:, None]
+            across = (moves[first] - moves[second])[:, None]
+            corners = self._setting(control, positions, readings + np.array([along, -along, across, -across]))
+            mixed = (corners[0] + corners[1] - corners[2] - corners[3]) / (2 * _DIFFERENCE_STEP) ** 2
+            entries = np.nan_to_num(mixed.T, posinf=0, neginf=0) * weights[:, control, None]
+            hessian[:, first, second] += entries
+            hessian[:, second, first] += entries * (first != second)
+        return hessian
+
+
+def _key(call: _Call) -> str:
+    """A name that no table or channel can have."""
+    return f"\0{call.readings.start}"
+
+
+def _interpolated(axes: tuple[Floats, ...], readings: Floats, *position: Floats) -> Floats:
+    """A call's value: its one reading, or its readings interpolated along the moving axes."""
+    points = readings.shape[:-1]
+    weights = np.ones((int(np.prod(points)), 1))
+    if not axes:
+        return readings[..., 0]
+    for axis, along in zip(axes, position, strict=True):
+        shares = hats(axis, np.broadcast_to(along, points).ravel())
+        weights = (shares[:, :, None] * weights[:, None]).reshape(len(weights), -1)
+    return np.asarray(np.sum(weights.reshape(readings.shape) * readings, axis=-1))

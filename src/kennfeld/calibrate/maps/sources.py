@@ -1,0 +1,202 @@
+"""Where each table of the functions comes from: the dataset, or else its settings and the axes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kennfeld.calibrate.maps.uses import Functions, Role, Use, as_lookup, axis_number
+from kennfeld.calibrate.problem.settings import MapSettings, OptimisedTable
+from kennfeld.core.arrays import Floats
+from kennfeld.core.dataset import Channel
+from kennfeld.core.errors import InputError, located, suggestion
+from kennfeld.core.formulas.expressions import Tree, written
+from kennfeld.core.maps import Map
+from kennfeld.core.units import is_convertible, same_unit
+from kennfeld.ecu.settings import MAX_BREAKPOINTS
+from kennfeld.formats.ecu.dataset import EcuDataset
+
+_Wanted = int | Sequence[float] | None  # breakpoints, or how many
+
+
+@dataclass(frozen=True, eq=False)
+class TableSource:
+    """Makes the tables under the model's names. Nothing is converted, so what is audited is what is written.
+
+    Attributes:
+        channels: The model's inputs, by name.
+        controls: The inputs that the functions set.
+        measured: The least and greatest measured value of each input, by name.
+        axes: The calibration's axes, with their breakpoints if it gives them.
+    """
+
+    functions: Functions
+    base: Mapping[str, Map] | None
+    channels: Mapping[str, Channel]
+    controls: Sequence[Channel]
+    measured: Mapping[str, tuple[float, float]]
+    axes: Mapping[str, Sequence[float] | None]
+    unit_names: Mapping[str, str]
+
+    def has(self, label: str) -> bool:
+        """Is the label in the dataset?"""
+        if isinstance(self.base, EcuDataset):
+            return any(parameter.label == label for parameter in self.base.parameters.values())
+        return label in (self.base or ())
+
+    def is_direct(self, use: Use) -> bool:
+        """Is this lookup the whole function, and on the calibration's axes?"""
+        operands = use.lookup.operands
+        is_on_axes = len(set(operands) & set(self.axes)) == len(operands)
+        return is_on_axes and as_lookup(self.functions.trees[use.control]) == use.lookup
+
+    def kept(self, use: Use) -> Map:
+        """A table that is not optimised."""
+        if self.base is None:
+            label = use.lookup.label
+            raise InputError(
+                f"{label} is not in tables, and there is no dataset to read it from",
+                value=label,
+                remedy=f'add tables.{label} = {{}} to optimise it, or base = "base.dcm"',
+            )
+        return self._from_base(use, [None for _ in use.lookup.operands])
+
+    def optimised(self, use: Use, settings: OptimisedTable) -> Map:
+        """With the dataset's values, or else with its `start`, or else with its neutral value."""
+        label = use.lookup.label
+        wanted = self._wanted_breakpoints(use, settings)
+        must_exist = isinstance(settings, MapSettings) and not settings.new
+        if self.base is not None and (self.has(label) or must_exist):
+            table = self._from_base(use, wanted)
+            settings.refuse(["unit"], "a table of the dataset")
+            if settings.start is not None:
+                raise InputError("it starts from its values in the dataset", remedy="remove start")
+            return table
+        for other in self.base or ():
+            if other.casefold() == label.casefold():
+                raise InputError(f'the base spells it "{other}"', value=label, remedy="use that spelling")
+        if settings.start is None and (settings.locked or settings.max_change):
+            remedy = 'add base = "base.dcm"' if self.base is None else "give the new table a start"
+            raise InputError("locked and max_change need a dataset", remedy=remedy)
+
+        breakpoints = [self._breakpoints(*pair) for pair in zip(use.lookup.operands, wanted, strict=True)]
+        start = self._neutral(use) if settings.start is None else settings.start
+        quantity = self._quantity(use)
+        if settings.unit:
+            if use.is_summand and not same_unit(settings.unit, quantity.unit):
+                raise InputError(
+                    f'its unit is "{settings.unit}", but it is added to "{quantity.unit}"',
+                    remedy="remove unit",
+                )
+            quantity = Channel(quantity.name, settings.unit)
+        return Map(
+            label,
+            x=breakpoints[0],
+            y=breakpoints[1] if len(breakpoints) > 1 else None,
+            values=np.broadcast_to(start, [len(points) for points in reversed(breakpoints)]),
+            quantity=quantity,
+            axes=tuple(map(self._axis, use.lookup.operands)),
+        )
+
+    def _wanted_breakpoints(self, use: Use, settings: OptimisedTable) -> list[_Wanted]:
+        operands = use.lookup.operands
+        if settings.y is not None and len(operands) == 1:
+            raise InputError("it is looked up with one value, so it has no y", remedy="remove y")
+        wanted: list[_Wanted] = [settings.x, settings.y][: len(operands)]  # type: ignore[assignment]
+        if isinstance(settings, MapSettings):
+            own = {axis_number(name, operands): points for name, points in (settings.axes or {}).items()}  # type: ignore[arg-type]
+            for at, name in enumerate(operands):
+                if own.get(at) and wanted[at]:
+                    raise InputError(f'both axes and {"xy"[at]} give "{name}"', remedy="keep one")
+                wanted[at] = own.get(at) or wanted[at] or self.axes[str(name)]
+        return wanted
+
+    def _breakpoints(self, operand: Tree, wanted: _Wanted) -> Floats:
+        if wanted is not None and not isinstance(wanted, int):
+            return np.array(wanted)
+        name = operand if isinstance(operand, str) else ""
+        given = self.axes.get(name)
+        ends = given or self.measured.get(name)
+        if wanted and ends and ends[0] < ends[-1]:
+            return np.linspace(ends[0], ends[-1], wanted)
+        if given:
+            return np.array(given)
+        remedy = "list them, or name a base"
+        if self.base is not None or name not in self.axes:
+            remedy = "list them under x or y or, if the table should be in a base, check its label"
+        raise InputError(f'the axis "{self._axis(operand).name}" has no breakpoints', remedy=remedy)
+
+    def _neutral(self, use: Use) -> float:
+        """The value with which a new table changes nothing."""
+        low, high = self.measured[self.controls[use.control].name]
+        if use.role is Role.INNER:
+            return float(np.mean(self.outer_axis(use)[[0, -1]]))
+        main = 0.0 if self.is_direct(use) else (low + high) / 2
+        return {Role.MAIN: main, Role.GAIN: 1.0, Role.CEILING: high, Role.FLOOR: low}.get(use.role, 0.0)
+
+    def outer_axis(self, inner: Use) -> Floats:
+        """The breakpoints of the axis that a nested lookup gives the position on."""
+        assert inner.outer is not None
+        label, axis = inner.outer
+        use = next(use for use in self.functions.uses if use.lookup.label == label)
+        if label in self.functions.optimised:
+            return self.optimised(use, self.functions.optimised[label][1]).breakpoints[axis]
+        return self.kept(use).breakpoints[axis]
+
+    def _axis(self, operand: Tree) -> Channel:
+        if isinstance(operand, str) and operand in self.channels:
+            return self.channels[operand]
+        return Channel(written(operand))
+
+    def _quantity(self, use: Use) -> Channel:
+        control = self.controls[use.control]
+        if as_lookup(self.functions.trees[use.control]) == use.lookup:
+            return control
+        unit = control.unit if use.is_summand or use.leads_product else ""
+        return Channel(f"part of {control.name}", unit)
+
+    def _from_base(self, use: Use, wanted: Sequence[_Wanted]) -> Map:
+        base = self.base
+        assert base is not None
+        label = use.lookup.label
+        if not isinstance(base, EcuDataset) and label not in base:
+            raise InputError(f'the base has no label "{label}"', value=label, remedy=suggestion(label, base))
+        table = base[label]
+        axes = [self._axis(operand) for operand in use.lookup.operands]
+        quantity = self._quantity(use)
+        if not use.is_summand:  # the formula may scale it, so any unit can be right
+            quantity = Channel(quantity.name)
+        with located(base.place(label) if isinstance(base, EcuDataset) else label):
+            if len(table.axes) != len(axes):
+                raise InputError(
+                    f"it is a {'curve' if table.y is None else 'map'}, but has the axes "
+                    f"{[axis.name for axis in axes]}",
+                    remedy="name its own under axes, or in the function",
+                )
+            parts = ("values", "x breakpoints", "y breakpoints")
+            named = list(map(self._named, parts, (table.quantity, *table.axes), (quantity, *axes)))
+            for axis, given, points in zip(axes, wanted, table.breakpoints, strict=True):
+                found = len(points) if isinstance(given, int) else points
+                if given is not None and not np.array_equal(given, found):
+                    raise InputError(
+                        f'it has other breakpoints of "{axis.name}"', remedy="give only the names of the axes"
+                    )
+                if len(points) > MAX_BREAKPOINTS:
+                    raise InputError(
+                        f"{len(points)} breakpoints are more than the limit of {MAX_BREAKPOINTS}"
+                    )
+        return replace(table, quantity=named[0], axes=tuple(named[1:]))
+
+    def _named(self, part: str, stored: Channel, ours: Channel) -> Channel:
+        """A part of a table of the dataset under our name, if its unit is ours."""
+        if not same_unit(self.unit_names.get(stored.unit, stored.unit), ours.unit):
+            remedy = f'if they are the same, add unit_names = {{ "{stored.unit}" = "{ours.unit}" }}'
+            name = ours.name.removeprefix("part of ")
+            if is_convertible(stored.unit, ours.unit):
+                remedy = f'add {name} = {{ unit = "{stored.unit}" }} to [channels]'
+            raise InputError(
+                f'its {part} are in "{stored.unit}", but "{name}" is in "{ours.unit}"',
+                remedy=f"check the order of the axes, or {remedy}",
+            )
+        is_ours = ours.name in self.channels and stored.unit not in self.unit_names
+        return Channel(ours.name, ours.unit if is_ours else stored.unit or ours.unit)

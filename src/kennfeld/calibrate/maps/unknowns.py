@@ -1,0 +1,128 @@
+"""From the settings to the tables that are optimised, those that are kept, and the logic that joins them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from kennfeld.calibrate.maps.logic import Logic
+from kennfeld.calibrate.maps.sources import TableSource
+from kennfeld.calibrate.maps.tables import CalibratedTable
+from kennfeld.calibrate.maps.uses import Functions, Role, Use
+from kennfeld.calibrate.problem.settings import Calibrate
+from kennfeld.core.arrays import Flags, Floats
+from kennfeld.core.dataset import Channel
+from kennfeld.core.errors import InputError, located
+from kennfeld.core.maps import Map
+from kennfeld.formats.ecu.dataset import EcuDataset
+
+
+@dataclass(frozen=True, eq=False)
+class Unknowns:
+    """The tables of a calibration.
+
+    Attributes:
+        tables: Those that are optimised, in the order of the settings.
+        is_direct: For each control, whether it is simply one of those, looked up on the axes.
+        kinks: For each axis, the breakpoints of each table that is kept and looked up on it.
+    """
+
+    tables: tuple[CalibratedTable, ...]
+    logic: Logic
+    is_direct: Flags
+    kinks: list[list[Floats]]
+
+
+def unknowns_of(
+    settings: Calibrate,
+    *,
+    channels: Sequence[Channel],
+    axes: Sequence[Channel],
+    controls: Sequence[Channel],
+    measured: Mapping[str, tuple[float, float]],
+    fixed: Mapping[str, float],
+) -> Unknowns:
+    """Check the functions and their tables. `measured` holds the range of each of the `channels`."""
+    base = settings.dataset()
+    axis_names = [axis.name for axis in axes]
+    names = [channel.name for channel in channels]
+    constants = {**_parameters(settings, base, names), **fixed}
+    functions = Functions.of(
+        settings, axes=axis_names, controls=[control.name for control in controls], others=list(constants)
+    )
+    source = TableSource(
+        functions=functions,
+        base=base,
+        channels=dict(zip(names, channels, strict=True)),
+        controls=controls,
+        measured=measured,
+        axes=dict(zip(axis_names, settings.axes.values(), strict=True)),
+        unit_names=settings.unit_names,
+    )
+    uses = functions.uses
+    is_direct = np.zeros(len(controls), dtype=bool)
+    tables = []
+    for label, (place, own) in functions.optimised.items():
+        own_uses = sorted(
+            (use for use in uses if use.lookup.label == label), key=lambda u: not source.is_direct(u)
+        )
+        with located(place):
+            _require_same_axes(own_uses)
+            maps = [source.optimised(use, own) for use in own_uses]  # each use checks its own units
+            tables.append(_table(source, own_uses[0], maps[0], place))
+        is_direct[own_uses[0].control] |= tables[-1].is_direct
+
+    kept = {}
+    kinks: list[list[Floats]] = [[] for _ in axes]
+    for use in uses:
+        label = use.lookup.label
+        if label not in functions.optimised:
+            with located(functions.places[use.control]):
+                kept[label] = source.kept(use)
+            for operand, points in zip(use.lookup.operands, kept[label].breakpoints, strict=True):
+                if isinstance(operand, str) and operand in axis_names:
+                    kinks[axis_names.index(operand)].append(points)
+    logic = Logic(functions.written_out, tables, kept=kept, axes=axis_names, constants=constants)
+    return Unknowns(tables=tuple(tables), logic=logic, is_direct=is_direct, kinks=kinks)
+
+
+def _table(source: TableSource, use: Use, table: Map, place: str) -> CalibratedTable:
+    axis_names = list(source.axes)
+    measured = source.measured[source.controls[use.control].name]
+    settings = source.functions.optimised[table.label][1]
+    size = measured[1] - measured[0]
+    if use.role is Role.INNER:
+        size = float(np.ptp(source.outer_axis(use)))
+    elif use.role is Role.FACTOR:
+        known = [*table.values.ravel(), *(cell.value for cell in settings.pinned)]
+        size = float(np.max(np.abs(known)) or np.max(np.abs(settings.range or 1)))
+    return CalibratedTable.of(
+        table,
+        settings,
+        key=place,
+        role=use.role,
+        axes=tuple(axis_names.index(str(o)) if o in axis_names else None for o in use.lookup.operands),
+        measured=measured,
+        nominal=size,
+        is_direct=source.is_direct(use),
+        is_in_dataset=source.has(table.label),
+    )
+
+
+def _require_same_axes(uses: Sequence[Use]) -> None:
+    if len({len(use.lookup.operands) for use in uses}) > 1:
+        raise InputError("it is looked up both as a curve and as a map", remedy="use two labels")
+
+
+def _parameters(
+    settings: Calibrate, base: Mapping[str, Map] | None, taken: Sequence[str]
+) -> dict[str, float]:
+    """The single values of the dataset, and those of the settings."""
+    found = {}
+    if isinstance(base, EcuDataset):
+        folded = {name.casefold() for name in taken}
+        for label, parameter in base.parameters.items():
+            is_number = parameter.kind == "value" and parameter.values.dtype.kind == "f"
+            if is_number and label.casefold() not in folded:
+                found[label] = float(parameter.values.item())
+    return found

@@ -1,0 +1,247 @@
+"""The functions of a calibration, and what each table does in them. `maps` is a function of one lookup.
+
+A function does not always determine its tables: a constant can move from a base map into a correction. So
+each table gets a `Role` from its place in the formula, and with it a neutral value to stay near.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from graphlib import CycleError, TopologicalSorter
+
+from kennfeld.calibrate.problem.settings import Calibrate, OptimisedTable
+from kennfeld.core.errors import InputError, located, suggestion
+from kennfeld.core.formulas.expressions import Expression, Tree
+from kennfeld.core.maps import as_label
+from kennfeld.ecu.functions import EcuFunction, Lookup, lookups_in
+
+_SUMS = ("Add", "Sub", "USub", "UAdd")
+
+
+class Role(Enum):
+    """What a table does in `min(MAIN(a, b) * GAIN(c) + TERM(a, INNER(b)) * FACTOR(d), CEILING(e))`."""
+
+    MAIN = auto()
+    TERM = auto()
+    FACTOR = auto()
+    GAIN = auto()
+    CEILING = auto()
+    FLOOR = auto()
+    INNER = auto()
+
+
+@dataclass(frozen=True)
+class Use:
+    """One lookup in the function of the input with the number `control`.
+
+    Attributes:
+        is_summand: Only sums, `min` and `max` lie between it and the input, so it must have that unit.
+        leads_product: It is the table with the most axes in a product that is such a summand.
+        outer: For an `INNER` table, the table and the axis that it is the position on.
+    """
+
+    lookup: Lookup
+    control: int
+    role: Role
+    is_summand: bool = False
+    leads_product: bool = False
+    outer: tuple[str, int] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Functions:
+    """How the ECU computes the inputs of `maps`, and then those of `functions`.
+
+    Attributes:
+        places: The key of each in the settings, for messages.
+        trees: Their formulas as they were written, with the model's spelling of each name.
+        written_out: The same, with each input that a function sets replaced by that function.
+        optimised: By label, the key and the settings of each table that is optimised.
+    """
+
+    places: tuple[str, ...]
+    trees: tuple[Tree, ...]
+    written_out: tuple[Tree, ...]
+    optimised: dict[str, tuple[str, OptimisedTable]]
+
+    @classmethod
+    def of(
+        cls, settings: Calibrate, *, axes: Sequence[str], controls: Sequence[str], others: Sequence[str]
+    ) -> "Functions":
+        """`axes`, `controls` and the `others` that a formula may name are spelt as the model spells them."""
+        places = []
+        trees: list[Tree] = []
+        optimised: dict[str, tuple[str, OptimisedTable]] = {}
+
+        def add_table(label: str, place: str, table: OptimisedTable) -> None:
+            if label in optimised:
+                raise InputError(f'two maps have the label "{label}"', remedy="give each its own")
+            optimised[label] = (place, table)
+
+        for (name, table), control in zip(settings.maps.items(), controls, strict=False):
+            label = table.label or as_label(control)
+            places.append(f"maps.{name}")
+            with located(places[-1]):
+                own_axes = [axes[axis_number(axis, axes)] for axis in table.axes or axes[:2]]
+            trees.append(((label,), *own_axes))
+            add_table(label, places[-1], table)
+        for name, text in settings.functions.items():
+            places.append(f"functions.{name}")
+            with located(places[-1]):
+                trees.append(_parsed(text, [*axes, *controls, *others]))
+
+        used = [lookup.label for tree in trees for lookup in lookups_in(tree)]
+        for label, own in settings.tables.items():
+            if label not in used:
+                raise InputError(
+                    "no function looks it up", place=f"tables.{label}", remedy=suggestion(label, used)
+                )
+            add_table(label, f"tables.{label}", own)
+        return cls(
+            places=tuple(places),
+            trees=tuple(trees),
+            written_out=_written_out(dict(zip(controls, trees, strict=True))),
+            optimised=optimised,
+        )
+
+    @property
+    def uses(self) -> list[Use]:
+        """Every lookup, function by function."""
+        found: list[Use] = []
+        for control, tree in enumerate(self.trees):
+            lookups = _outermost(tree)
+            if lookups:
+                main = max(lookups, key=lambda lookup: (len(lookup.operands), _is_summand(lookup, tree)))
+                found += _Walk(control, main).uses(tree, Role.TERM, is_summand=True)
+        return found
+
+
+def axis_number(name: str, axes: Sequence[str]) -> int:
+    """The position of an axis, whatever its case."""
+    folded = [axis.casefold() for axis in axes]
+    if name.casefold() not in folded:
+        raise InputError(f'"{name}" is not an axis', value=name, remedy=suggestion(name, axes))
+    return folded.index(name.casefold())
+
+
+def _parsed(text: str, known: Sequence[str]) -> Tree:
+    expression = EcuFunction.parse(text).expression
+    by_folded = {name.casefold(): name for name in known}
+    spellings = {}
+    for name in expression.names:
+        spelling = name if name in known else by_folded.get(name.casefold())
+        if spelling is None:
+            raise InputError(
+                f'"{name}" is not an axis, an input or a parameter',
+                value=name,
+                remedy=suggestion(name, known),
+            )
+        spellings[name] = Expression(name, spelling)
+    return expression.substitute(spellings).tree
+
+
+def _written_out(trees: Mapping[str, Tree]) -> tuple[Tree, ...]:
+    formulas = {name: Expression(name, tree) for name, tree in trees.items()}
+    needs = {name: set(formula.names) & set(formulas) for name, formula in formulas.items()}
+    try:
+        order = list(TopologicalSorter(needs).static_order())
+    except CycleError as error:
+        raise InputError(
+            f"they form a loop: {' needs '.join(reversed(error.args[1]))}",
+            place="functions",
+            remedy="compute one from the axes alone",
+        ) from None
+    for name in order:
+        formulas[name] = formulas[name].substitute(formulas)
+    return tuple(formula.tree for formula in formulas.values())
+
+
+def as_lookup(tree: Tree) -> Lookup | None:
+    """The lookup that this whole formula is, if it is one."""
+    if isinstance(tree, tuple) and isinstance(tree[0], tuple):
+        return Lookup(label=tree[0][0], operands=tree[1:])
+    return None
+
+
+def _outermost(tree: Tree) -> list[Lookup]:
+    """The lookups that are not nested in another."""
+    lookup = as_lookup(tree)
+    if lookup:
+        return [lookup]
+    if not isinstance(tree, tuple):
+        return []
+    return [found for operand in tree[1:] for found in _outermost(operand)]
+
+
+def _is_summand(lookup: Lookup, tree: Tree) -> bool:
+    if isinstance(tree, tuple) and tree[0] in (*_SUMS, "min", "max"):
+        return any(_is_summand(lookup, operand) for operand in tree[1:])
+    return as_lookup(tree) == lookup
+
+
+def _factors(tree: Tree) -> list[Tree]:
+    if isinstance(tree, tuple) and tree[0] in ("Mult", "Div"):
+        return [factor for operand in tree[1:] for factor in _factors(operand)]
+    return [tree]
+
+
+@dataclass(frozen=True)
+class _Walk:
+    """Hands the roles down one function's tree."""
+
+    control: int
+    main: Lookup
+
+    def uses(
+        self,
+        tree: Tree,
+        role: Role,
+        *,
+        is_summand: bool = False,
+        leads_product: bool = False,
+        outer: tuple[str, int] | None = None,
+    ) -> Iterator[Use]:
+        if not isinstance(tree, tuple):
+            return
+        operation, *operands = tree
+        lookup = as_lookup(tree)
+        if lookup:
+            yield Use(
+                lookup=lookup,
+                control=self.control,
+                role=Role.MAIN if lookup == self.main else role,
+                is_summand=is_summand,
+                leads_product=leads_product,
+                outer=outer,
+            )
+            for axis, operand in enumerate(operands):
+                if as_lookup(operand):
+                    yield from self.uses(operand, Role.INNER, outer=(lookup.label, axis))
+                else:
+                    yield from self.uses(operand, Role.TERM)
+        elif operation in ("Mult", "Div"):
+            yield from self._product(_factors(tree), role, is_in_unit=is_summand or leads_product)
+        elif operation in (*_SUMS, "min", "max"):
+            passed_on = Role.FACTOR if role is Role.FACTOR else Role.TERM
+            if is_summand:
+                passed_on = {"min": Role.CEILING, "max": Role.FLOOR}.get(operation, passed_on)
+            for operand in operands:
+                yield from self.uses(operand, passed_on, is_summand=is_summand, leads_product=leads_product)
+        else:
+            for operand in operands:
+                yield from self.uses(operand, Role.TERM)
+
+    def _product(self, factors: list[Tree], role: Role, *, is_in_unit: bool) -> Iterator[Use]:
+        def rank(factor: Tree) -> tuple[bool, int]:
+            lookups = _outermost(factor)
+            return self.main in lookups, max((len(lookup.operands) for lookup in lookups), default=0)
+
+        lead = max(factors, key=rank)
+        holds_main = rank(lead)[0]
+        has_only_tables = all(_outermost(factor) for factor in factors)
+        for factor in factors:
+            if factor is lead:
+                passed_on = Role.FACTOR if role is Role.FACTOR else Role.TERM
+                yield from self.uses(factor, passed_on, leads_product=is_in_unit and has_only_tables)
+            else:
+                yield from self.uses(factor, Role.GAIN if holds_main else Role.FACTOR)
