@@ -81,7 +81,10 @@ def exclusion(data: Dataset, study: Study, row: int, reason: str) -> dict[str, A
 
 def maps_page(calibration: Calibration, settings: Calibrate) -> dict[str, Any]:
     """Each map with its marks and figures, and how the audit stands."""
-    maps = [_map_entry(calibration, position, name) for position, name in enumerate(settings.maps)]
+    keys = [*(("maps", name) for name in settings.maps), *(("tables", label) for label in settings.tables)]
+    maps = [
+        _map_entry(calibration, at, name) | {"section": section} for at, (section, name) in enumerate(keys)
+    ]
     blocks = [*gain_blocks(calibration, settings), *cycle_blocks(calibration, with_figures=False)]
     if calibration.audit.limits:
         blocks += [Heading("Margins"), margin_table(calibration.audit, calibration.axes)]

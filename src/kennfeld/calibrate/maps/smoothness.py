@@ -30,6 +30,7 @@ from scipy import sparse
 
 from kennfeld.calibrate.maps.problem import MapProblem
 from kennfeld.calibrate.maps.structure import Grid
+from kennfeld.calibrate.maps.tables import CalibratedTable
 from kennfeld.calibrate.maps.uses import Role
 from kennfeld.calibrate.problem.inputs import inwards_to_steps
 from kennfeld.core.arrays import Flags, Floats
@@ -109,8 +110,13 @@ def _step_rules(grid: Grid) -> tuple[sparse.csr_array, Floats, Floats]:
     held = grid.steps @ np.where(grid.movable, 0, grid.low)
     steps = grid.steps[:, grid.movable]
     span = abs(grid.steps) @ grid.value_span / 2
-    resolution = abs(grid.steps) @ grid.resolution / 2
-    low, high = grid.step_bounds
+    given = np.array([table.settings.resolution or 0.0 for table in grid.tables])[grid.owner]
+    resolution = abs(grid.steps) @ given / 2
+    starts = np.cumsum([len(table.edges.lower) for table in grid.tables])[:-1]
+    low, high = (
+        np.concatenate(list(map(CalibratedTable.before_rounding, grid.tables, np.split(bounds, starts))))
+        for bounds in grid.step_bounds
+    )
     low, high = inwards_to_steps(low - held, high - held, resolution)
 
     has_movable_value = np.diff(steps.indptr) > 0

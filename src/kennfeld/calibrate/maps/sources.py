@@ -68,6 +68,8 @@ class TableSource:
         must_exist = isinstance(settings, MapSettings) and not settings.new
         if self.base is not None and (self.has(label) or must_exist):
             table = self._from_base(use, wanted)
+            if isinstance(self.base, EcuDataset) and self.base.parameters[label].is_read_only:
+                raise InputError(f"the A2L marks {label} as read-only", remedy="do not optimise it")
             settings.refuse(["unit"], "a table of the dataset")
             if settings.start is not None:
                 raise InputError("it starts from its values in the dataset", remedy="remove start")
@@ -173,6 +175,7 @@ class TableSource:
                     f"{[axis.name for axis in axes]}",
                     remedy="name its own under axes, or in the function",
                 )
+            table.check_axis_order([axis.name for axis in axes])
             parts = ("values", "x breakpoints", "y breakpoints")
             named = list(map(self._named, parts, (table.quantity, *table.axes), (quantity, *axes)))
             for axis, given, points in zip(axes, wanted, table.breakpoints, strict=True):

@@ -33,9 +33,9 @@ _BEYOND_BASE = 0.02  # of a control's range: room for rounding around a base on 
 class Grid:
     """The tables' values, the cells at which any table has breakpoints, and a finer audit grid.
 
-    A *control* is an input that the ECU's logic sets. The *values* of all optimised tables are one flat array,
-    table after table, with x running fastest. A *setting* is what the ECU makes of them at some *position* on
-    the axes, by way of the *readings* of `logic`. With `maps` on shared axes, each has one value a cell.
+    A *control* is an input that the ECU's logic sets. The *values* of all optimised tables are one flat
+    array, table after table, with x running fastest. A *setting* is what the ECU makes of them at some
+    *position* on the axes, by way of the *readings* of `logic`.
 
     Attributes:
         axis_columns: Each axis's position among the model's inputs.
@@ -260,7 +260,8 @@ class Grid:
 
     def rounding_reach(self, values: Floats) -> Floats:
         """The most that rounding moves each scaled setting at each audit point, to first order."""
-        half_steps = self.resolution * self.movable / self.value_span / 2
+        steps = [table.step_at(part) for table, part in zip(self.tables, self.split(values), strict=True)]
+        half_steps = np.concatenate(steps) * self.movable / self.value_span / 2
         reach = abs(self.jacobian(values, self.positions, self.at_points)) @ half_steps
         return np.asarray(reach.reshape(-1, self.control_count))
 
@@ -271,7 +272,7 @@ class Grid:
         return np.column_stack(shares)
 
     def allowed_settings(self, positions: Floats) -> tuple[Floats, Floats]:
-        """The bounds that a function of several tables must keep: the measured range, or the base beyond it."""
+        """The bounds of a function of several tables: the measured range, or the base beyond it."""
         ends = np.tile(self._measured[self.columns], (len(positions), 1, 1))
         low = ends[..., 0]
         high = ends[..., 1]

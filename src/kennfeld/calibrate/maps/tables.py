@@ -1,7 +1,7 @@
 """One table as unknowns: its axes, each cell's bounds, and the rules between neighbouring cells."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,12 @@ from kennfeld.calibrate.problem.settings import OptimisedTable
 from kennfeld.core.arrays import Flags, Floats, Integers
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError, located
-from kennfeld.core.maps import Map, grid_points, interpolation
+from kennfeld.core.maps import Map, grid_points, interpolation, round_to_step
 from kennfeld.ecu.settings import Cell
 
 _NEAR = 0.05  # of a measured range: a plan seldom reaches the very end, where a base may well lie
+_LEAST_ROOM = 1e-5  # of a table's scale: the solver needs bounds that differ
+_SINGLE_PRECISION = 1e-7
 _FAR = 100  # times a table's scale: the bounds of a part of a function that has no range
 
 
@@ -83,8 +85,10 @@ class CalibratedTable:
         is_in_dataset: bool,
     ) -> "CalibratedTable":
         """Check the settings against the table."""
+        allowed = replace(settings.allowed, storable=table.storable)
+        _require_storable(allowed, table)
         if is_direct:
-            _require_a_choice(settings.allowed, *measured)
+            _require_a_choice(allowed, *measured)
         else:
             _require_a_choice(AllowedValues(), *measured)
             settings.refuse(["levels"], "a table that is only a part of a function")
@@ -111,7 +115,7 @@ class CalibratedTable:
 
     @property
     def allowed(self) -> AllowedValues:
-        return self.settings.allowed
+        return replace(self.settings.allowed, storable=self.table.storable)
 
     @property
     def size(self) -> int:
@@ -119,8 +123,32 @@ class CalibratedTable:
 
     @property
     def step(self) -> float:
-        """The resolution; 0 where any value is allowed."""
-        return self.settings.resolution or 0.0
+        """The resolution or, where that varies, the widest near the base; 0 where any value is allowed."""
+        near = np.linspace(-self.nominal, self.nominal, 9)[:, None] + self.table.values.ravel()
+        if self.is_direct:
+            near = np.linspace(*self.measured, 33)
+        return float(self.step_at(near).max())
+
+    def step_at(self, values: Floats) -> Floats:
+        """Rounding moves each of these values by at most half of this."""
+        storable = self.table.storable
+        if storable and not self.settings.resolution and not self.settings.levels:
+            return storable.step_at(values)
+        return np.full(values.shape, self.settings.resolution or 0.0)
+
+    def before_rounding(self, bounds: Floats) -> Floats:
+        """Bounds on the difference between two unrounded values, which keep it within these when stored.
+
+        Rounding keeps the order of two values, and a difference that is a whole number of even steps.
+        """
+        storable = self.table.storable
+        if storable is None or self.settings.resolution:
+            return bounds
+        if storable.step:
+            size = np.floor(abs(bounds) / storable.step + STEP_TOLERANCE) * storable.step
+        else:
+            size = abs(bounds) - self.step
+        return np.asarray(np.sign(bounds) * np.maximum(size, _LEAST_ROOM * self.nominal))
 
     def breakpoints_along(self, axis: int) -> Floats:
         """Its breakpoints on one of the calibration's axes."""
@@ -221,6 +249,27 @@ class CalibratedTable:
     def place(self, cell: int) -> str:
         """A cell in words."""
         return place(self.table.axes, self.positions[cell])
+
+
+def _require_storable(allowed: AllowedValues, table: Map) -> None:
+    """Raise if the levels, or the multiples of the resolution, are not values that the ECU can store."""
+    storable = allowed.storable
+    if storable is None:
+        return
+    wanted = np.array(allowed.levels or ())
+    if allowed.resolution:
+        near = table.values.ravel() + allowed.resolution * np.arange(-2, 3)[:, None]
+        wanted = round_to_step(near.ravel(), allowed.resolution)
+        wanted = wanted[(storable.ends[0] <= wanted) & (wanted <= storable.ends[1])]
+    nearest = storable.nearest(wanted)
+    is_wrong = ~storable.holds(wanted) & ~np.isclose(nearest, wanted, rtol=_SINGLE_PRECISION, atol=0)
+    if is_wrong.any():
+        at = int(is_wrong.argmax())
+        raise InputError(
+            f"the ECU cannot store {wanted[at]:g} in {table.label}; the nearest value is {nearest[at]:g}",
+            value=float(wanted[at]),
+            remedy="correct the levels" if allowed.levels else "remove resolution, which the A2L file gives",
+        )
 
 
 def _require_a_choice(allowed: AllowedValues, least: float, greatest: float) -> None:

@@ -21,7 +21,6 @@ from kennfeld.core.boundary import Boundary
 from kennfeld.core.channels import derive
 from kennfeld.core.dataset import Dataset, as_dataset
 from kennfeld.core.errors import InputError
-from kennfeld.core.formulas.scope import match_name
 from kennfeld.core.maps import grid_points, interpolation
 from kennfeld.core.parallel import one_blas_thread
 from kennfeld.design.design import Design

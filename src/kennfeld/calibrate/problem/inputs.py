@@ -10,6 +10,7 @@ from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.errors import InputError, located
 from kennfeld.core.formulas.scope import match_name
 from kennfeld.core.maps import round_to_step
+from kennfeld.core.storable import StorableValues
 
 STEP_TOLERANCE = 1e-9  # in steps: 0.3 / 0.1 must count as 3
 
@@ -51,16 +52,21 @@ class AllowedValues:
         range: The least and the greatest value.
         resolution: Every value is a multiple of it.
         levels: Only these values.
+        storable: What the ECU can store, if an A2L file says so.
     """
 
     range: tuple[float, float] | None = None
     resolution: float | None = None
     levels: tuple[float, ...] | None = None
+    storable: StorableValues | None = None
 
     @property
     def ends(self) -> tuple[float, float]:
         """The range; infinite if none is given."""
-        return self.range or (-np.inf, np.inf)
+        low, high = self.range or (-np.inf, np.inf)
+        if self.storable:
+            return max(low, self.storable.ends[0]), min(high, self.storable.ends[1])
+        return low, high
 
     @property
     def is_discrete(self) -> bool:
@@ -71,12 +77,16 @@ class AllowedValues:
         return np.maximum(self.ends[0], low), np.minimum(self.ends[1], high)
 
     def on_steps(self, low: Any, high: Any) -> tuple[Any, Any]:
-        """These bounds, moved inwards to multiples of the resolution."""
+        """These bounds, moved inwards to multiples of the resolution, or to storable values."""
         step = self.resolution
-        if not step:
-            return low, high
-        low, high = inwards_to_steps(np.asarray(low), np.asarray(high), np.asarray(step))
-        return round_to_step(low, step), round_to_step(high, step)
+        if step:
+            low, high = inwards_to_steps(np.asarray(low), np.asarray(high), np.asarray(step))
+            return self.rounded(low), self.rounded(high)
+        if self.storable:
+            is_empty = low > high
+            low = np.where(is_empty, low, self.storable.at_or_above(low))
+            high = np.where(is_empty, high, self.storable.at_or_below(high))
+        return low, high
 
     def rounded(self, values: Floats) -> Floats:
         """The nearest levels, or multiples of the resolution."""
@@ -84,7 +94,12 @@ class AllowedValues:
             levels = np.sort(self.levels)
             return np.asarray(levels[np.searchsorted(midpoints(levels), values)])
         if self.resolution:
-            return round_to_step(values, self.resolution)
+            values = round_to_step(values, self.resolution)
+        if self.storable:
+            is_within = (self.storable.ends[0] <= values) & (values <= self.storable.ends[1])
+            if self.resolution:  # a bound beyond the ends must stay there, so that it is seen to be empty
+                return np.where(is_within, self.storable.nearest(values), values)
+            return self.storable.nearest(values)
         return values
 
     def listed(self, low: float, high: float) -> Floats:

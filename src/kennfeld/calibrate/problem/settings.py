@@ -174,7 +174,7 @@ class Calibrate(Settings):
         """The base, read from its file if need be."""
         if self.base is None or isinstance(self.base, Mapping):
             return self.base
-        return read_calibration(self.base)
+        return read_calibration(self.base, a2l=self.a2l)
 
     def unedited(self) -> "Calibrate":
         """The settings that the optimiser solves."""

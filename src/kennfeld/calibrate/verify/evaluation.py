@@ -22,7 +22,7 @@ from kennfeld.calibrate.maps.result import Z_OF_90_PERCENT, CycleUse, calibratio
 from kennfeld.calibrate.problem.settings import Calibrate
 from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.dataset import Channel
-from kennfeld.core.errors import InputError, located, suggestion
+from kennfeld.core.errors import InputError, listing, located, suggestion
 from kennfeld.core.files import PathLike
 from kennfeld.core.maps import Map, grid_points
 from kennfeld.core.parallel import one_blas_thread
@@ -32,6 +32,7 @@ from kennfeld.models.model import Model
 
 # These keys steer the optimiser, and say nothing on whether a given table is safe.
 _UNSTEERED = {"resolution": None, "max_change": None, "locked": False, "pinned": (), "edits": ()}
+_OF_NEW = {"x": None, "y": None, "start": None, "unit": ""}  # which a dataset's own table replaces
 _ROUND_OFF = 1e-12  # of a table's largest value
 
 
@@ -271,14 +272,24 @@ def _with_base(settings: Calibrate, base: Mapping[str, Map]) -> Calibrate:
     mapped_axes: set[str] = set()
     for name, table in settings.maps.items():
         own_axes = dict.fromkeys(table.axes) if table.axes else None
-        maps[name] = table.model_copy(update=_UNSTEERED | {"axes": own_axes})
-        mapped_axes |= {axis.casefold() for axis in own_axes or settings.axes}
+        maps[name] = table.model_copy(update=_UNSTEERED | {"axes": own_axes, "new": False} | _OF_NEW)
+        mapped_axes |= {axis.casefold() for axis in own_axes or list(settings.axes)[:2]}
+    tables = {}
+    for label, own in settings.tables.items():
+        # A correction that the dataset lacks is neutral, since the ECU then runs without it.
+        tables[label] = own.model_copy(update=_UNSTEERED | (_OF_NEW if label in base else {"start": None}))
     axes = {name: None if name.casefold() in mapped_axes else at for name, at in settings.axes.items()}
-    return settings.model_copy(update={"base": base, "axes": axes, "maps": maps, "sweep": {}})
+    return settings.model_copy(
+        update={"base": base, "axes": axes, "maps": maps, "tables": tables, "sweep": {}}
+    )
 
 
 def _base_of(problem: MapProblem) -> Floats:
-    assert problem.grid.base is not None
+    if problem.grid.base is None:
+        missing = listing(table.table.label for table in problem.grid.tables if not table.is_in_dataset)
+        raise InputError(
+            f"a dataset lacks {missing}", remedy="evaluate only datasets that have the main tables"
+        )
     return problem.grid.base
 
 
@@ -313,16 +324,18 @@ def _audit(name: str, problem: MapProblem, figures: _Figures) -> DatasetAudit:
 
 def _range_violations(problem: MapProblem) -> Iterator[Violation]:
     """The audit does not ask a base to keep within `range` and `levels`."""
-    for control in problem.grid.controls:
-        values = control.table.values.ravel()
-        gaps = abs(np.clip(control.allowed.rounded(values), *control.allowed.ends) - values)
+    for table in problem.grid.tables:
+        if not table.is_in_dataset:
+            continue
+        values = table.table.values.ravel()
+        gaps = abs(np.clip(table.allowed.rounded(values), *table.allowed.ends) - values)
         is_broken = gaps > _ROUND_OFF * abs(values).max()
         if is_broken.any():
             yield Violation(
-                rule=f"the {'levels' if control.allowed.levels else 'range'} of {control.table.label}",
+                rule=f"the {'levels' if table.allowed.levels else 'range'} of {table.table.label}",
                 count=int(is_broken.sum()),
                 shortfall=float(gaps.max()),
-                place=control.place(int(gaps.argmax())),
+                place=table.place(int(gaps.argmax())),
                 extrapolated=False,
             )
 

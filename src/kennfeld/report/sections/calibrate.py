@@ -13,6 +13,7 @@ from kennfeld.core.arrays import Flags
 from kennfeld.core.dataset import Channel, Dataset
 from kennfeld.core.errors import listing
 from kennfeld.core.maps import grid_points
+from kennfeld.ecu.functions import called_labels
 from kennfeld.report.page import (
     Block,
     Bullets,
@@ -32,11 +33,14 @@ from kennfeld.report.page import (
 from kennfeld.report.plots.calibration import (
     constraint_figure,
     cycle_figures,
+    layers,
     margin_figure,
     objective_figure,
     trade_off_figure,
 )
 from kennfeld.report.plots.maps import change_figures, corner_label, flagged_cells, map_figures, map_table
+
+_MAX_LAYERS = 8  # that are drawn of the axes after x and y
 
 
 def calibration_section(
@@ -52,6 +56,8 @@ def calibration_section(
     if settings.goal_is_over_cells:
         goal += ", as the mean over the cells inside the measured region"
     blocks: list[Block] = [Text(f"{goal}.")]
+    if settings.functions:
+        blocks += _function_blocks(settings)
     if calibration.audit.passed:
         blocks += gain_blocks(calibration, settings)
         blocks += _map_blocks(calibration)
@@ -74,6 +80,15 @@ def calibration_section(
         tiles=_tiles(calibration, settings),
         cautions=cautions(calibration),
     )
+
+
+def _function_blocks(settings: Calibrate) -> list[Block]:
+    """How the ECU is taken to compute each input."""
+    rows: list[Row] = []
+    for name, text in settings.functions.items():
+        kept = [label for label in called_labels(text) if label not in settings.tables]
+        rows.append([name, text, ", ".join(kept)])
+    return [Heading("The ECU's functions"), ReportTable(["Input", "Function", "Tables that are kept"], rows)]
 
 
 def _goal(settings: Calibrate) -> str:
@@ -146,6 +161,8 @@ def cautions(calibration: Calibration) -> list[str]:
             found.append(
                 f"The models extrapolate for {cycle.outside:.1%} of {cycle.source}, which was not measured."
             )
+    if calibration.added:
+        found.append(f"Added to the base, which did not have these labels: {listing(calibration.added)}.")
     if calibration.edits:
         found.append(
             f"Changed by hand after the optimisation, and audited again: {count(calibration.edits, 'cell')}."
@@ -270,8 +287,15 @@ def _constraint_blocks(calibration: Calibration, settings: Calibrate) -> list[Bl
     objective = settings.goal
     if not settings.goal_is_over_cells:
         objective = f"In each cell: {next(iter(calibration.means))}"
-    figures = [constraint_figure(calibration), objective_figure(calibration, objective)]
-    return [Heading("The active constraint in each cell"), Figures(figures)]
+    titles = layers(calibration.axes, calibration.breakpoints)
+    tabs: list[tuple[str, list[Block]]] = []
+    for at in np.unique(np.linspace(0, len(titles) - 1, _MAX_LAYERS).round().astype(int)).tolist():
+        figures = [constraint_figure(calibration, at), objective_figure(calibration, objective, at)]
+        tabs.append((titles[at], [Figures(figures)]))
+    heading = Heading("The active constraint in each cell")
+    if len(tabs) == 1:
+        return [heading, *tabs[0][1]]
+    return [heading, Tabs(tabs)]
 
 
 def _margin_blocks(calibration: Calibration, settings: Calibrate) -> list[Block]:
@@ -332,8 +356,11 @@ def _price_blocks(calibration: Calibration, settings: Calibrate) -> list[Block]:
 def _cost_table(calibration: Calibration, settings: Calibrate) -> ReportTable:
     sign = 1 if settings.minimize else -1
     best = calibration.unsmoothed_objective
+    first = "Each cell at its own optimum, within the limits"
+    if settings.functions:
+        first = "The best that the functions allow, within the limits"
     stages = {
-        "Each cell at its own optimum, within the limits": best,
+        first: best,
         "With the step limits and the curvature penalty": calibration.smooth_objective,
         "Rounded, with the limits met between the breakpoints too": calibration.objective,
     }
@@ -415,12 +442,14 @@ def truth_section(loss: TrueLoss, calibration: Calibration, objective: str) -> S
 
 
 def _loss_table(loss: TrueLoss, calibration: Calibration, violated: Flags) -> ReportTable:
-    percent = np.atleast_2d(np.where(loss.compared, loss.cell_percent.round(2), np.nan))
     x, *others = calibration.breakpoints
-    heads = [number(y) for y in others[0]] if others else [""]
+    percent = np.where(loss.compared, loss.cell_percent.round(2), np.nan).reshape(-1, len(x))
+    heads = [""]
+    if others:
+        heads = [" \\ ".join(map(number, reversed(position))) for position in grid_points(tuple(others))]
     return ReportTable(
         header=[corner_label(calibration.axes), *map(number, x)],
         rows=[[head, *row] for head, row in zip(heads, percent.tolist(), strict=True)],
-        flagged=flagged_cells(violated),
+        flagged=flagged_cells(violated.reshape(percent.shape)),
         is_grid=True,
     )

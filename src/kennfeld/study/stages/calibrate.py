@@ -126,7 +126,7 @@ def _write_maps(job: Job, calibration: Calibration, settings: Calibrate, title: 
     if isinstance(base, Path) and base.suffix.lower() in DATASET_WRITERS:
         # In the base's own format, the maps go back into the whole dataset.
         ending = base.suffix.lower()
-        dataset = read_calibration(base, a2l=settings.a2l).with_maps(maps)
+        dataset = read_calibration(base, a2l=settings.a2l).with_maps(maps, add=True)
         dataset.write(job.output(f"maps{ending}"))
         for other_ending in DATASET_WRITERS:
             if other_ending != ending:
@@ -153,6 +153,7 @@ def _summary(calibration: Calibration) -> dict[str, Any]:
         "change_interval": calibration.change_interval,
         "obstacles": calibration.obstacles,
         "cycles": list(calibration.cycles.values()),
+        "added": calibration.added,
         "base": _base_summary(calibration),
         "maps": _maps_summary(calibration),
         "marks": calibration.marks,

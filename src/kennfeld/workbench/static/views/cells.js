@@ -7,7 +7,7 @@ const MOVES = { ArrowUp: [-1, 0], ArrowDown: [1, 0], Enter: [1, 0], ArrowLeft: [
 let selection = { from: [0, 0], to: [0, 0] };
 let showsChange = false;
 
-const path = (map, key) => ["calibrate", "maps", map.name, key];
+const path = (map, key) => ["calibrate", map.section, map.name, key];
 const listed = (map, key) => valueAt(path(map, key)) ?? [];
 const same = (one, other) => String(one.at) === String(other.at);
 const without = (cells, others) => cells.filter((cell) => !others.some((other) => same(cell, other)));

@@ -91,7 +91,7 @@ async function results() {
     shownMap = position;
     announce("study");
   }, { id: `map-${position}`, role: "tab", "aria-selected": each === map });
-  const edited = page.maps.some(({ name }) => valueAt(at("maps", name, "edits")));
+  const edited = page.maps.some(({ section, name }) => valueAt(at(section, name, "edits")));
   const report = open.state.current && (await sections((key) => KEYS.includes(key)));
   return h("div", null, verdict(page),
     card(null, h("div", { role: "tablist", style: "margin-top:0" }, page.maps.map(tab)), cellTable(map, page.maps), blocks(map.html), (edited || !report) && blocks(page.html)),

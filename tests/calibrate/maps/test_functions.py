@@ -1,0 +1,206 @@
+"""Functions of tables, on an engine whose best spark is known and has their form."""
+
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+import pytest
+
+import kennfeld as kf
+from kennfeld import InputError, Map
+from kennfeld.calibrate import Calibrate, optimise_maps
+from kennfeld.calibrate.maps.problem import MapProblem
+from kennfeld.calibrate.maps.solve import WorkingSet
+from kennfeld.calibrate.verify.evaluation import evaluate_datasets
+from kennfeld.core.storable import ConvertedValues
+from kennfeld.ecu.functions import EcuFunction
+from kennfeld.formats import write_maps
+from kennfeld.models import Polynomial
+
+INPUTS = ["speed", "load", "altitude", "spark"]
+AXES = {"speed": [1000, 3000, 5000], "load": [0.2, 0.6, 1.0], "altitude": [0, 1500, 3000]}
+CORRECTED = {"spark": "KF(speed, load) + KF_ALT(speed, load) * KL_ALT(altitude)"}
+FACTOR = {"pinned": [{"at": [0], "value": 0}, {"at": [3000], "value": 1}]}
+SPEED, LOAD = np.meshgrid(AXES["speed"], AXES["load"])
+BETWEEN = np.random.default_rng(0).uniform([1000, 0.2, 0], [5000, 1, 3000], (500, 3)).T
+
+
+def best_spark(speed, load, altitude):
+    return 12 + speed / 500 + 6 * load * altitude / 3000
+
+
+def bench():
+    levels = np.linspace([1000, 0.2, 0, 0], [5000, 1, 3000, 40], 5).T
+    speed, load, altitude, spark = np.transpose(list(product(*levels)))
+    columns = {"speed [rpm]": speed, "load": load, "altitude [m]": altitude, "spark [deg]": spark}
+    return columns | {
+        "fuel": 250 + 0.1 * (spark - best_spark(speed, load, altitude)) ** 2,
+        "pressure": 60 + 20 * load + spark,
+        "torque [Nm]": 150 * load + 50 * load**2 - speed / 200,
+    }
+
+
+@pytest.fixture(scope="module")
+def model():
+    return Polynomial(degree=4).fit(bench(), inputs=INPUTS, outputs=["fuel", "pressure", "torque"])
+
+
+def task(**changes):
+    tables = {"KF": {}, "KF_ALT": {}, "KL_ALT": FACTOR}
+    return Calibrate(**{"minimize": "fuel", "axes": AXES, "functions": CORRECTED, "tables": tables} | changes)
+
+
+def spark_of(found, speed, load, altitude):
+    return found["KF"](speed, load) + found["KF_ALT"](speed, load) * found["KL_ALT"](altitude)
+
+
+def flat(label, value):
+    return Map(label, AXES["speed"], AXES["load"], np.full((3, 3), value))
+
+
+@pytest.mark.parametrize("factor", [FACTOR, {}])
+def test_base_correction_and_factor_give_the_known_optimum(model, factor):
+    found = optimise_maps(model, task(tables={"KF": {}, "KF_ALT": {}, "KL_ALT": factor}))
+    assert found.converged
+    assert spark_of(found, *BETWEEN) == pytest.approx(best_spark(*BETWEEN), abs=0.15)
+
+
+def test_rounded_tables_keep_limits_and_rules_between_the_breakpoints_of_all_axes(model):
+    tables = {
+        "KF": {"resolution": 0.5, "max_step": 3},
+        "KF_ALT": {"resolution": 0.25, "range": [0, 4]},
+        "KL_ALT": FACTOR | {"resolution": 0.125, "monotonic": {"x": "rising"}},
+    }
+    found = optimise_maps(model, task(tables=tables, limits=["pressure <= 100"]))
+    pressure = 60 + 20 * BETWEEN[1] + spark_of(found, *BETWEEN)
+    assert 99 < pressure.max() <= 100
+    assert abs(np.diff(found["KF"].values)).max() <= 3
+    assert set(found["KF_ALT"].values.ravel()) <= set(np.arange(0, 4.1, 0.25))
+    assert found.prices["pressure <= 100"] > 0
+
+
+def test_maps_and_functions_give_the_same_tables(model):
+    rules = {"resolution": 0.25, "max_step": 3}
+    common = {"minimize": "fuel", "limits": ["pressure <= 100"], "axes": AXES}
+    short = optimise_maps(model, Calibrate(**common, maps={"spark": {"label": "KF"} | rules}))
+    long = Calibrate(**common, functions={"spark": "KF(speed, load)"}, tables={"KF": rules})
+    assert optimise_maps(model, long)["KF"].values.tolist() == short["KF"].values.tolist()
+
+
+@pytest.mark.parametrize("start", [None, 2.0])
+def test_a_correction_that_is_not_needed_stays_at_its_base_or_zero(model, start):
+    settings = task(
+        axes={"speed": AXES["speed"], "load": AXES["load"]},
+        fixed={"altitude": 0},
+        functions={"spark": "KL_LOAD(load) + KF(speed, load)"},
+        tables={"KF": {}, "KL_LOAD": {"start": start}},
+    )
+    found = optimise_maps(model, settings)
+    assert found["KL_LOAD"].values == pytest.approx(start or 0, abs=0.02)
+    assert found["KF"].values == pytest.approx(best_spark(SPEED, LOAD, 0) - (start or 0), abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("function", "tables", "expected"),
+    [
+        ("min(KF(speed, load), CAP(altitude))", {"KF": {}}, lambda s, _: np.minimum(12 + s / 500, 30)),
+        ("KF(speed, load) * KL(altitude)", {"KF": {}, "KL": {}}, lambda s, _: 12 + s / 500),
+        ("OUTER(KL(speed))", {"KL": {}}, lambda s, _: 12 + s / 500),
+    ],
+)
+def test_minima_gains_and_nested_lookups_reach_the_optimum(model, function, tables, expected):
+    base = {"CAP": Map("CAP", [0, 3000], None, [30, 30]), "OUTER": Map("OUTER", [0, 9], None, [0, 36])}
+    axes = AXES | {"altitude": [0, 1]}
+    found = optimise_maps(model, task(axes=axes, functions={"spark": function}, tables=tables, base=base))
+    at = {"speed": SPEED, "load": LOAD, "altitude": 0}
+    spark = EcuFunction.parse(function)(at, base | {t.label: t for t in found.maps})
+    assert spark == pytest.approx(expected(SPEED, LOAD), abs=0.1)
+
+
+def test_a_cycle_may_vary_the_altitude_and_has_its_budget_kept(model):
+    cycle = {"speed": [2000, 4000], "load": [0.4, 0.9], "altitude": [300, 2700], "weight": [1, 3]}
+    settings = task(cycle=cycle, minimize="cycle_mean(fuel)", limits=["cycle_mean(pressure) <= 94"])
+    spark = spark_of(optimise_maps(model, settings), cycle["speed"], cycle["load"], cycle["altitude"])
+    assert 93.9 < np.average(60 + 20 * np.array(cycle["load"]) + spark, weights=[1, 3]) <= 94
+
+
+def test_values_are_those_that_the_ecu_can_store(model):
+    uneven = ConvertedValues(data_type="UBYTE", raw_range=(50, 255), numerator=(0, 2000), denominator=(1, 0))
+    offset = ConvertedValues(data_type="UBYTE", raw_range=(0, 6), numerator=(0.75, -0.125))
+    base = {
+        "KF": replace(flat("KF", 10), storable=uneven),
+        "KF_ALT": replace(flat("KF_ALT", 0.625), storable=offset),
+    }
+    tables = {"KF": {"max_step": 3}, "KF_ALT": {"max_step": 1}, "KL_ALT": FACTOR}
+    found = optimise_maps(model, task(base=base, tables=tables, limits=["pressure <= 100"]))
+    for raw in (2000 / found["KF"].values, (found["KF_ALT"].values + 0.125) / 0.75):
+        assert raw == pytest.approx(raw.round(), abs=1e-9)
+    assert found["KF_ALT"].values.max() <= 4.375
+    with pytest.raises(InputError, match="remove resolution"):
+        optimise_maps(model, task(base=base, tables=tables | {"KF_ALT": {"resolution": 0.75}}))
+
+
+def test_the_programme_has_the_derivatives_of_its_values(model):
+    problem = MapProblem.of(model, task(limits=["pressure <= 100"]))
+    random = np.random.default_rng(0)
+    work = WorkingSet(problem, np.array([5.0]))
+    work.activate(random.random(work.active.shape) < 0.05)
+    values = work.solve(np.clip(problem.grid.anchor + 0.5, problem.grid.low, problem.grid.high))
+    programme = values.programme
+    x = values.solution.x
+    multipliers = random.random(len(programme.source))
+    direction = random.normal(size=len(x))
+
+    def lagrangian(step):
+        at = programme.evaluate(x + step * direction)
+        return at.objective + multipliers @ at.constraints
+
+    at = programme.evaluate(x)
+    rows, columns = programme.jacobian_pattern
+    slope = at.gradient @ direction + np.sum(multipliers[rows] * at.jacobian * direction[columns])
+    rows, columns = programme.hessian_pattern
+    bend = np.sum(at.hessian(1, multipliers) * direction[rows] * direction[columns] * (1 + (rows != columns)))
+    assert slope == pytest.approx((lagrangian(1e-5) - lagrangian(-1e-5)) / 2e-5, rel=1e-4)
+    assert bend == pytest.approx((lagrangian(1e-4) - 2 * lagrangian(0) + lagrangian(-1e-4)) / 1e-8, rel=1e-2)
+
+
+def test_a_study_adds_new_labels_to_its_dataset_and_keeps_the_others(model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model.save("engine.kfm")
+    write_maps("base.dcm", [replace(flat("KF", 0), values=best_spark(SPEED, LOAD, 0))])
+    calibrate = task(tables={"KF_ALT": {}, "KL_ALT": FACTOR}, limits=["pressure <= 120"])
+    result = kf.run(kf.Study(model={"file": "engine.kfm"}, ecu={"dataset": "base.dcm"}, calibrate=calibrate))
+    written = kf.read_calibration("study-run/maps.dcm")
+    assert written["KF"].values.tolist() == best_spark(SPEED, LOAD, 0).tolist()
+    assert written["KF_ALT"].values == pytest.approx(6 * LOAD, abs=0.15)
+    assert result.calibration.added == ("KF_ALT", "KL_ALT")
+    assert "Added to the base" in (tmp_path / "study-run/report.html").read_text()
+
+    both = evaluate_datasets(model, calibrate, {"old": "base.dcm", "new": written})
+    missed = np.mean([(6 * LOAD * share) ** 2 for share in (0, 0.5, 1)])
+    assert both["new"].changes["fuel"].value == pytest.approx(-0.1 * missed, rel=0.01)
+
+
+def test_limits_that_cannot_be_met_name_the_operating_point(model):
+    found = optimise_maps(model, task(limits=["pressure <= 78"]))
+    assert "is missed by 2" in found.failure
+    assert "load = 1," in found.failure
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"functions": {"spark": "KF(sped, load)"}}, 'functions.spark: "sped" is not an axis.*"speed"'),
+        ({"tables": {"KF": {}}}, "KF_ALT is not in tables, and there is no dataset"),
+        ({"tables": {"KF_AT": {}}}, 'tables.KF_AT: no function looks it up; did you mean "KF_ALT"'),
+        ({"functions": {"spark": "KF(speed, spark)"}, "tables": {"KF": {}}}, "loop: spark needs spark"),
+        ({"functions": {"spark": "KF(speed / 2)"}, "tables": {"KF": {}}}, "list them under x or y"),
+        ({"maps": {"spark": {}}}, "in both maps and functions"),
+        ({"tables": {"KF": {"levels": [1, 2]}, "KF_ALT": {}, "KL_ALT": {}}}, "only a part of a function"),
+        ({"base": {"kf": flat("kf", 20)}}, 'the base spells it "kf"'),
+        ({"base": {"KF": replace(flat("KF", 0.3), quantity=kf.Channel("", "rad"))}}, 'values are in "rad"'),
+    ],
+)
+def test_mistakes_are_named(model, changes, message):
+    with pytest.raises(InputError, match=message):
+        optimise_maps(model, task(**changes))
