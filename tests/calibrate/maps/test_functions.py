@@ -204,3 +204,37 @@ def test_limits_that_cannot_be_met_name_the_operating_point(model):
 def test_mistakes_are_named(model, changes, message):
     with pytest.raises(InputError, match=message):
         optimise_maps(model, task(**changes))
+
+
+def test_an_inverse_table_gives_its_demand_and_other_tables_can_follow_it(model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model.save("engine.kfm")
+    calibrate = {
+        "minimize": "fuel + (torque - demand) ** 2",
+        "limits": ["torque == demand +- 0.5"],
+        "axes": {"speed": [1000, 5000], "demand": [40, 70, 100, 130, 160]},
+        "fixed": {"altitude": 3000},
+        "functions": {"load": "KF_LOAD(speed, demand)", "spark": "KF(speed, load)"},
+        "tables": {"KF_LOAD": {}, "KF": {"y": [0.2, 1]}},
+        "derived": {"KF_PRESSURE": {"response": "pressure", "resolution": 0.1}},
+    }
+    found = kf.run(kf.Study(model={"file": "engine.kfm"}, calibrate=calibrate)).calibration
+    speed, demand = np.meshgrid(np.linspace(1000, 5000, 9), np.linspace(40, 160, 33))
+    load = found["KF_LOAD"](speed, demand)
+    errors = abs(150 * load + 50 * load**2 - speed / 200 - demand)
+    assert found.round_trip["torque == demand +- 0.5"] == pytest.approx(errors.max(), abs=0.02)
+    assert errors.max() <= 0.5
+    spark = found["KF"](speed, load)
+    assert spark == pytest.approx(best_spark(speed, load, 3000), abs=0.1)
+    written = kf.read_calibration("study-run/maps.dcm")["KF_PRESSURE"]
+    assert written.values == pytest.approx((60 + 20 * load + spark)[::8, ::8], abs=0.051)
+    assert "The round trip" in (tmp_path / "study-run/report.html").read_text()
+
+
+def test_an_inverse_table_needs_no_objective_and_fails_where_the_demand_is_out_of_reach(model):
+    axes = {"speed": [1000, 5000], "demand": [100, 140, 180]}
+    fixed = {"altitude": 0, "spark": 20}
+    found = optimise_maps(
+        model, Calibrate(limits=["torque == demand +- 1"], axes=axes, maps={"load": {}}, fixed=fixed)
+    )
+    assert "is missed by 4 at speed = 5000 rpm, demand = 180" in found.failure

@@ -169,7 +169,7 @@ def audit(problem: MapProblem, values: Floats) -> Audit:
         violations += _value_violations(problem, values)
 
     extrapolated = problem.cell_region.extrapolated
-    holes = problem.model.in_hole(problem.model.as_data(x)) & ~extrapolated
+    holes = problem.model.in_hole(problem.model.as_data(grid.model_inputs(x))) & ~extrapolated
     return Audit(
         breakpoints=grid.fine_breakpoints,
         limits=tuple(limit for limit in limits if limit.text != CLEAR_OF_ABORTS),
@@ -178,7 +178,7 @@ def audit(problem: MapProblem, values: Floats) -> Audit:
         holes=holes.reshape(grid.fine_shape),
         violations=tuple(violations),
         unassured=unassured_limits(
-            problem.model, problem.constraints, problem.measured_region, x[problem.supported_points]
+            problem.model, problem.constraints, problem.measured_region.region, x[problem.supported_points]
         ),
     )
 
@@ -231,7 +231,10 @@ def _boundary_violations(problem: MapProblem, values: Floats) -> list[Violation]
     grid = problem.grid
     points = grid.cell_points[problem.cell_region.cells_outside_boundary(values)]
     x = grid.looked_up(values)[points]
-    gaps = (x - problem.measured_region.nearest(x, grid.is_control)) / problem.model.boundary.span
+    gaps = (
+        grid.model_inputs(x - problem.measured_region.nearest(x, grid.is_control))
+        / problem.model.boundary.span
+    )
     rule = "inside the measured region (as a share of the inputs' ranges)"
     return _violation_at(problem, rule, np.linalg.norm(gaps, axis=1), points)
 

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from kennfeld.calibrate.maps.demands import RegionWithDemands
 from kennfeld.calibrate.maps.structure import Grid
 from kennfeld.calibrate.problem.model_checks import is_convex
 from kennfeld.calibrate.problem.quantities import Quantity
@@ -36,7 +37,7 @@ class CellRegion:
     """
 
     grid: Grid
-    measured: MeasuredRegion
+    measured: RegionWithDemands
     supported: Flags
     outline: Floats
     unlocked_outline: Floats
@@ -45,7 +46,7 @@ class CellRegion:
     def of(cls, grid: Grid, measured: MeasuredRegion) -> "CellRegion":
         supported = grid.is_measured(grid.cell_positions, measured)
         require_measured_cells(supported, grid, measured)
-        outline = _outline(grid, measured, supported)
+        outline = _outline(grid, grid.with_demands(measured), supported)
 
         low, high = grid.cell_bounds
         tolerance = TOLERANCE * grid.span
@@ -57,7 +58,7 @@ class CellRegion:
             )
         region = cls(
             grid=grid,
-            measured=measured,
+            measured=grid.with_demands(measured),
             supported=supported,
             outline=np.clip(outline, low[:, None], high[:, None]),
             unlocked_outline=np.clip(outline, low.min(axis=0), high.max(axis=0)),
@@ -80,7 +81,7 @@ class CellRegion:
         grid = self.grid
         first, last = grid.cell_positions[[0, -1]]
         beyond = ((grid.positions < first) | (grid.positions > last)).any(axis=1)
-        beyond[beyond] = ~grid.is_measured(grid.positions[beyond], self.measured)
+        beyond[beyond] = ~grid.is_measured(grid.positions[beyond], self.measured.region)
         unsupported_share = grid.cell_weights @ (~self.supported).astype(float)
         return np.asarray(beyond | (unsupported_share > 0))
 
@@ -118,7 +119,7 @@ class CellRegion:
         grid = self.grid
         low, high = grid.cell_bounds
         probes = grid.settings(values)[cells, None]
-        if is_convex(self.measured):
+        if is_convex(self.measured.region):
             here = grid.inputs(grid.cell_positions[cells], probes)
             nearest = self.measured.nearest(here, grid.is_control)[:, None, grid.columns]
             identity = np.eye(grid.control_count)
@@ -154,9 +155,10 @@ class CellRegion:
         if not self.extrapolated.any() or not limit.responses:
             return caution
         positions = grid.positions[self.extrapolated]
-        runs = self.measured.points
-        tree = KDTree(limit.coded(runs)[:, ~grid.is_control])
-        _, nearest = tree.query(limit.coded(grid.inputs(positions))[:, ~grid.is_control], k=_NEAREST_ROWS)
+        runs = self.measured.region.points
+        is_held = ~grid.is_control[: grid.input_count]
+        tree = KDTree(limit.coded(runs)[:, is_held])
+        _, nearest = tree.query(limit.coded(grid.inputs(positions))[:, is_held], k=_NEAREST_ROWS)
         x = grid.inputs(positions.repeat(_NEAREST_ROWS, axis=0), runs[nearest.ravel()][:, grid.columns])
         coded = limit.coded(x)
         ratios = [in_chunks(response.sigma, coded) / response.trusted_sigma for response in limit.responses]
@@ -185,7 +187,7 @@ class CellRegion:
         return caution
 
 
-def _outline(grid: Grid, measured: MeasuredRegion, supported: Flags) -> Floats:
+def _outline(grid: Grid, measured: RegionWithDemands, supported: Flags) -> Floats:
     """Far targets along each control and some diagonals, projected onto each supported cell's slice."""
     count = grid.control_count
     directions = np.eye(count)
@@ -208,8 +210,9 @@ def _outline(grid: Grid, measured: MeasuredRegion, supported: Flags) -> Floats:
 def require_measured_cells(inside: Flags, grid: Grid, region: MeasuredRegion) -> None:
     """Raise unless some cell's operating point lies `inside` the measured ones."""
     if not inside.any():
+        known = grid.with_demands(region)
         ranges = listing(
-            f"{axis.name} {region.low[column]:g} to {region.high[column]:g}"
+            f"{axis.name} {known.low[column]:g} to {known.high[column]:g}"
             for axis, column in zip(grid.axes, grid.axis_columns, strict=True)
         )
         raise InputError(f"axes: no cell lies within the measured region ({ranges}); move the breakpoints")

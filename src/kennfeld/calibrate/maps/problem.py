@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from kennfeld.calibrate.maps.cell_region import CellRegion, require_measured_cells
+from kennfeld.calibrate.maps.demands import RegionWithDemands
+from kennfeld.calibrate.maps.derived import Derived, derived_tables
 from kennfeld.calibrate.maps.structure import Grid
 from kennfeld.calibrate.problem.cycles import Trace
 from kennfeld.calibrate.problem.formulas import UNNAMED_CYCLE, Formulas
@@ -44,6 +46,7 @@ class MapProblem:
     traces: dict[str, Trace]
     means: tuple[Quantity, ...]
     constraints: tuple[Constraint, ...]
+    derived: tuple[Derived, ...] = ()
 
     @classmethod
     def of(cls, model: Model, settings: Calibrate) -> "MapProblem":
@@ -54,8 +57,13 @@ class MapProblem:
             with located(_key_of_cycle(name)):
                 _require_mostly_measured(trace, ~grid.is_measured(trace.positions, region), grid, region)
 
-        means = tuple(Quantity.of(model, mean.expression) for mean in formulas.means)
-        constraints = [Constraint.of(model, limit, settings.confidence) for limit in formulas.limits]
+        means = tuple(
+            Quantity.of(model, mean.expression, demands=grid.demand_names) for mean in formulas.means
+        )
+        constraints = [
+            Constraint.of(model, limit, settings.confidence, demands=grid.typical_demands)
+            for limit in formulas.limits
+        ]
         if model.evidence is not None and model.evidence.aborts is not None:
             constraints.append(Constraint.against_aborts(model, model.evidence.aborts, settings.confidence))
         return cls(
@@ -67,10 +75,11 @@ class MapProblem:
             traces=traces,
             means=means,
             constraints=tuple(constraints),
+            derived=derived_tables(settings, grid, scope_of(model)),
         )
 
     @property
-    def measured_region(self) -> MeasuredRegion:
+    def measured_region(self) -> RegionWithDemands:
         """Where all the responses that the formulas use were measured."""
         return self.cell_region.measured
 
@@ -126,8 +135,8 @@ class CheckedMaps(NamedTuple):
 def check(settings: Calibrate, scope: Scope, boundary: Boundary) -> CheckedMaps:
     """The grid, formulas and cycles. This needs no fitted model, so mistakes show before the wait."""
     grid = Grid(settings, scope.inputs, boundary)
-    low = boundary.low[grid.axis_columns]
-    high = boundary.high[grid.axis_columns]
+    low = grid.with_demands(boundary).low[grid.axis_columns]
+    high = grid.with_demands(boundary).high[grid.axis_columns]
 
     cycles = dict(settings.cycles)
     if settings.cycle is not None:
@@ -142,7 +151,8 @@ def check(settings: Calibrate, scope: Scope, boundary: Boundary) -> CheckedMaps:
     if traces:  # the audit grid must reach as far as they do
         grid = Grid(settings, scope.inputs, boundary, traces)
 
-    formulas = Formulas.of(settings, scope, traces)
+    formulas = Formulas.of(settings, grid.scope_with_demands(scope), traces)
+    derived_tables(settings, grid, scope)
     changing = {*scope.output_names, *(control.name for control in grid.controls)}
     if not any(changing & set(term.names) for term in formulas.objective_terms):
         raise InputError(f'no map can change "{settings.goal}"; name a response, or an input that a map sets')
@@ -185,9 +195,10 @@ def _require_agreement(trace: Trace, grid: Grid, scope: Scope) -> None:
 def _require_mostly_measured(trace: Trace, is_outside: Flags, grid: Grid, region: MeasuredRegion) -> None:
     share = trace.weights @ is_outside / trace.weights.sum()
     if share > _MAX_SHARE_OUTSIDE:
+        known = grid.with_demands(region)
         ranges = listing(
             f"{axis.name} runs from {own.min():g} to {own.max():g}, and was measured from "
-            f"{region.low[column]:g} to {region.high[column]:g}"
+            f"{known.low[column]:g} to {known.high[column]:g}"
             for axis, own, column in zip(grid.axes, trace.positions.T, grid.axis_columns, strict=True)
         )
         raise InputError(

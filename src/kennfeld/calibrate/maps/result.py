@@ -92,8 +92,11 @@ class Calibration:
         obstacles: If the audit failed: the operating points at which no setting meets the limits.
         sweep: The objective at each bound of the settings' `sweep`.
         edits: How many cells were changed by hand after the optimisation.
+        derived: The tables that are filled with predictions.
+        round_trip: For each equality on an axis that is no input, its largest error at any audit point.
         added: The labels that the base does not have.
         unvisited: For a table with an axis that is not one of `axes`, the cells that no measured point reads.
+            For a derived table, its cells outside the measured region.
 
     Example:
         >>> from kennfeld.calibrate import Calibrate, optimise_maps
@@ -130,20 +133,27 @@ class Calibration:
     obstacles: tuple[Obstacle, ...] = ()
     sweep: tuple[SweepPoint, ...] = ()
     edits: int = 0
+    derived: tuple[Map, ...] = ()
+    round_trip: dict[str, float] = field(default_factory=dict)
     added: tuple[str, ...] = ()
     unvisited: dict[str, Flags] = field(default_factory=dict)
 
     def _repr_html_(self) -> str:
         if not self.audit.passed:
             return escape(self.failure)
-        return "".join(table._repr_html_() for table in self.tables)
+        return "".join(table._repr_html_() for table in self.maps)
 
     @property
     def maps(self) -> tuple[Map, ...]:
         """The maps to flash. Raises InfeasibleError if they did not pass the audit."""
         if not self.audit.passed:
             raise InfeasibleError(self.failure)
-        return self.tables
+        return (*self.tables, *self.derived)
+
+    @property
+    def flat_values(self) -> Floats:
+        """Those of the optimised tables as one array. Raises InfeasibleError as `maps` does."""
+        return flat_values(self.maps[: len(self.tables)])
 
     @property
     def failure(self) -> str:
@@ -233,7 +243,7 @@ def calibration_of(
         converged=converged,
         cycles={name: _cycle_use(problem, trace) for name, trace in problem.traces.items()},
         base=_base(problem),
-        added=tuple(t.table.label for t in grid.tables if not t.is_in_dataset and problem.settings.base),
+        added=_added_labels(problem),
     )
 
 
@@ -266,16 +276,35 @@ def _fields_from_values(problem: MapProblem, values: Floats) -> dict[str, Any]:
     audited = audit(problem, values)
     objective, means = _objective_and_means(problem, values)
     by_cell = problem.means[0].evaluate(grid.looked_up(values)[grid.cell_points])
+    filled = [derived.filled(problem.model, grid, values) for derived in problem.derived]
     return {
+        "derived": tuple(table for table, _ in filled),
+        "round_trip": _round_trip(problem, audited),
         "tables": grid.maps(values),
         "audit": audited,
         "objective": objective,
         "means": means,
         "change_interval": _change_interval(problem, values, objective),
-        "unvisited": _unvisited(problem, values),
+        "unvisited": _unvisited(problem, values) | {table.label: outside for table, outside in filled},
         "cell_objective": by_cell.reshape(grid.shape),
         "holes": audited.holes.ravel()[grid.cell_points].reshape(grid.shape),
     }
+
+
+def _added_labels(problem: MapProblem) -> tuple[str, ...]:
+    if problem.settings.base is None:
+        return ()
+    labels = [*(table.table.label for table in problem.grid.tables), *problem.settings.derived]
+    return tuple(label for label in labels if not problem.grid.source.has(label))
+
+
+def _round_trip(problem: MapProblem, audited: Audit) -> dict[str, float]:
+    margins = audited.least_margins
+    errors = {}
+    for limit in problem.formulas.limits:
+        if limit.tolerance and set(limit.excess.names) & set(problem.grid.demand_names):
+            errors[limit.text] = float(limit.tolerance - margins[limit.text])
+    return errors
 
 
 def _unvisited(problem: MapProblem, values: Floats) -> dict[str, Flags]:
@@ -324,7 +353,7 @@ def _base(problem: MapProblem) -> Base | None:
 def _cycle_use(problem: MapProblem, trace: Trace) -> CycleUse:
     grid = problem.grid
     by_cell = interpolation(grid.breakpoints, trace.positions).T @ trace.weights
-    is_outside = ~grid.is_measured(trace.positions, problem.measured_region)
+    is_outside = ~grid.is_measured(trace.positions, problem.measured_region.region)
     return CycleUse(
         source=trace.table.source,
         by_cell=by_cell.reshape(grid.shape),

@@ -1,6 +1,6 @@
 """Where each table of the functions comes from: the dataset, or else its settings and the axes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,6 +13,7 @@ from kennfeld.core.errors import InputError, located, suggestion
 from kennfeld.core.formulas.expressions import Tree, written
 from kennfeld.core.maps import Map
 from kennfeld.core.units import is_convertible, same_unit
+from kennfeld.ecu.functions import Lookup
 from kennfeld.ecu.settings import MAX_BREAKPOINTS
 from kennfeld.formats.ecu.dataset import EcuDataset
 
@@ -100,6 +101,24 @@ class TableSource:
             axes=tuple(map(self._axis, use.lookup.operands)),
         )
 
+    def derived(
+        self, label: str, response: Channel, cells: Mapping[str, Sequence[float]], own: Iterable[_Wanted]
+    ) -> Map:
+        """A table to be filled with a response. `own` breakpoints come before those of the `cells`."""
+        wanted = list(own) or [None for _ in cells]
+        if self.has(label):
+            use = Use(lookup=Lookup(label, tuple(cells)), control=0, role=Role.TERM)
+            return self._from_base(use, wanted, response)
+        x, *others = (np.array(points or cells[name]) for name, points in zip(cells, wanted, strict=True))
+        return Map(
+            label,
+            x=x,
+            y=others[0] if others else None,
+            values=np.zeros([len(points) for points in (*others, x)]),
+            quantity=response,
+            axes=tuple(map(self._axis, cells)),
+        )
+
     def _wanted_breakpoints(self, use: Use, settings: OptimisedTable) -> list[_Wanted]:
         operands = use.lookup.operands
         if settings.y is not None and len(operands) == 1:
@@ -148,7 +167,7 @@ class TableSource:
     def _axis(self, operand: Tree) -> Channel:
         if isinstance(operand, str) and operand in self.channels:
             return self.channels[operand]
-        return Channel(written(operand))
+        return Channel(operand if isinstance(operand, str) else written(operand))
 
     def _quantity(self, use: Use) -> Channel:
         control = self.controls[use.control]
@@ -157,7 +176,7 @@ class TableSource:
         unit = control.unit if use.is_summand or use.leads_product else ""
         return Channel(f"part of {control.name}", unit)
 
-    def _from_base(self, use: Use, wanted: Sequence[_Wanted]) -> Map:
+    def _from_base(self, use: Use, wanted: Sequence[_Wanted], quantity: Channel | None = None) -> Map:
         base = self.base
         assert base is not None
         label = use.lookup.label
@@ -165,9 +184,10 @@ class TableSource:
             raise InputError(f'the base has no label "{label}"', value=label, remedy=suggestion(label, base))
         table = base[label]
         axes = [self._axis(operand) for operand in use.lookup.operands]
-        quantity = self._quantity(use)
-        if not use.is_summand:  # the formula may scale it, so any unit can be right
-            quantity = Channel(quantity.name)
+        if quantity is None:
+            quantity = self._quantity(use)
+            if not use.is_summand:  # the formula may scale it, so any unit can be right
+                quantity = Channel(quantity.name)
         with located(base.place(label) if isinstance(base, EcuDataset) else label):
             if len(table.axes) != len(axes):
                 raise InputError(

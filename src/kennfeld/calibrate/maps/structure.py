@@ -1,6 +1,6 @@
 """The unknowns of a calibration: the maps' values, how they become settings, and where they are checked."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from kennfeld.calibrate.maps.demands import RegionWithDemands, demand_names
 from kennfeld.calibrate.maps.tables import CalibratedTable, place
 from kennfeld.calibrate.maps.unknowns import Unknowns, unknowns_of
 from kennfeld.calibrate.maps.uses import Role
@@ -19,6 +20,7 @@ from kennfeld.core.arrays import Flags, Floats, Integers
 from kennfeld.core.boundary import TOLERANCE
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError, located
+from kennfeld.core.formulas.scope import Scope
 from kennfeld.core.maps import Map, curvature, grid_points, interpolation
 from kennfeld.models.region.measured import MeasuredRegion
 
@@ -38,7 +40,7 @@ class Grid:
     *position* on the axes, by way of the *readings* of `logic`.
 
     Attributes:
-        axis_columns: Each axis's position among the model's inputs.
+        axis_columns: Each axis's position among the model's inputs, and the `demand_names` behind them.
         columns: The same for each control.
         is_control: For each model input.
         span: Each control's measured range.
@@ -63,33 +65,42 @@ class Grid:
         region: MeasuredRegion,
         traces: Mapping[str, Trace] | None = None,
     ) -> None:
-        names = [channel.name for channel in inputs]
-        given = {"axes": settings.axes, "maps": settings.maps, "functions": settings.functions}
-        roles = assign_roles({**given, "fixed": settings.fixed}, names)
-        self._fixed_row = _fixed_row(settings, roles, names, region)
+        measured = np.column_stack([region.low, region.high])
+        self.input_count = len(inputs)
+        self.demand_names = demand_names(settings, [channel.name for channel in inputs])
+        names = [*(channel.name for channel in inputs), *self.demand_names]
+        given: dict[str, Iterable[str]] = {"axes": settings.axes, "maps": settings.maps}
+        roles = assign_roles(given | {"functions": settings.functions, "fixed": settings.fixed}, names)
+        self._fixed_row = _fixed_row(settings, roles, names[: len(inputs)], region)
+        self._fixed_row = np.append(self._fixed_row, np.zeros(len(self.demand_names)))
         self.axis_columns = roles["axes"]
-        self.axes = tuple(inputs[column] for column in self.axis_columns)
+        channels = [*inputs, *map(Channel, self.demand_names)]
+        self.axes = tuple(channels[column] for column in self.axis_columns)
         self.columns = roles["maps"] + roles["functions"]
         self.control_count = len(self.columns)
-        self.is_control: Flags = np.isin(np.arange(len(inputs)), self.columns)
+        self.is_control: Flags = np.isin(np.arange(len(names)), self.columns)
         self.span = region.span[self.columns]
-        self._measured = np.column_stack([region.low, region.high])
         held = set(range(len(inputs))) - {*self.axis_columns, *self.columns}
         unknowns = unknowns_of(
             settings,
             channels=inputs,
             axes=self.axes,
             controls=[inputs[column] for column in self.columns],
-            measured={name: (low, high) for name, (low, high) in zip(names, self._measured, strict=True)},
+            measured={name: (low, high) for name, (low, high) in zip(names, measured, strict=False)},
             fixed={names[column]: self._fixed_row[column] for column in sorted(held)},
         )
         self.controls = tuple(inputs[column] for column in self.columns)
         self.tables = unknowns.tables
+        self.source = unknowns.source
+        self.axes = tuple(map(self._with_unit_of_table, self.axes))
         self.logic = unknowns.logic
         self.is_direct = unknowns.is_direct
 
         by_axis = [self._breakpoints_along(at, settings, unknowns) for at in range(len(self.axes))]
         self.breakpoints = tuple(cells for cells, _ in by_axis)
+        on_demands = [self.breakpoints[self.axis_columns.index(c)] for c in range(len(inputs), len(names))]
+        self._demand_ends = np.reshape([axis[[0, -1]] for axis in on_demands], (-1, 2))
+        self._measured = np.vstack([measured, self._demand_ends])
         self.shape = tuple(len(axis) for axis in reversed(self.breakpoints))
         self.cell_count = int(np.prod(self.shape))
         count = max(self.cell_count, sum(table.size for table in self.tables))
@@ -98,9 +109,48 @@ class Grid:
                 f"{count} cells are more than the limit of {MAX_UNKNOWNS}", remedy="use fewer breakpoints"
             )
         self._lay_out_audit_points([of_tables for _, of_tables in by_axis], traces or {})
-        self._lay_out_values(region, has_dataset=settings.base is not None)
+        self._lay_out_values(self.with_demands(region), has_dataset=settings.base is not None)
 
-    def _lay_out_values(self, region: MeasuredRegion, *, has_dataset: bool) -> None:
+    def _with_unit_of_table(self, axis: Channel) -> Channel:
+        """A demand has the unit that a table of the dataset gives it."""
+        if axis.name not in self.demand_names:
+            return axis
+        units = [own.unit for table in self.tables for own in table.table.axes if own.name == axis.name]
+        return Channel(axis.name, next(filter(None, units), ""))
+
+    def with_demands(self, region: MeasuredRegion) -> RegionWithDemands:
+        """The region, over the rows that `inputs` makes."""
+        return RegionWithDemands(region, self._demand_ends)
+
+    def model_inputs(self, x: Floats) -> Floats:
+        """Such rows without the demands."""
+        return x[:, : self.input_count]
+
+    @property
+    def typical_demands(self) -> dict[str, float]:
+        """The middle of each demand's range."""
+        return dict(zip(self.demand_names, self._demand_ends.mean(axis=1).tolist(), strict=True))
+
+    def scope_with_demands(self, scope: Scope) -> Scope:
+        """The channels that the objective and the limits may name."""
+        taken = {
+            name.casefold() for name in (*scope.output_names, *(d.channel.name for d in scope.derivations))
+        }
+        for name in self.demand_names:
+            if name.casefold() in taken:
+                raise InputError(
+                    f'"{name}" is not an input of the model',
+                    place="axes",
+                    value=name,
+                    remedy=f'for an inverse table, call it "demand", with the limit "{name} == demand +- 1"',
+                )
+        demands = [
+            self.axes[self.axis_columns.index(c)] for c in range(self.input_count, len(self.is_control))
+        ]
+        ends = dict(zip(self.demand_names, self._demand_ends, strict=True))
+        return replace(scope, inputs=(*scope.inputs, *demands), measured={**scope.measured, **ends})
+
+    def _lay_out_values(self, region: RegionWithDemands, *, has_dataset: bool) -> None:
         tables = self.tables
         self.owner = np.repeat(np.arange(len(tables)), [table.size for table in tables])
         self.anchor = flat_values([table.table for table in tables])
@@ -151,7 +201,7 @@ class Grid:
         return scales
 
     def _bounds_of(
-        self, table: CalibratedTable, scale: float, region: MeasuredRegion
+        self, table: CalibratedTable, scale: float, region: RegionWithDemands
     ) -> tuple[Floats, Floats]:
         table.require_base_near_measurements(self._measured[self.axis_columns].tolist())
         if not table.is_direct:
@@ -330,7 +380,7 @@ class Grid:
 
     def is_measured(self, positions: Floats, region: MeasuredRegion) -> Flags:
         """At which of these positions does some setting lie in the region?"""
-        return region.admits(self.inputs(positions), self.is_control)
+        return self.with_demands(region).admits(self.inputs(positions), self.is_control)
 
     def mean_by_value(self, by_cell: Floats) -> Floats:
         """For each value, the mean of `by_cell` (one column, or one a reading) over the cells on it."""

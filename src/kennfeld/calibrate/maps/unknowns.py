@@ -28,6 +28,7 @@ class Unknowns:
     """
 
     tables: tuple[CalibratedTable, ...]
+    source: TableSource
     logic: Logic
     is_direct: Flags
     kinks: list[list[Floats]]
@@ -83,7 +84,7 @@ def unknowns_of(
                 if isinstance(operand, str) and operand in axis_names:
                     kinks[axis_names.index(operand)].append(points)
     logic = Logic(functions.written_out, tables, kept=kept, axes=axis_names, constants=constants)
-    return Unknowns(tables=tuple(tables), logic=logic, is_direct=is_direct, kinks=kinks)
+    return Unknowns(tables=tuple(tables), source=source, logic=logic, is_direct=is_direct, kinks=kinks)
 
 
 def _table(source: TableSource, use: Use, table: Map, place: str) -> CalibratedTable:

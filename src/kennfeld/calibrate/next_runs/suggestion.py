@@ -89,6 +89,11 @@ def _best_runs(
     model: Model, settings: Calibrate, space: BenchSpace, aborts: LatentProcess | None, count: int
 ) -> Floats:
     grid, formulas, traces = check(settings, scope_of(model), space.hull)
+    if grid.demand_names:
+        raise InputError(
+            f'runs cannot be suggested over "{grid.demand_names[0]}", which is no input of the model',
+            remedy="suggest them for a calibration over the model's own inputs",
+        )
     means = [Quantity.of(model, mean.expression) for mean in formulas.means]
     limits = [Constraint.of(model, limit, 0.5) for limit in formulas.limits]
 

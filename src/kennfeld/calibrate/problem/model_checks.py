@@ -106,10 +106,13 @@ def unassured_limits(
     model: Model, constraints: Sequence[Constraint], region: MeasuredRegion, x: Floats
 ) -> tuple[NoSkill, ...]:
     """The user's inequalities that the model cannot judge, given the settings `x` that an optimiser chose."""
+    channels = {*model.inputs, *model.outputs}  # the bench cannot have broken a limit on a demand
     findings = [
         _lack_of_skill(model, constraint.excess, constraint.limit.text, region, x)
         for constraint in constraints
-        if constraint.limit.tolerance is None and not constraint.is_against_aborts
+        if constraint.limit.tolerance is None
+        and not constraint.is_against_aborts
+        and channels.issuperset(constraint.excess.expression.names)
     ]
     return tuple(finding for finding in findings if finding is not None)
 

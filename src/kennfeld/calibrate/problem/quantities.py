@@ -1,5 +1,6 @@
 """Objectives and limits as functions of a model's inputs."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -41,8 +42,10 @@ class Quantity:
     z: float | None
 
     @classmethod
-    def of(cls, model: Model, expression: Expression, confidence: float = 0.5) -> "Quantity":
-        """Bind a formula, whose names are all inputs and outputs, to the model."""
+    def of(
+        cls, model: Model, expression: Expression, confidence: float = 0.5, *, demands: Sequence[str] = ()
+    ) -> "Quantity":
+        """Bind a formula, whose names are inputs, outputs or `demands`, which follow the inputs in a row."""
         from scipy.special import ndtri
 
         responses = tuple(model.response(name).smooth() for name in expression.names if name in model.outputs)
@@ -52,7 +55,7 @@ class Quantity:
         box = model.boundary
         return cls(
             expression=expression,
-            inputs=tuple(model.inputs),
+            inputs=(*model.inputs, *demands),
             centre=(box.low + box.high) / 2,
             half_span=box.span / 2,
             responses=responses,
@@ -92,7 +95,7 @@ class Quantity:
 
     def coded(self, x: Array) -> Array:
         """The inputs as the regressors take them."""
-        return (x - self.centre) / self.half_span
+        return (x[:, : self.centre.shape[0]] - self.centre) / self.half_span
 
     def moments(self, x: Floats) -> tuple[Floats, Floats]:
         """The expected value, which for a transformed response is not the prediction, and its slopes.
@@ -126,7 +129,7 @@ class Quantity:
     def _predictions(self, x: Array) -> tuple[list[Array], dict[str, Array]]:
         """Each response's standardised mean, and every channel's value."""
         means = [response.regressor.mean(self.coded(x)) for response in self.responses]
-        values = {name: x[:, position] for position, name in enumerate(self.inputs)}
+        values = {name: x[:, position] for position, name in enumerate(self.inputs[: x.shape[1]])}
         values |= {r.channel.name: r.value(mean) for r, mean in zip(self.responses, means, strict=True)}
         return means, values
 
@@ -151,17 +154,26 @@ class Constraint:
     scale: float
 
     @classmethod
-    def of(cls, model: Model, limit: Limit, confidence: float) -> "Constraint":
+    def of(
+        cls, model: Model, limit: Limit, confidence: float, *, demands: Mapping[str, float] | None = None
+    ) -> "Constraint":
+        """`demands` holds a typical value of each axis that is no input."""
+        names = list(demands or ())
         if limit.tolerance:  # an equality holds on the mean
             confidence = 0.5
         rows = model.boundary.points[:: 1 + len(model.rows) // _SCALING_ROWS]
-        values = Quantity.of(model, limit.excess).evaluate(rows)
+        rows = np.hstack([rows, np.tile(list((demands or {}).values()), (len(rows), 1))])
+        values = Quantity.of(model, limit.excess, demands=names).evaluate(rows)
         values = values[np.isfinite(values)]
         spread = 0.0
         if len(values):
             low, high = np.percentile(values, [16, 84])
             spread = float(high - low) / 2
-        return cls(limit=limit, excess=Quantity.of(model, limit.excess, confidence), scale=spread or 1.0)
+        return cls(
+            limit=limit,
+            excess=Quantity.of(model, limit.excess, confidence, demands=names),
+            scale=spread or 1.0,
+        )
 
     @classmethod
     def against_aborts(cls, model: Model, aborts: LatentProcess, confidence: float) -> "Constraint":

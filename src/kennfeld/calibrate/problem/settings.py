@@ -10,13 +10,14 @@ from pydantic import (
     Field,
     InstanceOf,
     NonNegativeFloat,
+    PositiveFloat,
     model_validator,
 )
 
 from kennfeld.calibrate.problem.cycles import Cycle
 from kennfeld.calibrate.problem.inputs import AllowedValues
 from kennfeld.core.errors import InputError, located
-from kennfeld.core.formulas.expressions import CYCLE_MEAN, Amount, Expression, parse_limits
+from kennfeld.core.formulas.expressions import CYCLE_MEAN, Amount, Expression, parse_limits, written
 from kennfeld.core.maps import Map, check_label
 from kennfeld.core.settings import Settings
 from kennfeld.ecu.settings import Breakpoints, Cell, TableSettings
@@ -90,20 +91,46 @@ class MapSettings(OptimisedTable):
         return self
 
 
+class DerivedTable(Settings):
+    """A table that is filled with a prediction at the calibrated settings. A bare name is short for it.
+
+    Attributes:
+        response: An output of the model, or a channel that is derived from its inputs and outputs.
+        axes: Its axes, x first. Default: the first two of the calibration.
+        at: The value of each other axis.
+        resolution: The ECU's step; every value is a multiple of it.
+
+    Example:
+        >>> DerivedTable(response="torque", at={"altitude": 0}).response
+        'torque'
+    """
+
+    response: str
+    axes: Annotated[Axes, Field(max_length=2)] | None = None
+    at: dict[str, float] = Field(default_factory=dict)
+    resolution: PositiveFloat | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, given: Any) -> Any:
+        return {"response": given} if isinstance(given, str) else given
+
+
 class Calibrate(Settings):
     """A map optimisation. Each input of the model is an axis, a map, a function of tables or fixed.
 
     Attributes:
         minimize: A formula whose mean over the cells is minimised, or a formula of `cycle_mean`s.
-        maximize: Or one that is maximised.
+        maximize: Or one that is maximised. With neither, the equalities on an axis are met as well as can be.
         limits: Such as "NOx <= 400", "5 <= ca50 <= 12", "torque == demand +- 2" or "cycle_mean(NOx) <= 20".
         confidence: The probability with which each inequality holds at each point, or over its cycle;
             0.5 means on the mean.
         axes: The operating variables with their breakpoints: first x, then y, then any others. With a base,
-            their names are enough.
+            their names are enough. One that is no input, but that a limit names, makes an inverse table.
         maps: The inputs that are one map each.
         functions: For other inputs, how the ECU computes them, such as "KF(speed, load) + KL(altitude)".
         tables: By label, the tables of those functions to optimise. The others are kept as the base has them.
+        derived: By label, tables to fill with a predicted response afterwards.
         fixed: The inputs to hold at one value.
         smoothness: The weight of the curvature penalty; 0 turns it off.
         base: The dataset to start from: a DCM, CDFX or xlsx file, or maps by label.
@@ -127,6 +154,7 @@ class Calibrate(Settings):
     maps: dict[str, MapSettings] = Field(default_factory=dict)
     functions: dict[str, str] = Field(default_factory=dict)
     tables: dict[str, OptimisedTable] = Field(default_factory=dict)
+    derived: dict[str, DerivedTable] = Field(default_factory=dict)
     fixed: dict[str, float] = Field(default_factory=dict)
     smoothness: NonNegativeFloat = 1.0
     base: str | Path | InstanceOf[Mapping] | None = None  # type: ignore[type-arg]
@@ -140,15 +168,38 @@ class Calibrate(Settings):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if self.minimize is None and self.maximize is None:
+            object.__setattr__(self, "minimize", self._squared_errors())
         if (self.minimize is None) == (self.maximize is None):
             raise InputError("give exactly one of minimize and maximize")
         if self.a2l and not isinstance(self.base, str | Path):
             raise InputError("a2l describes the file of a base", remedy="name that file as base")
         if not self.maps and not self.tables:
             raise InputError("there is nothing to optimise", remedy="add maps, or functions and their tables")
-        for label in self.tables:
+        for label in (*self.tables, *self.derived):
             check_label(label)
         return self
+
+    def _squared_errors(self) -> str | None:
+        """The objective of an inverse table: the squares of the equalities that name an axis."""
+        squares = []
+        for text in self.limits:
+            limit = parse_limits(text, [CYCLE_MEAN])[0]
+            match limit.excess.tree:
+                case ("Sub", difference, _) if limit.tolerance and set(limit.excess.names) & set(self.axes):
+                    squares.append(f"({written(difference)}) ** 2")
+        return " + ".join(squares) or None
+
+    @property
+    def names_used(self) -> set[str]:
+        """The channels that the objective and the limits name."""
+        with located("minimize" if self.maximize is None else "maximize"):
+            names = set(Expression.parse(self.goal, [CYCLE_MEAN]).names)
+        with located("limits"):
+            for text in self.limits:
+                for limit in parse_limits(text, [CYCLE_MEAN]):
+                    names.update(limit.excess.names)
+        return names
 
     @property
     def goal(self) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 
 from kennfeld.calibrate.maps.problem import check
 from kennfeld.calibrate.maps.result import Calibration
-from kennfeld.calibrate.maps.structure import Grid, flat_values
+from kennfeld.calibrate.maps.structure import Grid
 from kennfeld.calibrate.problem.quantities import scope_of
 from kennfeld.calibrate.problem.settings import Calibrate
 from kennfeld.core.arrays import Flags, Floats
@@ -49,15 +49,17 @@ def confirmation_plan(
     """
     grid = check(settings, scope_of(model), model.boundary).grid
     positions = grid_points(calibration.audit.breakpoints)
-    x = grid.looked_up(flat_values(calibration.maps), positions)
+    x = grid.looked_up(calibration.flat_values, positions)
     priorities = _priorities(calibration, model, grid, x)
     reasons = _chosen(priorities, positions, ~calibration.audit.extrapolated.ravel(), count)
     points = sorted(reasons, key=lambda point: tuple(positions[point]))
 
-    inputs = model.as_data(np.vectorize(lambda value: float(f"{value:.6g}"))(x[points]))
+    inputs = model.as_data(np.vectorize(lambda value: float(f"{value:.6g}"))(grid.model_inputs(x[points])))
     predicted = model.predict(inputs)
     spread = model.predict_std(inputs)
     columns: dict[Channel, Any] = {Channel(RUN): np.arange(1, len(points) + 1), **dict(inputs.items())}
+    for name, column in zip(grid.demand_names, x[points, grid.input_count :].T, strict=True):
+        columns[Channel(name)] = column
     for channel in (response.channel for response in model.responses):
         columns[Channel(f"predicted_{channel.name}", channel.unit)] = predicted[channel.name]
         columns[Channel(f"predicted_{channel.name}_std", channel.unit)] = spread[channel.name]
@@ -82,7 +84,7 @@ def _priorities(calibration: Calibration, model: Model, grid: Grid, x: Floats) -
     if grid.base is not None:
         change = (x - grid.looked_up(grid.base, x[:, grid.axis_columns]))[:, grid.columns] / grid.span
         priorities["largest change from the base"] = np.linalg.norm(change, axis=1)
-    coded = model.boundary.code(x[grid.cell_points])
+    coded = model.boundary.code(grid.model_inputs(x[grid.cell_points]))
     ratios = [response.sigma(coded) / response.largest_loo_sigma for response in model.responses]
     priorities["least certain"] = only_at_cells(np.max(ratios, axis=0))
     return priorities

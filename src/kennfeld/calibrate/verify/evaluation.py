@@ -280,7 +280,7 @@ def _with_base(settings: Calibrate, base: Mapping[str, Map]) -> Calibrate:
         tables[label] = own.model_copy(update=_UNSTEERED | (_OF_NEW if label in base else {"start": None}))
     axes = {name: None if name.casefold() in mapped_axes else at for name, at in settings.axes.items()}
     return settings.model_copy(
-        update={"base": base, "axes": axes, "maps": maps, "tables": tables, "sweep": {}}
+        update={"base": base, "axes": axes, "maps": maps, "tables": tables, "derived": {}, "sweep": {}}
     )
 
 

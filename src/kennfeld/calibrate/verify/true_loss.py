@@ -8,7 +8,7 @@ import numpy as np
 from kennfeld.calibrate.maps.problem import check
 from kennfeld.calibrate.maps.random_search import search_points
 from kennfeld.calibrate.maps.result import Calibration
-from kennfeld.calibrate.maps.structure import Grid, flat_values
+from kennfeld.calibrate.maps.structure import Grid
 from kennfeld.calibrate.problem.cycles import Trace, pooled
 from kennfeld.calibrate.problem.formulas import Formulas
 from kennfeld.calibrate.problem.quantities import scope_of
@@ -93,12 +93,12 @@ def true_loss(
         True
     """
     grid, formulas, traces = check(settings, scope_of(model), model.boundary)
-    values = flat_values(calibration.maps)
+    values = calibration.flat_values
     inside = ~calibration.extrapolated.ravel()
 
     def run(x: Floats) -> tuple[Floats, Floats]:
         """Each mean's formula, and each limit's excess."""
-        found = simulated(simulator, model, x, formulas.expressions)
+        found = simulated(simulator, model, x, formulas.expressions, grid.demand_names)
         return found[: len(formulas.means)], found[len(formulas.means) :]
 
     means = np.zeros(len(formulas.means))
@@ -180,10 +180,16 @@ def _worst_sides(limits: Sequence[Limit], excesses: Floats) -> dict[str, Floats]
 
 
 def simulated(
-    simulator: Callable[[Dataset], Dataset], model: Model, x: Floats, formulas: Sequence[Expression]
+    simulator: Callable[[Dataset], Dataset],
+    model: Model,
+    x: Floats,
+    formulas: Sequence[Expression],
+    demands: Sequence[str] = (),
 ) -> Floats:
     """Formulas over the model's channels, at the rows `x` of the simulator; shape (formulas, rows)."""
-    data = derive(simulator(model.as_data(x)), model.outputs, model.derivations)
+    count = len(model.inputs)
+    data = derive(simulator(model.as_data(x[:, :count])), model.outputs, model.derivations)
     channels = [*model.input_channels, *(response.channel for response in model.responses)]
     values = {channel.name: data.numbers(channel.name, channel.unit) for channel in channels}
+    values |= dict(zip(demands, x[:, count:].T, strict=True))
     return np.array([formula(values) + np.zeros(len(x)) for formula in formulas])

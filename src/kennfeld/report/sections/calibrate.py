@@ -205,6 +205,16 @@ def _map_blocks(calibration: Calibration) -> list[Block]:
             changes: list[Block] = [Figures(change_figures(before, table)), map_table(change, marks != "")]
             views = [Tabs([("New map", views), ("Change from the base", changes)])]
         blocks += [Heading(f"{table.label}: {table.quantity.header}"), *views]
+    for table in calibration.derived:
+        outside = calibration.marks_of(table) == "extrapolated"
+        blocks.append(Heading(f"{table.label}: {table.quantity.header}, predicted at these settings"))
+        blocks += [Figures(map_figures(table, {"Extrapolated": outside})), map_table(table, outside)]
+    if calibration.round_trip:
+        blocks += [
+            Heading("The round trip"),
+            Text("The largest difference between a demand and the prediction at the settings that it gets."),
+            ReportTable(["Limit", "Largest error"], list(calibration.round_trip.items())),
+        ]
     return blocks
 
 

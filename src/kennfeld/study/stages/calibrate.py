@@ -153,6 +153,7 @@ def _summary(calibration: Calibration) -> dict[str, Any]:
         "change_interval": calibration.change_interval,
         "obstacles": calibration.obstacles,
         "cycles": list(calibration.cycles.values()),
+        "round_trip": calibration.round_trip,
         "added": calibration.added,
         "base": _base_summary(calibration),
         "maps": _maps_summary(calibration),
