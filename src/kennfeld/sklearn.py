@@ -13,7 +13,7 @@ from kennfeld.models.recipe import Recipe
 from kennfeld.models.selection.auto import Auto
 
 
-class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]
+class RecipeRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """Fits `recipe`, by default `Auto()`. The responses are named y0, y1 and so on.
 
     Args:
@@ -24,7 +24,7 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
 
     Example:
         >>> from kennfeld.models import Polynomial
-        >>> line = Regressor(Polynomial(degree=1)).fit([[0], [1], [2], [3], [4]], [1, 3, 5, 7, 9])
+        >>> line = RecipeRegressor(Polynomial(degree=1)).fit([[0], [1], [2], [3], [4]], [1, 3, 5, 7, 9])
         >>> line.predict([[2.5]]).round(3).tolist()
         [6.0]
     """
@@ -57,3 +57,6 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
         if return_std:
             return mean, shaped(model.predict_std(data))
         return mean
+
+
+Regressor = RecipeRegressor  # the short name, as in `kf.sklearn.Regressor`

@@ -1,6 +1,6 @@
 """Cylinder pressure analysis, and physical, neural and hybrid models of CA50 and IMEP."""
 
-from kennfeld.combustion.comparison import Compare, Comparison, compare
+from kennfeld.combustion.comparison import CombustionComparison, Compare, compare
 from kennfeld.combustion.correlations.charge import EngineData
 from kennfeld.combustion.model import CombustionModel, Track
 from kennfeld.combustion.pressure.analysis import Cycles, analyze
@@ -12,10 +12,14 @@ from kennfeld.combustion.recipe import Combustion
 from kennfeld.combustion.roles import Roles
 from kennfeld.combustion.settings import Adapt
 
+# Short names, which are clear after the package's own.
+Comparison = CombustionComparison
+
 __all__ = [
     "Adapt",
     "Analysis",
     "Combustion",
+    "CombustionComparison",
     "CombustionModel",
     "Compare",
     "Comparison",

@@ -12,8 +12,8 @@ from functools import cached_property
 
 import numpy as np
 
+from kennfeld.combustion.correlation_fit import fit_correlation
 from kennfeld.combustion.correlations.charge import ChargeFlow, Intake
-from kennfeld.combustion.correlations.fitting import fit_correlation
 from kennfeld.combustion.regressors import BurnAngle, FedNetwork, Stage, with_feeds
 from kennfeld.combustion.roles import ANGLES, MEASURED, unit_line
 from kennfeld.combustion.settings import CombustionSettings, Part

@@ -129,7 +129,7 @@ class Scored:
 
 @stored("combustion.comparison")
 @dataclass(frozen=True, eq=False)
-class Comparison:
+class CombustionComparison:
     """The result of `compare`. A family's own name is its static model; "hybrid, adaptive" follows feedback.
 
     Attributes:
@@ -181,7 +181,7 @@ def compare(
     drift: Mapping[str, float] | None = None,
     extrapolate: str | None = None,
     progress: Progress = silent,
-) -> Comparison:
+) -> CombustionComparison:
     """Fit and score the families, each with the other settings of `recipe`. The rows are in time order.
 
     Args:
@@ -228,7 +228,7 @@ def compare(
 
 def run_comparison(
     recipe: Combustion, training: Training, settings: Compare, progress: Progress
-) -> Comparison:
+) -> CombustionComparison:
     """`compare`, for rows that have been collected already."""
     recipes = settings.recipes(recipe, training)
     positions = recipe.roles.positions(training)
@@ -262,7 +262,7 @@ def run_comparison(
     }
     static = score("time", ~earlier)
     physics = models["time"].get("physics")
-    comparison = Comparison(
+    comparison = CombustionComparison(
         training=training,
         models=models["time"],
         earlier=earlier,
@@ -316,7 +316,7 @@ def _score_static(
 
 
 def _score_noise(
-    comparison: Comparison, later: Training, levels: Sequence[float], seed: int
+    comparison: CombustionComparison, later: Training, levels: Sequence[float], seed: int
 ) -> dict[str, tuple[Scored, ...]]:
     scores = {}
     for place in ("internal", "external"):
@@ -327,7 +327,7 @@ def _score_noise(
     return scores
 
 
-def _score_trial(comparison: Comparison, trial: Trial, readings: Floats) -> Scored:
+def _score_trial(comparison: CombustionComparison, trial: Trial, readings: Floats) -> Scored:
     """A trial on the later rows, beside baselines that see the same `readings`."""
     in_time = comparison.in_time
     mean = in_time.predicted[MEAN]

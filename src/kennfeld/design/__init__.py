@@ -2,13 +2,16 @@
 
 from kennfeld.design.analysis.drift import Drift, drift
 from kennfeld.design.analysis.screening import Effect, ErrorTerm, Screening, Variation, screen
-from kennfeld.design.analysis.sensitivity import Sensitivity, SobolIndices, sobol_indices
+from kennfeld.design.analysis.sensitivity import OutputSensitivity, SobolIndices, sobol_indices
 from kennfeld.design.design import Design
 from kennfeld.design.factors import Factor
 from kennfeld.design.kinds.orthogonal_arrays import orthogonal_array
 from kennfeld.design.plan import Plan, Quality
 from kennfeld.design.reference import Reference
 from kennfeld.design.region import FullLoad
+
+# Short names, which are clear after the package's own.
+Sensitivity = OutputSensitivity
 
 __all__ = [
     "Design",
@@ -17,6 +20,7 @@ __all__ = [
     "ErrorTerm",
     "Factor",
     "FullLoad",
+    "OutputSensitivity",
     "Plan",
     "Quality",
     "Reference",

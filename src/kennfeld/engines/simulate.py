@@ -15,7 +15,7 @@ from kennfeld.core.files import PathLike, read_bytes, stamps
 from kennfeld.core.progress import Progress, silent
 from kennfeld.core.units import split_header
 from kennfeld.engines.bench.faults import Bench
-from kennfeld.engines.bench.rules import Rules
+from kennfeld.engines.bench.rules import BenchRules
 from kennfeld.engines.external.command import command_simulator
 from kennfeld.engines.external.fmu import fmu_simulator
 from kennfeld.engines.external.function import function_simulator
@@ -70,7 +70,7 @@ class Simulate(Bench):
     command: tuple[str, ...] | None = Field(default=None, min_length=1)
     fmu: str | Path | None = None
     fixed: dict[str, float] = Field(default_factory=dict)
-    rules: Rules | None = None
+    rules: BenchRules | None = None
     outputs: tuple[str, ...] | None = Field(default=None, min_length=1)
     keep: tuple[str, ...] = ("run",)
     timeout_s: float = Field(default=600.0, gt=0)

@@ -11,7 +11,7 @@ from kennfeld.core.dataset import Channel, matching
 from kennfeld.core.errors import InputError, listing, suggestion
 from kennfeld.core.settings import Settings
 from kennfeld.core.timebase import is_time_name
-from kennfeld.formats.text.cells import MISSING, as_text
+from kennfeld.formats.cells import MISSING, as_text
 
 _DATE_NAMES = ("date", "datum")
 

@@ -7,7 +7,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from kennfeld.report.plots.figure import Figure
+from kennfeld.report.figure import Figure
 
 Tone: TypeAlias = Literal["good", "bad", "neutral"]
 Cell: TypeAlias = str | float | None

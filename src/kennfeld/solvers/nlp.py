@@ -46,7 +46,7 @@ class Programme(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class Solution:
+class NlpSolution:
     """The last iterate. It is a local optimum only if `converged`.
 
     Attributes:
@@ -62,7 +62,7 @@ class Solution:
 
 def minimise(
     programme: Programme, start: Floats, *, barrier: float = 0.1, evaluations: int = 250
-) -> Solution:
+) -> NlpSolution:
     """Solve from `start`. A smaller `barrier` stays closer to a start that is good already.
 
     Args:
@@ -96,7 +96,7 @@ def minimise(
     if callbacks.errors:
         raise callbacks.errors[0]
     x = np.array(result.primal_solution)[: len(start)]
-    return Solution(
+    return NlpSolution(
         x=np.clip(x, *programme.bounds),
         objective=result.solution_objective,
         multipliers=np.array(result.constraint_dual_solution)[:constraint_count],

@@ -16,8 +16,7 @@ from kennfeld.calibrate.verify.confirmation import Confirmation
 from kennfeld.calibrate.verify.evaluation import Evaluation
 from kennfeld.calibrate.verify.true_front import TrueFront
 from kennfeld.calibrate.verify.true_loss import TrueLoss
-from kennfeld.combustion import Comparison as CombustionComparison
-from kennfeld.combustion import TraceTable
+from kennfeld.combustion import CombustionComparison, TraceTable
 from kennfeld.core.dataset import Dataset
 from kennfeld.design import Drift, Plan, Screening, SobolIndices
 from kennfeld.engines import Comparison, Engine, EngineFit, Simulation

@@ -3,19 +3,24 @@
 from kennfeld.models.dynamic.networks.convlstm import ConvLSTM
 from kennfeld.models.dynamic.networks.search import SequenceSearch
 from kennfeld.models.dynamic.networks.tcn import TCN
-from kennfeld.models.dynamic.scores import Evaluation, evaluate
+from kennfeld.models.dynamic.scores import TripEvaluation, evaluate
 from kennfeld.models.dynamic.trips import Trips
 from kennfeld.thermal.circuit import Circuit, Thermostat
-from kennfeld.thermal.cooling_circuit import Roles
+from kennfeld.thermal.cooling_circuit import CoolingRoles
 from kennfeld.thermal.heat_network import HeatNetwork
 from kennfeld.thermal.hybrid import Hybrid
 from kennfeld.thermal.residual import ResidualTCN
 from kennfeld.thermal.strategies import controlled, energy_flows
 
+# Short names, which are clear after the package's own.
+Evaluation = TripEvaluation
+Roles = CoolingRoles
+
 __all__ = [
     "TCN",
     "Circuit",
     "ConvLSTM",
+    "CoolingRoles",
     "Evaluation",
     "HeatNetwork",
     "Hybrid",
@@ -23,6 +28,7 @@ __all__ = [
     "Roles",
     "SequenceSearch",
     "Thermostat",
+    "TripEvaluation",
     "Trips",
     "controlled",
     "energy_flows",

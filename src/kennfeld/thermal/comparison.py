@@ -11,10 +11,10 @@ from kennfeld.models.dynamic.model import DynamicModel
 from kennfeld.models.dynamic.networks.convlstm import ConvLSTM
 from kennfeld.models.dynamic.networks.search import Sweep
 from kennfeld.models.dynamic.networks.tcn import TCN
-from kennfeld.models.dynamic.scores import HORIZON, HOT_DEGC, WARM_DEGC, Evaluation
+from kennfeld.models.dynamic.scores import HORIZON, HOT_DEGC, WARM_DEGC, TripEvaluation
 from kennfeld.models.dynamic.trips import Trips
 from kennfeld.thermal.circuit import Circuit, Thermostat
-from kennfeld.thermal.cooling_circuit import Roles
+from kennfeld.thermal.cooling_circuit import CoolingRoles
 from kennfeld.thermal.heat_network import HeatNetwork
 from kennfeld.thermal.hybrid import Hybrid
 from kennfeld.thermal.strategies import StrategyOutcome, controlled, outcome
@@ -63,7 +63,7 @@ class Thermal(Settings):
     outputs: tuple[str, ...] = Field(min_length=1)
     model: Kind = "hybrid"
     compare: tuple[Kind, ...] = ()
-    roles: Roles = Roles()
+    roles: CoolingRoles = CoolingRoles()
     network: Circuit | None = None
     hybrid: Hybrid = Hybrid()
     tcn: TCN = TCN()
@@ -140,7 +140,7 @@ class ThermalComparison:
     test: Trips
     chosen: str
     models: dict[str, DynamicModel]
-    scores: dict[str, Evaluation]
+    scores: dict[str, TripEvaluation]
     sweeps: dict[str, Sweep] = field(default_factory=dict)
     outcomes: dict[str, list[StrategyOutcome]] = field(default_factory=dict)
 

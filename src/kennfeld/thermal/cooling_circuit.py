@@ -20,7 +20,7 @@ _ALSO_CALLED = {"engine_speed": "rpm", "vehicle_speed": "speed"}
 _CABIN_DEGC = 22
 
 
-class Roles(Settings):
+class CoolingRoles(Settings):
     """Which channel is what. Each defaults to the channel of its own name; a part without one drops out.
 
     Attributes:
@@ -37,7 +37,7 @@ class Roles(Settings):
         block: Give the engine's metal two nodes: the liner, which the flame heats, and the block.
 
     Example:
-        >>> Roles(coolant="T_water").channels(inputs=["rpm", "ambient", "fuel"], outputs=["T_water"])
+        >>> CoolingRoles(coolant="T_water").channels(inputs=["rpm", "ambient", "fuel"], outputs=["T_water"])
         {'coolant': 'T_water', 'ambient': 'ambient', 'engine_speed': 'rpm'}
     """
 
@@ -87,7 +87,7 @@ class Roles(Settings):
         return channels
 
 
-def cooling_circuit(roles: Roles, trips: Trips) -> Circuit:
+def cooling_circuit(roles: CoolingRoles, trips: Trips) -> Circuit:
     """Coolant, oil and block with their coolers. The guesses suit a small car at the trips' mean signals."""
     builder = _CircuitBuilder(roles, trips)
     builder.add_coolant()
@@ -108,7 +108,7 @@ class _CircuitBuilder:
     its last formula.
     """
 
-    def __init__(self, roles: Roles, trips: Trips) -> None:
+    def __init__(self, roles: CoolingRoles, trips: Trips) -> None:
         inputs = [channel.name for channel in trips.inputs]
         self.channels = roles.channels(inputs, [channel.name for channel in trips.outputs])
         self._has_block = roles.block

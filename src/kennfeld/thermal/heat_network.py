@@ -14,7 +14,7 @@ from kennfeld.models.dynamic.model import DynamicModel
 from kennfeld.models.dynamic.recipe import DynamicRecipe
 from kennfeld.models.dynamic.trips import Trips
 from kennfeld.thermal.circuit import Circuit
-from kennfeld.thermal.cooling_circuit import Roles, cooling_circuit
+from kennfeld.thermal.cooling_circuit import CoolingRoles, cooling_circuit
 from kennfeld.thermal.fitting import FreeRunLoss, constants_at, unknown_scales
 from kennfeld.thermal.system import CircuitSystem
 from kennfeld.thermal.units import celsius_lines, converted_formulas
@@ -33,11 +33,11 @@ class CircuitRecipe(DynamicRecipe):
     """
 
     network: Circuit | None = None
-    roles: Roles = Roles()
+    roles: CoolingRoles = CoolingRoles()
 
     @model_validator(mode="after")
     def _one_circuit(self) -> Self:
-        if self.network and self.roles != Roles():
+        if self.network and self.roles != CoolingRoles():
             raise InputError("roles build the usual circuit, and network declares another", remedy="keep one")
         return self
 

@@ -30,7 +30,8 @@ from kennfeld.calibrate.maps.smoothness import SOLVER_MARGIN, smoothness_of
 from kennfeld.calibrate.maps.structure import Grid
 from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.parallel import parallel_map
-from kennfeld.solvers.nlp import Solution, minimise
+from kennfeld.solvers.nlp import NlpSolution as Solution
+from kennfeld.solvers.nlp import minimise
 
 MAX_ROUNDS = 30
 NEGLIGIBLE = 0.01  # of a limit's scale or a control's range: left for the rounding loop to mend

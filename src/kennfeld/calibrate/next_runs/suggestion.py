@@ -24,7 +24,7 @@ from kennfeld.core.errors import InputError
 from kennfeld.core.maps import grid_points, interpolation
 from kennfeld.core.parallel import one_blas_thread
 from kennfeld.design.design import Design
-from kennfeld.models.gp.latent import LatentProcess
+from kennfeld.models.base.latent import LatentProcess
 from kennfeld.models.model import Model
 from kennfeld.models.region.aborts import chance_of_completing, fit_aborts
 

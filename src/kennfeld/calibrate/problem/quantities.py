@@ -10,9 +10,9 @@ from kennfeld.core.dataset import Channel
 from kennfeld.core.formulas.expressions import Expression, Limit
 from kennfeld.core.formulas.scope import Scope
 from kennfeld.models.base.chunks import in_chunks
+from kennfeld.models.base.latent import LatentProcess
 from kennfeld.models.base.response import Response
 from kennfeld.models.base.transforms import Transform
-from kennfeld.models.gp.latent import LatentProcess
 from kennfeld.models.model import Model
 
 CLEAR_OF_ABORTS = "clear of aborted runs"

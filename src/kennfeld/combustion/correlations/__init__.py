@@ -1,1 +1,1 @@
-"""The physics family: the state of the charge, the correlations, and the fit of their constants."""
+"""The physics family: the state of the charge, and the correlations."""

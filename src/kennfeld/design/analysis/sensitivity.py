@@ -44,7 +44,7 @@ class Predictor(Protocol):
 
 
 @dataclass(frozen=True)
-class Sensitivity:
+class OutputSensitivity:
     """The indices of one output, by input. All are 0 if the output is constant.
 
     Attributes:
@@ -86,11 +86,11 @@ class SobolIndices:
         {'a': (0.0, 1.0), 'b': (0.0, 1.0)}
     """
 
-    outputs: dict[str, Sensitivity]
+    outputs: dict[str, OutputSensitivity]
     ranges: dict[str, tuple[float, float]]
     outside_share: float
 
-    def __getitem__(self, output: str) -> Sensitivity:
+    def __getitem__(self, output: str) -> OutputSensitivity:
         return self.outputs[output]
 
 
@@ -165,7 +165,7 @@ def _box(model: Predictor, ranges: Mapping[str, Sequence[float]]) -> dict[str, t
     return box
 
 
-def _sensitivity(output: str, values: Floats, names: list[str]) -> Sensitivity:
+def _sensitivity(output: str, values: Floats, names: list[str]) -> OutputSensitivity:
     """From the output at A, at B, and at A with each input from B, shape (2 + inputs, batches, points)."""
     if not np.isfinite(values).all():
         raise InputError(
@@ -191,7 +191,7 @@ def _sensitivity(output: str, values: Floats, names: list[str]) -> Sensitivity:
     def by_input(row: Floats) -> dict[str, float]:
         return dict(zip(names, row.tolist(), strict=True))
 
-    return Sensitivity(
+    return OutputSensitivity(
         variance=variance,
         first_order=by_input(indices[0]),
         total=by_input(indices[1]),

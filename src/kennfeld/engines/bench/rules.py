@@ -16,7 +16,7 @@ _FIRST_LAMBDA_STEP = 0.05
 _LIMIT_TOLERANCE = 0.005  # relative
 
 
-class Rules(Settings):
+class BenchRules(Settings):
     """How the bench sets spark and lambda.
 
     Spark is set for the engine's target CA50, and retarded to keep knock and peak pressure. Lambda is 1, or

@@ -14,7 +14,7 @@ from kennfeld.core.errors import InputError, located, suggestion
 from kennfeld.core.files import PathLike, read_bytes, write_atomically
 from kennfeld.engines.bench.dynamometer import OUT_OF_REACH, TORQUE, hold_torque
 from kennfeld.engines.bench.faults import Bench
-from kennfeld.engines.bench.rules import Rules
+from kennfeld.engines.bench.rules import BenchRules
 from kennfeld.engines.simulation import Cause, Failure, Simulation, add_cause, assemble, causes_of
 from kennfeld.engines.virtual import engine_file
 from kennfeld.engines.virtual.constants import EngineConstants, Range
@@ -318,7 +318,7 @@ class Engine:
 
 
 def measure_by_rules(
-    engine: Engine, plan: Dataset, rules: Rules, bench: Bench, *, seed: int, keep: Collection[str]
+    engine: Engine, plan: Dataset, rules: BenchRules, bench: Bench, *, seed: int, keep: Collection[str]
 ) -> Simulation:
     """Like `Engine.measure`, but the rules set `spark` and `lambda`, which are among the responses."""
     inputs = engine.inputs

@@ -12,9 +12,9 @@ from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError, located
 from kennfeld.core.maps import Map, as_label
 from kennfeld.core.units import split_header
+from kennfeld.formats.cells import Cell, Row, is_number
 from kennfeld.formats.ecu.parameters import Axis, CellMarks, Parameter
 from kennfeld.formats.excel.workbook import Workbook
-from kennfeld.formats.text.cells import Cell, Row, is_number
 from kennfeld.formats.writing import workbook_bytes
 
 MAX_SHEET_NAME_LENGTH = 31

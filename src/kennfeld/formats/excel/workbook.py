@@ -15,6 +15,7 @@ import numpy as np
 from kennfeld.core.dataset import Dataset
 from kennfeld.core.errors import InputError, listing
 from kennfeld.core.units.spellings import meaning
+from kennfeld.formats.cells import Cell, Percent, Row, as_text, is_number
 from kennfeld.formats.excel.binary_formats import XLSB_WORKBOOK, xls_formats, xlsb_formats
 from kennfeld.formats.excel.cell_formats import (
     ODS_CONTENT,
@@ -27,7 +28,6 @@ from kennfeld.formats.excel.cell_formats import (
 )
 from kennfeld.formats.limits import check_unpacked_size, read_document
 from kennfeld.formats.options import ReadOptions, choose_sheet
-from kennfeld.formats.text.cells import Cell, Percent, Row, as_text, is_number
 from kennfeld.formats.text.layout import Layout, find_layout
 from kennfeld.formats.text.slow_path import RowFilter
 from kennfeld.formats.text.table import TableBuilder

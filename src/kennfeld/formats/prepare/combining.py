@@ -18,8 +18,8 @@ from kennfeld.core.errors import InputError, listing
 from kennfeld.core.files import PathLike
 from kennfeld.core.formulas.bare_numbers import bare_numbers
 from kennfeld.core.units import is_convertible, is_proportional, same_unit, says_more
+from kennfeld.formats.cells import as_text
 from kennfeld.formats.reading import read
-from kennfeld.formats.text.cells import as_text
 
 logger = logging.getLogger(__name__)
 

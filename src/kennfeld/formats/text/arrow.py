@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kennfeld.core.arrays import Floats, Integers
-from kennfeld.formats.text.cells import is_value
+from kennfeld.formats.cells import is_value
 from kennfeld.formats.text.columns import Column
 from kennfeld.formats.text.layout import Layout
 from kennfeld.formats.text.slow_path import RowFilter, could_start_other_row

@@ -11,8 +11,8 @@ from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import shortened
 from kennfeld.core.units import same_unit
 from kennfeld.core.units.spellings import meaning
-from kennfeld.formats.text.cells import HUNDREDS, UNGROUPED, WHOLE, NumberForm
-from kennfeld.formats.text.timestamps import is_timestamp
+from kennfeld.formats.cells import HUNDREDS, UNGROUPED, WHOLE, NumberForm
+from kennfeld.formats.timestamps import is_timestamp
 
 # A column is read as numbers with the decimal sign "." or ",", as a CLOCK, or as TEXT.
 CLOCK = "clock"

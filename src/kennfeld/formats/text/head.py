@@ -14,7 +14,7 @@ from statistics import median_high
 
 from kennfeld.core.errors import InputError
 from kennfeld.core.units import is_multiple, is_unit
-from kennfeld.formats.text.cells import Cell, Row, as_text, is_missing, is_number, is_value, read_number
+from kennfeld.formats.cells import Cell, Row, as_text, is_missing, is_number, is_value, read_number
 
 MAX_TYPICAL_ROWS = 50
 MAX_DETAIL_ROWS = 3  # above the names, such as `Limits;0;100`

@@ -7,9 +7,9 @@ from itertools import takewhile
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError, listing
 from kennfeld.core.units import split_header
+from kennfeld.formats.cells import Cell, Row, as_text, is_missing, is_value
 from kennfeld.formats.limits import check_table
 from kennfeld.formats.options import ReadOptions, number_duplicates
-from kennfeld.formats.text.cells import Cell, Row, as_text, is_missing, is_value
 from kennfeld.formats.text.head import (
     Head,
     HeadRows,

@@ -9,10 +9,10 @@ from itertools import islice
 from pathlib import Path
 
 from kennfeld.core.dataset import Dataset
+from kennfeld.formats.cells import Row
 from kennfeld.formats.options import ReadOptions
 from kennfeld.formats.text.arrow import ArrowParser, ParsedBlock
 from kennfeld.formats.text.blocks import read_blocks, survey
-from kennfeld.formats.text.cells import Row
 from kennfeld.formats.text.layout import Layout, find_layout
 from kennfeld.formats.text.slow_path import RowFilter
 from kennfeld.formats.text.splitting import find_delimiter, split_rows

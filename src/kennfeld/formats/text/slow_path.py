@@ -4,8 +4,8 @@ The others are empty rows, comments, remarks, repeated headers, summaries and a 
 """
 
 from kennfeld.core.errors import InputError, listing, shortened
+from kennfeld.formats.cells import Cell, Row, is_missing, is_value
 from kennfeld.formats.limits import MAX_COLUMNS
-from kennfeld.formats.text.cells import Cell, Row, is_missing, is_value
 from kennfeld.formats.text.head import is_comment
 from kennfeld.formats.text.layout import Layout, emptied, is_empty_or_rule, trimmed
 from kennfeld.formats.text.summaries import SummaryFinder, is_summary_label

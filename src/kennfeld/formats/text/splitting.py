@@ -5,8 +5,8 @@ import re
 from collections import Counter
 
 from kennfeld.core.errors import InputError
-from kennfeld.formats.text.cells import Cell, Row, is_missing, is_value
-from kennfeld.formats.text.timestamps import is_timestamp
+from kennfeld.formats.cells import Cell, Row, is_missing, is_value
+from kennfeld.formats.timestamps import is_timestamp
 
 MIN_SAMPLE_LINES = 3
 MAX_SAMPLE_LINES = 100

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from kennfeld.core.errors import InputError
-from kennfeld.formats.text.cells import Cell, is_missing
+from kennfeld.formats.cells import Cell, is_missing
 
 _TOTALS = {"total", "totals", "grand total", "sum", "mean", "average", "summe", "mittelwert", "gesamt"}
 _STATISTICS = _TOTALS | {"avg", "std", "stdev", "std dev", "median", "stabw"}

@@ -13,9 +13,9 @@ from kennfeld.core.arrays import Floats, Integers
 from kennfeld.core.dataset import Channel, Dataset
 from kennfeld.core.errors import InputError
 from kennfeld.core.timebase import is_time_name
+from kennfeld.formats.cells import Cell, Number, Percent, Row, as_text, read_number
 from kennfeld.formats.limits import check_table
 from kennfeld.formats.options import ReadOptions
-from kennfeld.formats.text.cells import Cell, Number, Percent, Row, as_text, read_number
 from kennfeld.formats.text.columns import (
     CLOCK,
     DATE,
@@ -30,7 +30,7 @@ from kennfeld.formats.text.columns import (
 )
 from kennfeld.formats.text.layout import Layout
 from kennfeld.formats.text.slow_path import RowFilter
-from kennfeld.formats.text.timestamps import (
+from kennfeld.formats.timestamps import (
     DAY,
     HOUR,
     day_numbers,

@@ -58,7 +58,7 @@ class AheadErrors:
 
 
 @dataclass(frozen=True, eq=False)
-class Evaluation:
+class TripEvaluation:
     """A model's scores, each by output.
 
     `evaluate` returns it, and has an example.
@@ -80,7 +80,7 @@ class Evaluation:
 
 def evaluate(
     model: DynamicModel, logs: Any, *, horizon: int = HORIZON, warm: float = WARM_DEGC, hot: float = HOT_DEGC
-) -> Evaluation:
+) -> TripEvaluation:
     """Score a model on logs, which it should not have been fitted on.
 
     Args:
@@ -124,7 +124,7 @@ def evaluate(
             _free_run_errors([pair], output, warm_level, hot_level) for pair in pairs
         )
         ahead[channel.name] = tuple(mode[output] for mode in modes)
-    return Evaluation(trips=trips, runs=runs, free_run=pooled, per_trip=per_trip, ahead=ahead)
+    return TripEvaluation(trips=trips, runs=runs, free_run=pooled, per_trip=per_trip, ahead=ahead)
 
 
 def threshold(channel: Channel, degc: float) -> float:

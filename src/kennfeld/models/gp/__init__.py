@@ -1,1 +1,1 @@
-"""Gaussian processes: covariance, tuning and posterior, and the latent process that models an onset."""
+"""Gaussian processes: their tuning and posterior, and the model of an onset."""

@@ -21,9 +21,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kennfeld.core.arrays import Floats, Integers
+from kennfeld.models.base.covariance import Covariance, warp
 from kennfeld.models.base.distances import squared_distances
-from kennfeld.models.gp.covariance import Covariance, warp
-from kennfeld.models.gp.kernels import Kernel, correlation
+from kennfeld.models.base.kernels import Kernel, correlation
 from kennfeld.solvers import cholesky
 
 _BLOCK_ROWS = 64

@@ -18,10 +18,10 @@ import numpy as np
 from kennfeld.core.arrays import Array, Floats, Integers
 from kennfeld.core.stored import stored
 from kennfeld.models.base.candidate import Candidate
+from kennfeld.models.base.latent import LatentFit, LatentProcess, Prior, fit_latent
 from kennfeld.models.base.regressor import Fit, Regressor
 from kennfeld.models.base.training import Sample
 from kennfeld.models.base.transforms import Transform
-from kennfeld.models.gp.latent import LatentFit, LatentProcess, Prior, fit_latent
 
 _ROWS = range(30, 801)  # with more, a Gaussian process resolves the bend, and this fit would be slow
 _MIN_FLAT_SHARE = 0.35

@@ -19,11 +19,11 @@ import numpy as np
 from kennfeld.core.arrays import Array, Floats, Integers
 from kennfeld.core.parallel import one_blas_thread
 from kennfeld.core.stored import RECOMPUTED, stored
+from kennfeld.models.base.covariance import Covariance, warp
+from kennfeld.models.base.kernels import TITLES
 from kennfeld.models.base.least_squares import least_squares_residuals, leave_groups_out
 from kennfeld.models.base.regressor import Fit, Regressor
 from kennfeld.models.base.training import Sample
-from kennfeld.models.gp.covariance import Covariance, warp
-from kennfeld.models.gp.kernels import TITLES
 from kennfeld.models.gp.likelihood import MAX_WEIGHT_SUM, fill
 from kennfeld.solvers import cholesky
 

@@ -7,9 +7,9 @@ from pydantic import Field
 
 from kennfeld.core.arrays import Floats, Integers
 from kennfeld.core.errors import InputError
+from kennfeld.models.base.kernels import Kernel
 from kennfeld.models.base.regressor import Fit
 from kennfeld.models.base.training import Sample, Training
-from kennfeld.models.gp.kernels import Kernel
 from kennfeld.models.gp.likelihood import ParameterLayout, tune
 from kennfeld.models.gp.posterior import Kriging, exact_fit, sparse_fit
 from kennfeld.models.recipe import Recipe

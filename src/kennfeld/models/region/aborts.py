@@ -6,7 +6,7 @@ import numpy as np
 
 from kennfeld.core.arrays import Flags, Floats, Integers
 from kennfeld.models.base.chunks import in_chunks
-from kennfeld.models.gp.latent import LatentProcess, Prior, fit_latent
+from kennfeld.models.base.latent import LatentProcess, Prior, fit_latent
 
 _MAX_ROWS_OF_A_KIND = 150
 

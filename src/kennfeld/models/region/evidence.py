@@ -8,8 +8,8 @@ from kennfeld.core.arrays import Floats
 from kennfeld.core.boundary import TOLERANCE, Boundary
 from kennfeld.core.parallel import one_blas_thread
 from kennfeld.core.stored import stored
+from kennfeld.models.base.latent import LatentProcess
 from kennfeld.models.base.training import Training
-from kennfeld.models.gp.latent import LatentProcess
 from kennfeld.models.region.aborts import fit_aborts
 from kennfeld.models.region.plan import PlanConstraint, planned_region
 from kennfeld.models.region.voids import Voids, find_voids, spacing, spread_probes, thinned

@@ -13,7 +13,7 @@ from kennfeld.core.arrays import Floats
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import listing
 from kennfeld.core.maps import grid_points
-from kennfeld.report.plots.figure import BLUE, GREY, INK, RED, SERIES, Figure, label
+from kennfeld.report.figure import BLUE, GREY, INK, RED, SERIES, Figure, label
 from kennfeld.report.plots.maps import HEIGHT, field
 
 _OTHER_CONSTRAINTS = {"": "#EEF2F6", "boundary": "#B9C3CE", "max_step": GREY, "range": "#4A5663"}

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from kennfeld.combustion import Comparison
+from kennfeld.combustion import CombustionComparison
 from kennfeld.combustion.comparison import LAST, MEAN, Scored
-from kennfeld.report.plots.figure import (
+from kennfeld.report.figure import (
     BLUE,
     GREEN,
     GREY,
@@ -27,7 +27,7 @@ _COLOURS = {"physics": BLUE, "direct": ORANGE, "hybrid": GREEN, "corrected": PUR
 _DASHES = {"": "solid", "adaptive": "dash", "retrained": "dot"}
 
 
-def parity_figure(comparison: Comparison, output: int) -> Figure:
+def parity_figure(comparison: CombustionComparison, output: int) -> Figure:
     """Each static model against the measurements, with the band that holds 90% of its later errors."""
     header = comparison.training.outputs[output].header
     later = comparison.in_time
@@ -72,7 +72,7 @@ def overlay_figure(scored: Scored, output: int) -> Figure:
     return figure
 
 
-def constant_figure(comparison: Comparison, family: str) -> Figure:
+def constant_figure(comparison: CombustionComparison, family: str) -> Figure:
     """The adaptive constants behind each prediction."""
     adaptation = comparison.models[family].adaptation
     rows = comparison.in_time.rows
@@ -86,7 +86,7 @@ def constant_figure(comparison: Comparison, family: str) -> Figure:
     return figure
 
 
-def noise_figure(comparison: Comparison, place: str, output: int) -> Figure:
+def noise_figure(comparison: CombustionComparison, place: str, output: int) -> Figure:
     """The error by the level of noise."""
     channel = comparison.training.outputs[output]
     levels = np.r_[0, comparison.levels]
@@ -101,7 +101,7 @@ def noise_figure(comparison: Comparison, place: str, output: int) -> Figure:
     return figure
 
 
-def input_figure(comparison: Comparison) -> Figure:
+def input_figure(comparison: CombustionComparison) -> Figure:
     """How each input is distributed."""
     training = comparison.training
     figure = _grid(len(training.inputs))
@@ -112,7 +112,7 @@ def input_figure(comparison: Comparison) -> Figure:
     return figure
 
 
-def map_figure(comparison: Comparison, speed: int, load: int) -> Figure:
+def map_figure(comparison: CombustionComparison, speed: int, load: int) -> Figure:
     """Where the fitted and the later rows lie, by an input and an output."""
     training = comparison.training
     splits = [("Fitted", comparison.earlier, GREY), ("Later rows", ~comparison.earlier, RED)]

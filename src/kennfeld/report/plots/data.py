@@ -7,7 +7,7 @@ import numpy as np
 from kennfeld.core.dataset import Channel, Dataset
 from kennfeld.core.errors import InputError
 from kennfeld.core.timebase import time_channel
-from kennfeld.report.plots.figure import ROW_POINTS, Figure, Panel, label, subsample
+from kennfeld.report.figure import ROW_POINTS, Figure, Panel, label, subsample
 
 MAX_CHANNELS = 7
 MAX_TRACE_POINTS = 5000

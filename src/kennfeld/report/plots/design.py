@@ -3,8 +3,7 @@
 from kennfeld.core.arrays import Flags
 from kennfeld.core.dataset import Channel, Dataset
 from kennfeld.design.plan import DESIGN, REFERENCE, RUN, VALIDATION, Plan, has_role
-from kennfeld.report.plots.data import pair_grid
-from kennfeld.report.plots.figure import (
+from kennfeld.report.figure import (
     BLUE,
     GREEN,
     GREY,
@@ -16,6 +15,7 @@ from kennfeld.report.plots.figure import (
     subsample,
     subsample_of,
 )
+from kennfeld.report.plots.data import pair_grid
 
 MAX_PANEL_POINTS = 600  # of each kind
 _MARKERS = {DESIGN: (BLUE, "circle", 4), VALIDATION: (ORANGE, "diamond", 6), REFERENCE: (RED, "square", 8)}

@@ -8,8 +8,8 @@ import numpy as np
 from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.dataset import Channel
 from kennfeld.core.maps import Map, grid_points
+from kennfeld.report.figure import BLUE, INK, RED, Figure, Panel, label
 from kennfeld.report.page import ReportTable, number
-from kennfeld.report.plots.figure import BLUE, INK, RED, Figure, Panel, label
 
 HEIGHT = 420
 _HOVER = "%{x:.5g}, %{y:.5g}: %{z:.5g}<extra></extra>"

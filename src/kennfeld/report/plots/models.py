@@ -12,8 +12,7 @@ from kennfeld.models.model import Model
 from kennfeld.models.networks.network import SearchLog
 from kennfeld.models.networks.trainer import Trained
 from kennfeld.models.validation import HeldOut
-from kennfeld.report.plots.cross_sections import centre, cross_sections
-from kennfeld.report.plots.figure import (
+from kennfeld.report.figure import (
     BLUE,
     GREY,
     INK,
@@ -26,6 +25,7 @@ from kennfeld.report.plots.figure import (
     subsample_of,
     unit_suffix,
 )
+from kennfeld.report.plots.cross_sections import centre, cross_sections
 
 SWEEP_POINTS = 61
 CONTOUR_POINTS = 41

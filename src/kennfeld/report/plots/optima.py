@@ -6,10 +6,10 @@ import numpy as np
 
 from kennfeld.calibrate.points.optimiser import Optimisation, Optimum
 from kennfeld.core.arrays import Floats
+from kennfeld.report.figure import BLUE, GREEN, GREY, ORANGE, RED, Figure, Panel, label
 from kennfeld.report.page import number
 from kennfeld.report.plots.cross_sections import Z_90
 from kennfeld.report.plots.data import pair_grid
-from kennfeld.report.plots.figure import BLUE, GREEN, GREY, ORANGE, RED, Figure, Panel, label
 
 # By method, the titles of the history's axes.
 _HISTORIES = {"nsga2": ("Generation", "Hypervolume"), "gacmoo": ("Cycle", "C4: squared changes of the goals")}

@@ -4,7 +4,7 @@ import numpy as np
 
 from kennfeld.combustion import Cycles, WiebeFit, fit_wiebe
 from kennfeld.core.arrays import Flags
-from kennfeld.report.plots.figure import BLUE, GREEN, GREY, ORANGE, Figure, subsample
+from kennfeld.report.figure import BLUE, GREEN, GREY, ORANGE, Figure, subsample
 
 MAX_SAMPLES = 1500
 _ANGLE = "Crank angle [deg after TDC]"

@@ -13,11 +13,11 @@ from kennfeld.models.dynamic import DynamicModel
 from kennfeld.models.model import Model
 from kennfeld.models.validation import Validation
 from kennfeld.models.validation.acceptance import LearningCurve
+from kennfeld.report.figure import GREY, RED, Figure, label
 from kennfeld.report.page import Block, Figures, Section, Tabs
 from kennfeld.report.plots.combustion import overlay_figure
 from kennfeld.report.plots.data import scatter_matrix
 from kennfeld.report.plots.design import coverage_figure
-from kennfeld.report.plots.figure import GREY, RED, Figure, label
 from kennfeld.report.plots.maps import map_figures, overview_figure
 from kennfeld.report.plots.models import intersection_figure, residual_figure
 from kennfeld.report.plots.optima import front_figure
@@ -97,7 +97,7 @@ def _main_figure(subject: object) -> Figure:
             return main_effect_figure(subject)
         case design.SobolIndices():
             return sobol_figure(subject.outputs)
-        case design.Sensitivity():
+        case design.OutputSensitivity():
             return sobol_figure({"the response": subject})
         case design.Drift():
             return drift_figure(subject)
@@ -112,13 +112,13 @@ def _main_figure(subject: object) -> Figure:
             return residual_figure(subject.responses, subject.source)
         case LearningCurve():
             return learning_figure(subject)
-        case combustion.Comparison():
+        case combustion.CombustionComparison():
             return overlay_figure(subject.in_time, _main_output(subject))
         case combustion.Track():
             return _track_figure(subject)
         case ThermalComparison():
             return box_figure(subject.scores)
-        case thermal.Evaluation():
+        case thermal.TripEvaluation():
             return box_figure({"free run": subject})
         case engines.Comparison():
             return comparison_figure([subject], list(subject.responses))
@@ -169,7 +169,7 @@ def _traces_figure(traces: engines.Traces) -> Figure:
     return figure
 
 
-def _main_output(comparison: combustion.Comparison) -> int:
+def _main_output(comparison: combustion.CombustionComparison) -> int:
     """The position of CA50, or else of the first output."""
     roles = next(iter(comparison.models.values())).adaptation.roles
     return roles.index("ca50") if "ca50" in roles else 0

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Mapping
 
-from kennfeld.design import Drift, Screening, Sensitivity
-from kennfeld.report.plots.figure import BLUE, GREY, ORANGE, RED, Figure, label
+from kennfeld.design import Drift, OutputSensitivity, Screening
+from kennfeld.report.figure import BLUE, GREY, ORANGE, RED, Figure, label
 
 # Stricter than for effects, since every response is tested and a false alarm casts doubt on the whole test.
 DRIFT_SIGNIFICANCE = 0.01
@@ -30,7 +30,7 @@ def main_effect_figure(screening: Screening) -> Figure:
     return figure
 
 
-def sobol_figure(outputs: Mapping[str, Sensitivity]) -> Figure:
+def sobol_figure(outputs: Mapping[str, OutputSensitivity]) -> Figure:
     """First-order and total indices as bars, with a panel for each output."""
     rows = len(outputs)
     figure = Figure(height=60 + 260 * rows, rows=rows, gaps=(0, 0.2 / rows))

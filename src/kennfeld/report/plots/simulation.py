@@ -7,8 +7,7 @@ import numpy as np
 
 from kennfeld.core.dataset import Dataset
 from kennfeld.engines import Comparison, Failure
-from kennfeld.report.plots.data import pair_grid
-from kennfeld.report.plots.figure import (
+from kennfeld.report.figure import (
     GREY,
     RED,
     ROW_POINTS,
@@ -19,6 +18,7 @@ from kennfeld.report.plots.figure import (
     subsample,
     subsample_of,
 )
+from kennfeld.report.plots.data import pair_grid
 
 MAX_PANEL_POINTS = 500
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from kennfeld.core.arrays import Flags, Floats
 from kennfeld.models.dynamic import DynamicModel
-from kennfeld.models.dynamic.scores import Evaluation
+from kennfeld.models.dynamic.scores import TripEvaluation
 from kennfeld.models.dynamic.trips import Trip, Trips
-from kennfeld.report.plots.figure import BLUE, GREEN, INK, ORANGE, PURPLE, RED, SERIES, Figure, Panel, label
+from kennfeld.report.figure import BLUE, GREEN, INK, ORANGE, PURPLE, RED, SERIES, Figure, Panel, label
 from kennfeld.thermal.strategies import energy_flows, network_of
 
 _COLOURS = {"physics": ORANGE, "tcn": GREEN, "convlstm": PURPLE, "residual": RED, "hybrid": BLUE}
@@ -22,7 +22,7 @@ RESPONSE_STEPS = 1000
 _TIME = "Time [s]"
 
 
-def trace_figure(scores: Mapping[str, Evaluation], chosen: str, position: int) -> Figure:
+def trace_figure(scores: Mapping[str, TripEvaluation], chosen: str, position: int) -> Figure:
     """Measurement and free runs on one trip, and their errors. Steps that are not inside are shaded."""
     trips = scores[chosen].trips
     trip = trips.trips[position]
@@ -62,7 +62,7 @@ def input_figure(trips: Trips, position: int) -> Figure:
     return figure
 
 
-def box_figure(scores: Mapping[str, Evaluation]) -> Figure:
+def box_figure(scores: Mapping[str, TripEvaluation]) -> Figure:
     """Each model's free-run errors: quartiles, with whiskers at the extremes."""
     trips = next(iter(scores.values())).trips
     figure = Figure(height=340, columns=len(trips.outputs))

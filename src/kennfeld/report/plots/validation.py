@@ -5,10 +5,10 @@ import numpy as np
 from kennfeld.core.arrays import Flags, Floats
 from kennfeld.models.validation import Validation
 from kennfeld.models.validation.acceptance import LearningCurve
+from kennfeld.report.figure import GREY, ORANGE, RED, Figure, Panel, label, subsample
 from kennfeld.report.page import number
 from kennfeld.report.plots.cross_sections import sweep
 from kennfeld.report.plots.data import pair_grid
-from kennfeld.report.plots.figure import GREY, ORANGE, RED, Figure, Panel, label, subsample
 from kennfeld.report.plots.models import SWEEP_POINTS
 
 EXTRAPOLATION = 0.2  # of an input's range, on each side of a sweep

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kennfeld.combustion import Comparison, Roles
+from kennfeld.combustion import CombustionComparison, Roles
 from kennfeld.combustion.comparison import LAST, MEAN, Scored
 from kennfeld.combustion.model import Constant
 from kennfeld.combustion.robustness import DRIFTED, RETRAINED
@@ -40,7 +40,7 @@ SHARED_EQUATIONS = (
 )
 
 
-def comparison_section(comparison: Comparison, roles: Roles, *, is_virtual: bool) -> Section:
+def comparison_section(comparison: CombustionComparison, roles: Roles, *, is_virtual: bool) -> Section:
     """Scores, plots and trials. CA50 and IMEP are plotted; every output is scored."""
     training = comparison.training
     in_time = comparison.in_time
@@ -106,7 +106,7 @@ def score_table(scored: Scored) -> ReportTable:
     )
 
 
-def _wiebe_error_blocks(comparison: Comparison, positions: dict[str, int]) -> list[Block]:
+def _wiebe_error_blocks(comparison: CombustionComparison, positions: dict[str, int]) -> list[Block]:
     """The error of `CA50 = SOC + k * duration` with the least-squares k, from measured angles."""
     roles = ("soc", "burn_duration", "ca50")
     if not set(roles) <= set(positions):
@@ -153,7 +153,7 @@ def _constant_blocks(constants: Sequence[Constant]) -> list[Block]:
     return [Heading("Constants of the physics model"), Text(text), Bullets(lines), Tabs(tabs)]
 
 
-def _noise_blocks(comparison: Comparison, named: list[tuple[str, int]]) -> list[Block]:
+def _noise_blocks(comparison: CombustionComparison, named: list[tuple[str, int]]) -> list[Block]:
     tabs = []
     for place in comparison.noise:
         # External noise enters at the Wiebe relation, so it does not reach IMEP.
@@ -168,7 +168,7 @@ def _noise_blocks(comparison: Comparison, named: list[tuple[str, int]]) -> list[
     return [Heading("Noise"), Text(text), Tabs(tabs)]
 
 
-def _noise_tab(comparison: Comparison, place: str, name: str, output: int) -> list[Block]:
+def _noise_tab(comparison: CombustionComparison, place: str, name: str, output: int) -> list[Block]:
     trials = comparison.noise[place]
     rows: list[Row] = [
         [model, *(trial.rmse(model, name) for trial in (comparison.in_time, *trials))]
@@ -183,7 +183,7 @@ def _noise_tab(comparison: Comparison, place: str, name: str, output: int) -> li
     ]
 
 
-def _drift_blocks(comparison: Comparison, named: list[tuple[str, int]]) -> list[Block]:
+def _drift_blocks(comparison: CombustionComparison, named: list[tuple[str, int]]) -> list[Block]:
     drift = comparison.drift
     if drift is None:
         return []
@@ -202,7 +202,7 @@ def _drift_blocks(comparison: Comparison, named: list[tuple[str, int]]) -> list[
     return [Heading("Sensor drift"), Text(text), score_table(drift), Tabs(tabs)]
 
 
-def _extrapolation_blocks(comparison: Comparison) -> list[Block]:
+def _extrapolation_blocks(comparison: CombustionComparison) -> list[Block]:
     if comparison.beyond is None:
         return []
     rows = count(len(comparison.beyond.rows), "row")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from kennfeld.core.errors import listing
-from kennfeld.design import Drift, Screening, Sensitivity, SobolIndices
+from kennfeld.design import Drift, OutputSensitivity, Screening, SobolIndices
 from kennfeld.report.page import (
     Block,
     Bullets,
@@ -112,7 +112,7 @@ def sobol_section(indices: SobolIndices) -> Section:
     return Section("Sensitivity", [Text(guide), Tabs(tabs)], cautions=cautions)
 
 
-def _sobol_blocks(output: str, sensitivity: Sensitivity) -> list[Block]:
+def _sobol_blocks(output: str, sensitivity: OutputSensitivity) -> list[Block]:
     columns = [
         sensitivity.first_order,
         sensitivity.first_order_margin,

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from kennfeld.combustion import Combustion, Compare, Comparison
+from kennfeld.combustion import Combustion, CombustionComparison, Compare
 from kennfeld.combustion.comparison import run_comparison
 from kennfeld.core.errors import InputError
 from kennfeld.models.base.training import Training
@@ -46,7 +46,7 @@ def _all_rows(measurements: Measurements, split: RowSplit) -> Training:
     return Training.collect(measurements.data, split.inputs, split.outputs, split.groups)
 
 
-def _summary(comparison: Comparison) -> dict[str, Any]:
+def _summary(comparison: CombustionComparison) -> dict[str, Any]:
     trials = {
         "cross_validated": comparison.folded,
         "in_time_order": comparison.in_time,

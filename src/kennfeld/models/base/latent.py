@@ -17,10 +17,10 @@ import numpy as np
 
 from kennfeld.core.arrays import Array, Floats, Integers
 from kennfeld.core.stored import stored
+from kennfeld.models.base.covariance import Covariance
 from kennfeld.models.base.distances import squared_distances
+from kennfeld.models.base.kernels import Kernel, correlation
 from kennfeld.models.base.regressor import Regressor
-from kennfeld.models.gp.covariance import Covariance
-from kennfeld.models.gp.kernels import Kernel, correlation
 
 _TREND_SCALE = 6.0  # in coded inputs, whose ranges are 2
 _KERNELS: tuple[Kernel, ...] = ("squared-exponential", "matern52")

@@ -7,7 +7,7 @@ import numpy as np
 from kennfeld.core.arrays import Array, Floats
 from kennfeld.core.stored import stored
 from kennfeld.models.base.distances import squared_distances
-from kennfeld.models.gp.kernels import Kernel, correlation
+from kennfeld.models.base.kernels import Kernel, correlation
 
 _MIN_BEND = 1e-6
 

@@ -5,7 +5,7 @@ import unicodedata
 from typing import NamedTuple, TypeAlias
 
 from kennfeld.core.units import is_unit
-from kennfeld.formats.text.timestamps import is_timestamp
+from kennfeld.formats.timestamps import is_timestamp
 
 # Text; or a float, if a workbook stores it as a number.
 Cell: TypeAlias = str | float
