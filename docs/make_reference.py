@@ -75,6 +75,8 @@ def described(annotation, tables):
         return " or ".join(form for form in forms if form)
     if origin is tuple:
         return f"list of ({described(parts[0], tables)})"
+    if origin is dict and parts[1] is typing.Any:
+        return "table"
     if origin is dict:
         return f"table of ({described(parts[1], tables)})"
     if inspect.isclass(annotation) and issubclass(annotation, BaseModel):
@@ -95,7 +97,7 @@ def default(field):
 
 def keys(kind, tables):
     """The lines that describe one table of the study file."""
-    meanings = attributes(kind)
+    meanings = {"kind": "Chooses this kind of model."} | attributes(kind)
     lines = [f"### {kind.__name__}", "", summary(kind), ""]
     lines += ["| Key | Takes | Default | Meaning |", "|---|---|---|---|"]
     for name, field in kind.model_fields.items():
@@ -117,6 +119,8 @@ def names(module):
             parameters = inspect.signature(thing).parameters.values()
             bare = [each.replace(annotation=each.empty, default=each.empty) for each in parameters]
             lines.append(f"| `{name}{inspect.Signature(bare)}` | {summary(thing)} |")
+        elif inspect.isclass(thing) and thing.__name__ != name:
+            lines.append(f"| `{name}` | Another name for `{thing.__name__}`. |")
         elif inspect.isclass(thing):
             lines.append(f"| `{name}` | {summary(thing)} |")
     return [*lines, ""]
