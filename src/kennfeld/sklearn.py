@@ -45,7 +45,22 @@ class RecipeRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type:
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> Floats | tuple[Floats, Floats]:
-        """The predictions and, on request, their standard deviations without measurement noise."""
+        """The predictions and, on request, their standard deviations without measurement noise.
+
+        Args:
+            X: A row for each point, with the columns that `fit` was given.
+            return_std: Return the standard deviations too.
+
+        Returns:
+            An array with a row for each point and the columns of `y`; with `return_std`, a pair of them.
+
+        Example:
+            >>> from kennfeld.models import Polynomial
+            >>> line = RecipeRegressor(Polynomial(degree=1)).fit([[0], [1], [2], [3], [4]], [1, 3, 5, 7, 9])
+            >>> mean, sigma = line.predict([[0.5], [2.5]], return_std=True)
+            >>> mean.round(3).tolist(), sigma.shape
+            ([2.0, 6.0], (2,))
+        """
         check_is_fitted(self)
         model = self.model_
         data = model.as_data(validate_data(self, X, reset=False))

@@ -72,6 +72,12 @@ class CombustionModel(Model):
         >>> track = model.adapt({"injection": np.full(200, 4.0), "ca50": np.full(200, 11.2)})
         >>> track["ca50"][[0, -1]].round(1)
         array([11. , 11.2])
+
+        One cycle at a time, with the injection and then the measured CA50:
+
+        >>> state, predicted = model.step(model.start(), np.array([4.0, 11.2]))
+        >>> predicted.round(1)
+        array([11.])
     """
 
     abilities = frozenset({Ability.ROW_BY_ROW, Ability.ADAPTING})
@@ -92,6 +98,9 @@ class CombustionModel(Model):
 
         Returns:
             The next state, and the prediction of each output, which does not depend on the measurements.
+
+        Example:
+            See `CombustionModel`, whose example takes a step.
         """
         if not hasattr(given, "__array_namespace__"):
             given = np.asarray(given, dtype=float)
@@ -117,6 +126,9 @@ class CombustionModel(Model):
 
         Returns:
             The predictions, the constants behind them, and the model as the last row left it.
+
+        Example:
+            See `CombustionModel`, whose example follows a CA50 that has drifted.
         """
         data = as_dataset(data)
         return self.follow(self.boundary.code(self.input_matrix(data)), self._measured(data), self.responses)

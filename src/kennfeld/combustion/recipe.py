@@ -63,6 +63,9 @@ class Combustion(CombustionSettings):
 
         Returns:
             A model that predicts as any other does, and can also follow measurements.
+
+        Example:
+            See `Combustion`, whose example fits a model and predicts with it.
         """
         model = super().fit(
             data, inputs=inputs, outputs=outputs, groups=groups, design=design, progress=progress

@@ -229,7 +229,18 @@ class Dataset:
         return np.column_stack([self.numbers(name) for name in names])
 
     def select(self, index: ArrayLike) -> "Dataset":
-        """The rows picked by a mask or by positions. They keep their row numbers."""
+        """The rows picked by a mask or by positions. They keep their row numbers.
+
+        Args:
+            index: True or False for each row; or positions, counted from 0, in the order wanted.
+
+        Example:
+            >>> data = Dataset({"speed [rpm]": [1000, 2000, 3000]})
+            >>> data.select(data["speed"] > 1500)["speed"].tolist()
+            [2000.0, 3000.0]
+            >>> data.select([2, 0])["speed"].tolist()
+            [3000.0, 1000.0]
+        """
         picked = np.asarray(index)
         columns = {channel: column[picked] for channel, column in self.items()}
         return self._like(columns, self.rows[picked])

@@ -149,6 +149,21 @@ def resample(data: Dataset, step: float, time: str | None = None, longest: float
     """The log every `step` seconds from its first row, each channel holding its latest reading.
 
     An empty cell is a moment without a reading. Each new row keeps the number of the latest row of the file.
+
+    Args:
+        data: A log with a clock.
+        step: The seconds between the new rows.
+        time: The clock's name, if it is not named like one.
+        longest: The seconds for which a reading stands; later rows are empty. Default: ten periods of a
+            regularly sampled channel and at least 2 s, and until the next reading for any other.
+
+    Returns:
+        The same channels, with the clock in seconds.
+
+    Example:
+        >>> log = Dataset({"time [s]": [0, 0.4, 1.3, 2], "speed [rpm]": [800, 900, 1000, 1100]})
+        >>> resample(log, step=1)["speed"].tolist()
+        [800.0, 900.0, 1100.0]
     """
     clock = time_channel(data, time)
     stamps = seconds(data, time)
@@ -165,7 +180,21 @@ def resample(data: Dataset, step: float, time: str | None = None, longest: float
 
 
 def advance(data: Dataset, delays: Mapping[str, float], time: str | None = None) -> Dataset:
-    """Move channels earlier by their delay in seconds, as for a gas analyser at the end of a long line."""
+    """Move channels earlier by their delay in seconds, as for a gas analyser at the end of a long line.
+
+    Args:
+        data: A log with a clock.
+        delays: By channel, the seconds by which it reads late.
+        time: The clock's name, if it is not named like one.
+
+    Returns:
+        The same rows. A moved channel is NaN where its reading would lie after the end of the log.
+
+    Example:
+        >>> log = Dataset({"time [s]": [0, 1, 2, 3], "nox [ppm]": [10, 20, 30, 40]})
+        >>> advance(log, {"nox": 1})["nox"].tolist()
+        [20.0, 30.0, 40.0, nan]
+    """
     stamps = seconds(data, time)
     columns = {}
     for name, delay in delays.items():

@@ -129,6 +129,11 @@ class Design(Settings):
 
         Returns:
             The run sheet in the factors' units, with figures of its quality.
+
+        Example:
+            >>> plan = Design(runs=5, factors={"speed": [1000, 6000], "spark": [0, 40]}).plan(seed=1)
+            >>> len(plan.runs), plan.factors
+            (5, ('speed', 'spark'))
         """
         self._check_arguments(seed, existing, boundary)
         notes: list[str] = []

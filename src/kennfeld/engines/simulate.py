@@ -115,6 +115,12 @@ class Simulate(Bench):
 
         Returns:
             The plan with its responses, and the runs that failed.
+
+        Example:
+            >>> plan = {"speed": [2000, 3000], "manifold_pressure": 70}
+            >>> simulation = Simulate(engine="si", outputs=["torque"]).run(plan)
+            >>> len(simulation.data), len(simulation.failures)
+            (2, 0)
         """
         plan = as_dataset(plan)
         for header, value in self.fixed.items():

@@ -113,6 +113,17 @@ class VirtualVehicle(Settings):
         """Logs of city, highway and mixed trips of about `duration` seconds, from -5 to 35 degC.
 
         Every fourth trip starts with a warm engine.
+
+        Args:
+            count: The number of trips.
+            duration: In seconds. Each trip is up to a fifth shorter or longer.
+
+        Returns:
+            A simulated log at 1 Hz for each trip, as from `drive`.
+
+        Example:
+            >>> [log.source for log in VirtualVehicle().synthetic_trips(2, duration=60)]
+            ['trip 1 (city)', 'trip 2 (highway)']
         """
         rng = np.random.default_rng((self.seed, count, duration))
         ambients = -5 + 40 * ((rng.permutation(count) + 0.5) / count)

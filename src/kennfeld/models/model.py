@@ -99,6 +99,13 @@ class Model(FittedModel):
 
         Returns:
             A column for each output, in its own unit, and a row for each row of `data`.
+
+        Example:
+            >>> from kennfeld.models import Polynomial
+            >>> data = {"spark [deg]": [0, 5, 10, 15, 20], "torque [Nm]": [90, 95, 100, 105, 110]}
+            >>> model = Polynomial(degree=1).fit(data, inputs=["spark"], outputs=["torque"])
+            >>> model.predict({"spark": [4, 12]})["torque"].round(6).tolist()
+            [94.0, 102.0]
         """
         return self._each_response(data, lambda r, x: r.value(r.regressor.mean(x)))
 
@@ -132,7 +139,21 @@ class Model(FittedModel):
         return self._each_response(data, lambda r, x: r.value(r.regressor.mean(x) + z * r.sigma(x)))
 
     def inside(self, data: Any) -> Flags:
-        """Does each row lie in the region in which every response was measured?"""
+        """Does each row lie in the region in which every response was measured?
+
+        Args:
+            data: A Dataset, a dict of arrays or a data frame, with the inputs.
+
+        Returns:
+            True or False for each row. A row with a missing input is not inside.
+
+        Example:
+            >>> from kennfeld.models import Polynomial
+            >>> data = {"spark [deg]": [0, 5, 10, 15, 20], "torque [Nm]": [90, 95, 100, 105, 110]}
+            >>> model = Polynomial(degree=1).fit(data, inputs=["spark"], outputs=["torque"])
+            >>> model.inside({"spark": [12, 40, float("nan")]}).tolist()
+            [True, False, False]
+        """
         return self.region().contains(self.input_matrix(data))
 
     def region(self, outputs: Sequence[str] | None = None) -> MeasuredRegion:

@@ -166,8 +166,32 @@ class FittedModel(ABC):
     ) -> Dataset:
         """Read a file as the model's study read its own: with its settings, DBC, step and delays.
 
-        The arguments are those of `kennfeld.read`. One that is given replaces the study's, except that
-        `missing_values` adds to them.
+        A setting that is given replaces the study's, except that `missing_values` adds to them.
+
+        Args:
+            path: A file in any format that `kennfeld.read` reads.
+            sheet: The worksheet, MATLAB struct or TDMS group.
+            missing_values: Further cells that mean "not measured", such as -9999.
+            decimal: The decimal sign.
+            header_row: The row that holds the names, counted from 1.
+            delimiter: What separates the cells.
+            day_first: Is `01/02/2025` in February?
+            channels: Load only these, and the clock.
+            dbc: The database that decodes a CAN log.
+            step: Give a row every so many seconds, each channel holding its latest reading.
+            time: The log's clock, if it is not named like one.
+
+        Returns:
+            The table, ready for `predict`.
+
+        Example:
+            >>> from pathlib import Path
+            >>> from kennfeld.models import Polynomial
+            >>> data = {"spark [deg]": [0, 5, 10, 15, 20], "torque [Nm]": [90, 95, 100, 105, 110]}
+            >>> model = Polynomial(degree=1).fit(data, inputs=["spark"], outputs=["torque"])
+            >>> _ = Path("points.csv").write_text("point,spark [deg]\\n1,4\\n2,12\\n")
+            >>> model.predict(model.read("points.csv"))["torque"].round(6).tolist()
+            [94.0, 102.0]
         """
         return self.preprocessing.read(
             path,

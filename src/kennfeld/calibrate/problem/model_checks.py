@@ -124,6 +124,9 @@ def _lack_of_skill(
 
     It is if it foresees few of the rows that break the limit, and more of the rows that it calls safe
     are broken than the limit's confidence allows, by a one-sided binomial test.
+
+    A limit that fewer than three rows break is not judged, since so few say nothing of the model's skill.
+    Such a limit is guarded only by the measured region and the model's sigma.
     """
     from scipy.spatial import KDTree
     from scipy.special import bdtrc, ndtr

@@ -109,9 +109,18 @@ class Engine:
         return {name: Channel(name, unit) for name, unit in self.constants.OUTPUTS.items()}
 
     def run(self, data: Any) -> Dataset:
-        """The points in `data` (a Dataset, dict or data frame) with their true outputs; NaN where one fails.
+        """The true outputs at these points, without the bench's noise.
 
-        Every column of numbers must be an input, except one named `run`. `measure` says why runs failed.
+        Args:
+            data: A Dataset, dict or data frame. Every column of numbers must be an input, except one
+                named `run`.
+
+        Returns:
+            The points with their outputs, which are NaN where a run failed. `measure` says why it did.
+
+        Example:
+            >>> load("si").run({"speed": [2000, 4000], "manifold_pressure [bar]": 0.6})["ca50"].round(1)
+            array([8., 8.])
         """
         return self.measure(data).data
 

@@ -136,15 +136,24 @@ def _log_density(candidate: Candidate) -> float:
 def _find_floor(x: Floats, target: Floats) -> tuple[Floats, float] | None:
     """The plane that many rows lie on and hardly any below, and their scatter; None if there is none."""
     terms = np.column_stack([np.ones(len(x)), x])
+    # If there is a floor, it holds at least this share of the rows, so the lowest ones are a first guess.
     flat = target <= np.quantile(target, _MIN_FLAT_SHARE)
+    # Plane and flat rows are refined in turn. The rounds are counted, since a row may go in and out for ever.
     for _ in range(12):
+        # With under two rows for each coefficient, the plane follows the noise and hides the scatter.
         if flat.sum() < 2 * terms.shape[1]:
             return None
         plane = np.asarray(np.linalg.lstsq(terms[flat], target[flat])[0], dtype=float)
         heights = target - terms @ plane
+        # 1.48 turns a median deviation into the sigma of normal noise. The least scatter, a thousandth of
+        # the standardised response, serves a floor without noise, such as a count that is exactly 0.
         scatter = max(1.48 * float(np.median(abs(heights[flat]))), 1e-3)
+        # Three sigmas keep 99.7% of the rows that do lie on the floor.
         flat = abs(heights) < 3 * scatter
+    # Noise does not reach five sigmas below a floor. 2% allows for gross errors; more means a curved surface.
     has_floor = flat.mean() >= _MIN_FLAT_SHARE and np.mean(heights < -5 * scatter) < 0.02
+    # The rise must dwarf the noise, or an ordinary model can follow it. Noise passes four sigmas in one row
+    # of 30,000, but a single raised row could still be a gross error.
     has_rise = heights.max() > _MIN_HEIGHT * scatter and np.sum(heights > 4 * scatter) >= _MIN_RAISED_ROWS
     return (plane, scatter) if has_floor and has_rise else None
 

@@ -52,7 +52,19 @@ class Front:
         return _hypervolume(self.f, self._reference(reference))
 
     def hypervolume_history(self, reference: ArrayLike | None = None) -> Floats:
-        """The hypervolume of the first population and of each generation. It is flat once converged."""
+        """The hypervolume of the first population and of each generation. It is flat once converged.
+
+        Args:
+            reference: The corner up to which every volume is measured, with a value for each objective.
+                The default lies beyond the final front's worst values by a tenth of its extent.
+
+        Example:
+            >>> first = np.array([[3.0, 3.0]])
+            >>> last = np.array([[1.0, 2.0]])
+            >>> front = Front(x=np.zeros((1, 1)), f=last, history=(first, last), evaluations=2)
+            >>> front.hypervolume_history([5, 5]).tolist()
+            [4.0, 12.0]
+        """
         corner = self._reference(reference)
         return np.array([_hypervolume(f, corner) for f in self.history])
 
