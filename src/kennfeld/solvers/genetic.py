@@ -86,7 +86,7 @@ def _bounds(gene: Gene) -> tuple[float, float]:
     return low, high
 
 
-class Strategy(Settings):
+class SearchStrategy(Settings):
     """How a population moves.
 
     Attributes:
@@ -102,7 +102,7 @@ class Strategy(Settings):
         raise NotImplementedError
 
 
-class Genetic(Strategy):
+class Genetic(SearchStrategy):
     """Selection, crossover and mutation; the best distinct offspring displace the worst members.
 
     Whole genes cross uniformly and mutate by drawing anew. Real genes blend (BLX-0.5) and mutate by
@@ -193,7 +193,7 @@ class Evolution:
 def evolve(
     cost: Callable[[Floats], Floats],
     genes: Sequence[Gene],
-    strategy: Strategy | None = None,
+    strategy: SearchStrategy | None = None,
     *,
     seed: int | np.random.Generator = 0,
     start: Floats | None = None,

@@ -6,12 +6,12 @@ import numpy as np
 from pydantic import Field
 
 from kennfeld.core.arrays import Floats
-from kennfeld.solvers.genetic import GeneSpace, Proposals, Strategy
+from kennfeld.solvers.genetic import GeneSpace, Proposals, SearchStrategy
 
 _REDRAW_PROBABILITY = 0.05  # without it a category that has died out could never return
 
 
-class Swarm(Strategy):
+class Swarm(SearchStrategy):
     """Particle swarm optimisation, with Clerc's constriction.
 
     A particle at x is drawn towards its own best position p and the swarm's best g. With r1 and r2
@@ -53,7 +53,7 @@ class Swarm(Strategy):
             own_best_costs[improved] = costs[improved]
 
 
-class Differential(Strategy):
+class Differential(SearchStrategy):
     """Differential evolution, current-to-best/1 with binomial crossover and a dithered step.
 
     The mutant of a member x is x + F (best - x + a - b), for two random members a and b and an F drawn

@@ -23,7 +23,7 @@ from kennfeld.models.networks.objective import Objective, Rows
 from kennfeld.models.networks.recipe import SMALL_TABLE_ROWS, PerceptronRecipe
 from kennfeld.models.networks.search_state import SearchState
 from kennfeld.models.networks.trainer import MAX_WEIGHTS, Trained, TrainingProblem
-from kennfeld.solvers.genetic import Choice, Gene, Genetic, Integer, Strategy, evolve
+from kennfeld.solvers.genetic import Choice, Gene, Genetic, Integer, SearchStrategy, evolve
 from kennfeld.solvers.swarms import Differential, Swarm
 
 _MAX_LAYERS = 5
@@ -163,7 +163,7 @@ class MLPSearch(PerceptronRecipe):
     def _evolve(
         self,
         search: SearchState,
-        strategy: Strategy,
+        strategy: SearchStrategy,
         size: str,
         max_weights: int,
         *,
@@ -186,7 +186,7 @@ class MLPSearch(PerceptronRecipe):
         search.generations += list(found.history)
         return found.x
 
-    def _strategy(self, population: int, default_generations: int) -> Strategy:
+    def _strategy(self, population: int, default_generations: int) -> SearchStrategy:
         generations = default_generations if self.generations is None else self.generations
         if self.strategy == "swarm":
             return Swarm(population=population, generations=generations)
