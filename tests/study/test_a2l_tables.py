@@ -44,7 +44,9 @@ def test_fitted_values_are_those_that_the_ecu_can_store(tmp_path):
     kf.formats.write_table(tmp_path / "log.csv", kf.Dataset({"rpm": rpm, "heat": heat, "needed": needed}))
     (tmp_path / "study.toml").write_text(STUDY)
 
-    fitted = kf.read_calibration(kf.run(tmp_path / "study.toml").folder / "tables.dcm")
+    folder = kf.run(tmp_path / "study.toml").folder
+    assert "as UBYTE, from 40 to 100 in uneven steps" in (folder / "report.html").read_text("utf-8")
+    fitted = kf.read_calibration(folder / "tables.dcm")
     # The true 76.67, 83.33 and 90 are the raw numbers 104.3, 96 and 88.9. The last cell was not visited.
     assert fitted["VE"].values.tolist() == [8000 / 104, 8000 / 96, 8000 / 89, 80]
     gain = fitted.parameters["GAIN"].values.item()

@@ -58,6 +58,11 @@ class StorableValues(ABC):
         highest = around[1].max(where=around[1] <= self.limits[1] + round_off[1], initial=-np.inf)
         return float(lowest), float(highest)
 
+    def describe(self) -> str:
+        """A sentence for reports."""
+        steps = "uneven steps" if self.step is None else f"steps of {self.step:g}"
+        return f"The ECU stores it as {self.data_type}, from {self.ends[0]:g} to {self.ends[1]:g} in {steps}."
+
     def without_limits(self) -> Self:
         """All that the data type can hold."""
         return replace(self, limits=_NO_LIMITS)

@@ -42,7 +42,7 @@ class TableSource:
     def has(self, label: str) -> bool:
         """Is the label in the dataset?"""
         if isinstance(self.base, EcuDataset):
-            return any(parameter.label == label for parameter in self.base.parameters.values())
+            return label in self.base.labels
         return label in (self.base or ())
 
     def is_direct(self, use: Use) -> bool:
@@ -75,7 +75,7 @@ class TableSource:
             if settings.start is not None:
                 raise InputError("it starts from its values in the dataset", remedy="remove start")
             return table
-        for other in self.base or ():
+        for other in self.base.parameters if isinstance(self.base, EcuDataset) else self.base or ():
             if other.casefold() == label.casefold():
                 raise InputError(f'the base spells it "{other}"', value=label, remedy="use that spelling")
         if settings.start is None and (settings.locked or settings.max_change):

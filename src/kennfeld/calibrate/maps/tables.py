@@ -280,6 +280,13 @@ def _require_a_choice(allowed: AllowedValues, least: float, greatest: float) -> 
         if not least <= level <= greatest:
             raise InputError(f"level {level:g} is beyond the measured {least:g} to {greatest:g}; remove it")
     low, high = allowed.on_steps(*allowed.narrowed(least, greatest))
+    if low >= high and allowed.storable:
+        lower, upper = allowed.storable.limits
+        raise InputError(
+            f"it was measured from {least:g} to {greatest:g}, where its range and the A2L's limits of "
+            f"{lower:g} to {upper:g} leave no choice of values",
+            remedy="check the label, or change its range",
+        )
     if low >= high:
         raise InputError(
             f"it was measured from {least:g} to {greatest:g}, where its range and resolution "

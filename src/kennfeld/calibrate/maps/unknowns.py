@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError, located
 from kennfeld.core.maps import Map
+from kennfeld.ecu.functions import EcuFunction
 from kennfeld.formats.ecu.dataset import EcuDataset
 
 
@@ -47,7 +49,7 @@ def unknowns_of(
     base = settings.dataset()
     axis_names = [axis.name for axis in axes]
     names = [channel.name for channel in channels]
-    constants = {**_parameters(settings, base, names), **fixed}
+    constants = {**_parameters(settings, base, [*names, *axis_names]), **fixed}
     functions = Functions.of(
         settings, axes=axis_names, controls=[control.name for control in controls], others=list(constants)
     )
@@ -118,12 +120,25 @@ def _require_same_axes(uses: Sequence[Use]) -> None:
 def _parameters(
     settings: Calibrate, base: Mapping[str, Map] | None, taken: Sequence[str]
 ) -> dict[str, float]:
-    """The single values of the dataset, and those of the settings."""
+    """The single values of the dataset that the functions name. Its other labels are not even read."""
+    if not isinstance(base, EcuDataset):
+        return {}
+    named: set[str] = set()
+    for control, text in settings.functions.items():
+        with located(f"functions.{control}"):
+            named.update(name.casefold() for name in EcuFunction.parse(text).names)
+    folded_taken = {name.casefold() for name in taken}
+    named -= folded_taken
+    folded_labels = {label.casefold() for label in base.parameters} - folded_taken
+    for unknown in named - folded_labels:  # so that the error for a misspelt name can suggest the label
+        named.update(get_close_matches(unknown, folded_labels, n=1))
     found = {}
-    if isinstance(base, EcuDataset):
-        folded = {name.casefold() for name in taken}
-        for label, parameter in base.parameters.items():
-            is_number = parameter.kind == "value" and parameter.values.dtype.kind == "f"
-            if is_number and label.casefold() not in folded:
-                found[label] = float(parameter.values.item())
+    for label in base.parameters:
+        if label.casefold() not in named:
+            continue
+        parameter = base.parameters[label]
+        with located(base.place(label)):
+            parameter.require_usable()
+        if parameter.kind == "value" and parameter.values.dtype.kind == "f":
+            found[label] = float(parameter.values.item())
     return found

@@ -204,7 +204,10 @@ def _map_blocks(calibration: Calibration) -> list[Block]:
             change = replace(table, values=(table.values - before.values).round(9))
             changes: list[Block] = [Figures(change_figures(before, table)), map_table(change, marks != "")]
             views = [Tabs([("New map", views), ("Change from the base", changes)])]
-        blocks += [Heading(f"{table.label}: {table.quantity.header}"), *views]
+        blocks.append(Heading(f"{table.label}: {table.quantity.header}"))
+        if table.storable:
+            blocks.append(Text(table.storable.describe()))
+        blocks += views
     for table in calibration.derived:
         outside = calibration.marks_of(table) == "extrapolated"
         blocks.append(Heading(f"{table.label}: {table.quantity.header}, predicted at these settings"))

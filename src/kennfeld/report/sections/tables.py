@@ -93,6 +93,8 @@ def _description(table: FittedTable) -> str:
         )
     if table.spikes:
         text += f" As spikes, {count(table.spikes, 'row')} did not count."
+    if table.storable:
+        text += f" {table.storable.describe()}"
     return text
 
 

@@ -134,7 +134,7 @@ def _write_maps(job: Job, calibration: Calibration, settings: Calibrate, title: 
         dataset.write(job.output(f"changed{ending}"), changed_only=True, title=title)
     elif isinstance(base, Path) and settings.a2l:
         # A memory image is never written, so the calibration tool merges one of these.
-        dataset = read_calibration(base, a2l=settings.a2l).with_maps(maps)
+        dataset = read_calibration(base, a2l=settings.a2l).with_maps(maps, add=True)
         for ending in DATASET_WRITERS:
             dataset.write(job.output(f"maps{ending}"), labels=list(marks), title=title)
             dataset.write(job.output(f"changed{ending}"), changed_only=True, title=title)
