@@ -200,3 +200,36 @@ def test_diff_subtracts_no_values_in_different_units(folder):
     kf.formats.write_maps("radians.dcm", [spark_map(0.2, unit="rad")])
     assert main(["diff", "old.dcm", "radians.dcm", "--out", "out"]) == 0
     assert "radians.dcm less old.dcm" not in (folder / "out/diff.html").read_text("utf-8")
+
+
+FUNCTION = """functions.spark = "KF_SPARK(speed, load) + GAIN * KL_TRIM(speed) + KL_NEW(load)"
+tables = { KF_SPARK = {}, KL_NEW = { pinned = [{ at = [40], value = 0 }] } }
+"""
+
+
+def write_with_gain(path, gain, tables):
+    kf.formats.write_maps(path, tables)
+    with path.open("a") as file:
+        file.write(f"\nFESTWERT GAIN\n   WERT {gain}\nEND\n")
+
+
+def test_a_function_is_evaluated_with_each_datasets_own_kept_tables_and_values(folder):
+    (folder / "study.toml").write_text(STUDY[: STUDY.index("maps.spark")] + FUNCTION)
+    flat = kf.Map("KL_TRIM", [2000, 4000], None, [1, 1])
+    spiked = kf.Map("KL_TRIM", [2000, 2200, 2230, 2260, 4000], None, [1, 1, 8, 1, 1])
+    write_with_gain(folder / "a.dcm", 1, [spark_map(10), flat])
+    write_with_gain(folder / "b.dcm", 2, [spark_map(10), spiked, kf.Map("KL_NEW", [40, 80], None, [0, 2])])
+    result = kf.evaluate("study.toml", ["a.dcm", "b.dcm"])
+
+    a, b = result.evaluation.datasets
+    assert a.audit.least_margins["knock <= 1"] == pytest.approx(1 - 11 / 40 - 0.4, abs=0.002)
+    assert b.audit.least_margins["knock <= 1"] == pytest.approx(1 - 28 / 40 - 0.4, abs=0.002)
+    assert "at speed = 2230, load = 80" in result.failure
+    assert b.changes["cycle_mean(fuel)"].value == pytest.approx(-2 * (1 + 2 / 4), abs=0.1)
+    assert b.table_changes["KL_TRIM"].difference.values.tolist() == [0, 0, 7, 0, 0]
+    cautions = next(section.cautions for section in result.sections if section.key == "evaluation")
+    assert cautions == ["a.dcm: it lacks KL_NEW, so it was audited without that correction."]
+
+    write_with_gain(folder / "c.dcm", 1, [flat])
+    with pytest.raises(kf.InputError, match=r"c\.dcm: it lacks KF_SPARK"):
+        kf.evaluate("study.toml", ["a.dcm", "c.dcm"])

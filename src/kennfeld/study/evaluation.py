@@ -176,6 +176,7 @@ def _summary(dataset: DatasetAudit, differences: Mapping[str, Sequence[Differenc
         "name": dataset.name,
         "audit": calibrate.audit_summary(dataset.audit),
         "cells_with_unmeasured_settings": dataset.cells_outside,
+        "missing": dataset.missing,
         "figures": dataset.figures,
         "changes": dataset.changes,
         "tables": {table.label: table for table in dataset.tables},

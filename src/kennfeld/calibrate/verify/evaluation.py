@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from kennfeld.calibrate.maps.audit import Audit, Violation
 from kennfeld.calibrate.maps.cycle_means import Sensitivity, sigmas
 from kennfeld.calibrate.maps.problem import MapProblem
-from kennfeld.calibrate.maps.result import Z_OF_90_PERCENT, CycleUse, calibration_of
+from kennfeld.calibrate.maps.result import Z_OF_90_PERCENT, Calibration, CycleUse, calibration_of
 from kennfeld.calibrate.problem.settings import Calibrate
 from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.dataset import Channel
@@ -27,6 +27,7 @@ from kennfeld.core.files import PathLike
 from kennfeld.core.maps import Map, grid_points
 from kennfeld.core.parallel import one_blas_thread
 from kennfeld.core.progress import Progress, silent
+from kennfeld.ecu.functions import EcuFunction
 from kennfeld.formats.ecu.dataset import read_calibration
 from kennfeld.models.model import Model
 
@@ -94,7 +95,9 @@ class DatasetAudit:
     """One dataset as the models judge it.
 
     Attributes:
-        tables: Those that the calibration names.
+        tables: Those that the calibration would optimise, and then the others that its functions look up.
+        missing: The labels of corrections that the dataset lacks. They are taken to change nothing.
+        parameters: The labels of its single values that the functions use.
         marks: By label, for each cell "extrapolated", "hole" or "". A cell is extrapolated if its operating
             point was not measured, or if the dataset's settings there were not.
         cells_outside: How many cells are extrapolated for the second reason.
@@ -107,6 +110,8 @@ class DatasetAudit:
 
     name: str
     tables: tuple[Map, ...]
+    missing: tuple[str, ...]
+    parameters: tuple[str, ...]
     marks: dict[str, NDArray[np.str_]]
     cells_outside: int
     axes: tuple[Channel, ...]
@@ -201,6 +206,7 @@ def evaluate_datasets(
             base = dataset if isinstance(dataset, Mapping) else read_calibration(dataset, a2l=settings.a2l)
             with located(name):
                 problems[name] = MapProblem.of(model, _with_base(settings, base))
+                _require_main_tables(problems[name])
 
         first = next(iter(problems.values()))
         figures = {name: _figures(problem, weighted_as=first) for name, problem in problems.items()}
@@ -284,12 +290,16 @@ def _with_base(settings: Calibrate, base: Mapping[str, Map]) -> Calibrate:
     )
 
 
-def _base_of(problem: MapProblem) -> Floats:
+def _require_main_tables(problem: MapProblem) -> None:
     if problem.grid.base is None:
         missing = listing(table.table.label for table in problem.grid.tables if not table.is_in_dataset)
         raise InputError(
-            f"a dataset lacks {missing}", remedy="evaluate only datasets that have the main tables"
+            f"it lacks {missing}", remedy="check the file and the labels; only a correction may be missing"
         )
+
+
+def _base_of(problem: MapProblem) -> Floats:
+    assert problem.grid.base is not None
     return problem.grid.base
 
 
@@ -308,10 +318,17 @@ def _audit(name: str, problem: MapProblem, figures: _Figures) -> DatasetAudit:
     )
     judged = replace(judged, extrapolated=judged.extrapolated | outside.reshape(judged.extrapolated.shape))
     violations = (*judged.audit.violations, *_range_violations(problem))
+    source = problem.grid.source
+    kept = _kept_tables(problem)
+    marks = {table.label: judged.marks_of(table) for table in judged.tables}
+    marks |= {table.label: _marks_of_kept(judged, table) for table in kept}
+    named = [own for text in problem.settings.functions.values() for own in EcuFunction.parse(text).names]
     return DatasetAudit(
         name=name,
-        tables=judged.tables,
-        marks={table.label: judged.marks_of(table) for table in judged.tables},
+        tables=(*judged.tables, *kept),
+        missing=judged.added,
+        parameters=tuple(label for label in dict.fromkeys(named) if source.has(label)),
+        marks=marks,
         cells_outside=int(outside.sum()),
         axes=judged.axes,
         audit=replace(judged.audit, violations=violations),
@@ -320,6 +337,20 @@ def _audit(name: str, problem: MapProblem, figures: _Figures) -> DatasetAudit:
         table_changes={},
         cycles=judged.cycles,
     )
+
+
+def _kept_tables(problem: MapProblem) -> list[Map]:
+    """Those that the functions look up, and that a calibration would not optimise."""
+    source = problem.grid.source
+    uses = {use.lookup.label: use for use in source.functions.uses}
+    return [source.kept(use) for label, use in uses.items() if label not in source.functions.optimised]
+
+
+def _marks_of_kept(judged: Calibration, table: Map) -> NDArray[np.str_]:
+    """Its cells have places in the measured region only if it runs over the calibration's axes."""
+    if {axis.name for axis in table.axes} <= {axis.name for axis in judged.axes}:
+        return judged.marks_of(table)
+    return np.full(table.values.shape, "")
 
 
 def _range_violations(problem: MapProblem) -> Iterator[Violation]:

@@ -49,11 +49,13 @@ def evaluation_section(
         blocks += [Heading(f"{table.label}: {table.quantity.header}"), Tabs(views)]
 
     cautions = [caution for dataset in evaluation.datasets for caution in _cautions(dataset)]
-    judged = {table.label for table in first.tables}
+    drawn = {table.label for table in first.tables}
     for name, of_dataset in differences.items():
-        unjudged = [difference for difference in of_dataset if difference.label not in judged]
+        undrawn = [difference for difference in of_dataset if difference.label not in drawn]
+        if undrawn:
+            blocks += [Heading(f"Other labels: {name} against {first.name}"), _label_table(undrawn)]
+        unjudged = [difference for difference in undrawn if difference.label not in first.parameters]
         if unjudged:
-            blocks += [Heading(f"Other labels: {name} against {first.name}"), _label_table(unjudged)]
             cautions.append(
                 f"{name} also differs from {first.name} in {count(len(unjudged), 'label')} that the study "
                 f"does not judge: {listing(difference.label for difference in unjudged)}."
@@ -125,6 +127,8 @@ def _tiles(evaluation: Evaluation, settings: Calibrate) -> list[Tile]:
 def _cautions(dataset: DatasetAudit) -> list[str]:
     audit = dataset.audit
     found = []
+    if dataset.missing:
+        found.append(f"it lacks {listing(dataset.missing)}, so it was audited without that correction")
     if dataset.cells_outside:
         found.append(
             f"its settings lie outside the measured ones in {count(dataset.cells_outside, 'cell')}, "
