@@ -1,8 +1,9 @@
 """The ECU's functions with all that they read: what is needed to compute the settings, or to export them."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -64,13 +65,15 @@ class Strategy:
     @classmethod
     def parse(
         cls,
-        functions: Mapping[str, str | Expression],
+        functions: Mapping[Any, str | Expression],
         *,
-        inputs: Mapping[str, tuple[float, float]],
+        inputs: Mapping[Any, tuple[float, float]],
         tables: Mapping[str, Map],
-        parameters: Mapping[str, float] | None = None,
+        parameters: Mapping[Any, float] | None = None,
     ) -> "Strategy":
-        """Check the formulas, and gather what they read. A name may have a unit, as in "speed [rpm]".
+        """Check the formulas, and gather what they read.
+
+        An output, an input or a parameter is named by a `Channel`, or by a header such as "speed [rpm]".
 
         Args:
             functions: By output, its formula, which may name the outputs before it.
@@ -112,22 +115,21 @@ class Strategy:
             formulas=tuple(formulas.values()),
             tables=tuple(used_tables.values()),
             parameters=tuple(used_scalars.values()),
-            shared_axes={
-                label: axes for label, axes in shared_axes_of(tables).items() if label in used_tables
-            },
+            shared_axes=shared_axes_of(tables, used_tables),
         )
 
 
-def shared_axes_of(dataset: object) -> dict[str, tuple[str, ...]]:
-    """As `Strategy.shared_axes`. Only a dataset from a file has any."""
+def shared_axes_of(dataset: object, labels: Iterable[str]) -> dict[str, tuple[str, ...]]:
+    """`Strategy.shared_axes` of these tables. Only a dataset from a file has any."""
     if not isinstance(dataset, EcuDataset):
         return {}
-    return {
-        label: tuple(axis.reference for axis in entry.axes) for label, entry in dataset.parameters.items()
-    }
+    entries = {label: dataset.parameters[label] for label in labels if label in dataset.parameters}
+    return {label: tuple(axis.reference for axis in entry.axes) for label, entry in entries.items()}
 
 
-def _channel(header: str) -> Channel:
+def _channel(header: str | Channel) -> Channel:
+    if isinstance(header, Channel):
+        return header
     return Channel(*split_header(header))
 
 
@@ -145,7 +147,7 @@ def _check_inputs(
             )
 
 
-def _scalars(tables: Mapping[str, Map], parameters: Mapping[str, float]) -> dict[str, Scalar]:
+def _scalars(tables: Mapping[str, Map], parameters: Mapping[Any, float]) -> dict[str, Scalar]:
     scalars = {}
     if isinstance(tables, EcuDataset):
         for label, entry in tables.parameters.items():

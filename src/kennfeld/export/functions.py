@@ -39,7 +39,9 @@ def calibratable_of(subject: Any) -> Calibratable | None:
     strategy = _strategy_in(subject)
     if strategy:
         return calibratable_strategy(strategy, _stepped_in(subject))
-    return _calibratable_maps(_maps_in(subject), shared_axes_of(subject), _stepped_in(subject))
+    maps = _maps_in(subject)
+    shared_axes = shared_axes_of(subject, [table.label for table in maps])
+    return _calibratable_maps(maps, shared_axes, _stepped_in(subject))
 
 
 def step_with_status(function: ModelFunction, *arrays: Array) -> tuple[Array, ...]:
@@ -88,6 +90,7 @@ def _strategy_in(subject: Any) -> Strategy | None:
     """The subject itself, or that of a calibration with functions."""
     if isinstance(subject, Strategy):
         return subject
+    _maps_in(subject)  # a calibration that failed its audit raises
     return getattr(subject, "strategy", None)
 
 

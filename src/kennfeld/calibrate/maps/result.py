@@ -11,6 +11,7 @@ from kennfeld.calibrate.maps.audit import Audit, audit
 from kennfeld.calibrate.maps.cycle_means import sigma_of_change, totals
 from kennfeld.calibrate.maps.obstacles import Obstacle
 from kennfeld.calibrate.maps.problem import MapProblem
+from kennfeld.calibrate.maps.strategy import strategy_of
 from kennfeld.calibrate.maps.structure import flat_values
 from kennfeld.calibrate.problem.cycles import Trace
 from kennfeld.calibrate.problem.settings import Calibrate
@@ -19,6 +20,7 @@ from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InfeasibleError, InputError, located, suggestion
 from kennfeld.core.maps import Map, grid_points, interpolation
 from kennfeld.core.stored import stored
+from kennfeld.ecu.strategy import Strategy
 
 Z_OF_90_PERCENT = 1.645
 
@@ -97,6 +99,8 @@ class Calibration:
         added: The labels that the base does not have.
         unvisited: For a table with an axis that is not one of `axes`, the cells that no measured point reads.
             For a derived table, its cells outside the measured region.
+        strategy: With `functions`: all formulas, with the tables and parameters that they read.
+        stepped: The labels of the maps with levels, which are not interpolated.
 
     Example:
         >>> from kennfeld.calibrate import Calibrate, optimise_maps
@@ -137,6 +141,8 @@ class Calibration:
     round_trip: dict[str, float] = field(default_factory=dict)
     added: tuple[str, ...] = ()
     unvisited: dict[str, Flags] = field(default_factory=dict)
+    strategy: Strategy | None = None
+    stepped: tuple[str, ...] = ()
 
     def _repr_html_(self) -> str:
         if not self.audit.passed:
@@ -244,6 +250,7 @@ def calibration_of(
         cycles={name: _cycle_use(problem, trace) for name, trace in problem.traces.items()},
         base=_base(problem),
         added=_added_labels(problem),
+        stepped=tuple(table.table.label for table in grid.tables if table.settings.levels),
     )
 
 
@@ -277,8 +284,10 @@ def _fields_from_values(problem: MapProblem, values: Floats) -> dict[str, Any]:
     objective, means = _objective_and_means(problem, values)
     by_cell = problem.means[0].evaluate(grid.looked_up(values)[grid.cell_points])
     filled = [derived.filled(problem.model, grid, values) for derived in problem.derived]
+    derived = tuple(table for table, _ in filled)
     return {
-        "derived": tuple(table for table, _ in filled),
+        "derived": derived,
+        "strategy": strategy_of(grid, values, derived) if problem.settings.functions else None,
         "round_trip": _round_trip(problem, audited),
         "tables": grid.maps(values),
         "audit": audited,

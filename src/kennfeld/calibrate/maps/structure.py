@@ -94,6 +94,8 @@ class Grid:
         self.source = unknowns.source
         self.axes = tuple(map(self._with_unit_of_table, self.axes))
         self.logic = unknowns.logic
+        self.kept = unknowns.kept
+        self.constants = unknowns.constants
         self.is_direct = unknowns.is_direct
 
         by_axis = [self._breakpoints_along(at, settings, unknowns) for at in range(len(self.axes))]

@@ -27,6 +27,8 @@ class Unknowns:
         tables: Those that are optimised, in the order of the settings.
         is_direct: For each control, whether it is simply one of those, looked up on the axes.
         kinks: For each axis, the breakpoints of each table that is kept and looked up on it.
+        kept: By label, the tables that are looked up but not optimised.
+        constants: The values of the fixed inputs and of the parameters.
     """
 
     tables: tuple[CalibratedTable, ...]
@@ -34,6 +36,8 @@ class Unknowns:
     logic: Logic
     is_direct: Flags
     kinks: list[list[Floats]]
+    kept: dict[str, Map]
+    constants: dict[str, float]
 
 
 def unknowns_of(
@@ -86,7 +90,15 @@ def unknowns_of(
                 if isinstance(operand, str) and operand in axis_names:
                     kinks[axis_names.index(operand)].append(points)
     logic = Logic(functions.written_out, tables, kept=kept, axes=axis_names, constants=constants)
-    return Unknowns(tables=tuple(tables), source=source, logic=logic, is_direct=is_direct, kinks=kinks)
+    return Unknowns(
+        tables=tuple(tables),
+        source=source,
+        logic=logic,
+        is_direct=is_direct,
+        kinks=kinks,
+        kept=kept,
+        constants=constants,
+    )
 
 
 def _table(source: TableSource, use: Use, table: Map, place: str) -> CalibratedTable:
