@@ -13,7 +13,7 @@ data = {"speed": speed, "fuel": fuel, "torque": torque}
 model = kf.models.GaussianProcess().fit(data, inputs=["speed", "fuel"], outputs=["torque"])
 
 axes = {"speed": np.linspace(1600, 3400, 8).tolist(), "demand": np.linspace(60, 220, 10).tolist()}
-settings = kf.calibrate.Calibrate(limits=["torque == demand +- 1"], axes=axes, maps={"fuel": {}})
+settings = kf.calibrate.Calibrate(limits=["torque == demand +- 2"], axes=axes, maps={"fuel": {}})
 calibration = kf.calibrate.optimise_maps(model, settings)
 
 speed, demand = random.uniform([1600, 60], [3400, 220], (1000, 2)).T

@@ -55,6 +55,7 @@ def bench():
     [
         "models",
         "calibration",
+        "functions",
         "optimising",
         "networks",
         "engines",

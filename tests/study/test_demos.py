@@ -37,3 +37,9 @@ def test_the_diesel_demo_truly_saves_fuel_within_its_budgets(tmp_path):
     assert max(result.true_loss.budgets.values()) <= 0
     assert result.true_loss.percent < 1.5
     assert result.calibration.objective < result.calibration.base.objective
+
+
+def test_the_altitude_demo_truly_keeps_its_limit_at_every_altitude(tmp_path):
+    (result,) = run("altitude", tmp_path)
+    assert result.true_loss.excess["peak_pressure <= 100"].max() <= 0
+    assert result.true_loss.percent < 0.5

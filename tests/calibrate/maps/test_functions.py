@@ -238,3 +238,36 @@ def test_an_inverse_table_needs_no_objective_and_fails_where_the_demand_is_out_o
         model, Calibrate(limits=["torque == demand +- 1"], axes=axes, maps={"load": {}}, fixed=fixed)
     )
     assert "is missed by 4 at speed = 5000 rpm, demand = 180" in found.failure
+
+
+MODES = {
+    "axes": {"speed": [1000, 5000]},
+    "modes": {"mode": ["eco", "sport"]},
+    "fixed": {"altitude": 0, "load": 0.5},
+    "functions": {"spark": {"eco": "KL_ECO(speed)", "sport": "KL_SPORT(speed)"}},
+    "tables": {"KL_ECO": {}, "KL_SPORT": {}},
+    "minimize": "cycle_mean(fuel * (1 + mode))",
+    "limits": ["cycle_mean(pressure) <= 85"],
+    "cycle": {"speed": [1000, 5000] * 2, "mode": ["eco", "eco", "Sport", "sport"], "weight": [1] * 4},
+}
+
+
+def test_modes_with_their_own_tables_share_one_budget(model):
+    # The mean spark must fall by 3. Sport's fuel counts twice, so eco gives way by 4 and sport by 2.
+    found = optimise_maps(model, Calibrate(**MODES))
+    assert found["KL_ECO"].values == pytest.approx([10, 18], abs=0.05)
+    assert found["KL_SPORT"].values == pytest.approx([12, 20], abs=0.05)
+    assert found.audit.breakpoints[1].tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"modes": {"mode": ["eco", "sport", "snow"]}}, 'no formula for the mode "snow"'),
+        ({"cycle": MODES["cycle"] | {"mode": [0, 0, 0.5, 1]}}, 'row 3: "0.5" is not a mode'),
+        ({"modes": {}}, "there are no modes"),
+    ],
+)
+def test_mistakes_in_modes_are_named(model, changes, message):
+    with pytest.raises(InputError, match=message):
+        optimise_maps(model, Calibrate(**MODES | changes))

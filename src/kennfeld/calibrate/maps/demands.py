@@ -16,9 +16,10 @@ from kennfeld.models.region.measured import MeasuredRegion
 
 
 def demand_names(settings: Calibrate, inputs: Sequence[str]) -> list[str]:
-    """The axes that are no inputs, but that the objective or a limit names. Any other is a mistake."""
+    """The axes that are no inputs, but the mode, or named by the objective or a limit."""
     folded = {name.casefold() for name in inputs}
-    return [name for name in settings.axes if name.casefold() not in folded and name in settings.names_used]
+    others = [name for name in settings.axes if name.casefold() not in folded]
+    return [name for name in others if name in settings.modes or name in settings.names_used]
 
 
 @dataclass(frozen=True, eq=False)

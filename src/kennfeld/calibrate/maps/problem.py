@@ -144,7 +144,7 @@ def check(settings: Calibrate, scope: Scope, boundary: Boundary) -> CheckedMaps:
     traces = {}
     for name, cycle in cycles.items():
         with located(_key_of_cycle(name)):
-            trace = Trace.of(cycle, grid.axes, (low, high), scope.derivations)
+            trace = Trace.of(cycle, grid.axes, (low, high), scope.derivations, settings.modes)
             _require_mostly_measured(trace, far_outside(trace.positions, low, high), grid, boundary)
             _require_agreement(trace, grid, scope)
         traces[name] = trace

@@ -97,10 +97,10 @@ class Calibration:
         derived: The tables that are filled with predictions.
         round_trip: For each equality on an axis that is no input, its largest error at any audit point.
         added: The labels that the base does not have.
-        unvisited: For a table with an axis that is not one of `axes`, the cells that no measured point reads.
-            For a derived table, its cells outside the measured region.
         strategy: With `functions`: all formulas, with the tables and parameters that they read.
         stepped: The labels of the maps with levels, which are not interpolated.
+        unvisited: For a table of one mode, or with an axis that is not one of `axes`, the cells that no
+            measured point reads. For a derived table, its cells outside the measured region.
 
     Example:
         >>> from kennfeld.calibrate import Calibrate, optimise_maps
@@ -318,15 +318,15 @@ def _round_trip(problem: MapProblem, audited: Audit) -> dict[str, float]:
 
 def _unvisited(problem: MapProblem, values: Floats) -> dict[str, Flags]:
     grid = problem.grid
-    if not any(None in table.axes for table in grid.tables):
-        return {}
-    points = np.flatnonzero(~problem.cell_region.extrapolated)
-    jacobian = grid.jacobian(values, grid.positions[points], grid.at_points[grid.rows(points)])
-    parts = grid.split(abs(jacobian).sum(axis=0) == 0)
+    unread = problem.extrapolated_values
+    if any(None in table.axes for table in grid.tables):
+        points = np.flatnonzero(~problem.cell_region.extrapolated)
+        jacobian = grid.jacobian(values, grid.positions[points], grid.at_points[grid.rows(points)])
+        unread = unread | (abs(jacobian).sum(axis=0) == 0)
     return {
         table.table.label: part.reshape(table.table.values.shape)
-        for table, part in zip(grid.tables, parts, strict=True)
-        if None in table.axes
+        for table, part in zip(grid.tables, grid.split(unread), strict=True)
+        if None in table.axes or grid.source.functions.modes_of(table.table.label)
     }
 
 

@@ -35,6 +35,7 @@ from kennfeld.calibrate.maps.audit import LIMIT_ROUND_OFF, STEP_ROUND_OFF, exces
 from kennfeld.calibrate.maps.problem import MapProblem
 from kennfeld.calibrate.maps.solve import MAX_ROUNDS, NEGLIGIBLE, SolvedMaps, WorkingSet
 from kennfeld.calibrate.maps.structure import Grid
+from kennfeld.calibrate.maps.uses import Role
 from kennfeld.core.arrays import Flags, Floats, Integers
 
 logger = logging.getLogger(__name__)
@@ -246,12 +247,14 @@ def _repaired(problem: MapProblem, values: Floats) -> Floats:
 
 
 def _readings_to_repair(grid: Grid) -> list[int]:
-    """For each control, the reading of its largest table, since a step there affects the fewest points."""
+    """A reading of each main table or, without one, of the largest: a step there affects the fewest points."""
     sizes = [int(part.sum()) for part in grid.split(grid.movable)]
+    tables = grid.logic.table_of_reading
     by_table = {}
     for own in filter(None, grid.logic.readings_of):
-        reading = max(own, key=lambda reading: sizes[grid.logic.table_of_reading[reading]])
-        by_table[grid.logic.table_of_reading[reading]] = reading
+        main = [reading for reading in own if grid.tables[tables[reading]].role is Role.MAIN]
+        for reading in main or [max(own, key=lambda reading: sizes[tables[reading]])]:
+            by_table[tables[reading]] = reading
     return list(by_table.values())
 
 

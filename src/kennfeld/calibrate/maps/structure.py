@@ -41,6 +41,7 @@ class Grid:
 
     Attributes:
         axis_columns: Each axis's position among the model's inputs, and the `demand_names` behind them.
+        mode_axis: Which of the axes is the operating mode, if one is.
         columns: The same for each control.
         is_control: For each model input.
         span: Each control's measured range.
@@ -76,6 +77,9 @@ class Grid:
         self.axis_columns = roles["axes"]
         channels = [*inputs, *map(Channel, self.demand_names)]
         self.axes = tuple(channels[column] for column in self.axis_columns)
+        self.mode_axis: int | None = None
+        for variable in settings.modes:
+            self.mode_axis = list(settings.axes).index(variable)
         self.columns = roles["maps"] + roles["functions"]
         self.control_count = len(self.columns)
         self.is_control: Flags = np.isin(np.arange(len(names)), self.columns)
@@ -222,6 +226,8 @@ class Grid:
         Those of the settings count unless `maps` replace them. Tables that are kept do not widen the range.
         """
         given = list(settings.axes.values())[at]
+        if at == self.mode_axis:
+            return np.array(given), []
         on_axis = [table for table in self.tables if at in table.axes]
         found = [table.breakpoints_along(at) for table in on_axis]
         has_only_maps = on_axis and all(isinstance(table.settings, MapSettings) for table in on_axis)
@@ -256,6 +262,8 @@ class Grid:
     def _refined(self, at: int, of_maps: list[Floats], visited: Floats, refinement: int) -> Floats:
         """Each gap of one axis, cut so that each gap of each map has `refinement` audit points."""
         axis = self.breakpoints[at]
+        if at == self.mode_axis:
+            return axis
         gaps = np.diff(axis)
         enclosing_gaps = []
         for own in of_maps:
@@ -400,10 +408,17 @@ class Grid:
     @cached_property
     def _lies_on(self) -> Any:
         """Sparse, (values, readings at the cells). Off the calibration's axes, any share in a cell counts."""
-        shares = sparse.csr_array(self.at_cells.T)
+        shares = sparse.csr_array(self.at_cells.T, copy=True)
         is_off_axes = np.array([None in table.axes for table in self.tables])[self.owner]
         of_entry = is_off_axes.repeat(np.diff(shares.indptr))
         shares.data = ((shares.data == 1) | of_entry).astype(float)
+        if self.mode_axis is not None:
+            mode_of_entry = self.cell_positions[shares.indices // self.logic.width, self.mode_axis]
+            table_of_entry = self.owner.repeat(np.diff(shares.indptr))
+            for number, table in enumerate(self.tables):
+                modes = self.source.functions.modes_of(table.table.label)
+                if modes is not None:
+                    shares.data[(table_of_entry == number) & ~np.isin(mode_of_entry, modes)] = 0
         shares.eliminate_zeros()
         return shares
 

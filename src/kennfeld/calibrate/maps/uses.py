@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
 
 from kennfeld.calibrate.problem.settings import Calibrate, OptimisedTable
 from kennfeld.core.errors import InputError, located, suggestion
@@ -48,6 +49,15 @@ class Use:
     outer: tuple[str, int] | None = None
 
 
+@dataclass(frozen=True)
+class Branch:
+    """The formula of one control: in the mode with this value, or always."""
+
+    control: int
+    tree: Tree
+    mode: float | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Functions:
     """How the ECU computes the inputs of `maps`, and then those of `functions`.
@@ -55,12 +65,14 @@ class Functions:
     Attributes:
         places: The key of each in the settings, for messages.
         trees: Their formulas as they were written, with the model's spelling of each name.
-        written_out: The same, with each input that a function sets replaced by that function.
+        branches: The same, taken apart by mode.
+        written_out: The `trees`, with each input that a function sets replaced by that function.
         optimised: By label, the key and the settings of each table that is optimised.
     """
 
     places: tuple[str, ...]
     trees: tuple[Tree, ...]
+    branches: tuple[Branch, ...]
     written_out: tuple[Tree, ...]
     optimised: dict[str, tuple[str, OptimisedTable]]
 
@@ -71,6 +83,8 @@ class Functions:
         """`axes`, `controls` and the `others` that a formula may name are spelt as the model spells them."""
         places = []
         trees: list[Tree] = []
+        branches: list[Branch] = []
+        known = [*axes, *controls, *others]
         optimised: dict[str, tuple[str, OptimisedTable]] = {}
 
         def add_table(label: str, place: str, table: OptimisedTable) -> None:
@@ -84,11 +98,19 @@ class Functions:
             with located(places[-1]):
                 own_axes = [axes[axis_number(axis, axes)] for axis in table.axes or axes[:2]]
             trees.append(((label,), *own_axes))
+            branches.append(Branch(control=len(trees) - 1, tree=trees[-1]))
             add_table(label, places[-1], table)
         for name, text in settings.functions.items():
             places.append(f"functions.{name}")
             with located(places[-1]):
-                trees.append(_parsed(text, [*axes, *controls, *others]))
+                if isinstance(text, str):
+                    trees.append(_parsed(text, known))
+                    branches.append(Branch(control=len(trees) - 1, tree=trees[-1]))
+                    continue
+                variable, modes = _modes_of(settings, text)
+                by_mode = {modes[mode]: _parsed(formula, known) for mode, formula in text.items()}
+                trees.append(_switched(axes[axis_number(variable, axes)], by_mode))
+                branches += [Branch(len(trees) - 1, tree=tree, mode=mode) for mode, tree in by_mode.items()]
 
         used = [lookup.label for tree in trees for lookup in lookups_in(tree)]
         for label, own in settings.tables.items():
@@ -100,6 +122,7 @@ class Functions:
         return cls(
             places=tuple(places),
             trees=tuple(trees),
+            branches=tuple(branches),
             written_out=_written_out(dict(zip(controls, trees, strict=True))),
             optimised=optimised,
         )
@@ -108,12 +131,50 @@ class Functions:
     def uses(self) -> list[Use]:
         """Every lookup, function by function."""
         found: list[Use] = []
-        for control, tree in enumerate(self.trees):
-            lookups = _outermost(tree)
-            if lookups:
-                main = max(lookups, key=lambda lookup: (len(lookup.operands), _is_summand(lookup, tree)))
-                found += _Walk(control, main).uses(tree, Role.TERM, is_summand=True)
+        for branch in self.branches:
+            tree = branch.tree
+            ranks = {each: (len(each.operands), _is_summand(each, tree)) for each in _outermost(tree)}
+            if ranks:
+                main = max(ranks, key=ranks.__getitem__)
+                found += _Walk(branch.control, main).uses(tree, Role.TERM, is_summand=True)
         return found
+
+    def modes_of(self, label: str) -> list[float] | None:
+        """The modes in which a table is looked up; None if it always is."""
+        modes = [b.mode for b in self.branches if any(each.label == label for each in lookups_in(b.tree))]
+        if None in modes:
+            return None
+        return [mode for mode in modes if mode is not None]
+
+
+def _modes_of(settings: Calibrate, formulas: Mapping[str, str]) -> tuple[str, dict[str, float]]:
+    """The variable and its modes, if these formulas are one for each."""
+    if not settings.modes:
+        raise InputError(
+            "it has a formula for each mode, but there are no modes",
+            remedy='name them, as in modes = { mode = ["eco", "sport"] }',
+        )
+    [(variable, modes)] = settings.modes.items()
+    for mode in formulas:
+        if mode not in modes:
+            raise InputError(f'"{mode}" is not a mode', value=mode, remedy=suggestion(mode, modes))
+    for mode in modes:
+        if mode not in formulas:
+            raise InputError(f'it has no formula for the mode "{mode}"', remedy="add one")
+    return variable, modes
+
+
+def _switched(variable: str, by_mode: Mapping[float, Tree]) -> Tree:
+    """The sum of the formulas, each times a factor that is 1 in its own mode and 0 in the others."""
+    gap = min(upper - lower for lower, upper in pairwise(sorted(by_mode)))
+    terms = []
+    for mode, tree in by_mode.items():
+        distance = ("Div", ("abs", ("Sub", variable, mode)), gap)
+        terms.append(("Mult", ("max", 0.0, ("Sub", 1.0, distance)), tree))
+    total: Tree = terms[0]
+    for term in terms[1:]:
+        total = ("Add", total, term)
+    return total
 
 
 def axis_number(name: str, axes: Sequence[str]) -> int:

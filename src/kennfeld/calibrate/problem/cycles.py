@@ -1,7 +1,7 @@
 """A drive cycle, from its table to weighted operating points."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -104,6 +104,7 @@ class Trace:
         axes: Sequence[Channel],
         measured: tuple[Floats, Floats],
         derivations: Sequence[Derivation] = (),
+        modes: Mapping[str, Mapping[str, float]] | None = None,
     ) -> "Trace":
         """Read and check a cycle. `measured` holds each axis's least and greatest measured value."""
         table = cycle.table()
@@ -112,6 +113,8 @@ class Trace:
         shares = _shares(table, cycle.time)
         if cycle.vehicle:
             table = _driven(table, seconds(table, cycle.time), cycle.vehicle, axes)
+        for variable, values in (modes or {}).items():
+            table = _with_numbered_modes(table, variable, values)
         table, marked = _without_marks(table)
         table = derive(table, [axis.name for axis in axes], derivations)
         positions = np.column_stack([table.numbers(axis.name, axis.unit) for axis in axes])
@@ -128,7 +131,12 @@ class Trace:
         fired = ~motoring & (shares > 0)
         if not fired.any():
             raise InputError(f"{table.source}: the engine never fires; check the signs and units of its axes")
-        distinct, weights = pooled(positions[fired], shares[fired], MAX_POINTS)
+        mode_of_row = np.zeros(len(table))
+        for variable in modes or ():
+            mode_of_row = table.numbers(variable)
+        in_modes = [fired & (mode_of_row == mode) for mode in np.unique(mode_of_row[fired])]
+        parts = [pooled(positions[rows], shares[rows], MAX_POINTS) for rows in in_modes]
+        distinct, weights = (np.concatenate(part) for part in zip(*parts, strict=True))
         return cls(positions=distinct, weights=weights, table=table, shares=shares, fired=fired)
 
 
@@ -142,6 +150,19 @@ def pooled(positions: Floats, weights: Floats, max_count: int) -> tuple[Floats, 
     bins = np.unique(np.minimum(scaled * count // 1, count - 1), axis=0, return_inverse=True)[1]
     sums = np.bincount(bins, weights).astype(float)
     return np.column_stack([np.bincount(bins, weights * column) / sums for column in positions.T]), sums
+
+
+def _with_numbered_modes(table: Dataset, variable: str, modes: Mapping[str, float]) -> Dataset:
+    """A cycle gives each row's mode by its name or its value."""
+    column = table[variable]
+    if table.is_numeric(variable):
+        numbers = np.where(np.isin(column, list(modes.values())), column, np.nan)
+    else:
+        by_name = {name.casefold(): value for name, value in modes.items()}
+        numbers = np.array([by_name.get(str(cell).strip().casefold(), np.nan) for cell in column])
+    unknown = np.isnan(numbers)
+    _refuse(table, unknown, f'"{column[unknown.argmax()]}" is not a mode; choose from {listing(modes)}')
+    return table.with_column(table.channel(variable), numbers)
 
 
 def _holds_settings(given: Any) -> bool:

@@ -35,6 +35,20 @@ def _named(axes: Any) -> Any:
     return dict.fromkeys(axes) if is_list else axes
 
 
+def _numbered(modes: Any) -> Any:
+    is_list = isinstance(modes, list | tuple) and all(isinstance(name, str) for name in modes)
+    return {name: number for number, name in enumerate(modes)} if is_list else modes
+
+
+def _distinct(modes: dict[str, float]) -> dict[str, float]:
+    if len(set(modes.values())) < len(modes):
+        raise InputError("two modes have the same value", remedy="give each its own")
+    return modes
+
+
+Modes = Annotated[
+    dict[str, float], BeforeValidator(_numbered), AfterValidator(_distinct), Field(min_length=2, max_length=8)
+]
 Confidence = Annotated[float, AfterValidator(_probability)]
 # Breakpoints by input. A list of names stands for breakpoints that are given elsewhere.
 Axes = Annotated[dict[str, Breakpoints | None], BeforeValidator(_named), Field(min_length=1)]
@@ -129,6 +143,9 @@ class Calibrate(Settings):
             their names are enough. One that is no input, but that a limit names, makes an inverse table.
         maps: The inputs that are one map each.
         functions: For other inputs, how the ECU computes them, such as "KF(speed, load) + KL(altitude)".
+            Or one such formula for each mode, by its name.
+        modes: For the variable that holds the operating mode, its value in each mode, or just their names.
+            It is a further axis, which has nothing between its breakpoints.
         tables: By label, the tables of those functions to optimise. The others are kept as the base has them.
         derived: By label, tables to fill with a predicted response afterwards.
         fixed: The inputs to hold at one value.
@@ -152,7 +169,8 @@ class Calibrate(Settings):
     confidence: Confidence = 0.9
     axes: Axes
     maps: dict[str, MapSettings] = Field(default_factory=dict)
-    functions: dict[str, str] = Field(default_factory=dict)
+    functions: dict[str, str | dict[str, str]] = Field(default_factory=dict)
+    modes: dict[str, Modes] = Field(default_factory=dict, max_length=1)
     tables: dict[str, OptimisedTable] = Field(default_factory=dict)
     derived: dict[str, DerivedTable] = Field(default_factory=dict)
     fixed: dict[str, float] = Field(default_factory=dict)
@@ -168,6 +186,11 @@ class Calibrate(Settings):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        for name, modes in self.modes.items():
+            values = tuple(sorted(modes.values()))
+            if self.axes.get(name) not in (None, values):
+                raise InputError(f'"{name}" is in both axes and modes', remedy="keep it in modes")
+            object.__setattr__(self, "axes", self.axes | {name: values})
         if self.minimize is None and self.maximize is None:
             object.__setattr__(self, "minimize", self._squared_errors())
         if (self.minimize is None) == (self.maximize is None):

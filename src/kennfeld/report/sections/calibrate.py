@@ -85,7 +85,15 @@ def calibration_section(
 def _function_blocks(settings: Calibrate) -> list[Block]:
     """How the ECU is taken to compute each input."""
     rows: list[Row] = []
-    for name, text in settings.functions.items():
+    formulas = {}
+    for name, function in settings.functions.items():
+        if isinstance(function, str):
+            formulas[name] = function
+            continue
+        for variable, modes in settings.modes.items():
+            for mode, text in function.items():
+                formulas[f"{name} in {mode} ({variable} = {modes[mode]:g})"] = text
+    for name, text in formulas.items():
         kept = [label for label in called_labels(text) if label not in settings.tables]
         rows.append([name, text, ", ".join(kept)])
     return [Heading("The ECU's functions"), ReportTable(["Input", "Function", "Tables that are kept"], rows)]

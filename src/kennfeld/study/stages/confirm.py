@@ -2,9 +2,11 @@
 
 from pydantic import Field
 
+from kennfeld.calibrate.maps.demands import demand_names
 from kennfeld.calibrate.points.settings import Optimize
 from kennfeld.calibrate.problem.settings import Calibrate
 from kennfeld.calibrate.verify.confirmation import Confirmation, confirm
+from kennfeld.core.formulas.expressions import CYCLE_MEAN, parse_limits
 from kennfeld.formats.source import Source
 from kennfeld.models.model import Model
 from kennfeld.report.sections.confirm import confirmation_section
@@ -30,6 +32,11 @@ def confirm_at_bench(
 ) -> StageOutput:
     """Compare the model with the new measurements."""
     limits = limits_of(optimize, calibrate)
+    if calibrate:  # the bench has no demand to set its results against
+        demands = set(demand_names(calibrate, model.inputs))
+        limits = [
+            text for text in limits if not demands & set(parse_limits(text, [CYCLE_MEAN])[0].excess.names)
+        ]
     with job.within("confirm"):
         bench, notes = load_table(job, section, job.channels)
         confirmation = confirm(model, bench, section.tolerance, responses=section.responses, limits=limits)
