@@ -12,8 +12,8 @@ torque = engine.run({"speed": speed, "fuel": fuel})["torque"] * random.normal(1,
 data = {"speed": speed, "fuel": fuel, "torque": torque}
 model = kf.models.GaussianProcess().fit(data, inputs=["speed", "fuel"], outputs=["torque"])
 
-axes = {"speed": np.linspace(1600, 3400, 8).tolist(), "demand": np.linspace(60, 220, 10).tolist()}
-settings = kf.calibrate.Calibrate(limits=["torque == demand +- 2"], axes=axes, maps={"fuel": {}})
+axes = {"speed": np.linspace(1600, 3400, 12).tolist(), "demand": np.linspace(60, 220, 12).tolist()}
+settings = kf.calibrate.Calibrate(limits=["torque == demand +- 1"], axes=axes, maps={"fuel": {}})
 calibration = kf.calibrate.optimise_maps(model, settings)
 
 speed, demand = random.uniform([1600, 60], [3400, 220], (1000, 2)).T

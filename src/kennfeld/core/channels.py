@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import model_validator
 
 from kennfeld.core.arrays import Floats
+from kennfeld.core.categories import Categories, category_values
 from kennfeld.core.dataset import Channel, Dataset
 from kennfeld.core.errors import InputError, located, shortened
 from kennfeld.core.formulas.expressions import Expression, Tree, written
@@ -48,10 +49,12 @@ class ChannelSettings(Settings):
         source: A column's name, or a formula over columns and earlier entries. Default: the entry's name.
         unit: The source is converted to it. It is a label for a column without a unit, and for a formula
             whose bare numbers make the unit, as in `torque * speed / 9549`.
+        categories: For a column of words, the number that stands for each; or a list, for 0, 1 and so on.
     """
 
     source: str | None = None
     unit: str = ""
+    categories: Categories | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -70,6 +73,7 @@ class Derivation:
         operands: The channels used, in the units that the formula was written for.
         clock: For a function of time, the clock of the log that it was written for.
         tables: Those that the formula looks up, as they were in the study's dataset.
+        categories: Where its one operand holds words, each of them with its number.
     """
 
     channel: Channel
@@ -77,6 +81,7 @@ class Derivation:
     operands: tuple[Channel, ...]
     clock: Channel | None = None
     tables: tuple[Map, ...] = ()
+    categories: tuple[tuple[str, float], ...] = ()
 
     @property
     def expression(self) -> Expression:
@@ -94,12 +99,17 @@ class Derivation:
         """Has it the same formula, of the same channels and of tables with the same numbers?"""
         if (self.channel, self.formula, self.operands) != (other.channel, other.formula, other.operands):
             return False
+        if self.categories != other.categories:
+            return False
         own = [array for table in self.tables for array in (*table.breakpoints, table.values)]
         theirs = [array for table in other.tables for array in (*table.breakpoints, table.values)]
         return len(own) == len(theirs) and all(map(np.array_equal, own, theirs))
 
     def apply(self, data: Dataset) -> Dataset:
         """`data` with this channel added."""
+        if self.categories and not data.is_numeric(self.operands[0].name):
+            numbers = category_values(data, self.operands[0].name, dict(self.categories))
+            return data.with_column(self.channel, numbers)
         if not self.formula:
             return data.with_alias(self.channel, self.operands[0])
         columns = {c.name: data.numbers(c.name, c.unit) for c in self.operands}
@@ -156,6 +166,10 @@ class _Definer:
 
     def define(self, name: str, entry: ChannelSettings) -> None:
         derivation = self._derivation_of(name, entry)
+        if entry.categories:
+            if derivation.formula:
+                raise InputError("categories are for a column of words, not a formula", remedy="remove them")
+            derivation = replace(derivation, categories=tuple(entry.categories.items()))
         self.derivations.append(derivation)
         self.data = derivation.apply(self.data)
 
@@ -318,6 +332,10 @@ def derive(data: Dataset, names: Sequence[str], derivations: Sequence[Derivation
         if name not in data.names:
             operands = [operand.name for operand in derivation.operands]
             data = derivation.apply(derive(data, operands, derivations[:position]))
+        elif derivation.categories and not data.is_numeric(name):
+            data = data.with_column(
+                derivation.channel, category_values(data, name, dict(derivation.categories))
+            )
     return data
 
 

@@ -144,6 +144,19 @@ class Study(Settings):
             )
         return self
 
+    @model_validator(mode="after")
+    def _modes_are_categories(self) -> Self:
+        """The data may name the modes as `[calibrate]` does."""
+        if not self.calibrate or not isinstance(self.model, ModelSection):
+            return self
+        for name, modes in self.calibrate.modes.items():
+            entry = self.channels.get(name, ChannelSettings())
+            if name in self.model.inputs and not entry.categories and not entry.source:
+                others = {other: own for other, own in self.channels.items() if other != name}
+                numbered = entry.model_copy(update={"categories": modes})
+                object.__setattr__(self, "channels", {name: numbered} | others)
+        return self
+
     def _refuse_work_of_a_fit(self) -> None:
         for section in self._present(_NEED_A_FIT):
             raise InputError(

@@ -271,3 +271,26 @@ def test_modes_with_their_own_tables_share_one_budget(model):
 def test_mistakes_in_modes_are_named(model, changes, message):
     with pytest.raises(InputError, match=message):
         optimise_maps(model, Calibrate(**MODES | changes))
+
+
+def test_an_input_of_words_is_a_category_from_the_bench_to_the_tables(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    best = {"sport": 25, "eco": 15}
+    rows = [
+        f"{speed},{mode},{spark},{250 + (spark - best[mode]) ** 2}"
+        for speed, mode, spark in product([1000, 3000, 5000], best, range(0, 41, 5))
+    ]
+    (tmp_path / "bench.csv").write_text("\n".join(["speed,mode,spark,fuel", *rows]))
+    calibrate = {key: MODES[key] for key in ("axes", "modes", "functions", "tables")} | {"minimize": "fuel"}
+    fit = {"kind": "polynomial", "degree": 2, "inputs": ["speed", "mode", "spark"], "outputs": ["fuel"]}
+    result = kf.run(kf.Study(data={"file": "bench.csv"}, model=fit, calibrate=calibrate, export={}))
+    assert result.calibration["KL_ECO"].values == pytest.approx(15, abs=0.05)
+    assert result.calibration["KL_SPORT"].values == pytest.approx(25, abs=0.05)
+
+    saved = kf.load("study-run/model.kfm")
+    at = {"speed": [3000, 3000], "spark": [15, 15]}
+    assert saved.predict(at | {"mode": ["Eco", "sport"]})["fuel"] == pytest.approx([250, 350], abs=0.1)
+    with pytest.raises(InputError, match=r'row 2, "mode": "sprot" is not one of its categories; did you'):
+        saved.predict(at | {"mode": ["eco", "sprot"]})
+    with pytest.raises(InputError, match='"sport" is 0 here, but 1 in the model'):
+        optimise_maps(saved, Calibrate(**calibrate | {"modes": {"mode": ["sport", "eco"]}}))

@@ -134,6 +134,7 @@ class CheckedMaps(NamedTuple):
 
 def check(settings: Calibrate, scope: Scope, boundary: Boundary) -> CheckedMaps:
     """The grid, formulas and cycles. This needs no fitted model, so mistakes show before the wait."""
+    _require_same_modes(settings, scope)
     grid = Grid(settings, scope.inputs, boundary)
     low = grid.with_demands(boundary).low[grid.axis_columns]
     high = grid.with_demands(boundary).high[grid.axis_columns]
@@ -159,6 +160,23 @@ def check(settings: Calibrate, scope: Scope, boundary: Boundary) -> CheckedMaps:
     require_measured_cells(~far_outside(grid.cell_positions, low, high), grid, boundary)
     settings.check_sweep()
     return CheckedMaps(grid=grid, formulas=formulas, traces=traces)
+
+
+def _require_same_modes(settings: Calibrate, scope: Scope) -> None:
+    """A mode must have the value that its word had in the model's data."""
+    for derivation in scope.derivations:
+        fitted = {word.casefold(): value for word, value in derivation.categories}
+        for variable, modes in settings.modes.items():
+            if variable.casefold() != derivation.channel.name.casefold():
+                continue
+            for mode, value in modes.items():
+                if fitted.get(mode.casefold(), value) != value:
+                    raise InputError(
+                        f'"{mode}" is {value:g} here, but {fitted[mode.casefold()]:g} in the model',
+                        place=f"modes.{variable}",
+                        value=mode,
+                        remedy="give it the same value",
+                    )
 
 
 def _key_of_cycle(name: str) -> str:

@@ -247,7 +247,7 @@ def _repaired(problem: MapProblem, values: Floats) -> Floats:
 
 
 def _readings_to_repair(grid: Grid) -> list[int]:
-    """A reading of each main table or, without one, of the largest: a step there affects the fewest points."""
+    """A reading of each main table or, without one, of the largest: a step there affects few points."""
     sizes = [int(part.sum()) for part in grid.split(grid.movable)]
     tables = grid.logic.table_of_reading
     by_table = {}

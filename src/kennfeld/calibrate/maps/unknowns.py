@@ -136,7 +136,7 @@ def _parameters(
     if not isinstance(base, EcuDataset):
         return {}
     named: set[str] = set()
-    for control, text in settings.functions.items():
+    for control, text in settings.formulas:
         with located(f"functions.{control}"):
             named.update(name.casefold() for name in EcuFunction.parse(text).names)
     folded_taken = {name.casefold() for name in taken}

@@ -11,6 +11,7 @@ from pydantic import Field, InstanceOf, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from kennfeld.core.arrays import Flags, Floats
+from kennfeld.core.categories import category_values
 from kennfeld.core.channels import Derivation, derive
 from kennfeld.core.dataset import Channel, Dataset, as_dataset
 from kennfeld.core.errors import InputError, listing
@@ -154,14 +155,9 @@ def pooled(positions: Floats, weights: Floats, max_count: int) -> tuple[Floats, 
 
 def _with_numbered_modes(table: Dataset, variable: str, modes: Mapping[str, float]) -> Dataset:
     """A cycle gives each row's mode by its name or its value."""
-    column = table[variable]
-    if table.is_numeric(variable):
-        numbers = np.where(np.isin(column, list(modes.values())), column, np.nan)
-    else:
-        by_name = {name.casefold(): value for name, value in modes.items()}
-        numbers = np.array([by_name.get(str(cell).strip().casefold(), np.nan) for cell in column])
-    unknown = np.isnan(numbers)
-    _refuse(table, unknown, f'"{column[unknown.argmax()]}" is not a mode; choose from {listing(modes)}')
+    numbers = category_values(table, variable, modes)
+    unknown = ~np.isin(numbers, list(modes.values()))
+    _refuse(table, unknown, f'"{numbers[unknown.argmax()]:g}" is not a mode; choose from {listing(modes)}')
     return table.with_column(table.channel(variable), numbers)
 
 

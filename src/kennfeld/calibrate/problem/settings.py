@@ -16,6 +16,7 @@ from pydantic import (
 
 from kennfeld.calibrate.problem.cycles import Cycle
 from kennfeld.calibrate.problem.inputs import AllowedValues
+from kennfeld.core.categories import Categories
 from kennfeld.core.errors import InputError, located
 from kennfeld.core.formulas.expressions import CYCLE_MEAN, Amount, Expression, parse_limits, written
 from kennfeld.core.maps import Map, check_label
@@ -35,20 +36,6 @@ def _named(axes: Any) -> Any:
     return dict.fromkeys(axes) if is_list else axes
 
 
-def _numbered(modes: Any) -> Any:
-    is_list = isinstance(modes, list | tuple) and all(isinstance(name, str) for name in modes)
-    return {name: number for number, name in enumerate(modes)} if is_list else modes
-
-
-def _distinct(modes: dict[str, float]) -> dict[str, float]:
-    if len(set(modes.values())) < len(modes):
-        raise InputError("two modes have the same value", remedy="give each its own")
-    return modes
-
-
-Modes = Annotated[
-    dict[str, float], BeforeValidator(_numbered), AfterValidator(_distinct), Field(min_length=2, max_length=8)
-]
 Confidence = Annotated[float, AfterValidator(_probability)]
 # Breakpoints by input. A list of names stands for breakpoints that are given elsewhere.
 Axes = Annotated[dict[str, Breakpoints | None], BeforeValidator(_named), Field(min_length=1)]
@@ -170,7 +157,7 @@ class Calibrate(Settings):
     axes: Axes
     maps: dict[str, MapSettings] = Field(default_factory=dict)
     functions: dict[str, str | dict[str, str]] = Field(default_factory=dict)
-    modes: dict[str, Modes] = Field(default_factory=dict, max_length=1)
+    modes: dict[str, Categories] = Field(default_factory=dict, max_length=1)
     tables: dict[str, OptimisedTable] = Field(default_factory=dict)
     derived: dict[str, DerivedTable] = Field(default_factory=dict)
     fixed: dict[str, float] = Field(default_factory=dict)
@@ -243,6 +230,15 @@ class Calibrate(Settings):
     def optimised(self) -> list[OptimisedTable]:
         """The settings of each table that is optimised, in the order of the result."""
         return [*self.maps.values(), *self.tables.values()]
+
+    @property
+    def formulas(self) -> list[tuple[str, str]]:
+        """Each formula of `functions`, in every mode, after its input."""
+        found = []
+        for name, function in self.functions.items():
+            texts = [function] if isinstance(function, str) else function.values()
+            found += [(name, text) for text in texts]
+        return found
 
     def dataset(self) -> Mapping[str, Map] | None:
         """The base, read from its file if need be."""

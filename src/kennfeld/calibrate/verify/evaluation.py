@@ -322,7 +322,7 @@ def _audit(name: str, problem: MapProblem, figures: _Figures) -> DatasetAudit:
     kept = _kept_tables(problem)
     marks = {table.label: judged.marks_of(table) for table in judged.tables}
     marks |= {table.label: _marks_of_kept(judged, table) for table in kept}
-    named = [own for text in problem.settings.functions.values() for own in EcuFunction.parse(text).names]
+    named = [own for _, text in problem.settings.formulas for own in EcuFunction.parse(text).names]
     return DatasetAudit(
         name=name,
         tables=(*judged.tables, *kept),
