@@ -147,7 +147,8 @@ def curvature(breakpoints: tuple[Floats, ...]) -> "csr_array":
 
 def grid_points(breakpoints: tuple[Floats, ...]) -> Floats:
     """Every combination of the breakpoints, shape (cells, axes), with x running fastest."""
-    return np.column_stack([axis.ravel() for axis in np.meshgrid(*breakpoints)])
+    slowest_first = np.meshgrid(*reversed(breakpoints), indexing="ij")
+    return np.column_stack([axis.ravel() for axis in reversed(slowest_first)])
 
 
 def check_breakpoints(axis: ArrayLike) -> None:

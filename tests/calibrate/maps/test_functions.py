@@ -294,3 +294,20 @@ def test_an_input_of_words_is_a_category_from_the_bench_to_the_tables(tmp_path, 
         saved.predict(at | {"mode": ["eco", "sprot"]})
     with pytest.raises(InputError, match='"sport" is 0 here, but 1 in the model'):
         optimise_maps(saved, Calibrate(**calibrate | {"modes": {"mode": ["sport", "eco"]}}))
+
+
+def test_unmeasured_cells_are_marked_along_the_right_axis_and_keep_their_base(model):
+    axes = {"speed": [1000, 3000, 5000, 9000], "load": AXES["load"], "altitude": [0, 3000]}
+    base = {"KF": Map("KF", axes["speed"], axes["load"], [[15, 20, 20, 50]] * 3)}
+    found = optimise_maps(model, task(axes=axes, base=base, limits=["pressure <= 140"]))
+    assert found.extrapolated.tolist() == [[[False, False, False, True]] * 3] * 2
+    assert found["KF"].values[:, -1].tolist() == [50] * 3
+    margin = found.audit.limits[0].margin
+    assert margin[-1, -1, 0] == pytest.approx(140 - 80 - spark_of(found, 1000, 1, 3000), abs=0.01)
+
+
+def test_a_base_that_a_minimum_hides_still_moves_below_it(model):
+    base = {"CAP": Map("CAP", [0, 3000], None, [18, 18]), "KF": flat("KF", 30)}
+    settings = task(functions={"spark": "min(KF(speed, load), CAP(altitude))"}, tables={"KF": {}}, base=base)
+    expected = best_spark(1000, np.array(AXES["load"]), 1500)
+    assert optimise_maps(model, settings)["KF"].values[:, 0] == pytest.approx(expected, abs=0.1)

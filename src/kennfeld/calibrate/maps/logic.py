@@ -73,7 +73,8 @@ class Logic:
     ) -> None:
         self._tables = tables
         self._axes = axes
-        self._known: dict[str, Any] = {**constants, **kept}
+        self._constants = constants
+        self._kept = kept
         self._numbers = {table.table.label: number for number, table in enumerate(tables)}
         self._calls: dict[Lookup, _Call] = {}
         self.readings_of: list[list[int]] = []
@@ -118,7 +119,7 @@ class Logic:
         return ((_key(call),), *(self._of_readings(lookup.operands[axis]) for axis in call.moving))
 
     def _names(self, positions: Floats) -> dict[str, Any]:
-        return self._known | dict(zip(self._axes, positions.T, strict=True))
+        return {**self._constants, **dict(zip(self._axes, positions.T, strict=True))}
 
     def lookup(self, positions: Floats) -> Any:
         """The sparse matrix L from the values to the readings at these positions, point after point."""
@@ -130,7 +131,7 @@ class Logic:
             own = np.zeros((len(positions), len(call.lookup.operands)))
             for axis, operand in enumerate(call.lookup.operands):
                 if axis not in call.moving:
-                    own[:, axis] = Expression("", operand)(names)
+                    own[:, axis] = Expression("", operand)(names, functions=self._kept)
             if np.isnan(own).any():
                 raise InputError(
                     f"the position at which {table.table.label} is looked up has no value at some points",
@@ -162,11 +163,12 @@ class Logic:
         return np.stack([self._setting(control, positions, readings) for control in controls], axis=-1)
 
     def _setting(self, control: int, positions: Floats, readings: Floats) -> Floats:
-        names = self._names(positions)
+        tables: dict[str, Any] = dict(self._kept)
         for call in self._calls.values():
             own = readings[..., call.readings.start : call.readings.stop]
-            names[_key(call)] = partial(_interpolated, self._moving_axes(call), own)
-        return np.broadcast_to(self._formulas[control](names), readings.shape[:-1])
+            tables[_key(call)] = partial(_interpolated, self._moving_axes(call), own)
+        setting = self._formulas[control](self._names(positions), functions=tables)
+        return np.broadcast_to(setting, readings.shape[:-1])
 
     def slopes(self, positions: Floats, readings: Floats, scales: Floats) -> Floats:
         """The derivatives of f by the readings over their `scales`; shape (points, controls, readings).

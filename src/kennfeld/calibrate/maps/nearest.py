@@ -21,7 +21,7 @@ _ENOUGH_GAIN = 1e-3  # of the cost, for another step
 
 def nearest_values(grid: Grid, settings: Floats) -> Floats:
     """The values that come nearest to these settings at the cells, within their bounds and levels."""
-    values = _first_guess(grid)
+    values = _first_guess(grid, settings)
     is_direct = np.array([table.is_direct for table in grid.tables])[grid.owner]
     by_reading = np.zeros((grid.cell_count, grid.logic.width))
     for control in np.flatnonzero(grid.is_direct):
@@ -35,16 +35,37 @@ def nearest_values(grid: Grid, settings: Floats) -> Floats:
     return values
 
 
-def _first_guess(grid: Grid) -> Floats:
+def _first_guess(grid: Grid, settings: Floats) -> Floats:
+    """A table that `min` or `max` hides has no slope either, so those begin at the wanted settings."""
     parts = []
-    for table, scale in zip(grid.tables, grid.table_scales, strict=True):
+    for number, table in enumerate(grid.tables):
         values = table.table.values.ravel()
-        if not table.has_base or not values.any():
+        scale = grid.table_scales[number]
+        is_in_unit_of_setting = np.isclose(scale, table.nominal, rtol=0.1)
+        if table.role in (Role.MAIN, Role.CEILING, Role.FLOOR) and is_in_unit_of_setting:
+            wanted = _wanted_of(grid, number, settings)
+            values = np.where(np.isnan(wanted), values, wanted)
+        elif table.role in (Role.FACTOR, Role.INNER) and not (table.has_base and values.any()):
             ramp = np.linspace(0, 1, table.size)
-            shifts = {Role.FACTOR: ramp, Role.INNER: ramp - 0.5, Role.CEILING: -0.4, Role.FLOOR: 0.4}
-            values = values + scale * shifts.get(table.role, 0.0)
+            values = values + scale * (ramp - 0.5 if table.role is Role.INNER else ramp)
         parts.append(values)
-    return np.concatenate(parts)
+    return np.where(grid.movable, np.concatenate(parts), grid.anchor)
+
+
+def _wanted_of(grid: Grid, number: int, settings: Floats) -> Floats:
+    """For each value of one table, the settings of the cells that read it: their mean, or their end."""
+    reading = int(np.argmax(grid.logic.table_of_reading == number))
+    control = next(at for at, own in enumerate(grid.logic.readings_of) if reading in own)
+    shares = grid.at_cells[reading :: grid.logic.width][:, grid.owner == number].tocoo()
+    size = grid.tables[number].size
+    wanted = settings[shares.row, control]
+    role = grid.tables[number].role
+    if role is Role.MAIN:
+        weights = np.bincount(shares.col, shares.data, size)
+        return np.bincount(shares.col, shares.data * wanted, size) / np.where(weights > 0, weights, np.nan)
+    ends = np.full(size, np.nan)
+    (np.fmax if role is Role.CEILING else np.fmin).at(ends, shares.col, wanted)
+    return ends
 
 
 def _fitted(grid: Grid, settings: Floats, values: Floats, free: np.ndarray) -> Floats:

@@ -186,7 +186,11 @@ def axis_number(name: str, axes: Sequence[str]) -> int:
 
 
 def _parsed(text: str, known: Sequence[str]) -> Tree:
-    expression = EcuFunction.parse(text).expression
+    function = EcuFunction.parse(text)
+    for label in function.labels:
+        if label in function.names:
+            raise InputError(f'"{label}" is both a table and a value', value=label, remedy="rename one")
+    expression = function.expression
     by_folded = {name.casefold(): name for name in known}
     spellings = {}
     for name in expression.names:
