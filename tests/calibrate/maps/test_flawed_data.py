@@ -186,3 +186,12 @@ def test_a_better_level_is_taken_just_where_it_was_measured(seed):
     axes = {"speed": [0.15, 0.35, 0.65, 0.85], "load": [0.3, 0.7]}
     settings = Calibrate(maximize="torque", axes=axes, maps={"mode": {"levels": [0, 1]}, "spark": {}})
     assert optimise_maps(model, settings)["mode"].values.tolist() == [[1, 1, 0, 0]] * 2
+
+
+def test_a_cell_with_room_is_never_given_up_to_pass_the_audit(plane):
+    settings = Calibrate(
+        minimize="fuel", limits=["nox <= 9"], axes={"speed": [0, 0.5, 1]}, maps={"timing": {}}
+    )
+    calibration = optimise_maps(plane, settings)
+    assert not calibration.audit.passed
+    assert not calibration.extrapolated.any()

@@ -3,6 +3,7 @@
 It takes the problem and the values, and nothing from the optimiser: no working set, margin, multiplier or
 derivative. It evaluates the model in NumPy at every audit point and at every point of every cycle. So its
 verdict holds however the values were found, and it judges a base or an edited map in the same way.
+Which cells count as extrapolated is part of the problem; `rounding.round_maps` may add to them.
 """
 
 from collections.abc import Iterator

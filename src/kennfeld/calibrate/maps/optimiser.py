@@ -87,7 +87,9 @@ def _optimise(problem: MapProblem, progress: Progress, *, explain_failure: bool)
 
     begin(2, "Solving each cell on its own, for comparison")
     pointwise = work.generate_constraints(smooth.values, coupled=False)
-    work.correct_means(smooth.values, smooth.values)
+    work.correct_means(
+        smooth.values, smooth.values
+    )  # that solve left the cycles' corrections at its own maps
 
     begin(3, "Rounding the maps")
     rounded = round_maps(work, smooth)
@@ -184,6 +186,7 @@ def _with_failure_explained(
     logger.info("The limits cannot be met; looking for the cause")
     work = _working_set(problem, start, rounded.solved.values, minimax=True)
     nearest = round_maps(work, work.generate_constraints(rounded.solved.values))
+    # Under the same problem as the failed maps: a minimax solve gives up no cells.
     audits = [audit(problem, nearest.values), calibration.audit]
     return replace(
         calibration,

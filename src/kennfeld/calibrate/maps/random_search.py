@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kennfeld.calibrate.maps.pricing import Pricing, price
+from kennfeld.calibrate.maps.lagrangian import Pricing, price
 from kennfeld.calibrate.maps.structure import Grid
 from kennfeld.calibrate.problem.formulas import Formulas
 from kennfeld.core.arrays import Floats, Integers

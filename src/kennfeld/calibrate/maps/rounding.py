@@ -16,12 +16,15 @@ setting's slope by that table. Three loops, each inside the next, deal with what
 `round_maps` gives up cells on the very edge of the measured region if they stand in the way.
 
 The first two count their rounds, and the third removes a supported cell in each, so all of them end.
+`optimiser` may run all three again: from other starts, and with extrapolated cells locked at the base.
 
-Why maps that pass are right: nothing here decides that. These loops only propose values, and may end
-without success. `audit.audit` then judges the rounded values from the problem alone: it sees no working
-set, margin, slack or derivative. `Calibration.maps` gives out nothing that it has not passed. So a mistake
-here can cost optimality, or fail a study that has a solution, but cannot pass maps that break a limit at
-an audit point.
+Why maps that pass are right: the two inner loops only propose values, and may end without success.
+`audit.audit` then judges the rounded values from the problem alone: it sees no working set, margin, slack
+or derivative. `Calibration.maps` gives out nothing that it has not passed. So a mistake in them can cost
+optimality, or fail a study that has a solution, but cannot pass maps that break a limit at an audit point.
+
+The outer loop is the one exception, because it changes the problem. A cell that it gives up is audited as
+an extrapolated one, and is marked so in every file. Only `_releasable_cells` says which cells may be.
 """
 
 import logging
@@ -122,6 +125,7 @@ def _round_and_repair(work: WorkingSet, solved: SolvedMaps) -> RoundedMaps:
         budget_excess = work.correct_means(solved.values, values)
         if found.unreachable_budgets.any() or not (budget_excess > 0).any():
             break
+        # Twice the excess, since the next repair is likely to spend as much again.
         work.raise_reserves(2 * np.maximum(budget_excess, 0))
 
     faulty = _cells_at_fault(problem, values).reshape(problem.grid.shape)
@@ -131,7 +135,7 @@ def _round_and_repair(work: WorkingSet, solved: SolvedMaps) -> RoundedMaps:
 def _tighten_until_met(work: WorkingSet, solved: SolvedMaps) -> _Inspection:
     """Returns the inspection of the last solve, whether or not it found faults."""
     found = _inspect(work, solved)
-    for round_number in range(MAX_ROUNDS + 1):
+    for round_number in range(MAX_ROUNDS + 1):  # one inspection more than solves
         broken_count = int((found.excess > 0).sum())
         budgets_open = found.overspent.any() or (found.misjudged and round_number < _MAX_BUDGET_ROUNDS)
         is_in_range = not (range_excess(work.problem.grid, found.values) > 0).any()
@@ -143,7 +147,7 @@ def _tighten_until_met(work: WorkingSet, solved: SolvedMaps) -> _Inspection:
         had_margins = round_number > 0
         any_raised = False
         if had_margins:
-            any_raised = _raise_margins(work, found)
+            any_raised = _tighten_broken(work, found)
         any_added = _add_constraints(work, found)
 
         would_repeat = had_margins and not (any_raised or any_added or budgets_open)
@@ -167,6 +171,7 @@ def _inspect(work: WorkingSet, solved: SolvedMaps) -> _Inspection:
         unreachable_budgets = np.zeros(len(budget_excess), dtype=bool)
         overspent = budget_excess > solved.budget_shortfalls
     else:
+        # Both sides of an equality or a range are tightened, so a shortfall can reach two margins.
         explained_by_rounding = 2 * (work.margins.max(initial=0) + NEGLIGIBLE)
         unreachable_limits = solved.limit_shortfalls > explained_by_rounding
         unreachable_budgets = solved.budget_shortfalls > 0
@@ -184,8 +189,11 @@ def _inspect(work: WorkingSet, solved: SolvedMaps) -> _Inspection:
     )
 
 
-def _raise_margins(work: WorkingSet, found: _Inspection) -> bool:
-    """Double each overspent budget's reserve, and tighten active points that are still broken. Were any?"""
+def _tighten_broken(work: WorkingSet, found: _Inspection) -> bool:
+    """Double each overspent budget's reserve, and tighten the active points that are still broken.
+
+    Returns whether any point was tightened.
+    """
     work.raise_reserves(np.where(found.overspent, work.reserves, 0))
 
     shortfall = found.solved.largest_shortfall

@@ -5,7 +5,7 @@ cell. Nearly all of these are far from binding. So the solver is shown a working
 
     1. Solve the programme of `nlp` with the constraints in W.
     2. Evaluate all limits, and the measured region, at the cells of that solution.
-    3. Add to W what is broken or nearly so. Stop if nothing outside W was broken by more than a trifle.
+    3. Add to W what is broken or nearly so. Stop if nothing outside W was broken by more than `NEGLIGIBLE`.
 
 Leaving constraints out can only lower the minimum. So a solution that happens to meet the others too is a
 (local) solution with all of them. W only grows, and `MAX_ROUNDS` bounds the work in any case.
@@ -30,8 +30,7 @@ from kennfeld.calibrate.maps.smoothness import SOLVER_MARGIN, smoothness_of
 from kennfeld.calibrate.maps.structure import Grid
 from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.parallel import parallel_map
-from kennfeld.solvers.nlp import NlpSolution as Solution
-from kennfeld.solvers.nlp import minimise
+from kennfeld.solvers.nlp import NlpSolution, minimise
 
 MAX_ROUNDS = 30
 NEGLIGIBLE = 0.01  # of a limit's scale or a control's range: left for the rounding loop to mend
@@ -51,7 +50,7 @@ class SolvedMaps:
     """One solve: its programme, its solution, and the unrounded maps in it."""
 
     programme: MapProgramme
-    solution: Solution
+    solution: NlpSolution
 
     @property
     def values(self) -> Floats:
@@ -359,7 +358,7 @@ def _solved(programme: MapProgramme, values: Floats) -> SolvedMaps:
     if programme.size:
         solution = minimise(programme, start, barrier=1e-3)
     else:  # every map is discrete, and the search for a start has chosen
-        solution = Solution(
+        solution = NlpSolution(
             x=start,
             objective=programme.evaluate(start).objective,
             multipliers=np.zeros(len(programme.source)),

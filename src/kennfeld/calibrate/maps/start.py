@@ -7,8 +7,8 @@ import numpy as np
 
 from kennfeld.calibrate.maps.cell_region import nearest_cell
 from kennfeld.calibrate.maps.cycle_means import on_supported_cells, totals
+from kennfeld.calibrate.maps.lagrangian import price
 from kennfeld.calibrate.maps.nearest import nearest_values
-from kennfeld.calibrate.maps.pricing import price
 from kennfeld.calibrate.maps.problem import MapProblem
 from kennfeld.calibrate.maps.random_search import Trials
 from kennfeld.calibrate.problem.inputs import midpoints

@@ -18,7 +18,7 @@ _OTHER_NUMBERS = ("channels", "delay", "weights")
 
 
 @dataclass(frozen=True)
-class Use:
+class NumberUse:
     """A place where a bare number goes with a channel.
 
     Attributes:
@@ -33,7 +33,7 @@ class Use:
 
 def bare_numbers(
     study: BaseModel, entries: Mapping[str, ChannelSettings], is_column: Callable[[str], bool]
-) -> list[Use]:
+) -> list[NumberUse]:
     """The uses of bare numbers, traced back through `[channels]` to the files' columns.
 
     An entry that states a unit ends the trace, since the numbers are then in that unit.
@@ -70,17 +70,17 @@ def _settings(value: Any, path: str) -> Iterator[tuple[str, Any]]:
             yield from _settings(part, path)
 
 
-def _uses(path: str, value: Any) -> list[Use]:
+def _uses(path: str, value: Any) -> list[NumberUse]:
     """The uses in a formula, or in a table by channel such as `fixed = { speed = 2000 }`."""
     if isinstance(value, str):
         return _uses_in_formula(value)
     if isinstance(value, dict):
         numeric = [name for name, part in value.items() if not isinstance(part, str)]
-        return [Use(str(name), path) for name in numeric if not getattr(value[name], "unit", "")]
+        return [NumberUse(str(name), path) for name in numeric if not getattr(value[name], "unit", "")]
     return []
 
 
-def _uses_by_position(settings: list[tuple[str, Any]]) -> list[Use]:
+def _uses_by_position(settings: list[tuple[str, Any]]) -> list[NumberUse]:
     """The uses that name no channel: one tolerance for all outputs, and the breakpoints of tables."""
     by_path = dict(reversed(settings))  # a list comes before its items, which have the same path
     inputs = by_path.get("model.inputs", ())
@@ -88,18 +88,20 @@ def _uses_by_position(settings: list[tuple[str, Any]]) -> list[Use]:
     uses = []
     for path, value in by_path.items():
         if path.endswith(".tolerance") and isinstance(value, float | int):
-            uses += [Use(name, path) for name in outputs]
+            uses += [NumberUse(name, path) for name in outputs]
         if path.startswith("model.") and path.endswith(".tables"):
-            uses += [Use(name, "model.tables") for name in (*inputs, *outputs)]
+            uses += [NumberUse(name, "model.tables") for name in (*inputs, *outputs)]
     return uses
 
 
-def _uses_in_formula(text: str) -> list[Use]:
+def _uses_in_formula(text: str) -> list[NumberUse]:
     parts = [_without_times(part) for part in _parsed(text)]
     numbers = {number for part in parts for number in part.numbers}
     if not numbers:
         return []
-    return [Use(name, place=f'"{text}"', is_zero=numbers == {0}) for part in parts for name in part.names]
+    return [
+        NumberUse(name, place=f'"{text}"', is_zero=numbers == {0}) for part in parts for name in part.names
+    ]
 
 
 def _without_times(formula: Expression) -> Expression:

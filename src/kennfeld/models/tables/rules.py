@@ -21,7 +21,7 @@ _TOLERANCE = 1e-9  # of a step, or of a table's largest value
 
 
 @dataclass(frozen=True, eq=False)
-class Edges:
+class CellPairs:
     """Pairs of neighbouring cells, with the bounds on the upper one's value less the lower one's."""
 
     lower: Integers
@@ -29,9 +29,9 @@ class Edges:
     least: Floats
     most: Floats
 
-    def select(self, mask: Flags) -> "Edges":
+    def select(self, mask: Flags) -> "CellPairs":
         """Only the pairs where `mask` is true."""
-        return Edges(
+        return CellPairs(
             lower=self.lower[mask], upper=self.upper[mask], least=self.least[mask], most=self.most[mask]
         )
 
@@ -53,7 +53,7 @@ class Rules:
     unvisited: Flags
     low: Floats
     high: Floats
-    edges: Edges
+    edges: CellPairs
     step: float = 0.0
     storable: StorableValues | None = None
 
@@ -63,7 +63,7 @@ class Rules:
         if settings.fixed:
             values = table.values.ravel()
             no_cells = np.zeros(0, dtype=int)
-            no_edges = Edges(lower=no_cells, upper=no_cells, least=np.zeros(0), most=np.zeros(0))
+            no_edges = CellPairs(lower=no_cells, upper=no_cells, least=np.zeros(0), most=np.zeros(0))
             nowhere = np.zeros(len(values), dtype=bool)
             return cls(given=values, unvisited=nowhere, low=values, high=values, edges=no_edges)
         with located(table.label):
@@ -265,7 +265,7 @@ def _locked_cells(table: FittedTable, settings: Table) -> Flags:
     return locked
 
 
-def _edges(table: FittedTable, settings: Table) -> Edges:
+def _edges(table: FittedTable, settings: Table) -> CellPairs:
     """`max_step`, `max_slope` and `monotonic`, for the pairs of cells that they concern."""
     cells = np.arange(table.values.size).reshape(-1, len(table.breakpoints[0]))
     lower = np.append(cells[:, :-1], cells[:-1])
@@ -290,12 +290,12 @@ def _edges(table: FittedTable, settings: Table) -> Edges:
     for letter, direction in settings.monotonic.items():
         side = least if direction == "rising" else most
         side[letters == letter] = 0.0
-    return Edges(lower=lower, upper=upper, least=least, most=most).select(
+    return CellPairs(lower=lower, upper=upper, least=least, most=most).select(
         np.isfinite(least) | np.isfinite(most)
     )
 
 
-def _allowing_base(edges: Edges, base: Floats, keeps_base: Flags) -> Edges:
+def _allowing_base(edges: CellPairs, base: Floats, keeps_base: Flags) -> CellPairs:
     """Next to a cell that keeps its base, a rule that the base breaks may stay broken by as much."""
     is_beside = keeps_base[edges.lower] | keeps_base[edges.upper]
     difference = base[edges.upper] - base[edges.lower]
