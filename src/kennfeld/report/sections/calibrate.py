@@ -186,6 +186,11 @@ def _extrapolation_caution(calibration: Calibration) -> str:
     cells = count(int(calibration.extrapolated.sum()), "cell")
     points = count(int(calibration.audit.extrapolated.sum()), "audit point")
     amount = f"{cells} ({points}). They are marked as extrapolated."
+    if calibration.strategy is not None:
+        return (
+            f"Outside the measured region: {amount} A table's cell that serves measured points too is "
+            "optimised for those, so the settings outside may have changed."
+        )
     if calibration.base is None:
         return f"Outside the measured region, following their neighbours: {amount}"
     changes = []
