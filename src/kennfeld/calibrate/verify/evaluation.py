@@ -284,6 +284,7 @@ def _with_base(settings: Calibrate, base: Mapping[str, Map]) -> Calibrate:
     for label, own in settings.tables.items():
         # A correction that the dataset lacks is neutral, since the ECU then runs without it.
         tables[label] = own.model_copy(update=_UNSTEERED | (_OF_NEW if label in base else {"start": None}))
+    mapped_axes -= {name.casefold() for name in settings.modes}
     axes = {name: None if name.casefold() in mapped_axes else at for name, at in settings.axes.items()}
     return settings.model_copy(
         update={"base": base, "axes": axes, "maps": maps, "tables": tables, "derived": {}, "sweep": {}}
