@@ -97,7 +97,9 @@ def _is_correction(grid: Grid) -> Flags:
 def _anchoring(grid: Grid, extrapolated: Flags, weight: float) -> tuple[Any, Floats]:
     """What gives a value to the cells that the objective leaves open. `weight` is for extrapolated ones."""
     is_direct = np.array([table.is_direct for table in grid.tables])[grid.owner]
-    pull = np.where(_is_correction(grid) & ~extrapolated, _CORRECTION_WEIGHT, _MAIN_WEIGHT) * grid.cells_served
+    pull = (
+        np.where(_is_correction(grid) & ~extrapolated, _CORRECTION_WEIGHT, _MAIN_WEIGHT) * grid.cells_served
+    )
     pull[is_direct] = 0
     pull += weight * _BASE_FIRMNESS * (extrapolated & grid.has_base)
     edges = grid.steps[_touches(grid.steps, extrapolated & ~grid.has_base)]
