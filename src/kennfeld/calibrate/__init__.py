@@ -14,7 +14,13 @@ from kennfeld.calibrate.next_runs.suggestion import suggest
 from kennfeld.calibrate.points.optimiser import Optimisation, optimise_points
 from kennfeld.calibrate.points.settings import Optimize
 from kennfeld.calibrate.problem.cycles import Cycle
-from kennfeld.calibrate.problem.settings import Calibrate, DerivedTable, MapSettings, OptimisedTable
+from kennfeld.calibrate.problem.settings import (
+    Calibrate,
+    DerivedTable,
+    MapSettings,
+    OptimisedParameter,
+    OptimisedTable,
+)
 from kennfeld.calibrate.verify.confirmation import Confirmation, confirm
 from kennfeld.calibrate.verify.confirmation_plan import confirmation_plan
 from kennfeld.calibrate.verify.evaluation import Evaluation, evaluate_datasets
@@ -31,6 +37,7 @@ __all__ = [
     "Evaluation",
     "MapSettings",
     "Optimisation",
+    "OptimisedParameter",
     "OptimisedTable",
     "Optimize",
     "TrueLoss",

@@ -138,6 +138,8 @@ def curvature(breakpoints: tuple[Floats, ...]) -> "csr_array":
         slopes = np.diff(np.eye(len(axis)), axis=0) / gaps
         return csr_array(np.diff(slopes, axis=0) * 2 / (1 / gaps[1:] + 1 / gaps[:-1]))
 
+    if not breakpoints:
+        return csr_array((0, 1))
     x, *others = breakpoints
     row_count = len(others[0]) if others else 1
     blocks = [kron(eye_array(row_count), second_differences(x), format="csr")]
@@ -147,6 +149,8 @@ def curvature(breakpoints: tuple[Floats, ...]) -> "csr_array":
 
 def grid_points(breakpoints: tuple[Floats, ...]) -> Floats:
     """Every combination of the breakpoints, shape (cells, axes), with x running fastest."""
+    if not breakpoints:
+        return np.zeros((1, 0))
     slowest_first = np.meshgrid(*reversed(breakpoints), indexing="ij")
     return np.column_stack([axis.ravel() for axis in reversed(slowest_first)])
 

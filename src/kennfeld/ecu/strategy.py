@@ -12,6 +12,7 @@ from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError, located, suggestion
 from kennfeld.core.formulas.expressions import Expression
 from kennfeld.core.maps import Map
+from kennfeld.core.storable import StorableValues
 from kennfeld.core.stored import stored
 from kennfeld.core.units.headers import split_header
 from kennfeld.ecu.functions import EcuFunction, lookups_in
@@ -21,11 +22,28 @@ from kennfeld.formats.ecu.dataset import EcuDataset
 @stored("ecu.scalar")
 @dataclass(frozen=True)
 class Scalar:
-    """A parameter of a function, under its label."""
+    """A parameter of a function, under its label. It can stand for a `Map` without axes.
+
+    Attributes:
+        storable: The values that the ECU can store in it, if an A2L file describes it.
+    """
 
     label: str
     value: float
     quantity: Channel
+    storable: StorableValues | None = None
+
+    @property
+    def values(self) -> Floats:
+        return np.array([self.value])
+
+    @property
+    def axes(self) -> tuple[Channel, ...]:
+        return ()
+
+    @property
+    def breakpoints(self) -> tuple[Floats, ...]:
+        return ()
 
 
 @stored("ecu.strategy")

@@ -90,7 +90,8 @@ def _strategy_in(subject: Any) -> Strategy | None:
     """The subject itself, or that of a calibration with functions."""
     if isinstance(subject, Strategy):
         return subject
-    _maps_in(subject)  # a calibration that failed its audit raises
+    if getattr(subject, "maps", None) != ():  # a calibration may have optimised only parameters
+        _maps_in(subject)  # one that failed its audit raises
     return getattr(subject, "strategy", None)
 
 

@@ -180,6 +180,7 @@ def _summary(dataset: DatasetAudit, differences: Mapping[str, Sequence[Differenc
         "figures": dataset.figures,
         "changes": dataset.changes,
         "tables": {table.label: table for table in dataset.tables},
+        "parameters": calibrate.parameters_summary(dataset.scalars),
         "marks": dataset.marks,
         "table_changes": {label: change.difference for label, change in dataset.table_changes.items()},
         "changed_labels": differences.get(dataset.name, []),

@@ -95,10 +95,14 @@ class CellRegion:
 
     @cached_property
     def held_by_base(self) -> Flags:
-        """The cells that a lock or `max_change` holds, perhaps outside the region."""
+        """The cells that a lock or `max_change` holds, perhaps outside the region.
+
+        A fixed parameter holds none, like any other constant of a function.
+        """
         held = [table.locked | bool(table.settings.max_change) for table in self.grid.tables]
         is_base = np.array([table.is_direct or table.has_base for table in self.grid.tables])[self.grid.owner]
-        return np.asarray(self.grid.share_at_cells(np.concatenate(held) & is_base).any(axis=1))
+        has_axes = np.array([bool(table.axes) for table in self.grid.tables])[self.grid.owner]
+        return np.asarray(self.grid.share_at_cells(np.concatenate(held) & is_base & has_axes).any(axis=1))
 
     def without(self, cells: Flags) -> "CellRegion":
         """The same region, with these cells counted as extrapolated."""

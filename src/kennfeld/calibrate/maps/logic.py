@@ -54,7 +54,7 @@ class Logic:
         trees: The formula of each control.
         kept: By label, the tables that stay as they are.
         axes: The names of the columns of a position.
-        constants: The fixed inputs and the parameters.
+        constants: The fixed inputs, and the parameters that are not optimised.
 
     Attributes:
         table_of_reading: The number of each reading's table.
@@ -151,8 +151,6 @@ class Logic:
 
     def _nodes(self, call: _Call) -> Floats:
         """For each of a call's readings, its breakpoints on the moving axes."""
-        if not call.moving:
-            return np.zeros((1, 0))
         return grid_points(self._moving_axes(call))
 
     def settings(self, positions: Floats, readings: Floats) -> Floats:

@@ -46,7 +46,7 @@ def _first_guess(grid: Grid, settings: Floats) -> Floats:
             wanted = _wanted_of(grid, number, settings)
             values = np.where(np.isnan(wanted), values, wanted)
         elif table.role in (Role.FACTOR, Role.INNER) and not (table.has_base and values.any()):
-            ramp = np.linspace(0, 1, table.size)
+            ramp = np.linspace(0, 1, table.size) if table.size > 1 else np.array([0.5])
             values = values + scale * (ramp - 0.5 if table.role is Role.INNER else ramp)
         parts.append(values)
     return np.where(grid.movable, np.concatenate(parts), grid.anchor)

@@ -20,7 +20,7 @@ from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InfeasibleError, InputError, located, suggestion
 from kennfeld.core.maps import Map, grid_points, interpolation
 from kennfeld.core.stored import stored
-from kennfeld.ecu.strategy import Strategy
+from kennfeld.ecu.strategy import Scalar, Strategy
 
 Z_OF_90_PERCENT = 1.645
 
@@ -48,6 +48,7 @@ class Base:
 
     Attributes:
         cells_outside: How many of the cells in the measured region have settings outside it.
+        scalars: The values that the optimised parameters started from.
     """
 
     tables: tuple[Map, ...]
@@ -55,6 +56,7 @@ class Base:
     means: dict[str, float]
     audit: Audit
     cells_outside: int
+    scalars: tuple[Scalar, ...] = ()
 
 
 @stored("calibration.sweep_point")
@@ -98,6 +100,7 @@ class Calibration:
         round_trip: For each equality on an axis that is no input, its largest error at any audit point.
         added: The labels that the base does not have.
         strategy: With `functions`: all formulas, with the tables and parameters that they read.
+        scalars: The optimised parameters, whether or not they passed. Flash only `parameters`.
         stepped: The labels of the maps with levels, which are not interpolated.
         unvisited: For a table of one mode, or with an axis that is not one of `axes`, the cells that no
             measured point reads. For a derived table, its cells outside the measured region.
@@ -143,11 +146,14 @@ class Calibration:
     unvisited: dict[str, Flags] = field(default_factory=dict)
     strategy: Strategy | None = None
     stepped: tuple[str, ...] = ()
+    scalars: tuple[Scalar, ...] = ()
 
     def _repr_html_(self) -> str:
         if not self.audit.passed:
             return escape(self.failure)
-        return "".join(table._repr_html_() for table in self.maps)
+        parts = [table._repr_html_() for table in self.maps]
+        parts += [f"<p>{escape(scalar.quantity.header)} = {scalar.value:g}</p>" for scalar in self.scalars]
+        return "".join(parts)
 
     @property
     def maps(self) -> tuple[Map, ...]:
@@ -157,9 +163,16 @@ class Calibration:
         return (*self.tables, *self.derived)
 
     @property
+    def parameters(self) -> dict[str, float]:
+        """By label, the optimised parameters to flash with them. Raises InfeasibleError as `maps` does."""
+        if not self.audit.passed:
+            raise InfeasibleError(self.failure)
+        return {scalar.label: scalar.value for scalar in self.scalars}
+
+    @property
     def flat_values(self) -> Floats:
-        """Those of the optimised tables as one array. Raises InfeasibleError as `maps` does."""
-        return flat_values(self.maps[: len(self.tables)])
+        """All optimised values as one array. Raises InfeasibleError as `maps` does."""
+        return flat_values([*self.maps[: len(self.tables)], *self.scalars])
 
     @property
     def failure(self) -> str:
@@ -222,6 +235,8 @@ class Calibration:
 
     def __getitem__(self, name: str) -> Map:
         known = {t.quantity.name: t for t in self.maps} | {t.label: t for t in self.maps}
+        if name in self.parameters:
+            raise InputError(f'"{name}" is no map', value=name, remedy=f'use .parameters["{name}"]')
         if name not in known:
             raise InputError(f'there is no map "{name}"; {suggestion(name, known)}')
         return known[name]
@@ -265,7 +280,7 @@ def edited(calibration: Calibration, problem: MapProblem, settings: Calibrate) -
         with located(f"{table.key}: edits"):
             parts.append(table.given(own.edits))
     edits = np.concatenate(parts)
-    optimised = flat_values(calibration.tables)
+    optimised = flat_values([*calibration.tables, *calibration.scalars])
     values = np.where(np.isnan(edits), optimised, edits)
 
     problem = problem.releasing(calibration.extrapolated.ravel())
@@ -290,6 +305,7 @@ def _fields_from_values(problem: MapProblem, values: Floats) -> dict[str, Any]:
         "strategy": strategy_of(grid, values, derived) if problem.settings.functions else None,
         "round_trip": _round_trip(problem, audited),
         "tables": grid.maps(values),
+        "scalars": grid.scalars(values),
         "audit": audited,
         "objective": objective,
         "means": means,
@@ -352,6 +368,7 @@ def _base(problem: MapProblem) -> Base | None:
     objective, means = _objective_and_means(problem, values)
     return Base(
         tables=problem.grid.maps(values),
+        scalars=problem.grid.scalars(values),
         objective=objective,
         means=means,
         audit=audit(problem, values),

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kennfeld.calibrate.maps.uses import Functions, Role, Use, as_lookup, axis_number
+from kennfeld.calibrate.maps.uses import Functions, Role, Use, as_lookup, axis_number, with_parameters_named
 from kennfeld.calibrate.problem.settings import MapSettings, OptimisedTable
 from kennfeld.core.arrays import Floats
 from kennfeld.core.dataset import Channel
@@ -15,6 +15,7 @@ from kennfeld.core.maps import Map
 from kennfeld.core.units import is_convertible, same_unit
 from kennfeld.ecu.functions import Lookup
 from kennfeld.ecu.settings import MAX_BREAKPOINTS
+from kennfeld.ecu.strategy import Scalar
 from kennfeld.formats.ecu.dataset import EcuDataset
 
 _Wanted = int | Sequence[float] | None  # breakpoints, or how many
@@ -75,31 +76,69 @@ class TableSource:
             if settings.start is not None:
                 raise InputError("it starts from its values in the dataset", remedy="remove start")
             return table
-        for other in self.base.parameters if isinstance(self.base, EcuDataset) else self.base or ():
-            if other.casefold() == label.casefold():
-                raise InputError(f'the base spells it "{other}"', value=label, remedy="use that spelling")
+        self._require_no_other_spelling(label)
         if settings.start is None and (settings.locked or settings.max_change):
             remedy = 'add base = "base.dcm"' if self.base is None else "give the new table a start"
             raise InputError("locked and max_change need a dataset", remedy=remedy)
 
         breakpoints = [self._breakpoints(*pair) for pair in zip(use.lookup.operands, wanted, strict=True)]
         start = self._neutral(use) if settings.start is None else settings.start
-        quantity = self._quantity(use)
-        if settings.unit:
-            if use.is_summand and not same_unit(settings.unit, quantity.unit):
-                raise InputError(
-                    f'its unit is "{settings.unit}", but it is added to "{quantity.unit}"',
-                    remedy="remove unit",
-                )
-            quantity = Channel(quantity.name, settings.unit)
         return Map(
             label,
             x=breakpoints[0],
             y=breakpoints[1] if len(breakpoints) > 1 else None,
             values=np.broadcast_to(start, [len(points) for points in reversed(breakpoints)]),
-            quantity=quantity,
+            quantity=self._new_quantity(use, settings),
             axes=tuple(map(self._axis, use.lookup.operands)),
         )
+
+    def parameter(self, use: Use, settings: OptimisedTable) -> Scalar:
+        """With the dataset's value, or else with its `start`."""
+        label = use.lookup.label
+        if self.has(label):
+            return self._parameter_from_base(use, settings)
+        self._require_no_other_spelling(label)
+        if not isinstance(settings.start, float):
+            raise InputError("no dataset has a value for it", value=label, remedy="give it a start")
+        unit = self._new_quantity(use, settings).unit
+        return Scalar(label=label, value=settings.start, quantity=Channel(label, unit))
+
+    def _parameter_from_base(self, use: Use, settings: OptimisedTable) -> Scalar:
+        label = use.lookup.label
+        if not isinstance(self.base, EcuDataset):
+            raise InputError("in the base it is a table", value=label, remedy="choose another label")
+        with located(self.base.place(label)):
+            stored = self.base.parameters[label]
+            stored.require_usable()
+            if stored.kind != "value" or stored.values.dtype.kind != "f":
+                raise InputError("it is not a single number", value=label, remedy="choose another label")
+            if use.is_summand:
+                self._named("values", stored.quantity, self._quantity(use))
+        value = float(stored.values.item())
+        unit = stored.quantity.unit
+        if stored.is_read_only and not settings.locked:
+            raise InputError(f"the A2L marks {label} as read-only", remedy="do not optimise it")
+        if not same_unit(self.unit_names.get(unit, unit), settings.unit):
+            raise InputError(f'the dataset has it in "{unit}", not "{settings.unit}"', remedy="remove unit")
+        if settings.locked and settings.start not in (None, value):
+            raise InputError(f"it is fixed at the dataset's {value:g}", remedy="remove start")
+        return Scalar(label=label, value=value, quantity=Channel(label, unit), storable=stored.storable)
+
+    def _require_no_other_spelling(self, label: str) -> None:
+        for other in self.base.parameters if isinstance(self.base, EcuDataset) else self.base or ():
+            if other.casefold() == label.casefold():
+                raise InputError(f'the base spells it "{other}"', value=label, remedy="use that spelling")
+
+    def _new_quantity(self, use: Use, settings: OptimisedTable) -> Channel:
+        """What a label holds that the dataset lacks."""
+        quantity = self._quantity(use)
+        if not settings.unit:
+            return quantity
+        if use.is_summand and not same_unit(settings.unit, quantity.unit):
+            raise InputError(
+                f'its unit is "{settings.unit}", but it is added to "{quantity.unit}"', remedy="remove unit"
+            )
+        return Channel(quantity.name, settings.unit)
 
     def derived(
         self, label: str, response: Channel, cells: Mapping[str, Sequence[float]], own: Iterable[_Wanted]
@@ -167,7 +206,7 @@ class TableSource:
     def _axis(self, operand: Tree) -> Channel:
         if isinstance(operand, str) and operand in self.channels:
             return self.channels[operand]
-        return Channel(operand if isinstance(operand, str) else written(operand))
+        return Channel(operand if isinstance(operand, str) else written(with_parameters_named(operand)))
 
     def _quantity(self, use: Use) -> Channel:
         control = self.controls[use.control]

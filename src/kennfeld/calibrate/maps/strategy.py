@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from kennfeld.calibrate.maps.structure import Grid
+from kennfeld.calibrate.maps.uses import with_parameters_named
 from kennfeld.core.arrays import Floats
 from kennfeld.core.dataset import Channel
 from kennfeld.core.formulas.expressions import Expression, written
@@ -15,7 +16,7 @@ from kennfeld.formats.ecu.dataset import EcuDataset
 def strategy_of(grid: Grid, values: Floats, derived: Sequence[Map]) -> Strategy:
     """Its outputs are the controls, and then the derived tables. It is valid where it was audited."""
     source = grid.source
-    trees = dict(zip(grid.controls, source.functions.written_out, strict=True))
+    trees = dict(zip(grid.controls, map(with_parameters_named, source.functions.written_out), strict=True))
     for table in derived:
         trees[Channel(table.label, table.quantity.unit)] = (
             (table.label,),
@@ -24,7 +25,7 @@ def strategy_of(grid: Grid, values: Floats, derived: Sequence[Map]) -> Strategy:
     formulas = {output: Expression(written(tree), tree) for output, tree in trees.items()}
 
     inputs = {axis: (points[0], points[-1]) for axis, points in zip(grid.axes, grid.breakpoints, strict=True)}
-    parameters = {}
+    parameters = {scalar.quantity: scalar.value for scalar in grid.scalars(values)}
     named = {name for formula in formulas.values() for name in formula.names}
     for name, value in grid.constants.items():
         if name not in named:

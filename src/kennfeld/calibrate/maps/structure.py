@@ -22,6 +22,7 @@ from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError, located
 from kennfeld.core.formulas.scope import Scope
 from kennfeld.core.maps import Map, curvature, grid_points, interpolation
+from kennfeld.ecu.strategy import Scalar
 from kennfeld.models.region.measured import MeasuredRegion
 
 REFINEMENT = 4  # audit points in each gap between breakpoints
@@ -202,7 +203,10 @@ class Grid:
         effects = abs(slopes / self.span[:, None]).max(axis=(0, 1))
         for number, table in enumerate(self.tables):
             effect = effects[self.logic.table_of_reading == number].max()
-            if effect > 1e-9 and not table.is_direct and table.role in (Role.MAIN, Role.TERM, Role.GAIN):
+            is_scaled = table.role in (Role.MAIN, Role.TERM, Role.GAIN)
+            if isinstance(table.table, Scalar) and table.role is Role.FACTOR:
+                is_scaled = True
+            if effect > 1e-9 and not table.is_direct and is_scaled:
                 scales[number] /= effect
         return scales
 
@@ -451,10 +455,19 @@ class Grid:
         return np.asarray(np.clip(np.concatenate(parts), self.low, self.high))
 
     def maps(self, values: Floats) -> tuple[Map, ...]:
-        """The values as maps."""
+        """The values of the tables that have axes, as maps."""
         return tuple(
             replace(table.table, values=part.reshape(table.table.values.shape))
             for table, part in zip(self.tables, self.split(values), strict=True)
+            if isinstance(table.table, Map)
+        )
+
+    def scalars(self, values: Floats) -> tuple[Scalar, ...]:
+        """The values of the others, as parameters."""
+        return tuple(
+            replace(table.table, value=part.item())
+            for table, part in zip(self.tables, self.split(values), strict=True)
+            if isinstance(table.table, Scalar)
         )
 
     def place(self, position: Floats) -> str:
@@ -488,8 +501,8 @@ class Grid:
         return sparse.csr_array(sparse.block_diag(blocks))
 
 
-def flat_values(tables: Sequence[Map]) -> Floats:
-    """The values of maps as one array; the inverse of `Grid.maps`."""
+def flat_values(tables: Sequence[Map | Scalar]) -> Floats:
+    """The values of maps and parameters as one array; the inverse of `Grid.maps` and `Grid.scalars`."""
     return np.concatenate([table.values.ravel() for table in tables])
 
 

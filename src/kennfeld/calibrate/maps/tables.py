@@ -14,6 +14,7 @@ from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError, located
 from kennfeld.core.maps import Map, grid_points, interpolation, round_to_step
 from kennfeld.ecu.settings import Cell
+from kennfeld.ecu.strategy import Scalar
 
 _NEAR = 0.05  # of a measured range: a plan seldom reaches the very end, where a base may well lie
 _LEAST_ROOM = 1e-5  # of a table's scale: the solver needs bounds that differ
@@ -41,7 +42,7 @@ class StepRule:
 
 @dataclass(frozen=True, eq=False)
 class CalibratedTable:
-    """A table that is optimised.
+    """A table that is optimised. A parameter is one without axes, and so with one cell.
 
     Attributes:
         table: Its label, axes and units, and the values that it stays near: the base's, or neutral ones.
@@ -55,7 +56,7 @@ class CalibratedTable:
         locked: The cells that keep the base's values, or are pinned.
     """
 
-    table: Map
+    table: Map | Scalar
     settings: OptimisedTable
     key: str
     role: Role
@@ -73,7 +74,7 @@ class CalibratedTable:
     @classmethod
     def of(
         cls,
-        table: Map,
+        table: Map | Scalar,
         settings: OptimisedTable,
         *,
         key: str,
@@ -248,10 +249,10 @@ class CalibratedTable:
 
     def place(self, cell: int) -> str:
         """A cell in words."""
-        return place(self.table.axes, self.positions[cell])
+        return place(self.table.axes, self.positions[cell]) or "its single value"
 
 
-def _require_storable(allowed: AllowedValues, table: Map) -> None:
+def _require_storable(allowed: AllowedValues, table: Map | Scalar) -> None:
     """Raise if the levels, or the multiples of the resolution, are not values that the ECU can store."""
     storable = allowed.storable
     if storable is None:
@@ -303,7 +304,7 @@ def _require_cell(positions: Floats, cell: Cell) -> Flags:
     raise InputError(f"no cell lies at {list(cell.at)}; give its breakpoints, x first")
 
 
-def _locked_cells(table: Map, settings: OptimisedTable) -> Flags:
+def _locked_cells(table: Map | Scalar, settings: OptimisedTable) -> Flags:
     positions = grid_points(table.breakpoints)
     locked = np.zeros(len(positions), dtype=bool)
     for cell in settings.pinned:
@@ -322,9 +323,9 @@ def _locked_cells(table: Map, settings: OptimisedTable) -> Flags:
     return locked
 
 
-def _edges(table: Map) -> Edges:
+def _edges(table: Map | Scalar) -> Edges:
     """Those along x, and then those along y."""
-    cells = np.arange(table.values.size).reshape(-1, len(table.x))
+    cells = np.arange(table.values.size).reshape(-1, table.values.shape[-1])
     return Edges(
         lower=np.append(cells[:, :-1], cells[:-1]),
         upper=np.append(cells[:, 1:], cells[1:]),
@@ -332,7 +333,7 @@ def _edges(table: Map) -> Edges:
     )
 
 
-def _step_rules(table: Map, settings: OptimisedTable, edges: Edges) -> list[StepRule]:
+def _step_rules(table: Map | Scalar, settings: OptimisedTable, edges: Edges) -> list[StepRule]:
     """`max_step`, `max_slope` and `monotonic`."""
     positions = grid_points(table.breakpoints)
     gaps = (positions[edges.upper] - positions[edges.lower]).sum(axis=1)

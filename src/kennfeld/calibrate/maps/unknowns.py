@@ -16,7 +16,10 @@ from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError, located
 from kennfeld.core.maps import Map
 from kennfeld.ecu.functions import EcuFunction
+from kennfeld.ecu.strategy import Scalar
 from kennfeld.formats.ecu.dataset import EcuDataset
+
+_DIVISOR_REACH = 1000  # the factor by which a divisor without a range may shrink or grow
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,11 +27,11 @@ class Unknowns:
     """The tables of a calibration.
 
     Attributes:
-        tables: Those that are optimised, in the order of the settings.
+        tables: Those that are optimised, in the order of the settings. The parameters among them come last.
         is_direct: For each control, whether it is simply one of those, looked up on the axes.
         kinks: For each axis, the breakpoints of each table that is kept and looked up on it.
         kept: By label, the tables that are looked up but not optimised.
-        constants: The values of the fixed inputs and of the parameters.
+        constants: The values of the fixed inputs and of the parameters that are not optimised.
     """
 
     tables: tuple[CalibratedTable, ...]
@@ -53,7 +56,8 @@ def unknowns_of(
     base = settings.dataset()
     axis_names = [axis.name for axis in axes]
     names = [channel.name for channel in channels]
-    constants = {**_parameters(settings, base, [*names, *axis_names]), **fixed}
+    _require_own_names(settings, [*names, *axis_names])
+    constants = {**_parameters(settings, base, [*names, *axis_names, *settings.parameters]), **fixed}
     functions = Functions.of(
         settings, axes=axis_names, controls=[control.name for control in controls], others=list(constants)
     )
@@ -75,7 +79,8 @@ def unknowns_of(
         )
         with located(place):
             _require_same_axes(own_uses)
-            maps = [source.optimised(use, own) for use in own_uses]  # each use checks its own units
+            make = source.parameter if label in settings.parameters else source.optimised
+            maps = [make(use, own) for use in own_uses]  # each use checks its own units
             tables.append(_table(source, own_uses[0], maps[0], place))
         is_direct[own_uses[0].control] |= tables[-1].is_direct
 
@@ -101,16 +106,20 @@ def unknowns_of(
     )
 
 
-def _table(source: TableSource, use: Use, table: Map, place: str) -> CalibratedTable:
+def _table(source: TableSource, use: Use, table: Map | Scalar, place: str) -> CalibratedTable:
     axis_names = list(source.axes)
     measured = source.measured[source.controls[use.control].name]
     settings = source.functions.optimised[table.label][1]
     size = measured[1] - measured[0]
     if use.role is Role.INNER:
         size = float(np.ptp(source.outer_axis(use)))
+    elif isinstance(table, Scalar) and not use.is_summand:
+        size = float(np.ptp(settings.range)) if settings.range else abs(table.value) or 1.0
     elif use.role is Role.FACTOR:
         known = [*table.values.ravel(), *(cell.value for cell in settings.pinned)]
         size = float(np.max(np.abs(known)) or np.max(np.abs(settings.range or 1)))
+    if isinstance(table, Scalar) and not settings.range and source.functions.divides_by(table.label):
+        settings = settings.model_copy(update={"range": _range_of_divisor(table)})
     return CalibratedTable.of(
         table,
         settings,
@@ -122,6 +131,28 @@ def _table(source: TableSource, use: Use, table: Map, place: str) -> CalibratedT
         is_direct=source.is_direct(use),
         is_in_dataset=source.has(table.label),
     )
+
+
+def _range_of_divisor(parameter: Scalar) -> tuple[float, float]:
+    """It keeps its sign: a solver that steps across the pole does not find its way back."""
+    if parameter.value == 0:
+        raise InputError("a function divides by it, but it starts from 0", remedy="start from another value")
+    low, high = sorted([parameter.value / _DIVISOR_REACH, parameter.value * _DIVISOR_REACH])
+    return low, high
+
+
+def _require_own_names(settings: Calibrate, channels: Sequence[str]) -> None:
+    """A formula does not tell names apart by their case."""
+    taken = {name.casefold() for name in channels}
+    for label in settings.parameters:
+        if label.casefold() in taken:
+            raise InputError(
+                "an axis, an input or another parameter has that name",
+                place=f"parameters.{label}",
+                value=label,
+                remedy="rename it",
+            )
+        taken.add(label.casefold())
 
 
 def _require_same_axes(uses: Sequence[Use]) -> None:

@@ -2,6 +2,8 @@
 
 A function does not always determine its tables: a constant can move from a base map into a correction. So
 each table gets a `Role` from its place in the formula, and with it a neutral value to stay near.
+
+A parameter that is optimised is a table without axes, so its name in a formula becomes a lookup of it.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -84,8 +86,12 @@ class Functions:
         places = []
         trees: list[Tree] = []
         branches: list[Branch] = []
-        known = [*axes, *controls, *others]
+        known = [*axes, *controls, *others, *settings.parameters]
         optimised: dict[str, tuple[str, OptimisedTable]] = {}
+
+        def parsed(text: str) -> Tree:
+            lookups = {label: Expression(label, ((label,),)) for label in settings.parameters}
+            return Expression(text, _parsed(text, known)).substitute(lookups).tree
 
         def add_table(label: str, place: str, table: OptimisedTable) -> None:
             if label in optimised:
@@ -104,21 +110,29 @@ class Functions:
             places.append(f"functions.{name}")
             with located(places[-1]):
                 if isinstance(text, str):
-                    trees.append(_parsed(text, known))
+                    trees.append(parsed(text))
                     branches.append(Branch(control=len(trees) - 1, tree=trees[-1]))
                     continue
                 variable, modes = _modes_of(settings, text)
-                by_mode = {modes[mode]: _parsed(formula, known) for mode, formula in text.items()}
+                by_mode = {modes[mode]: parsed(formula) for mode, formula in text.items()}
                 trees.append(_switched(axes[axis_number(variable, axes)], by_mode))
                 branches += [Branch(len(trees) - 1, tree=tree, mode=mode) for mode, tree in by_mode.items()]
 
-        used = [lookup.label for tree in trees for lookup in lookups_in(tree)]
+        every_lookup = [lookup for tree in trees for lookup in lookups_in(tree)]
+        used = [lookup.label for lookup in every_lookup if lookup.operands]
         for label, own in settings.tables.items():
             if label not in used:
                 raise InputError(
                     "no function looks it up", place=f"tables.{label}", remedy=suggestion(label, used)
                 )
             add_table(label, f"tables.{label}", own)
+        for label, parameter in settings.parameters.items():
+            place = f"parameters.{label}"
+            if label in used:
+                raise InputError("it is looked up as a table", place=place, remedy="move it to tables")
+            if Lookup(label=label, operands=()) not in every_lookup:
+                raise InputError("no function names it", place=place, remedy="use it in one, or remove it")
+            add_table(label, place, parameter.as_table())
         return cls(
             places=tuple(places),
             trees=tuple(trees),
@@ -138,6 +152,19 @@ class Functions:
                 main = max(ranks, key=ranks.__getitem__)
                 found += _Walk(branch.control, main).uses(tree, Role.TERM, is_summand=True)
         return found
+
+    def divides_by(self, label: str) -> bool:
+        """Is this parameter a divisor, alone or as a factor of one?"""
+        parameter = ((label,),)
+
+        def is_divisor_in(tree: Tree) -> bool:
+            if not isinstance(tree, tuple):
+                return False
+            if tree[0] == "Div" and parameter in _factors(tree[2]):
+                return True
+            return any(map(is_divisor_in, tree[1:]))
+
+        return any(map(is_divisor_in, self.trees))
 
     def modes_of(self, label: str) -> list[float] | None:
         """The modes in which a table is looked up; None if it always is."""
@@ -228,6 +255,16 @@ def as_lookup(tree: Tree) -> Lookup | None:
     return None
 
 
+def with_parameters_named(tree: Tree) -> Tree:
+    """The formula as it was written: each lookup without operands is a parameter's name again."""
+    if not isinstance(tree, tuple):
+        return tree
+    lookup = as_lookup(tree)
+    if lookup and not lookup.operands:
+        return lookup.label
+    return (tree[0], *map(with_parameters_named, tree[1:]))
+
+
 def _outermost(tree: Tree) -> list[Lookup]:
     """The lookups that are not nested in another."""
     lookup = as_lookup(tree)
@@ -303,7 +340,7 @@ class _Walk:
 
         lead = max(factors, key=rank)
         holds_main = rank(lead)[0]
-        has_only_tables = all(_outermost(factor) for factor in factors)
+        has_only_tables = all(_outermost(with_parameters_named(factor)) for factor in factors)
         for factor in factors:
             if factor is lead:
                 passed_on = Role.FACTOR if role is Role.FACTOR else Role.TERM

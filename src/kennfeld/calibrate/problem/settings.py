@@ -21,7 +21,7 @@ from kennfeld.core.errors import InputError, located
 from kennfeld.core.formulas.expressions import CYCLE_MEAN, Amount, Expression, parse_limits, written
 from kennfeld.core.maps import Map, check_label
 from kennfeld.core.settings import Settings
-from kennfeld.ecu.settings import Breakpoints, Cell, TableSettings
+from kennfeld.ecu.settings import Breakpoints, Cell, ParameterSettings, TableSettings
 from kennfeld.formats.ecu.dataset import read_calibration
 
 
@@ -92,6 +92,27 @@ class MapSettings(OptimisedTable):
         return self
 
 
+class OptimisedParameter(ParameterSettings):
+    """A scalar in a function, which is optimised with the tables.
+
+    Attributes:
+        start: The value to start from, if the dataset has none.
+        resolution: The ECU's step; the value is a multiple of it.
+
+    Example:
+        >>> OptimisedParameter(start=0.8, range=(0, 2), resolution=0.05).as_table().range
+        (0.0, 2.0)
+    """
+
+    resolution: PositiveFloat | None = None
+
+    def as_table(self) -> OptimisedTable:
+        """The same settings, for a table without axes."""
+        return OptimisedTable(
+            start=self.start, range=self.range, unit=self.unit, resolution=self.resolution, locked=self.fixed
+        )
+
+
 class DerivedTable(Settings):
     """A table that is filled with a prediction at the calibrated settings. A bare name is short for it.
 
@@ -134,6 +155,7 @@ class Calibrate(Settings):
         modes: For the variable that holds the operating mode, its value in each mode, or just their names.
             It is a further axis, which has nothing between its breakpoints.
         tables: By label, the tables of those functions to optimise. The others are kept as the base has them.
+        parameters: By label, the scalars of those functions to optimise with them.
         derived: By label, tables to fill with a predicted response afterwards.
         fixed: The inputs to hold at one value.
         smoothness: The weight of the curvature penalty; 0 turns it off.
@@ -159,6 +181,7 @@ class Calibrate(Settings):
     functions: dict[str, str | dict[str, str]] = Field(default_factory=dict)
     modes: dict[str, Categories] = Field(default_factory=dict, max_length=1)
     tables: dict[str, OptimisedTable] = Field(default_factory=dict)
+    parameters: dict[str, OptimisedParameter] = Field(default_factory=dict)
     derived: dict[str, DerivedTable] = Field(default_factory=dict)
     fixed: dict[str, float] = Field(default_factory=dict)
     smoothness: NonNegativeFloat = 1.0
@@ -184,10 +207,13 @@ class Calibrate(Settings):
             raise InputError("give exactly one of minimize and maximize")
         if self.a2l and not isinstance(self.base, str | Path):
             raise InputError("a2l describes the file of a base", remedy="name that file as base")
-        if not self.maps and not self.tables:
+        if not self.maps and not self.tables and not self.parameters:
             raise InputError("there is nothing to optimise", remedy="add maps, or functions and their tables")
-        for label in (*self.tables, *self.derived):
+        for label in (*self.tables, *self.parameters, *self.derived):
             check_label(label)
+        for label in self.parameters:
+            if label in self.tables or label in self.derived:
+                raise InputError(f'"{label}" is both a table and a value', value=label, remedy="rename one")
         return self
 
     def _squared_errors(self) -> str | None:
@@ -228,8 +254,9 @@ class Calibrate(Settings):
 
     @property
     def optimised(self) -> list[OptimisedTable]:
-        """The settings of each table that is optimised, in the order of the result."""
-        return [*self.maps.values(), *self.tables.values()]
+        """The settings of each table and parameter that is optimised, in the order of the result."""
+        parameters = [parameter.as_table() for parameter in self.parameters.values()]
+        return [*self.maps.values(), *self.tables.values(), *parameters]
 
     @property
     def formulas(self) -> list[tuple[str, str]]:

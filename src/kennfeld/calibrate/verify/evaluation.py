@@ -19,6 +19,7 @@ from kennfeld.calibrate.maps.audit import Audit, Violation
 from kennfeld.calibrate.maps.cycle_means import Sensitivity, sigmas
 from kennfeld.calibrate.maps.problem import MapProblem
 from kennfeld.calibrate.maps.result import Z_OF_90_PERCENT, Calibration, CycleUse, calibration_of
+from kennfeld.calibrate.maps.uses import Role
 from kennfeld.calibrate.problem.settings import Calibrate
 from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.dataset import Channel
@@ -28,6 +29,7 @@ from kennfeld.core.maps import Map, grid_points
 from kennfeld.core.parallel import one_blas_thread
 from kennfeld.core.progress import Progress, silent
 from kennfeld.ecu.functions import EcuFunction
+from kennfeld.ecu.strategy import Scalar
 from kennfeld.formats.ecu.dataset import read_calibration
 from kennfeld.models.model import Model
 
@@ -98,6 +100,7 @@ class DatasetAudit:
         tables: Those that the calibration would optimise, and then the others that its functions look up.
         missing: The labels of corrections that the dataset lacks. They are taken to change nothing.
         parameters: The labels of its single values that the functions use.
+        scalars: The parameters that the calibration would optimise. One that it lacks has its `start`.
         marks: By label, for each cell "extrapolated", "hole" or "". A cell is extrapolated if its operating
             point was not measured, or if the dataset's settings there were not.
         cells_outside: How many cells are extrapolated for the second reason.
@@ -112,6 +115,7 @@ class DatasetAudit:
     tables: tuple[Map, ...]
     missing: tuple[str, ...]
     parameters: tuple[str, ...]
+    scalars: tuple[Scalar, ...]
     marks: dict[str, NDArray[np.str_]]
     cells_outside: int
     axes: tuple[Channel, ...]
@@ -286,13 +290,16 @@ def _with_base(settings: Calibrate, base: Mapping[str, Map]) -> Calibrate:
         tables[label] = own.model_copy(update=_UNSTEERED | (_OF_NEW if label in base else {"start": None}))
     mapped_axes -= {name.casefold() for name in settings.modes}
     axes = {name: None if name.casefold() in mapped_axes else at for name, at in settings.axes.items()}
-    return settings.model_copy(
-        update={"base": base, "axes": axes, "maps": maps, "tables": tables, "derived": {}, "sweep": {}}
-    )
+    parameters = {
+        label: own.model_copy(update={"resolution": None, "fixed": False})
+        for label, own in settings.parameters.items()
+    }
+    labels = {"maps": maps, "tables": tables, "parameters": parameters}
+    return settings.model_copy(update={"base": base, "axes": axes, "derived": {}, "sweep": {}} | labels)
 
 
 def _require_main_tables(problem: MapProblem) -> None:
-    if problem.grid.base is None:
+    if any(table.role is Role.MAIN and not table.is_in_dataset for table in problem.grid.tables):
         missing = listing(table.table.label for table in problem.grid.tables if not table.is_in_dataset)
         raise InputError(
             f"it lacks {missing}", remedy="check the file and the labels; only a correction may be missing"
@@ -329,6 +336,7 @@ def _audit(name: str, problem: MapProblem, figures: _Figures) -> DatasetAudit:
         tables=(*judged.tables, *kept),
         missing=judged.added,
         parameters=tuple(label for label in dict.fromkeys(named) if source.has(label)),
+        scalars=judged.scalars,
         marks=marks,
         cells_outside=int(outside.sum()),
         axes=judged.axes,

@@ -137,6 +137,8 @@ def _main_figure(subject: object) -> Figure:
         case calibrate.Calibration():
             if subject.failure:
                 raise InputError(f"there are no maps to plot. {subject.failure}")
+            if not subject.tables:
+                raise InputError("there are no maps to plot", remedy="read its parameters")
             return overview_figure(subject.tables)
         case formats.Calibration():
             return _ecu_figure(subject)

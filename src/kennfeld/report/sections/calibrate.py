@@ -60,6 +60,7 @@ def calibration_section(
         blocks += _function_blocks(settings)
     if calibration.audit.passed:
         blocks += gain_blocks(calibration, settings)
+        blocks += _parameter_blocks(calibration, settings)
         blocks += _map_blocks(calibration)
     blocks += cycle_blocks(calibration)
     blocks += _constraint_blocks(calibration, settings)
@@ -119,7 +120,8 @@ def _audit_sentence(calibration: Calibration, settings: Calibrate) -> str:
     audit = calibration.audit
     limits = len(audit.limits) + len(audit.budgets)
     points = count(audit.extrapolated.size, "point")
-    labels = listing(table.label for table in calibration.tables)
+    table_labels = [table.label for table in calibration.tables]
+    labels = listing([*table_labels, *(scalar.label for scalar in calibration.scalars)])
     opening = f"{_goal(settings)}. Rounded and interpolated as in an ECU, the maps ({labels})"
     if not limits:
         return f"{opening} have no limits to meet and were audited at {points}."
@@ -204,6 +206,28 @@ def _extrapolation_caution(calibration: Calibration) -> str:
             f"Outside the measured region: {amount} There, these differ from the base: {', '.join(changes)}."
         )
     return f"Outside the measured region: {amount} They keep the base."
+
+
+def _parameter_blocks(calibration: Calibration, settings: Calibrate) -> list[Block]:
+    if not calibration.scalars:
+        return []
+    rows: list[Row] = []
+    for at, scalar in enumerate(calibration.scalars):
+        own = settings.parameters[scalar.label]
+        start = calibration.base.scalars[at].value if calibration.base else own.start
+        allowed = " to ".join(map(number, own.range or ()))
+        if own.fixed:
+            allowed = "fixed"
+        rows.append([scalar.quantity.header, start, number(scalar.value, 6), allowed])
+    blocks: list[Block] = [
+        Heading("Parameters"),
+        ReportTable(["Parameter", "Start", "New", "Range"], rows),
+        Text("They belong to the maps, and are in the DCM and CDFX files only."),
+    ]
+    for scalar in calibration.scalars:
+        if scalar.storable:
+            blocks.append(Text(f"{scalar.label}: {scalar.storable.describe()}"))
+    return blocks
 
 
 def _map_blocks(calibration: Calibration) -> list[Block]:

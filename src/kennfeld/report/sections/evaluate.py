@@ -48,6 +48,9 @@ def evaluation_section(
         views += [(each.name, _view_of_table(each, position)) for each in evaluation.datasets]
         blocks += [Heading(f"{table.label}: {table.quantity.header}"), Tabs(views)]
 
+    if first.scalars:
+        blocks += [Heading("Parameters"), _parameter_table(evaluation)]
+
     cautions = [caution for dataset in evaluation.datasets for caution in _cautions(dataset)]
     drawn = {table.label for table in first.tables}
     for name, of_dataset in differences.items():
@@ -93,6 +96,13 @@ def diff_section(
     return Section("Datasets", blocks, verdict=verdict, cautions=cautions)
 
 
+def _parameter_table(evaluation: Evaluation) -> ReportTable:
+    rows: list[Row] = []
+    for at, scalar in enumerate(evaluation[0].scalars):
+        rows.append([scalar.quantity.header, *(each.scalars[at].value for each in evaluation.datasets)])
+    return ReportTable(["Parameter", *(each.name for each in evaluation.datasets)], rows)
+
+
 def _verdict(evaluation: Evaluation, settings: Calibrate) -> Verdict:
     failed = [dataset.name for dataset in evaluation.datasets if not dataset.audit.passed]
     if failed:
@@ -127,8 +137,12 @@ def _tiles(evaluation: Evaluation, settings: Calibrate) -> list[Tile]:
 def _cautions(dataset: DatasetAudit) -> list[str]:
     audit = dataset.audit
     found = []
-    if dataset.missing:
-        found.append(f"it lacks {listing(dataset.missing)}, so it was audited without that correction")
+    starts = {scalar.label: scalar.value for scalar in dataset.scalars if scalar.label in dataset.missing}
+    corrections = [label for label in dataset.missing if label not in starts]
+    if corrections:
+        found.append(f"it lacks {listing(corrections)}, so it was audited without that correction")
+    for label, start in starts.items():
+        found.append(f"it lacks {label}, so it was audited with the study's start of {start:g}")
     if dataset.cells_outside:
         found.append(
             f"its settings lie outside the measured ones in {count(dataset.cells_outside, 'cell')}, "

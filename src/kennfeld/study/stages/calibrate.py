@@ -1,8 +1,11 @@
 """The `[calibrate]` section: optimise the maps, and write them if they pass their audit."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from kennfeld.calibrate.maps.audit import Audit
 from kennfeld.calibrate.maps.optimiser import optimise_maps
@@ -13,10 +16,13 @@ from kennfeld.calibrate.problem.settings import Calibrate
 from kennfeld.calibrate.verify.confirmation import Confirmation
 from kennfeld.calibrate.verify.confirmation_plan import confirmation_plan
 from kennfeld.calibrate.verify.true_loss import true_loss
+from kennfeld.core.files import write_atomically
 from kennfeld.core.formulas.scope import Scope
+from kennfeld.ecu.strategy import Scalar
 from kennfeld.engines import Engine, Simulation
 from kennfeld.formats.ecu.dataset import read_calibration
 from kennfeld.formats.ecu.map_files import map_endings, write_maps
+from kennfeld.formats.ecu.parameters import Parameter
 from kennfeld.formats.registry import DATASET_WRITERS
 from kennfeld.formats.writing import write_table
 from kennfeld.models.base.training import Training
@@ -119,24 +125,34 @@ def cycle_notes(settings: Calibrate) -> list[str]:
 def _write_maps(job: Job, calibration: Calibration, settings: Calibrate, title: str) -> None:
     maps = calibration.maps
     marks = {table.label: calibration.marks_of(table) for table in maps}
+    values = [
+        Parameter(label=scalar.label, kind="value", values=np.array(scalar.value), quantity=scalar.quantity)
+        for scalar in calibration.scalars
+    ]
+    labels = [*marks, *calibration.parameters]
     for ending in map_endings(maps):
-        write_maps(job.output(f"maps{ending}"), maps, title=title, marks=marks)
+        file_format = DATASET_WRITERS.get(ending)
+        if values and file_format and file_format.write_dataset:
+            content = file_format.write_dataset([*map(Parameter.from_map, maps), *values], title)
+            write_atomically(job.output(f"maps{ending}"), content)
+        elif maps:
+            write_maps(job.output(f"maps{ending}"), maps, title=title, marks=marks)
 
     base = settings.base
     if isinstance(base, Path) and base.suffix.lower() in DATASET_WRITERS:
         # In the base's own format, the maps go back into the whole dataset.
         ending = base.suffix.lower()
-        dataset = read_calibration(base, a2l=settings.a2l).with_maps(maps, add=True)
+        dataset = read_calibration(base, a2l=settings.a2l).with_maps(maps, add=True).with_values(values)
         dataset.write(job.output(f"maps{ending}"))
         for other_ending in DATASET_WRITERS:
             if other_ending != ending:
-                dataset.write(job.output(f"maps{other_ending}"), labels=list(marks), title=title)
+                dataset.write(job.output(f"maps{other_ending}"), labels=labels, title=title)
         dataset.write(job.output(f"changed{ending}"), changed_only=True, title=title)
     elif isinstance(base, Path) and settings.a2l:
         # A memory image is never written, so the calibration tool merges one of these.
-        dataset = read_calibration(base, a2l=settings.a2l).with_maps(maps, add=True)
+        dataset = read_calibration(base, a2l=settings.a2l).with_maps(maps, add=True).with_values(values)
         for ending in DATASET_WRITERS:
-            dataset.write(job.output(f"maps{ending}"), labels=list(marks), title=title)
+            dataset.write(job.output(f"maps{ending}"), labels=labels, title=title)
             dataset.write(job.output(f"changed{ending}"), changed_only=True, title=title)
 
 
@@ -157,6 +173,7 @@ def _summary(calibration: Calibration) -> dict[str, Any]:
         "added": calibration.added,
         "base": _base_summary(calibration),
         "maps": _maps_summary(calibration),
+        "parameters": parameters_summary(calibration.scalars if calibration.audit.passed else ()),
         "marks": calibration.marks,
         "binding": calibration.binding,
     }
@@ -172,6 +189,11 @@ def audit_summary(audit: Audit) -> dict[str, Any]:
         "least_margins": audit.least_margins,
         "points_not_assured": {limit.text: (limit.caution < 1).sum() for limit in audit.limits},
     }
+
+
+def parameters_summary(scalars: Sequence[Scalar]) -> dict[str, Any]:
+    """The entry of optimised parameters in `results.json`."""
+    return {scalar.label: {"value": scalar.value, "unit": scalar.quantity.unit} for scalar in scalars}
 
 
 def _base_summary(calibration: Calibration) -> dict[str, Any] | None:

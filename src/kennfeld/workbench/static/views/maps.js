@@ -86,6 +86,7 @@ async function results() {
     if (!(error instanceof Refusal)) throw error;
     return runFirst(open.state.run ? `${error.message[0].toUpperCase()}${error.message.slice(1)}.` : "The maps show here, and can be edited cell by cell.");
   }
+  if (!page.maps.length) return h("div", null, verdict(page), await sections((key) => KEYS.includes(key)));
   const map = page.maps[shownMap] ?? page.maps[0];
   const tab = (each, position) => button(each.label, () => {
     shownMap = position;
