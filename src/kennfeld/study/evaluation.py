@@ -155,7 +155,8 @@ def _names(paths: Sequence[Path]) -> list[str]:
 
 def _audit_datasets(job: Job, section: Calibrate, fitted: Model, datasets: _Datasets) -> StageOutput:
     with job.within("calibrate"):
-        settings = section.model_copy(update={"base": None}).with_paths(job.input)
+        base = section.base if section.called_labels else None
+        settings = section.model_copy(update={"base": base}).with_paths(job.input)
         evaluation = evaluate_datasets(fitted, settings, datasets, progress=job.progress)
     first, *others = datasets
     differences = {name: compare_calibrations(datasets[first], datasets[name]) for name in others}

@@ -1,5 +1,6 @@
 """A calibration's settings, checked and bound to a model."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -21,6 +22,7 @@ from kennfeld.core.boundary import Boundary
 from kennfeld.core.channels import derive, is_derivable
 from kennfeld.core.errors import InputError, listing, located
 from kennfeld.core.formulas.scope import Scope
+from kennfeld.core.maps import Map
 from kennfeld.models.model import Model
 from kennfeld.models.region.measured import MeasuredRegion
 
@@ -49,8 +51,9 @@ class MapProblem:
     derived: tuple[Derived, ...] = ()
 
     @classmethod
-    def of(cls, model: Model, settings: Calibrate) -> "MapProblem":
-        _, formulas, traces = check(settings, scope_of(model), model.boundary)
+    def of(cls, model: Model, settings: Calibrate, tables: Mapping[str, Map] | None = None) -> "MapProblem":
+        """`tables` are those that the objective and the limits look up. Default: the base's."""
+        _, formulas, traces = check(settings, scope_of(model).with_tables(tables), model.boundary)
         region = measured_region(model, formulas.objective_terms, formulas.expressions)
         grid = Grid(settings, model.input_channels, region, traces)
         for name, trace in traces.items():
@@ -152,6 +155,9 @@ def check(settings: Calibrate, scope: Scope, boundary: Boundary) -> CheckedMaps:
     if traces:  # the audit grid must reach as far as they do
         grid = Grid(settings, scope.inputs, boundary, traces)
 
+    _require_unchanged_lookups(settings, grid)
+    if scope.tables is None:
+        scope = scope.with_tables(settings.called_tables())
     formulas = Formulas.of(settings, grid.scope_with_demands(scope), traces)
     derived_tables(settings, grid, scope)
     changing = {*scope.output_names, *(control.name for control in grid.controls)}
@@ -160,6 +166,17 @@ def check(settings: Calibrate, scope: Scope, boundary: Boundary) -> CheckedMaps:
     require_measured_cells(~far_outside(grid.cell_positions, low, high), grid, boundary)
     settings.check_sweep()
     return CheckedMaps(grid=grid, formulas=formulas, traces=traces)
+
+
+def _require_unchanged_lookups(settings: Calibrate, grid: Grid) -> None:
+    """A limit would hold for the base's values of such a table, and not for those that are flashed."""
+    for label in (*grid.source.functions.optimised, *settings.derived):
+        if label in settings.called_labels:
+            raise InputError(
+                f"the objective or a limit looks up {label}, which this calibration changes",
+                value=label,
+                remedy="name the input that it sets, or the response that fills it",
+            )
 
 
 def _require_same_modes(settings: Calibrate, scope: Scope) -> None:

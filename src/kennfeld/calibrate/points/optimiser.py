@@ -1,6 +1,7 @@
 """From a model and settings to checked optima."""
 
 import logging
+from collections.abc import Mapping
 from dataclasses import dataclass
 from html import escape
 from typing import Any
@@ -15,6 +16,7 @@ from kennfeld.calibrate.problem.quantities import Constraint, Quantity, scope_of
 from kennfeld.core.arrays import Flags, Floats, Integers
 from kennfeld.core.dataset import Channel, Dataset
 from kennfeld.core.errors import InfeasibleError, listing
+from kennfeld.core.maps import Map
 from kennfeld.core.parallel import one_blas_thread
 from kennfeld.core.progress import Progress, silent
 from kennfeld.core.stored import stored
@@ -132,12 +134,15 @@ class Optimisation:
         return table.select(table["mark"] == "chosen")
 
 
-def optimise_points(model: Model, settings: Optimize, *, progress: Progress = silent) -> Optimisation:
+def optimise_points(
+    model: Model, settings: Optimize, tables: Mapping[str, Map] | None = None, *, progress: Progress = silent
+) -> Optimisation:
     """Optimise at each operating point, within the measured region.
 
     Args:
         model: A fitted model.
         settings: The objectives, the limits and the inputs that are held, in the model's units.
+        tables: By label, those that the objectives and the limits look up, such as a dataset.
         progress: Called with a task's name, the steps done and the steps in all.
 
     Returns:
@@ -152,7 +157,7 @@ def optimise_points(model: Model, settings: Optimize, *, progress: Progress = si
         >>> optimise_points(model, Optimize(maximize="torque")).best()["spark"].round(1).tolist()
         [24.0]
     """
-    scope = scope_of(model)
+    scope = scope_of(model).with_tables(tables)
     _, objectives, limits = check(settings, scope, model.boundary)
     region = measured_region(model, objectives, [limit.excess for limit in limits])
     spaces, _, _ = check(settings, scope, region)

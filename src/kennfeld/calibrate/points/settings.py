@@ -1,5 +1,6 @@
 """What to optimise: the arguments in Python and the `[optimize]` section."""
 
+from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
@@ -7,6 +8,8 @@ from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, P
 from kennfeld.calibrate.problem.inputs import AllowedValues
 from kennfeld.calibrate.problem.settings import Confidence
 from kennfeld.core.errors import InputError
+from kennfeld.core.formulas.expressions import looked_up_in
+from kennfeld.core.maps import Map
 from kennfeld.core.settings import Settings
 
 Method = Literal["gradient", "nsga2", "epsilon", "gacmoo"]
@@ -81,6 +84,10 @@ class Optimize(Settings):
     def objectives(self) -> dict[str, str]:
         """Each formula with its sense; those to be maximised come first."""
         return dict.fromkeys(self.maximize, "maximize") | dict.fromkeys(self.minimize, "minimize")
+
+    def called_tables(self, base: Mapping[str, Map] | None) -> dict[str, Map]:
+        """The tables of a dataset that the objectives and the limits look up."""
+        return looked_up_in([*self.objectives, *self.limits], base)
 
     @property
     def signs(self) -> list[int]:

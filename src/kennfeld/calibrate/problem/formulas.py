@@ -49,14 +49,14 @@ class Formulas:
     def of(cls, settings: Calibrate, scope: Scope, traces: Mapping[str, Trace]) -> "Formulas":
         binder = _Binder(scope, traces)
         with located("minimize" if settings.maximize is None else "maximize"):
-            objective = binder.objective(Expression.parse(settings.goal, [CYCLE_MEAN]))
+            objective = binder.objective(Expression.parse(settings.goal, [CYCLE_MEAN], base=scope.tables))
         if settings.maximize is not None:
             objective = Expression(objective.text, ("USub", objective.tree))
         budgets = []
         limits = []
         with located("limits"):
             for text in dict.fromkeys(settings.limits):
-                for limit in parse_limits(text, [CYCLE_MEAN]):
+                for limit in parse_limits(text, [CYCLE_MEAN], base=scope.tables):
                     if limit.excess.calls(CYCLE_MEAN):
                         budgets.append(binder.budget(limit))
                     else:

@@ -18,9 +18,18 @@ from kennfeld.calibrate.problem.cycles import Cycle
 from kennfeld.calibrate.problem.inputs import AllowedValues
 from kennfeld.core.categories import Categories
 from kennfeld.core.errors import InputError, located
-from kennfeld.core.formulas.expressions import CYCLE_MEAN, Amount, Expression, parse_limits, written
+from kennfeld.core.formulas.expressions import (
+    CYCLE_MEAN,
+    Amount,
+    Expression,
+    looked_up_in,
+    parse_limits,
+    written,
+)
+from kennfeld.core.formulas.parsing import further_calls
 from kennfeld.core.maps import Map, check_label
 from kennfeld.core.settings import Settings
+from kennfeld.ecu.functions import lookups_in
 from kennfeld.ecu.settings import Breakpoints, Cell, ParameterSettings, TableSettings
 from kennfeld.formats.ecu.dataset import read_calibration
 
@@ -220,7 +229,7 @@ class Calibrate(Settings):
         """The objective of an inverse table: the squares of the equalities that name an axis."""
         squares = []
         for text in self.limits:
-            limit = parse_limits(text, [CYCLE_MEAN])[0]
+            limit = parse_limits(text, further_calls(text))[0]
             match limit.excess.tree:
                 case ("Sub", difference, _) if limit.tolerance and set(limit.excess.names) & set(self.axes):
                     squares.append(f"({written(difference)}) ** 2")
@@ -230,10 +239,10 @@ class Calibrate(Settings):
     def names_used(self) -> set[str]:
         """The channels that the objective and the limits name."""
         with located("minimize" if self.maximize is None else "maximize"):
-            names = set(Expression.parse(self.goal, [CYCLE_MEAN]).names)
+            names = set(Expression.parse(self.goal, further_calls(self.goal)).names)
         with located("limits"):
             for text in self.limits:
-                for limit in parse_limits(text, [CYCLE_MEAN]):
+                for limit in parse_limits(text, further_calls(text)):
                     names.update(limit.excess.names)
         return names
 
@@ -250,7 +259,7 @@ class Calibrate(Settings):
     @property
     def goal_is_over_cells(self) -> bool:
         """Is the objective the mean over the cells, and not a formula of cycles?"""
-        return not Expression.parse(self.goal, [CYCLE_MEAN]).calls(CYCLE_MEAN)
+        return not Expression.parse(self.goal, further_calls(self.goal)).calls(CYCLE_MEAN)
 
     @property
     def optimised(self) -> list[OptimisedTable]:
@@ -272,6 +281,17 @@ class Calibrate(Settings):
         if self.base is None or isinstance(self.base, Mapping):
             return self.base
         return read_calibration(self.base, a2l=self.a2l)
+
+    @property
+    def called_labels(self) -> set[str]:
+        """The tables that the objective and the limits look up."""
+        return {label for text in (self.goal, *self.limits) for label in further_calls(text)} - {CYCLE_MEAN}
+
+    def called_tables(self) -> dict[str, Map]:
+        """Those tables, from the base."""
+        if not self.called_labels:
+            return {}
+        return looked_up_in([self.goal, *self.limits], self.dataset())
 
     def unedited(self) -> "Calibrate":
         """The settings that the optimiser solves."""
@@ -302,9 +322,9 @@ class Calibrate(Settings):
     def _swept_limit(self, side: str) -> tuple[str, Expression, float]:
         """Of the limit on `side`: "<=" or ">=", its bound under the limit's text, and that bound's number."""
         with located("sweep"):
-            tree = Expression.parse(side, [CYCLE_MEAN]).tree
+            tree = Expression.parse(side, further_calls(side)).tree
         for text in self.limits:
-            limit, *further_sides = parse_limits(text, [CYCLE_MEAN])
+            limit, *further_sides = parse_limits(text, further_calls(text))
             if further_sides:
                 continue
             match limit.excess.tree:
@@ -316,7 +336,7 @@ class Calibrate(Settings):
                     bound = Expression(text, smaller)
                 case _:
                     continue
-            if bound.names:
+            if bound.names or lookups_in(bound.tree):
                 continue
             if isinstance(bound.tree, Amount):
                 return relation, bound, bound.tree.value

@@ -12,6 +12,7 @@ from kennfeld.core.channels import derive
 from kennfeld.core.dataset import Channel, Dataset, as_dataset
 from kennfeld.core.errors import InputError, listing, located
 from kennfeld.core.formulas.expressions import CYCLE_MEAN, parse_limits
+from kennfeld.core.maps import Map
 from kennfeld.models.model import Model
 from kennfeld.models.validation.acceptance import Tolerance
 
@@ -113,6 +114,7 @@ def confirm(
     *,
     responses: Mapping[str, str] | None = None,
     limits: Sequence[str] = (),
+    tables: Mapping[str, Map] | None = None,
 ) -> Confirmation:
     """Compare the model with new measurements.
 
@@ -122,6 +124,7 @@ def confirm(
         tolerance: For all responses, or by name: a number in the response's unit, or a percentage.
         responses: The bench's column for each response whose name differs. All that it has are checked.
         limits: To be checked on the measured values. Single points cannot judge a cycle's budget.
+        tables: By label, those that the limits look up.
 
     Returns:
         Each response's errors, the limits that were broken, and whether all `passed`.
@@ -173,7 +176,7 @@ def confirm(
     fitted = np.array([tuple(row) in seen for row in x.tolist()])
     breaches = []
     for text in dict.fromkeys(limits):
-        breaches += _breaches(model, text, points, checks)
+        breaches += _breaches(model, text, points, checks, tables)
     return Confirmation(
         points=points, fitted=fitted, inside=model.inside(bench), checks=checks, breaches=tuple(breaches)
     )
@@ -190,13 +193,15 @@ def _tolerance_of(name: str, tolerance: float | str | Mapping[str, float | str])
     return Tolerance.parse(tolerance[name])
 
 
-def _breaches(model: Model, text: str, points: Dataset, checks: Mapping[str, Check]) -> list[Breach]:
+def _breaches(
+    model: Model, text: str, points: Dataset, checks: Mapping[str, Check], tables: Mapping[str, Map] | None
+) -> list[Breach]:
     by_name = {check.channel.name: check for check in checks.values()}
     inputs = {name: points[name] for name in model.inputs}
     measured = inputs | {name: check.measured for name, check in by_name.items()}
     predicted = inputs | {name: check.predicted for name, check in by_name.items()}
     breaches = []
-    for limit in parse_limits(text, [CYCLE_MEAN]):
+    for limit in parse_limits(text, [CYCLE_MEAN], base=tables):
         if limit.excess.calls(CYCLE_MEAN):
             continue
         excess = scope_of(model).limit(limit).excess

@@ -181,7 +181,8 @@ def evaluate_datasets(
 
     Args:
         model: A fitted model.
-        settings: The objective, the limits, the cycles and the tables' labels. Their own base is not used.
+        settings: The objective, the limits, the cycles and the tables' labels. Their own base gives only the
+            tables that the objective and the limits look up, so all datasets are held to the same ones.
         datasets: By a name for each, a file or its maps by label. Their breakpoints may differ.
         progress: Called with a task's name, the steps done and the steps in all.
 
@@ -205,11 +206,12 @@ def evaluate_datasets(
             "there must be datasets by name", value=datasets, remedy='give them as in {"old": "old.dcm"}'
         )
     with one_blas_thread():
+        called_tables = settings.called_tables()
         problems = {}
         for name, dataset in datasets.items():
             base = dataset if isinstance(dataset, Mapping) else read_calibration(dataset, a2l=settings.a2l)
             with located(name):
-                problems[name] = MapProblem.of(model, _with_base(settings, base))
+                problems[name] = MapProblem.of(model, _with_base(settings, base), called_tables)
                 _require_main_tables(problems[name])
 
         first = next(iter(problems.values()))

@@ -1,6 +1,6 @@
 """A front judged by a cheap simulator instead of by the models that made it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -13,6 +13,7 @@ from kennfeld.calibrate.problem.quantities import scope_of
 from kennfeld.calibrate.verify.true_loss import simulated
 from kennfeld.core.arrays import Floats
 from kennfeld.core.dataset import Dataset
+from kennfeld.core.maps import Map
 from kennfeld.models.model import Model
 from kennfeld.solvers.pareto import NoFeasiblePointError, nsga2
 from kennfeld.solvers.pareto.front import Front
@@ -34,10 +35,14 @@ class TrueFront:
 
 
 def true_front(
-    found: Optimisation, model: Model, settings: Optimize, simulator: Callable[[Dataset], Dataset]
+    found: Optimisation,
+    model: Model,
+    settings: Optimize,
+    simulator: Callable[[Dataset], Dataset],
+    tables: Mapping[str, Map] | None = None,
 ) -> TrueFront | None:
     """Run the front on `simulator`, and evolve that one's own in 10,000 runs. None if it meets no limits."""
-    spaces, objectives, limits = check(settings, scope_of(model), model.boundary)
+    spaces, objectives, limits = check(settings, scope_of(model).with_tables(tables), model.boundary)
     space = spaces[0]
     formulas = [*objectives, *(limit.excess for limit in limits)]
     count = len(objectives)

@@ -5,7 +5,7 @@ A number in one may have a unit, which `unit_inference` removes before the formu
 
 import ast
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -150,13 +150,21 @@ class Limit:
     tolerance: float | None = None
 
 
-def parse_limits(text: str, calls: Collection[str] = ()) -> list[Limit]:
-    """The inequalities in `a <= b`, `a >= b`, `a <= b <= c` or `a == b +- tolerance`."""
+def parse_limits(
+    text: str, calls: Collection[str] = (), *, base: Mapping[str, Map] | None = None
+) -> list[Limit]:
+    """The inequalities in `a <= b`, `a >= b`, `a <= b <= c` or `a == b +- tolerance`.
+
+    `calls` and `base` are as for `Expression.parse`.
+    """
     with located(_quoted(text)):
+        tables = looked_up(text, calls, base)
         comparison_text, tolerance_text = _split_tolerance(text)
-        comparison, placeholders = parse_comparison(comparison_text, calls)
+        comparison, placeholders = parse_comparison(comparison_text, [*calls, *tables])
         tolerance = parse_tree(tolerance_text) if tolerance_text else None
-        sides = sides_of(comparison, placeholders)
+        sides = [
+            Expression(text, side).with_tables(tables).tree for side in sides_of(comparison, placeholders)
+        ]
         limits = []
         for relation, (left, right) in zip(comparison.ops, pairwise(sides), strict=True):
             if isinstance(relation, ast.LtE | ast.Lt):
@@ -202,6 +210,15 @@ def looked_up(text: str, calls: Collection[str], base: Mapping[str, Map] | None)
     if isinstance(base, dict):  # it cannot say why it lacks a table, as a dataset does; the parser will
         labels = [label for label in labels if label in base]
     return {label: base[label] for label in labels}
+
+
+def looked_up_in(texts: Iterable[str], base: Mapping[str, Map] | None) -> dict[str, Map]:
+    """The tables of `base` that any of these formulas or limits calls."""
+    tables = {}
+    for text in texts:
+        with located(_quoted(text)):
+            tables.update(looked_up(text, (), base))
+    return tables
 
 
 def _lookup(table: Map, *operands: Tree) -> Tree:

@@ -10,6 +10,7 @@ from kennfeld.core.errors import InputError, located, suggestion
 from kennfeld.core.formulas.expressions import Expression, Limit, parse_limits
 from kennfeld.core.formulas.terms import Term, cancelled, in_stated_unit
 from kennfeld.core.formulas.unit_inference import converted_limit, term_of
+from kennfeld.core.maps import Map
 from kennfeld.core.units import same_unit
 
 
@@ -20,12 +21,14 @@ class Scope:
     Attributes:
         measured: The values of each input and output, by name.
         derivations: The study's `[channels]`. A formula may use those that are made of inputs and outputs.
+        tables: By label, those that a formula may look up.
     """
 
     inputs: tuple[Channel, ...]
     outputs: tuple[Channel, ...]
     measured: Mapping[str, Floats]
     derivations: tuple[Derivation, ...]
+    tables: Mapping[str, Map] | None = None
 
     @classmethod
     def of(
@@ -43,6 +46,10 @@ class Scope:
             inputs=tuple(inputs), outputs=tuple(outputs), measured=measured, derivations=tuple(derivations)
         )
 
+    def with_tables(self, tables: Mapping[str, Map] | None) -> "Scope":
+        """The same channels, for formulas that may look up these tables."""
+        return replace(self, tables=tables)
+
     @property
     def input_names(self) -> list[str]:
         return [channel.name for channel in self.inputs]
@@ -54,7 +61,7 @@ class Scope:
     def objective(self, text: str, sense: str) -> Expression:
         """The formula to be minimised; negated if `sense` is "maximize"."""
         with located(sense):
-            formula = Expression.parse(text)
+            formula = Expression.parse(text, base=self.tables)
             formula.require_names()
             with located(f'"{text}"'):
                 tree = cancelled(term_of(formula.tree, self.term, is_objective=True)).tree
@@ -67,7 +74,8 @@ class Scope:
     def limits(self, texts: Sequence[str]) -> list[Limit]:
         """The inequalities, in terms of the inputs and outputs."""
         with located("limits"):
-            return [self.limit(limit) for text in dict.fromkeys(texts) for limit in parse_limits(text)]
+            parsed = [parse_limits(text, base=self.tables) for text in dict.fromkeys(texts)]
+            return [self.limit(limit) for sides in parsed for limit in sides]
 
     def limit(self, limit: Limit) -> Limit:
         """One inequality with its sides in one unit, in terms of the inputs and outputs."""

@@ -1,12 +1,16 @@
 """The `[confirm]` section: set new bench results beside the model."""
 
+import numpy as np
 from pydantic import Field
 
 from kennfeld.calibrate.maps.demands import demand_names
 from kennfeld.calibrate.points.settings import Optimize
 from kennfeld.calibrate.problem.settings import Calibrate
 from kennfeld.calibrate.verify.confirmation import Confirmation, confirm
-from kennfeld.core.formulas.expressions import CYCLE_MEAN, parse_limits
+from kennfeld.core.errors import InputError
+from kennfeld.core.formulas.expressions import parse_limits
+from kennfeld.core.formulas.parsing import further_calls
+from kennfeld.core.maps import Map
 from kennfeld.formats.source import Source
 from kennfeld.models.model import Model
 from kennfeld.report.sections.confirm import confirmation_section
@@ -35,11 +39,16 @@ def confirm_at_bench(
     if calibrate:  # the bench has no demand to set its results against
         demands = set(demand_names(calibrate, model.inputs))
         limits = [
-            text for text in limits if not demands & set(parse_limits(text, [CYCLE_MEAN])[0].excess.names)
+            text
+            for text in limits
+            if not demands & set(parse_limits(text, further_calls(text))[0].excess.names)
         ]
     with job.within("confirm"):
         bench, notes = load_table(job, section, job.channels)
-        confirmation = confirm(model, bench, section.tolerance, responses=section.responses, limits=limits)
+        tables = _called_tables(job, optimize, calibrate)
+        confirmation = confirm(
+            model, bench, section.tolerance, responses=section.responses, limits=limits, tables=tables
+        )
     summary = {
         "passed": confirmation.passed,
         "rows": confirmation.points.rows,
@@ -48,6 +57,23 @@ def confirm_at_bench(
     }
     entry = ReportEntry("confirmation", summary, with_notes(confirmation_section(confirmation), notes))
     return StageOutput(results=[confirmation], entries=[entry], failure=confirmation.failure)
+
+
+def _called_tables(job: Job, optimize: Optimize | None, calibrate: Calibrate | None) -> dict[str, Map]:
+    """The tables that the limits look up. `[calibrate]` may have a base other than the study's dataset."""
+    of_points = optimize.called_tables(job.base) if optimize else {}
+    of_maps = {}
+    if calibrate and calibrate.called_labels:
+        of_maps = calibrate.with_paths(job.input).called_tables()
+    for label in sorted(of_points.keys() & of_maps.keys()):
+        first, second = ([*table.breakpoints, table.values] for table in (of_points[label], of_maps[label]))
+        if not all(map(np.array_equal, first, second)):
+            raise InputError(
+                f"{label} differs between [ecu] dataset and [calibrate] base",
+                value=label,
+                remedy="use one dataset for both",
+            )
+    return of_points | of_maps
 
 
 def is_refuted(confirmation: Confirmation | None) -> bool:

@@ -24,7 +24,7 @@ def check_optimisation(job: Job, settings: Optimize, rows: Training, measurement
     """Refuse settings that no fit could rescue."""
     scope = Scope.of(rows.inputs, rows.x, rows.outputs, rows.y, measurements.derivations)
     with job.within("optimize"):
-        check(settings, scope, rows.boundary)
+        check(settings, scope.with_tables(job.base), rows.boundary)
 
 
 def optimise(
@@ -36,12 +36,13 @@ def optimise(
     settings = job.seeded(settings)
     truth = None
     with job.within("optimize"):
-        optimisation = job.cache.call("optimum", optimise_points, model, settings)
+        tables = settings.called_tables(job.base)
+        optimisation = job.cache.call("optimum", optimise_points, model, settings, tables)
         if not optimisation.failure:
             write_table(job.output(OPTIMUM), optimisation.table())
             is_one_front = len(optimisation.objectives) > 1 and len(optimisation.optima) == 1
             if is_one_front and engine:
-                truth = true_front(optimisation, model, settings, engine)
+                truth = true_front(optimisation, model, settings, engine, tables)
     summary = {"settings": settings, **vars(optimisation), "true_front": truth}
     entry = ReportEntry("optimisation", summary, _section(optimisation, settings, truth))
     return StageOutput(results=[optimisation, truth], entries=[entry], failure=optimisation.failure)
