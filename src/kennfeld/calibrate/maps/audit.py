@@ -1,8 +1,9 @@
 """The check of what would be flashed: stored values, interpolated between the breakpoints.
 
 It takes the problem and the values, and nothing from the optimiser: no working set, margin, multiplier or
-derivative. It evaluates the model in NumPy at every audit point and at every point of every cycle. So its
-verdict holds however the values were found, and it judges a base or an edited map in the same way.
+derivative. It evaluates the model in NumPy at every audit point and at every point of every cycle, and at
+the `kinks` that these values put between the audit points. So its verdict holds however the values were
+found, and it judges a base or an edited map in the same way.
 Which cells count as extrapolated is part of the problem; `rounding.round_maps` may add to them.
 """
 
@@ -63,7 +64,7 @@ class LimitAudit:
 
     Attributes:
         margin: The distance from the limit, in its own unit, after the allowance for uncertainty.
-            Negative where it is broken.
+            Negative where it is broken. A kink between the audit points counts for the nearest one.
         caution: 1 where the limit was applied at the stated confidence, 0 where on the predicted mean,
             and -1 where the model knows so little that only a certain violation would count.
     """
@@ -140,6 +141,37 @@ def excesses(problem: MapProblem, values: Floats, points: Integers | slice = _AL
     return problem.scaled_excesses(problem.grid.looked_up(values)[points], points) - LIMIT_ROUND_OFF
 
 
+@dataclass(frozen=True, eq=False)
+class KinkAudit:
+    """The kinks between the audit points.
+
+    Attributes:
+        nearest: The audit point of each, which says how strictly a limit applies.
+        excess: Scaled, for each constraint and kink.
+        range_excess: For each kink and control, by how much the setting leaves its range.
+    """
+
+    positions: Floats
+    nearest: Integers
+    excess: Floats
+    range_excess: Floats
+
+
+def audit_kinks(problem: MapProblem, values: Floats) -> KinkAudit:
+    """Find the kinks of the functions with these values, and evaluate the limits there."""
+    grid = problem.grid
+    crossings = grid.crossings(values)
+    excess = np.zeros((len(problem.constraints), 0))
+    beyond = np.zeros((0, grid.control_count))
+    if len(crossings.nearest):
+        x = grid.looked_up(values, crossings.positions)
+        excess = problem.scaled_excesses(x, crossings.nearest) - LIMIT_ROUND_OFF
+        beyond = grid.beyond_allowed(crossings.positions, x[:, grid.columns])
+    return KinkAudit(
+        positions=crossings.positions, nearest=crossings.nearest, excess=excess, range_excess=beyond
+    )
+
+
 def range_excess(grid: Grid, values: Floats) -> Floats:
     """For each audit point and control, by how much a function of several tables leaves its range."""
     return grid.beyond_allowed(grid.positions, grid.looked_up(values)[:, grid.columns])
@@ -149,22 +181,26 @@ def audit(problem: MapProblem, values: Floats) -> Audit:
     """Check map values against every limit and budget, the measured region and each map's own rules."""
     grid = problem.grid
     x = grid.looked_up(values)
-    limits = _audit_limits(problem, values)
+    kinks = audit_kinks(problem, values)
+    positions = np.vstack([grid.positions, kinks.positions])
+    points = np.r_[np.arange(len(x)), kinks.nearest]
+    margins = _margins(problem, np.hstack([excesses(problem, values), kinks.excess]))
+    limits = _audit_limits(problem, margins, points)
     budgets = _audit_budgets(problem, values)
 
     violations = []
-    for limit in limits:
-        violations += _violation_at(problem, limit.text, -limit.margin.ravel(), np.arange(len(x)))
+    for text, margin in margins.items():
+        violations += _violation_at(problem, text, -margin, points, positions)
     for budget in budgets:
         if budget.margin < 0:
             violations.append(
                 Violation(rule=budget.text, count=1, shortfall=-budget.margin, place="", extrapolated=False)
             )
     violations += _boundary_violations(problem, values)
-    for control, excess in zip(grid.controls, range_excess(grid, values).T, strict=True):
-        violations += _violation_at(
-            problem, f"the measured range of {control.name}", excess, np.arange(len(x))
-        )
+    beyond_range = np.vstack([range_excess(grid, values), kinks.range_excess])
+    for control, excess in zip(grid.controls, beyond_range.T, strict=True):
+        rule = f"the measured range of {control.name}"
+        violations += _violation_at(problem, rule, excess, points, positions)
     violations += _step_violations(problem, values)
     if values is not grid.base:  # a base need not lie within the ranges and on the steps of the new maps
         violations += _value_violations(problem, values)
@@ -184,17 +220,24 @@ def audit(problem: MapProblem, values: Floats) -> Audit:
     )
 
 
-def _audit_limits(problem: MapProblem, values: Floats) -> list[LimitAudit]:
-    """A range or an equality has two sides, of which the smaller margin counts."""
-    shape = problem.grid.fine_shape
-    scaled = excesses(problem, values)
-    limits: dict[str, LimitAudit] = {}
-    for constraint, excess, caution in zip(problem.constraints, scaled, problem.caution, strict=True):
+def _margins(problem: MapProblem, scaled_excesses: Floats) -> dict[str, Floats]:
+    """By limit. A range or an equality has two sides, of which the smaller margin counts."""
+    margins: dict[str, Floats] = {}
+    for constraint, excess in zip(problem.constraints, scaled_excesses, strict=True):
         text = constraint.limit.text
-        margin = -excess.reshape(shape) * constraint.scale
-        if text in limits:
-            margin = np.minimum(margin, limits[text].margin)
-        limits[text] = LimitAudit(text=text, margin=margin, caution=caution.reshape(shape))
+        margins[text] = np.minimum(-excess * constraint.scale, margins.get(text, np.inf))
+    return margins
+
+
+def _audit_limits(problem: MapProblem, margins: dict[str, Floats], points: Integers) -> list[LimitAudit]:
+    """Each audit point gets the least of the margins that belong to it by `points`."""
+    shape = problem.grid.fine_shape
+    limits: dict[str, LimitAudit] = {}
+    for constraint, caution in zip(problem.constraints, problem.caution, strict=True):
+        text = constraint.limit.text
+        least = np.full(len(caution), np.inf)
+        np.minimum.at(least, points, margins[text])
+        limits[text] = LimitAudit(text=text, margin=least.reshape(shape), caution=caution.reshape(shape))
     return list(limits.values())
 
 
@@ -212,9 +255,11 @@ def _audit_budgets(problem: MapProblem, values: Floats) -> list[BudgetAudit]:
     return list(budgets.values())
 
 
-def _violation_at(problem: MapProblem, rule: str, excess: Floats, points: Integers) -> list[Violation]:
-    """One violation if the excess at any of these audit points is positive, and else none."""
-    count = int((excess > 0).sum())
+def _violation_at(
+    problem: MapProblem, rule: str, excess: Floats, points: Integers, positions: Floats
+) -> list[Violation]:
+    """One violation if the excess at any of these positions is positive. Each belongs to an audit point."""
+    count = len(np.unique(points[excess > 0]))
     if not count:
         return []
     worst = points[excess.argmax()]
@@ -222,7 +267,7 @@ def _violation_at(problem: MapProblem, rule: str, excess: Floats, points: Intege
         rule=rule,
         count=count,
         shortfall=float(excess.max()),
-        place=problem.grid.place(problem.grid.positions[worst]),
+        place=problem.grid.place(positions[excess.argmax()]),
         extrapolated=bool(problem.cell_region.extrapolated[worst]),
     )
     return [violation]
@@ -237,7 +282,7 @@ def _boundary_violations(problem: MapProblem, values: Floats) -> list[Violation]
         / problem.model.boundary.span
     )
     rule = "inside the measured region (as a share of the inputs' ranges)"
-    return _violation_at(problem, rule, np.linalg.norm(gaps, axis=1), points)
+    return _violation_at(problem, rule, np.linalg.norm(gaps, axis=1), points, grid.positions[points])
 
 
 def _step_violations(problem: MapProblem, values: Floats) -> Iterator[Violation]:

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from kennfeld.calibrate.maps.kinks import Evaluator, crossings_on_line, switches_in
 from kennfeld.calibrate.maps.tables import CalibratedTable
 from kennfeld.calibrate.maps.uses import as_lookup
 from kennfeld.core.arrays import Floats, Integers
@@ -29,6 +30,7 @@ from kennfeld.ecu.lookup import hats
 _MAX_READINGS = 100
 _MAX_READINGS_FOR_CURVATURE = 8  # of one function; its cost grows with their square
 _DIFFERENCE_STEP = 1e-4  # of a table's scale
+_SEARCH_POINTS = 1025  # along one variable, between which its kinks are looked for
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +62,7 @@ class Logic:
         table_of_reading: The number of each reading's table.
         readings_of: For each control, the numbers of the readings that it depends on.
         is_identity: Each setting is simply the reading of the same number.
+        switches: The parts of the formulas that make kinks.
     """
 
     def __init__(
@@ -87,6 +90,36 @@ class Logic:
         self.width = len(self.table_of_reading)
         self.is_identity = self.width == len(trees) and list(map(as_lookup, trees)) == list(self._calls)
         self._formulas = [Expression("", self._of_readings(tree)) for tree in trees]
+        breakpoints = {label: table.breakpoints for label, table in kept.items()}
+        breakpoints |= {table.table.label: table.table.breakpoints for table in tables}
+        self.switches = switches_in(trees, breakpoints)
+
+    def evaluator(self, parts: Sequence[Floats]) -> Evaluator:
+        """What evaluates any part of the formulas, with these values for each optimised table."""
+        tables: dict[str, Any] = dict(self._kept)
+        for table, values in zip(self._tables, parts, strict=True):
+            tables[table.table.label] = partial(_read, table, values)
+
+        def evaluate(tree: Tree, positions: Floats) -> Floats:
+            found = Expression("", tree)(self._names(positions), functions=tables)
+            return np.broadcast_to(found, len(positions))
+
+        return evaluate
+
+    def kinks_along(self, name: str, low: float, high: float) -> Floats:
+        """The kinks within a range of one variable that no other axis or optimised value can move."""
+        others = set(self._axes) - {name}
+        switches = []
+        for switch in self.switches:
+            names = set(Expression("", switch.tree).names)
+            if name in names and not names & others and not self._moves(switch.tree):
+                switches.append(switch)
+
+        def evaluate(tree: Tree, positions: Floats) -> Floats:
+            names = {**self._constants, name: positions[:, 0]}
+            return np.asarray(Expression("", tree)(names, functions=self._kept))
+
+        return crossings_on_line(switches, evaluate, np.linspace(low, high, _SEARCH_POINTS))
 
     def _call(self, lookup: Lookup) -> _Call:
         if lookup not in self._calls:
@@ -204,6 +237,14 @@ class Logic:
             hessian[:, first, second] += entries
             hessian[:, second, first] += entries * (first != second)
         return hessian
+
+
+def _read(table: CalibratedTable, values: Floats, *position: Floats) -> Floats:
+    """An optimised table with these values, as the ECU reads it."""
+    if not position:
+        return values
+    own = np.column_stack(np.broadcast_arrays(*position))
+    return np.asarray(table.lookup(own) @ values)
 
 
 def _key(call: _Call) -> str:

@@ -10,7 +10,7 @@ value, and of the step between two neighbours, are moved inwards to whole steps 
 keeps them. In a function of several tables, step_j / 2 is the sum of each table's half step times the
 setting's slope by that table. Three loops, each inside the next, deal with what remains:
 
-`_tighten_until_met` rounds, inspects every audit point, tightens what is broken, and solves again.
+`_tighten_until_met` rounds, inspects every audit point and kink, tightens what is broken, and solves again.
 `_round_and_repair` then moves single cells by single steps, where the limits leave less room than the
     margins ask for.
 `round_maps` gives up cells on the very edge of the measured region if they stand in the way.
@@ -34,9 +34,16 @@ from itertools import product
 import numpy as np
 from scipy.ndimage import binary_dilation, maximum_filter1d
 
-from kennfeld.calibrate.maps.audit import LIMIT_ROUND_OFF, STEP_ROUND_OFF, excesses, range_excess
+from kennfeld.calibrate.maps.audit import (
+    LIMIT_ROUND_OFF,
+    STEP_ROUND_OFF,
+    KinkAudit,
+    audit_kinks,
+    excesses,
+    range_excess,
+)
 from kennfeld.calibrate.maps.problem import MapProblem
-from kennfeld.calibrate.maps.solve import MAX_ROUNDS, NEGLIGIBLE, SolvedMaps, WorkingSet
+from kennfeld.calibrate.maps.solve import MARGIN_GROWTH, MAX_ROUNDS, NEGLIGIBLE, SolvedMaps, WorkingSet
 from kennfeld.calibrate.maps.structure import Grid
 from kennfeld.calibrate.maps.uses import Role
 from kennfeld.core.arrays import Flags, Floats, Integers
@@ -45,7 +52,6 @@ logger = logging.getLogger(__name__)
 
 _MAX_BUDGET_ERROR = 2e-3  # of a budget's scale
 _MAX_BUDGET_ROUNDS = 4  # that are spent only on using a budget up
-_MARGIN_GROWTH = 1.5  # times the excess that remains
 _MAX_REPAIRS = 4
 _MAX_REPAIR_SWEEPS = 8
 _OUTSIDE_COST = 1e3  # of a cell outside the measured region, beside the limits' scaled excesses
@@ -70,6 +76,7 @@ class _Inspection:
 
     Attributes:
         excess: Scaled, for each constraint and audit point. A minimax solve is granted its shortfalls.
+        kink_excess: The same for each of the `kinks`.
         outside: The supported cells whose settings lie outside the measured region.
         overspent: The budgets that are broken, but within reach.
         misjudged: Whether a budget lies further from where the solver put it than its reserve explains.
@@ -80,6 +87,8 @@ class _Inspection:
     solved: SolvedMaps
     values: Floats
     excess: Floats
+    kinks: KinkAudit
+    kink_excess: Floats
     outside: Flags
     overspent: Flags
     misjudged: bool
@@ -136,7 +145,7 @@ def _tighten_until_met(work: WorkingSet, solved: SolvedMaps) -> _Inspection:
     """Returns the inspection of the last solve, whether or not it found faults."""
     found = _inspect(work, solved)
     for round_number in range(MAX_ROUNDS + 1):  # one inspection more than solves
-        broken_count = int((found.excess > 0).sum())
+        broken_count = int((found.excess > 0).sum() + (found.kink_excess > 0).sum())
         budgets_open = found.overspent.any() or (found.misjudged and round_number < _MAX_BUDGET_ROUNDS)
         is_in_range = not (range_excess(work.problem.grid, found.values) > 0).any()
         if not broken_count and is_in_range and not found.outside.any() and not budgets_open:
@@ -163,10 +172,13 @@ def _inspect(work: WorkingSet, solved: SolvedMaps) -> _Inspection:
     problem = work.problem
     values = problem.grid.rounded(solved.values)
     excess = excesses(problem, values)
+    kinks = audit_kinks(problem, values)
+    kink_excess = kinks.excess
     budget_excess = work.correct_means(solved.values, values)
 
     if work.minimax:
         excess = excess - solved.limit_shortfalls[:, None]
+        kink_excess = kink_excess - solved.limit_shortfalls[:, None]
         unreachable_limits = np.zeros(len(excess), dtype=bool)
         unreachable_budgets = np.zeros(len(budget_excess), dtype=bool)
         overspent = budget_excess > solved.budget_shortfalls
@@ -181,6 +193,8 @@ def _inspect(work: WorkingSet, solved: SolvedMaps) -> _Inspection:
         solved=solved,
         values=values,
         excess=excess,
+        kinks=kinks,
+        kink_excess=kink_excess,
         outside=problem.cell_region.cells_outside_boundary(values),
         overspent=overspent,
         misjudged=bool((solved.budget_errors(budget_excess) > _MAX_BUDGET_ERROR + work.reserves).any()),
@@ -202,7 +216,7 @@ def _tighten_broken(work: WorkingSet, found: _Inspection) -> bool:
     if shortfall > 0:
         return False  # the solver cannot keep the present margins, so wider ones would not help
     still_broken = (found.excess > 0) & work.active
-    work.raise_margins(still_broken, _MARGIN_GROWTH * found.excess)
+    work.raise_margins(still_broken, MARGIN_GROWTH * found.excess)
     return bool(still_broken.any())
 
 
@@ -212,7 +226,9 @@ def _add_constraints(work: WorkingSet, found: _Inspection) -> bool:
     excess = np.where(found.unreachable_limits[:, None], -np.inf, found.excess)
     any_point = work.activate(_worst_inactive_points(work, excess))
     distance_outside = work.add_boundary_cuts(found.outside, found.values)
-    return any_point or distance_outside > 0
+    kink_excess = np.where(found.unreachable_limits[:, None], -np.inf, found.kink_excess)
+    any_kink = work.add_kinks(found.kinks, kink_excess, may_tighten=found.solved.largest_shortfall == 0)
+    return any_point or any_kink or distance_outside > 0
 
 
 def _worst_inactive_points(work: WorkingSet, excess: Floats) -> Flags:
@@ -226,8 +242,10 @@ def _worst_inactive_points(work: WorkingSet, excess: Floats) -> Flags:
 
 def _cells_at_fault(problem: MapProblem, values: Floats) -> Flags:
     """The cells that have a share in a broken audit point, or lie outside the measured region."""
-    is_broken = (excesses(problem, values) > 0).any(axis=0)
+    is_broken = np.asarray((excesses(problem, values) > 0).any(axis=0))
     is_broken |= (range_excess(problem.grid, values) > 0).any(axis=1)
+    kinks = audit_kinks(problem, values)
+    is_broken[kinks.nearest[(kinks.excess > 0).any(axis=0) | (kinks.range_excess > 0).any(axis=1)]] = True
     has_share = problem.grid.cell_weights.T @ is_broken.astype(float) > 0
     return np.asarray(has_share | problem.cell_region.cells_outside_boundary(values))
 

@@ -21,20 +21,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kennfeld.calibrate.maps.audit import excesses
+from kennfeld.calibrate.maps.audit import KinkAudit, excesses
 from kennfeld.calibrate.maps.cycle_means import sample, totals
 from kennfeld.calibrate.maps.derivatives import Differentiator
 from kennfeld.calibrate.maps.nlp import BoundaryCuts, LimitTerm, MapProgramme, MeanFormulas, MeanTerm
 from kennfeld.calibrate.maps.problem import MapProblem
 from kennfeld.calibrate.maps.smoothness import SOLVER_MARGIN, smoothness_of
 from kennfeld.calibrate.maps.structure import Grid
-from kennfeld.core.arrays import Flags, Floats
+from kennfeld.core.arrays import Flags, Floats, Integers
 from kennfeld.core.parallel import parallel_map
 from kennfeld.solvers.nlp import NlpSolution, minimise
 
 MAX_ROUNDS = 30
 NEGLIGIBLE = 0.01  # of a limit's scale or a control's range: left for the rounding loop to mend
 MIN_MULTIPLIER = 1e-3  # of a constraint that binds
+MARGIN_GROWTH = 1.5  # times the excess that remains
 
 _NEARLY_BROKEN = 0.15  # of a limit's scale: a cell this close to the limit is shown to the solver
 _LOW_SLACK_PRICE = 1e3
@@ -127,6 +128,9 @@ class WorkingSet:
 
         self.active = np.zeros((len(problem.constraints), len(grid.positions)), dtype=bool)
         self.margins = np.zeros(self.active.shape)
+        # For each constraint, the kinks that the solver sees, and the audit point whose margin each shares.
+        self._kink_positions = [grid.positions[:0] for _ in problem.constraints]
+        self._kink_points: list[Integers] = [grid.cell_points[:0] for _ in problem.constraints]
         self.reserves = np.full(len(problem.formulas.budgets), _FIRST_RESERVE)
         self._cuts = BoundaryCuts(
             cells=np.zeros(0, dtype=np.int64), normals=np.zeros((0, grid.control_count)), offsets=np.zeros(0)
@@ -182,6 +186,29 @@ class WorkingSet:
         self.active |= points
         return any_new
 
+    def add_kinks(self, kinks: KinkAudit, excess: Floats, *, may_tighten: bool) -> bool:
+        """Show the solver the worst broken kink at each audit point. Will it solve another programme?
+
+        A kink moves with the values. If one is broken beside an earlier one, both get a wider margin.
+        """
+        any_change = False
+        for index, own in enumerate(excess):
+            broken = np.flatnonzero(own > 0)
+            worst_first = broken[np.argsort(-own[broken], kind="stable")]
+            points, first = np.unique(kinks.nearest[worst_first], return_index=True)
+            worst = worst_first[first]
+            is_repeated = np.isin(points, self._kink_points[index])
+            if may_tighten:
+                growth = np.minimum(MARGIN_GROWTH * own[worst], NEGLIGIBLE)
+                self.margins[index, points[is_repeated]] += growth[is_repeated]
+            else:
+                worst = worst[~is_repeated]
+            self.active[index, points] = True
+            self._kink_positions[index] = np.vstack([self._kink_positions[index], kinks.positions[worst]])
+            self._kink_points[index] = np.r_[self._kink_points[index], kinks.nearest[worst]]
+            any_change |= len(worst) > 0
+        return any_change
+
     def add_boundary_cuts(self, cells: Flags, values: Floats) -> float:
         """Add the region's faces near these cells' values. Returns how far a cell lies beyond a new one."""
         grid = self.problem.grid
@@ -226,7 +253,7 @@ class WorkingSet:
             points = self.active[index]
             if not points.any():
                 continue
-            gradient = term.differentiate(x[points], term.caution).gradient
+            gradient = term.differentiate(x[points], self.problem.caution[index][points]).gradient
             needed = np.sum(abs(gradient) * reach[points], axis=1)
             tolerance = self.problem.constraints[index].limit.tolerance
             if tolerance:
@@ -328,16 +355,18 @@ class WorkingSet:
 
     def _limit_terms(self) -> list[LimitTerm]:
         problem = self.problem
-        return [
-            LimitTerm(
+        terms = []
+        for index, is_active in enumerate(self.active):
+            points = np.r_[np.flatnonzero(is_active), self._kink_points[index]]
+            term = LimitTerm(
                 differentiate=self._limit_derivatives[index],
-                positions=problem.grid.positions[points],
+                positions=np.vstack([problem.grid.positions[is_active], self._kink_positions[index]]),
                 caution=problem.caution[index][points],
                 scale=problem.constraints[index].scale,
                 margins=self.margins[index, points] + SOLVER_MARGIN,
             )
-            for index, points in enumerate(self.active)
-        ]
+            terms.append(term)
+        return terms
 
 
 def _range_cuts(grid: Grid) -> BoundaryCuts:

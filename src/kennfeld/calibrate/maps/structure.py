@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from kennfeld.calibrate.maps.demands import RegionWithDemands, demand_names
+from kennfeld.calibrate.maps.kinks import Crossings, crossings_in_grid
 from kennfeld.calibrate.maps.tables import CalibratedTable, place
 from kennfeld.calibrate.maps.unknowns import Unknowns, unknowns_of
 from kennfeld.calibrate.maps.uses import Role
@@ -30,6 +31,7 @@ MAX_UNKNOWNS = 10_000
 
 _MAX_AUDIT_POINTS = 200_000  # beyond them, each gap has only half as many
 _REACH_TRIALS = 96
+_SAME_PLACE = 1e-6  # of an axis's range: kinks this close together share a breakpoint
 _BEYOND_BASE = 0.02  # of a control's range: room for rounding around a base on or beyond its edge
 
 
@@ -244,7 +246,16 @@ class Grid:
             )
         ends = np.concatenate(found or kinks)
         merged = np.unique(np.concatenate([*found, *kinks]))
-        return merged[(ends.min() <= merged) & (merged <= ends.max())], [*found, *kinks]
+        merged = merged[(ends.min() <= merged) & (merged <= ends.max())]
+
+        # A table that is looked up at a formula of this axis has breakpoints on it too.
+        cells = merged
+        for kink in self.logic.kinks_along(self.axes[at].name, merged[0], merged[-1]):
+            if abs(cells - kink).min() > _SAME_PLACE * np.ptp(merged):
+                cells = np.union1d(cells, [float(f"{kink:.12g}")])
+        if len(cells) > len(merged):
+            found.append(np.union1d(np.setdiff1d(cells, merged), merged[[0, -1]]))
+        return cells, [*found, *kinks]
 
     def _lay_out_audit_points(self, by_axis: list[list[Floats]], traces: Mapping[str, Trace]) -> None:
         visited = np.vstack([grid_points(self.breakpoints), *(trace.positions for trace in traces.values())])
@@ -287,6 +298,14 @@ class Grid:
                 own = table.breakpoints_along(at)
                 parts += [midpoints(own), midpoints(own) - 1e-6 * np.diff(own)]
         return np.unique(np.concatenate([*parts, axis[-1:]]))
+
+    def crossings(self, values: Floats) -> Crossings:
+        """The kinks that the functions have between the audit points, with these values."""
+        along = [at for at in range(len(self.axes)) if at != self.mode_axis]
+        if self.is_direct.all() and self.logic.is_identity:  # every kink lies on a breakpoint
+            along = []
+        evaluate = self.logic.evaluator(self.split(values))
+        return crossings_in_grid(self.logic.switches, evaluate, self.fine_breakpoints, along)
 
     def rows(self, points: Integers) -> Integers:
         """The rows of a lookup matrix that belong to these points."""

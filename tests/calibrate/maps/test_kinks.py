@@ -1,0 +1,76 @@
+"""Functions whose kinks lie off the axes' breakpoints, on an engine whose pressure is known everywhere."""
+
+from itertools import product
+
+import numpy as np
+import pytest
+
+from kennfeld import Map
+from kennfeld.calibrate import Calibrate, optimise_maps
+from kennfeld.calibrate.verify.evaluation import evaluate_datasets
+from kennfeld.models import Polynomial
+
+AXES = {"speed": [1000, 5000], "altitude": [0, 3000]}
+
+
+@pytest.fixture(scope="module")
+def model():
+    levels = np.linspace([1000, 0, 0], [5000, 3000, 40], 7).T
+    speed, altitude, spark = np.transpose(list(product(*levels)))
+    data = {"speed": speed, "altitude": altitude, "spark": spark, "pressure": 60 + spark}
+    data["fuel"] = 250 + 0.1 * (spark - 24 - altitude / 1000) ** 2
+    return Polynomial(degree=2).fit(data, inputs=["speed", "altitude", "spark"], outputs=["fuel", "pressure"])
+
+
+def curve(label, x, values):
+    return Map(label, x, None, values)
+
+
+def task(function, base, **changes):
+    return Calibrate(
+        **{"minimize": "fuel", "limits": ["pressure <= 80"], "axes": AXES, "tables": {"KL": {}}} | changes,
+        functions={"spark": function},
+        base={table.label: table for table in [curve("KL", AXES["speed"], [10, 10]), *base]},
+    )
+
+
+def shortfall(model, settings):
+    [violation] = evaluate_datasets(model, settings, {"base": settings.base})["base"].audit.violations
+    return violation.shortfall
+
+
+def test_a_narrow_peak_behind_a_formula_of_an_axis_keeps_the_limit(model):
+    peak = curve("PEAK", [700, 980, 995, 1010], [0, 0, 8, 0])
+    found = optimise_maps(model, task("KL(speed) + PEAK(1013 - 0.1 * altitude)", [peak]))
+    assert found["KL"].values == pytest.approx([12, 12], abs=0.05)
+    assert found.breakpoints[1] == pytest.approx([0, 30, 180, 330, 3000])
+
+
+def test_the_corner_of_a_minimum_is_audited(model):
+    base = [curve("UP", [0, 3000], [0, 30]), curve("DOWN", [0, 3000], [21, 6])]
+    # The two meet at 1400 m, at 14.
+    assert shortfall(model, task("KL(speed) + min(UP(altitude), DOWN(altitude))", base)) == pytest.approx(4)
+
+
+def test_a_peak_behind_an_optimised_table_is_audited_and_solved_for(model):
+    base = [curve("INNER", AXES["speed"], [0, 100]), curve("PEAK", [0, 36, 37, 38, 100], [0, 0, 14, 0, 0])]
+    tables = {"KL": {"resolution": 0.25}, "INNER": {"max_change": 2}}
+    settings = task("KL(speed) + PEAK(INNER(speed))", base, tables=tables)
+    assert shortfall(model, settings) == pytest.approx(4)
+
+    found = optimise_maps(model, settings)
+    speed = np.linspace(1000, 5000, 100_001)
+    assert 19 < (found["KL"](speed) + base[1](found["INNER"](speed))).max() <= 20
+
+
+def test_one_high_cell_between_two_oblique_axes_is_audited(model):
+    hill = Map("HILL", [3400, 3500, 3600], [1200, 1300, 1400], [[0, 0, 0], [0, 14, 0], [0, 0, 0]])
+    settings = task("KL(speed) + HILL(speed + altitude, speed - altitude)", [hill])
+    assert shortfall(model, settings) == pytest.approx(4)
+
+
+def test_a_curve_behind_a_scaled_axis_is_optimised_in_every_cell(model):
+    kilometres = np.linspace(0, 3, 7)
+    base = [curve("ALT", kilometres, np.full(7, 10))]
+    settings = task("KL(speed) + ALT(altitude / 1000)", base, tables={"ALT": {}}, limits=[])
+    assert optimise_maps(model, settings)["ALT"].values == pytest.approx(14 + kilometres, abs=0.2)
