@@ -143,6 +143,51 @@ def test_unmeasured_operating_points_and_settings_are_marked(model):
     assert evaluation[1].cells_outside == 1
 
 
+@pytest.mark.parametrize(("value", "code"), [(-1, 0), (-3, 3), (-300, 3)])
+def test_a_setting_far_outside_the_measured_ones_cannot_be_judged_and_fails(folder, capsys, value, code):
+    kf.formats.write_maps("late.dcm", [spark_map([[10, 10], [10, value]])])
+    assert main(["evaluate", "study.toml", "late.dcm"]) == code
+    named = f"cannot be judged at speed = 4000, load = 80: spark is {value} there"
+    assert (named in " ".join(capsys.readouterr().out.split())) == bool(code)
+
+
+def test_a_function_that_a_kept_table_drives_outside_the_measured_settings_fails(model):
+    settings = Calibrate(
+        minimize="fuel",
+        axes=AXES,
+        functions={"spark": "KF_SPARK(speed, load) + KL_TRIM(speed)"},
+        tables={"KF_SPARK": {"range": [5, 15]}},
+    )
+    dataset = {"KF_SPARK": spark_map(10), "KL_TRIM": kf.Map("KL_TRIM", [2000, 4000], None, [0, -50])}
+    assert "spark is -40 there" in evaluate_datasets(model, settings, {"trimmed": dataset}).failure
+
+
+def test_the_verdict_counts_the_cells_at_unmeasured_operating_points(folder):
+    kf.formats.write_maps("wide.dcm", [spark_map(10, x=(2000, 4000, 7000))])
+    result = kf.evaluate("study.toml", ["old.dcm", "wide.dcm"])
+    assert not result.failure
+    assert "Not judged: 2 of 6 cells of wide.dcm." in result.files[0].read_text("utf-8")
+
+
+@pytest.mark.parametrize("rule", ["locked = [{ speed = 4000, load = 80 }]", "max_change = 3"])
+def test_a_cell_that_the_study_holds_outside_passes_as_in_its_run_but_only_there(folder, rule):
+    kf.formats.write_maps("base.dcm", [spark_map([[10, 10], [10, -9]])])
+    kf.formats.write_maps("further.dcm", [spark_map([[10, 10], [10, -30]])])
+    (folder / "study.toml").write_text(STUDY.replace("resolution = 0.75", rule) + 'base = "base.dcm"')
+    assert kf.run("study.toml").calibration["KF_SPARK"].values[1, 1] <= -6
+    written, further = kf.evaluate("study.toml", ["study-run/maps.dcm", "further.dcm"]).evaluation.datasets
+    assert written.audit.passed
+    assert written.cells_unjudged == 1
+    assert not further.audit.passed
+
+
+@pytest.mark.parametrize(("max_change", "passed"), [(3, True), (9.5, True), (20, False)])
+def test_the_studys_own_base_fails_where_a_calibration_could_bring_it_inside(model, max_change, passed):
+    base = spark_map([[10, 10], [10, -9]])
+    maps = {"spark": {"label": "KF_SPARK", "max_change": max_change}}
+    assert evaluated(model, base, maps=maps, base={"KF_SPARK": base}).passed == passed
+
+
 def test_a_dataset_with_no_measured_setting_fails(model):
     evaluation = evaluated(model, spark_map(41))
     assert "inside the measured region" in evaluation.failure

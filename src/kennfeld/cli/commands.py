@@ -246,7 +246,7 @@ def suggest(
 
 @app.command(sort_key=6)
 def evaluate(study: Path, /, *datasets: Path, out: Path | None = None, verbose: bool = False) -> int:
-    """Audit existing ECU datasets against a study, side by side. Exits with 3 if one breaks a limit.
+    """Audit existing ECU datasets against a study, side by side. Exits with 3 if one fails the audit.
 
     Args:
         study: The TOML file. It needs a [calibrate] section.

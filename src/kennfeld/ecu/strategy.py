@@ -59,6 +59,7 @@ class Strategy:
         tables: Those that the formulas look up.
         parameters: Those that they name.
         shared_axes: By the label of a table, those of its shared axes; "" for an axis of its own.
+        modes: By the name of an input that is an operating mode, its values, rising.
 
     Example:
         >>> strategy = Strategy.parse(
@@ -79,6 +80,7 @@ class Strategy:
     tables: tuple[Map, ...]
     parameters: tuple[Scalar, ...] = ()
     shared_axes: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    modes: dict[str, tuple[float, ...]] = field(default_factory=dict)
 
     @classmethod
     def parse(

@@ -12,7 +12,7 @@ from kennfeld.core.maps import Map
 from kennfeld.ecu.strategy import Strategy, shared_axes_of
 from kennfeld.export.fitted_labels import calibratable_model
 from kennfeld.export.labels import Calibratable, Label, LabelAxis, labels_of_maps, read_map
-from kennfeld.export.strategies import calibratable_strategy, function_of_strategy
+from kennfeld.export.strategies import calibratable_strategy, function_of_strategy, nearest_mode
 from kennfeld.models.protocol import STATIC_PROBES, FittedModel, ModelFunction, State
 
 VALID = 0.0
@@ -49,7 +49,7 @@ def step_with_status(function: ModelFunction, *arrays: Array) -> tuple[Array, ..
     *state, inputs = arrays
     xp = inputs.__array_namespace__()
     count = int(np.isfinite(function.low).sum())  # the inputs with a range come first
-    is_not_finite, is_outside = _checks(inputs[:count], function.low[:count], function.high[:count])
+    is_not_finite, is_outside = _checks(function, inputs[:count], function.low[:count], function.high[:count])
     if function.flags_its_state:
         extrapolation = state[0][0]
         is_not_finite = is_not_finite | ~xp.isfinite(extrapolation)
@@ -66,18 +66,22 @@ def calibratable_step(function: ModelFunction, calibratable: Calibratable, *arra
     *members, inputs = arrays
     xp = inputs.__array_namespace__()
     low, high = calibratable.traced_ranges(members, function.low, function.high)
-    is_not_finite, is_outside = _checks(inputs, low, high)
+    is_not_finite, is_outside = _checks(function, inputs, low, high)
     outputs = xp.where(is_not_finite, xp.nan, calibratable.traced_outputs(members, inputs))
     return [outputs, _status(is_not_finite, is_outside)]
 
 
-def _checks(inputs: Array, low: Array, high: Array) -> tuple[Array, Array]:
-    """Is any input not finite, and is any beyond its range?"""
+def _checks(function: ModelFunction, inputs: Array, low: Array, high: Array) -> tuple[Array, Array]:
+    """Is any input not finite, and is any beyond its range or between two modes?"""
     xp = inputs.__array_namespace__()
     size = low.__array_namespace__().maximum(abs(low), abs(high))
     tolerance = _RANGE_TOLERANCE * (high - low + size)
     is_not_finite = xp.any(~xp.isfinite(inputs))
     is_outside = xp.any((inputs < low - tolerance) | (inputs > high + tolerance))
+    for at, modes in function.modes.items():
+        value = inputs[at : at + 1]
+        rounding = _RANGE_TOLERANCE * max(map(abs, modes))
+        is_outside = is_outside | xp.any(abs(value - nearest_mode(value, modes)) > rounding)
     return is_not_finite, is_outside
 
 

@@ -1,7 +1,8 @@
 """Functions of tables and parameters as what is exported."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,10 @@ def function_of_strategy(strategy: Strategy, stepped: Collection[str]) -> ModelF
     high = strategy.high
     random_points = np.random.default_rng(0).uniform(low, high, (STATIC_PROBES, len(low)))
     probes = np.vstack([low, high, random_points])
+    names = [channel.name for channel in strategy.inputs]
+    modes = {names.index(name): values for name, values in strategy.modes.items()}
+    for at, values in modes.items():  # every other probe is a mode, so that both statuses are checked
+        probes[::2, at] = nearest_mode(probes[::2, at], values)
     has_value = np.isfinite([_outputs(strategy, constants, row) for row in probes]).any(axis=0)
     if not has_value.all():
         raise InputError(
@@ -43,6 +48,7 @@ def function_of_strategy(strategy: Strategy, stepped: Collection[str]) -> ModelF
         high=high,
         step=step,
         probes=probes,
+        modes=modes,
     )
 
 
@@ -60,7 +66,18 @@ def calibratable_strategy(strategy: Strategy, stepped: Collection[str]) -> Calib
     return Calibratable(labels=labels, outputs=outputs)
 
 
+def nearest_mode(value: Array, modes: Sequence[float]) -> Array:
+    """The nearest of these rising values; halfway between two, the lower."""
+    xp = value.__array_namespace__()
+    nearest = modes[0]
+    for lower, upper in pairwise(modes):
+        nearest = xp.where(value > (lower + upper) / 2, upper, nearest)
+    return nearest
+
+
 def _outputs(strategy: Strategy, by_label: Mapping[str, Any], inputs: Array) -> Array:
     xp = inputs.__array_namespace__()
     values = {**by_label, **{channel.name: inputs[at : at + 1] for at, channel in enumerate(strategy.inputs)}}
+    for name, modes in strategy.modes.items():  # nothing was audited between two modes
+        values[name] = nearest_mode(values[name], modes)
     return xp.concat([xp.reshape(formula(values, xp), (1,)) for formula in strategy.formulas])

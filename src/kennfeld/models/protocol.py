@@ -57,6 +57,7 @@ class ModelFunction:
         time_step: In seconds; None where a step is an event, such as an engine cycle.
         max_extrapolation: Given by a function that flags its own state. The state's first array is then
             one number that says how far the run has left what was measured, and this is its limit.
+        modes: By the position of an input that is an operating mode, the only values that are valid.
     """
 
     description: str
@@ -73,6 +74,7 @@ class ModelFunction:
     start_range: Floats | None = None
     time_step: float | None = None
     max_extrapolation: float | None = None
+    modes: dict[int, tuple[float, ...]] = field(default_factory=dict)
 
     @property
     def flags_its_state(self) -> bool:

@@ -155,7 +155,10 @@ def _names(paths: Sequence[Path]) -> list[str]:
 
 def _audit_datasets(job: Job, section: Calibrate, fitted: Model, datasets: _Datasets) -> StageOutput:
     with job.within("calibrate"):
-        base = section.base if section.called_labels else None
+        base = section.base
+        is_missing = isinstance(base, str | Path) and not job.locate(str(base)).is_file()
+        if is_missing and not section.called_labels:
+            base = None  # it would only tell where locks hold a cell
         settings = section.model_copy(update={"base": base}).with_paths(job.input)
         evaluation = evaluate_datasets(fitted, settings, datasets, progress=job.progress)
     first, *others = datasets
@@ -177,6 +180,7 @@ def _summary(dataset: DatasetAudit, differences: Mapping[str, Sequence[Differenc
         "name": dataset.name,
         "audit": calibrate.audit_summary(dataset.audit),
         "cells_with_unmeasured_settings": dataset.cells_outside,
+        "cells_not_judged": dataset.cells_unjudged,
         "missing": dataset.missing,
         "figures": dataset.figures,
         "changes": dataset.changes,

@@ -135,3 +135,17 @@ def test_a_study_on_an_image_writes_datasets_and_follows_its_description(model, 
 
     ecu(tmp_path, "reciprocal", limits="0 15")  # only the A2L differs, and the cached maps must not serve
     assert kf.read_calibration(kf.run(study).folder / "maps.dcm")["KF_SPARK"].values.max() == 15
+
+
+def test_the_files_of_a_study_on_an_image_hold_what_its_functions_read(model, tmp_path):
+    ecu(tmp_path)
+    model.save(tmp_path / "engine.kfm")
+    study = tmp_path / "study.toml"
+    function = 'functions.spark = "KF_SPARK(speed, load) + TRIM + KL_NEW(speed)"\n'
+    tables = "tables.KL_NEW = { x = 2 }\nfixed = { cam = 20 }\n"
+    study.write_text(STUDY[: STUDY.index("maps.cam")] + function + tables)
+    folder = kf.run(study).folder
+    for name in ("maps.dcm", "maps.cdfx"):
+        assert kf.read_calibration(folder / name).labels == {"KF_SPARK", "TRIM", "KL_NEW"}
+    assert kf.read_calibration(folder / "changed.dcm").labels == {"KL_NEW"}
+    assert not kf.evaluate(study, [folder / "maps.dcm"]).failure

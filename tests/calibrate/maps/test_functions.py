@@ -1,5 +1,8 @@
 """Functions of tables, on an engine whose best spark is known and has their form."""
 
+import ctypes
+import shutil
+import subprocess
 from dataclasses import replace
 from itertools import product
 
@@ -195,6 +198,10 @@ def test_limits_that_cannot_be_met_name_the_operating_point(model):
         ({"tables": {"KF_AT": {}}}, 'tables.KF_AT: no function looks it up; did you mean "KF_ALT"'),
         ({"functions": {"spark": "KF(speed, spark)"}, "tables": {"KF": {}}}, "loop: spark needs spark"),
         ({"functions": {"spark": "KF(speed / 2)"}, "tables": {"KF": {}}}, "list them under x or y"),
+        (
+            {"derived": {"KT": {"response": "torque", "at": {"altitude": 9000}}}},
+            'derived.KT.*"altitude" = 9000 is outside its measured range, 0 to 3000',
+        ),
         ({"maps": {"spark": {}}}, "in both maps and functions"),
         ({"tables": {"KF": {"levels": [1, 2]}, "KF_ALT": {}, "KL_ALT": {}}}, "only a part of a function"),
         ({"base": {"kf": flat("kf", 20)}}, 'the base spells it "kf"'),
@@ -260,11 +267,26 @@ def test_modes_with_their_own_tables_share_one_budget(model):
     assert found.audit.breakpoints[1].tolist() == [0, 1]
 
 
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+def test_exported_code_takes_the_nearest_mode_and_flags_a_value_that_is_none(model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model.save("engine.kfm")
+    kf.run(kf.Study(model={"file": "engine.kfm"}, calibrate=MODES, export={"to": ["c"]}))
+    subprocess.run(["cc", "-shared", "-fPIC", "study-run/maps.c", "-o", "maps.so", "-lm"], check=True)
+    predict = ctypes.CDLL(str(tmp_path / "maps.so")).maps_predict
+    spark = (ctypes.c_float * 1)()
+    for mode, expected in {0: 10, 1: 12, -1: 10, 0.4: 10, 0.5: 10, 0.6: 12, 2: 12}.items():
+        status = predict((ctypes.c_float * 2)(1000, mode), spark)
+        assert spark[0] == pytest.approx(expected, abs=0.05)
+        assert status == (mode not in (0, 1))
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
         ({"modes": {"mode": ["eco", "sport", "snow"]}}, 'no formula for the mode "snow"'),
         ({"cycle": MODES["cycle"] | {"mode": [0, 0, 0.5, 1]}}, 'row 3: "0.5" is not a mode'),
+        ({"derived": {"KT": {"response": "torque", "axes": ["speed"], "at": {"mode": 0.5}}}}, "not a mode"),
         ({"modes": {}}, "there are no modes"),
     ],
 )

@@ -10,7 +10,7 @@ from kennfeld.calibrate.problem.inputs import AllowedValues
 from kennfeld.calibrate.problem.quantities import Quantity
 from kennfeld.calibrate.problem.settings import Calibrate, DerivedTable
 from kennfeld.core.arrays import Flags, Floats
-from kennfeld.core.errors import InputError, located
+from kennfeld.core.errors import InputError, listing, located
 from kennfeld.core.formulas.expressions import Expression, as_operand
 from kennfeld.core.formulas.scope import Scope, match_name
 from kennfeld.core.maps import Map, grid_points
@@ -66,6 +66,28 @@ def derived_tables(settings: Calibrate, grid: Grid, scope: Scope) -> tuple[Deriv
     return tuple(found)
 
 
+def _require_measured(grid: Grid, axis: int, value: float) -> None:
+    """An axis is held within its measured range, as a fixed input is, and the mode at one of the modes."""
+    name = grid.axes[axis].name
+    breakpoints = grid.breakpoints[axis]
+    if axis == grid.mode_axis and value not in breakpoints:
+        raise InputError(
+            f'"{name}" = {value:g} is not a mode',
+            place="at",
+            value=value,
+            remedy=f"choose one of {listing(f'{mode:g}' for mode in breakpoints)}",
+        )
+    low, high = grid.source.measured.get(name, breakpoints[[0, -1]])  # a demand has only breakpoints
+    if not low <= value <= high:
+        kind = "measured" if name in grid.source.measured else "calibrated"
+        raise InputError(
+            f'"{name}" = {value:g} is outside its {kind} range, {low:g} to {high:g}',
+            place="at",
+            value=value,
+            remedy="choose a value within it",
+        )
+
+
 def _derived(label: str, settings: DerivedTable, grid: Grid, scope: Scope) -> Derived:
     channels = {
         channel.name: channel for channel in (*(d.channel for d in scope.derivations), *scope.outputs)
@@ -80,6 +102,8 @@ def _derived(label: str, settings: DerivedTable, grid: Grid, scope: Scope) -> De
                 f'"{name}" must be either one of its axes, or held at one value',
                 remedy=f"give it once, under axes or as in at = {{ {name} = {grid.breakpoints[at][0]:g} }}",
             )
+    for at, value in held.items():
+        _require_measured(grid, at, value)
     cells = {names[at]: grid.breakpoints[at].tolist() for at in own_axes}
     table = grid.source.derived(label, response, cells, (settings.axes or {}).values())
 

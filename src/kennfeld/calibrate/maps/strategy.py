@@ -38,4 +38,7 @@ def strategy_of(grid: Grid, values: Floats, derived: Sequence[Map]) -> Strategy:
 
     tables = grid.kept | {table.label: table for table in (*grid.maps(values), *derived)}
     strategy = Strategy.parse(formulas, inputs=inputs, tables=tables, parameters=parameters)
-    return replace(strategy, shared_axes=shared_axes_of(source.base, tables))
+    modes = {}
+    if grid.mode_axis is not None:
+        modes[grid.axes[grid.mode_axis].name] = tuple(sorted(grid.breakpoints[grid.mode_axis].tolist()))
+    return replace(strategy, shared_axes=shared_axes_of(source.base, tables), modes=modes)

@@ -15,12 +15,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from kennfeld.calibrate.maps.audit import Audit, Violation
+from kennfeld.calibrate.maps.audit import Audit, Violation, audit
 from kennfeld.calibrate.maps.cycle_means import Sensitivity, sigmas
 from kennfeld.calibrate.maps.problem import MapProblem
 from kennfeld.calibrate.maps.result import Z_OF_90_PERCENT, Calibration, CycleUse, calibration_of
 from kennfeld.calibrate.maps.uses import Role
 from kennfeld.calibrate.problem.settings import Calibrate
+from kennfeld.calibrate.verify.coverage import Coverage
 from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError, listing, located, suggestion
@@ -104,6 +105,8 @@ class DatasetAudit:
         marks: By label, for each cell "extrapolated", "hole" or "". A cell is extrapolated if its operating
             point was not measured, or if the dataset's settings there were not.
         cells_outside: How many cells are extrapolated for the second reason.
+        cells_unjudged: How many cells lie outside the measured region and do not fail for it.
+        cell_count: How many cells there are, over all axes.
         axes: Those of the audit.
         figures: The objective and each `cycle_mean`, as they were written.
         changes: Each of those less the first dataset's. Empty for the first.
@@ -118,6 +121,8 @@ class DatasetAudit:
     scalars: tuple[Scalar, ...]
     marks: dict[str, NDArray[np.str_]]
     cells_outside: int
+    cells_unjudged: int
+    cell_count: int
     axes: tuple[Channel, ...]
     audit: Audit
     figures: dict[str, Estimate]
@@ -181,8 +186,8 @@ def evaluate_datasets(
 
     Args:
         model: A fitted model.
-        settings: The objective, the limits, the cycles and the tables' labels. Their own base gives only the
-            tables that the objective and the limits look up, so all datasets are held to the same ones.
+        settings: The objective, the limits, the cycles and the tables' labels. Their own base is not audited.
+            It gives the tables that the objective and the limits look up, the same for all datasets.
         datasets: By a name for each, a file or its maps by label. Their breakpoints may differ.
         progress: Called with a task's name, the steps done and the steps in all.
 
@@ -219,7 +224,7 @@ def evaluate_datasets(
         audits: list[DatasetAudit] = []
         for name, problem in problems.items():
             progress("Auditing the datasets", len(audits), len(problems))
-            audited = _audit(name, problem, figures[name])
+            audited = _audit(name, problem, figures[name], settings)
             if audits:
                 audited = replace(
                     audited,
@@ -313,21 +318,22 @@ def _base_of(problem: MapProblem) -> Floats:
     return problem.grid.base
 
 
-def _audit(name: str, problem: MapProblem, figures: _Figures) -> DatasetAudit:
-    """Cells whose settings were not measured are marked, as locked ones are in a calibration.
+def _audit(name: str, problem: MapProblem, figures: _Figures, study: Calibrate) -> DatasetAudit:
+    """Cells whose settings were not measured are marked, and `Coverage` says which of them fail.
 
-    If that is all of them, nothing backs the dataset, and it fails.
+    If that is all of them, nothing backs the dataset, and it fails however near they are.
     """
     values = _base_of(problem)
-    outside = problem.cell_region.cells_outside_boundary(values)
+    coverage = Coverage.of(problem, values, study)
+    outside = coverage.outside
     if (problem.cell_region.supported & ~outside).any():
-        problem = problem.releasing(outside)
+        problem = _without_rim_if_needed(problem.releasing(outside), values)
     nothing_binds = np.full(problem.grid.cell_count, "")
     judged = calibration_of(
         problem, values, pointwise=values, smooth=values, binding=nothing_binds, converged=True
     )
     judged = replace(judged, extrapolated=judged.extrapolated | outside.reshape(judged.extrapolated.shape))
-    violations = (*judged.audit.violations, *_range_violations(problem))
+    violations = (*coverage.violations, *judged.audit.violations, *_range_violations(problem))
     source = problem.grid.source
     kept = _kept_tables(problem)
     marks = {table.label: judged.marks_of(table) for table in judged.tables}
@@ -341,6 +347,8 @@ def _audit(name: str, problem: MapProblem, figures: _Figures) -> DatasetAudit:
         scalars=judged.scalars,
         marks=marks,
         cells_outside=int(outside.sum()),
+        cells_unjudged=int(coverage.unjudged.sum()),
+        cell_count=problem.grid.cell_count,
         axes=judged.axes,
         audit=replace(judged.audit, violations=violations),
         figures=figures.estimates(),
@@ -348,6 +356,16 @@ def _audit(name: str, problem: MapProblem, figures: _Figures) -> DatasetAudit:
         table_changes={},
         cycles=judged.cycles,
     )
+
+
+def _without_rim_if_needed(problem: MapProblem, values: Floats) -> MapProblem:
+    """As in a calibration, cells with next to no measured settings may count as extrapolated."""
+    region = problem.cell_region
+    if region.narrow.any() and not audit(problem, values).passed:
+        released = problem.releasing(region.narrow)
+        if released.cell_region.supported.any() and audit(released, values).passed:
+            return released
+    return problem
 
 
 def _kept_tables(problem: MapProblem) -> list[Map]:

@@ -117,6 +117,13 @@ def _verdict(evaluation: Evaluation, settings: Calibrate) -> Verdict:
     )
     if any((limit.caution < 1).any() for each in evaluation.datasets for limit in each.audit.limits):
         sentence += ", wherever the models' uncertainty is small enough to check"
+    unjudged = [
+        f"{each.cells_unjudged:,} of {count(each.cell_count, 'cell')} of {each.name}"
+        for each in evaluation.datasets
+        if each.cells_unjudged
+    ]
+    if unjudged:
+        sentence += f", except in cells outside the measured region. Not judged: {listing(unjudged)}"
     return Verdict("good", f"The audit passes for {names}", f"{sentence}.")
 
 

@@ -129,7 +129,9 @@ def _write_maps(job: Job, calibration: Calibration, settings: Calibrate, title: 
         Parameter(label=scalar.label, kind="value", values=np.array(scalar.value), quantity=scalar.quantity)
         for scalar in calibration.scalars
     ]
-    labels = [*marks, *calibration.parameters]
+    optimised = {*marks, *calibration.parameters}
+    kept = _labels_read(calibration) - optimised
+    labels = optimised | kept
     for ending in map_endings(maps):
         file_format = DATASET_WRITERS.get(ending)
         if values and file_format and file_format.write_dataset:
@@ -148,12 +150,20 @@ def _write_maps(job: Job, calibration: Calibration, settings: Calibrate, title: 
             if other_ending != ending:
                 dataset.write(job.output(f"maps{other_ending}"), labels=labels, title=title)
         dataset.write(job.output(f"changed{ending}"), changed_only=True, title=title)
-    elif isinstance(base, Path) and settings.a2l:
-        # A memory image is never written, so the calibration tool merges one of these.
+    elif isinstance(base, Path) and (settings.a2l or kept):
+        # A memory image or a workbook is never written, so the calibration tool merges one of these.
         dataset = read_calibration(base, a2l=settings.a2l).with_maps(maps, add=True).with_values(values)
         for ending in DATASET_WRITERS:
             dataset.write(job.output(f"maps{ending}"), labels=labels, title=title)
             dataset.write(job.output(f"changed{ending}"), changed_only=True, title=title)
+
+
+def _labels_read(calibration: Calibration) -> set[str]:
+    """The tables and single values that the functions read. Without them, a file could not be evaluated."""
+    strategy = calibration.strategy
+    if strategy is None:
+        return set()
+    return {table.label for table in strategy.tables} | {scalar.label for scalar in strategy.parameters}
 
 
 def _summary(calibration: Calibration) -> dict[str, Any]:
