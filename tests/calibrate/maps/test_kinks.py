@@ -1,12 +1,13 @@
-"""Functions whose kinks lie off the axes' breakpoints, on an engine whose pressure is known everywhere."""
+"""Functions with kinks off the axes, or that act beyond them, on an engine whose pressure is known."""
 
 from itertools import product
 
 import numpy as np
 import pytest
 
-from kennfeld import Map
+from kennfeld import InputError, Map
 from kennfeld.calibrate import Calibrate, optimise_maps
+from kennfeld.calibrate.maps.surroundings import _combinations
 from kennfeld.calibrate.verify.evaluation import evaluate_datasets
 from kennfeld.models import Polynomial
 
@@ -74,3 +75,57 @@ def test_a_curve_behind_a_scaled_axis_is_optimised_in_every_cell(model):
     base = [curve("ALT", kilometres, np.full(7, 10))]
     settings = task("KL(speed) + ALT(altitude / 1000)", base, tables={"ALT": {}}, limits=[])
     assert optimise_maps(model, settings)["ALT"].values == pytest.approx(14 + kilometres, abs=0.2)
+
+
+def test_values_that_no_cell_reads_are_refused(model):
+    base = [curve("SUM", np.linspace(1000, 8000, 15), np.zeros(15))]
+    with pytest.raises(InputError, match="give axes more breakpoints"):
+        optimise_maps(model, task("KL(speed) + SUM(speed + altitude)", base, tables={"SUM": {}}))
+
+
+def corrected(**changes):
+    base = [curve("COR", AXES["speed"], [2, 2]), curve("FACTOR", [0, 3000], [0, 1])]
+    return task("KL(speed) + COR(speed) * FACTOR(altitude)", base, **changes)
+
+
+AT_200_M = {"axes": {"speed": AXES["speed"]}, "fixed": {"altitude": 200}}
+
+
+@pytest.mark.parametrize("where", [AT_200_M, {"axes": AXES | {"altitude": [0, 200]}}])
+def test_a_correction_with_a_small_factor_stays_at_its_base(model, where):
+    found = optimise_maps(model, corrected(tables={"KL": {}, "COR": {}}, limits=[], **where))
+    assert found["COR"].values == pytest.approx([2, 2], abs=0.1)
+    assert found["KL"].values == pytest.approx([24, 24], abs=0.2)
+    [unaudited] = found.unaudited
+    assert unaudited.change == pytest.approx(14, abs=0.3)
+
+
+def test_a_limit_may_move_a_correction_only_as_far_as_the_range_allows_at_its_full_factor(model):
+    found = optimise_maps(model, corrected(tables={"COR": {}}, limits=["spark >= 11"], **AT_200_M))
+    assert found["COR"].values == pytest.approx([15, 15], abs=0.1)
+    assert "altitude = 3000" in found.unaudited[0].place
+
+    # This needs 45, which gives a spark of 55 at 3000 m.
+    assert not optimise_maps(
+        model, corrected(tables={"COR": {}}, limits=["spark >= 13"], **AT_200_M)
+    ).audit.passed
+
+
+def test_the_main_table_leaves_room_for_a_kept_correction(model):
+    base = [curve("ALT", [0, 3000], [0, 25])]
+    found = optimise_maps(model, task("KL(speed) + ALT(altitude)", base, limits=[], **AT_200_M))
+    assert found["KL"].values == pytest.approx([15, 15], abs=0.1)
+
+
+def test_an_edit_that_leaves_the_range_beyond_the_axes_fails(model):
+    tables = {"KL": {}, "COR": {"edits": [{"at": [1000], "value": 20}]}}
+    [violation] = optimise_maps(model, corrected(tables=tables, limits=[], **AT_200_M)).audit.violations
+    assert violation.shortfall == pytest.approx(24 + 20 - 40, abs=0.2)
+    assert violation.place == "speed = 1000, altitude = 3000"
+
+
+def test_many_fixed_inputs_are_continued_singly_and_to_their_joint_ends():
+    points = _combinations([np.array([5.0])] * 6, [np.arange(16.0)] * 6).tolist()
+    assert len(points) == 3**6 + 6 * 13
+    assert [15] * 6 in points
+    assert [5, 5, 9, 5, 5, 5] in points

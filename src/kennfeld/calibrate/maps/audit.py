@@ -201,6 +201,7 @@ def audit(problem: MapProblem, values: Floats) -> Audit:
     for control, excess in zip(grid.controls, beyond_range.T, strict=True):
         rule = f"the measured range of {control.name}"
         violations += _violation_at(problem, rule, excess, points, positions)
+    violations += _violations_around(grid, values)
     violations += _step_violations(problem, values)
     if values is not grid.base:  # a base need not lie within the ranges and on the steps of the new maps
         violations += _value_violations(problem, values)
@@ -283,6 +284,19 @@ def _boundary_violations(problem: MapProblem, values: Floats) -> list[Violation]
     )
     rule = "inside the measured region (as a share of the inputs' ranges)"
     return _violation_at(problem, rule, np.linalg.norm(gaps, axis=1), points, grid.positions[points])
+
+
+def _violations_around(grid: Grid, values: Floats) -> Iterator[Violation]:
+    """Settings in the surroundings that leave the measured range, where the base keeps within it."""
+    for control, excess in zip(grid.controls, grid.excess_around(values).max(axis=0).T, strict=True):
+        if (excess > 0).any():
+            yield Violation(
+                rule=f"the measured range of {control.name}, wherever its tables act",
+                count=int((excess > 0).sum()),
+                shortfall=float(np.nanmax(excess)),
+                place=grid.surroundings.place(int(np.nanargmax(excess))),
+                extrapolated=False,
+            )
 
 
 def _step_violations(problem: MapProblem, values: Floats) -> Iterator[Violation]:

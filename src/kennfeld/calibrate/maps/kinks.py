@@ -20,6 +20,8 @@ from kennfeld.core.arrays import Floats, Integers
 from kennfeld.core.formulas.expressions import Tree
 from kennfeld.core.maps import grid_points
 
+SAME_PLACE = 1e-6  # of a variable's range: kinks this close together count as one
+
 _BISECTIONS = 44
 _ON_LEVEL = 1e-9  # of the size of a switch's values: an end this near to a level is itself the crossing
 
@@ -29,10 +31,15 @@ Evaluator = Callable[[Tree, Floats], Floats]
 
 @dataclass(frozen=True, eq=False)
 class Switch:
-    """A part of a formula, and the rising values of it at which the whole has a kink."""
+    """A part of a formula, and the rising values of it at which the whole has a kink.
+
+    Attributes:
+        is_position: It is the position in a table, and the levels are breakpoints.
+    """
 
     tree: Tree
     levels: Floats
+    is_position: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,11 +61,12 @@ class _Found:
 
 def switches_in(trees: Sequence[Tree], breakpoints: Mapping[str, Sequence[Floats]]) -> list[Switch]:
     """Those of some formulas, innermost first. `breakpoints` are the tables', by label."""
-    levels: dict[Tree, Floats] = {}
+    levels: dict[tuple[Tree, bool], Floats] = {}
     for tree in trees:
         for switch in _switches(tree, breakpoints):
-            levels[switch.tree] = np.union1d(levels.get(switch.tree, []), switch.levels)
-    return [Switch(tree=tree, levels=own) for tree, own in levels.items()]
+            key = (switch.tree, switch.is_position)
+            levels[key] = np.union1d(levels.get(key, []), switch.levels)
+    return [Switch(tree=tree, levels=own, is_position=flag) for (tree, flag), own in levels.items()]
 
 
 def _switches(tree: Tree, breakpoints: Mapping[str, Sequence[Floats]]) -> Iterator[Switch]:
@@ -70,7 +78,7 @@ def _switches(tree: Tree, breakpoints: Mapping[str, Sequence[Floats]]) -> Iterat
     lookup = as_lookup(tree)
     if lookup:
         for operand, points in zip(operands, breakpoints[lookup.label], strict=True):
-            yield Switch(tree=operand, levels=points)
+            yield Switch(tree=operand, levels=points, is_position=True)
     elif operation in ("min", "max"):
         for first, second in combinations(operands, 2):
             yield Switch(tree=("Sub", first, second), levels=np.zeros(1))
@@ -88,7 +96,7 @@ def crossings_on_line(switches: Sequence[Switch], evaluate: Evaluator, line: Flo
         # Of a stretch that stays on a level, only the ends are kinks.
         is_within_stretch = np.r_[True, is_on_level[:-1]] & np.r_[is_on_level[1:], True]
         found.append(line[is_on_level & ~is_within_stretch])
-    return np.unique(np.concatenate(found))
+    return np.unique([float(f"{kink:.12g}") for kink in np.concatenate(found)])  # without round-off
 
 
 def crossings_in_grid(

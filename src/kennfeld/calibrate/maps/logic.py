@@ -56,6 +56,7 @@ class Logic:
         trees: The formula of each control.
         kept: By label, the tables that stay as they are.
         axes: The names of the columns of a position.
+        held: The names of the fixed inputs. A position may give them other values, in further columns.
         constants: The fixed inputs, and the parameters that are not optimised.
 
     Attributes:
@@ -63,6 +64,7 @@ class Logic:
         readings_of: For each control, the numbers of the readings that it depends on.
         is_identity: Each setting is simply the reading of the same number.
         switches: The parts of the formulas that make kinks.
+        computed_with: The names that the formulas use other than as the whole position in a table.
     """
 
     def __init__(
@@ -72,10 +74,12 @@ class Logic:
         *,
         kept: Mapping[str, Map],
         axes: Sequence[str],
+        held: Sequence[str],
         constants: Mapping[str, float],
     ) -> None:
         self._tables = tables
         self._axes = axes
+        self._held = held
         self._constants = constants
         self._kept = kept
         self._numbers = {table.table.label: number for number, table in enumerate(tables)}
@@ -93,6 +97,7 @@ class Logic:
         breakpoints = {label: table.breakpoints for label, table in kept.items()}
         breakpoints |= {table.table.label: table.table.breakpoints for table in tables}
         self.switches = switches_in(trees, breakpoints)
+        self.computed_with = {name for tree in trees for name in _computed_with(tree)}
 
     def evaluator(self, parts: Sequence[Floats]) -> Evaluator:
         """What evaluates any part of the formulas, with these values for each optimised table."""
@@ -106,11 +111,13 @@ class Logic:
 
         return evaluate
 
-    def kinks_along(self, name: str, low: float, high: float) -> Floats:
+    def kinks_along(self, name: str, low: float, high: float, *, only_breakpoints: bool = False) -> Floats:
         """The kinks within a range of one variable that no other axis or optimised value can move."""
         others = set(self._axes) - {name}
         switches = []
         for switch in self.switches:
+            if only_breakpoints and not switch.is_position:
+                continue
             names = set(Expression("", switch.tree).names)
             if name in names and not names & others and not self._moves(switch.tree):
                 switches.append(switch)
@@ -152,7 +159,7 @@ class Logic:
         return ((_key(call),), *(self._of_readings(lookup.operands[axis]) for axis in call.moving))
 
     def _names(self, positions: Floats) -> dict[str, Any]:
-        return {**self._constants, **dict(zip(self._axes, positions.T, strict=True))}
+        return {**self._constants, **dict(zip([*self._axes, *self._held], positions.T, strict=False))}
 
     def lookup(self, positions: Floats) -> Any:
         """The sparse matrix L from the values to the readings at these positions, point after point."""
@@ -237,6 +244,17 @@ class Logic:
             hessian[:, first, second] += entries
             hessian[:, second, first] += entries * (first != second)
         return hessian
+
+
+def _computed_with(tree: Tree) -> list[str]:
+    if isinstance(tree, str):
+        return [tree]
+    if not isinstance(tree, tuple):
+        return []
+    operands = tree[1:]
+    if as_lookup(tree):
+        operands = tuple(operand for operand in operands if not isinstance(operand, str))
+    return [name for operand in operands for name in _computed_with(operand)]
 
 
 def _read(table: CalibratedTable, values: Floats, *position: Floats) -> Floats:

@@ -92,11 +92,16 @@ class MeanFormulas:
 
 @dataclass(frozen=True, eq=False)
 class BoundaryCuts:
-    """Faces of the measured region, each `normal @ (settings of its cell / span) <= offset`."""
+    """Faces of the measured region, each `normal @ (settings of its cell / span) <= offset`.
+
+    Attributes:
+        positions: Where they apply instead, in the form of the grid's `surroundings`.
+    """
 
     cells: Integers
     normals: Floats
     offsets: Floats
+    positions: Floats | None = None
 
 
 class MapProgramme:
@@ -178,7 +183,7 @@ class MapProgramme:
         rows = self._row_of_point
         shape = (self._group_count, len(rows))
         by_point = sparse.csr_array((multipliers[rows], (self.source[rows], np.arange(len(rows)))), shape)
-        weights = interpolation(self.grid.breakpoints, self._positions[self._mean_point_count :])
+        weights = interpolation(self.grid.breakpoints, self._on_axes[self._mean_point_count :])
         return np.asarray((by_point @ weights).toarray())
 
     def evaluate(self, x: Floats) -> ProgrammeValues:
@@ -230,7 +235,7 @@ class MapProgramme:
         grid = self.grid
         logic = grid.logic
         readings = (self._lookup @ values).reshape(-1, logic.width)
-        inputs = grid.inputs(self._positions, logic.settings(self._positions, readings))
+        inputs = grid.inputs(self._on_axes, logic.settings(self._positions, readings))
         *by_term, at_cuts = np.split(inputs, np.cumsum(self._point_counts)[:-1])
         parts = []
         for expand, scale, x in zip(self._expansions, self._scales, by_term, strict=True):
@@ -267,8 +272,9 @@ class MapProgramme:
             self._expansions.append(Expansion(limit.differentiate, limit.caution, width))
             self._scales.append(limit.scale)
             positions.append(limit.positions)
-        positions.append(self.grid.cell_positions[cuts.cells])
-        self._positions = np.vstack(positions)
+        positions.append(self.grid.cell_positions[cuts.cells] if cuts.positions is None else cuts.positions)
+        self._positions = np.vstack([self.grid.surroundings.widened(part) for part in positions])
+        self._on_axes = self._positions[:, : len(self.grid.axes)]
         self._is_linear = self.grid.logic.is_identity and self.grid.is_direct.all()
         self._curved_count = len(self._positions)  # the points that add to the Hessian
         if self._is_linear:

@@ -22,6 +22,7 @@ from kennfeld.calibrate.maps.solve import NEGLIGIBLE, SolvedMaps, WorkingSet
 from kennfeld.calibrate.maps.start import Start, find_start
 from kennfeld.calibrate.problem.settings import Calibrate
 from kennfeld.core.arrays import Floats
+from kennfeld.core.errors import InputError
 from kennfeld.core.parallel import one_blas_thread
 from kennfeld.core.progress import Progress, silent
 from kennfeld.models.model import Model
@@ -78,6 +79,7 @@ def _optimise(problem: MapProblem, progress: Progress, *, explain_failure: bool)
         logger.info(text)
         progress("Optimising the maps", step, _STEP_COUNT)
 
+    _require_cells_on_every_value(problem)
     begin(0, "Searching each cell for a start")
     start = find_start(problem)
     work = _working_set(problem, start, start.best)
@@ -116,6 +118,24 @@ def _optimise(problem: MapProblem, progress: Progress, *, explain_failure: bool)
         calibration = _with_failure_explained(calibration, work.problem, start, rounded)
     begin(5, "The maps are finished")
     return calibration
+
+
+def _require_cells_on_every_value(problem: MapProblem) -> None:
+    """A value that is read only between the cells would keep its base, unseen by a mean over them."""
+    if problem.traces:
+        return
+    grid = problem.grid
+    is_passed_over = (grid.at_points.sum(axis=0) > 0) & (grid.at_cells.sum(axis=0) == 0)
+    for table, own in zip(
+        grid.tables, grid.split(is_passed_over & grid.has_base & grid.movable), strict=True
+    ):
+        if own.any():
+            raise InputError(
+                f"its value at {table.place(int(own.argmax()))} is read only between the breakpoints of "
+                "the axes, so the objective would not see it",
+                place=table.key,
+                remedy="give axes more breakpoints, or lock that cell",
+            )
 
 
 def _working_set(problem: MapProblem, start: Start, values: Floats, *, minimax: bool = False) -> WorkingSet:

@@ -13,6 +13,7 @@ from kennfeld.calibrate.maps.obstacles import Obstacle
 from kennfeld.calibrate.maps.problem import MapProblem
 from kennfeld.calibrate.maps.strategy import strategy_of
 from kennfeld.calibrate.maps.structure import flat_values
+from kennfeld.calibrate.maps.surroundings import UnauditedChange
 from kennfeld.calibrate.problem.cycles import Trace
 from kennfeld.calibrate.problem.settings import Calibrate
 from kennfeld.core.arrays import Flags, Floats
@@ -102,6 +103,7 @@ class Calibration:
         strategy: With `functions`: all formulas, with the tables and parameters that they read.
         scalars: The optimised parameters, whether or not they passed. Flash only `parameters`.
         stepped: The labels of the maps with levels, which are not interpolated.
+        unaudited: For each function, its largest change from the base beyond the axes and fixed inputs.
         unvisited: For a table of one mode, or with an axis that is not one of `axes`, the cells that no
             measured point reads. For a derived table, its cells outside the measured region.
 
@@ -146,6 +148,7 @@ class Calibration:
     unvisited: dict[str, Flags] = field(default_factory=dict)
     strategy: Strategy | None = None
     stepped: tuple[str, ...] = ()
+    unaudited: tuple[UnauditedChange, ...] = ()
     scalars: tuple[Scalar, ...] = ()
 
     def _repr_html_(self) -> str:
@@ -307,6 +310,7 @@ def _fields_from_values(problem: MapProblem, values: Floats) -> dict[str, Any]:
         "tables": grid.maps(values),
         "scalars": grid.scalars(values),
         "audit": audited,
+        "unaudited": _unaudited_changes(problem, values),
         "objective": objective,
         "means": means,
         "change_interval": _change_interval(problem, values, objective),
@@ -314,6 +318,20 @@ def _fields_from_values(problem: MapProblem, values: Floats) -> dict[str, Any]:
         "cell_objective": by_cell.reshape(grid.shape),
         "holes": audited.holes.ravel()[grid.cell_points].reshape(grid.shape),
     }
+
+
+def _unaudited_changes(problem: MapProblem, values: Floats) -> tuple[UnauditedChange, ...]:
+    grid = problem.grid
+    if grid.base is None:
+        return ()
+    changes = np.nan_to_num(grid.settings_around(values) - grid.settings_around(grid.base))
+    found = []
+    for control, own, is_direct in zip(grid.controls, changes.T, grid.is_direct, strict=True):
+        if own.any() and not is_direct:
+            largest = int(abs(own).argmax())
+            place = grid.surroundings.place(largest)
+            found.append(UnauditedChange(setting=control, change=float(own[largest]), place=place))
+    return tuple(found)
 
 
 def _added_labels(problem: MapProblem) -> tuple[str, ...]:

@@ -19,7 +19,9 @@ function's main one is drawn to its base or its neutral value, too weakly to cos
 
     + small weight * |u - anchor|^2     for each cell that a value serves,
 
-and its curvature is that of its change from there.
+and its curvature is that of its change from there. If the cells see only a share e of a table's effect,
+because its factor is small there, its weight is divided by e^2. Else a slight gain at the cells would buy a
+large change in the `surroundings`.
 """
 
 from dataclasses import dataclass
@@ -41,6 +43,7 @@ _EXTRAPOLATED_WEIGHT = 0.5
 _UNCOUPLED_WEIGHT = 1e-3  # just enough to give an extrapolated cell a value
 _BASE_FIRMNESS = 5  # a base holds a cell this much more firmly than its neighbours would
 _CORRECTION_WEIGHT = 1e-2
+_LEAST_SEEN_EFFECT = 0.01  # keeps the weight of a correction finite
 _MAIN_WEIGHT = 1e-5  # just enough to give a value to a cell that `min` or `max` hides
 
 
@@ -97,9 +100,8 @@ def _is_correction(grid: Grid) -> Flags:
 def _anchoring(grid: Grid, extrapolated: Flags, weight: float) -> tuple[Any, Floats]:
     """What gives a value to the cells that the objective leaves open. `weight` is for extrapolated ones."""
     is_direct = np.array([table.is_direct for table in grid.tables])[grid.owner]
-    pull = (
-        np.where(_is_correction(grid) & ~extrapolated, _CORRECTION_WEIGHT, _MAIN_WEIGHT) * grid.cells_served
-    )
+    of_correction = _CORRECTION_WEIGHT / np.maximum(grid.seen_effects, _LEAST_SEEN_EFFECT)[grid.owner] ** 2
+    pull = np.where(_is_correction(grid) & ~extrapolated, of_correction, _MAIN_WEIGHT) * grid.cells_served
     pull[is_direct] = 0
     pull += weight * _BASE_FIRMNESS * (extrapolated & grid.has_base)
     edges = grid.steps[_touches(grid.steps, extrapolated & ~grid.has_base)]

@@ -24,6 +24,7 @@ import numpy as np
 from kennfeld.calibrate.maps.audit import KinkAudit, excesses
 from kennfeld.calibrate.maps.cycle_means import sample, totals
 from kennfeld.calibrate.maps.derivatives import Differentiator
+from kennfeld.calibrate.maps.kinks import nearest_points
 from kennfeld.calibrate.maps.nlp import BoundaryCuts, LimitTerm, MapProgramme, MeanFormulas, MeanTerm
 from kennfeld.calibrate.maps.problem import MapProblem
 from kennfeld.calibrate.maps.smoothness import SOLVER_MARGIN, smoothness_of
@@ -135,6 +136,8 @@ class WorkingSet:
         self._cuts = BoundaryCuts(
             cells=np.zeros(0, dtype=np.int64), normals=np.zeros((0, grid.control_count)), offsets=np.zeros(0)
         )
+        # Which of the grid's `bounds_around` the solver sees.
+        self._active_around = np.zeros((2, len(grid.surroundings.positions), grid.control_count), dtype=bool)
         # How far rounding may move each cell's scaled settings, once it is allowed for.
         self._rounding_reach = np.zeros((grid.cell_count, grid.control_count))
         self._slack_price = _LOW_SLACK_PRICE
@@ -178,7 +181,15 @@ class WorkingSet:
         distance_outside = self.add_boundary_cuts(outside, values)
         if not coupled:
             distance_outside *= outside.mean() ** 2
-        return max(unseen_excess, budget_error, distance_outside)
+        return max(unseen_excess, budget_error, distance_outside, self.add_bounds_around(values))
+
+    def add_bounds_around(self, values: Floats) -> float:
+        """Add the surroundings' bounds near these values. Returns how far a setting lies beyond a new one."""
+        grid = self.problem.grid
+        excess = grid.excess_around(values) / grid.span
+        is_new = (excess > -_NEARLY_BROKEN) & ~self._active_around
+        self._active_around |= is_new
+        return float(excess[is_new].max(initial=0))
 
     def activate(self, points: Flags) -> bool:
         """Show the solver these constraints and points. Are any of them new?"""
@@ -298,7 +309,7 @@ class WorkingSet:
         )
         limits = self._limit_terms()
         smoothness = smoothness_of(problem, coupled=coupled)
-        cuts = self._tightened_cuts()
+        cuts = self._with_bounds_around(self._tightened_cuts(), values)
         self._compile([*means.terms, *limits])
 
         def solve_from(start: Floats) -> SolvedMaps:
@@ -343,6 +354,30 @@ class WorkingSet:
         offsets = offsets - np.sum(leverage * self._rounding_reach[cells], axis=1) - _BOUNDARY_MARGIN
         kept = leverage.sum(axis=1) > _BOUNDARY_MARGIN
         return BoundaryCuts(cells=cells[kept], normals=normals[kept], offsets=offsets[kept])
+
+    def _with_bounds_around(self, cuts: BoundaryCuts, values: Floats) -> BoundaryCuts:
+        """Add a cut for each active bound in the surroundings that a movable value acts on."""
+        grid = self.problem.grid
+        sides, points, controls = np.nonzero(self._active_around)
+        if not len(points):
+            return cuts
+        positions = grid.surroundings.positions[points]
+        rows = np.arange(len(points))
+        signs = np.where(sides, 1.0, -1.0)
+        bounds = np.array(grid.bounds_around)[sides, points, controls] / grid.span[controls]
+        offsets = signs * bounds - grid.rounding_reach(values, positions)[rows, controls] - _BOUNDARY_MARGIN
+        normals = signs[:, None] * np.eye(grid.control_count)[controls]
+
+        slopes = grid.jacobian(values, positions, grid.logic.lookup(positions))
+        leverage = (abs(slopes) @ grid.movable.astype(float)).reshape(len(points), -1)[rows, controls]
+        kept = leverage > _BOUNDARY_MARGIN
+        at_cells = grid.surroundings.widened(grid.cell_positions[cuts.cells])
+        return BoundaryCuts(
+            cells=np.r_[cuts.cells, nearest_points(grid.breakpoints, positions[kept])],
+            normals=np.vstack([cuts.normals, normals[kept]]),
+            offsets=np.r_[cuts.offsets, offsets[kept]],
+            positions=np.vstack([at_cells, positions[kept]]),
+        )
 
     def _mean_terms(self) -> list[MeanTerm]:
         means = self.problem.formulas.means

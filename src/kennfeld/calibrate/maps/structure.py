@@ -10,7 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from kennfeld.calibrate.maps.demands import RegionWithDemands, demand_names
-from kennfeld.calibrate.maps.kinks import Crossings, crossings_in_grid
+from kennfeld.calibrate.maps.kinks import SAME_PLACE, Crossings, crossings_in_grid
+from kennfeld.calibrate.maps.surroundings import Surroundings, Variable
 from kennfeld.calibrate.maps.tables import CalibratedTable, place
 from kennfeld.calibrate.maps.unknowns import Unknowns, unknowns_of
 from kennfeld.calibrate.maps.uses import Role
@@ -31,7 +32,6 @@ MAX_UNKNOWNS = 10_000
 
 _MAX_AUDIT_POINTS = 200_000  # beyond them, each gap has only half as many
 _REACH_TRIALS = 96
-_SAME_PLACE = 1e-6  # of an axis's range: kinks this close together share a breakpoint
 _BEYOND_BASE = 0.02  # of a control's range: room for rounding around a base on or beyond its edge
 
 
@@ -60,6 +60,8 @@ class Grid:
         cell_points: The audit point at each cell.
         at_points: The sparse matrix from the values to the readings at the audit points.
         at_cells: The same at the cells.
+        surroundings: The positions beyond the cells at which the tables still act.
+        seen_effects: For each table, its largest effect at a cell, as a share of its largest anywhere.
     """
 
     def __init__(
@@ -118,7 +120,19 @@ class Grid:
                 f"{count} cells are more than the limit of {MAX_UNKNOWNS}", remedy="use fewer breakpoints"
             )
         self._lay_out_audit_points([of_tables for _, of_tables in by_axis], traces or {})
+        self.surroundings = Surroundings.of(self.logic, self._variables(inputs, sorted(held)))
         self._lay_out_values(self.with_demands(region), has_dataset=settings.base is not None)
+
+    def _variables(self, inputs: Sequence[Channel], held: Sequence[int]) -> list[Variable]:
+        """The axes, and then the fixed inputs, which have the columns `held`."""
+        variables = []
+        for at, column in enumerate(self.axis_columns):
+            measured = None if at == self.mode_axis else self._measured[column]
+            variables.append(Variable(self.axes[at], cells=self.breakpoints[at], measured=measured))
+        for column in held:
+            value = self._fixed_row[[column]]
+            variables.append(Variable(inputs[column], cells=value, measured=self._measured[column]))
+        return variables
 
     def _with_unit_of_table(self, axis: Channel) -> Channel:
         """A demand has the unit that a table of the dataset gives it."""
@@ -168,7 +182,7 @@ class Grid:
         if has_dataset and all(table.has_base or table.role is not Role.MAIN for table in tables):
             self.base = self.anchor
 
-        self.table_scales = self._table_scales()
+        self.table_scales, self.seen_effects = self._table_scales()
         self.reading_scales = self.table_scales[self.logic.table_of_reading]
         self.value_span = self.table_scales[self.owner]
         bounds = []
@@ -192,25 +206,33 @@ class Grid:
             found[control] = self.tables[self.logic.table_of_reading[reading]]
         return found
 
-    def _table_scales(self) -> Floats:
-        """For each table, the change that moves a setting by about its measured range."""
+    def _table_scales(self) -> tuple[Floats, Floats]:
+        """For each table, the change that moves a setting by about its measured range; and `seen_effects`.
+
+        The change is taken where the table acts most, which may be in the surroundings.
+        """
+        seen_effects = np.ones(len(self.tables))
         scales = np.array([table.nominal for table in self.tables])
         if self.is_direct.all():
-            return scales
+            return scales, seen_effects
         # With a factor of zero, its correction would seem to do nothing.
         is_factor = np.array([table.role is Role.FACTOR for table in self.tables])
         probe = np.where(is_factor[self.owner], scales[self.owner], self.anchor)
-        readings = (self.at_cells @ probe).reshape(self.cell_count, -1)
-        slopes = self.logic.slopes(self.cell_positions, readings, scales[self.logic.table_of_reading])
-        effects = abs(slopes / self.span[:, None]).max(axis=(0, 1))
+        positions = np.vstack([self.surroundings.widened(self.cell_positions), self.surroundings.positions])
+        readings = (self.logic.lookup(positions) @ probe).reshape(len(positions), -1)
+        slopes = self.logic.slopes(positions, readings, scales[self.logic.table_of_reading])
+        effects = abs(slopes / self.span[:, None]).max(axis=1)
         for number, table in enumerate(self.tables):
-            effect = effects[self.logic.table_of_reading == number].max()
+            own = effects[:, self.logic.table_of_reading == number]
+            effect = own.max()
+            if effect > 1e-9:
+                seen_effects[number] = own[: self.cell_count].max() / effect
             is_scaled = table.role in (Role.MAIN, Role.TERM, Role.GAIN)
             if isinstance(table.table, Scalar) and table.role is Role.FACTOR:
                 is_scaled = True
             if effect > 1e-9 and not table.is_direct and is_scaled:
                 scales[number] /= effect
-        return scales
+        return scales, seen_effects
 
     def _bounds_of(
         self, table: CalibratedTable, scale: float, region: RegionWithDemands
@@ -251,8 +273,8 @@ class Grid:
         # A table that is looked up at a formula of this axis has breakpoints on it too.
         cells = merged
         for kink in self.logic.kinks_along(self.axes[at].name, merged[0], merged[-1]):
-            if abs(cells - kink).min() > _SAME_PLACE * np.ptp(merged):
-                cells = np.union1d(cells, [float(f"{kink:.12g}")])
+            if abs(cells - kink).min() > SAME_PLACE * np.ptp(merged):
+                cells = np.union1d(cells, [kink])
         if len(cells) > len(merged):
             found.append(np.union1d(np.setdiff1d(cells, merged), merged[[0, -1]]))
         return cells, [*found, *kinks]
@@ -341,11 +363,13 @@ class Grid:
         count = len(positions)
         return sparse.csr_array(sparse.bsr_array((slopes, np.arange(count), np.arange(count + 1))) @ lookup)
 
-    def rounding_reach(self, values: Floats) -> Floats:
-        """The most that rounding moves each scaled setting at each audit point, to first order."""
+    def rounding_reach(self, values: Floats, positions: Floats | None = None) -> Floats:
+        """The most that rounding moves each scaled setting, to first order; by default at audit points."""
+        lookup = self.at_points if positions is None else self.logic.lookup(positions)
+        positions = self.positions if positions is None else positions
         steps = [table.step_at(part) for table, part in zip(self.tables, self.split(values), strict=True)]
         half_steps = np.concatenate(steps) * self.movable / self.value_span / 2
-        reach = abs(self.jacobian(values, self.positions, self.at_points)) @ half_steps
+        reach = abs(self.jacobian(values, positions, lookup)) @ half_steps
         return np.asarray(reach.reshape(-1, self.control_count))
 
     def share_at_cells(self, by_value: Floats | Flags) -> Floats:
@@ -373,6 +397,30 @@ class Grid:
         low, high = self.allowed_settings(positions)
         beyond = np.maximum(low - settings, settings - high) - TOLERANCE * self.span
         return np.where(self.is_direct, 0, np.nan_to_num(beyond, nan=np.inf, posinf=np.inf))
+
+    def settings_around(self, values: Floats) -> Floats:
+        """What the tables give in the surroundings, shape (positions, controls)."""
+        positions = self.surroundings.positions
+        if not len(positions):
+            return np.zeros((0, self.control_count))
+        return self._through(self.logic.lookup(positions), positions, values)
+
+    @cached_property
+    def bounds_around(self) -> tuple[Floats, Floats]:
+        """Each end of the measured range in the surroundings; infinite where the base lies beyond it."""
+        low, high = self._measured[self.columns].T
+        base = self.settings_around(self.anchor)
+        tolerance = TOLERANCE * self.span
+        return (
+            np.where(~self.is_direct & (base >= low - tolerance), low, -np.inf),
+            np.where(~self.is_direct & (base <= high + tolerance), high, np.inf),
+        )
+
+    def excess_around(self, values: Floats) -> Floats:
+        """How far the settings lie below and above those bounds, shape (2, positions, controls)."""
+        low, high = self.bounds_around
+        settings = self.settings_around(values)
+        return np.array([low - settings, settings - high]) - TOLERANCE * self.span
 
     def setting_bounds(self, positions: Floats) -> tuple[Floats, Floats]:
         """The least and greatest setting that the tables' bounds allow, each of shape (positions, controls).

@@ -94,7 +94,9 @@ def unknowns_of(
             for operand, points in zip(use.lookup.operands, kept[label].breakpoints, strict=True):
                 if isinstance(operand, str) and operand in axis_names:
                     kinks[axis_names.index(operand)].append(points)
-    logic = Logic(functions.written_out, tables, kept=kept, axes=axis_names, constants=constants)
+    logic = Logic(
+        functions.written_out, tables, kept=kept, axes=axis_names, held=list(fixed), constants=constants
+    )
     return Unknowns(
         tables=tuple(tables),
         source=source,

@@ -171,6 +171,12 @@ def cautions(calibration: Calibration) -> list[str]:
             found.append(
                 f"The models extrapolate for {cycle.outside:.1%} of {cycle.source}, which was not measured."
             )
+    for each in calibration.unaudited:
+        found.append(
+            "The changed tables also act beyond the axes and fixed inputs, where no limit was checked: "
+            f"{each.setting.name} changes by up to {with_unit(abs(each.change), each.setting.unit)}, "
+            f"at {each.place}."
+        )
     if calibration.added:
         found.append(f"Added to the base, which did not have these labels: {listing(calibration.added)}.")
     if calibration.edits:

@@ -181,6 +181,10 @@ def _summary(calibration: Calibration) -> dict[str, Any]:
         "cycles": list(calibration.cycles.values()),
         "round_trip": calibration.round_trip,
         "added": calibration.added,
+        "unaudited": [
+            {"setting": each.setting.name, "change": each.change, "place": each.place}
+            for each in calibration.unaudited
+        ],
         "base": _base_summary(calibration),
         "maps": _maps_summary(calibration),
         "parameters": parameters_summary(calibration.scalars if calibration.audit.passed else ()),
