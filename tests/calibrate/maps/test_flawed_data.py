@@ -195,3 +195,12 @@ def test_a_cell_with_room_is_never_given_up_to_pass_the_audit(plane):
     calibration = optimise_maps(plane, settings)
     assert not calibration.audit.passed
     assert not calibration.extrapolated.any()
+
+
+@pytest.mark.parametrize(("lookup", "scale"), [("KL(speed)", 1), ("KL(100 * speed)", 100)])
+def test_a_limit_table_holds_at_its_own_narrow_dip(plane, lookup, scale):
+    dip = kf.Map("KL", scale * np.array([0, 0.3, 0.31, 0.32, 1]), None, [20, 20, 5.1, 20, 20])
+    base = {"KL": dip, "KF": kf.Map("KF", [0, 0.5, 1], None, [0.5, 0.5, 0.5])}
+    roles = {"axes": ["speed"], "maps": {"timing": {"label": "KF"}}, "base": base}
+    timing = optimise_maps(plane, Calibrate(minimize="fuel", limits=[f"nox <= {lookup}"], **roles))["KF"]
+    assert 3.1 + 4 * timing(0.31) == pytest.approx(5.1, abs=0.01)

@@ -18,7 +18,8 @@ import numpy as np
 from kennfeld.calibrate.maps.uses import as_lookup
 from kennfeld.core.arrays import Floats, Integers
 from kennfeld.core.formulas.expressions import Tree
-from kennfeld.core.maps import grid_points
+from kennfeld.core.formulas.trees import evaluate, names_in
+from kennfeld.core.maps import Map, grid_points
 
 SAME_PLACE = 1e-6  # of a variable's range: kinks this close together count as one
 
@@ -84,6 +85,25 @@ def _switches(tree: Tree, breakpoints: Mapping[str, Sequence[Floats]]) -> Iterat
             yield Switch(tree=("Sub", first, second), levels=np.zeros(1))
     elif operation == "abs":
         yield Switch(tree=operands[0], levels=np.zeros(1))
+
+
+def kinks_of_limits(trees: Sequence[Tree], name: str, line: Floats) -> Floats:
+    """Along one variable, where limits pass a breakpoint of a table that they look up with it alone."""
+    switches = [switch for tree in trees for switch in _lookups(tree) if set(names_in(switch.tree)) == {name}]
+    if not switches:
+        return np.zeros(0)
+    return crossings_on_line(switches, lambda tree, at: evaluate(tree, {name: at[:, 0]}, np), line)
+
+
+def _lookups(tree: Tree) -> Iterator[Switch]:
+    if not isinstance(tree, tuple):
+        return
+    operation, *operands = tree
+    for operand in operands:
+        yield from _lookups(operand)
+    if isinstance(operation, Map):
+        for operand, points in zip(operands, operation.breakpoints, strict=True):
+            yield Switch(tree=operand, levels=points, is_position=True)
 
 
 def crossings_on_line(switches: Sequence[Switch], evaluate: Evaluator, line: Floats) -> Floats:

@@ -55,7 +55,7 @@ class MapProblem:
         """`tables` are those that the objective and the limits look up. Default: the base's."""
         _, formulas, traces = check(settings, scope_of(model).with_tables(tables), model.boundary)
         region = measured_region(model, formulas.objective_terms, formulas.expressions)
-        grid = Grid(settings, model.input_channels, region, traces)
+        grid = Grid(settings, model.input_channels, region, traces, formulas.limits)
         for name, trace in traces.items():
             with located(_key_of_cycle(name)):
                 _require_mostly_measured(trace, ~grid.is_measured(trace.positions, region), grid, region)
@@ -152,13 +152,13 @@ def check(settings: Calibrate, scope: Scope, boundary: Boundary) -> CheckedMaps:
             _require_mostly_measured(trace, far_outside(trace.positions, low, high), grid, boundary)
             _require_agreement(trace, grid, scope)
         traces[name] = trace
-    if traces:  # the audit grid must reach as far as they do
-        grid = Grid(settings, scope.inputs, boundary, traces)
 
     _require_unchanged_lookups(settings, grid)
     if scope.tables is None:
         scope = scope.with_tables(settings.called_tables())
     formulas = Formulas.of(settings, grid.scope_with_demands(scope), traces)
+    # The audit grid must reach as far as the cycles do, and visit the kinks of the limits.
+    grid = Grid(settings, scope.inputs, boundary, traces, formulas.limits)
     derived_tables(settings, grid, scope)
     changing = {*scope.output_names, *(control.name for control in grid.controls)}
     if not any(changing & set(term.names) for term in formulas.objective_terms):

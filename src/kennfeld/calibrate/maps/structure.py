@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from kennfeld.calibrate.maps.demands import RegionWithDemands, demand_names
-from kennfeld.calibrate.maps.kinks import SAME_PLACE, Crossings, crossings_in_grid
+from kennfeld.calibrate.maps.kinks import SAME_PLACE, Crossings, crossings_in_grid, kinks_of_limits
 from kennfeld.calibrate.maps.surroundings import Surroundings, Variable
 from kennfeld.calibrate.maps.tables import CalibratedTable, place
 from kennfeld.calibrate.maps.unknowns import Unknowns, unknowns_of
@@ -22,6 +22,7 @@ from kennfeld.core.arrays import Flags, Floats, Integers
 from kennfeld.core.boundary import TOLERANCE
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError, located
+from kennfeld.core.formulas.expressions import Limit
 from kennfeld.core.formulas.scope import Scope
 from kennfeld.core.maps import Map, curvature, grid_points, interpolation
 from kennfeld.ecu.strategy import Scalar
@@ -70,6 +71,7 @@ class Grid:
         inputs: Sequence[Channel],
         region: MeasuredRegion,
         traces: Mapping[str, Trace] | None = None,
+        limits: Sequence[Limit] = (),
     ) -> None:
         measured = np.column_stack([region.low, region.high])
         self.input_count = len(inputs)
@@ -119,7 +121,7 @@ class Grid:
             raise InputError(
                 f"{count} cells are more than the limit of {MAX_UNKNOWNS}", remedy="use fewer breakpoints"
             )
-        self._lay_out_audit_points([of_tables for _, of_tables in by_axis], traces or {})
+        self._lay_out_audit_points([of_tables for _, of_tables in by_axis], traces or {}, limits)
         self.surroundings = Surroundings.of(self.logic, self._variables(inputs, sorted(held)))
         self._lay_out_values(self.with_demands(region), has_dataset=settings.base is not None)
 
@@ -279,7 +281,9 @@ class Grid:
             found.append(np.union1d(np.setdiff1d(cells, merged), merged[[0, -1]]))
         return cells, [*found, *kinks]
 
-    def _lay_out_audit_points(self, by_axis: list[list[Floats]], traces: Mapping[str, Trace]) -> None:
+    def _lay_out_audit_points(
+        self, by_axis: list[list[Floats]], traces: Mapping[str, Trace], limits: Sequence[Limit]
+    ) -> None:
         visited = np.vstack([grid_points(self.breakpoints), *(trace.positions for trace in traces.values())])
         for refinement in (REFINEMENT, REFINEMENT // 2):
             self.fine_breakpoints = tuple(
@@ -288,6 +292,15 @@ class Grid:
             self.fine_shape = tuple(len(axis) for axis in reversed(self.fine_breakpoints))
             if np.prod(self.fine_shape) <= _MAX_AUDIT_POINTS:
                 break
+        # A limit that is itself a table may be strictest at one of that table's breakpoints.
+        trees = [limit.excess.tree for limit in limits]
+        self.fine_breakpoints = tuple(
+            line
+            if at == self.mode_axis
+            else np.union1d(line, kinks_of_limits(trees, self.axes[at].name, line))
+            for at, line in enumerate(self.fine_breakpoints)
+        )
+        self.fine_shape = tuple(len(axis) for axis in reversed(self.fine_breakpoints))
         self.positions = grid_points(self.fine_breakpoints)
         self.cell_weights: Any = interpolation(self.breakpoints, self.positions)
         on_breakpoint = [np.isin(self.positions[:, at], axis) for at, axis in enumerate(self.breakpoints)]
