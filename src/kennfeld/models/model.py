@@ -17,7 +17,7 @@ from kennfeld.formats.prepare.preprocessing import Preprocessing, with_preproces
 from kennfeld.models.base.chunks import in_chunks
 from kennfeld.models.base.response import Response
 from kennfeld.models.protocol import Ability, FittedModel, ModelFunction, Predictions, prediction_table
-from kennfeld.models.region.evidence import Evidence
+from kennfeld.models.region.evidence import EvidenceOnDemand
 from kennfeld.models.region.measured import EvidenceRegion, MeasuredRegion
 from kennfeld.models.static import delay_notes, resampled_times, static_function
 
@@ -57,7 +57,7 @@ class Model(FittedModel):
     rows: Integers
     derivations: tuple[Derivation, ...] = ()
     preprocessing: Preprocessing = field(default_factory=Preprocessing)
-    evidence: Evidence | None = None
+    evidence: EvidenceOnDemand = EvidenceOnDemand()  # noqa: RUF009
     simulated: bool = False
 
     @property

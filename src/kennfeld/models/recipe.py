@@ -3,6 +3,7 @@
 import logging
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, ClassVar, Literal, get_args
 
 import numpy as np
@@ -103,7 +104,7 @@ class Recipe(Settings):
     def train(self, training: Training, *, workers: int | None = None, progress: Progress = silent) -> Model:
         """`fit`, for rows that have been collected already."""
         self.check(training)
-        evidence = gather_evidence(training) if self.region == "evidence" else None
+        evidence = partial(gather_evidence, training) if self.region == "evidence" else None
         training = training.completed()
         _log.info("Fitting %s to %d rows", type(self).__name__, len(training.x))
         candidates = self._fit_all(training, workers, progress)

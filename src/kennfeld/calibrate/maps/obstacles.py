@@ -45,7 +45,7 @@ class Obstacle:
             for rule, amount in self.shortfalls.items()
         )
         outside = " (outside the measured region)" if self.extrapolated else ""
-        others = f" This is the worst of {self.count} such points." if self.count > 1 else ""
+        others = f" In all, {self.count} points are blocked." if self.count > 1 else ""
         if self.locks:
             cause = f"because {' and '.join(self.locks)}; other settings would meet the limits there"
         else:
@@ -64,8 +64,9 @@ def find_obstacles(problem: MapProblem, values: Floats) -> tuple[Obstacle, ...]:
     least = _least_excess(problem, points, settings, low, high)
 
     obstacles: list[Obstacle] = []
-    worst_first = np.argsort(-np.maximum(least, 0).sum(axis=0), kind="stable")
-    for at in worst_first:
+    # A blocked cell is named before a point between the cells, since a cell is what a user can change.
+    is_cell = np.isin(points, grid.cell_points)
+    for at in np.lexsort((-np.maximum(least, 0).sum(axis=0), ~is_cell)):
         shortfalls = _shortfalls(problem, least[:, at])
         if not shortfalls:
             continue

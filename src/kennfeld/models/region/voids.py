@@ -154,7 +154,9 @@ class _Search:
     def voids(self, min_share: float) -> Voids | None:
         """The empty balls that hold at least this share of the probes, and add to the earlier voids."""
         first_look = self._balls(_outwards(self.probes[:_SCREENING_CENTRES]))[1]
-        if first_look.mean(axis=1).max() < min_share / 4 and not _is_thin(self.runs):
+        # In few inputs, centres in random directions find most of the largest ball; in more, only a part.
+        found_share = 0.6 if len(self.columns) <= 3 else 0.25
+        if first_look.mean(axis=1).max() < found_share * min_share and not _is_thin(self.runs):
             return None
         centres = np.vstack([_outwards(self.probes[: 4 * _SCREENING_CENTRES]), self._beyond_the_hull()])
         radii, holds = self._balls(centres)

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -222,17 +223,12 @@ def _cross_validate(
 
 
 def _train_each(recipe: Recipe, whole: Training, parts: list[Training], progress: Progress) -> list[Model]:
-    """The model of all rows, then one for each fold. Those only predict, and are spared finding a region."""
-    for_folds = recipe.model_copy(update={"region": "hull"})
-    tasks = [(recipe, whole), *((for_folds, part) for part in parts)]
+    """The model of all rows, then one for each fold."""
+    tasks = [whole, *parts]
     if recipe.spreads_itself:
-        return [own.train(rows, progress=progress) for own, rows in tasks]
-    return parallel_map(_train, tasks, label="Fitting and cross-validating", progress=progress, portable=True)
-
-
-def _train(task: tuple[Recipe, Training]) -> Model:
-    recipe, rows = task
-    return recipe.train(rows, workers=1)
+        return [recipe.train(rows, progress=progress) for rows in tasks]
+    train = partial(recipe.train, workers=1)
+    return parallel_map(train, tasks, label="Fitting and cross-validating", progress=progress, portable=True)
 
 
 def _confounded(data: Dataset, training: Training) -> tuple[str, ...]:
