@@ -40,8 +40,8 @@ _LOG_OFFSET = (np.log(1e-12), np.log(1e2), np.log(1e-3), 8.0)
 _BEND = (-8.0, 8.0, 0.0, 1.5)
 _NOISE_SLOPE = (-3.0, 3.0, 0.0, 1.0)
 
-# Rounding errs by about 1e-16 times this sum, which leaves a standardised prediction nine digits.
-MAX_WEIGHT_SUM = 4e6
+# Rounding errs by up to 1e-17 of the range times this sum, which leaves a prediction nine digits.
+MAX_WEIGHT_SUM = 6e7
 
 _MAX_STEP = 1.5
 _NEGLIGIBLE_GAIN = 0.015  # in nats, for each parameter
