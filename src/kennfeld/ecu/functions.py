@@ -11,8 +11,8 @@ from kennfeld.core.arrays import Array
 from kennfeld.core.errors import InputError, suggestion
 from kennfeld.core.formulas.expressions import Expression, Tree
 from kennfeld.core.formulas.parsing import further_calls
+from kennfeld.core.lookup import look_up
 from kennfeld.core.maps import Map
-from kennfeld.ecu.lookup import look_up
 
 
 @dataclass(frozen=True)

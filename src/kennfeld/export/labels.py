@@ -13,8 +13,8 @@ import numpy as np
 
 from kennfeld.core.arrays import Array, Floats
 from kennfeld.core.dataset import Channel
+from kennfeld.core.lookup import look_up
 from kennfeld.core.maps import Map
-from kennfeld.ecu.lookup import look_up
 from kennfeld.export.trace.primitives import snapshot, traced_lookup
 
 

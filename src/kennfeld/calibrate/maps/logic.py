@@ -23,9 +23,9 @@ from kennfeld.calibrate.maps.uses import as_lookup
 from kennfeld.core.arrays import Floats, Integers
 from kennfeld.core.errors import InputError
 from kennfeld.core.formulas.expressions import Expression, Tree
+from kennfeld.core.lookup import hats
 from kennfeld.core.maps import Map, grid_points
 from kennfeld.ecu.functions import Lookup, lookups_in
-from kennfeld.ecu.lookup import hats
 
 _MAX_READINGS = 100
 _MAX_READINGS_FOR_CURVATURE = 8  # of one function; its cost grows with their square

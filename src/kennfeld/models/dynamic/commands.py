@@ -15,9 +15,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kennfeld.core.arrays import Array, Floats
+from kennfeld.core.lookup import look_up
 from kennfeld.core.stored import stored
 from kennfeld.core.units import is_temperature
-from kennfeld.ecu.lookup import look_up
 from kennfeld.models.dynamic.held_out import HeldOutRun, rms_error
 from kennfeld.models.dynamic.trips import Trips
 

@@ -15,8 +15,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from kennfeld.core.arrays import Array, Floats
+from kennfeld.core.lookup import hats, look_up
 from kennfeld.core.stored import stored
-from kennfeld.ecu.lookup import hats, look_up
 from kennfeld.models.dynamic.system import DynamicSystem
 from kennfeld.models.dynamic.trips import Trip, Trips
 

@@ -12,8 +12,8 @@ import numpy as np
 
 from kennfeld.core.arrays import Floats
 from kennfeld.core.errors import InputError
+from kennfeld.core.lookup import look_up
 from kennfeld.core.maps import grid_points
-from kennfeld.ecu.lookup import look_up
 from kennfeld.models.tables.lookups import FittedTable, Lookups
 from kennfeld.models.tables.rules import Rules
 from kennfeld.models.tables.settings import Table

@@ -12,11 +12,11 @@ from kennfeld.core.arrays import Array, Flags, Floats
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError
 from kennfeld.core.formulas.expressions import Expression, Tree
+from kennfeld.core.lookup import hats, look_up
 from kennfeld.core.maps import Map, interpolation
 from kennfeld.core.storable import StorableValues
 from kennfeld.core.stored import stored
 from kennfeld.ecu.functions import lookups_in
-from kennfeld.ecu.lookup import hats, look_up
 from kennfeld.models.base.regressor import ParametricRegressor
 
 _NUDGE = 1e-6  # of a table's largest value
