@@ -88,11 +88,9 @@ def _description(table: FittedTable) -> str:
     if table.base is not None:
         change = table.values - table.base
         largest = with_unit(float(change.flat[np.abs(change).argmax()]), table.quantity.unit)
-        text = (
-            f"The largest change is {largest}. The change has the smoothness {number(table.smoothness, 2)}."
-        )
+        text = f"The largest change is {largest}. Smoothness of the change: {number(table.smoothness, 2)}."
     if table.spikes:
-        text += f" As spikes, {count(table.spikes, 'row')} did not count."
+        text += f" The fit left out {count(table.spikes, 'row')} as spikes."
     if table.storable:
         text += f" {table.storable.describe()}"
     return text
