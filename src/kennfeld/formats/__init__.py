@@ -8,6 +8,7 @@ from kennfeld.formats.options import ReadOptions
 from kennfeld.formats.prepare.combining import read_many, stack
 from kennfeld.formats.prepare.steady import steady_points
 from kennfeld.formats.reading import read
+from kennfeld.formats.source import Source
 from kennfeld.formats.writing import write_table
 
 # The name under which `EcuDataset` was released.
@@ -18,6 +19,7 @@ __all__ = [
     "Difference",
     "EcuDataset",
     "ReadOptions",
+    "Source",
     "advance",
     "compare_calibrations",
     "read",

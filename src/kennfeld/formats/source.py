@@ -4,46 +4,27 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import Field, PositiveInt, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from kennfeld.core.arrays import Flags
+from kennfeld.core.arrays import Flags, Integers
 from kennfeld.core.channels import ChannelSettings, define_channels
 from kennfeld.core.dataset import Channel, Dataset
-from kennfeld.core.errors import InputError, listing, located, suggestion
+from kennfeld.core.errors import InputError, listing, located
 from kennfeld.core.formulas.conditions import Condition
 from kennfeld.core.formulas.parsing import calls_time_function
 from kennfeld.core.maps import Map
-from kennfeld.core.settings import Settings
 from kennfeld.core.timebase import advance, has_clock, time_channel
 from kennfeld.formats.prepare.combining import align, find_files, stack
+from kennfeld.formats.prepare.exclusions import Exclusion
 from kennfeld.formats.prepare.steady import SAMPLES, Steady
 from kennfeld.formats.reading import ReadOptions, read
 
 FileNames = str | Path | Annotated[tuple[str | Path, ...], Field(min_length=1)]
 
-
-class Exclusion(Settings):
-    """Rows to leave out. A bare number is short for one row.
-
-    Attributes:
-        rows: Their numbers in the file.
-        reason: Why, for the report.
-        file: Whose rows they are; needed where there are several files.
-    """
-
-    rows: tuple[PositiveInt, ...] = Field(min_length=1)
-    reason: str = ""
-    file: str | None = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_number(cls, given: Any) -> Any:
-        if isinstance(given, dict | Exclusion):
-            return given
-        return {"rows": [given]}
+UNUSED = 0  # in place of a row's number; those count from 1
 
 
 @dataclass(frozen=True)
@@ -56,22 +37,46 @@ class PreparationStep:
 
 
 @dataclass(frozen=True, eq=False)
+class PreparedFile:
+    """One file of a source, and what became of each of its rows.
+
+    Attributes:
+        whole: All its rows, with their delays undone.
+        used: The rows that are kept, or the steady points.
+        used_as: For each row of `whole`, its number in `used`: its own, that of the steady point whose
+            settled window it lies in, or `UNUSED`.
+        in_excluded_stretch: For each row of `whole`, does it lie within the `seconds` of an exclusion?
+    """
+
+    path: Path
+    whole: Dataset
+    used: Dataset
+    used_as: Integers
+    in_excluded_stretch: Flags
+
+
+@dataclass(frozen=True, eq=False)
 class PreparedTables:
     """The tables of a source after its preparation.
 
     Attributes:
-        tables: One for each file.
+        files: Each with its rows before and after.
         steps: The rows that each step concerned, over all files. The first step is the reading.
         notes: On excluded rows, and on what was assumed.
         time_unit: The unit that `[channels]` gave to a clock that had none.
         delays: In seconds, by the name of the file's column.
     """
 
-    tables: Sequence[Dataset]
+    files: Sequence[PreparedFile]
     steps: Sequence[PreparationStep]
     notes: Sequence[str]
     time_unit: str
     delays: Mapping[str, float]
+
+    @property
+    def tables(self) -> list[Dataset]:
+        """The rows that are used of each file."""
+        return [file.used for file in self.files]
 
     def stacked(self) -> Dataset:
         """The rows of all files as one table."""
@@ -87,16 +92,22 @@ class PreparedTables:
 
 
 class Source(ReadOptions):
-    """Tables or logs, how to read them, and how to prepare their rows. A bare name is short for `file`.
+    r"""Tables or logs, how to read them, and how to prepare their rows. A bare name is short for `file`.
 
     Each file is read, and then goes through `delay`, `exclude`, `keep` and `steady`, in this order.
 
     Attributes:
         file: A name, a pattern or a list of these, relative to the study file.
         delay: For a channel that lags, such as an analyser's, by how many seconds.
-        exclude: Rows to leave out, by their numbers in the file.
+        exclude: Rows, stretches of a log or steady points to leave out.
         keep: Conditions that a row must meet.
         steady: Reduce a log to its settled windows.
+
+    Example:
+        >>> _ = Path("log.csv").write_text("time [s],speed [rpm]\n0,1000\n1,0\n2,0\n3,1020\n")
+        >>> source = Source(file="log.csv", exclude=[{"seconds": [1, 2], "reason": "stalled"}])
+        >>> source.load().stacked()["speed"].tolist()
+        [1000.0, 1020.0]
     """
 
     file: FileNames
@@ -118,6 +129,16 @@ class Source(ReadOptions):
         if isinstance(given, str):
             return [given]
         return given
+
+    @model_validator(mode="after")
+    def _points_need_steady(self) -> Self:
+        for exclusion in self.exclude:
+            if exclusion.points and not self.steady:
+                raise InputError(
+                    f"exclude names {exclusion.subject}, but no steady points are taken",
+                    remedy="remove that entry, or add steady",
+                )
+        return self
 
     @property
     def patterns(self) -> list[str]:
@@ -174,52 +195,46 @@ class _Preparer:
         self.channels = channels
         self.notes: list[str] = []
         self.time_unit = ""
+        self.is_any_row_kept = False
         self.delays: dict[str, float] = {}
         self.counts: Counter[tuple[str, str]] = Counter()
 
     def prepare(self, tables: Sequence[Dataset], paths: Sequence[Path]) -> PreparedTables:
         exclusions = self._exclusions_by_file(paths)
         self._note_absent_words(tables)
-        prepared = []
-        is_any_row_kept = False
-        for table, own_exclusions in zip(tables, exclusions, strict=True):
-            self.counts["Files", "read"] += len(table)
-            data = self._with_clock_unit(table)
-            data = self._without_delays(data)
-            data = self._with_timed_channels(data)
-            kept = self._not_excluded(data, own_exclusions)
-            kept = self._meeting_conditions(data, kept)
-            is_any_row_kept |= bool(kept.any())
-            prepared.append(self._reduced(data, kept))
-
-        if self.source.has_preparation and not any(len(table) for table in prepared):
-            sources = listing(table.source for table in tables)
-            if self.source.steady and is_any_row_kept:
-                raise InputError(f"{self.source.steady.explain_none(sources)}", place="steady")
-            raise InputError(
-                f"keep and exclude leave no row of {sources}", remedy="check their values and units"
-            )
+        files = [
+            self._prepare_file(table, path, own_exclusions)
+            for table, path, own_exclusions in zip(tables, paths, exclusions, strict=True)
+        ]
+        if self.source.has_preparation and not any(len(file.used) for file in files):
+            raise self._nothing_left(listing(table.source for table in tables))
         return PreparedTables(
-            tables=prepared,
+            files=files,
             steps=[PreparationStep(action, effect, rows) for (action, effect), rows in self.counts.items()],
             notes=self.notes,
             time_unit=self.time_unit,
             delays=self.delays,
         )
 
+    def _nothing_left(self, sources: str) -> InputError:
+        remedy = "check their values and units"
+        if not (self.source.steady and self.is_any_row_kept):
+            return InputError(f"keep and exclude leave no row of {sources}", remedy=remedy)
+        if self.counts["Steady points", "made"]:
+            return InputError(f"keep and exclude leave no point of {sources}", place="steady", remedy=remedy)
+        return InputError(self.source.steady.explain_none(sources), place="steady")
+
     def _exclusions_by_file(self, paths: Sequence[Path]) -> list[list[Exclusion]]:
         by_file: list[list[Exclusion]] = [[] for _ in paths]
         for exclusion in self.source.exclude:
-            by_file[paths.index(_file_of(exclusion, paths))].append(exclusion)
+            by_file[paths.index(exclusion.file_among(paths))].append(exclusion)
         return by_file
-
-    def _conditions(self) -> list[Condition]:
-        return [Condition.parse(text, self.base) for text in self.source.keep]
 
     def _note_absent_words(self, tables: Sequence[Dataset]) -> None:
         """A word may be lacking from some of the files, so all are looked at together."""
         with located("keep"):
-            for condition in self._conditions():
+            for text in self.source.keep:
+                condition = Condition.parse(text, self.base)
                 word = condition.absent_word(self._with_channels(table, condition.names) for table in tables)
                 if word:
                     self.notes.append(f'No row has "{word}", which keep asks about in {condition.text}.')
@@ -227,6 +242,7 @@ class _Preparer:
     def _with_clock_unit(self, data: Dataset) -> Dataset:
         """A clock without a unit takes that of its own entry in `[channels]`."""
         is_timed = any(map(calls_time_function, self.source.keep)) or bool(self._timed_entries())
+        is_timed |= any(exclusion.seconds for exclusion in self.source.exclude)
         if not (self.source.delay or self.source.steady or (is_timed and has_clock(data, self.source.time))):
             return data
         place = next((key for key in ("delay", "steady") if getattr(self.source, key)), "time")
@@ -274,45 +290,87 @@ class _Preparer:
         timed = [derivation.channel for derivation in derivations if derivation.is_timed]
         return data.with_columns({channel: extended[channel.name] for channel in timed})
 
-    def _not_excluded(self, data: Dataset, exclusions: Iterable[Exclusion]) -> Flags:
+    def _prepare_file(self, table: Dataset, path: Path, exclusions: Sequence[Exclusion]) -> PreparedFile:
+        self.counts["Files", "read"] += len(table)
+        data = self._with_clock_unit(table)
+        data = self._without_delays(data)
+        data = self._with_timed_channels(data)
+
         kept = np.ones(len(data), bool)
+        in_stretch = np.zeros(len(data), bool)
         for exclusion in exclusions:
-            unknown = np.setdiff1d(exclusion.rows, data.rows)
-            if len(unknown):
-                raise InputError(
-                    f"{data.source} has no data in row {unknown[0]}",
-                    place="exclude",
-                    remedy=f"rows are numbered as in the file, from {data.rows[0]} to {data.rows[-1]}",
-                )
-            reason = f": {exclusion.reason.rstrip('.')}" if exclusion.reason else ""
-            place = f" of {data.source}" if exclusion.file else ""
-            self.notes.append(f"The study excludes row {listing(exclusion.rows)}{place}{reason}.")
-            kept = self._leave_out(kept, np.isin(data.rows, exclusion.rows), f"Excluded{reason}")
-        return kept
-
-    def _meeting_conditions(self, data: Dataset, kept: Flags) -> Flags:
+            if exclusion.points:
+                continue
+            named = exclusion.rows_of(data, self.source.time)
+            kept = self._exclude(kept, named, exclusion, data.source)
+            if exclusion.seconds:
+                in_stretch |= named
         with located("keep"):
-            for condition in self._conditions():
-                met, unknown = condition.judge(self._with_channels(data, condition.names), self.source.time)
-                if (kept & unknown).any():
-                    kept = self._leave_out(kept, unknown, f"No value for {condition.text}")
-                kept = self._leave_out(kept, ~met, f"Not {condition.text}")
+            kept = self._meeting_conditions(data, kept, self.source.keep)
+        self.is_any_row_kept |= bool(kept.any())
+
+        if self.source.steady:
+            with located("steady"):
+                used, used_as = self._steady_points(data, kept, self.source.steady, exclusions)
+        else:
+            used = data if kept.all() else data.select(kept)
+            used_as = np.where(kept, data.rows, UNUSED)
+        return PreparedFile(path=path, whole=data, used=used, used_as=used_as, in_excluded_stretch=in_stretch)
+
+    def _exclude(self, kept: Flags, named: Flags, exclusion: Exclusion, source: str) -> Flags:
+        reason = f": {exclusion.reason.rstrip('.')}" if exclusion.reason else ""
+        place = f" of {source}" if exclusion.file else ""
+        self.notes.append(f"The study excludes {exclusion.subject}{place}{reason}.")
+        action = "Steady points excluded" if exclusion.points else "Excluded"
+        return self._leave_out(kept, named, f"{action}{reason}")
+
+    def _meeting_conditions(self, data: Dataset, kept: Flags, texts: Sequence[str]) -> Flags:
+        for text in texts:
+            condition = Condition.parse(text, self.base)
+            met, unknown = condition.judge(self._with_channels(data, condition.names), self.source.time)
+            if (kept & unknown).any():
+                kept = self._leave_out(kept, unknown, f"No value for {condition.text}")
+            kept = self._leave_out(kept, ~met, f"Not {condition.text}")
         return kept
 
-    def _reduced(self, data: Dataset, kept: Flags) -> Dataset:
-        """The rows that are kept, or the means of their settled windows."""
-        steady = self.source.steady
-        if steady is None:
-            return data if kept.all() else data.select(kept)
-        with located("steady"):
-            points = steady.points(data, self._with_channels(data, steady.band), self.source.time, kept)
+    def _steady_points(
+        self, log: Dataset, usable: Flags, steady: Steady, exclusions: Sequence[Exclusion]
+    ) -> tuple[Dataset, Integers]:
+        """The points that are kept, and for each row of the log the number of its point.
+
+        Points are left out only once all are found, so that the others stay as they are.
+        """
+        windows = steady.windows(self._with_channels(log, steady.band), self.source.time, usable)
+        points = steady.points(log, windows, self.source.time)
         averaged = int(points[SAMPLES.name].sum())
-        self.counts["Not settled", "left out"] += int(kept.sum()) - averaged
+        self.counts["Not settled", "left out"] += int(usable.sum()) - averaged
         self.counts["Settled", "averaged"] += averaged
         self.counts["Steady points", "made"] += len(points)
-        if not len(points):
-            self.notes.append(f"{data.source} has no steady point.")
-        return points
+        used_as = np.full(len(log), UNUSED)
+        if not windows:
+            self.notes.append(f"{log.source} has no steady point.")
+            return points, used_as
+
+        kept = np.ones(len(points), bool)
+        for exclusion in exclusions:
+            if exclusion.points:
+                kept = self._exclude(kept, self._named_points(log, windows, exclusion), exclusion, log.source)
+        with located("keep"):
+            kept = self._meeting_conditions(points, kept, steady.keep)
+        for position in np.flatnonzero(kept):
+            used_as[windows[position]] = points.rows[position]
+        return points.select(kept), used_as
+
+    def _named_points(self, log: Dataset, windows: Sequence[slice], exclusion: Exclusion) -> Flags:
+        """Which windows hold a row that the entry names. Another band may leave a row in none."""
+        named = exclusion.rows_of(log, self.source.time)
+        settled_rows = np.concatenate([log.rows[window] for window in windows])
+        idle = np.setdiff1d(exclusion.points, settled_rows)
+        if len(idle):
+            self.notes.append(
+                f"Row {listing(idle)} of {log.source} lies in no settled window, so it excludes no point."
+            )
+        return np.array([named[window].any() for window in windows])
 
     def _leave_out(self, kept: Flags, lost: Flags, action: str) -> Flags:
         self.counts[action, "left out"] += int((kept & lost).sum())
@@ -332,22 +390,3 @@ class _Preparer:
         while entries and entries[-1][0].casefold() not in wanted:
             entries.pop()
         return dict(entries)
-
-
-def _file_of(exclusion: Exclusion, paths: Sequence[Path]) -> Path:
-    """The one file whose rows these are."""
-    name = (exclusion.file or "").replace("\\", "/").removeprefix("./")
-    matches = [path for path in paths if not name or f"/{path.as_posix()}".endswith(f"/{name}")]
-    if not matches:
-        raise InputError(
-            f'"{name}" is not read', place="exclude", remedy=suggestion(name, (path.name for path in paths))
-        )
-    if len(matches) > 1:
-        example = matches[0].name
-        if name:  # the file's name alone was not enough
-            example = f"{matches[0].parent.name}/{example}"
-        raise InputError(
-            f"exclude: row {exclusion.rows[0]} could be in any of {listing(path.name for path in matches)}; "
-            f'say which, as in {{ file = "{example}", rows = [...] }}'
-        )
-    return matches[0]

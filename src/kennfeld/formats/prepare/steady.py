@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator, model_validator
 
 from kennfeld.core.arrays import Flags, Floats, Integers
 from kennfeld.core.dataset import Channel, Dataset, as_dataset
@@ -35,11 +35,20 @@ class Steady(Settings):
         duration: The shortest window, in seconds.
         average: Average only over so many seconds at the end of each window, when slow channels have
             caught up. Default: all of it.
+        keep: Conditions that a steady point must meet, such as "NOx_std <= 5" for its spread.
     """
 
     band: dict[str, NonNegativeFloat] = Field(min_length=1)
     duration: PositiveFloat = 10
     average: PositiveFloat | None = None
+    keep: tuple[str, ...] = ()
+
+    @field_validator("keep", mode="before")
+    @classmethod
+    def _from_one_condition(cls, given: Any) -> Any:
+        if isinstance(given, str):
+            return [given]
+        return given
 
     @model_validator(mode="after")
     def _check_average_fits_window(self) -> Self:
@@ -47,15 +56,19 @@ class Steady(Settings):
             raise InputError("average is longer than duration", remedy="lower it, or raise duration")
         return self
 
-    def points(self, log: Dataset, watched: Dataset, time: str | None, usable: Flags) -> Dataset:
-        """A row for each settled window of `log`, judged on `watched`, which may have further channels."""
+    def windows(self, log: Dataset, time: str | None, usable: Flags) -> list[slice]:
+        """The positions of the rows of each settled window, in order of time."""
         times = seconds(log, time)
-        signals = [readings(times, watched.numbers(name), times) for name in self.band]
+        signals = [readings(times, log.numbers(name), times) for name in self.band]
         usable = usable & ~np.isnan(signals).any(axis=0)
         starts = _unbroken_since(times, usable)
         for signal, band in zip(signals, self.band.values(), strict=True):
             starts = np.maximum(starts, _within_band_since(signal, band * (1 + _RELATIVE_TOLERANCE)))
-        windows = _choose_windows(times, starts, self.duration * (1 - _RELATIVE_TOLERANCE))
+        return _choose_windows(times, starts, self.duration * (1 - _RELATIVE_TOLERANCE))
+
+    def points(self, log: Dataset, windows: list[slice], time: str | None) -> Dataset:
+        """A row for each of the log's settled windows."""
+        times = seconds(log, time)
         if self.average:
             duration = self.average * (1 + _RELATIVE_TOLERANCE)
             windows = [_last_seconds(window, times, duration) for window in windows]
@@ -97,10 +110,10 @@ def steady_points(
     """
     data = as_dataset(log)
     settings = Steady(band=dict(band), duration=duration, average=average)
-    points = settings.points(data, watched=data, time=time, usable=np.ones(len(data), bool))
-    if len(points) == 0:
+    windows = settings.windows(data, time, usable=np.ones(len(data), bool))
+    if not windows:
         raise InputError(settings.explain_none(data.source))
-    return points
+    return settings.points(data, windows, time)
 
 
 def _unbroken_since(times: Floats, usable: Flags) -> Integers:

@@ -8,7 +8,7 @@ from kennfeld.core.dataset import Dataset
 from kennfeld.core.errors import located
 from kennfeld.design.plan import ORIGIN, SIMULATED
 from kennfeld.formats.prepare.preprocessing import Preprocessing
-from kennfeld.formats.source import PreparationStep, Source
+from kennfeld.formats.source import PreparationStep, PreparedTables, Source
 from kennfeld.models.base.training import Training
 from kennfeld.report.sections.data import data_section
 from kennfeld.study.source import preprocessing_of, read_tables, with_paths
@@ -57,6 +57,12 @@ def labelled(title: str, *, simulated: bool) -> str:
 
 def read_data(job: Job, section: DataSection) -> StageOutput:
     """Read the files, and reduce them to the rows that the study uses."""
+    measurements, _ = measurements_of(job, section)
+    return StageOutput(results=[measurements])
+
+
+def measurements_of(job: Job, section: DataSection) -> tuple[Measurements, PreparedTables]:
+    """The study's rows, and the whole files behind them, which a run need not keep in memory."""
     with job.within("data"):
         source = with_paths(job, section)
         tables = read_tables(job, source)
@@ -70,7 +76,7 @@ def read_data(job: Job, section: DataSection) -> StageOutput:
         steps=prepared.steps,
         preprocessing=preprocessing,
     )
-    return StageOutput(results=[measurements])
+    return measurements, prepared
 
 
 def add_channels(job: Job, measurements: Measurements) -> StageOutput:

@@ -4,15 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
+import numpy as np
 from pydantic import Field, PositiveFloat, model_validator
 
 from kennfeld.core.dataset import Dataset
 from kennfeld.core.errors import InputError
+from kennfeld.core.timebase import seconds
 from kennfeld.design.plan import ORIGIN, SIMULATED
 from kennfeld.formats.prepare.combining import require_stated_units
 from kennfeld.formats.prepare.preprocessing import Preprocessing
-from kennfeld.formats.source import FileNames, Source
-from kennfeld.models.dynamic.trips import GAP_S, Sampling
+from kennfeld.formats.source import UNUSED, FileNames, PreparedFile, PreparedTables, Source
+from kennfeld.models.dynamic.trips import GAP_S, MIN_STEPS, Sampling
 from kennfeld.study.source import preprocessing_of, with_paths
 from kennfeld.study.stage import Job, StageOutput
 
@@ -75,6 +77,13 @@ class Drives:
 
 def read_logs(job: Job, section: LogsSection) -> StageOutput:
     """Read the logs as they were recorded: trips are found before anything is resampled."""
+    drives, _ = drives_of(job, section)
+    return StageOutput(results=[drives])
+
+
+def drives_of(job: Job, section: LogsSection) -> tuple[Drives, PreparedTables]:
+    """The study's logs, and the whole files behind them, which a run need not keep in memory."""
+    sampling = Sampling(step=section.step or DEFAULT_STEP_S, gap=section.gap, time=section.time)
     with job.within("logs"):
         source = with_paths(job, section.model_copy(update={"step": None}))
         test_paths = job.inputs(Source(file=section.test).patterns) if section.test else []
@@ -84,25 +93,59 @@ def read_logs(job: Job, section: LogsSection) -> StageOutput:
             tables += source.model_copy(update={"file": tuple(test_paths)}).tables()
         require_stated_units(tables, job.settings, job.channels)
         prepared = source.prepare(tables, job.channels, paths=[*paths, *test_paths], base=job.base)
-        logs = _not_empty(prepared.tables[: len(paths)], "file")
-        test_logs = _not_empty(prepared.tables[len(paths) :], "test")
+        logs, notes = _logs_of(prepared.files[: len(paths)], sampling, "file")
+        test_logs, test_notes = _logs_of(prepared.files[len(paths) :], sampling, "test")
         preprocessing = preprocessing_of(source, prepared)
     drives = Drives(
         logs=logs,
         test_logs=test_logs,
         test_share=section.test_share or DEFAULT_TEST_SHARE,
-        sampling=Sampling(step=section.step or DEFAULT_STEP_S, gap=section.gap, time=section.time),
+        sampling=sampling,
         preprocessing=preprocessing,
-        notes=[*prepared.notes, *prepared.counts()],
+        notes=[*prepared.notes, *prepared.counts(), *notes, *test_notes],
     )
-    return StageOutput(results=[drives])
+    return drives, prepared
 
 
-def _not_empty(logs: Sequence[Dataset], key: str) -> list[Dataset]:
-    """The logs of which the preparation left a row."""
-    remaining = [log for log in logs if len(log)]
-    if logs and not remaining:
+def _logs_of(files: Sequence[PreparedFile], sampling: Sampling, key: str) -> tuple[list[Dataset], list[str]]:
+    """What the preparation left of these files, and notes on parts that are too short for a trip."""
+    logs = []
+    notes = []
+    for file in files:
+        if not len(file.used):
+            continue
+        if not file.in_excluded_stretch.any():
+            logs.append(file.used)
+            continue
+        for part in _parts_between_stretches(file, sampling.time):
+            if np.ptp(seconds(part, sampling.time)) >= MIN_STEPS * sampling.step:
+                logs.append(part)
+            else:
+                notes.append(f"{part.source} is too short for a trip, and is left out.")
+    if files and not logs:
         raise InputError(
-            f"{key}: keep and exclude leave no row of its logs", remedy="check their values and units"
+            f"{key}: keep and exclude leave no trip in its logs", remedy="check their values and units"
         )
-    return remaining
+    return logs, notes
+
+
+def _parts_between_stretches(file: PreparedFile, time: str | None) -> list[Dataset]:
+    """The log as a table for each part between its excluded stretches.
+
+    Were only the rows removed, a trip would run on through a short stretch, with readings that were
+    never taken: the last ones before it.
+    """
+    log = file.used
+    # The count of excluded rows so far is the same for all the rows of one part.
+    excluded_so_far = np.cumsum(file.in_excluded_stretch)[file.used_as != UNUSED]
+    parts = []
+    for count in np.unique(excluded_so_far):
+        part = log.select(excluded_so_far == count)
+        times = seconds(part, time)
+        name = f"{log.source} ({times[0]:.10g} to {times[-1]:.10g} s)"
+        parts.append(
+            Dataset(
+                part, rows=part.rows, source=name, faults=log.faults, notes=log.notes, advanced=log.advanced
+            )
+        )
+    return parts

@@ -1,0 +1,107 @@
+"""The entries of `exclude`: rows, stretches of a log and steady points that a study leaves out."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from pydantic import PositiveInt, model_validator
+
+from kennfeld.core.arrays import Flags
+from kennfeld.core.dataset import Dataset
+from kennfeld.core.errors import InputError, listing, located, suggestion
+from kennfeld.core.settings import Settings
+from kennfeld.core.timebase import seconds
+
+# So that the end of a stretch holds a row whose time differs from it only by rounding.
+_TOLERANCE_S = 1e-6
+
+
+class Exclusion(Settings):
+    """What to leave out: `rows`, a stretch in `seconds`, or steady `points`. A bare number is one row.
+
+    Attributes:
+        rows: Their numbers in the file.
+        seconds: The first and the last second of a stretch, on the log's clock. In `[logs]`, it ends a trip.
+        points: Steady points, each by the number of any row in its settled window. A row in the middle
+            still names the point when `band` changes.
+        reason: Why, for the report.
+        file: Whose rows they are; needed where there are several files.
+    """
+
+    rows: tuple[PositiveInt, ...] = ()
+    seconds: tuple[float, float] | None = None
+    points: tuple[PositiveInt, ...] = ()
+    reason: str = ""
+    file: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_number(cls, given: Any) -> Any:
+        if isinstance(given, dict | Exclusion):
+            return given
+        return {"rows": [given]}
+
+    @model_validator(mode="after")
+    def _check_subject(self) -> Self:
+        given = [key for key in ("rows", "seconds", "points") if getattr(self, key)]
+        if not given:
+            raise InputError("an entry excludes nothing", remedy="give it rows, seconds or points")
+        if len(given) > 1:
+            raise InputError(f"an entry has both {given[0]} and {given[1]}", remedy="give each its own entry")
+        if self.seconds and self.seconds[0] > self.seconds[1]:
+            raise InputError(f"{self.subject} ends before it begins", remedy="put the earlier time first")
+        return self
+
+    @property
+    def subject(self) -> str:
+        """What is left out, in words."""
+        if self.seconds:
+            start, end = self.seconds
+            return f"the stretch from {start:.15g} s to {end:.15g} s"
+        if self.points:
+            return f"the steady point at row {listing(self.points)}"
+        return f"row {listing(self.rows)}"
+
+    def rows_of(self, data: Dataset, time: str | None) -> Flags:
+        """Which rows of a file it names. Those of `points` stand for their windows."""
+        with located("exclude"):
+            if self.seconds:
+                return self._stretch_of(data, self.seconds, time)
+            numbers = self.rows or self.points
+            unknown = np.setdiff1d(numbers, data.rows)
+            if len(unknown):
+                raise InputError(
+                    f"{data.source} has no data in row {unknown[0]}",
+                    remedy=f"rows are numbered as in the file, from {data.rows[0]} to {data.rows[-1]}",
+                )
+        return np.isin(data.rows, numbers)
+
+    def _stretch_of(self, log: Dataset, stretch: tuple[float, float], time: str | None) -> Flags:
+        start, end = stretch
+        times = seconds(log, time)
+        is_within = (times >= start - _TOLERANCE_S) & (times <= end + _TOLERANCE_S)
+        if not is_within.any():
+            raise InputError(
+                f"{log.source} has no row in {self.subject}",
+                remedy=f"its clock runs from {times[0]:.15g} s to {times[-1]:.15g} s",
+            )
+        return is_within
+
+    def file_among(self, paths: Sequence[Path]) -> Path:
+        """The one file that it belongs to."""
+        name = (self.file or "").replace("\\", "/").removeprefix("./")
+        matches = [path for path in paths if not name or f"/{path.as_posix()}".endswith(f"/{name}")]
+        if not matches:
+            remedy = suggestion(name, (path.name for path in paths))
+            raise InputError(f'"{name}" is not read', place="exclude", remedy=remedy)
+        if len(matches) > 1:
+            example = matches[0].name
+            if name:  # the file's name alone was not enough
+                example = f"{matches[0].parent.name}/{example}"
+            raise InputError(
+                f"{self.subject} could be in any of {listing(path.name for path in matches)}",
+                place="exclude",
+                remedy=f'say which, as in {{ file = "{example}", rows = [...] }}',
+            )
+        return matches[0]

@@ -1,0 +1,96 @@
+"""Leaving out stretches of a log and steady points, and filtering points on their spread."""
+
+import numpy as np
+import pytest
+
+import kennfeld as kf
+from kennfeld.formats import Source, write_table
+
+STEADY = {"band": {"speed": 10}, "duration": 10}
+
+
+@pytest.fixture
+def log(tmp_path):
+    """Three plateaus of 20 s. Second t is in row t + 2. NOx alternates by ±30 on the middle plateau."""
+    time = np.arange(60)
+    speed = np.repeat([1000, 2000, 3000], 20)
+    nox = speed / 10 + np.where(speed == 2000, 30 * (-1) ** time, 0)
+    write_table(tmp_path / "log.csv", kf.Dataset({"time [s]": time, "speed [rpm]": speed, "NOx [ppm]": nox}))
+    return tmp_path / "log.csv"
+
+
+def test_a_stretch_holds_both_its_ends(log):
+    prepared = Source(file=log, exclude=[{"seconds": [2, 57], "reason": "purge"}]).load()
+    assert prepared.stacked()["time"].tolist() == [0, 1, 58, 59]
+    assert prepared.notes == ["The study excludes the stretch from 2 s to 57 s: purge."]
+    assert prepared.counts() == ["Rows of log.csv. Excluded: purge: 56 left out."]
+
+
+def test_a_stretch_is_in_seconds_whatever_the_clock_counts(tmp_path):
+    (tmp_path / "log.csv").write_text("time [ms],n\n100,1\n200,2\n300,3\n400,4\n")
+    source = Source(file=tmp_path / "log.csv", exclude=[{"seconds": [0.2, 0.3]}])
+    assert source.load().stacked()["n"].tolist() == [1, 4]
+
+
+def test_a_stretch_ends_a_steady_window(log):
+    points = Source(file=log, steady=STEADY, exclude=[{"seconds": [18, 34]}]).load().stacked()
+    assert points.matrix(["speed", "steady_samples"]).tolist() == [[1000, 18], [3000, 20]]
+
+
+@pytest.mark.parametrize("row", [22, 30, 41])
+@pytest.mark.parametrize("average", [None, 4])
+def test_any_row_of_its_window_excludes_the_whole_point_and_no_other(log, row, average):
+    steady = STEADY | {"average": average}
+    all_points = Source(file=log, steady=steady).load().stacked()
+    prepared = Source(file=log, steady=steady, exclude=[{"points": [row], "reason": "drift"}]).load()
+    assert prepared.stacked().digest() == all_points.select([0, 2]).digest()
+    assert "Steady points excluded: drift: 1 left out" in prepared.counts()[0]
+
+
+def test_an_exclusion_that_names_no_point_says_so(log):
+    source = Source(file=log, steady=STEADY, keep="speed != 2000", exclude=[{"points": [30]}])
+    assert "Row 30 of log.csv lies in no settled window, so it excludes no point." in source.load().notes
+
+
+@pytest.mark.parametrize("condition", ["NOx_std <= 5", "NOx_std < 0.1 * NOx", "NOx_std <= 5 ppm"])
+def test_points_are_filtered_on_their_spread(log, condition):
+    [file] = Source(file=log, steady=STEADY | {"keep": condition}).load().files
+    assert file.used["speed"].tolist() == [1000, 3000]
+    assert file.used_as.tolist() == [2] * 20 + [0] * 20 + [42] * 20
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"exclude": [{"seconds": [70, 80]}]}, "no row in the stretch .* runs from 0 s to 59 s"),
+        ({"exclude": [{"seconds": [8, 7]}]}, "ends before it begins"),
+        ({"exclude": [{"reason": "cold"}]}, "excludes nothing"),
+        ({"exclude": [{"rows": [3], "seconds": [1, 2]}]}, "both rows and seconds"),
+        ({"exclude": [{"points": [3]}]}, "no steady points are taken"),
+        ({"exclude": [{"points": [99]}], "steady": STEADY}, "no data in row 99"),
+        ({"steady": STEADY | {"keep": "NOx_sd < 1"}}, 'steady: keep: .*did you mean "NOx_std"'),
+        ({"steady": STEADY | {"keep": "NOx_std < 0"}}, "leave no point of log.csv"),
+    ],
+)
+def test_mistakes(log, settings, message):
+    with pytest.raises(kf.InputError, match=message):
+        Source(file=log, **settings).load()
+
+
+def test_the_report_counts_what_a_study_leaves_out(log):
+    study = log.with_name("study.toml")
+    study.write_text(
+        """[data]
+        file = "log.csv"
+        exclude = [{ points = [50], reason = "knock" }, { seconds = [0, 1], reason = "start" }]
+        steady = { band = { speed = 10 }, keep = ["scatter < 0.1"] }
+        [channels]
+        scatter = "NOx_std / NOx"
+        """
+    )
+    result = kf.run(study)
+    assert result.data["speed"].tolist() == [1000]
+    report = (result.folder / "report.html").read_text("utf-8")
+    assert "excludes the steady point at row 50: knock" in report
+    assert "excludes the stretch from 0 s to 1 s: start" in report
+    assert {"action": "Not scatter < 0.1", "effect": "left out", "rows": 1} in result.summary["data"]["steps"]
