@@ -1,11 +1,9 @@
-"""The report as a tree of simple blocks, and its rendering as one HTML file."""
+"""The report as a tree of simple blocks."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache
-from importlib.resources import files
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from kennfeld.report.figure import Figure
 
@@ -129,52 +127,3 @@ def with_unit(value: float, unit: str, digits: int = 4) -> str:
 def count(amount: int, noun: str) -> str:
     """An amount with its noun, as in "1 row" and "2 rows"."""
     return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
-
-
-def render(title: str, description: str, sections: Sequence[Section]) -> str:
-    """A page that needs no network. All text is escaped."""
-    from markupsafe import Markup
-
-    assets = files("kennfeld.report") / "assets"
-    style = "".join((assets / name).read_text("utf-8") for name in ("report.css", "blocks.css"))
-    plotly = files("plotly") / "package_data" / "plotly.min.js"
-    overview = Overview.of(sections)
-    template = _templates().get_template("report.html")
-    page: str = template.render(
-        title=title,
-        description=description,
-        sections=sections,
-        verdict=overview.verdict,
-        tiles=overview.tiles,
-        cautions=overview.cautions,
-        style=Markup(style),
-        behaviour=Markup((assets / "report.js").read_text("utf-8")),
-        plotly=Markup(plotly.read_text("utf-8")),
-    )
-    return page
-
-
-def fragment(blocks: Sequence[Block]) -> str:
-    """The blocks as they stand in the report. Each figure holds its JSON, to be drawn by the page."""
-    show = _templates().get_template("blocks.html").module.show
-    return "".join(map(show, blocks))
-
-
-@cache
-def _templates() -> Any:
-    from jinja2 import Environment, PackageLoader, StrictUndefined
-    from markupsafe import Markup
-    from plotly.io.json import to_json_plotly
-
-    def script(figure: Figure) -> Markup:
-        return Markup(to_json_plotly(figure.as_dict()).replace("<", "\\u003c"))
-
-    environment = Environment(
-        loader=PackageLoader("kennfeld.report", "assets"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {"number": number, "script": script, "kind": lambda block: type(block).__name__}
-    return environment

@@ -18,8 +18,9 @@ from kennfeld.formats.ecu.comparison import Difference, compare_calibrations
 from kennfeld.formats.ecu.dataset import EcuDataset, read_calibration
 from kennfeld.models.dynamic import DynamicModel
 from kennfeld.models.model import Model
-from kennfeld.report.page import render
+from kennfeld.report.html import render
 from kennfeld.report.sections.evaluate import diff_section, evaluation_section
+from kennfeld.report.serialised import report_out
 from kennfeld.study.folder import DONE, INFEASIBLE, RunFolder
 from kennfeld.study.result import Result, plain
 from kennfeld.study.runner import STAGES, UNNAMED, default_folder, make_job, provenance_entry, study_hash
@@ -134,7 +135,7 @@ def write_diff(old: EcuDataset, new: EcuDataset, differences: Sequence[Differenc
         if label in old and label in new and _are_comparable(old, new, label):
             changes.append(TableChange.of(old[label], new[label]))
     before, after = _names([old.path, new.path])
-    page = render(_DIFF_TITLE, "", [diff_section((before, after), differences, changes)])
+    page = render(report_out(_DIFF_TITLE, "", [diff_section((before, after), differences, changes)]))
     return write_generated(out, {DIFF_PAGE: page.encode()})
 
 
@@ -219,7 +220,7 @@ def _publish(job: Job, study: Study, pipeline: Pipeline, provenance: ReportEntry
     summary = {"title": job.title, "status": INFEASIBLE if pipeline.failures else DONE}
     summary |= {entry.key: plain(entry.summary) for entry in entries if entry.key}
     contents = {
-        PAGE: render(job.title, study.description, sections).encode(),
+        PAGE: render(report_out(job.title, study.description, sections)).encode(),
         FIGURES: json.dumps(summary, indent=2, ensure_ascii=False, allow_nan=False).encode(),
     }
     files = [out / name for name in contents]

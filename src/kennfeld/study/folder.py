@@ -60,6 +60,7 @@ class RunFolder:
         stamps: What they were like when the run first came to them.
         planned: The names of results that the run has staged, or is known to write later.
         root: If given, the only folder in which the run may read and write.
+        patterns: The names and patterns by which the run looked for several files.
     """
 
     path: Path
@@ -67,6 +68,7 @@ class RunFolder:
     root: Path | None = None
     stamps: dict[str, list[int]] = field(default_factory=dict)
     planned: set[str] = field(default_factory=set)
+    patterns: list[str] = field(default_factory=list)
 
     @property
     def cache(self) -> Path:
@@ -132,6 +134,10 @@ class RunFolder:
         refuse_overwriting([self.path / name], self.inputs)
         self.planned.add(name)
         return self._staging / name
+
+    def staged_names(self) -> list[str]:
+        """The results that have been written so far."""
+        return [path.name for path in self._staging.glob("*")]
 
     def publish(self, results: dict[str, Any]) -> tuple[list[Path], list[Path]]:
         """Move the earlier results aside, and put the staged files and `results.json` in their place.

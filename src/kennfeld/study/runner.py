@@ -8,13 +8,16 @@ from pathlib import Path
 
 from kennfeld.core.errors import InfeasibleError, InputError
 from kennfeld.core.files import PathLike, require_unchanged, write_atomically
-from kennfeld.core.generated import digest
+from kennfeld.core.generated import RESULTS, digest
 from kennfeld.core.parallel import cluster
 from kennfeld.core.progress import Progress, silent
 from kennfeld.core.version import __version__
-from kennfeld.report.page import render
+from kennfeld.report.html import render
 from kennfeld.report.sections.provenance import Provenance, provenance_section
+from kennfeld.report.serialised import report_out
 from kennfeld.study.folder import CONFIRMATION, DONE, INCOMPLETE, INFEASIBLE, REPORT, SUGGESTED, RunFolder
+from kennfeld.study.purposes import with_purposes
+from kennfeld.study.record import write_record
 from kennfeld.study.result import Result, plain
 from kennfeld.study.schema import Study, load_study
 from kennfeld.study.stage import Job, Pipeline, ReportEntry, Stage
@@ -66,7 +69,7 @@ CHECKS: tuple[Stage, ...] = (
     cooling.check_cooling,
     calibrate.check_calibration_in_time,
 )
-# Each runs if its inputs exist (see `stage`). The report has the same order.
+# Each runs if its inputs exist (see `stage`).
 STAGES: tuple[Stage, ...] = (
     ecu.read_ecu,
     design.plan_runs,
@@ -260,11 +263,13 @@ def provenance_entry(job: Job, study_digest: str, further: Sequence[tuple[str, s
 def _publish(job: Job, study: Study, pipeline: Pipeline, provenance: ReportEntry) -> Result:
     entries = [*pipeline.entries, provenance]
     sections = [replace(entry.section, key=entry.key) for entry in entries]
-    write_atomically(job.output(REPORT), render(job.title, study.description, sections).encode())
+    listed = with_purposes([*job.folder.staged_names(), REPORT, RESULTS])
+    report = report_out(job.title, study.description, sections, listed)
+    write_atomically(job.output(REPORT), render(report).encode())
     summary = {"title": job.title, "status": _status(pipeline)}
     summary |= {entry.key: plain(entry.summary) for entry in entries if entry.key}
     files, kept = job.folder.publish(summary)
-    return Result(
+    result = Result(
         title=job.title,
         folder=job.folder.path,
         files=files,
@@ -274,6 +279,9 @@ def _publish(job: Job, study: Study, pipeline: Pipeline, provenance: ReportEntry
         failure="\n".join(pipeline.failures),
         results=tuple(pipeline.results),
     )
+    if job.path:
+        write_record(job, study, result, report)
+    return result
 
 
 def _status(pipeline: Pipeline) -> str:

@@ -83,6 +83,7 @@ class Job:
         for pattern in patterns:
             self.folder.confine(self._place(pattern))
         paths = find_files(patterns, self.home)
+        self.folder.patterns.extend(patterns)
         for path in paths:
             self.folder.protect(path)
         return paths

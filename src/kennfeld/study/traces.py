@@ -10,8 +10,9 @@ from kennfeld.core.generated import refuse_foreign, write_generated
 from kennfeld.core.progress import Progress
 from kennfeld.formats.reading import read
 from kennfeld.formats.writing import table_bytes
-from kennfeld.report.page import render
+from kennfeld.report.html import render
 from kennfeld.report.sections.pressure import pressure_section
+from kennfeld.report.serialised import report_out
 from kennfeld.study.result import Result
 from kennfeld.study.stages.data import Measurements
 from kennfeld.study.stages.pressure import CYCLES, MEANS, PressureSection
@@ -37,7 +38,7 @@ def analyse_traces(section: PressureSection, points: Path | None, out: Path, pro
     contents = {
         MEANS: table_bytes(MEANS, traces.table),
         CYCLES: table_bytes(CYCLES, traces.each_cycle()),
-        PAGE: render(_TITLE, "", sections).encode(),
+        PAGE: render(report_out(_TITLE, "", sections)).encode(),
     }
     kept = write_generated(out, contents)
     return Result(

@@ -6,14 +6,6 @@ import numpy as np
 import pytest
 
 import kennfeld as kf
-from kennfeld.study.stages.model import limit_lines
-
-
-def test_a_limit_is_drawn_in_the_unit_of_its_response():
-    outputs = [kf.Channel("p", "bar"), kf.Channel("T", "degC"), kf.Channel("knock")]
-    limits = ["-20 kPa <= p <= 150 kPa", "T <= 1073.15 K", "knock <= 1", "p <= 3 kg", "p <= 2 * knock"]
-    lines = limit_lines(limits, outputs)
-    assert lines == {"p": pytest.approx([-0.2, 1.5]), "T": pytest.approx([800]), "knock": [1]}
 
 
 def test_undetermined_tables_leave_the_model_and_the_report(study, tmp_path):

@@ -29,7 +29,17 @@ from kennfeld.report.plots.cross_sections import centre, cross_sections
 
 SWEEP_POINTS = 61
 CONTOUR_POINTS = 41
-_VEIL = [[0, "rgba(255,255,255,0.6)"], [1, "rgba(255,255,255,0.6)"]]
+# Plotly draws every heat map below every contour plot, so the veil is a contour plot too. It has two levels:
+# clear in the measured region, and pale outside.
+_VEIL = {
+    "colorscale": [[0, "rgba(255,255,255,0)"], [1, "rgba(255,255,255,0.72)"]],
+    "contours": {"start": 0.5, "end": 0.5, "size": 1, "coloring": "heatmap"},
+    "line": {"color": "white", "width": 1.5, "dash": "dash"},
+    "zmin": 0,
+    "zmax": 1,
+    "showscale": False,
+    "hoverinfo": "skip",
+}
 
 
 def residual_figure(responses: Sequence[HeldOut], source: str) -> Figure:
@@ -133,7 +143,7 @@ def contour_figure(model: Model, at: Floats, x: str, y: str, output: str) -> lis
     shape = (CONTOUR_POINTS, CONTOUR_POINTS)
     rows = np.tile(at, (CONTOUR_POINTS**2, 1))
     rows[:, columns] = grid_points(axes)
-    outside = np.where(model.region([output]).contains(rows), np.nan, 1).reshape(shape)
+    outside = np.where(model.region([output]).contains(rows), 0, 1).reshape(shape)
     single = replace(model, responses=(response,))
     figures = []
     for prefix, predict, colours in (
@@ -156,9 +166,7 @@ def contour_figure(model: Model, at: Floats, x: str, y: str, output: str) -> lis
             colorbar=bar,
             contours={"showlabels": True},
         )
-        panel.add(
-            "heatmap", x=axes[0], y=axes[1], z=outside, colorscale=_VEIL, showscale=False, hoverinfo="skip"
-        )
+        panel.add("contour", x=axes[0], y=axes[1], z=outside, **_VEIL)
         panel.points(at[columns[:1]], at[columns[1:]], RED, 13, marker={"symbol": "cross", "opacity": 1})
         figures.append(figure)
     return figures

@@ -1,11 +1,9 @@
 """The `[model]` section: fit, score on unseen rows, and save."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-import numpy as np
 from pydantic import Field, GetJsonSchemaHandler, InstanceOf, ValidationError, model_validator
 from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import CoreSchema
@@ -13,13 +11,11 @@ from pydantic_core import CoreSchema
 import kennfeld.combustion  # noqa: F401 (it defines a kind of model)
 from kennfeld.calibrate.points.settings import Optimize
 from kennfeld.calibrate.problem.settings import Calibrate
-from kennfeld.core.dataset import Channel, Dataset
+from kennfeld.core.dataset import Dataset
 from kennfeld.core.errors import InputError, listing, located, suggestion
-from kennfeld.core.formulas.expressions import CYCLE_MEAN, Amount, Limit, parse_limits
 from kennfeld.core.progress import Progress
 from kennfeld.core.settings import Settings, settings_error
 from kennfeld.core.stored import RECOMPUTED
-from kennfeld.core.units import convert
 from kennfeld.models.base.training import Training
 from kennfeld.models.gmdh.equations import equations
 from kennfeld.models.gmdh.neurons import Neurons
@@ -34,6 +30,7 @@ from kennfeld.models.registry import model_kinds
 from kennfeld.models.tables.recipe import Tables
 from kennfeld.models.validation import Validation, validate
 from kennfeld.models.validation.comparison import ModelComparison, by_name
+from kennfeld.report.plots.limit_lines import limit_lines
 from kennfeld.report.sections.model import (
     comparison_section,
     equation_section,
@@ -262,33 +259,6 @@ def describe_network(model: Model) -> StageOutput | None:
 def limits_of(*sections: Calibrate | Optimize | None) -> list[str]:
     """The limits of those of the sections that the study has."""
     return [text for section in sections if section for text in section.limits]
-
-
-def limit_lines(limits: Sequence[str], outputs: Sequence[Channel]) -> dict[str, list[float]]:
-    """For each response, the constants that the limits compare it with, in its own unit."""
-    units = {channel.name: channel.unit for channel in outputs}
-    lines: dict[str, list[float]] = {}
-    for text in dict.fromkeys(limits):
-        with suppress(InputError):  # its own section reports the mistake
-            for limit in parse_limits(text, [CYCLE_MEAN]):
-                name, bound = _name_and_bound(limit)
-                if name not in units:
-                    continue
-                level = bound.value
-                if bound.unit:
-                    level = float(convert(np.array([level]), bound.unit, units[name])[0])
-                lines.setdefault(name, []).append(level)
-    return lines
-
-
-def _name_and_bound(limit: Limit) -> tuple[str, Amount]:
-    """The sides of a limit that compares a channel with a constant. For any other, the name is empty."""
-    match limit.excess.tree:
-        case ("Sub", str(name), float(level)) | ("Sub", float(level), str(name)):
-            return name, Amount(level, "")
-        case ("Sub", str(name), Amount() as bound) | ("Sub", Amount() as bound, str(name)):
-            return name, bound
-    return "", Amount(0.0, "")
 
 
 def _for_job(recipe: Recipe, job: Job) -> Recipe:

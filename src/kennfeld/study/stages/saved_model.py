@@ -16,6 +16,7 @@ from kennfeld.core.units import same_unit
 from kennfeld.model_files import load
 from kennfeld.models.dynamic import DynamicModel
 from kennfeld.models.model import Model
+from kennfeld.report.plots.limit_lines import limit_lines
 from kennfeld.report.sections.model import saved_model_section
 from kennfeld.report.sections.transient import saved_dynamic_model_section
 from kennfeld.study.folder import MODEL
@@ -23,7 +24,7 @@ from kennfeld.study.stage import Job, ReportEntry, StageOutput
 from kennfeld.study.stages.confirm import ConfirmSection
 from kennfeld.study.stages.control import ControlSection
 from kennfeld.study.stages.data import Measurements
-from kennfeld.study.stages.model import limit_lines, limits_of
+from kennfeld.study.stages.model import limits_of
 from kennfeld.study.stages.suggest import SuggestSection
 from kennfeld.study.stages.torque_structure import TorqueStructureSection
 
