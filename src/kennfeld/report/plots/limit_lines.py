@@ -7,7 +7,7 @@ import numpy as np
 
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError
-from kennfeld.core.formulas.expressions import CYCLE_MEAN, Amount, Limit, parse_limits
+from kennfeld.core.formulas.expressions import CYCLE_MEAN, Limit, parse_limits
 from kennfeld.core.formulas.trees import Amount, Tree, evaluate, names_in
 from kennfeld.core.units import convert
 
