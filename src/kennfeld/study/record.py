@@ -17,6 +17,7 @@ from kennfeld.core.generated import RESULTS, recorded
 from kennfeld.core.store import content_key
 from kennfeld.formats.prepare.combining import find_files
 from kennfeld.report.serialised import FileOut, OverviewOut, ReportOut
+from kennfeld.study.residuals import residuals_of
 from kennfeld.study.result import Result
 from kennfeld.study.schema import Study
 from kennfeld.study.stage import Job
@@ -24,6 +25,7 @@ from kennfeld.study.stage import Job
 RECORD = "record.json"
 REPORT_DATA = "record-report.json"
 OPTIMISED_MAPS = "record-maps.zip"
+RESIDUALS = "record-residuals.zip"
 
 
 class RunRecord(BaseModel):
@@ -85,6 +87,7 @@ def write_record(job: Job, study: Study, result: Result, report: ReportOut) -> N
     with suppress(InputError):
         if result.optimised:
             write_atomically(folder.cache / OPTIMISED_MAPS, pack(result.optimised))
+        write_atomically(folder.cache / RESIDUALS, pack(residuals_of(result.results)))
         write_atomically(folder.cache / REPORT_DATA, report.model_dump_json().encode())
         write_atomically(folder.cache / RECORD, record.model_dump_json().encode())
 

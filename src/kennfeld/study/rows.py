@@ -114,7 +114,7 @@ class StudyRows:
             own = np.intersect1d(np.subtract(numbers, offset), file.used.rows).tolist()
             if not own:
                 continue
-            name = self._name_of(file)
+            name = self.name_of(file)
             if self.are_steady_points:
                 middle_rows = tuple(_middle_row(file, point) for point in own)
                 entries.append(Exclusion(points=middle_rows, reason=reason, file=name))
@@ -131,7 +131,7 @@ class StudyRows:
                 f"{log.data.source} has no row from {start:.15g} s to {end:.15g} s",
                 remedy="choose a longer stretch",
             )
-        return Exclusion(seconds=(start, end), reason=reason, file=self._name_of(log.file))
+        return Exclusion(seconds=(start, end), reason=reason, file=self.name_of(log.file))
 
     @property
     def _offsets(self) -> list[int]:
@@ -144,7 +144,7 @@ class StudyRows:
         if not self.is_prepared:
             raise InputError("the filters have a mistake", remedy="correct it before you exclude anything")
 
-    def _name_of(self, file: PreparedFile) -> str | None:
+    def name_of(self, file: PreparedFile) -> str | None:
         """The shortest end of the file's path that tells it from the others; None if it is the only one."""
         if len(self.files) == 1:
             return None

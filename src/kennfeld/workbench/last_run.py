@@ -14,7 +14,8 @@ from kennfeld.models.dynamic import DynamicModel
 from kennfeld.models.model import Model
 from kennfeld.report.serialised import ReportOut
 from kennfeld.study.folder import MODEL, RunFolder
-from kennfeld.study.record import OPTIMISED_MAPS, RECORD, REPORT_DATA, RunRecord, settings_key, unedited
+from kennfeld.study.record import OPTIMISED_MAPS, RECORD, REPORT_DATA, RESIDUALS, RunRecord, settings_key, unedited
+from kennfeld.study.residuals import Residuals
 from kennfeld.study.runner import default_folder
 from kennfeld.study.schema import Study
 
@@ -80,6 +81,12 @@ class LastRun:
         """The maps before any hand edit."""
         calibration: Calibration = unpack(self._cached(OPTIMISED_MAPS))
         return calibration
+
+    @cached_property
+    def residuals(self) -> Residuals | None:
+        """The predictions of unseen rows or trips; None if the run fitted no model."""
+        residuals: Residuals | None = unpack(self._cached(RESIDUALS))
+        return residuals
 
     def _cached(self, name: str) -> bytes:
         return read_bytes(self.folder.confine(self.folder.cache / name))

@@ -1,0 +1,260 @@
+/**
+ * The study's rows as a table of any length and width.
+ *
+ * Only the cells in view exist. They sit in a window that sticks to the corner of the scrolled area, and
+ * get new text as it scrolls, so a fast scroll never shows a blank.
+ */
+
+import { useEffect, useId, useMemo, useRef, useState } from "preact/hooks";
+import type { Rows } from "../Rows";
+import { NOTHING, type Selection, selectionOf, toggled } from "../selection";
+import { header, rounded } from "../text";
+import { useSize } from "../useSize";
+import { type Cursor, HEADER, movedCursor, withinTable } from "./cursor";
+import { type Column, nextSorting, type Sorting, sortedPositions } from "./order";
+import { ROW_HEIGHT, scrollRange, scrollTopToShow, visibleRows } from "./viewport";
+import "./table.css";
+
+const HEADER_HEIGHT = 38;
+const NUMBER_WIDTH = 76;
+const COLUMN_WIDTH = 112;
+/** Beyond the visible ones, so that their cells have arrived when they are scrolled to. */
+const PRELOADED_COLUMNS = 4;
+
+interface Props {
+  rows: Rows;
+  selection: Selection;
+  onSelect: (selection: Selection) => void;
+}
+
+export function RowTable({ rows, selection, onSelect }: Props) {
+  const id = useId();
+  const scroller = useRef<HTMLDivElement>(null);
+  const { width, height } = useSize(scroller);
+  const [scroll, setScroll] = useState({ top: 0, left: 0 });
+  const [sorting, setSorting] = useState<Sorting | null>(null);
+  const [wantedCursor, setCursor] = useState<Cursor>({ row: HEADER, column: 0 });
+  /** Where a range that Shift selects begins. */
+  const anchor = useRef(0);
+  const ownSelection = useRef<Selection | null>(null);
+
+  const { channels, count } = rows.data;
+  const viewport = { count, height: Math.max(height - HEADER_HEIGHT, 0) };
+  const size = {
+    rows: count,
+    columns: channels.length + 1,
+    rowsOnPage: Math.max(Math.floor(viewport.height / ROW_HEIGHT) - 1, 1),
+  };
+  const cursor = withinTable(wantedCursor, size);
+
+  const cellsOf = (column: number): Column | undefined => {
+    const channel = channels[column - 1];
+    return channel ? rows.column(channel.name) : rows.numbers;
+  };
+  const sortedCells = sorting ? cellsOf(sorting.column) : undefined;
+  const isDescending = sorting?.isDescending ?? false;
+  const order = useMemo(
+    () => (sortedCells ? sortedPositions(sortedCells, isDescending) : null),
+    [sortedCells, isDescending],
+  );
+  const positionAt = (row: number) => order?.[row] ?? row;
+  const numberAt = (row: number) => rows.numbers[positionAt(row)] ?? 0;
+
+  const reveal = ({ row, column }: Cursor) => {
+    const element = scroller.current;
+    if (!element) {
+      return;
+    }
+    if (row !== HEADER) {
+      element.scrollTop = scrollTopToShow(viewport, element.scrollTop, row);
+    }
+    if (column > 0) {
+      const scrollAtLeftEdge = (column - 1) * COLUMN_WIDTH;
+      const scrollAtRightEdge = NUMBER_WIDTH + column * COLUMN_WIDTH - width;
+      element.scrollLeft = Math.min(Math.max(element.scrollLeft, scrollAtRightEdge), scrollAtLeftEdge);
+    }
+    setScroll({ top: element.scrollTop, left: element.scrollLeft });
+  };
+
+  // biome-ignore lint/correctness/useExhaustiveDependencies: only a selection that was made elsewhere moves the table
+  useEffect(() => {
+    if (selection === ownSelection.current || selection.rows.size === 0) {
+      return;
+    }
+    const row = rows.numbers.findIndex((_, place) => selection.rows.has(numberAt(place)));
+    if (row >= 0) {
+      anchor.current = row;
+      setCursor({ row, column: cursor.column });
+      reveal({ row, column: 0 });
+    }
+  }, [selection, height > 0]);
+
+  const select = (next: Selection) => {
+    ownSelection.current = next;
+    onSelect(next);
+  };
+
+  const selectUpTo = (row: number, extend: boolean) => {
+    if (!extend) {
+      anchor.current = row;
+    }
+    const start = Math.min(anchor.current, count - 1);
+    const first = Math.min(start, row);
+    const length = Math.abs(row - start) + 1;
+    select(selectionOf(Array.from({ length }, (_, offset) => numberAt(first + offset))));
+  };
+
+  const sortBy = (column: number) => {
+    setSorting(nextSorting(sorting, column));
+    setCursor({ row: HEADER, column });
+    reveal({ row: 0, column });
+  };
+
+  const onClick = (event: MouseEvent) => {
+    const cell = (event.target as Element).closest<HTMLElement>("[data-column]");
+    if (!cell) {
+      return;
+    }
+    const row = Number(cell.parentElement?.dataset.row);
+    const column = Number(cell.dataset.column);
+    setCursor({ row, column });
+    if (row === HEADER) {
+      sortBy(column);
+    } else if (event.ctrlKey || event.metaKey) {
+      anchor.current = row;
+      select(toggled(selection, [numberAt(row)]));
+    } else {
+      selectUpTo(row, event.shiftKey);
+    }
+  };
+
+  const onKeyDown = (event: KeyboardEvent) => {
+    const hasControl = event.ctrlKey || event.metaKey;
+    const moved = event.altKey ? null : movedCursor(cursor, event.key, size);
+    if (moved) {
+      setCursor(moved);
+      reveal(moved);
+      const isSideways = event.key === "ArrowLeft" || event.key === "ArrowRight";
+      if (!isSideways && moved.row !== HEADER && !hasControl) {
+        selectUpTo(moved.row, event.shiftKey);
+      }
+    } else if ((event.key === "Enter" && !hasControl) || (event.key === " " && cursor.row === HEADER)) {
+      sortBy(cursor.column);
+    } else if (event.key === " ") {
+      anchor.current = cursor.row;
+      select(toggled(selection, [numberAt(cursor.row)]));
+    } else if (event.key === "a" && hasControl) {
+      select(selectionOf(rows.numbers));
+    } else if (event.key === "Escape") {
+      select(NOTHING);
+    } else {
+      return;
+    }
+    event.preventDefault();
+  };
+
+  const fullWidth = NUMBER_WIDTH + channels.length * COLUMN_WIDTH;
+  const left = Math.min(scroll.left, Math.max(fullWidth - width, 0));
+  const firstColumn = Math.floor(left / COLUMN_WIDTH) + 1;
+  const endColumn = Math.min(Math.ceil((left + width - NUMBER_WIDTH) / COLUMN_WIDTH) + 1, size.columns);
+  const columns = [0, ...range(firstColumn, endColumn)].map((column) => ({
+    column,
+    channel: channels[column - 1],
+    cells: cellsOf(column),
+    style: column === 0 ? `width:${NUMBER_WIDTH}px` : columnStyle(column, left),
+  }));
+  for (const column of range(endColumn, Math.min(endColumn + PRELOADED_COLUMNS, size.columns))) {
+    cellsOf(column);
+  }
+
+  const { first, end, hidden } = visibleRows(viewport, scroll.top);
+  const isCursor = (row: number, column: number) => row === cursor.row && column === cursor.column;
+  const isCursorRowShown = cursor.row === HEADER || (cursor.row >= first && cursor.row < end);
+  const isCursorShown = isCursorRowShown && columns.some(({ column }) => column === cursor.column);
+  const cellProps = (row: number, column: number, isNumeric: boolean) => ({
+    id: isCursor(row, column) ? id : undefined,
+    class: `${isNumeric ? "number" : "text"}${isCursor(row, column) ? " cursor" : ""}`,
+    "aria-colindex": column + 1,
+    "data-column": column,
+  });
+
+  return (
+    <div
+      ref={scroller}
+      class="row-table"
+      role="grid"
+      tabIndex={0}
+      aria-label="Rows"
+      aria-description="Arrow keys move and select, Shift extends, Space toggles, and Enter sorts by the column."
+      aria-multiselectable="true"
+      aria-rowcount={count + 1}
+      aria-colcount={size.columns}
+      aria-activedescendant={isCursorShown ? id : undefined}
+      onScroll={({ currentTarget }) => setScroll({ top: currentTarget.scrollTop, left: currentTarget.scrollLeft })}
+      onClick={onClick}
+      onKeyDown={onKeyDown}
+    >
+      <div role="presentation" style={{ height: `${height + scrollRange(viewport)}px`, width: `${fullWidth}px` }}>
+        <div role="presentation" class="row-table-window" style={{ height: `${height}px`, width: `${width}px` }}>
+          <div role="row" class="row-table-head" aria-rowindex={1} data-row={HEADER} style={`height:${HEADER_HEIGHT}px`}>
+            {columns.map(({ column, channel, style }) => (
+              <div
+                key={column}
+                role="columnheader"
+                style={style}
+                title={channel ? header(channel) : "The row's number in its file"}
+                aria-sort={ariaSort(sorting, column)}
+                {...cellProps(HEADER, column, channel?.is_numeric ?? true)}
+              >
+                <span>{channel?.name ?? "Row"}</span> <small>{channel?.unit}</small>
+              </div>
+            ))}
+          </div>
+          <div role="rowgroup" style={`transform:translateY(${-hidden}px)`}>
+            {range(first, end).map((row) => (
+              <div
+                key={row - first}
+                role="row"
+                aria-rowindex={row + 2}
+                aria-selected={selection.rows.has(numberAt(row))}
+                data-row={row}
+                style={`height:${ROW_HEIGHT}px`}
+              >
+                {columns.map(({ column, channel, cells, style }) => (
+                  <div
+                    key={column}
+                    role={column === 0 ? "rowheader" : "gridcell"}
+                    style={style}
+                    {...cellProps(row, column, channel?.is_numeric ?? true)}
+                  >
+                    {cellText(cells?.[positionAt(row)])}
+                  </div>
+                ))}
+              </div>
+            ))}
+          </div>
+        </div>
+      </div>
+    </div>
+  );
+}
+
+function range(first: number, end: number): number[] {
+  return Array.from({ length: Math.max(end - first, 0) }, (_, offset) => first + offset);
+}
+
+function columnStyle(column: number, scrollLeft: number): string {
+  return `width:${COLUMN_WIDTH}px;left:${NUMBER_WIDTH + (column - 1) * COLUMN_WIDTH - scrollLeft}px`;
+}
+
+function ariaSort(sorting: Sorting | null, column: number) {
+  if (sorting?.column !== column) {
+    return undefined;
+  }
+  return sorting.isDescending ? "descending" : "ascending";
+}
+
+/** A cell whose column is still on its way is undefined. */
+function cellText(cell: number | string | undefined): string {
+  return typeof cell === "number" ? rounded(cell, 7) : (cell ?? "");
+}
