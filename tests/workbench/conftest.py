@@ -15,7 +15,7 @@ class Served:
     process: subprocess.Popen
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def served(tmp_path_factory):
     """`kennfeld serve` on a folder of its own, which has a sibling that it must not reach."""
     (folder := tmp_path_factory.mktemp("served") / "work").mkdir()

@@ -93,7 +93,24 @@ def explain(refusal: ValidationError, document: dict[str, Any]) -> str:
 
 def settings_error(refusal: ValidationError, document: dict[str, Any]) -> InputError:
     """The first fault of a document that pydantic refused, placed at its table and key."""
-    error = _most_telling(refusal.errors(), document)
+    return _placed(_most_telling(refusal.errors(), document), document)
+
+
+def settings_errors(
+    refusal: ValidationError, document: dict[str, Any]
+) -> list[tuple[tuple[str | int, ...], InputError]]:
+    """One fault for each faulty value of the document, with the keys that lead to it."""
+    found = []
+    remaining = refusal.errors()
+    while remaining:
+        error = _most_telling(remaining, document)
+        found.append((tuple(_path(error, document)), _placed(error, document)))
+        rivals = _rivals(remaining, document)
+        remaining = [other for other in remaining if other not in rivals]
+    return found
+
+
+def _placed(error: ErrorDetails, document: dict[str, Any]) -> InputError:
     names = [key for key in _path(error, document) if isinstance(key, str)]
     given = error["input"]
     if isinstance(given, dict):
@@ -109,14 +126,18 @@ def settings_error(refusal: ValidationError, document: dict[str, Any]) -> InputE
 
 def _most_telling(errors: list[ErrorDetails], document: dict[str, Any]) -> ErrorDetails:
     """The error of the first faulty value. If that may take several forms, of the form it is closest to."""
-    first_path = _path(errors[0], document)
-    rivals = [error for error in errors if _path(error, document)[: len(first_path)] == first_path]
 
     def closeness(error: ErrorDetails) -> tuple[bool, int]:
         has_right_type = not error["type"].endswith("_type")
         return has_right_type, len(_path(error, document))
 
-    return max(rivals, key=closeness)
+    return max(_rivals(errors, document), key=closeness)
+
+
+def _rivals(errors: list[ErrorDetails], document: dict[str, Any]) -> list[ErrorDetails]:
+    """The errors of the first faulty value, and of the values within it."""
+    first_path = _path(errors[0], document)
+    return [error for error in errors if _path(error, document)[: len(first_path)] == first_path]
 
 
 def _with_cause(error: ErrorDetails, place: str, value: Any) -> InputError:

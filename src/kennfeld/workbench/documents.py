@@ -15,6 +15,7 @@ from tomlkit.items import AoT
 from kennfeld.core.errors import InputError, KennfeldError
 from kennfeld.core.files import read_bytes, require_within, write_atomically
 from kennfeld.study.schema import parse_study, study_text
+from kennfeld.workbench.mistakes import mistakes_in
 from kennfeld.workbench.root import Root
 
 # What a study runs. The page can change none of it.
@@ -34,7 +35,7 @@ class ConflictError(KennfeldError):
 class Change(BaseModel):
     """A new value for the key at `path`. None removes it."""
 
-    path: list[str]
+    path: list[str | int]
     value: Any = None
 
 
@@ -67,20 +68,21 @@ class Document:
             raise
 
     def change(self, changes: Sequence[Change], version: str) -> None:
-        """Make all of these changes or, if the result is no valid study, none."""
+        """Make all of these changes or, if one gives a key a value that it cannot take, none."""
         self._require_version(version)
-        old_programs = _programs(self.content())
+        old_content = self.content()
         old_bytes = read_bytes(self.path)
         document = tomlkit.parse(study_text(self.path))
         for change in changes:
             self._refuse_outside_files(change)
             _apply(document, change)
         text = tomlkit.dumps(document)
-        parse_study(text, self.path.name)
-        if _programs(tomllib.loads(text)) != old_programs:
+        new_content = tomllib.loads(text)
+        if _programs(new_content) != _programs(old_content):
             raise InputError(
                 "the page cannot change a command, function or FMU", remedy="edit the study file itself"
             )
+        _refuse_wrong_values(changes, new_content)
         newline = "\r\n" if b"\r\n" in old_bytes else "\n"
         write_atomically(self.path, text.replace("\r\n", "\n").replace("\n", newline).encode())
         self._history = [*self._history[-MAX_UNDO_STEPS:], (old_bytes, self.version)]
@@ -105,6 +107,15 @@ class Document:
                 f"{self.path.name} was changed on disk or in another tab. It is shown as it is now; "
                 "make your change again"
             )
+
+
+def _refuse_wrong_values(changes: Sequence[Change], content: dict[str, Any]) -> None:
+    """A mistake in a key that was not changed does not count, or two mistakes could never be cured."""
+    changed = [tuple(change.path) for change in changes]
+    for mistake in mistakes_in(content):
+        is_changed = any(mistake.path[: len(path)] == path for path in changed)
+        if is_changed and not mistake.is_unfinished:
+            raise InputError(mistake.message)
 
 
 def _programs(value: Any, name: str = "") -> list[Any]:

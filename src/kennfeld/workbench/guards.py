@@ -63,4 +63,4 @@ def _is_static(request: Request) -> bool:
 
 
 def _error(status: int, message: str) -> Response:
-    return JSONResponse({"error": message}, status)
+    return JSONResponse({"message": message}, status)

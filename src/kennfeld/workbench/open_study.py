@@ -2,10 +2,7 @@
 
 import threading
 from pathlib import Path
-from typing import Any
 
-from kennfeld.calibrate.maps.result import Calibration
-from kennfeld.calibrate.problem.settings import Calibrate
 from kennfeld.core.dataset import Dataset
 from kennfeld.core.errors import InputError
 from kennfeld.core.files import read_bytes
@@ -35,7 +32,7 @@ class OpenStudy:
 
     @property
     def last_run(self) -> LastRun | None:
-        """None if the workbench has not run the study."""
+        """None if the study has not been run."""
         self._last_run = LastRun.of(self.path, self.root.folder, self._last_run)
         return self._last_run
 
@@ -52,32 +49,7 @@ class OpenStudy:
         """Changes with the study, with a file that it reads, and with each run."""
         times = [source.stat().st_mtime_ns if source.exists() else None for source in found.inputs]
         last_run = self.last_run
-        return self.document.version, times, last_run.view["results"] if last_run else None
-
-    def state(self) -> dict[str, Any]:
-        """What every view needs."""
-        with self.lock:
-            version = self.document.version
-            content = self.document.content()
-            found = self.preview
-            last_run = self.last_run
-        numeric = []
-        if found.data:
-            numeric = [channel for channel, _ in found.data.items() if found.data.is_numeric(channel.name)]
-        view = last_run.view if last_run else {}
-        return {
-            "name": self.root.name(self.path),
-            "version": version,
-            "study": content,
-            "can_undo": self.document.can_undo,
-            "problem": found.problem,
-            "channels": numeric,
-            "run": view.get("results"),
-            "current": bool(last_run and last_run.is_of(found.study)),
-            "overview": view.get("overview"),
-            "files": list(view.get("files", ())),
-            "optimum": view.get("optimum"),
-        }
+        return self.document.version, times, last_run.record.results if last_run else None
 
     def data(self) -> tuple[Dataset, Study]:
         """The rows and the study; an error if there are no rows yet."""
@@ -92,15 +64,6 @@ class OpenStudy:
         if last_run is None:
             raise InputError("there are no results yet", remedy="run the study")
         return last_run
-
-    def maps(self) -> tuple[Calibration, Calibrate]:
-        """The last run's maps, with the hand edits as they stand now."""
-        last_run = self.finished()
-        found = self.preview
-        is_current = last_run.is_of(found.study, but_for_edits=True)
-        if not (last_run.view["has_maps"] and found.calibrate and is_current):
-            raise InputError("the maps do not belong to the study as it stands", remedy="run it")
-        return last_run.calibration(found.calibrate), found.calibrate
 
     def download(self, name: str) -> bytes:
         """A result, but never one that the study as it stands would not give."""

@@ -7,63 +7,89 @@ import sys
 import threading
 import traceback
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from pydantic import BaseModel
+
 from kennfeld.core.errors import InputError, KennfeldError
 from kennfeld.engines.external.processes import kill_process_tree
+from kennfeld.workbench.wording import for_page
 
 MAX_CANCEL_WAIT_S = 1.0
 
 
-@dataclass
-class Status:
-    """The latest run."""
+class TaskProgress(BaseModel):
+    """How far a part of the run has come."""
 
-    study: str = ""
-    state: Literal["idle", "running", "done", "failed", "cancelled"] = "idle"
-    tasks: dict[str, tuple[int, int]] = field(default_factory=dict)
+    done: int
+    total: int
+
+
+class RunStatus(BaseModel):
+    """The latest run.
+
+    Attributes:
+        number: Counts the runs of this server, so that a tab notices one that it did not start.
+        message: Why it failed.
+    """
+
+    number: int
+    study: str
+    state: Literal["idle", "running", "cancelling", "done", "failed", "cancelled"]
+    tasks: dict[str, TaskProgress] = {}
     message: str = ""
-    cancelling: bool = False
 
 
 class Worker:
     """One run at a time. The process stays between runs, and with it the compiled code."""
 
     def __init__(self, root: Path) -> None:
-        self.status = Status()
+        self.status = RunStatus(number=0, study="", state="idle")
         self._root = root
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._process: subprocess.Popen[str] | None = None
 
-    def start(self, name: str, study: Path) -> None:
-        """Run the study in the background, and follow it in `status`."""
+    def prepare(self) -> "subprocess.Popen[str]":
+        """Start the process unless it is there, so that its imports are done before a run needs them."""
         with self._lock:
-            if self.status.state == "running":
-                raise InputError(f"{self.status.study} is running", remedy="wait, or cancel it")
             if self._process is None or self._process.poll() is not None:
                 # With -P, no file in the working folder can pass for a module.
                 line = [sys.executable, "-P", "-m", __name__, str(self._root)]
                 self._process = subprocess.Popen(
                     line, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
                 )
-            self.status = Status(name, "running")
-            threading.Thread(target=_follow, args=(self._process, study, self.status), daemon=True).start()
+            return self._process
+
+    def start(self, name: str, study: Path) -> None:
+        """Run the study in the background, and follow it in `status`."""
+        with self._lock:
+            if self.status.state in ("running", "cancelling"):
+                raise InputError(f"{self.status.study} is running", remedy="wait, or cancel it")
+            process = self.prepare()
+            self.status = RunStatus(number=self.status.number + 1, study=name, state="running")
+            threading.Thread(target=_follow, args=(process, study, self.status), daemon=True).start()
 
     def cancel(self) -> None:
+        """Stop the run, if there is one."""
+        with self._lock:
+            if self.status.state == "running":
+                self.close()
+                self.prepare()
+
+    def close(self) -> None:
         """Stop the process, and any simulator that it has started. It first gets a moment to tidy up."""
         with self._lock:
-            self.status.cancelling = True
-            process = self._process
-            self._process = None
-            if process is not None:
-                kill_process_tree(process, grace_s=MAX_CANCEL_WAIT_S)
             if self.status.state == "running":
+                self.status.state = "cancelling"
+            if self._process is not None:
+                kill_process_tree(self._process, grace_s=MAX_CANCEL_WAIT_S)
+                self._process = None
+            if self.status.state == "cancelling":
                 self.status.state = "cancelled"
 
 
-def _follow(process: "subprocess.Popen[str]", study: Path, status: Status) -> None:
+def _follow(process: "subprocess.Popen[str]", study: Path, status: RunStatus) -> None:
     """Send the study's path to the process, and copy its messages into `status` until the run ends."""
     assert process.stdin is not None
     assert process.stdout is not None
@@ -73,19 +99,22 @@ def _follow(process: "subprocess.Popen[str]", study: Path, status: Status) -> No
     for line in process.stdout:
         update = json.loads(line)
         if "task" in update:
-            status.tasks = status.tasks | {update["task"]: (update["done"], update["total"])}
+            progress = TaskProgress(done=update["done"], total=update["total"])
+            status.tasks = status.tasks | {update["task"]: progress}
         else:
-            status.message = update["message"]
+            status.message = for_page(update["message"])
             status.state = update["state"]
             return
-    if not status.cancelling:
+    if status.state == "running":
         status.message = "The run crashed, perhaps for want of memory. Earlier results are untouched."
         status.state = "failed"
 
 
 def _serve(root: Path) -> None:
     """Take a study's path from each line of the input. Users' functions may print, so the pipes move."""
-    from kennfeld.workbench.last_run import run_and_keep
+    from kennfeld.study.folder import RunFolder
+    from kennfeld.study.runner import default_folder, execute
+    from kennfeld.study.schema import load_study
 
     requests = os.fdopen(os.dup(0))
     pipe = os.fdopen(os.dup(1), "w", buffering=1)
@@ -100,8 +129,9 @@ def _serve(root: Path) -> None:
             send(task=task, done=done, total=total)
 
     for line in requests:
+        path = Path(json.loads(line))
         try:
-            run_and_keep(Path(json.loads(line)), root, progress)
+            execute(load_study(path), path, RunFolder(default_folder(path), root=root), None, progress)
             send(state="done", message="")
         except KennfeldError as error:
             send(state="failed", message=str(error))

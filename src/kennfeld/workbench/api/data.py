@@ -1,0 +1,5 @@
+"""The rows of a study, and their exclusion."""
+
+from fastapi import APIRouter
+
+router = APIRouter()

@@ -1,0 +1,5 @@
+"""Predictions of the last run's model."""
+
+from fastapi import APIRouter
+
+router = APIRouter()

@@ -1,0 +1,5 @@
+"""A study's maps, and their editing."""
+
+from fastapi import APIRouter
+
+router = APIRouter()

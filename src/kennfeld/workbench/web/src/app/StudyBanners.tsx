@@ -1,0 +1,34 @@
+import { Button } from "../components/Button";
+import { Banner } from "../components/layout";
+import { useApp } from "../state/app";
+import { useStudy } from "../state/study";
+
+/** What stands between the study and current results. Each is derived from the state, so it goes when cured. */
+export function StudyBanners({ showsResults }: { showsResults: boolean }) {
+  const { runs } = useApp();
+  const study = useStudy();
+  const { problem } = study.state.value;
+  const run = runs.status.value?.study === study.name ? runs.status.value : null;
+  return (
+    <>
+      {[...study.drafts.refused.value].map(([id, draft]) => (
+        <Banner key={id} tone="warning">
+          <span>
+            Not saved: “{draft.text}” in <a href={draft.href}>{draft.label}</a>.
+          </span>
+          <Button kind="quiet" onClick={() => study.drafts.discard(id)} label={`Discard ${draft.text}`}>
+            Discard
+          </Button>
+        </Banner>
+      ))}
+      {problem && <Banner tone="warning">{problem}</Banner>}
+      {run?.state === "failed" && run.message !== problem && <Banner tone="bad">{run.message}</Banner>}
+      {run?.state === "cancelled" && <Banner>The run was cancelled. Earlier results are untouched.</Banner>}
+      {showsResults && study.isStale.value && (
+        <Banner tone="warning">
+          These results are out of date: the study has changed since its last run.
+        </Banner>
+      )}
+    </>
+  );
+}

@@ -1,0 +1,5 @@
+import { Empty } from "../../components/layout";
+
+export function RowsView() {
+  return <Empty title="Data" />;
+}

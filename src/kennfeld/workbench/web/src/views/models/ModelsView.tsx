@@ -1,0 +1,5 @@
+import { Empty } from "../../components/layout";
+
+export function ModelsView() {
+  return <Empty title="Models" />;
+}

@@ -1,0 +1,5 @@
+import { Empty } from "../../components/layout";
+
+export function PlanView() {
+  return <Empty title="Plan" />;
+}

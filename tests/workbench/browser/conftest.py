@@ -1,0 +1,29 @@
+"""The workbench in a browser. One server serves all tests, each in a folder of its own."""
+
+import re
+
+import pytest
+from workbench_user import User
+
+TIMEOUT_MS = 90_000
+# Browsers log every answer with an error status, although a refusal is no fault of the page.
+REFUSAL = re.compile(r"Failed to load resource: .* status of 4\d\d")
+
+
+@pytest.fixture
+def user(browser, served):
+    """Someone at the workbench. The test fails if the page logs an error, or speaks to another host."""
+    from playwright.sync_api import expect
+
+    expect.set_options(timeout=TIMEOUT_MS)
+    context = browser.new_context(viewport={"width": 1366, "height": 768})
+    context.set_default_timeout(TIMEOUT_MS)
+    faults = []
+    requests = []
+    context.on("weberror", lambda failure: faults.append(str(failure.error)))
+    context.on("console", lambda message: message.type == "error" and faults.append(message.text))
+    context.on("request", lambda request: requests.append(request.url))
+    yield User(context.new_page(), served)
+    context.close()
+    assert [fault for fault in faults if not REFUSAL.match(fault)] == []
+    assert [url for url in requests if not url.startswith((served.origin, "data:", "blob:"))] == []

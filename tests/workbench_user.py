@@ -1,0 +1,111 @@
+"""What someone does at the workbench, in the words of its page."""
+
+import tempfile
+import tomllib
+from pathlib import Path
+from urllib.parse import urlencode
+
+import analytic
+import pytest
+
+import kennfeld as kf
+from kennfeld.formats import write_table
+
+AXE = Path(__file__).parents[1] / "src/kennfeld/workbench/web/node_modules/axe-core/axe.min.js"
+# They run in a moment.
+QUICK_MODEL_STUDY = analytic.MODEL_STUDY.replace('"gp"', '"polynomial"')
+QUICK_MAP_STUDY = analytic.MAP_STUDY.replace('"gp"', '"polynomial"')
+
+
+def write_study(served, text=QUICK_MAP_STUDY, rows=40):
+    """A study in a new folder of the server's, with `bench.csv` from the analytic engine beside it."""
+    folder = Path(tempfile.mkdtemp(prefix="study-", dir=served.folder))
+    write_table(folder / "bench.csv", kf.Dataset(analytic.bench(rows=rows)))
+    (folder / "study.toml").write_text(text, "utf-8")
+    return folder / "study.toml"
+
+
+class User:
+    """One tab. `study` is the path of the study that was opened last."""
+
+    def __init__(self, page, served):
+        self.page = page
+        self.served = served
+        self.study = None
+
+    def start(self):
+        self.page.goto(f"{self.served.origin}/?token={self.served.token}#/")
+        self.page.wait_for_selector("main[data-view=start]")
+
+    def open(self, study, view="setup", **params):
+        self.study = study
+        query = urlencode({"study": study.relative_to(self.served.folder).as_posix(), **params})
+        self.page.goto(f"{self.served.origin}/?token={self.served.token}#/{view}?{query}")
+        self.page.wait_for_selector(f"main[data-view={view}]")
+
+    def open_new(self, text=QUICK_MAP_STUDY, view="setup", rows=40):
+        self.open(write_study(self.served, text, rows), view)
+        return self.study
+
+    def view(self, title):
+        self.page.get_by_role("navigation", name="Views").get_by_role("link", name=title, exact=True).click()
+        self.page.wait_for_selector(f"main[data-view={title.lower()}]")
+
+    def sees(self, text):
+        self.page.get_by_text(text).filter(visible=True).first.wait_for()
+
+    def sees_no(self, text):
+        self.page.get_by_text(text).filter(visible=True).first.wait_for(state="detached")
+
+    def press(self, name):
+        self.page.get_by_role("button", name=name, exact=True).click()
+
+    def field(self, label):
+        return self.page.get_by_label(label, exact=True)
+
+    def enter(self, label, text, key="Enter"):
+        self.field(label).click()
+        self.page.keyboard.press("Control+A")
+        self.page.keyboard.press("Delete")
+        self.page.keyboard.type(text)
+        self.page.keyboard.press(key)
+        self.wait_until_saved()
+
+    def choose(self, label, option):
+        self.field(label).select_option(label=option)
+        self.wait_until_saved()
+
+    def wait_until_saved(self):
+        self.page.wait_for_selector("main[aria-busy=false]")
+
+    def saved(self):
+        """The content of the study file, once all changes have reached it."""
+        self.wait_until_saved()
+        return tomllib.loads(self.study.read_text("utf-8"))
+
+    def run(self):
+        with self.page.expect_response(lambda response: "/api/run?" in response.url):
+            self.press("Run")
+        self.wait_for_results()
+
+    def wait_for_results(self):
+        failure = self.page.locator(".messages .banner.bad")
+        self.page.locator(".standing.current").or_(failure).first.wait_for()
+        assert failure.all_inner_texts() == []
+
+    def download(self, button):
+        with self.page.expect_download() as waiting:
+            self.press(button)
+        return waiting.value.path().read_bytes()
+
+    def check_accessibility(self):
+        """axe finds no serious or critical violation, in the light colours or in the dark."""
+        if not AXE.exists():
+            pytest.skip("axe-core is not installed; run `npm ci` in src/kennfeld/workbench/web")
+        self.page.evaluate(AXE.read_text("utf-8"))
+        violations = self.page.evaluate("axe.run({ resultTypes: ['violations'] })")["violations"]
+        self.page.emulate_media(color_scheme="dark")
+        violations += self.page.evaluate("axe.run({ runOnly: ['color-contrast'] })")["violations"]
+        self.page.emulate_media(color_scheme="light")
+        serious = [each for each in violations if each["impact"] in ("serious", "critical")]
+        assert [(each["id"], node["html"]) for each in serious for node in each["nodes"]] == []
