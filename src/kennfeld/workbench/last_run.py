@@ -14,7 +14,15 @@ from kennfeld.models.dynamic import DynamicModel
 from kennfeld.models.model import Model
 from kennfeld.report.serialised import ReportOut
 from kennfeld.study.folder import MODEL, RunFolder
-from kennfeld.study.record import OPTIMISED_MAPS, RECORD, REPORT_DATA, RESIDUALS, RunRecord, settings_key, unedited
+from kennfeld.study.record import (
+    OPTIMISED_MAPS,
+    RECORD,
+    REPORT_DATA,
+    RESIDUALS,
+    RunRecord,
+    settings_key,
+    unedited,
+)
 from kennfeld.study.residuals import Residuals
 from kennfeld.study.runner import default_folder
 from kennfeld.study.schema import Study

@@ -16,7 +16,7 @@ from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
 from kennfeld.core.errors import InputError
-from kennfeld.workbench.api import data, explore, maps, models, results, run, start, study
+from kennfeld.workbench.api import data, explore, maps, models, results, run, start, study, sweeps
 from kennfeld.workbench.api.context import Workbench
 from kennfeld.workbench.api.errors import ErrorOut, add_error_handlers
 from kennfeld.workbench.guards import LOOPBACK, guard
@@ -28,6 +28,7 @@ _ROUTERS = (
     study.router,
     run.router,
     data.router,
+    sweeps.router,
     models.router,
     explore.router,
     maps.router,

@@ -6,12 +6,10 @@ import numpy as np
 
 from kennfeld.core.arrays import Floats, Integers
 from kennfeld.core.dataset import Channel, Dataset
-from kennfeld.core.errors import InputError, listing
-from kennfeld.core.timebase import time_channel
+from kennfeld.core.errors import listing
 from kennfeld.report.figure import ROW_POINTS, Figure, Panel, label, subsample
 
 MAX_CHANNELS = 12
-MAX_TRACE_POINTS = 5000
 MAX_SAMPLED_POINTS = 4000  # shared among the channels
 GRID_CELLS = 30  # along each side of a panel, which makes a cell about as large as a marker
 
@@ -97,21 +95,3 @@ def _add_note(figure: Figure, text: str) -> None:
     }
     height = _NOTE_LINE_HEIGHT * (lines.count("<br>") + 1)
     figure.layout["margin"] = {"l": 50, "r": 15, "t": 25 + height, "b": 45}
-
-
-def trace_figure(data: Dataset, names: Sequence[str]) -> Figure | None:
-    """These channels of a log over its clock; None for a table that has none."""
-    try:
-        clock = time_channel(data)
-    except InputError:
-        return None
-    rows = np.linspace(0, len(data) - 1, min(len(data), MAX_TRACE_POINTS)).astype(int)
-    shown = data.select(np.unique(rows))
-    names = [name for name in names if name != clock.name][:MAX_CHANNELS] or [clock.name]
-    figure = Figure(height=130 * len(names) + 70, rows=len(names), gaps=(0, 0.03))
-    for row, name in enumerate(names):
-        panel = figure.outer_panel(row, 0, x=label(clock.header), y=label(data.channel(name).header, 16))
-        if row > 0:
-            panel.axis("x")["matches"] = "x"
-        panel.line(shown[clock.name], shown[name], customdata=shown.rows, **ROW_POINTS)
-    return figure

@@ -16,7 +16,7 @@ from kennfeld.core.timebase import time_channel
 from kennfeld.formats.prepare.exclusions import Exclusion
 from kennfeld.formats.writing import table_bytes
 from kennfeld.study.rows import Log, StudyRows
-from kennfeld.workbench.api.dependencies import NamedStudy
+from kennfeld.workbench.api.context import NamedStudy
 from kennfeld.workbench.documents import ConflictError
 from kennfeld.workbench.stray_cells import looks_numeric, stray_words
 
@@ -25,7 +25,7 @@ MAX_EXCLUDED_ROWS = 2000  # at a time, since each is a number in the study file
 
 _BINARY = "application/octet-stream"
 
-router = APIRouter(prefix="/api/data")
+router = APIRouter(prefix="/data")
 
 
 class StrayWordOut(BaseModel):
@@ -37,7 +37,7 @@ class StrayWordOut(BaseModel):
     count: int
 
 
-class ChannelOut(BaseModel):
+class ColumnOut(BaseModel):
     """A column.
 
     Attributes:
@@ -92,8 +92,7 @@ class DataOut(BaseModel):
     section: Literal["data", "logs"] | None
     are_steady_points: bool
     is_prepared: bool
-    problem: str
-    channels: list[ChannelOut]
+    channels: list[ColumnOut]
     features: list[QuantityOut]
     logs: list[LogOut]
     steps: list[StepOut]
@@ -152,7 +151,6 @@ def describe_data(study: NamedStudy) -> DataOut | None:
         section=rows.section,
         are_steady_points=rows.are_steady_points,
         is_prepared=rows.is_prepared,
-        problem=rows.problem,
         channels=[_channel_out(rows.data, channel) for channel, _ in rows.data.items()],
         features=[QuantityOut(name=channel.name, unit=channel.unit) for channel in features],
         logs=[_log_out(log, rows) for log in rows.logs],
@@ -219,7 +217,7 @@ def _log_at(rows: StudyRows, position: int) -> Log:
     return rows.logs[position]
 
 
-def _channel_out(data: Dataset, channel: Channel) -> ChannelOut:
+def _channel_out(data: Dataset, channel: Channel) -> ColumnOut:
     name = channel.name
     column = data[name]
     is_numeric = data.is_numeric(name)
@@ -234,7 +232,7 @@ def _channel_out(data: Dataset, channel: Channel) -> ChannelOut:
         ]
         if not words:
             fault = data.faults[name]
-    return ChannelOut(
+    return ColumnOut(
         name=name,
         unit=channel.unit,
         is_numeric=is_numeric,
@@ -254,7 +252,9 @@ def _log_out(log: Log, rows: StudyRows) -> LogOut:
         for channel, _ in data.items()
         if data.is_numeric(channel.name) and channel.name != clock.name
     ]
-    return LogOut(name=data.source, path=rows.name_of(log.file) or data.source, count=len(data), channels=channels)
+    return LogOut(
+        name=data.source, path=rows.name_of(log.file) or data.source, count=len(data), channels=channels
+    )
 
 
 def _exclusion_out(entry: Exclusion) -> ExclusionOut:

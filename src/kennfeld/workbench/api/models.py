@@ -10,12 +10,13 @@ from kennfeld.core.arrays import Floats
 from kennfeld.core.errors import InputError, suggestion
 from kennfeld.models.dynamic.scores import error_unit
 from kennfeld.report.model_kinds import kinds_in
+from kennfeld.report.sections import dynamic, model
 from kennfeld.study.preview import Preview
 from kennfeld.study.residuals import Residuals, ResponseResiduals, RowResiduals, TripResiduals
 from kennfeld.study.rows import StudyRows
-from kennfeld.workbench.api.dependencies import NamedStudy
+from kennfeld.workbench.api.context import NamedStudy
 
-router = APIRouter(prefix="/api/models")
+router = APIRouter(prefix="/models")
 
 
 class KindOut(BaseModel):
@@ -31,6 +32,8 @@ class ScoreOut(BaseModel):
         coverage: The share of the measurements that lie within their 90% prediction interval.
         pure_error: The scatter of repeated measurements.
         rivals: The RMSE of each kind that was scored on the same data.
+        explains_little: Does the report warn of its R²?
+        is_overconfident: Does the report warn of its coverage?
     """
 
     name: str
@@ -43,6 +46,8 @@ class ScoreOut(BaseModel):
     coverage: float
     pure_error: float | None
     rivals: dict[str, float]
+    explains_little: bool
+    is_overconfident: bool
 
 
 class ScoresOut(BaseModel):
@@ -63,6 +68,7 @@ class PointsOut(BaseModel):
     measured: list[float]
     predicted: list[float]
     is_outlier: list[bool]
+    are_sweeps: bool
 
 
 class TripOut(BaseModel):
@@ -113,6 +119,7 @@ def response_residuals(study: NamedStudy, response: str) -> ResidualsOut:
 
 def _score_out(response: ResponseResiduals) -> ScoreOut:
     kinds = kinds_in(response.description)
+    min_r2 = dynamic.MIN_R2 if response.trips else model.MIN_R2
     return ScoreOut(
         name=response.channel.name,
         unit=response.channel.unit,
@@ -124,6 +131,8 @@ def _score_out(response: ResponseResiduals) -> ScoreOut:
         coverage=response.coverage,
         pure_error=response.pure_error,
         rivals=response.rivals,
+        explains_little=response.r2 is not None and response.r2 < min_r2,
+        is_overconfident=response.coverage < model.MIN_COVERAGE,
     )
 
 
@@ -136,6 +145,7 @@ def _points_out(points: RowResiduals, residuals: Residuals, preview: Preview) ->
         measured=points.measured.tolist(),
         predicted=points.predicted.tolist(),
         is_outlier=points.is_outlier.tolist(),
+        are_sweeps=residuals.are_sweeps,
     )
 
 
@@ -146,7 +156,7 @@ def _members_by_scored_row(residuals: Residuals, preview: Preview) -> dict[int, 
         return {}
     data = rows.data
     has_same_files = dict(residuals.files) == (data.files or {0: data.source})
-    if not has_same_files or not rows.files:
+    if not has_same_files:
         return {}
     if not residuals.are_sweeps:
         return {row: [row] for row in data.rows.tolist()}

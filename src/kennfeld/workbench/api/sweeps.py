@@ -10,11 +10,11 @@ from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError
 from kennfeld.models.sweeps.result import FittedSweeps, Sweep
 from kennfeld.workbench.api.data import QuantityOut
-from kennfeld.workbench.api.dependencies import NamedStudy
+from kennfeld.workbench.api.context import NamedStudy
 
 CURVE_POINTS = 60
 
-router = APIRouter(prefix="/api/sweeps")
+router = APIRouter(prefix="/sweeps")
 
 
 class SweepOut(BaseModel):

@@ -56,7 +56,9 @@ export class ColumnStore {
     const parseAs = "arrayBuffer";
     switch (request.kind) {
       case "texts":
-        return answer(api.GET("/api/data/texts", { params: { query: { ...this.query, name: request.name } } }));
+        return answer(
+          api.GET("/api/data/texts", { params: { query: { ...this.query, name: request.name } } }),
+        );
       case "numbers": {
         const query = { ...this.query, name: request.name, log: request.log };
         return new Float64Array(await answer(api.GET("/api/data/numbers", { params: { query }, parseAs })));

@@ -31,7 +31,10 @@ function createRowsState(api: Api, study: Study) {
     const earlier = rows.peek();
     if (earlier?.data.digest === data.digest) return new Rows(data, earlier.numbers, earlier.store);
     const store = new ColumnStore(api, { study: study.name, digest: data.digest }, onFailure);
-    const [numbers] = await Promise.all([store.load({ kind: "rows" }), earlier && store.loadLike(earlier.store, data)]);
+    const [numbers] = await Promise.all([
+      store.load({ kind: "rows" }),
+      earlier && store.loadLike(earlier.store, data),
+    ]);
     return new Rows(data, asNumbers(numbers) ?? new Float64Array(), store);
   }
 
@@ -59,7 +62,9 @@ function createRowsState(api: Api, study: Study) {
     if (!section) throw new Refusal("The study makes these rows itself, so they cannot be excluded.");
     const { rows: numbers, stretch } = selection.peek();
     const body = { rows: stretch ? [] : [...numbers], stretch, reason };
-    const entries = await answer(api.POST("/api/data/exclusions", { params: { query: current.store.query }, body }));
+    const entries = await answer(
+      api.POST("/api/data/exclusions", { params: { query: current.store.query }, body }),
+    );
     const path = [section, "exclude"];
     await study.change(() => [{ path, value: [...asList(study.valueAt(path)), ...entries] }]);
     selection.value = NOTHING;

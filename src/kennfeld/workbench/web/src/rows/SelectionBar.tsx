@@ -16,7 +16,9 @@ export function SelectionBar({ rows }: { rows: Rows }) {
   const [isExcluding, setExcluding] = useState(false);
   const current = selection.value;
   const isEmpty = current.rows.size === 0 && !current.stretch;
-  const text = isEmpty ? "Nothing is selected. Click or drag in a plot; Shift adds." : describe(current, rows);
+  const text = isEmpty
+    ? "Nothing is selected. Click or drag in a plot; Shift adds."
+    : describe(current, rows);
 
   async function submit(event: Event): Promise<void> {
     event.preventDefault();
@@ -30,7 +32,11 @@ export function SelectionBar({ rows }: { rows: Rows }) {
   }
 
   return (
-    <form class={isEmpty ? "selection-bar" : "selection-bar has-selection"} aria-label="Selection" onSubmit={submit}>
+    <form
+      class={isEmpty ? "selection-bar" : "selection-bar has-selection"}
+      aria-label="Selection"
+      onSubmit={submit}
+    >
       <span role="status" title={text}>
         {text}
       </span>

@@ -17,9 +17,16 @@ export interface Zoom {
 export function useZoom(seconds: Float64Array): Zoom {
   const whole = useMemo(() => rangeOf([seconds], 0), [seconds]);
   const [wanted, setWanted] = useState<{ centre: number; length: number } | null>(null);
-  const view = useMemo(() => (wanted ? viewAbout(wanted.centre, wanted.length, whole) : whole), [wanted, whole]);
+  const view = useMemo(
+    () => (wanted ? viewAbout(wanted.centre, wanted.length, whole) : whole),
+    [wanted, whole],
+  );
   const minLength = (MIN_ROWS_IN_VIEW * (whole.high - whole.low)) / seconds.length;
-  return { view, whole, show: (centre, length) => setWanted({ centre, length: Math.max(length, minLength) }) };
+  return {
+    view,
+    whole,
+    show: (centre, length) => setWanted({ centre, length: Math.max(length, minLength) }),
+  };
 }
 
 /** Zooming in goes to the selection, if there is one. */
@@ -39,17 +46,29 @@ export function ZoomButtons({ zoom, selected }: { zoom: Zoom; selected: readonly
   };
   // aria-disabled keeps the focus on a button that has just reached the end.
   return (
-    <div class="row" role="group" aria-label="Times in view">
+    <div class="row">
       <button type="button" onClick={zoomIn}>
         Zoom in
       </button>
-      <button type="button" aria-disabled={view === whole} onClick={() => show(centre, length * ZOOM_FACTOR * 1.001)}>
+      <button
+        type="button"
+        aria-disabled={view === whole}
+        onClick={() => show(centre, length * ZOOM_FACTOR * 1.001)}
+      >
         Zoom out
       </button>
-      <button type="button" aria-disabled={view.low <= whole.low} onClick={() => show(centre - length / 2, length)}>
+      <button
+        type="button"
+        aria-disabled={view.low <= whole.low}
+        onClick={() => show(centre - length / 2, length)}
+      >
         Earlier
       </button>
-      <button type="button" aria-disabled={view.high >= whole.high} onClick={() => show(centre + length / 2, length)}>
+      <button
+        type="button"
+        aria-disabled={view.high >= whole.high}
+        onClick={() => show(centre + length / 2, length)}
+      >
         Later
       </button>
     </div>

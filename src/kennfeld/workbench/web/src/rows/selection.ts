@@ -82,7 +82,9 @@ export function listRows(rows: Iterable<number>, maxRuns = 4): string {
     }
   }
   const shown = runs.slice(0, maxRuns);
-  const text = shown.map(({ first, last }) => (first === last ? `${first}` : `${first} to ${last}`)).join(", ");
+  const text = shown
+    .map(({ first, last }) => (first === last ? `${first}` : `${first} to ${last}`))
+    .join(", ");
   const lastShown = shown.at(-1)?.last ?? 0;
   const others = sorted.filter((row) => row > lastShown).length;
   return others > 0 ? `${text} and ${others.toLocaleString("en")} more` : text;

@@ -56,7 +56,7 @@ export function Chart({ label, x, y, sides, paint, dragsAlongX = false, onDrag, 
     [x.low, x.high, y.low, y.high, width, height, bottom, left],
   );
 
-  // biome-ignore lint/correctness/useExhaustiveDependencies: the painter's colours change with isDark
+  // The painter reads its colours from the page, so it paints again when `isDark` changes.
   useLayoutEffect(() => {
     const context = canvas.current?.getContext("2d");
     if (!context || axes.x.end <= axes.x.start || axes.y.start <= axes.y.end) {
@@ -91,7 +91,10 @@ export function Chart({ label, x, y, sides, paint, dragsAlongX = false, onDrag, 
     const release = pixelOf(event);
     const extend = event.shiftKey || event.ctrlKey || event.metaKey;
     if (isDrag(press, release)) {
-      onDrag({ x: rangeBetween(axes.x, press.x, release.x), y: rangeBetween(axes.y, press.y, release.y) }, extend);
+      onDrag(
+        { x: rangeBetween(axes.x, press.x, release.x), y: rangeBetween(axes.y, press.y, release.y) },
+        extend,
+      );
     } else {
       onPick(release, axes, extend);
     }

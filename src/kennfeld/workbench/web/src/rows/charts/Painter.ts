@@ -5,7 +5,8 @@ import { distinctPixels, type Points, traceLines } from "./geometry";
 import { type Axes, type Range, ticksOf } from "./scale";
 
 /** Each is the custom property `--chart-<name>` in charts.css. */
-export type Colour = "point" | "selected" | "warning" | "unused" | "model" | "grid" | "text" | "shade" | "excluded";
+export type Colour =
+  "point" | "selected" | "warning" | "unused" | "model" | "grid" | "text" | "shade" | "excluded";
 
 export type Shape = "dot" | "cross" | "diamond";
 
@@ -69,7 +70,11 @@ export class Painter {
   }
 
   /** A marker for each point, or for those that `only` flags. */
-  markers(points: Points, colour: Colour, options: { only?: ArrayLike<number>; shape?: Shape; radius?: number } = {}) {
+  markers(
+    points: Points,
+    colour: Colour,
+    options: { only?: ArrayLike<number>; shape?: Shape; radius?: number } = {},
+  ) {
     const { context } = this;
     const { only, shape = "dot", radius = 2.5 } = options;
     const isDense = points.x.length > MANY_POINTS && shape === "dot";
@@ -78,7 +83,7 @@ export class Painter {
     context.lineWidth = 1.8;
     for (const { x, y } of distinctPixels(points, this.axes, isDense ? 2 : 1, only)) {
       if (isDense) {
-        context.fillRect(x - radius + 1, y - radius + 1, 2 * radius - 2, 2 * radius - 2);
+        context.fillRect(x - 0.75 * radius, y - 0.75 * radius, 1.5 * radius, 1.5 * radius);
         continue;
       }
       context.beginPath();

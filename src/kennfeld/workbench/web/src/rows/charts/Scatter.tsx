@@ -1,8 +1,8 @@
 /** Points that stand for rows of the study, and take part in the shared selection. */
 
 import { useCallback, useMemo } from "preact/hooks";
-import { withUnit } from "../text";
 import type { Quantity } from "../text";
+import { withUnit } from "../text";
 import { Chart, type Sides } from "./Chart";
 import { nearestPosition, positionsWithin } from "./geometry";
 import type { Painter } from "./Painter";
@@ -65,7 +65,9 @@ export function Scatter({ x, y, link, sides, radius = 2.5, beneath, above }: Pro
         if (position === null) {
           return "";
         }
-        const values = [x, y].map(({ name, unit, values }) => `${name}: ${withUnit(values[position], unit, 5)}`);
+        const values = [x, y].map(
+          ({ name, unit, values }) => `${name}: ${withUnit(values[position], unit, 5)}`,
+        );
         return [link.nameOf(position), ...values].join("\n");
       }}
     />

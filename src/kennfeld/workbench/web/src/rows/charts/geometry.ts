@@ -54,7 +54,12 @@ export function nearestPosition({ x, y }: Points, axes: Axes, pixel: Pixel): num
  * Where to draw markers: one for each square of `cell` pixels that holds a point. So the work of drawing is
  * bounded by the chart's size, and a point that lies alone is always among them.
  */
-export function distinctPixels({ x, y }: Points, axes: Axes, cell: number, only?: ArrayLike<number>): Pixel[] {
+export function distinctPixels(
+  { x, y }: Points,
+  axes: Axes,
+  cell: number,
+  only?: ArrayLike<number>,
+): Pixel[] {
   const columns = Math.ceil(axes.x.end / cell) + 1;
   const isTaken = new Uint8Array(columns * (Math.ceil(axes.y.start / cell) + 1));
   const pixels: Pixel[] = [];
@@ -64,7 +69,8 @@ export function distinctPixels({ x, y }: Points, axes: Axes, cell: number, only?
     }
     const across = axes.x.pixel(x[position] ?? Number.NaN);
     const down = axes.y.pixel(y[position] ?? Number.NaN);
-    const isInView = across >= axes.x.start && across <= axes.x.end && down >= axes.y.end && down <= axes.y.start;
+    const isInView =
+      across >= axes.x.start && across <= axes.x.end && down >= axes.y.end && down <= axes.y.start;
     if (!isInView) {
       continue;
     }
@@ -101,6 +107,15 @@ export function positionsBetween(times: ArrayLike<number>, { low, high }: Range)
   return { first: firstAtLeast(times, low), end };
 }
 
+/** The values of a trace within one column of pixels. */
+interface PixelColumn {
+  readonly x: number;
+  readonly first: number;
+  low: number;
+  high: number;
+  last: number;
+}
+
 /**
  * A trace over ascending times, as lines with at most four corners in each column of pixels: its first,
  * lowest, highest and last value. That looks the same as the whole trace, and keeps every spike.
@@ -108,45 +123,35 @@ export function positionsBetween(times: ArrayLike<number>, { low, high }: Range)
  */
 export function traceLines({ x, y }: Points, axes: Axes, only?: ArrayLike<number>): Pixel[][] {
   const visible = positionsBetween(x, axes.x.range);
-  const lines: Pixel[][] = [];
-  let line: Pixel[] = [];
-  let column: { x: number; first: number; low: number; high: number; last: number } | null = null;
-
-  const closeColumn = () => {
-    if (column) {
-      for (const value of new Set([column.first, column.low, column.high])) {
-        line.push({ x: column.x, y: axes.y.pixel(value) });
-      }
-      line.push({ x: column.x, y: axes.y.pixel(column.last) });
-    }
-    column = null;
-  };
-  const closeLine = () => {
-    closeColumn();
-    if (line.length > 0) {
-      lines.push(line);
-      line = [];
-    }
-  };
-
   // One more row on each side lets the line reach the edges.
-  for (let position = Math.max(visible.first - 1, 0); position <= visible.end && position < x.length; position++) {
-    const value = y[position] ?? Number.NaN;
+  const end = Math.min(visible.end + 1, x.length);
+  let columns: PixelColumn[] = [];
+  const lines = [columns];
+  for (let position = Math.max(visible.first - 1, 0); position < end; position++) {
     if (only && !only[position]) {
-      closeLine();
-    } else if (!Number.isNaN(value)) {
-      const across = Math.round(axes.x.pixel(x[position] ?? 0));
-      if (column?.x !== across) {
-        closeColumn();
-        column = { x: across, first: value, low: value, high: value, last: value };
+      if (columns.length > 0) {
+        columns = [];
+        lines.push(columns);
       }
+      continue;
+    }
+    const value = y[position] ?? Number.NaN;
+    if (Number.isNaN(value)) {
+      continue;
+    }
+    const across = Math.round(axes.x.pixel(x[position] ?? 0));
+    const column = columns.at(-1);
+    if (column?.x === across) {
       column.low = Math.min(column.low, value);
       column.high = Math.max(column.high, value);
       column.last = value;
+    } else {
+      columns.push({ x: across, first: value, low: value, high: value, last: value });
     }
   }
-  closeLine();
-  return lines;
+  const cornersOf = ({ x, first, low, high, last }: PixelColumn) =>
+    [first, low, high, last].map((value) => ({ x, y: axes.y.pixel(value) }));
+  return lines.filter((line) => line.length > 0).map((line) => line.flatMap(cornersOf));
 }
 
 /** The range between two pixels of a scale, whichever comes first. */

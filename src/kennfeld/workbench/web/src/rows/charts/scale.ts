@@ -31,9 +31,15 @@ export function rangeOf(columns: readonly ArrayLike<number>[], margin = 0.05): R
   return { low: low - added, high: high + added };
 }
 
-/** About `wanted` round values within the range, at steps of 1, 2 or 5 times a power of ten. */
-export function ticksOf({ low, high }: Range, wanted: number): number[] {
-  const roughStep = (high - low) / Math.max(wanted, 2);
+/** About `wanted` round values within the range, and at least two, so that the scale can be read. */
+export function ticksOf(range: Range, wanted: number): number[] {
+  const ticks = roundValues(range, Math.max(wanted, 2));
+  return ticks.length >= 2 ? ticks : roundValues(range, 4);
+}
+
+/** At steps of 1, 2 or 5 times a power of ten. */
+function roundValues({ low, high }: Range, wanted: number): number[] {
+  const roughStep = (high - low) / wanted;
   const power = 10 ** Math.floor(Math.log10(roughStep));
   const factor = [1, 2, 5].find((candidate) => candidate * power * 1.3 >= roughStep) ?? 10;
   const step = factor * power;

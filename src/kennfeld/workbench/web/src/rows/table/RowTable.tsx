@@ -5,19 +5,21 @@
  * get new text as it scrolls, so a fast scroll never shows a blank.
  */
 
+// biome-ignore-all lint/a11y/useSemanticElements: the cells of a <table> cannot be placed freely
+// biome-ignore-all lint/a11y/useFocusableInteractive: the grid keeps the focus, and names its active cell
+
 import { useEffect, useId, useMemo, useRef, useState } from "preact/hooks";
 import type { Rows } from "../Rows";
 import { NOTHING, type Selection, selectionOf, toggled } from "../selection";
 import { header, rounded } from "../text";
 import { useSize } from "../useSize";
+import { fullWidthOf, placesOf, scrollLeftToShow, visibleColumns } from "./columns";
 import { type Cursor, HEADER, movedCursor, withinTable } from "./cursor";
 import { type Column, nextSorting, type Sorting, sortedPositions } from "./order";
 import { ROW_HEIGHT, scrollRange, scrollTopToShow, visibleRows } from "./viewport";
 import "./table.css";
 
 const HEADER_HEIGHT = 38;
-const NUMBER_WIDTH = 76;
-const COLUMN_WIDTH = 112;
 /** Beyond the visible ones, so that their cells have arrived when they are scrolled to. */
 const PRELOADED_COLUMNS = 4;
 
@@ -46,6 +48,7 @@ export function RowTable({ rows, selection, onSelect }: Props) {
     rowsOnPage: Math.max(Math.floor(viewport.height / ROW_HEIGHT) - 1, 1),
   };
   const cursor = withinTable(wantedCursor, size);
+  const places = useMemo(() => placesOf(channels.map(({ name }) => name)), [channels]);
 
   const cellsOf = (column: number): Column | undefined => {
     const channel = channels[column - 1];
@@ -68,15 +71,14 @@ export function RowTable({ rows, selection, onSelect }: Props) {
     if (row !== HEADER) {
       element.scrollTop = scrollTopToShow(viewport, element.scrollTop, row);
     }
-    if (column > 0) {
-      const scrollAtLeftEdge = (column - 1) * COLUMN_WIDTH;
-      const scrollAtRightEdge = NUMBER_WIDTH + column * COLUMN_WIDTH - width;
-      element.scrollLeft = Math.min(Math.max(element.scrollLeft, scrollAtRightEdge), scrollAtLeftEdge);
+    const place = places[column];
+    if (place && column > 0) {
+      element.scrollLeft = scrollLeftToShow(place, element.scrollLeft, width);
     }
     setScroll({ top: element.scrollTop, left: element.scrollLeft });
   };
 
-  // biome-ignore lint/correctness/useExhaustiveDependencies: only a selection that was made elsewhere moves the table
+  // A selection that was made in a plot is scrolled into view.
   useEffect(() => {
     if (selection === ownSelection.current || selection.rows.size === 0) {
       return;
@@ -85,6 +87,7 @@ export function RowTable({ rows, selection, onSelect }: Props) {
     if (row >= 0) {
       anchor.current = row;
       setCursor({ row, column: cursor.column });
+      reveal({ row: Math.min(row + size.rowsOnPage - 1, count - 1), column: 0 }); // and the rows after it
       reveal({ row, column: 0 });
     }
   }, [selection, height > 0]);
@@ -153,17 +156,16 @@ export function RowTable({ rows, selection, onSelect }: Props) {
     event.preventDefault();
   };
 
-  const fullWidth = NUMBER_WIDTH + channels.length * COLUMN_WIDTH;
-  const left = Math.min(scroll.left, Math.max(fullWidth - width, 0));
-  const firstColumn = Math.floor(left / COLUMN_WIDTH) + 1;
-  const endColumn = Math.min(Math.ceil((left + width - NUMBER_WIDTH) / COLUMN_WIDTH) + 1, size.columns);
-  const columns = [0, ...range(firstColumn, endColumn)].map((column) => ({
-    column,
-    channel: channels[column - 1],
-    cells: cellsOf(column),
-    style: column === 0 ? `width:${NUMBER_WIDTH}px` : columnStyle(column, left),
-  }));
-  for (const column of range(endColumn, Math.min(endColumn + PRELOADED_COLUMNS, size.columns))) {
+  const fullWidth = fullWidthOf(places);
+  const scrollLeft = Math.min(scroll.left, Math.max(fullWidth - width, 0));
+  const shown = visibleColumns(places, scrollLeft, width);
+  const columns = shown.map((column) => {
+    const { left = 0, width = 0 } = places[column] ?? {};
+    const style = `width:${width}px;left:${column === 0 ? 0 : left - scrollLeft}px`;
+    return { column, channel: channels[column - 1], cells: cellsOf(column), style };
+  });
+  const next = (shown.at(-1) ?? 0) + 1;
+  for (const column of range(next, Math.min(next + PRELOADED_COLUMNS, size.columns))) {
     cellsOf(column);
   }
 
@@ -190,13 +192,28 @@ export function RowTable({ rows, selection, onSelect }: Props) {
       aria-rowcount={count + 1}
       aria-colcount={size.columns}
       aria-activedescendant={isCursorShown ? id : undefined}
-      onScroll={({ currentTarget }) => setScroll({ top: currentTarget.scrollTop, left: currentTarget.scrollLeft })}
+      onScroll={({ currentTarget }) =>
+        setScroll({ top: currentTarget.scrollTop, left: currentTarget.scrollLeft })
+      }
       onClick={onClick}
       onKeyDown={onKeyDown}
     >
-      <div role="presentation" style={{ height: `${height + scrollRange(viewport)}px`, width: `${fullWidth}px` }}>
-        <div role="presentation" class="row-table-window" style={{ height: `${height}px`, width: `${width}px` }}>
-          <div role="row" class="row-table-head" aria-rowindex={1} data-row={HEADER} style={`height:${HEADER_HEIGHT}px`}>
+      <div
+        role="presentation"
+        style={{ height: `${height + scrollRange(viewport)}px`, width: `${fullWidth}px` }}
+      >
+        <div
+          role="presentation"
+          class="row-table-window"
+          style={{ height: `${height}px`, width: `${width}px` }}
+        >
+          <div
+            role="row"
+            class="row-table-head"
+            aria-rowindex={1}
+            data-row={HEADER}
+            style={`height:${HEADER_HEIGHT}px`}
+          >
             {columns.map(({ column, channel, style }) => (
               <div
                 key={column}
@@ -241,10 +258,6 @@ export function RowTable({ rows, selection, onSelect }: Props) {
 
 function range(first: number, end: number): number[] {
   return Array.from({ length: Math.max(end - first, 0) }, (_, offset) => first + offset);
-}
-
-function columnStyle(column: number, scrollLeft: number): string {
-  return `width:${COLUMN_WIDTH}px;left:${NUMBER_WIDTH + (column - 1) * COLUMN_WIDTH - scrollLeft}px`;
 }
 
 function ariaSort(sorting: Sorting | null, column: number) {

@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { placesOf, scrollLeftToShow, visibleColumns } from "./columns";
 import { HEADER, movedCursor } from "./cursor";
 import { nextSorting, sortedPositions } from "./order";
 import { scrollRange, scrollTopToShow, visibleRows } from "./viewport";
@@ -29,6 +30,13 @@ test.each([100_000, 5_000_000])("every part of %i rows can be scrolled to", (cou
       expect(first <= row && row < end).toBe(true);
     }
   }
+});
+
+test("a column that is scrolled to is not hidden behind the rows' numbers", () => {
+  const places = placesOf(["a", "b", "c", "d"]); // 76 pixels of numbers, and 104 for each
+  expect(visibleColumns(places, 104, 300)).toEqual([0, 2, 3, 4]);
+  expect(scrollLeftToShow({ left: 180, width: 104 }, 150, 300)).toBe(104);
+  expect(scrollLeftToShow({ left: 388, width: 104 }, 0, 300)).toBe(192);
 });
 
 test("the cursor reaches the header, and never leaves the table", () => {

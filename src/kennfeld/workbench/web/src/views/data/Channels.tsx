@@ -64,7 +64,7 @@ export function Channels({ data, plotted, onPlot }: Props) {
       <table class="channels">
         <thead>
           <tr>
-            <th>Name and range</th>
+            <th>Name</th>
             <th class="role">Role</th>
             <th class="unit">Unit</th>
             <th class="plot">Plot</th>
@@ -73,8 +73,13 @@ export function Channels({ data, plotted, onPlot }: Props) {
         <tbody>
           {data.features.filter(isFound).map(({ name, unit }) => (
             <tr key={name}>
-              <Name name={name} detail="feature of each sweep" />
-              <td>{roleSelect(name, ROLES.filter(({ value }) => value !== "inputs"))}</td>
+              <Name name={name} detail="of each sweep" />
+              <td>
+                {roleSelect(
+                  name,
+                  ROLES.filter(({ value }) => value !== "inputs"),
+                )}
+              </td>
               <td colSpan={2}>{unit}</td>
             </tr>
           ))}
@@ -119,7 +124,8 @@ export function Channels({ data, plotted, onPlot }: Props) {
 function Name({ name, detail }: { name: string; detail: string }) {
   return (
     <th scope="row">
-      {name} <small>{detail}</small>
+      {/* A long name may break after each underscore or dot. */}
+      {name.split(/(?<=[_.])/).flatMap((part, at) => [part, <wbr key={at} />])} <small>{detail}</small>
     </th>
   );
 }
@@ -127,14 +133,16 @@ function Name({ name, detail }: { name: string; detail: string }) {
 function detailOf({ is_numeric, minimum, maximum, missing }: Channel, hasStrayCells: boolean): string {
   if (!is_numeric) return hasStrayCells ? "cannot be read as numbers" : "text";
   if (minimum === null) return "no values";
-  const range = minimum === maximum ? `always ${rounded(minimum)}` : `${rounded(minimum)} to ${rounded(maximum)}`;
+  const range =
+    minimum === maximum ? `always ${rounded(minimum)}` : `${rounded(minimum)} to ${rounded(maximum)}`;
   return missing > 0 ? `${range}; ${missing.toLocaleString("en")} missing` : range;
 }
 
 function StrayCells({ channel, section }: { channel: Channel; section: Data["section"] }) {
   const study = useStudy();
   const path = [section ?? "data", "missing_values"];
-  const declareMissing = (text: string) => study.change(() => [{ path, value: [...asList(study.valueAt(path)), text] }]);
+  const declareMissing = (text: string) =>
+    study.change(() => [{ path, value: [...asList(study.valueAt(path)), text] }]);
   return (
     <tr class="stray-cells">
       <td colSpan={4}>
@@ -145,7 +153,10 @@ function StrayCells({ channel, section }: { channel: Channel; section: Data["sec
               Row {row} of {file} holds “{text}”{count > 1 && `, as do ${counted(count - 1, "more row")}`}.
             </span>
             {section && (
-              <Button label={`Treat “${text}” in ${channel.name} as missing`} onClick={() => declareMissing(text)}>
+              <Button
+                label={`Treat “${text}” in ${channel.name} as missing`}
+                onClick={() => declareMissing(text)}
+              >
                 Treat as missing
               </Button>
             )}

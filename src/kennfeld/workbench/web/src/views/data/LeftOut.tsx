@@ -37,7 +37,9 @@ export function Excluded({ section }: { section: Section }) {
   return (
     <Card title="Excluded">
       <div ref={list} tabIndex={-1} class="excluded">
-        {entries.length === 0 && <p class="help">Nothing. Select rows in a plot or in the table to exclude them.</p>}
+        {entries.length === 0 && (
+          <p class="help">Nothing. Select rows in a plot or in the table to exclude them.</p>
+        )}
         {entries.map((entry, position) => (
           <div key={`${position} ${subjectOf(entry)}`}>
             <span>

@@ -7,6 +7,7 @@ import { TimeChart, type Timeline } from "../../rows/charts/TimeChart";
 import { Legend, Titled } from "../../rows/charts/Titled";
 import type { LogTimes, Rows } from "../../rows/Rows";
 import { useRows } from "../../rows/RowsProvider";
+import { Scroller } from "../../rows/Scroller";
 import { StretchFields } from "../../rows/StretchFields";
 import { picked, selectionOfStretch, UNUSED } from "../../rows/selection";
 import { header, type Quantity } from "../../rows/text";
@@ -41,7 +42,14 @@ export function LogBrowser({ rows, plotted, exclusions }: Props) {
         </label>
       )}
       {times ? (
-        <Log key={position} rows={rows} position={position} times={times} plotted={plotted} exclusions={exclusions} />
+        <Log
+          key={position}
+          rows={rows}
+          position={position}
+          times={times}
+          plotted={plotted}
+          exclusions={exclusions}
+        />
       ) : (
         <p class="muted">Reading the log…</p>
       )}
@@ -56,8 +64,18 @@ function Log({ rows, position, times, plotted, exclusions }: Props & { position:
   const log = rows.data.logs[position];
   const path = log?.path ?? "";
   const zoom = useZoom(seconds);
-  const selected = useMemo(() => selectedTimes(current, position, seconds, usedAs), [current, position, seconds, usedAs]);
+  const selected = useMemo(
+    () => selectedTimes(current, position, seconds, usedAs),
+    [current, position, seconds, usedAs],
+  );
   const excluded = useMemo(() => stretchesOf(exclusions, path), [exclusions, path]);
+
+  const isSteady = rows.data.are_steady_points;
+  // The first row of each steady window stays grey, so that two windows that touch are seen as two.
+  const isUsed = useMemo(
+    () => (isSteady ? usedAs.map((point, at) => (point === usedAs[at - 1] ? point : UNUSED)) : usedAs),
+    [isSteady, usedAs],
+  );
 
   const timeline: Timeline = {
     seconds,
@@ -72,30 +90,31 @@ function Log({ rows, position, times, plotted, exclusions }: Props & { position:
     },
   };
   const channels = plotted.flatMap((name) => log?.channels.filter((channel) => channel.name === name) ?? []);
-  const meanings = rows.data.are_steady_points
+  const meanings = isSteady
     ? { point: "Steady point", unused: "Not settled, or left out" }
     : { point: "Used", unused: "Left out" };
 
   return (
     <>
       <div class="plot-tools">
-        <StretchFields stretch={current.stretch?.log === position ? current.stretch : null} onStretch={timeline.onStretch} />
+        <StretchFields
+          stretch={current.stretch?.log === position ? current.stretch : null}
+          onStretch={timeline.onStretch}
+        />
         <ZoomButtons zoom={zoom} selected={selected} />
       </div>
-      <div class="plot-scroller traces" role="group" aria-label="Channels over time" tabIndex={0}>
+      <Scroller class="plot-scroller traces" label="Channels over time">
         {channels.length === 0 && <p class="muted">Tick channels under Plot to see them over time.</p>}
         {channels.map((channel, at) => {
           const isLast = at === channels.length - 1;
           const values = rows.logColumn(position, channel.name);
           return (
             <Titled key={channel.name} x={isLast ? "Time [s]" : ""} y={header(channel)}>
-              {values && (
-                <Channel {...{ channel, values, usedAs, excluded, timeline }} showsTimes={isLast} />
-              )}
+              {values && <Channel {...{ channel, values, isUsed, excluded, timeline }} showsTimes={isLast} />}
             </Titled>
           );
         })}
-      </div>
+      </Scroller>
       <Legend entries={{ ...meanings, excluded: "Excluded stretch", shade: "Selected" }} />
     </>
   );
@@ -104,13 +123,13 @@ function Log({ rows, position, times, plotted, exclusions }: Props & { position:
 interface ChannelProps {
   channel: Quantity;
   values: Float64Array;
-  usedAs: Float64Array;
+  isUsed: Float64Array;
   excluded: readonly Range[];
   timeline: Timeline;
   showsTimes: boolean;
 }
 
-function Channel({ channel, values, usedAs, excluded, timeline, showsTimes }: ChannelProps) {
+function Channel({ channel, values, isUsed, excluded, timeline, showsTimes }: ChannelProps) {
   const { name, unit } = channel;
   const { seconds } = timeline;
   const traces = useMemo(() => [{ name, values }], [name, values]);
@@ -120,9 +139,9 @@ function Channel({ channel, values, usedAs, excluded, timeline, showsTimes }: Ch
         painter.band(stretch, "excluded");
       }
       painter.trace({ x: seconds, y: values }, "unused", { width: 1 });
-      painter.trace({ x: seconds, y: values }, "point", { only: usedAs, width: 1.6 });
+      painter.trace({ x: seconds, y: values }, "point", { only: isUsed, width: 2 });
     },
-    [seconds, values, usedAs, excluded],
+    [seconds, values, isUsed, excluded],
   );
   return <TimeChart label={`${name} over time`} {...{ unit, timeline, traces, paint, showsTimes }} />;
 }

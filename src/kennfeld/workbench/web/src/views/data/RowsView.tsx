@@ -1,6 +1,6 @@
 /** The Data view: channels and filters at the left; the rows that they give, in plots and a table, at the right. */
 
-import { useMemo } from "preact/hooks";
+import { useMemo, useState } from "preact/hooks";
 import { answer } from "../../api/client";
 import { saveAs } from "../../api/download";
 import { Button } from "../../components/Button";
@@ -76,9 +76,26 @@ function RowsPanel({ rows, plotted }: { rows: Rows; plotted: readonly string[] }
   const tabs = data.section === "logs" ? [...timeTabs, scatterTab] : [...sweepTabs, scatterTab, ...timeTabs];
   const tab = (tabs.find(({ value }) => value === chosenTab.value) ?? tabs[0] ?? scatterTab).value;
 
+  const [enlarged, setEnlarged] = useState<"plots" | "table" | null>(null);
+  const enlargeButton = (part: "plots" | "table") => (
+    <Button
+      kind="quiet"
+      label={enlarged === part ? "Show both plots and table" : `Enlarge the ${part}`}
+      onClick={() => setEnlarged(enlarged === part ? null : part)}
+    >
+      {enlarged === part ? "Show both" : "Enlarge"}
+    </Button>
+  );
+  const tableActions = (
+    <>
+      <Downloads rows={rows} />
+      {enlargeButton("table")}
+    </>
+  );
+
   const amount = counted(data.count, data.are_steady_points ? "steady point" : "row");
   return (
-    <div class="data-rows">
+    <div class="data-rows" data-enlarged={enlarged}>
       <section class="card data-plots" aria-label="Plots">
         <Tabs
           label="Plots"
@@ -88,6 +105,7 @@ function RowsPanel({ rows, plotted }: { rows: Rows; plotted: readonly string[] }
             chosenTab.value = value;
           }}
         />
+        <div class="plots-actions">{enlargeButton("plots")}</div>
         {!data.is_prepared && (
           <Banner tone="warning">A filter has a mistake, so these are all the rows as they were read.</Banner>
         )}
@@ -95,7 +113,7 @@ function RowsPanel({ rows, plotted }: { rows: Rows; plotted: readonly string[] }
         {tab === "time" && <LogBrowser rows={rows} plotted={plotted} exclusions={exclusions} />}
         {tab === "sweeps" && <SweepBrowser rows={rows} />}
       </section>
-      <Card title={`${data.source}: ${amount}`} class="data-table" actions={<Downloads rows={rows} />}>
+      <Card title={`${data.source}: ${amount}`} class="data-table" actions={tableActions}>
         <RowTable
           rows={rows}
           selection={selection.value}
@@ -169,9 +187,11 @@ function sectionWithFiles(content: Table): Data["section"] {
 }
 
 function plottedAtFirst(data: Data, content: Table): string[] {
-  const varying = data.channels.filter((channel) => channel.is_numeric && channel.minimum !== channel.maximum);
+  const varying = data.channels.filter(
+    (channel) => channel.is_numeric && channel.minimum !== channel.maximum,
+  );
   const names = varying.map(({ name }) => name);
   const { inputs, outputs } = rolesIn(content);
   const ofModel = [...new Set([...inputs, ...outputs].flatMap((name) => channelNamed(name, names) ?? []))];
-  return ofModel.length > 0 ? ofModel.slice(0, MAX_PLOTTED_ROLES) : names.slice(0, MAX_PLOTTED_WITHOUT_ROLES);
+  return ofModel.length > 1 ? ofModel.slice(0, MAX_PLOTTED_ROLES) : names.slice(0, MAX_PLOTTED_WITHOUT_ROLES);
 }

@@ -6,11 +6,12 @@ import { type Link, Scatter, type Variable } from "../../rows/charts/Scatter";
 import { Titled } from "../../rows/charts/Titled";
 import type { Rows } from "../../rows/Rows";
 import { useRows } from "../../rows/RowsProvider";
+import { Scroller } from "../../rows/Scroller";
 import { picked, selectedFlags } from "../../rows/selection";
 import { counted, header } from "../../rows/text";
 
 const MIN_PANEL_WIDTH = 84;
-const MIN_PANEL_HEIGHT = 70;
+const MIN_PANEL_HEIGHT = 54;
 
 export function ScatterMatrix({ rows, plotted }: { rows: Rows; plotted: readonly string[] }) {
   const { selection } = useRows();
@@ -48,7 +49,7 @@ export function ScatterMatrix({ rows, plotted }: { rows: Rows; plotted: readonly
   ].join("");
   return (
     <div class="plot-pane">
-      <div class="plot-scroller" role="group" aria-label="Scatter plots" tabIndex={0}>
+      <Scroller class="plot-scroller" label="Scatter plots">
         {variables.length === 1 ? (
           <Titled x="Row" y={header(only)}>
             <Scatter x={{ name: "Row", unit: "", values: rows.numbers }} y={only} link={link} />
@@ -56,7 +57,7 @@ export function ScatterMatrix({ rows, plotted }: { rows: Rows; plotted: readonly
         ) : (
           <Pairs variables={variables} link={link} />
         )}
-      </div>
+      </Scroller>
       <p class="plot-caption" title={caption}>
         {caption}
       </p>
@@ -93,7 +94,12 @@ function Pairs({ variables, link }: { variables: Variable[]; link: Link }) {
         }),
       )}
       {across.map((x, column) => (
-        <div key={x.name} class="axis-title" title={header(x)} style={{ gridArea: `${size + 2} / ${column + 3}` }}>
+        <div
+          key={x.name}
+          class="axis-title"
+          title={header(x)}
+          style={{ gridArea: `${size + 2} / ${column + 3}` }}
+        >
           {header(x)}
         </div>
       ))}

@@ -54,7 +54,11 @@ function Bands({ data }: { data: Data | null }) {
 
   // By the channel's own name, the name that the study gives its band.
   const listed = new Map<string, string>();
-  for (const written of [...inputs.filter((name) => channelNamed(name, names)), ...added, ...Object.keys(bands)]) {
+  for (const written of [
+    ...inputs.filter((name) => channelNamed(name, names)),
+    ...added,
+    ...Object.keys(bands),
+  ]) {
     listed.set(channelNamed(written, names) ?? written, written);
   }
 
@@ -92,7 +96,7 @@ function Bands({ data }: { data: Data | null }) {
           onCommit={(width) => setBand(written, width)}
         />
       ))}
-      <AddChannel label="Watch another channel" names={unlisted} onAdd={(name) => setAdded([...added, name])} />
+      <AddChannel label="Watch a channel" names={unlisted} onAdd={(name) => setAdded([...added, name])} />
       {dialog}
     </div>
   );
@@ -137,13 +141,21 @@ function SpreadLimits({ data }: { data: Data }) {
             onCommit={(limit) => setLimit(name, limit)}
           />
         ))}
-      <AddChannel label="Limit another channel" names={unlisted} onAdd={(name) => setAdded([...added, name])} />
+      <AddChannel label="Limit a channel" names={unlisted} onAdd={(name) => setAdded([...added, name])} />
     </div>
   );
 }
 
 /** Arrow keys change a closed list at once, so the choice takes effect only with the button. */
-function AddChannel({ label, names, onAdd }: { label: string; names: string[]; onAdd: (name: string) => void }) {
+function AddChannel({
+  label,
+  names,
+  onAdd,
+}: {
+  label: string;
+  names: string[];
+  onAdd: (name: string) => void;
+}) {
   const [chosen, setChosen] = useState("");
   const name = names.includes(chosen) ? chosen : names[0];
   if (name === undefined) return null;

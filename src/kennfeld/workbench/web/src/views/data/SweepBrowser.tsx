@@ -11,6 +11,7 @@ import { rangeOf } from "../../rows/charts/scale";
 import { Legend, Titled } from "../../rows/charts/Titled";
 import type { Rows } from "../../rows/Rows";
 import { useRows } from "../../rows/RowsProvider";
+import { Scroller } from "../../rows/Scroller";
 import { picked, selectedFlags, selectionOf } from "../../rows/selection";
 import { header, type Quantity, rounded, withUnit } from "../../rows/text";
 import { useApp } from "../../state/app";
@@ -26,7 +27,11 @@ export function SweepBrowser({ rows }: { rows: Rows }) {
   return (
     <Loaded query={query}>
       {(sweeps) =>
-        sweeps ? <Browser sweeps={sweeps} /> : <p class="muted">No curves can be fitted. The message below says why.</p>
+        sweeps ? (
+          <Browser sweeps={sweeps} />
+        ) : (
+          <p class="muted">No curves can be fitted. The message below says why.</p>
+        )
       }
     </Loaded>
   );
@@ -65,7 +70,11 @@ function Browser({ sweeps: { over, fixed, sweeps } }: { sweeps: Sweeps }) {
         <Button disabled={position === 0} onClick={() => setWanted(position - 1)}>
           Previous
         </Button>
-        <select aria-label="Sweep" value={position} onChange={(event) => setWanted(Number(event.currentTarget.value))}>
+        <select
+          aria-label="Sweep"
+          value={position}
+          onChange={(event) => setWanted(Number(event.currentTarget.value))}
+        >
           {sweeps.map(({ name, status, settings, rows }, at) => (
             <option key={rows[0]} value={at}>
               {`Sweep ${name}${status === "good" ? "" : ` (${status})`}: ${settingsOf(settings)}`}
@@ -93,12 +102,12 @@ function Browser({ sweeps: { over, fixed, sweeps } }: { sweeps: Sweeps }) {
       <Loaded query={query}>
         {({ curves, features }) => (
           <div class="sweep" aria-busy={query.isLoading}>
-            <div class="plot-scroller sweep-curves" role="group" aria-label="Curves" tabIndex={0}>
+            <Scroller class="plot-scroller sweep-curves" label="Curves">
               {curves.map((curve) => (
                 <Curve key={curve.response.name} over={over} curve={curve} features={features} />
               ))}
-            </div>
-            <div class="sweep-features" role="group" aria-label="Features" tabIndex={0}>
+            </Scroller>
+            <Scroller class="sweep-features" label="Features">
               <strong class={`sweep-status ${sweep.status}`}>
                 {position + 1} of {sweeps.length}: {sweep.status}
               </strong>
@@ -114,23 +123,39 @@ function Browser({ sweeps: { over, fixed, sweeps } }: { sweeps: Sweeps }) {
                 ))}
               </dl>
               <p class="help">± is two standard errors.</p>
-            </div>
+            </Scroller>
           </div>
         )}
       </Loaded>
-      <Legend entries={{ point: "Measured", model: "Curve", warning: "Not used for the curve", selected: "Selected" }} />
+      <Legend
+        entries={{
+          point: "Measured",
+          model: "Curve",
+          warning: "Not used for the curve",
+          selected: "Selected",
+        }}
+      />
     </div>
   );
 }
 
 function featureText({ value, standard_error: error, lower, upper, unit }: Feature): string {
-  if (value !== null) return error ? `${rounded(value)} ± ${withUnit(2 * error, unit, 2)}` : withUnit(value, unit);
+  if (value !== null)
+    return error ? `${rounded(value)} ± ${withUnit(2 * error, unit, 2)}` : withUnit(value, unit);
   if (lower !== null && upper !== null) return `between ${rounded(lower)} and ${withUnit(upper, unit)}`;
   if (lower !== null) return `at least ${withUnit(lower, unit)}`;
   return upper === null ? "not found" : `at most ${withUnit(upper, unit)}`;
 }
 
-function Curve({ over, curve, features }: { over: Quantity; curve: Schemas["CurveOut"]; features: Feature[] }) {
+function Curve({
+  over,
+  curve,
+  features,
+}: {
+  over: Quantity;
+  curve: Schemas["CurveOut"];
+  features: Feature[];
+}) {
   const { selection } = useRows();
   const current = selection.value;
   const selected = useMemo(() => selectedFlags(current, curve.rows), [current, curve]);

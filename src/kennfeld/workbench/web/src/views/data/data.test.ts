@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { stretchesOf, subjectOf, without } from "./exclusions";
+import { mentionsOf } from "./mentions";
 import { roleChanges, roleOf, rolesIn } from "./roles";
 import { spreadLimit, withSpreadLimit } from "./spread";
 
@@ -46,4 +47,14 @@ test("a stretch is shaded only in its own log", () => {
     { file: "ba.csv", seconds: [3, 4] },
   ];
   expect(stretchesOf(entries, "a.csv")).toEqual([{ low: 1, high: 2 }]);
+});
+
+test("a change of unit lists the settings whose numbers it would reinterpret", () => {
+  const study = {
+    title: "p at 1000 rpm",
+    data: { keep: ["p > 1000", "speed > 0", "p_rail > 3"], steady: { band: { p: 20 } } },
+    channels: { p: { unit: "mbar" } },
+    model: { inputs: ["p"] },
+  };
+  expect(mentionsOf("p", study)).toEqual(["data › keep: p > 1000", "data › steady › band › p: 20"]);
 });

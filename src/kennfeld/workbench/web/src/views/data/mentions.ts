@@ -1,0 +1,28 @@
+/** The settings whose numbers may be in a channel's unit. */
+
+import { isTable, type Table, type Value } from "../../state/values";
+
+/** Their text is no formula. */
+const PROSE = ["title", "description", "reason", "file", "unit", "label"];
+
+/** Formulas that name the channel, and settings that are keyed by it; each with its place, in words. */
+export function mentionsOf(name: string, content: Table): string[] {
+  const escaped = name.replaceAll(/[.*+?^${}()|[\]\\]/g, "\\$&");
+  const asWord = new RegExp(`(?<![\\p{L}\\d_])${escaped}(?![\\p{L}\\d_])`, "iu");
+  const isName = (text: string) => text.toLowerCase() === name.toLowerCase();
+
+  function within(value: Value, path: string[]): string[] {
+    const key = path.at(-1) ?? "";
+    const place = path.join(" › ");
+    if (path.length === 2 && path[0] === "channels" && isName(key)) return []; // the entry that is changed
+    if (isName(key)) return [typeof value === "number" ? `${place}: ${value}` : place];
+    if (Array.isArray(value)) return value.flatMap((item) => within(item, path));
+    if (isTable(value))
+      return Object.entries(value).flatMap(([inner, item]) => within(item, [...path, inner]));
+    if (typeof value !== "string" || PROSE.includes(key)) return [];
+    // The bare name holds no number, but among a calibration's settings it stands beside some, as an axis does.
+    if (isName(value) && path[0] !== "calibrate") return [];
+    return asWord.test(value) ? [`${place}: ${value}`] : [];
+  }
+  return [...new Set(within(content, []))];
+}
