@@ -66,7 +66,12 @@ JOBS = {
     "Torque structure, sweeps": ("torque-structure", "study.toml", plan_of, (40, 80, 800)),
     "Maps with a prior, runs": ("live-test", "study.toml", prior_with, (40, 80, 800)),
     "Live test, runs": ("live-test", "study.toml", live_test_of, (28, 48, 480)),
-    "Maps through a dynamic model, seconds": ("transient", "study.toml", transient_test_of, (900, 1800, 18_000)),
+    "Maps through a dynamic model, seconds": (
+        "transient",
+        "study.toml",
+        transient_test_of,
+        (900, 1800, 18_000),
+    ),
     "Combustion control, runs": ("combustion", "study-control.toml", plan_of, (60, 150, 1500)),
     "Predictive cooling, seconds a trip": ("thermal", "study.toml", trips_of, (300, 600, 6000)),
 }
@@ -104,7 +109,7 @@ def from_the_workbench(study):
             if status["state"] != "done":
                 raise RuntimeError(status["message"])
             call("study")
-            call("report")
+            call("sections")
             return time.perf_counter() - start
         finally:
             server.terminate()
