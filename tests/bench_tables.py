@@ -1,8 +1,10 @@
 """Made-up measurements with known flaws, for the views that browse them."""
 
 import numpy as np
+from workbench_user import write_study
 
 import kennfeld as kf
+from kennfeld.formats import write_table
 
 STEADY_STUDY = """
 [data]
@@ -41,3 +43,10 @@ def spark_sweeps():
     torque = 150 - 0.08 * (spark - 16 - speed / 500) ** 2 + np.random.default_rng(0).normal(0, 0.05, 108)
     torque[22] -= 12
     return kf.Dataset({"speed [rpm]": speed, "spark [deg]": spark, "torque [Nm]": torque})
+
+
+def study_of(served, text, data):
+    """A study in a new folder of the server's, with these data as `bench.csv`."""
+    study = write_study(served, text)
+    write_table(study.with_name("bench.csv"), kf.Dataset(data))
+    return study

@@ -88,6 +88,7 @@ class Residuals:
     """
 
     method: str
+    simulated: bool
     responses: tuple[ResponseResiduals, ...]
     files: tuple[tuple[int, str], ...] = ()
     are_sweeps: bool = False
@@ -140,6 +141,7 @@ def _of_steady_model(validation: Validation, results: Sequence[object]) -> Resid
     sweeps = latest(SweepRows, results)
     return Residuals(
         method=validation.method,
+        simulated=validation.model.simulated,
         responses=tuple(responses),
         files=tuple(files.items()),
         are_sweeps=sweeps is not None and not sweeps.has_swept_input,
@@ -162,7 +164,7 @@ def _of_dynamic_model(model: DynamicModel, scores: TripEvaluation, drives: Drive
     for position in range(len(model.outputs)):
         shares = [f"{own[position]:.0%} {kind}" for kind, own in weights.items() if own[position] > 0]
         responses.append(_free_run_residuals(scores, position, drives, ", ".join(shares), rivals={}))
-    return Residuals(method=_free_runs(scores), responses=tuple(responses))
+    return Residuals(method=_free_runs(scores), simulated=drives.simulated, responses=tuple(responses))
 
 
 def _of_thermal_models(comparison: ThermalComparison, drives: Drives) -> Residuals:
@@ -172,7 +174,7 @@ def _of_thermal_models(comparison: ThermalComparison, drives: Drives) -> Residua
     for position, channel in enumerate(scores.trips.outputs):
         rivals = {kind: math.sqrt(own.free_run[channel.name].mse) for kind, own in comparison.scores.items()}
         responses.append(_free_run_residuals(scores, position, drives, description, rivals))
-    return Residuals(method=_free_runs(scores), responses=tuple(responses))
+    return Residuals(method=_free_runs(scores), simulated=drives.simulated, responses=tuple(responses))
 
 
 def _free_runs(scores: TripEvaluation) -> str:

@@ -7,12 +7,13 @@ filter or a channel that fails is passed over, and named in `problem`.
 import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from kennfeld.core.arrays import Floats, Integers
 from kennfeld.core.channels import ChannelSettings, define_channels
@@ -66,7 +67,7 @@ class StudyRows:
     source: DataSection | LogsSection | None = None
     files: Sequence[PreparedFile] = ()
     steps: Sequence[PreparationStep] = ()
-    notes: Sequence[str] = field(default_factory=tuple)
+    notes: Sequence[str] = ()
     problem: str = ""
     is_prepared: bool = True
 
@@ -109,6 +110,7 @@ class StudyRows:
         unknown = np.setdiff1d(numbers, self.data.rows)
         if len(unknown):
             raise InputError(f"row {unknown[0]} is not among the data", remedy="it may be excluded already")
+        self._require_rows_beside(numbers)
         entries = []
         for file, offset in zip(self.files, self._offsets, strict=True):
             own = np.intersect1d(np.subtract(numbers, offset), file.used.rows).tolist()
@@ -131,7 +133,19 @@ class StudyRows:
                 f"{log.data.source} has no row from {start:.15g} s to {end:.15g} s",
                 remedy="choose a longer stretch",
             )
+        self._require_rows_beside(np.setdiff1d(log.used_as[is_within], log.used_as[~is_within]))
         return Exclusion(seconds=(start, end), reason=reason, file=self.name_of(log.file))
+
+    def name_of(self, file: PreparedFile) -> str | None:
+        """The shortest end of the file's path that tells it from the others; None if it is the only one."""
+        if len(self.files) == 1:
+            return None
+        others = [other.path.parts for other in self.files if other is not file]
+        parts = file.path.parts
+        length = 1
+        while any(other[-length:] == parts[-length:] for other in others):
+            length += 1
+        return Path(*parts[-length:]).as_posix()
 
     @property
     def _offsets(self) -> list[int]:
@@ -144,16 +158,9 @@ class StudyRows:
         if not self.is_prepared:
             raise InputError("the filters have a mistake", remedy="correct it before you exclude anything")
 
-    def name_of(self, file: PreparedFile) -> str | None:
-        """The shortest end of the file's path that tells it from the others; None if it is the only one."""
-        if len(self.files) == 1:
-            return None
-        others = [other.path.parts for other in self.files if other is not file]
-        parts = file.path.parts
-        length = 1
-        while any(other[-length:] == parts[-length:] for other in others):
-            length += 1
-        return Path(*parts[-length:]).as_posix()
+    def _require_rows_beside(self, excluded: ArrayLike) -> None:
+        if np.isin(self.data.rows, excluded).all():
+            raise InputError("no row would be left", remedy="select fewer")
 
 
 def read_rows(job: Job, study: Study) -> StudyRows | None:

@@ -196,8 +196,6 @@ def exclusions_of(rows: SeenRows, selection: SelectionIn) -> list[ExclusionOut]:
             f"{len(selection.rows):,} rows are too many to list one by one",
             remedy="leave them out by a condition under Filters, or as a stretch of the log",
         )
-    if len(set(selection.rows)) >= len(set(rows.data.rows.tolist())):
-        raise InputError("no row would be left", remedy="select fewer")
     return [_exclusion_out(entry) for entry in rows.exclusions_of_rows(selection.rows, selection.reason)]
 
 

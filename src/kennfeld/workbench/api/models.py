@@ -52,6 +52,7 @@ class ScoreOut(BaseModel):
 
 class ScoresOut(BaseModel):
     method: str
+    simulated: bool
     responses: list[ScoreOut]
 
 
@@ -99,7 +100,11 @@ def list_scores(study: NamedStudy) -> ScoresOut | None:
     if last_run is None or last_run.residuals is None:
         return None
     residuals = last_run.residuals
-    return ScoresOut(method=residuals.method, responses=[_score_out(each) for each in residuals.responses])
+    return ScoresOut(
+        method=residuals.method,
+        simulated=residuals.simulated,
+        responses=[_score_out(each) for each in residuals.responses],
+    )
 
 
 @router.get("/residuals")

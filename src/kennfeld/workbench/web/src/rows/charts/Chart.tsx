@@ -5,8 +5,8 @@
  * once when the selection changes. What a pointer can do in one, a table or a field beside it does by keyboard.
  */
 
-import { useEffect, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
-import { useSize } from "../useSize";
+import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
+import { useIsDark, useSize } from "../../components/observing";
 import { type Box, type Pixel, rangeBetween } from "./geometry";
 import { Painter } from "./Painter";
 import { type Axes, type Range, Scale } from "./scale";
@@ -148,15 +148,4 @@ function hintStyle(pointer: Pixel, holder: HTMLElement | null) {
     return { top, right: `${innerWidth - across + 8}px` };
   }
   return { top, left: `${across + 14}px` };
-}
-
-function useIsDark(): boolean {
-  const query = useMemo(() => matchMedia("(prefers-color-scheme: dark)"), []);
-  const [isDark, setIsDark] = useState(query.matches);
-  useEffect(() => {
-    const update = () => setIsDark(query.matches);
-    query.addEventListener("change", update);
-    return () => query.removeEventListener("change", update);
-  }, [query]);
-  return isDark;
 }

@@ -9,10 +9,10 @@
 // biome-ignore-all lint/a11y/useFocusableInteractive: the grid keeps the focus, and names its active cell
 
 import { useEffect, useId, useMemo, useRef, useState } from "preact/hooks";
+import { useSize } from "../../components/observing";
 import type { Rows } from "../Rows";
 import { NOTHING, type Selection, selectionOf, toggled } from "../selection";
 import { header, rounded } from "../text";
-import { useSize } from "../useSize";
 import { fullWidthOf, placesOf, scrollLeftToShow, visibleColumns } from "./columns";
 import { type Cursor, HEADER, movedCursor, withinTable } from "./cursor";
 import { type Column, nextSorting, type Sorting, sortedPositions } from "./order";
@@ -38,7 +38,7 @@ export function RowTable({ rows, selection, onSelect }: Props) {
   const [wantedCursor, setCursor] = useState<Cursor>({ row: HEADER, column: 0 });
   /** Where a range that Shift selects begins. */
   const anchor = useRef(0);
-  const ownSelection = useRef<Selection | null>(null);
+  const ownSelections = useRef(new WeakSet<Selection>());
 
   const { channels, count } = rows.data;
   const viewport = { count, height: Math.max(height - HEADER_HEIGHT, 0) };
@@ -80,7 +80,7 @@ export function RowTable({ rows, selection, onSelect }: Props) {
 
   // A selection that was made in a plot is scrolled into view.
   useEffect(() => {
-    if (selection === ownSelection.current || selection.rows.size === 0) {
+    if (ownSelections.current.has(selection) || selection.rows.size === 0) {
       return;
     }
     const row = rows.numbers.findIndex((_, place) => selection.rows.has(numberAt(place)));
@@ -93,7 +93,7 @@ export function RowTable({ rows, selection, onSelect }: Props) {
   }, [selection, height > 0]);
 
   const select = (next: Selection) => {
-    ownSelection.current = next;
+    ownSelections.current.add(next);
     onSelect(next);
   };
 

@@ -150,7 +150,8 @@ function StrayCells({ channel, section }: { channel: Channel; section: Data["sec
         {channel.words.map(({ text, file, row, count }) => (
           <p key={text}>
             <span>
-              Row {row} of {file} holds “{text}”{count > 1 && `, as do ${counted(count - 1, "more row")}`}.
+              Row {row} of {file} holds “{text}”
+              {count > 1 && `, and so ${count === 2 ? "does" : "do"} ${counted(count - 1, "more row")}`}.
             </span>
             {section && (
               <Button

@@ -12,6 +12,7 @@ import { useApp } from "../../state/app";
 import { useStudy } from "../../state/study";
 import type { Table } from "../../state/values";
 import { rolesIn } from "../data/roles";
+import { RestOfReport } from "./RestOfReport";
 import { RowResiduals } from "./RowResiduals";
 import { type Score, Scores } from "./Scores";
 import { TripResiduals } from "./TripResiduals";
@@ -44,18 +45,20 @@ export function ModelsView() {
         )}
       </Loaded>
       <FitSettings content={content as Table} />
+      <RestOfReport />
     </div>
   );
 }
 
-function Outcome({ scores: { method, responses } }: { scores: Schemas["ScoresOut"] }) {
+function Outcome({ scores: { method, responses, simulated } }: { scores: Schemas["ScoresOut"] }) {
   const { router } = useApp();
   const isStale = useStudy().isStale.value;
   const score = responses.find(({ name }) => name === router.param("response")) ?? responses[0];
+  const title = responses.length === 1 ? "The model" : "The models";
   const staleMark = isStale && <span class="standing warning">Out of date</span>;
   return (
     <>
-      <Card title={responses.length === 1 ? "The model" : "The models"} actions={staleMark}>
+      <Card title={simulated ? `${title}, from simulated data` : title} actions={staleMark}>
         <Scores scores={responses} />
         <p class="help">
           All figures are from data that neither the fit nor the choice of model saw: {method}.

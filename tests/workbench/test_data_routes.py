@@ -1,0 +1,68 @@
+"""What the routes of the rows refuse, and how they link residuals to rows."""
+
+import numpy as np
+import pytest
+from bench_tables import plateau_log
+
+import kennfeld as kf
+from kennfeld.formats import write_table
+from kennfeld.workbench.api import data, models
+from kennfeld.workbench.documents import ConflictError
+from kennfeld.workbench.open_study import OpenStudy
+from kennfeld.workbench.root import Root
+
+MODEL = 'model = { kind = "polynomial", inputs = ["x"], outputs = ["y"] }'
+
+
+@pytest.fixture
+def opened(tmp_path):
+    def open_study(text, **tables):
+        for name, columns in tables.items():
+            write_table(tmp_path / f"{name}.csv", kf.Dataset(columns))
+        (tmp_path / "study.toml").write_text(text, "utf-8")
+        return OpenStudy(Root(tmp_path), tmp_path / "study.toml")
+
+    return open_study
+
+
+def test_a_selection_that_was_made_in_other_rows_is_refused(opened):
+    seen = data.describe_data(opened('data.file = "a.csv"', a={"x": [1, 2], "y": [3, 4]}))
+    changed = opened('data.file = "a.csv"', a={"x": [0, 1, 2], "y": [2, 3, 4]})
+    with pytest.raises(ConflictError):
+        data.rows_as_seen(changed, seen.digest)
+
+
+@pytest.mark.parametrize(
+    ("selection", "message"),
+    [
+        ({"rows": [999]}, "row 999 is not among the data"),
+        ({"rows": range(2, 242)}, "no row would be left"),
+        ({"rows": range(5000)}, "too many to list"),
+        ({"stretch": {"log": 0, "start": 0.2, "end": 0.8}}, "no row from 0.2 s to 0.8 s"),
+        ({"stretch": {"log": 0, "start": -5, "end": 500}}, "no row would be left"),
+        ({"stretch": {"log": 1, "start": 0, "end": 9}}, "no log number 2"),
+    ],
+)
+def test_a_selection_that_would_spoil_the_study_is_refused(opened, selection, message):
+    rows = opened('data.file = "a.csv"', a=plateau_log()).preview.rows
+    with pytest.raises(kf.InputError, match=message):
+        data.exclusions_of(rows, data.SelectionIn(**selection))
+
+
+def test_a_stray_word_is_placed_in_its_own_file_and_a_column_of_words_has_none(opened):
+    day1 = {"p": [1, 2, 3], "state": ["warm", "warm", "1"]}
+    day2 = {"p": [4, "off", 6], "state": ["cold", "", "warm"]}
+    pressure, state, _ = data.describe_data(opened('data.file = "day*.csv"', day1=day1, day2=day2)).channels
+    assert [(word.text, word.file, word.row) for word in pressure.words] == [("off", "day2.csv", 3)]
+    assert (state.words, state.fault) == ([], "")
+
+
+def test_residuals_lose_their_link_when_a_new_file_renumbers_the_rows(opened):
+    x = np.arange(10.0)
+    study = opened(
+        f'data.file = "day*.csv"\n{MODEL}', day2={"x": x, "y": x}, day3={"x": x + 10, "y": x + 10.1}
+    )
+    kf.run(study.path)
+    assert models.response_residuals(study, "y").points.study_rows[10] == [2002]
+    study = opened(study.path.read_text(), day1={"x": x + 20, "y": x + 20})
+    assert not any(models.response_residuals(study, "y").points.study_rows)
