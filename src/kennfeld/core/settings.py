@@ -4,9 +4,11 @@ import inspect
 import json
 from typing import TYPE_CHECKING, Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
-from pydantic_core import ErrorDetails
+from pydantic import BaseModel, ConfigDict, GetJsonSchemaHandler, ValidationError, model_validator
+from pydantic.json_schema import JsonSchemaValue
+from pydantic_core import CoreSchema, ErrorDetails
 
+from kennfeld.core.docstrings import attribute_descriptions
 from kennfeld.core.errors import InputError, located, shortened, suggestion
 
 # Our words for those of pydantic's errors whose own messages speak of Python.
@@ -61,6 +63,18 @@ class Settings(BaseModel):
     def __pydantic_init_subclass__(cls, **options: Any) -> None:
         super().__pydantic_init_subclass__(**options)
         cls.__signature__ = _SignatureOfFields()  # type: ignore[assignment]
+
+    @classmethod
+    def __get_pydantic_json_schema__(
+        cls, core_schema: CoreSchema, handler: GetJsonSchemaHandler
+    ) -> JsonSchemaValue:
+        """Each key gets its description from the docstring."""
+        schema = handler(core_schema)
+        properties = handler.resolve_ref_schema(schema).get("properties", {})
+        for name, description in attribute_descriptions(cls).items():
+            if name in properties:
+                properties[name]["description"] = description
+        return schema
 
     @model_validator(mode="before")
     @classmethod

@@ -158,6 +158,15 @@ def number_duplicates(channels: Sequence[Channel]) -> list[Channel]:
     return renamed
 
 
+class SeveralSheetsError(InputError):
+    """A workbook has a table on several sheets, and no setting says which is meant."""
+
+    def __init__(self, source: str, sheets: Sequence[str] = ()) -> None:
+        quoted = listing(f'"{name}"' for name in sheets)
+        super().__init__(f"{source} has the sheets {quoted}", remedy="choose one with the setting sheet")
+        self.sheets = list(sheets)
+
+
 def choose_sheet(sheets: Sequence[str], sheet: str, source: str) -> str:
     """The worksheet, struct or group that the setting names."""
     matches = matching(sheet, map(Channel, sheets))

@@ -61,6 +61,7 @@ class RunFolder:
         planned: The names of results that the run has staged, or is known to write later.
         root: If given, the only folder in which the run may read and write.
         patterns: The names and patterns by which the run looked for several files.
+        may_drive_bench: May a run that is confined to `root` drive a real bench? Any other run may.
     """
 
     path: Path
@@ -69,6 +70,7 @@ class RunFolder:
     stamps: dict[str, list[int]] = field(default_factory=dict)
     planned: set[str] = field(default_factory=set)
     patterns: list[str] = field(default_factory=list)
+    may_drive_bench: bool = False
 
     @property
     def cache(self) -> Path:

@@ -91,6 +91,11 @@ def _section_of(study: Any, name: str) -> Any:
     return study
 
 
+def has_drives(keys: dict[str, Any]) -> bool:
+    """Do these keys of a study give it logs or drives, and so a model with a memory?"""
+    return any(_section_of(keys, section) is not None for section in _GIVE_DRIVES)
+
+
 def _form_of_model(given: Any) -> str:
     if isinstance(given, _DynamicKeys | DynamicModelSection):
         return "dynamic"
@@ -187,8 +192,7 @@ class Study(Settings):
     def _logs_make_the_model_dynamic(cls, given: Any) -> Any:
         if not isinstance(given, dict) or not isinstance(given.get("model"), dict):
             return given
-        has_logs = any(_section_of(given, section) is not None for section in _GIVE_DRIVES)
-        if has_logs and "file" not in given["model"]:
+        if has_drives(given) and "file" not in given["model"]:
             return given | {"model": _DynamicKeys(given["model"])}
         return given
 

@@ -32,12 +32,12 @@ def write_starter(file: Path, out: Path, **options: Any) -> None:
     data = read(file, **options)
     inputs, outputs = guess_roles(data)
     if options.get("dbc"):
-        options["dbc"] = _relative(Path(options["dbc"]), out)
+        options["dbc"] = relative_to_study(Path(options["dbc"]), out)
 
     lines = [f"title = {_toml(file.stem)}", "seed = 0", ""]
     if has_clock(data):
         lines.append(_LOG_HINT)
-    lines += _data_lines(_relative(file, out), options, inputs[0])
+    lines += _data_lines(relative_to_study(file, out), options, inputs[0])
     lines += _model_lines(inputs, outputs)
     if len(inputs) > 1:
         lines += _calibration_lines(starting_calibration(data, inputs, outputs))
@@ -112,7 +112,8 @@ def _calibration_lines(section: dict[str, Any]) -> list[str]:
     return ["", hint, *(f"# {line}" for line in lines)]
 
 
-def _relative(file: Path, study: Path) -> str:
+def relative_to_study(file: Path, study: Path) -> str:
+    """The name by which this study finds the file."""
     folder = study.resolve().parent
     file = file.resolve()
     if folder.anchor != file.anchor:  # on another drive

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Collection
 from urllib.parse import urlsplit
 
 from fastapi import Request, Response
-from fastapi.responses import JSONResponse
+from fastapi.responses import HTMLResponse, JSONResponse
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 MAX_UPLOAD_BYTES = 1 << 30
@@ -18,6 +18,22 @@ _HEADERS = {
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
 }
+
+_OUTDATED = (
+    "This address is out of date: the workbench gets a new one each time it is started. "
+    "Open the one that “kennfeld serve” printed last. Your studies are saved."
+)
+_OUTDATED_PAGE = f"""<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="color-scheme" content="light dark">
+<title>kennfeld</title>
+<link rel="icon" href="data:,">
+<main style="max-width: 60ch; margin: 20vh auto; font: 15px/1.5 system-ui, sans-serif">
+<h1>kennfeld</h1>
+<p>{_OUTDATED}</p>
+</main>
+</html>"""
 
 Next = Callable[[Request], Awaitable[Response]]
 
@@ -43,7 +59,9 @@ def _refusal(request: Request, token: str, hosts: Collection[str]) -> Response |
         return _error(403, "this server answers only its own page")
     given = headers.get("x-token") or request.query_params.get("token", "")
     if not _is_static(request) and not secrets.compare_digest(given.encode(), token.encode()):
-        return _error(403, "the token is wrong or missing; open the address that `kennfeld serve` printed")
+        if request.scope["path"] == "/":
+            return HTMLResponse(_OUTDATED_PAGE, 403)
+        return _error(403, _OUTDATED)
     max_bytes = MAX_UPLOAD_BYTES if request.scope["path"] == UPLOAD else MAX_REQUEST_BYTES
     length = headers.get("content-length", "0")
     if "transfer-encoding" in headers or not length.isdigit() or int(length) > max_bytes:

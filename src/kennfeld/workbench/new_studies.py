@@ -1,23 +1,52 @@
-"""The ways to a new study: a demo, a data file, or an empty plan."""
+"""The first state of a study for each job. What cannot be guessed is left for the page to ask for."""
 
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import tomlkit
 
+from kennfeld.core.dataset import Dataset
 from kennfeld.core.errors import InputError
 from kennfeld.core.files import write_atomically
+from kennfeld.formats.reading import read
 from kennfeld.study.demo import MAIN_STUDY, copy_demo
-from kennfeld.study.starter import write_starter
-from kennfeld.workbench.root import KNOWN_ENDINGS, Root
+from kennfeld.study.roles import guess_roles
+from kennfeld.study.starter import relative_to_study
+from kennfeld.workbench.changes import Change, apply_change
+from kennfeld.workbench.root import Root
 
-_PLAN: dict[str, Any] = {
-    "runs": 100,
-    "factors": {
-        "speed": {"range": [1000, 5000], "unit": "rpm", "resolution": 50},
-        "load": {"range": [10, 100], "unit": "%", "resolution": 1},
+Job: TypeAlias = Literal["maps", "sweeps", "table", "transient", "pressure", "plan", "live"]
+Content: TypeAlias = dict[str, Any]
+
+_PLAN: Content = {
+    "title": "Test plan",
+    "design": {
+        "runs": 100,
+        "factors": {
+            "speed": {"range": [1000, 5000], "unit": "rpm", "resolution": 50},
+            "load": {"range": [10, 100], "unit": "%", "resolution": 1},
+        },
     },
 }
+_REHEARSAL: Content = {
+    "title": "Live test",
+    "design": {
+        "runs": 20,
+        "factors": {
+            "speed": {"range": [1200, 5200], "unit": "rpm", "resolution": 50},
+            "manifold_pressure": {"range": [42, 98], "unit": "kPa", "resolution": 1},
+            "spark": {"range": [0, 55], "unit": "deg", "resolution": 0.75},
+        },
+    },
+    "bench": {
+        "engine": "si",
+        "noise": 1,
+        "start": {"speed": 2500, "manifold_pressure": 60, "spark": 24},
+        "protect": ["knock <= 1.2"],
+    },
+}
+_WITHOUT_FILES = {"plan": _PLAN, "live": _REHEARSAL}
 
 
 def from_demo(root: Root, name: str) -> Path:
@@ -27,25 +56,75 @@ def from_demo(root: Root, name: str) -> Path:
     return folder / MAIN_STUDY
 
 
-def from_data(root: Root, name: str, options: dict[str, Any]) -> Path:
-    """A starting study beside the file."""
-    file = root.path(name)
-    study = root.unused(file.parent, f"{file.stem}.toml")
-    write_starter(file, study, **options)
-    return study
+def for_job(root: Root, job: Job, names: Sequence[str], options: Content) -> Path:
+    """A new study beside the first of the files.
+
+    Args:
+        root: The served folder.
+        job: What the study is for.
+        names: Its data files, relative to that folder.
+        options: How they are read.
+    """
+    if job in _WITHOUT_FILES:
+        return _write(root.unused(root.folder, f"{job}.toml"), _WITHOUT_FILES[job])
+    if not names:
+        raise InputError("this job needs a data file", remedy="choose one")
+    files = [root.path(name) for name in names]
+    study = root.unused(files[0].parent, f"{files[0].stem}.toml")
+
+    reading = dict(options)
+    source = dict(options)
+    if "dbc" in options:
+        reading["dbc"] = str(root.path(options["dbc"]))
+        source["dbc"] = relative_to_study(root.path(options["dbc"]), study)
+    # Each is read, so that one that cannot be is named now.
+    tables = [read(file, **reading) for file in files]
+    relative = [relative_to_study(file, study) for file in files]
+    source = {"file": relative[0] if len(files) == 1 else relative} | source
+    return _write(study, {"title": files[0].stem} | _SECTIONS[job](source, tables[0]))
 
 
-def from_nothing(root: Root) -> Path:
-    """A test plan to be filled in."""
-    study = root.unused(root.folder, "plan.toml")
-    write_atomically(study, tomlkit.dumps({"title": "Test plan", "design": _PLAN}).encode())
-    return study
+def _guessed_model(data: Dataset) -> Content:
+    inputs, outputs = guess_roles(data)
+    return {"inputs": inputs, "outputs": outputs}
 
 
-def upload_place(root: Root, folder: Path, name: str) -> Path:
-    """Where an uploaded file goes. It replaces nothing, and is never a study or a program."""
-    if Path(name).suffix.lower() not in KNOWN_ENDINGS:
+def _maps(source: Content, data: Dataset) -> Content:
+    return {"data": source, "model": _guessed_model(data)}
+
+
+def _sweeps(source: Content, _data: Dataset) -> Content:
+    return {"data": source, "sweeps": {}}
+
+
+def _table(source: Content, _data: Dataset) -> Content:
+    return {"ecu": {}, "data": source, "model": {"kind": "tables"}}
+
+
+def _transient(source: Content, data: Dataset) -> Content:
+    return {"logs": source, "model": _guessed_model(data)}
+
+
+def _pressure(source: Content, _data: Dataset) -> Content:
+    if isinstance(source["file"], list):
         raise InputError(
-            f"{name} is no table, log or ECU dataset", remedy="copy other files into the folder yourself"
+            "traces are one file, or one folder", remedy="choose one file, and name its folder later"
         )
-    return root.unused(folder, name)
+    return {"pressure": {"traces": source["file"], "sheet": source.get("sheet"), "cylinder": {}}}
+
+
+_SECTIONS: dict[str, Callable[[Content, Dataset], Content]] = {
+    "maps": _maps,
+    "sweeps": _sweeps,
+    "table": _table,
+    "transient": _transient,
+    "pressure": _pressure,
+}
+
+
+def _write(study: Path, content: Content) -> Path:
+    document = tomlkit.document()
+    for key, value in content.items():
+        apply_change(document, Change(path=[key], value=value))
+    write_atomically(study, tomlkit.dumps(document).encode())
+    return study

@@ -9,8 +9,11 @@ from pathlib import Path, PureWindowsPath
 from kennfeld.core.errors import InputError
 from kennfeld.core.files import require_within
 from kennfeld.formats.registry import DATASET_READERS, MEASUREMENT_ENDINGS
+from kennfeld.study.folder import MODEL
 
-KNOWN_ENDINGS = (*MEASUREMENT_ENDINGS, *DATASET_READERS, ".dbc")
+DATASET_ENDINGS = tuple(DATASET_READERS)
+MODEL_ENDING = ".kfm"
+KNOWN_ENDINGS = (*MEASUREMENT_ENDINGS, *DATASET_ENDINGS, MODEL_ENDING, ".dbc", ".a2l")
 MAX_FOLDER_DEPTH = 4
 MAX_LISTED_FILES = 500
 MAX_NAME_LENGTH = 150
@@ -52,7 +55,7 @@ class Root:
         return self.path(path)
 
     def files(self) -> list[str]:
-        """Studies, data and datasets, without those in run folders."""
+        """Studies, data and datasets. Of a run folder, only the model is listed."""
         return sorted(islice(self._walk(self.folder, 0), MAX_LISTED_FILES))
 
     def _walk(self, folder: Path, depth: int) -> Iterator[str]:
@@ -62,8 +65,10 @@ class Root:
             if path.name.startswith((".", "~$")) or path.is_symlink() or path.name == "pyproject.toml":
                 continue
             if path.is_dir():
-                is_generated = path.name.endswith("-run") or (path / "pyvenv.cfg").exists()
-                if not is_generated and depth < MAX_FOLDER_DEPTH:
+                if path.name.endswith("-run"):
+                    if os.path.lexists(path / MODEL):
+                        yield self.name(path / MODEL)
+                elif depth < MAX_FOLDER_DEPTH and not os.path.lexists(path / "pyvenv.cfg"):
                     yield from self._walk(path, depth + 1)
             elif path.suffix.lower() in (".toml", *KNOWN_ENDINGS):
                 yield self.name(path)

@@ -16,16 +16,18 @@ from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
 from kennfeld.core.errors import InputError
-from kennfeld.workbench.api import data, explore, maps, models, results, run, start, study
+from kennfeld.workbench.api import data, explore, forms, maps, models, results, run, start, study
 from kennfeld.workbench.api.context import Workbench
 from kennfeld.workbench.api.errors import ErrorOut, add_error_handlers
 from kennfeld.workbench.guards import LOOPBACK, guard
 from kennfeld.workbench.root import Root
+from kennfeld.workbench.uploads import Uploads
 from kennfeld.workbench.worker import Worker
 
 _ROUTERS = (
     start.router,
     study.router,
+    forms.router,
     run.router,
     data.router,
     models.router,
@@ -65,7 +67,7 @@ def create_app(folder: Path, token: str, host: str = LOOPBACK[0]) -> FastAPI:
         worker.close()
 
     app = FastAPI(openapi_url=None, lifespan=lifespan)
-    app.state.workbench = Workbench(root, worker)
+    app.state.workbench = Workbench(root, worker, Uploads(root))
     app.middleware("http")(guard(token, {*LOOPBACK, host.casefold()}))
     add_error_handlers(app)
     for router in _ROUTERS:

@@ -1,6 +1,41 @@
 """Messages as the page shows them. The core words them for someone who edits the study file."""
 
+import re
+
+from kennfeld.workbench.forms.sections import SECTIONS
+
+# Only the names of sections match, so that a unit in brackets stays as it is.
+_TABLE = re.compile(rf"(?<![\w\]])\[({'|'.join(SECTIONS)})((?:\.[^\]\n]+)?)\]")
+_STUDY_NAME = re.compile(r"^[^\n:\"]+\.toml: ")
+_REWORDINGS = (
+    (r' lacks "(\w+)"; add it', r" still needs its \1"),
+    (r" (\w+) = \[\]: should hold at least 1", r" still needs its \1"),
+    (r"\b(\w+) = true or false", r"\1"),
+    (r",? or choose another --out", ""),
+    (r"check it with `kennfeld inspect`", "check how the file is read"),
+    (r"run it with `kennfeld run`(?=$|\n)", "start it under Plan"),
+    (r"write \[low, high\]", "give the lower number first"),
+    (r"range = \[low, high\]", "a range"),
+    (r"should be a list in square brackets", "should be a list"),
+    (r"should be text in quotes", "should be text"),
+    (r"in a study file, name the file in \[ecu\] dataset; in Python, .*", "name the file under [ecu]"),
+)
+
 
 def for_page(message: str) -> str:
-    """The message in the page's terms."""
-    return message
+    """The message without the study's name, and with the page's titles in place of TOML's headings."""
+    message = _STUDY_NAME.sub("", message)
+    for pattern, replacement in _REWORDINGS:
+        message = re.sub(pattern, replacement, message)
+    return _TABLE.sub(_title_of_table, message)
+
+
+def section_in(message: str) -> str:
+    """The key of the first section that a message of the core names; empty if it names none."""
+    found = _TABLE.search(message)
+    return found[1] if found else ""
+
+
+def _title_of_table(found: re.Match[str]) -> str:
+    title, _ = SECTIONS[found[1]]
+    return f"“{title}{found[2].replace('.', ' / ')}”"

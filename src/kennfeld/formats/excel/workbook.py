@@ -28,7 +28,7 @@ from kennfeld.formats.excel.cell_formats import (
 )
 from kennfeld.formats.excel.stray_cells import without_stray_cells
 from kennfeld.formats.limits import check_unpacked_size, read_document
-from kennfeld.formats.options import ReadOptions, choose_sheet
+from kennfeld.formats.options import ReadOptions, SeveralSheetsError, choose_sheet
 from kennfeld.formats.text.layout import Layout, find_layout
 from kennfeld.formats.text.table import Table
 
@@ -142,10 +142,7 @@ class Workbook:
             min_count = min(MIN_NUMBERS_IN_A_TABLE, max(counts.values()))
             candidates = [name for name in candidates if counts[name] >= min_count]
         if len(candidates) != 1:
-            quoted = listing(f'"{name}"' for name in candidates)
-            raise InputError(
-                f"{self._source} has the sheets {quoted}", remedy="choose one with the setting sheet"
-            )
+            raise SeveralSheetsError(self._source, candidates)
         return candidates[0]
 
     def rows(self, sheet: str, max_rows: int | None = None) -> list[Row]:

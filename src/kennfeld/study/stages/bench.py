@@ -35,8 +35,8 @@ def drive_bench(
     calibrate: Calibrate | None,
 ) -> None:
     """Run the test, or the rest of it. Every reading goes into the journal in the run folder."""
-    if job.folder.root and bench.engine is None:
-        # The workbench's Cancel kills a run within a second, which is too soon to make an engine safe.
+    if bench.engine is None and job.folder.root and not job.folder.may_drive_bench:
+        # The workbench moves an engine only after its user has confirmed that.
         return
     fit = None
     settings = None

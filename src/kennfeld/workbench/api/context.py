@@ -8,6 +8,7 @@ from fastapi import Depends, Request
 
 from kennfeld.workbench.open_study import OpenStudy
 from kennfeld.workbench.root import Root
+from kennfeld.workbench.uploads import Uploads
 from kennfeld.workbench.worker import Worker
 
 
@@ -17,6 +18,7 @@ class Workbench:
 
     root: Root
     worker: Worker
+    uploads: Uploads
     _opened: dict[Path, OpenStudy] = field(default_factory=dict)
 
     def open(self, name: str) -> OpenStudy:

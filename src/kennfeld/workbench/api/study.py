@@ -8,8 +8,10 @@ from pydantic import BaseModel
 from kennfeld.report.serialised import FileOut, OverviewOut
 from kennfeld.workbench.api.context import NamedStudy
 from kennfeld.workbench.documents import Change
+from kennfeld.workbench.forms.derivation import model_form
+from kennfeld.workbench.mistakes import mistakes_in
 from kennfeld.workbench.open_study import OpenStudy
-from kennfeld.workbench.wording import for_page
+from kennfeld.workbench.wording import for_page, section_in
 
 router = APIRouter()
 
@@ -20,6 +22,13 @@ class ChannelOut(BaseModel):
     name: str
     unit: str
     is_numeric: bool
+
+
+class MistakeOut(BaseModel):
+    """What is wrong or missing at these keys."""
+
+    path: list[str | int]
+    message: str
 
 
 class LastRunOut(BaseModel):
@@ -43,7 +52,10 @@ class StudyState(BaseModel):
     Attributes:
         version: Of the file. A change must name the version that it changes.
         content: The file's tables.
-        problem: The first reason why the study cannot be run; empty if there is none.
+        problem: The first mistake that is known; empty if there is none.
+        problem_section: The key of the section that it names, if it names one.
+        mistakes: Those of the settings themselves. The study cannot be run while there are any.
+        model_form: Which of the forms of `[model]` applies.
     """
 
     name: str
@@ -51,6 +63,9 @@ class StudyState(BaseModel):
     content: dict[str, Any]
     can_undo: bool
     problem: str
+    problem_section: str
+    mistakes: list[MistakeOut]
+    model_form: str
     channels: list[ChannelOut]
     last_run: LastRunOut | None
 
@@ -71,12 +86,20 @@ class Changes(Versioned):
 def study_state(study: NamedStudy) -> StudyState:
     """The study as it stands. Every route that changes the file answers with this."""
     with study.lock:
+        # The version is read first. If the file changes meanwhile, the next change is then refused.
+        version = study.document.version
+        content = study.document.content()
+        found = study.preview
+        mistakes = [] if found.study else mistakes_in(content)
         return StudyState(
             name=study.root.name(study.path),
-            version=study.document.version,
-            content=study.document.content(),
+            version=version,
+            content=content,
             can_undo=study.document.can_undo,
-            problem=for_page(study.preview.problem),
+            problem=for_page(found.problem),
+            problem_section=section_in(found.problem),
+            mistakes=[MistakeOut(path=list(each.path), message=for_page(each.message)) for each in mistakes],
+            model_form=model_form(content),
             channels=_channels(study),
             last_run=_last_run(study),
         )

@@ -1,4 +1,5 @@
 import "./forms.css";
+import type { ComponentChildren, TargetedInputEvent } from "preact";
 import { useId, useRef, useState } from "preact/hooks";
 import { Refusal } from "../api/client";
 import { useApp } from "../state/app";
@@ -18,6 +19,8 @@ export interface TextFieldProps<Value> extends LabelProps {
   suggestions?: readonly string[];
   /** What is wrong with the saved value. */
   problem?: string;
+  /** Shown beside the input. */
+  children?: ComponentChildren;
 }
 
 /** An input that saves on Enter and when it is left. Escape goes back to the saved value. */
@@ -52,6 +55,13 @@ export function TextField<Value>(props: TextFieldProps<Value>) {
     }
   }
 
+  function onInput(event: TargetedInputEvent<HTMLInputElement>): void {
+    const text = event.currentTarget.value;
+    setTyped(text);
+    const wasPicked = (event.inputType ?? "insertReplacementText") === "insertReplacementText";
+    if (wasPicked && suggestions?.includes(text)) void commit(text);
+  }
+
   function onKeyDown(event: KeyboardEvent & { currentTarget: HTMLInputElement }): void {
     if (event.key === "Enter") {
       // Otherwise the same key would go on to answer a question that `onCommit` asks.
@@ -78,7 +88,7 @@ export function TextField<Value>(props: TextFieldProps<Value>) {
             placeholder={placeholder}
             data-edited={typed !== null || undefined}
             value={typed ?? refused?.text ?? saved}
-            onInput={(event) => setTyped(event.currentTarget.value)}
+            onInput={onInput}
             onBlur={(event) => event.currentTarget.isConnected && commit(event.currentTarget.value)}
             onKeyDown={onKeyDown}
           />
@@ -89,6 +99,7 @@ export function TextField<Value>(props: TextFieldProps<Value>) {
               ))}
             </datalist>
           )}
+          {props.children}
         </>
       )}
     </Labelled>

@@ -2,6 +2,7 @@
 import { createContext } from "preact";
 import { useContext } from "preact/hooks";
 import { createApi } from "../api/client";
+import { createForms } from "./forms";
 import { createNotices } from "./notices";
 import { createRouter } from "./router";
 import { createRuns } from "./runs";
@@ -9,7 +10,14 @@ import { createRuns } from "./runs";
 export function createAppState() {
   const token = new URLSearchParams(location.search).get("token") ?? "";
   const api = createApi(token);
-  return { token, api, router: createRouter(), notices: createNotices(), runs: createRuns(api) };
+  return {
+    token,
+    api,
+    router: createRouter(),
+    notices: createNotices(),
+    runs: createRuns(api),
+    forms: createForms(api),
+  };
 }
 
 export type AppState = ReturnType<typeof createAppState>;

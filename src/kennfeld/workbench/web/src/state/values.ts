@@ -9,6 +9,8 @@ export type Path = readonly (string | number)[];
 export interface Change {
   path: Path;
   value: unknown;
+  /** In place of a value: the key gets this name, and keeps its place. */
+  new_name?: string;
 }
 
 export function isTable(value: unknown): value is Table {

@@ -1,0 +1,1 @@
+"""The forms of the page, derived from the JSON schema of a study."""
