@@ -12,6 +12,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import psutil
 from playwright.sync_api import Page, sync_playwright
 
 import kennfeld as kf
@@ -68,6 +69,12 @@ def summary(times: list[float]) -> str:
     return f"median {median:.1f} ms, 95th percentile {high:.1f} ms, maximum {max(times):.1f} ms"
 
 
+def browser_processor_ms() -> float:
+    """The processor time of the browser's processes so far. Unlike frame times, it suits a busy machine."""
+    browser = [child for child in psutil.Process().children(recursive=True) if "chrom" in child.name()]
+    return 1000 * sum(child.cpu_times().user + child.cpu_times().system for child in browser)
+
+
 def measure(page: Page, frames: int) -> None:
     """Print the times of each way to move through the table."""
     table = page.get_by_role("grid", name="Rows")
@@ -75,12 +82,17 @@ def measure(page: Page, frames: int) -> None:
     page.wait_for_timeout(1000)
 
     def scroll(title: str, pixels: float) -> None:
+        before = browser_processor_ms()
         found = table.evaluate(SCROLL, {"pixels": pixels, "frames": frames})
         slow = sum(time > SLOW_FRAME_MS for time in found["times"])
         print(f"{title}: {summary(found['times'])}; {slow} of {frames} frames slow, {found['behind']} behind")
+        print(f"    {(browser_processor_ms() - before) / frames:.1f} ms of processor time for each frame")
 
     def press(title: str, key: str, repeats: int) -> None:
-        print(f"{title}: {summary(table.evaluate(RESPOND, {'key': key, 'repeats': repeats}))}")
+        before = browser_processor_ms()
+        times = table.evaluate(RESPOND, {"key": key, "repeats": repeats})
+        print(f"{title}: {summary(times)}")
+        print(f"    {(browser_processor_ms() - before) / repeats:.1f} ms of processor time for each key")
 
     press("Arrow down, which also redraws 15 scatter plots", "ArrowDown", frames // 10)
     page.get_by_role("button", name="Enlarge the table").click()

@@ -1,26 +1,23 @@
 """Pointing at the workbench's charts of rows, and reading what they have painted."""
 
 TICKS_WIDTH = 48
-# The box about all that has the colour of a point or of the selection, as shares of the canvas.
+# The top and the bottom of all that has the colour of a point or of the selection, as shares of the height.
 _PAINTED = """(canvas, colour) => {
     const { width, height } = canvas;
     const pixels = canvas.getContext("2d").getImageData(0, 0, width, height).data;
-    const across = [];
     const down = [];
     for (let at = 0; at < pixels.length; at += 4) {
         const [red, , blue, opacity] = pixels.subarray(at, at + 4);
         if (opacity > 100 && (colour === "point" ? blue - red : red - blue) > 120) {
-            across.push((at / 4 % width) / width);
             down.push(Math.floor(at / 4 / width) / height);
         }
     }
-    across.sort((a, b) => a - b);
-    return across.length ? { left: across[0], right: across.at(-1), top: down[0], bottom: down.at(-1) } : null;
+    return down.length ? { top: down[0], bottom: down.at(-1) } : null;
 }"""
 
 
 class Chart:
-    """The chart of this name. Places are shares of its width from the left, and of its height from the top."""
+    """The chart of this name. Places are shares of its width and height, from the top left."""
 
     def __init__(self, page, name):
         self.page = page

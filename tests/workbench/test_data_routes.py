@@ -51,8 +51,8 @@ def test_a_selection_that_would_spoil_the_study_is_refused(opened, selection, me
 
 def test_a_stray_word_is_placed_in_its_own_file_and_a_column_of_words_has_none(opened):
     day1 = {"p": [1, 2, 3], "state": ["warm", "warm", "1"]}
-    day2 = {"p": [4, "off", 6], "state": ["cold", "", "warm"]}
-    pressure, state, _ = data.describe_data(opened('data.file = "day*.csv"', day1=day1, day2=day2)).channels
+    day2 = {"p": [4, "off", 6], "state": ["cold", "cold", "warm"], "n": [1, 2, 3]}
+    pressure, state, *_ = data.describe_data(opened('data.file = "day*.csv"', day1=day1, day2=day2)).channels
     assert [(word.text, word.file, word.row) for word in pressure.words] == [("off", "day2.csv", 3)]
     assert (state.words, state.fault) == ([], "")
 

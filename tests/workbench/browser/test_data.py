@@ -56,13 +56,14 @@ def test_a_row_is_excluded_with_its_reason_and_restored_by_keyboard(user):
 
     user.press("Undo")
     user.sees("bench.csv: 40 rows")
-    for row in (40, 39):
+    table(user).press("Control+Home")
+    for row, rows_left in ((2, 39), (3, 38)):
         row_header(user, row).click()
         user.press("Exclude")
-        user.sees(f"bench.csv: {row - 1} rows")
-    user.page.get_by_role("button", name="Restore Row 40").dblclick()
+        user.sees(f"bench.csv: {rows_left} rows")
+    user.page.get_by_role("button", name="Restore Row 2").dblclick()
     user.sees("bench.csv: 39 rows")
-    assert user.saved()["data"]["exclude"] == [{"rows": [39]}]
+    assert user.saved()["data"]["exclude"] == [{"rows": [3]}]
 
 
 def test_of_many_rows_and_eight_channels_the_outlier_is_drawn_and_every_channel_is_there(user):

@@ -9,8 +9,8 @@ from pydantic import BaseModel, NonNegativeInt
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError
 from kennfeld.models.sweeps.result import FittedSweeps, Sweep
-from kennfeld.workbench.api.data import QuantityOut
 from kennfeld.workbench.api.context import NamedStudy
+from kennfeld.workbench.api.data import QuantityOut
 
 CURVE_POINTS = 60
 
