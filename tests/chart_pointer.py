@@ -25,7 +25,8 @@ class Chart:
 
     def painted(self, colour):
         """Where there are marks in the colour "point" or "selected". It waits for the first."""
-        canvas = self.element.locator("canvas").element_handle()
+        layer = 0 if colour == "point" else 1
+        canvas = self.element.locator("canvas").nth(layer).element_handle()
         script = f"([canvas, colour]) => ({_PAINTED})(canvas, colour)"
         return self.page.wait_for_function(script, arg=[canvas, colour]).json_value()
 

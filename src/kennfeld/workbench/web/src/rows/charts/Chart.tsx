@@ -5,7 +5,7 @@
  * once when the selection changes. What a pointer can do in one, a table or a field beside it does by keyboard.
  */
 
-import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
+import { useCallback, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { useIsDark, useSize } from "../../components/observing";
 import { type Box, type Pixel, rangeBetween } from "./geometry";
 import { Painter } from "./Painter";
@@ -31,6 +31,8 @@ interface Props {
   sides?: Sides | undefined;
   /** Called again whenever it is another function, so it should be memoised. */
   paint: (painter: Painter) => void;
+  /** Likewise, on a canvas above that one, so that a new selection does not paint all rows again. */
+  paintSelection: (painter: Painter) => void;
   /** Does a drag choose only a range of x? */
   dragsAlongX?: boolean;
   onDrag: (box: Box, extend: boolean) => void;
@@ -39,11 +41,20 @@ interface Props {
   describe: (pixel: Pixel, axes: Axes) => string;
 }
 
-export function Chart({ label, x, y, sides, paint, dragsAlongX = false, onDrag, onPick, describe }: Props) {
+export function Chart({
+  label,
+  x,
+  y,
+  sides,
+  paint,
+  paintSelection,
+  dragsAlongX = false,
+  onDrag,
+  onPick,
+  describe,
+}: Props) {
   const holder = useRef<HTMLDivElement>(null);
-  const canvas = useRef<HTMLCanvasElement>(null);
   const { width, height } = useSize(holder);
-  const isDark = useIsDark();
   const [press, setPress] = useState<Pixel | null>(null);
   const [pointer, setPointer] = useState<Pixel | null>(null);
   const { bottom = true, left = true } = sides ?? {};
@@ -56,20 +67,13 @@ export function Chart({ label, x, y, sides, paint, dragsAlongX = false, onDrag, 
     [x.low, x.high, y.low, y.high, width, height, bottom, left],
   );
 
-  // The painter reads its colours from the page, so it paints again when `isDark` changes.
-  useLayoutEffect(() => {
-    const context = canvas.current?.getContext("2d");
-    if (!context || axes.x.end <= axes.x.start || axes.y.start <= axes.y.end) {
-      return;
-    }
-    // Setting the size also clears the canvas and its clipping.
-    context.canvas.width = Math.round(width * devicePixelRatio);
-    context.canvas.height = Math.round(height * devicePixelRatio);
-    context.scale(devicePixelRatio, devicePixelRatio);
-    const painter = new Painter(context, axes);
-    painter.frame({ bottom, left });
-    paint(painter);
-  }, [axes, paint, isDark, width, height, bottom, left]);
+  const paintWithFrame = useCallback(
+    (painter: Painter) => {
+      painter.frame({ bottom, left });
+      paint(painter);
+    },
+    [paint, bottom, left],
+  );
 
   const pixelOf = (event: PointerEvent): Pixel => {
     const corner = holder.current?.getBoundingClientRect() ?? { left: 0, top: 0 };
@@ -113,7 +117,8 @@ export function Chart({ label, x, y, sides, paint, dragsAlongX = false, onDrag, 
       onPointerCancel={() => setPress(null)}
       onPointerLeave={() => setPointer(null)}
     >
-      <canvas ref={canvas} />
+      <Layer {...{ width, height, axes }} paint={paintWithFrame} />
+      <Layer {...{ width, height, axes }} paint={paintSelection} />
       {press && pointer && isDrag(press, pointer) && (
         <div class="chart-drag" style={dragStyle(press, pointer, dragsAlongX ? axes.y.start : null)} />
       )}
@@ -124,6 +129,31 @@ export function Chart({ label, x, y, sides, paint, dragsAlongX = false, onDrag, 
       )}
     </div>
   );
+}
+
+interface LayerProps {
+  width: number;
+  height: number;
+  axes: Axes;
+  paint: (painter: Painter) => void;
+}
+
+function Layer({ width, height, axes, paint }: LayerProps) {
+  const canvas = useRef<HTMLCanvasElement>(null);
+  // The painter reads its colours from the page, so it paints again when they change.
+  const isDark = useIsDark();
+  useLayoutEffect(() => {
+    const context = canvas.current?.getContext("2d");
+    if (!context || axes.x.end <= axes.x.start || axes.y.start <= axes.y.end) {
+      return;
+    }
+    // Setting the size also clears the canvas and its clipping.
+    context.canvas.width = Math.round(width * devicePixelRatio);
+    context.canvas.height = Math.round(height * devicePixelRatio);
+    context.scale(devicePixelRatio, devicePixelRatio);
+    paint(new Painter(context, axes));
+  }, [axes, paint, isDark, width, height]);
+  return <canvas ref={canvas} />;
 }
 
 function isDrag(from: Pixel, to: Pixel): boolean {

@@ -155,8 +155,8 @@ export class Painter {
   /** Shades a range of x, over the whole height. */
   band({ low, high }: Range, colour: Colour): void {
     const { x, y } = this.axes;
-    const left = Math.max(x.pixel(low), x.start - 2);
-    const right = Math.min(x.pixel(high), x.end + 2);
+    const left = Math.max(x.pixel(low), x.start);
+    const right = Math.min(x.pixel(high), x.end);
     if (right >= left) {
       this.context.fillStyle = this.colour(colour);
       this.context.fillRect(left, y.end, Math.max(right - left, 2), y.start - y.end);

@@ -44,9 +44,12 @@ export function Scatter({ x, y, link, sides, radius = 2.5, beneath, above }: Pro
       beneath?.(painter);
       painter.markers(points, "point", { radius });
       above?.(painter);
-      painter.markers(points, "selected", { only: selected, radius: radius + 1.2 });
     },
-    [points, selected, radius, beneath, above],
+    [points, radius, beneath, above],
+  );
+  const paintSelection = useCallback(
+    (painter: Painter) => painter.markers(points, "selected", { only: selected, radius: radius + 1.2 }),
+    [points, selected, radius],
   );
   return (
     <Chart
@@ -55,6 +58,7 @@ export function Scatter({ x, y, link, sides, radius = 2.5, beneath, above }: Pro
       y={yRange}
       sides={sides}
       paint={paint}
+      paintSelection={paintSelection}
       onDrag={(box, extend) => link.onSelect(positionsWithin(points, box), extend)}
       onPick={(pixel, axes, extend) => {
         const position = nearestPosition(points, axes, pixel);

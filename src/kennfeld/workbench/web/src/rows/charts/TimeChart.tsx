@@ -40,14 +40,13 @@ export function TimeChart({ label, unit, timeline, traces, paint, showsTimes }: 
     const { first, end } = positionsBetween(seconds, view);
     return rangeOf(traces.map(({ values }) => values.subarray(first, end)));
   }, [seconds, view, traces]);
-  const paintAll = useCallback(
+  const paintSelection = useCallback(
     (painter: Painter) => {
       for (const times of selected) {
         painter.band(times, "shade");
       }
-      paint(painter);
     },
-    [selected, paint],
+    [selected],
   );
   const positionAt = (time: number) => Math.min(firstAtLeast(seconds, time), seconds.length - 1);
 
@@ -57,7 +56,8 @@ export function TimeChart({ label, unit, timeline, traces, paint, showsTimes }: 
       x={view}
       y={range}
       sides={{ bottom: showsTimes, left: true }}
-      paint={paintAll}
+      paint={paint}
+      paintSelection={paintSelection}
       dragsAlongX
       onDrag={({ x }) => {
         // The stretch begins and ends at rows in view, so that the study file gets their times.

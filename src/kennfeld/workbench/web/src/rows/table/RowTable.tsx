@@ -12,7 +12,8 @@ import { useEffect, useId, useMemo, useRef, useState } from "preact/hooks";
 import { useSize } from "../../components/observing";
 import type { Rows } from "../Rows";
 import { NOTHING, type Selection, selectionOf, toggled } from "../selection";
-import { header, rounded } from "../text";
+import { header } from "../text";
+import { BodyRow, cellAttributes, type ShownColumn } from "./BodyRow";
 import { fullWidthOf, placesOf, scrollLeftToShow, visibleColumns } from "./columns";
 import { type Cursor, HEADER, movedCursor, withinTable } from "./cursor";
 import { type Column, nextSorting, type Sorting, sortedPositions } from "./order";
@@ -159,26 +160,29 @@ export function RowTable({ rows, selection, onSelect }: Props) {
   const fullWidth = fullWidthOf(places);
   const scrollLeft = Math.min(scroll.left, Math.max(fullWidth - width, 0));
   const shown = visibleColumns(places, scrollLeft, width);
-  const columns = shown.map((column) => {
-    const { left = 0, width = 0 } = places[column] ?? {};
-    const style = `width:${width}px;left:${column === 0 ? 0 : left - scrollLeft}px`;
-    return { column, channel: channels[column - 1], cells: cellsOf(column), style };
-  });
+  const shownCells = shown.map(cellsOf);
+  const arrivedColumns = shownCells.filter(Boolean).length;
+  const columns = useMemo(
+    () =>
+      shown.map((column, at): ShownColumn => {
+        const { left = 0, width = 0 } = places[column] ?? {};
+        const channel = channels[column - 1];
+        const style = `width:${width}px;left:${channel ? left - scrollLeft : 0}px`;
+        return { column, channel, isNumeric: channel?.is_numeric ?? true, cells: shownCells[at], style };
+      }),
+    [rows, scrollLeft, width, arrivedColumns],
+  );
   const next = (shown.at(-1) ?? 0) + 1;
   for (const column of range(next, Math.min(next + PRELOADED_COLUMNS, size.columns))) {
     cellsOf(column);
   }
 
   const { first, end, hidden } = visibleRows(viewport, scroll.top);
-  const isCursor = (row: number, column: number) => row === cursor.row && column === cursor.column;
+  // A row keeps its elements while it is in view, and then hands them to the one that comes in.
+  const rowElements = Math.ceil(viewport.height / ROW_HEIGHT) + 1;
   const isCursorRowShown = cursor.row === HEADER || (cursor.row >= first && cursor.row < end);
   const isCursorShown = isCursorRowShown && columns.some(({ column }) => column === cursor.column);
-  const cellProps = (row: number, column: number, isNumeric: boolean) => ({
-    id: isCursor(row, column) ? id : undefined,
-    class: `${isNumeric ? "number" : "text"}${isCursor(row, column) ? " cursor" : ""}`,
-    "aria-colindex": column + 1,
-    "data-column": column,
-  });
+  const isAtHeader = (column: number) => cursor.row === HEADER && cursor.column === column;
 
   return (
     <div
@@ -214,40 +218,30 @@ export function RowTable({ rows, selection, onSelect }: Props) {
             data-row={HEADER}
             style={`height:${HEADER_HEIGHT}px`}
           >
-            {columns.map(({ column, channel, style }) => (
+            {columns.map((shown) => (
               <div
-                key={column}
+                key={shown.column}
                 role="columnheader"
-                style={style}
-                title={channel ? header(channel) : "The row's number in its file"}
-                aria-sort={ariaSort(sorting, column)}
-                {...cellProps(HEADER, column, channel?.is_numeric ?? true)}
+                title={shown.channel ? header(shown.channel) : "The row's number in its file"}
+                aria-sort={ariaSort(sorting, shown.column)}
+                {...cellAttributes(shown, isAtHeader(shown.column) ? id : undefined)}
               >
-                <span>{channel?.name ?? "Row"}</span> <small>{channel?.unit}</small>
+                <span>{shown.channel?.name ?? "Row"}</span> <small>{shown.channel?.unit}</small>
               </div>
             ))}
           </div>
-          <div role="rowgroup" style={`transform:translateY(${-hidden}px)`}>
+          <div role="rowgroup">
             {range(first, end).map((row) => (
-              <div
-                key={row - first}
-                role="row"
-                aria-rowindex={row + 2}
-                aria-selected={selection.rows.has(numberAt(row))}
-                data-row={row}
-                style={`height:${ROW_HEIGHT}px`}
-              >
-                {columns.map(({ column, channel, cells, style }) => (
-                  <div
-                    key={column}
-                    role={column === 0 ? "rowheader" : "gridcell"}
-                    style={style}
-                    {...cellProps(row, column, channel?.is_numeric ?? true)}
-                  >
-                    {cellText(cells?.[positionAt(row)])}
-                  </div>
-                ))}
-              </div>
+              <BodyRow
+                key={row % rowElements}
+                row={row}
+                position={positionAt(row)}
+                top={Math.round((row - first) * ROW_HEIGHT - hidden)}
+                columns={columns}
+                isSelected={selection.rows.has(numberAt(row))}
+                cursorColumn={row === cursor.row ? cursor.column : null}
+                cursorId={id}
+              />
             ))}
           </div>
         </div>
@@ -265,9 +259,4 @@ function ariaSort(sorting: Sorting | null, column: number) {
     return undefined;
   }
   return sorting.isDescending ? "descending" : "ascending";
-}
-
-/** A cell whose column is still on its way is undefined. */
-function cellText(cell: number | string | undefined): string {
-  return typeof cell === "number" ? rounded(cell, 7) : (cell ?? "");
 }
