@@ -16,11 +16,18 @@ from playwright.sync_api import sync_playwright
 import kennfeld as kf
 
 INPUTS, OUTPUTS = list("abcdef"), list("vwxyz")
-# Each time runs from the pointer's event until the frame after the one that shows its result.
-WATCH = """() => { window.times = []; let start;
+# Each time runs from the pointer's event until the frame with the new predictions has been painted.
+# The plots are drawn in the same task that changes those numbers.
+WATCH = """() => {
+    window.times = [];
+    let start;
     addEventListener("pointermove", (event) => { start = event.timeStamp; }, true);
-    document.querySelector(".explore").addEventListener("drawn", () =>
-        requestAnimationFrame(() => setTimeout(() => times.push(performance.now() - start)))); }"""
+    const afterPaint = (then) => requestAnimationFrame(() => setTimeout(then));
+    const observer = new MutationObserver(() => afterPaint(() => times.push(performance.now() - start)));
+    for (const value of document.querySelectorAll(".explore-response strong")) {
+        observer.observe(value, { characterData: true, subtree: true });
+    }
+}"""
 
 with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
     random = np.random.default_rng(0)
@@ -31,6 +38,7 @@ with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
     )
     text = f'data.file = "bench.csv"\nmodel = {{ kind = "gp", inputs = {INPUTS}, outputs = {OUTPUTS} }}'
     Path(folder, "study.toml").write_text(text)
+    kf.run(Path(folder, "study.toml"))
     with subprocess.Popen(
         [sys.executable, "-m", "kennfeld", "serve", folder], stdout=subprocess.PIPE, text=True
     ) as server:
@@ -39,12 +47,11 @@ with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
                 executable_path=shutil.which("chromium"), args=["--disable-background-networking"]
             )
             page = browser.new_page(viewport={"width": 1920, "height": 1080})
-            page.goto(re.search(r"http\S+", server.stdout.readline())[0] + "#Explore/study.toml")
-            page.click("#run")
-            box = page.wait_for_selector(".plot", timeout=120_000).bounding_box()
+            page.goto(re.search(r"http\S+", server.stdout.readline())[0] + "#/explore?study=study.toml")
+            box = page.wait_for_selector(".explore canvas").bounding_box()
             page.mouse.move(box["x"] + 5, box["y"] + 20)
             page.mouse.down()
-            page.wait_for_timeout(500)
+            page.wait_for_timeout(3000)
             page.evaluate(WATCH)
             for step in range(1, 101):
                 page.mouse.move(box["x"] + 5 + step * (box["width"] - 10) / 100, box["y"] + 20)

@@ -30,6 +30,7 @@ class RunRecord(BaseModel):
     """One finished run.
 
     Attributes:
+        study: The study file, relative to the run folder.
         results: The hash of its `results.json`, which identifies the run.
         settings: The `settings_key` of its study.
         unedited_settings: The same without the maps' hand edits.
@@ -42,6 +43,7 @@ class RunRecord(BaseModel):
 
     model_config = ConfigDict(defer_build=True)
 
+    study: str
     results: str
     settings: str
     unedited_settings: str
@@ -70,6 +72,7 @@ def write_record(job: Job, study: Study, result: Result, report: ReportOut) -> N
     inputs = [path for path in folder.inputs if path != job.path]
     optima = result.optimisation.optima if result.optimisation else []
     record = RunRecord(
+        study=_relative(job.home / job.name, folder.path),
         results=hashes.get(RESULTS, ""),
         settings=settings_key(study),
         unedited_settings=settings_key(unedited(study)),

@@ -61,14 +61,14 @@ class Intersections(BaseModel):
         curves: By response, quantile, input and position.
         here: The prediction at the point, by response and quantile.
         is_inside: Does the point lie in the measured region?
-        unmeasured: By input, the intervals that lie outside it.
+        unmeasured: By input, the start and the end of each interval outside it.
         nearby: By input.
     """
 
     curves: list[list[list[list[float | None]]]]
     here: list[list[float | None]]
     is_inside: bool
-    unmeasured: list[list[tuple[float, float]]]
+    unmeasured: list[list[list[float]]]
     nearby: list[NearbyRows]
 
 
@@ -112,7 +112,7 @@ def intersections(model: Model, at: Floats) -> Intersections:
         curves=found.curves.tolist(),
         here=found.at_point.tolist(),
         is_inside=found.is_point_inside,
-        unmeasured=[found.extrapolated(column) for column in range(count)],
+        unmeasured=[list(map(list, found.extrapolated(column))) for column in range(count)],
         nearby=nearby,
     )
 

@@ -1,5 +1,6 @@
 """A study's last run, as its record in the run folder tells it."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -8,14 +9,13 @@ from kennfeld.calibrate.maps.result import Calibration
 from kennfeld.core.archive import unpack
 from kennfeld.core.errors import InputError
 from kennfeld.core.files import read_bytes
-from kennfeld.core.generated import RESULTS, digest
+from kennfeld.core.generated import CACHE, RESULTS, digest
 from kennfeld.model_files import load
 from kennfeld.models.dynamic import DynamicModel
 from kennfeld.models.model import Model
 from kennfeld.report.serialised import ReportOut
 from kennfeld.study.folder import MODEL, RunFolder
 from kennfeld.study.record import OPTIMISED_MAPS, RECORD, REPORT_DATA, RunRecord, settings_key, unedited
-from kennfeld.study.runner import default_folder
 from kennfeld.study.schema import Study
 
 
@@ -33,19 +33,16 @@ class LastRun:
 
     @classmethod
     def of(cls, path: Path, root: Path, known: "LastRun | None") -> "LastRun | None":
-        """The run in the study's run folder, or None. `known` is reused if it is that run."""
-        folder = RunFolder(default_folder(path), root=root)
-        try:
-            results = digest(folder.confine(folder.path / RESULTS))
-            record = RunRecord.model_validate_json(read_bytes(folder.confine(folder.cache / RECORD)))
-        except (InputError, ValueError):
-            return None
-        if record.results != results:
-            # A run is between its files and its record, or the record is of an earlier run.
-            return None
-        if known and known.record == record:
-            return known
-        return cls(path.parent, folder, record)
+        """The study's latest run, or None. `known` is reused if it is that run."""
+        for place in _run_folders(path):
+            folder = RunFolder(place, root=root)
+            record = _read_record(folder)
+            if record is None or (place / record.study).resolve() != path.resolve():
+                continue
+            if known and known.folder.path == place and known.record == record:
+                return known
+            return cls(path.parent, folder, record)
+        return None
 
     def is_of(self, study: Study | None, *, but_for_edits: bool = False) -> bool:
         """Would a run of this study give these results?"""
@@ -83,3 +80,25 @@ class LastRun:
 
     def _cached(self, name: str) -> bytes:
         return read_bytes(self.folder.confine(self.folder.cache / name))
+
+
+def _run_folders(study: Path) -> list[Path]:
+    """The folders that may hold a run of the study, the latest first.
+
+    Besides the default, `--out` may have named another folder beside the study. A demo runs into its own.
+    """
+    times = {}
+    for place in (study.parent, *study.parent.glob("*/")):
+        with suppress(OSError):
+            times[place] = (place / CACHE / RECORD).stat().st_mtime_ns
+    return sorted(times, key=times.__getitem__, reverse=True)
+
+
+def _read_record(folder: RunFolder) -> RunRecord | None:
+    """None unless the record belongs to the results that stand in the folder."""
+    try:
+        results = digest(folder.confine(folder.path / RESULTS))
+        record = RunRecord.model_validate_json(read_bytes(folder.confine(folder.cache / RECORD)))
+    except (InputError, ValueError):
+        return None
+    return record if record.results == results else None

@@ -29,15 +29,12 @@ from kennfeld.report.plots.cross_sections import centre, cross_sections
 
 SWEEP_POINTS = 61
 CONTOUR_POINTS = 41
-# Plotly draws every heat map below every contour plot, so the veil is a contour plot too. It has two levels:
-# clear in the measured region, and pale outside.
+# Plotly draws every heat map below every contour plot, so the veil is a contour plot too.
+# It shades where its constraint is broken, which is where z is 1 for "outside".
 _VEIL = {
-    "colorscale": [[0, "rgba(255,255,255,0)"], [1, "rgba(255,255,255,0.72)"]],
-    "contours": {"start": 0.5, "end": 0.5, "size": 1, "coloring": "heatmap"},
+    "contours": {"type": "constraint", "operation": "<", "value": 0.5},
+    "fillcolor": "rgba(255,255,255,0.72)",
     "line": {"color": "white", "width": 1.5, "dash": "dash"},
-    "zmin": 0,
-    "zmax": 1,
-    "showscale": False,
     "hoverinfo": "skip",
 }
 
@@ -164,12 +161,21 @@ def contour_figure(model: Model, at: Floats, x: str, y: str, output: str) -> lis
             z=z,
             colorscale=colours,
             colorbar=bar,
-            contours={"showlabels": True},
+            contours={"showlabels": True, "labelfont": {"color": "white"}},
+            **_colour_range(z[outside == 0]),
         )
         panel.add("contour", x=axes[0], y=axes[1], z=outside, **_VEIL)
         panel.points(at[columns[:1]], at[columns[1:]], RED, 13, marker={"symbol": "cross", "opacity": 1})
         figures.append(figure)
     return figures
+
+
+def _colour_range(measured: Floats) -> dict[str, float]:
+    """The colours span the measured region. Extrapolated values may be far larger, and would take them all."""
+    finite = measured[np.isfinite(measured)]
+    if len(finite) == 0 or finite.min() == finite.max():
+        return {}
+    return {"zmin": float(finite.min()), "zmax": float(finite.max())}
 
 
 def history_figure(members: tuple[Trained, ...]) -> Figure:

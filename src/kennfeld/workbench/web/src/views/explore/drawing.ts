@@ -28,16 +28,16 @@ export interface Palette {
   ink: string;
 }
 
-/** The colours that the style sheet gives the plots at this element. */
+/** The page's colours, as they are at this element. */
 export function paletteOf(element: Element): Palette {
   const style = getComputedStyle(element);
-  const colour = (name: string) => style.getPropertyValue(`--explore-${name}`);
+  const colour = (name: string) => style.getPropertyValue(`--${name}`);
   return {
     grid: colour("grid"),
     veil: colour("veil"),
     band: colour("band"),
-    curve: colour("curve"),
-    limit: colour("limit"),
+    curve: colour("accent"),
+    limit: colour("warm"),
     ink: colour("ink"),
   };
 }

@@ -1,5 +1,68 @@
-import { Empty } from "../../components/layout";
+import { useState } from "preact/hooks";
+import { answer } from "../../api/client";
+import { Button } from "../../components/Button";
+import { Card, Empty } from "../../components/layout";
+import { RunFirst } from "../../components/RunFirst";
+import { SchemaForm } from "../../forms/SchemaForm";
+import { Downloads } from "../../report/Downloads";
+import type { Pick } from "../../report/plotly";
+import { Sections } from "../../report/Sections";
+import { useApp } from "../../state/app";
+import { useStudy } from "../../state/study";
+import { PointDialog } from "./PointDialog";
 
+/** The best settings at single operating points, and the fronts between objectives. */
 export function OptimiseView() {
-  return <Empty title="Optimise" />;
+  const { api, router } = useApp();
+  const study = useStudy();
+  /** The inputs of the point whose dialog is open, in the order of the model's. */
+  const [picked, setPicked] = useState<number[] | null>(null);
+
+  if (!study.valueAt(["model"])) {
+    return (
+      <Empty title="No model">
+        <p>
+          First <a href={router.href("data")}>choose the inputs and the responses</a>.
+        </p>
+      </Empty>
+    );
+  }
+  if (!study.valueAt(["optimize"])) {
+    return (
+      <Empty title="No optimisation">
+        <p>Find the best settings at one operating point, or the front between several objectives.</p>
+        <Button kind="primary" onClick={() => study.set(["optimize"], {})}>
+          Set one up
+        </Button>
+      </Empty>
+    );
+  }
+
+  function onPick({ meta, customdata }: Pick): void {
+    if (meta === "settings" && Array.isArray(customdata)) setPicked(customdata);
+  }
+  async function showChosen(): Promise<void> {
+    const [first] = await answer(api.GET("/api/optima", { params: study.params }));
+    setPicked(first ?? null);
+  }
+  const hasOptimum = study.state.value.last_run?.files.some((file) => file.name === "optimum.csv");
+
+  return (
+    <div class="split">
+      <div class="stack">
+        <Card title="Objectives and limits">
+          <SchemaForm path={["optimize"]} />
+        </Card>
+        {hasOptimum && (
+          <Card title="The result" actions={<Button onClick={showChosen}>Show the chosen point</Button>}>
+            <Downloads names={["optimum.csv"]} />
+          </Card>
+        )}
+      </div>
+      <Sections keys={["optimisation", "confirmation"]} onPick={onPick}>
+        <RunFirst what="The optimum shows here. On a front, click a point to see its settings." />
+      </Sections>
+      {picked && <PointDialog values={picked} onClose={() => setPicked(null)} />}
+    </div>
+  );
 }
