@@ -171,7 +171,7 @@ def contour_figure(model: Model, at: Floats, x: str, y: str, output: str) -> lis
 
 
 def _colour_range(measured: Floats) -> dict[str, float]:
-    """The colours span the measured region. Extrapolated values may be far larger, and would take them all."""
+    """The colours span the measured region. Extrapolated values may be far larger."""
     finite = measured[np.isfinite(measured)]
     if len(finite) == 0 or finite.min() == finite.max():
         return {}
