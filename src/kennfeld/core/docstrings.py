@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from typing import Any
 
 _ENTRY = re.compile(r"^    (\w+): (.*(?:\n {8}.*)*)", re.MULTILINE)
 
@@ -14,3 +15,10 @@ def attribute_descriptions(kind: type) -> dict[str, str]:
         for name, text in _ENTRY.findall(after_heading.split("\n\n")[0]):
             found[name] = " ".join(text.split())
     return found
+
+
+def describe_properties(properties: dict[str, Any], kind: type) -> None:
+    """Give the properties of a JSON schema the descriptions that this class has for them."""
+    for name, description in attribute_descriptions(kind).items():
+        if name in properties:
+            properties[name] = properties[name] | {"description": description}

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, GetJsonSchemaHandler, ValidationErro
 from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import CoreSchema, ErrorDetails
 
-from kennfeld.core.docstrings import attribute_descriptions
+from kennfeld.core.docstrings import describe_properties
 from kennfeld.core.errors import InputError, located, shortened, suggestion
 
 # Our words for those of pydantic's errors whose own messages speak of Python.
@@ -70,10 +70,7 @@ class Settings(BaseModel):
     ) -> JsonSchemaValue:
         """Each key gets its description from the docstring."""
         schema = handler(core_schema)
-        properties = handler.resolve_ref_schema(schema).get("properties", {})
-        for name, description in attribute_descriptions(cls).items():
-            if name in properties:
-                properties[name]["description"] = description
+        describe_properties(handler.resolve_ref_schema(schema).get("properties", {}), cls)
         return schema
 
     @model_validator(mode="before")

@@ -37,5 +37,5 @@ def section_in(message: str) -> str:
 
 
 def _title_of_table(found: re.Match[str]) -> str:
-    title, _ = SECTIONS[found[1]]
+    title = SECTIONS[found[1]].title
     return f"“{title}{found[2].replace('.', ' / ')}”"

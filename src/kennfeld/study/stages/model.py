@@ -12,7 +12,7 @@ import kennfeld.combustion  # noqa: F401 (it defines a kind of model)
 from kennfeld.calibrate.points.settings import Optimize
 from kennfeld.calibrate.problem.settings import Calibrate
 from kennfeld.core.dataset import Dataset
-from kennfeld.core.docstrings import attribute_descriptions
+from kennfeld.core.docstrings import describe_properties
 from kennfeld.core.errors import InputError, listing, located, suggestion
 from kennfeld.core.progress import Progress
 from kennfeld.core.settings import Settings, settings_error
@@ -88,16 +88,13 @@ class ModelSection(Settings):
         """The section as it is written: the channels, beside the keys of one of the kinds."""
         names = {"type": "array", "items": {"type": "string"}, "minItems": 1}
         compared = {"type": "array", "items": {"type": ["string", "object"]}}
-        descriptions = attribute_descriptions(cls)
-        shared = {
-            key: schema | {"description": descriptions[key]}
-            for key, schema in (dict.fromkeys(_CHANNEL_KEYS, names) | {"compare": compared}).items()
-        }
         alternatives = []
         for kind, recipe in model_kinds().items():
             recipe.model_rebuild()  # settings are built on first use
             own = handler.resolve_ref_schema(handler(recipe.__pydantic_core_schema__))
-            properties = shared | own["properties"]
+            properties = dict.fromkeys(_CHANNEL_KEYS, names) | {"compare": compared} | own["properties"]
+            describe_properties(properties, recipe)
+            describe_properties(properties, cls)
             required = [*_CHANNEL_KEYS, *own.get("required", ())]
             if kind != DEFAULT_KIND:
                 required.append("kind")

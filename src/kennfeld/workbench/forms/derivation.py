@@ -1,6 +1,5 @@
 """From the study's JSON schema to its forms, so that a new setting appears on the page by itself."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -10,7 +9,7 @@ from kennfeld.study.schema import Study, has_drives
 from kennfeld.study.stages.model import DEFAULT_KIND
 from kennfeld.workbench.documents import PROGRAM_KEYS
 from kennfeld.workbench.forms import hints
-from kennfeld.workbench.forms.sections import OTHER, SECTIONS
+from kennfeld.workbench.forms.sections import OTHER, SECTIONS, Heading
 from kennfeld.workbench.forms.shapes import (
     ChoiceShape,
     EitherShape,
@@ -29,6 +28,7 @@ from kennfeld.workbench.forms.shapes import (
     TableShape,
     TextShape,
 )
+from kennfeld.workbench.wording import for_page
 
 Schema: TypeAlias = dict[str, Any]
 Hint = TypeVar("Hint")
@@ -65,8 +65,10 @@ def forms_of(schema: Schema) -> StudyForms:
         shape = models[DEFAULT_KIND] if key == "model" else derivation.shape(described, place)
         setting = _setting(place, described, shape)
         if isinstance(shape, TableShape | NamedShape):
-            setting.label, group = SECTIONS.get(key, (setting.label, OTHER))
-            sections.append(SectionForm(group=group, setting=setting))
+            heading = SECTIONS.get(key, Heading(setting.label, OTHER, setting.help))
+            setting.label = heading.title
+            setting.help = heading.purpose
+            sections.append(SectionForm(group=heading.group, setting=setting))
         else:
             general.append(setting)
     return StudyForms(general=TableShape(settings=general), sections=sections, models=models)
@@ -98,6 +100,8 @@ class _Derivation:
         if "$ref" in schema:
             return self.shape(self.definitions[schema["$ref"].rpartition("/")[2]], place)
         alternatives = _alternatives(schema)
+        if place.full_key in hints.OBJECTS_IN_PYTHON:
+            alternatives = alternatives[:1]
         if alternatives:
             return _either([self.shape(each, place, offer_names=offer_names) for each in alternatives])
         if "enum" in schema or "const" in schema:
@@ -236,10 +240,7 @@ def _in_words(key: str) -> str:
 
 def _help(description: str) -> str:
     """Without the marks of code, and with the titles of the sections that it names."""
-    titled = re.sub(
-        r"`\[(\w+)\]`", lambda found: f"“{SECTIONS.get(found[1], found.groups())[0]}”", description
-    )
-    return titled.replace("`", "")
+    return for_page(description.replace("`", ""))
 
 
 def _model_shapes(derivation: _Derivation) -> dict[str, TableShape]:

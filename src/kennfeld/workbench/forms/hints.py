@@ -150,6 +150,9 @@ SHORTHANDS = {
 # These tables of names may also be written as a list of the names.
 NAME_LISTS = ("axes", "categories", "modes")
 
+# In Python these take an object too. A study gives only a name.
+OBJECTS_IN_PYTHON = ("SimulateSection.engine", "LiveBench.engine", "Calibrate.base")
+
 # What serves only to reproduce a publication: whole settings, and single options.
 PAPER_KEYS = ("Combustion.delay", "Combustion.corrector_trainer", "RBF.output", "RBF.shared", "GMDH.topology")
 PAPER_OPTIONS = {"scheme": ("published",), "Optimize.method": ("gacmoo",)}

@@ -1,6 +1,9 @@
 import type { ComponentChildren } from "preact";
+import { useContext } from "preact/hooks";
 import { Banner } from "../components/layout";
 import { useApp } from "../state/app";
+import { StudyContext } from "../state/study";
+import { RunOutcome } from "./RunOutcome";
 import { RunProgress } from "./RunProgress";
 
 interface Props {
@@ -15,6 +18,7 @@ interface Props {
 /** The header and the messages, above a view that scrolls on its own. */
 export function Frame({ view, isBusy = false, navigation, controls, banners, children }: Props) {
   const { notices, runs } = useApp();
+  const study = useContext(StudyContext);
   const notice = notices.current.value;
   const disconnection = runs.disconnection.value;
   return (
@@ -42,6 +46,7 @@ export function Frame({ view, isBusy = false, navigation, controls, banners, chi
             </button>
           </Banner>
         )}
+        <RunOutcome study={study?.state.value} />
         {banners}
       </section>
     </div>

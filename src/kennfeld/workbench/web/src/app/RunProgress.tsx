@@ -9,12 +9,13 @@ export function RunProgress() {
 
   const [task, progress] = Object.entries(status.tasks).findLast(([, each]) => each.done < each.total) ?? [];
   const isCancelling = status.state === "cancelling";
+  const stopping = status.drives_bench ? "Returning to the safe settings" : "Stopping";
   const study = status.study === router.study.value ? "" : `${status.study}: `;
   return (
     <div class="run-progress">
       <span role="status">
         {study}
-        {isCancelling ? "Stopping" : (task ?? "Running")}…
+        {isCancelling ? stopping : (task ?? "Running")}…
       </span>
       {progress?.done ? (
         <progress aria-label="Progress of the run" max={progress.total} value={progress.done} />

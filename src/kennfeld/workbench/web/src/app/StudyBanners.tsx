@@ -5,10 +5,9 @@ import { useStudy } from "../state/study";
 
 /** What stands between the study and current results. Each is derived from the state, so it goes when cured. */
 export function StudyBanners({ showsResults }: { showsResults: boolean }) {
-  const { runs } = useApp();
+  const { router } = useApp();
   const study = useStudy();
-  const { problem } = study.state.value;
-  const run = runs.status.value?.study === study.name ? runs.status.value : null;
+  const { problem, problem_section } = study.state.value;
   return (
     <>
       {[...study.drafts.refused.value].map(([id, draft]) => (
@@ -21,9 +20,14 @@ export function StudyBanners({ showsResults }: { showsResults: boolean }) {
           </Button>
         </Banner>
       ))}
-      {problem && <Banner tone="warning">{problem}</Banner>}
-      {run?.state === "failed" && run.message !== problem && <Banner tone="bad">{run.message}</Banner>}
-      {run?.state === "cancelled" && <Banner>The run was cancelled. Earlier results are untouched.</Banner>}
+      {problem && (
+        <Banner tone="warning">
+          <span>{problem}</span>
+          {problem_section && (
+            <a href={router.href("setup", { section: problem_section })}>Show the settings</a>
+          )}
+        </Banner>
+      )}
       {showsResults && study.isStale.value && (
         <Banner tone="warning">
           These results are out of date: the study has changed since its last run.

@@ -1,7 +1,8 @@
-import { useEffect } from "preact/hooks";
+import { useEffect, useState } from "preact/hooks";
 import { Button } from "../components/Button";
 import { useApp } from "../state/app";
 import { type StudyState, useStudy } from "../state/study";
+import { BenchConfirmation } from "./BenchConfirmation";
 import { Frame } from "./Frame";
 import { ViewProviders } from "./providers";
 import { StudyBanners } from "./StudyBanners";
@@ -13,7 +14,10 @@ export function StudyPage() {
   const study = useStudy();
   useFreshState();
   useUndoKey();
-  const view = VIEWS.find((each) => each.key === router.view.value) ?? VIEWS[0];
+  const benchQuestion = study.benchQuestion.value;
+  // A link that names no view leads to the results, if there were any when the study was opened.
+  const [usual] = useState(study.state.peek().last_run ? "results" : "setup");
+  const view = VIEWS.find((each) => each.key === (router.view.value || usual)) ?? VIEWS[0];
   if (!view) return null;
 
   const navigation = (
@@ -36,6 +40,7 @@ export function StudyPage() {
       >
         <view.component />
       </Frame>
+      {benchQuestion && <BenchConfirmation question={benchQuestion} />}
     </ViewProviders>
   );
 }

@@ -40,6 +40,10 @@ export function createRuns(api: Api) {
     async start(study: string): Promise<void> {
       follow(await answer(api.POST("/api/run", { params: { query: { study } } })));
     },
+    /** `version` is that of the study which the user has confirmed. */
+    async driveBench(study: string, version: string): Promise<void> {
+      follow(await answer(api.POST("/api/live", { params: { query: { study } }, body: { version } })));
+    },
     async cancel(): Promise<void> {
       follow(await answer(api.POST("/api/run/cancel")));
     },

@@ -9,11 +9,20 @@ import { type Change, type Path, type Table, type Value, valueIn } from "./value
 
 export type StudyState = Schemas["StudyState"];
 
+/** A live test that waits for the user's confirmation, and the version of the study that it is from. */
+export interface BenchQuestion {
+  test: Schemas["LiveTestOut"];
+  version: string;
+}
+
 export function createStudy({ api, runs, notices }: AppState, first: StudyState) {
   const state = signal(first);
   const params = { query: { study: first.name } };
   const drafts = createDrafts();
   const waiting = signal(0);
+  const benchQuestion = signal<BenchQuestion | null>(null);
+  const valueAt = (path: Path): Value | undefined => valueIn(state.value.content as Table, path);
+  const hasAdapter = computed(() => Boolean(valueAt(["bench", "function"]) ?? valueAt(["bench", "command"])));
   let queue: Promise<unknown> = Promise.resolve();
 
   /** Requests wait for each other, since each change must name the version that it changes. */
@@ -56,13 +65,32 @@ export function createStudy({ api, runs, notices }: AppState, first: StudyState)
     });
   }
 
-  /** Run the study, once all changes are saved. */
-  async function run(): Promise<void> {
+  /** Wait until all changes are saved, and refuse if what the user sees is not what would be run. */
+  async function requireReady(): Promise<void> {
     await inTurn(load);
     const [draft] = drafts.refused.peek().values();
     if (draft)
       throw new Refusal(`The run waits for “${draft.label}”. Correct what you typed, or discard it.`);
-    await runs.start(first.name);
+    if (state.peek().mistakes.length) throw new Refusal("The run waits until the study is complete.");
+  }
+
+  async function benchAsItStands(): Promise<BenchQuestion> {
+    const { version } = state.peek();
+    return { version, test: await answer(api.GET("/api/live", { params })) };
+  }
+
+  /** Run the study. If that needs a real bench, the user is asked first. */
+  async function run(): Promise<void> {
+    await requireReady();
+    const question = hasAdapter.peek() ? await benchAsItStands() : null;
+    if (question && !question.test.is_complete) benchQuestion.value = question;
+    else await runs.start(first.name);
+  }
+
+  /** Ask whether to start or to resume the live test. */
+  async function driveBench(): Promise<void> {
+    await requireReady();
+    benchQuestion.value = await benchAsItStands();
   }
 
   return {
@@ -76,13 +104,17 @@ export function createStudy({ api, runs, notices }: AppState, first: StudyState)
     isRunning: computed(() => runs.isRunning.value && runs.status.value?.study === first.name),
     /** Are there results that the study, as it stands, would not give? */
     isStale: computed(() => state.value.last_run?.is_current === false),
-    valueAt: (path: Path): Value | undefined => valueIn(state.value.content as Table, path),
+    /** Does the study name a real bench? */
+    hasAdapter,
+    benchQuestion,
+    valueAt,
     change,
     set: (path: Path, value: unknown) => change([{ path, value }]),
     amend,
     undo: () => amend((version) => answer(api.POST("/api/study/undo", { params, body: { version } }))),
     reload: () => inTurn(load),
     run,
+    driveBench,
   };
 }
 

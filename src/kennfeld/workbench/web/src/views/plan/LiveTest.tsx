@@ -1,0 +1,107 @@
+import { useEffect, useState } from "preact/hooks";
+import { answer, type Schemas } from "../../api/client";
+import { useQuery } from "../../api/useQuery";
+import { Button } from "../../components/Button";
+import { Banner, Card, Loaded } from "../../components/layout";
+import { useApp } from "../../state/app";
+import { useStudy } from "../../state/study";
+
+type Test = Schemas["LiveTestOut"];
+
+const POLL_MS = 1000;
+const PURPOSES: Record<string, string> = { step: "Step", run: "Run", safe: "Safe settings" };
+
+/** The live test as its journal tells it, with the buttons that start and stop it. */
+export function LiveTest() {
+  const { api, runs } = useApp();
+  const study = useStudy();
+  const isRunning = study.isRunning.value;
+  const [polls, setPolls] = useState(0);
+  const test = useQuery(
+    () => answer(api.GET("/api/live", { params: study.params })),
+    [study.state.value.version, isRunning, runs.status.value?.number, polls],
+  );
+  useEffect(() => {
+    if (!isRunning || test.isLoading) return;
+    const timer = setTimeout(() => setPolls(polls + 1), POLL_MS);
+    return () => clearTimeout(timer);
+  }, [isRunning, test.isLoading, polls]);
+
+  const isRehearsal = !study.hasAdapter.value;
+  let action = (
+    <Button
+      kind="primary"
+      disabled={runs.isRunning.value}
+      onClick={isRehearsal ? study.run : study.driveBench}
+    >
+      {startLabel(isRehearsal, test.data)}
+    </Button>
+  );
+  if (isRunning) {
+    action = (
+      <Button kind="danger" disabled={runs.status.value?.state === "cancelling"} onClick={runs.cancel}>
+        Stop the test
+      </Button>
+    );
+  }
+  return (
+    <Card title={isRehearsal ? "Live test, rehearsed on a virtual engine" : "Live test"} actions={action}>
+      <Loaded query={test}>{(found) => <Journal test={found} isRunning={isRunning} />}</Loaded>
+    </Card>
+  );
+}
+
+function startLabel(isRehearsal: boolean, test: Test | undefined): string {
+  if (isRehearsal) return "Rehearse the test";
+  return test?.readings.length ? "Resume the test…" : "Start the test…";
+}
+
+function standing(test: Test, isRunning: boolean): string {
+  if (test.is_complete)
+    return `The test is complete, with ${test.run_count} runs. To measure more, raise its runs and resume it.`;
+  if (isRunning) return `${test.run_count} runs are measured so far.`;
+  if (test.readings.length)
+    return `The test was stopped after ${test.run_count} runs. It resumes from there.`;
+  return "The test has not begun. Its readings will show here as they come.";
+}
+
+function Journal({ test, isRunning }: { test: Test; isRunning: boolean }) {
+  const headers = [...new Set(test.readings.flatMap((reading) => Object.keys(reading.values)))];
+  const shown = (value: number | undefined) => (value === undefined ? "" : Number(value.toPrecision(5)));
+  return (
+    <div class="stack">
+      <p>{standing(test, isRunning)}</p>
+      {test.faults.length > 0 && (
+        <Banner tone="warning">The bench's latest fault: {test.faults.at(-1)}</Banner>
+      )}
+      {test.readings.length > 0 && (
+        // biome-ignore lint/a11y/noNoninteractiveTabindex: the keyboard must be able to scroll it
+        <section class="readings" aria-label="Latest readings" tabIndex={0}>
+          <table>
+            <thead>
+              <tr>
+                {["Time", "For", ...test.factors, ...headers, "Remark"].map((header, at) => (
+                  <th key={at}>{header}</th>
+                ))}
+              </tr>
+            </thead>
+            <tbody>
+              {test.readings.map((reading, at) => (
+                <tr key={at}>
+                  <td>{new Date(reading.time).toLocaleTimeString()}</td>
+                  <td>{PURPOSES[reading.purpose]}</td>
+                  {[...reading.settings, ...headers.map((header) => reading.values[header])].map(
+                    (value, column) => (
+                      <td key={column}>{shown(value)}</td>
+                    ),
+                  )}
+                  <td>{reading.remark}</td>
+                </tr>
+              ))}
+            </tbody>
+          </table>
+        </section>
+      )}
+    </div>
+  );
+}
