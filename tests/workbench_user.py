@@ -63,6 +63,10 @@ class User:
     def field(self, label):
         return self.page.get_by_label(label, exact=True)
 
+    def focused(self):
+        """The label of the field that has the focus."""
+        return self.page.evaluate("document.activeElement.labels[0].textContent")
+
     def enter(self, label, text, key="Enter"):
         self.field(label).click()
         self.page.keyboard.press("Control+A")

@@ -36,7 +36,7 @@ def changed(call, served, text, path, value):
 
 
 def test_only_the_token_the_host_and_the_page_itself_get_an_answer(call, served, browser):
-    assert call("GET", "start").ok
+    assert call("GET", "folder").ok
     for headers in (
         {"X-Token": ""},
         {"X-Token": "ö"},
@@ -44,24 +44,24 @@ def test_only_the_token_the_host_and_the_page_itself_get_an_answer(call, served,
         {"Origin": "null"},
         {"Host": "example.test"},
     ):
-        assert call("GET", "start", headers=headers).status == 403
+        assert call("GET", "folder", headers=headers).status == 403
     assert browser.new_page().goto(served.origin).status == 403
 
 
 @pytest.mark.parametrize("name", ["../outside.toml", "up/outside.toml", "/outside.toml"])
 def test_a_study_outside_the_folder_does_not_open(call, name):
-    assert "outside the folder" in call("GET", "study", study=name).json()["error"]
+    assert "outside the folder" in call("GET", "study", study=name).json()["message"]
 
 
 @pytest.mark.parametrize(
     "name", ["../private.csv", "link.csv", "up/private.csv", "up/*.csv", "li*.csv", "~/private.csv"]
 )
 def test_data_outside_the_folder_are_neither_shown_nor_run(call, served, name):
-    assert "error" in call("POST", "new/data", {"name": name, "options": {}}).json()
+    assert call("POST", "new/study", {"job": "maps", "files": [name], "options": {}}).status == 400
     answer = changed(call, served, analytic.MODEL_STUDY, ["data", "file"], name)
-    assert "outside the folder" in (answer.get("error") or answer["problem"])
+    assert "outside the folder" in (answer.get("message") or answer["problem"])
     (served.folder / "study.toml").write_text(f'[data]\nfile = "{name}"')
-    assert "outside the folder" in call("GET", "data", study="study.toml").json()["error"]
+    assert "outside the folder" in call("GET", "study", study="study.toml").json()["problem"]
     call("POST", "run", study="study.toml")
     while (status := call("GET", "run").json())["state"] == "running":
         time.sleep(0.05)
@@ -80,9 +80,9 @@ def test_data_outside_the_folder_are_neither_shown_nor_run(call, served, name):
 )
 def test_the_page_cannot_change_what_is_run(call, served, path, value):
     text = '[design]\nruns = 5\nfactors = { a = [0, 1] }\n[simulate]\nfunction = "engine.py:run"\n'
-    assert "cannot change a command" in changed(call, served, text, path, value)["error"]
+    assert "cannot change a command" in changed(call, served, text, path, value)["message"]
     assert (served.folder / "study.toml").read_text() == text
-    assert changed(call, served, text, ["design", "runs"], 6)["study"]["design"]["runs"] == 6
+    assert changed(call, served, text, ["design", "runs"], 6)["content"]["design"]["runs"] == 6
 
 
 def test_an_upload_stays_in_the_folder_and_replaces_nothing(call, served):
@@ -93,6 +93,27 @@ def test_an_upload_stays_in_the_folder_and_replaces_nothing(call, served):
     ]
     assert names == ["bench-2.csv", "x.csv", "link-2.csv", None, None]
     assert (served.folder / "bench.csv").read_bytes() == before
+
+
+def test_only_an_upload_that_no_study_uses_can_be_discarded(call, served):
+    table = b"speed,torque\n1000,80\n2000,95\n"
+    names = [call("PUT", "upload", table, name=name).json()["name"] for name in ("used.csv", "unused.csv")]
+    assert call("POST", "new/study", {"job": "maps", "files": ["used.csv"], "options": {}}).ok
+    call("POST", "upload/discard", {"files": [*names, "bench.csv"]})
+    assert [(served.folder / name).exists() for name in (*names, "bench.csv")] == [True, False, True]
+
+
+def test_a_bench_is_not_driven_without_a_confirmation(call, served):
+    (served.folder / "adapter.py").write_text("raise SystemExit")
+    (served.folder / "live.toml").write_text(
+        "design = { runs = 5, factors = { a = [0, 1] } }\n"
+        'bench = { function = "adapter.py:apply", start = { a = 0 }, protect = ["y <= 1"] }'
+    )
+    assert call("POST", "live", {"version": "another"}, study="live.toml").status == 409
+    call("POST", "run", study="live.toml")
+    while (status := call("GET", "run").json())["state"] == "running":
+        time.sleep(0.05)
+    assert "has not been run to its end; start it under Plan" in status["message"]
 
 
 def test_an_oversized_upload_is_refused_before_it_is_read(served):

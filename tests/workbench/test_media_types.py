@@ -17,10 +17,8 @@ import kennfeld.__main__
 EXPECTED = {
     "/": "text/html",
     "/static/app.js": "text/javascript",
-    "/static/views/data.js": "text/javascript",
     "/static/plotly.js": "text/javascript",
-    "/static/workbench.css": "text/css",
-    "/static/blocks.css": "text/css",
+    "/static/app.css": "text/css",
 }
 
 

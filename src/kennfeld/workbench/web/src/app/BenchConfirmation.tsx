@@ -18,7 +18,11 @@ export function BenchConfirmation({ question }: { question: BenchQuestion }) {
 
   async function start(): Promise<void> {
     close();
-    await runs.driveBench(study.name, version);
+    try {
+      await runs.driveBench(study.name, version);
+    } finally {
+      await study.reload(); // it is refused if the file has changed
+    }
     router.go("plan");
   }
 

@@ -21,8 +21,11 @@ export function Button({ onClick, kind, disabled, label, title, pressed, childre
   // State reaches the handler only with the next render, which a double click may precede.
   const isWorking = useRef(false);
 
-  async function click(): Promise<void> {
-    if (isWorking.current || disabled) return;
+  async function click(event: MouseEvent): Promise<void> {
+    // The second click of a double click may hit a button that has only just taken the place of another.
+    // Plain buttons, such as Undo, may be clicked in quick succession.
+    const isRepeat = event.detail > 1 && (kind !== undefined || rest.class !== undefined);
+    if (isWorking.current || disabled || isRepeat) return;
     isWorking.current = true;
     setBusy(true);
     try {

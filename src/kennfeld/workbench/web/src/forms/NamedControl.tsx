@@ -1,4 +1,4 @@
-import { useState } from "preact/hooks";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { Refusal } from "../api/client";
 import { Button } from "../components/Button";
 import { useStudy } from "../state/study";
@@ -35,12 +35,25 @@ export function NamedControl(props: Props) {
   const arrived = added.find((name) => savedNames().includes(name));
   if (arrived !== undefined) forget(arrived);
 
+  // A new name needs its value next, unless the user has moved on.
+  const newest = useRef<string | null>(null);
+  useLayoutEffect(() => {
+    if (newest.current === null || !names.includes(newest.current)) return;
+    const row = container.current?.querySelectorAll(":scope > .entry:not(.heads)")[
+      names.indexOf(newest.current)
+    ];
+    const isStillHere = container.current?.contains(document.activeElement);
+    if (isStillHere) row?.querySelectorAll<HTMLElement>("input, select")[1]?.focus();
+    newest.current = null;
+  });
+
   function requireUnused(name: string): void {
     if (allNames().includes(name)) throw new Refusal(`There is already one named “${name}”.`);
   }
 
   async function add(name: string): Promise<void> {
     requireUnused(name);
+    newest.current = name;
     if (shape.item.kind !== "table") return setAdded((all) => [...all, name]);
     await study.change(() => {
       requireUnused(name);

@@ -33,9 +33,11 @@ export function SchemaForm({ path, only, except }: SchemaFormProps) {
           if (!inner) throw new Error(`A study has no setting ${path.join(".")}`);
           shape = inner;
         }
+        const section = forms.sections.find(({ setting }) => setting.key === path.join());
+        const label = section?.setting.label ?? String(path.at(-1));
         const id = JSON.stringify(path);
         if (shape.kind === "table") return <TableForm key={id} {...{ slot, shape, only, except }} />;
-        return <Control key={id} slot={slot} shape={shape} label={String(path.at(-1))} hideLabel />;
+        return <Control key={id} slot={slot} shape={shape} label={label} hideLabel />;
       }}
     </Loaded>
   );

@@ -4,6 +4,7 @@ import { useId, useRef, useState } from "preact/hooks";
 import { Refusal } from "../api/client";
 import { useApp } from "../state/app";
 import { useStudy } from "../state/study";
+import { afterPress } from "./afterPress";
 import type { Codec } from "./codecs";
 import { Labelled, type LabelProps } from "./Labelled";
 
@@ -62,6 +63,13 @@ export function TextField<Value>(props: TextFieldProps<Value>) {
     if (wasPicked && suggestions?.includes(text)) void commit(text);
   }
 
+  function onBlur({ currentTarget: input }: { currentTarget: HTMLInputElement }): void {
+    // Switching to another window, say to copy a number from it, does not finish the entry.
+    if (!input.isConnected || document.activeElement === input) return;
+    const text = input.value;
+    afterPress(() => void commit(text));
+  }
+
   function onKeyDown(event: KeyboardEvent & { currentTarget: HTMLInputElement }): void {
     if (event.key === "Enter") {
       // Otherwise the same key would go on to answer a question that `onCommit` asks.
@@ -89,7 +97,7 @@ export function TextField<Value>(props: TextFieldProps<Value>) {
             data-edited={typed !== null || undefined}
             value={typed ?? refused?.text ?? saved}
             onInput={onInput}
-            onBlur={(event) => event.currentTarget.isConnected && commit(event.currentTarget.value)}
+            onBlur={onBlur}
             onKeyDown={onKeyDown}
           />
           {suggestions && (

@@ -18,7 +18,7 @@ export interface BenchQuestion {
 export function createStudy({ api, runs, notices }: AppState, first: StudyState) {
   const state = signal(first);
   const params = { query: { study: first.name } };
-  const drafts = createDrafts();
+  const drafts = createDrafts(first.name);
   const waiting = signal(0);
   const benchQuestion = signal<BenchQuestion | null>(null);
   const valueAt = (path: Path): Value | undefined => valueIn(state.value.content as Table, path);

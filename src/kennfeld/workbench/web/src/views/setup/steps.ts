@@ -34,7 +34,7 @@ const FACTORS: Step = {
 };
 const RUNS: Step = {
   title: "Choose the plan",
-  text: "A Latin hypercube suits the automatic model. Allow at least 20 runs for each factor.",
+  text: "A Latin hypercube spreads the runs evenly, and suits any kind of model.",
   form: { path: ["design"], only: ["kind", "runs", "validation"] },
 };
 

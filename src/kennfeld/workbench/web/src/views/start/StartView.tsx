@@ -63,7 +63,7 @@ function Studies({ folder }: { folder: Folder }) {
   const { router } = useApp();
   const studies = folder.files.filter((name) => name.endsWith(".toml"));
   return (
-    <Card title={`Studies in ${folder.name}`}>
+    <Card title={`Studies in the folder “${folder.name}”`}>
       {studies.length === 0 && (
         <p class="muted">There are none yet. Each job makes one, as a file in this folder.</p>
       )}

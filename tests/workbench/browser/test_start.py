@@ -1,0 +1,155 @@
+"""Each job, from its files to its result."""
+
+import json
+from urllib.parse import parse_qs, urlsplit
+
+import analytic
+import numpy as np
+import openpyxl
+import pytest
+import swept
+import ve_log
+from analyser_logs import bench_log
+
+import kennfeld as kf
+from kennfeld.formats import write_table
+
+MARKUP = "<img src=x><b>"
+DROP = """(files) => {
+  const dataTransfer = new DataTransfer();
+  for (const [name, text] of Object.entries(files)) dataTransfer.items.add(new File([text], name));
+  document.querySelector("h1").dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true }));
+}"""
+
+
+def begin(user, job, *files):
+    user.start()
+    user.page.get_by_role("button", name=job).click()
+    user.field("Upload files…").set_input_files(files)
+
+
+def wait_for_study(user):
+    user.page.wait_for_selector("main[data-view=setup]")
+    query = parse_qs(urlsplit(user.page.url).fragment.partition("?")[2])
+    user.study = user.served.folder / query["study"][0]
+
+
+def create(user):
+    user.press("Create the study")
+    wait_for_study(user)
+
+
+def results(user):
+    user.press("Run the study")
+    user.wait_for_results()
+    return user.study.with_name(f"{user.study.stem}-run")
+
+
+def test_maps_begin_with_guessed_roles_and_a_double_click_makes_one_study(user, tmp_path):
+    write_table(tmp_path / "first.csv", kf.Dataset(analytic.bench(rows=40) | {MARKUP: np.arange(40) ** 2}))
+    begin(user, "Maps from bench data", tmp_path / "first.csv")
+    user.field("first.csv").wait_for()
+    user.check_accessibility()
+    user.page.get_by_role("button", name="Create the study").dblclick()
+    wait_for_study(user)
+    user.sees(MARKUP)
+    assert user.page.locator("main img, main b").count() == 0
+    assert [path.name for path in user.served.folder.glob("first*.toml")] == ["first.toml"]
+    assert "speed" in user.saved()["model"]["inputs"]
+    user.check_accessibility()
+
+
+def test_every_dropped_file_is_used(user):
+    user.start()
+    user.sees("Try a demo")
+    user.check_accessibility()
+    table = "speed,torque\n1000,80\n2000,95\n3000,90\n"
+    user.page.evaluate(DROP, {"monday.csv": table, "tuesday.csv": table.replace("9", "8")})
+    user.field("tuesday.csv").wait_for()
+    create(user)
+    assert user.saved()["data"]["file"] == ["monday.csv", "tuesday.csv"]
+
+
+def test_reading_shows_progress_and_refused_uploads_leave_the_folder(user, tmp_path):
+    (tmp_path / "empty.csv").write_text("")
+    (tmp_path / "engine.py").write_text("print(1)")
+    held = []
+    user.page.route("**/api/new/study", lambda route: held.append(route))
+    begin(user, "Maps from bench data", tmp_path / "empty.csv", tmp_path / "engine.py")
+    user.sees("engine.py is no table")
+    user.press("Create the study")
+    user.sees("Reading the data")
+    while not held:
+        user.page.wait_for_timeout(20)
+    held[0].continue_()
+    user.page.get_by_role("alert").filter(has_text="empty.csv").wait_for()
+    with user.page.expect_response("**/api/upload/discard"):
+        user.press("Cancel")
+    assert not (user.served.folder / "empty.csv").exists()
+    assert not (user.served.folder / "engine.py").exists()
+
+
+def test_a_workbook_with_two_sheets_lists_them(user, tmp_path):
+    columns = analytic.bench(rows=20)
+    workbook = openpyxl.Workbook()
+    for sheet in (workbook.active, workbook.create_sheet("Warm")):
+        for row in (list(columns), *np.column_stack(list(columns.values())).tolist()):
+            sheet.append(row)
+    workbook.save(tmp_path / "two.xlsx")
+    begin(user, "Maps from bench data", tmp_path / "two.xlsx")
+    user.press("Create the study")
+    user.press("Warm")
+    wait_for_study(user)
+    assert user.saved()["data"] == {"file": "two.xlsx", "sheet": "Warm"}
+
+
+def test_sweeps_give_their_features(user, tmp_path):
+    write_table(tmp_path / "swept.csv", kf.Dataset(swept.sweeps(count=6)))
+    begin(user, "Find MBT", tmp_path / "swept.csv")
+    create(user)
+    user.choose("Swept input", "spark")
+    user.enter("Add to Features", "mbt")
+    user.enter("Features: mbt", "argmax(torque)")
+    features = kf.read(results(user) / "features.csv")
+    assert features["mbt"] == pytest.approx(swept.mbt(features["speed"], features["load"]), abs=1.5)
+
+
+def test_a_table_is_corrected_from_a_log_and_an_uploaded_dataset(user, tmp_path):
+    ve_log.write_files(tmp_path)
+    begin(user, "Correct a table from a log", tmp_path / "log.csv")
+    create(user)
+    user.press("Browse for Dataset")
+    user.field("Upload a file…").set_input_files(tmp_path / "ve.dcm")
+    user.page.get_by_role("dialog").wait_for(state="detached")
+    user.enter("Add to Channels", "needed")
+    user.enter("Source of needed", "VE(rpm, map) * lambda / LAMBDA_TARGET(rpm, map)")
+    for button in ("Add rpm to Inputs", "Add map to Inputs", "Add needed to Responses"):
+        user.press(button)
+    user.enter("Add to Tables", "VE")
+    assert "VE" in kf.read_calibration(results(user) / "maps.dcm")
+
+
+def test_logs_give_a_dynamic_model_and_no_steady_state_kind(user, tmp_path):
+    write_table(tmp_path / "drive.csv", bench_log(steps=300))
+    begin(user, "A transient model", tmp_path / "drive.csv")
+    create(user)
+    assert user.saved()["model"] == {"inputs": ["speed", "load"], "outputs": ["nox", "exhaust"]}
+    user.page.get_by_role("navigation", name="Sections").get_by_role("link", name="Model").click()
+    user.choose("Kind", "Delays and lags")
+    assert "Gaussian" not in user.field("Kind").inner_text()
+    user.sees("Not run yet")
+
+
+def test_pressure_traces_need_only_the_cylinder(user, tmp_path):
+    engine = kf.engines.load("diesel")
+    point = {"speed": [2000], "fuel": [20]}
+    traces = engine.traces(point, step_deg=0.5)
+    columns = {"angle [deg]": traces.angle_deg, "p [bar]": np.ravel(traces.pressure_bar)}
+    write_table(tmp_path / "trace.csv", kf.Dataset(columns))
+    begin(user, "Pressure analysis", tmp_path / "trace.csv")
+    create(user)
+    cylinder = engine.constants.cylinder
+    user.enter("Bore", str(cylinder.bore_mm), key="Tab")
+    user.page.keyboard.type(f"{cylinder.stroke_mm}\t{cylinder.rod_mm}\t{cylinder.compression_ratio}")
+    summary = json.loads((results(user) / "results.json").read_text())
+    assert "pressure" in summary
