@@ -49,8 +49,12 @@ class Preview:
         return self.rows.data if self.rows else None
 
 
-def preview(path: Path, root: Path) -> Preview:
-    """Read the data and make the checks that precede the fit. Only files within `root` are read."""
+def preview(path: Path, root: Path, run_folder: Path | None = None) -> Preview:
+    """Read the data and make the checks that precede the fit. Only files within `root` are read.
+
+    Args:
+        run_folder: Of the last run, for the rows that a stage made. Default: the study's usual one.
+    """
     problems = []
     study = None
     try:
@@ -67,7 +71,7 @@ def preview(path: Path, root: Path) -> Preview:
         problems.append(str(error))
     rows = None
     try:
-        rows = read_rows(latest(Job, pipeline.results) or job, settings)
+        rows = read_rows(latest(Job, pipeline.results) or job, settings, run_folder or job.folder.path)
     except InputError as error:
         problems.append(str(error))
     if rows and rows.problem:

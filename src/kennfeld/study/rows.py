@@ -163,11 +163,11 @@ class StudyRows:
             raise InputError("no row would be left", remedy="select fewer")
 
 
-def read_rows(job: Job, study: Study) -> StudyRows | None:
+def read_rows(job: Job, study: Study, run_folder: Path) -> StudyRows | None:
     """None if there are no rows yet. Raises only if the files themselves cannot be read."""
     source = study.logs or study.data
     if source is None or study.pressure:
-        return _rows_of_last_run(job, study)
+        return _rows_of_last_run(job, study, run_folder)
     try:
         return _prepared_rows(job, source)
     except InputError as error:
@@ -203,10 +203,10 @@ def _prepared_rows(job: Job, source: DataSection | LogsSection) -> StudyRows:
     )
 
 
-def _rows_of_last_run(job: Job, study: Study) -> StudyRows | None:
+def _rows_of_last_run(job: Job, study: Study, run_folder: Path) -> StudyRows | None:
     """Rows that a long stage makes are taken from the run folder."""
     for section, name in ((study.pressure, MEANS), (study.simulate, "simulated.csv"), (study.bench, RUNS)):
-        path = job.folder.confine(job.folder.path / name)
+        path = job.folder.confine(run_folder / name)
         if section and path.exists():
             made = read(path)
             data, problem = _with_channels(job, made, time=None)

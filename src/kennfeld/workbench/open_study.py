@@ -41,7 +41,9 @@ class OpenStudy:
         """The study's data and its first mistake."""
         with self.lock:
             if self._preview is None or self._preview_version != self._version_of(self._preview):
-                self._preview = preview(self.path, self.root.folder)
+                last_run = self.last_run
+                run_folder = last_run.folder.path if last_run else None
+                self._preview = preview(self.path, self.root.folder, run_folder)
                 self._preview_version = self._version_of(self._preview)
             return self._preview
 

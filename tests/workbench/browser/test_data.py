@@ -110,6 +110,17 @@ def test_a_word_among_numbers_is_named_and_can_be_declared_missing(user):
     assert user.saved()["data"]["missing_values"] == ["broken"]
 
 
+def test_a_study_that_only_names_its_file_keeps_it_and_a_number_can_mean_missing(user):
+    open_data(user, 'data = "bench.csv"', {"x": range(5), "y": [1, 2, -9999, 4, 5]})
+    row_header(user, 2).click()
+    user.press("Exclude")
+    user.sees("bench.csv: 4 rows")
+    user.page.get_by_role("textbox", name="Missing values").fill("-9999")
+    user.page.keyboard.press("Enter")
+    user.sees("2 to 5; 1 missing")
+    assert user.saved()["data"]["file"] == "bench.csv"
+
+
 def test_two_columns_swap_their_roles_through_an_unfinished_study(user):
     open_data(
         user, f'{ONLY_DATA}[model]\ninputs = ["x"]\noutputs = ["y"]', {"x": range(20), "y": range(20, 40)}

@@ -46,6 +46,12 @@ def test_the_model_leads_and_an_outlier_among_its_residuals_is_found_in_the_tabl
     user.sees("1 of these points cannot be selected")
     assert user.saved()["data"]["exclude"] == [{"rows": [19], "reason": "typing error"}]
 
+    user.choose("Kind", "Gaussian process")
+    user.run()
+    expect(score_of(user, "fuel")).to_contain_text("A smooth surface")
+    user.sees_no("Out of date")
+    assert 19 not in kf.load(user.study.parent / "study-run/model.kfm").rows
+
 
 def test_the_residual_of_a_feature_selects_its_whole_sweep(user):
     open_after_run(user, SWEEP_STUDY, spark_sweeps())
@@ -70,7 +76,7 @@ def test_a_dynamic_model_shows_its_free_run_in_which_a_stretch_of_the_log_is_sel
     expect(score_of(user, "nox")).to_contain_text("Delay and lag")
     expect(score_of(user, "nox")).to_contain_text(" ppm")
     user.sees("Delays and lags")
-    assert user.page.get_by_role("option", name="polynomial").count() == 0
+    assert user.page.get_by_role("option", name="Polynomial").count() == 0
     user.check_accessibility()
 
     user.field("From, in seconds").wait_for()

@@ -19,6 +19,7 @@ from kennfeld.study.rows import Log, StudyRows
 from kennfeld.workbench.api.context import NamedStudy
 from kennfeld.workbench.documents import ConflictError
 from kennfeld.workbench.stray_cells import looks_numeric, stray_words
+from kennfeld.workbench.wording import for_page
 
 MAX_STRAY_WORDS = 5
 MAX_EXCLUDED_ROWS = 2000  # at a time, since each is a number in the study file
@@ -155,7 +156,7 @@ def describe_data(study: NamedStudy) -> DataOut | None:
         features=[QuantityOut(name=channel.name, unit=channel.unit) for channel in features],
         logs=[_log_out(log, rows) for log in rows.logs],
         steps=[StepOut(action=step.action, effect=step.effect, rows=step.rows) for step in rows.steps],
-        notes=list(rows.notes),
+        notes=[for_page(note) for note in rows.notes],
     )
 
 
@@ -229,7 +230,7 @@ def _channel_out(data: Dataset, channel: Channel) -> ColumnOut:
             for word in stray_words(data, name, MAX_STRAY_WORDS)
         ]
         if not words:
-            fault = data.faults[name]
+            fault = for_page(data.faults[name])
     return ColumnOut(
         name=name,
         unit=channel.unit,

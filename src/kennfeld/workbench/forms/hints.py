@@ -65,6 +65,7 @@ LABELS = {
     "convlstm": "ConvLSTM",
     "outputs": "Responses",
     "keep": "Keep rows where",
+    "Steady.keep": "Keep points where",
     "steady": "Steady points",
     "center_runs": "Centre runs",
     "DesignSection.validation": "Validation runs",

@@ -2,7 +2,7 @@
 
 /** A number to so many significant digits, and a dash where there is none. */
 export function shown(value: number | null | undefined, digits = 4): string {
-  if (value === null || value === undefined) return "–";
+  if (value === null || value === undefined || Number.isNaN(value)) return "–";
   const isLarge = Math.abs(value) >= 10 ** digits;
   return String(Number(isLarge ? value.toFixed(0) : value.toPrecision(digits)));
 }

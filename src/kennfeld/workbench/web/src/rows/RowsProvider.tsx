@@ -9,6 +9,7 @@ import { type Study, useStudy } from "../state/study";
 import { asList } from "../state/values";
 import { asNumbers, ColumnStore, type Data, Rows } from "./Rows";
 import { NOTHING, type Selection } from "./selection";
+import { sourceChanges } from "./sourceChanges";
 
 function createRowsState(api: Api, study: Study) {
   /** Undefined until they are loaded, and null if the study has none. */
@@ -66,7 +67,7 @@ function createRowsState(api: Api, study: Study) {
       api.POST("/api/data/exclusions", { params: { query: current.store.query }, body }),
     );
     const path = [section, "exclude"];
-    await study.change(() => [{ path, value: [...asList(study.valueAt(path)), ...entries] }]);
+    await study.change(() => sourceChanges(study, path, [...asList(study.valueAt(path)), ...entries]));
     selection.value = NOTHING;
   }
 

@@ -2,11 +2,12 @@
 
 import { useState } from "preact/hooks";
 import { Button } from "../components/Button";
+import { shown } from "../components/numbers";
 import { useApp } from "../state/app";
 import type { Rows } from "./Rows";
 import { useRows } from "./RowsProvider";
 import { listRows, NOTHING, type Selection } from "./selection";
-import { counted, rounded } from "./text";
+import { counted } from "./text";
 import "./rows.css";
 
 export function SelectionBar({ rows }: { rows: Rows }) {
@@ -74,6 +75,6 @@ export function SelectionBar({ rows }: { rows: Rows }) {
 function describe({ rows: numbers, stretch }: Selection, { data }: Rows): string {
   const amount = counted(numbers.size, data.are_steady_points ? "steady point" : "row");
   if (!stretch) return `${amount} selected: ${listRows(numbers)}`;
-  const times = `${rounded(stretch.start, 13)} s to ${rounded(stretch.end, 13)} s`;
-  return `${times} of ${data.logs[stretch.log]?.path} selected, with ${amount}`;
+  const times = `${shown(stretch.start, 13)} s to ${shown(stretch.end, 13)} s`;
+  return `${times} of ${data.logs[stretch.log]?.path} selected, ${data.are_steady_points ? "touching" : "with"} ${amount}`;
 }

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
+import { shown } from "../components/numbers";
 import { listRows, NOTHING, picked, selectedFlags, selectionOf, selectionOfStretch } from "./selection";
-import { rounded } from "./text";
 
 test("a plain pick replaces the selection, and an extending one adds or removes", () => {
   const first = picked(NOTHING, [3, 4], false);
@@ -26,7 +26,7 @@ test("rows are listed in runs", () => {
 });
 
 test("rounding keeps every digit of the whole part", () => {
-  expect([123456.7, 0.1 + 0.2, -1.23456e-7, 0, Number.NaN].map((value) => rounded(value))).toEqual([
+  expect([123456.7, 0.1 + 0.2, -1.23456e-7, 0, Number.NaN].map((value) => shown(value))).toEqual([
     "123457",
     "0.3",
     "-1.235e-7",

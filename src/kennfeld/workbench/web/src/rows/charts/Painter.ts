@@ -1,6 +1,6 @@
 /** Draws on a chart's canvas, in the colours that the page's style gives it. */
 
-import { rounded } from "../text";
+import { shown } from "../../components/numbers";
 import { distinctPixels, type Points, traceLines } from "./geometry";
 import { type Axes, type Range, ticksOf } from "./scale";
 
@@ -169,5 +169,5 @@ export class Painter {
 }
 
 function tickText(tick: number): string {
-  return rounded(tick, 12);
+  return shown(tick, 12);
 }

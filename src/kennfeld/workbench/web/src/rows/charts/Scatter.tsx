@@ -2,7 +2,7 @@
 
 import { useCallback, useMemo } from "preact/hooks";
 import type { Quantity } from "../text";
-import { withUnit } from "../text";
+import { amountOf } from "../text";
 import { Chart, type Sides } from "./Chart";
 import { nearestPosition, positionsWithin } from "./geometry";
 import type { Painter } from "./Painter";
@@ -70,7 +70,7 @@ export function Scatter({ x, y, link, sides, radius = 2.5, beneath, above }: Pro
           return "";
         }
         const values = [x, y].map(
-          ({ name, unit, values }) => `${name}: ${withUnit(values[position], unit, 5)}`,
+          ({ name, unit, values }) => `${name}: ${amountOf(values[position], unit, 5)}`,
         );
         return [link.nameOf(position), ...values].join("\n");
       }}

@@ -1,7 +1,8 @@
 /** Traces over time, in which a drag selects a stretch and a click selects what lies at that time. */
 
 import { useCallback, useMemo } from "preact/hooks";
-import { rounded, withUnit } from "../text";
+import { shown } from "../../components/numbers";
+import { amountOf } from "../text";
 import { Chart } from "./Chart";
 import { firstAtLeast, positionsBetween } from "./geometry";
 import type { Painter } from "./Painter";
@@ -70,8 +71,8 @@ export function TimeChart({ label, unit, timeline, traces, paint, showsTimes }: 
       onPick={(pixel, axes, extend) => timeline.onPick(positionAt(axes.x.value(pixel.x)), extend)}
       describe={(pixel, axes) => {
         const position = positionAt(axes.x.value(pixel.x));
-        const values = traces.map(({ name, values }) => `${name}: ${withUnit(values[position], unit, 5)}`);
-        return [`${rounded(seconds[position], 13)} s`, ...values].join("\n");
+        const values = traces.map(({ name, values }) => `${name}: ${amountOf(values[position], unit, 5)}`);
+        return [`${shown(seconds[position], 13)} s`, ...values].join("\n");
       }}
     />
   );

@@ -2,7 +2,8 @@
 // biome-ignore-all lint/a11y/useFocusableInteractive: the grid keeps the focus, and names its active cell
 
 import { useMemo } from "preact/hooks";
-import { type Quantity, rounded } from "../text";
+import { shown } from "../../components/numbers";
+import type { Quantity } from "../text";
 import type { Column } from "./order";
 import { ROW_HEIGHT } from "./viewport";
 
@@ -46,15 +47,15 @@ interface Props {
 export function BodyRow({ row, position, top, columns, isSelected, cursorColumn, cursorId }: Props) {
   const cells = useMemo(
     () =>
-      columns.map((shown) => {
-        const cell = shown.cells?.[position];
+      columns.map((inView) => {
+        const cell = inView.cells?.[position];
         return (
           <div
-            key={shown.column}
-            role={shown.channel ? "gridcell" : "rowheader"}
-            {...cellAttributes(shown, shown.column === cursorColumn ? cursorId : undefined)}
+            key={inView.column}
+            role={inView.channel ? "gridcell" : "rowheader"}
+            {...cellAttributes(inView, inView.column === cursorColumn ? cursorId : undefined)}
           >
-            {typeof cell === "number" ? rounded(cell, 7) : cell}
+            {typeof cell === "number" ? shown(cell, 7) : cell}
           </div>
         );
       }),

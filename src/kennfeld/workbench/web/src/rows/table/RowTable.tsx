@@ -9,10 +9,10 @@
 // biome-ignore-all lint/a11y/useFocusableInteractive: the grid keeps the focus, and names its active cell
 
 import { useEffect, useId, useMemo, useRef, useState } from "preact/hooks";
+import { withUnit } from "../../components/numbers";
 import { useSize } from "../../components/observing";
 import type { Rows } from "../Rows";
 import { NOTHING, type Selection, selectionOf, toggled } from "../selection";
-import { header } from "../text";
 import { BodyRow, cellAttributes, type ShownColumn } from "./BodyRow";
 import { fullWidthOf, placesOf, scrollLeftToShow, visibleColumns } from "./columns";
 import { type Cursor, HEADER, movedCursor, withinTable } from "./cursor";
@@ -222,7 +222,7 @@ export function RowTable({ rows, selection, onSelect }: Props) {
               <div
                 key={shown.column}
                 role="columnheader"
-                title={shown.channel ? header(shown.channel) : "The row's number in its file"}
+                title={shown.channel ? withUnit(shown.channel) : "The row's number in its file"}
                 aria-sort={ariaSort(sorting, shown.column)}
                 {...cellAttributes(shown, isAtHeader(shown.column) ? id : undefined)}
               >

@@ -5,9 +5,11 @@ import { useState } from "preact/hooks";
 import type { Schemas } from "../../api/client";
 import { Button } from "../../components/Button";
 import { Card } from "../../components/layout";
+import { shown } from "../../components/numbers";
 import { Select } from "../../forms/choices";
 import type { Data } from "../../rows/Rows";
-import { counted, rounded } from "../../rows/text";
+import { sourceChanges } from "../../rows/sourceChanges";
+import { counted } from "../../rows/text";
 import { useStudy } from "../../state/study";
 import { asList, type Table } from "../../state/values";
 import { channelNamed, type Role, roleChanges, roleOf, rolesIn } from "./roles";
@@ -133,8 +135,7 @@ function Name({ name, detail }: { name: string; detail: string }) {
 function detailOf({ is_numeric, minimum, maximum, missing }: Channel, hasStrayCells: boolean): string {
   if (!is_numeric) return hasStrayCells ? "cannot be read as numbers" : "text";
   if (minimum === null) return "no values";
-  const range =
-    minimum === maximum ? `always ${rounded(minimum)}` : `${rounded(minimum)} to ${rounded(maximum)}`;
+  const range = minimum === maximum ? `always ${shown(minimum)}` : `${shown(minimum)} to ${shown(maximum)}`;
   return missing > 0 ? `${range}; ${missing.toLocaleString("en")} missing` : range;
 }
 
@@ -142,7 +143,7 @@ function StrayCells({ channel, section }: { channel: Channel; section: Data["sec
   const study = useStudy();
   const path = [section ?? "data", "missing_values"];
   const declareMissing = (text: string) =>
-    study.change(() => [{ path, value: [...asList(study.valueAt(path)), text] }]);
+    study.change(() => sourceChanges(study, path, [...asList(study.valueAt(path)), text]));
   return (
     <tr class="stray-cells">
       <td colSpan={4}>

@@ -1,6 +1,7 @@
 /** A log over time: what the study uses of it, what it leaves out, and what is selected. */
 
 import { useCallback, useMemo, useState } from "preact/hooks";
+import { withUnit } from "../../components/numbers";
 import type { Painter } from "../../rows/charts/Painter";
 import type { Range } from "../../rows/charts/scale";
 import { TimeChart, type Timeline } from "../../rows/charts/TimeChart";
@@ -10,7 +11,7 @@ import { useRows } from "../../rows/RowsProvider";
 import { Scroller } from "../../rows/Scroller";
 import { StretchFields } from "../../rows/StretchFields";
 import { picked, selectionOfStretch, UNUSED } from "../../rows/selection";
-import { header, type Quantity } from "../../rows/text";
+import type { Quantity } from "../../rows/text";
 import { selectedTimes } from "../../rows/times";
 import { useZoom, ZoomButtons } from "../../rows/Zoom";
 import { type Exclusion, stretchesOf } from "./exclusions";
@@ -109,7 +110,7 @@ function Log({ rows, position, times, plotted, exclusions }: Props & { position:
           const isLast = at === channels.length - 1;
           const values = rows.logColumn(position, channel.name);
           return (
-            <Titled key={channel.name} x={isLast ? "Time [s]" : ""} y={header(channel)}>
+            <Titled key={channel.name} x={isLast ? "Time [s]" : ""} y={withUnit(channel)}>
               {values && <Channel {...{ channel, values, isUsed, excluded, timeline }} showsTimes={isLast} />}
             </Titled>
           );

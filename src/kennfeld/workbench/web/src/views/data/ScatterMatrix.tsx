@@ -1,6 +1,7 @@
 /** Each plotted channel against each other one, with every row. */
 
 import { useMemo } from "preact/hooks";
+import { withUnit } from "../../components/numbers";
 import { LEFT_MARGIN } from "../../rows/charts/Chart";
 import { type Link, Scatter, type Variable } from "../../rows/charts/Scatter";
 import { Titled } from "../../rows/charts/Titled";
@@ -8,7 +9,7 @@ import type { Rows } from "../../rows/Rows";
 import { useRows } from "../../rows/RowsProvider";
 import { Scroller } from "../../rows/Scroller";
 import { picked, selectedFlags } from "../../rows/selection";
-import { counted, header } from "../../rows/text";
+import { counted } from "../../rows/text";
 
 const MIN_PANEL_WIDTH = 84;
 const MIN_PANEL_HEIGHT = 54;
@@ -51,7 +52,7 @@ export function ScatterMatrix({ rows, plotted }: { rows: Rows; plotted: readonly
     <div class="plot-pane">
       <Scroller class="plot-scroller" label="Scatter plots">
         {variables.length === 1 ? (
-          <Titled x="Row" y={header(only)}>
+          <Titled x="Row" y={withUnit(only)}>
             <Scatter x={{ name: "Row", unit: "", values: rows.numbers }} y={only} link={link} />
           </Titled>
         ) : (
@@ -77,8 +78,13 @@ function Pairs({ variables, link }: { variables: Variable[]; link: Link }) {
   return (
     <div class="scatter-matrix" style={style}>
       {down.map((y, row) => (
-        <div key={y.name} class="axis-title upright" title={header(y)} style={{ gridArea: `${row + 1} / 1` }}>
-          {header(y)}
+        <div
+          key={y.name}
+          class="axis-title upright"
+          title={withUnit(y)}
+          style={{ gridArea: `${row + 1} / 1` }}
+        >
+          {withUnit(y)}
         </div>
       ))}
       {down.flatMap((y, row) =>
@@ -97,10 +103,10 @@ function Pairs({ variables, link }: { variables: Variable[]; link: Link }) {
         <div
           key={x.name}
           class="axis-title"
-          title={header(x)}
+          title={withUnit(x)}
           style={{ gridArea: `${size + 2} / ${column + 3}` }}
         >
-          {header(x)}
+          {withUnit(x)}
         </div>
       ))}
     </div>

@@ -2,13 +2,14 @@
 
 import { useState } from "preact/hooks";
 import { Card } from "../../components/layout";
+import { shown } from "../../components/numbers";
 import { useQuestion } from "../../components/useQuestion";
 import { Select } from "../../forms/choices";
 import { NUMBER } from "../../forms/codecs";
 import { SchemaForm } from "../../forms/SchemaForm";
 import { TextField } from "../../forms/TextField";
 import type { Data } from "../../rows/Rows";
-import { rounded } from "../../rows/text";
+import { sourceChanges } from "../../rows/sourceChanges";
 import { useStudy } from "../../state/study";
 import { asList, isTable, type Table } from "../../state/values";
 import { channelNamed, rolesIn } from "./roles";
@@ -65,7 +66,9 @@ function Bands({ data }: { data: Data | null }) {
   async function setBand(name: string, width: number | null): Promise<void> {
     setAdded([...added, name]); // the field stays when it is emptied
     const isLastBand = Object.keys(currentBands()).every((other) => other === name);
-    if (width !== null || !isLastBand) return study.set([...BAND, name], width);
+    if (width === null && !(name in currentBands())) return;
+    if (width !== null || !isLastBand)
+      return study.change(() => sourceChanges(study, [...BAND, name], width));
 
     const isOfPoints = (entry: unknown) => isTable(entry) && entry.points !== undefined;
     if (study.valueAt(KEEP) !== undefined || asList(study.valueAt(EXCLUDE)).some(isOfPoints)) {
@@ -135,7 +138,7 @@ function SpreadLimits({ data }: { data: Data }) {
             id={`data.steady.keep.${name}`}
             label={`Spread of ${name}`}
             unit={unit || " "}
-            placeholder={`now up to ${rounded(maximum, 2)}`}
+            placeholder={`now up to ${shown(maximum, 2)}`}
             codec={NUMBER}
             value={spreadLimit(conditions(), name)}
             onCommit={(limit) => setLimit(name, limit)}

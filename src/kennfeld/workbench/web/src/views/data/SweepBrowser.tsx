@@ -5,6 +5,7 @@ import { answer, type Schemas } from "../../api/client";
 import { useQuery } from "../../api/useQuery";
 import { Button } from "../../components/Button";
 import { Loaded } from "../../components/layout";
+import { shown, withUnit } from "../../components/numbers";
 import type { Painter } from "../../rows/charts/Painter";
 import { Scatter } from "../../rows/charts/Scatter";
 import { rangeOf } from "../../rows/charts/scale";
@@ -13,7 +14,7 @@ import type { Rows } from "../../rows/Rows";
 import { useRows } from "../../rows/RowsProvider";
 import { Scroller } from "../../rows/Scroller";
 import { picked, selectedFlags, selectionOf } from "../../rows/selection";
-import { header, type Quantity, rounded, withUnit } from "../../rows/text";
+import { amountOf, type Quantity } from "../../rows/text";
 import { useApp } from "../../state/app";
 import { useStudy } from "../../state/study";
 
@@ -60,7 +61,7 @@ function Browser({ sweeps: { over, fixed, sweeps } }: { sweeps: Sweeps }) {
   if (!sweep) return null;
 
   const settingsOf = (values: (number | null)[]) =>
-    fixed.map(({ name, unit }, at) => `${name} ${withUnit(values[at], unit)}`).join(", ");
+    fixed.map(({ name, unit }, at) => `${name} ${amountOf(values[at], unit)}`).join(", ");
   const nextMarked = [...sweeps.keys()]
     .map((offset) => (position + 1 + offset) % sweeps.length)
     .find((at) => sweeps[at]?.status !== "good");
@@ -141,10 +142,10 @@ function Browser({ sweeps: { over, fixed, sweeps } }: { sweeps: Sweeps }) {
 
 function featureText({ value, standard_error: error, lower, upper, unit }: Feature): string {
   if (value !== null)
-    return error ? `${rounded(value)} ± ${withUnit(2 * error, unit, 2)}` : withUnit(value, unit);
-  if (lower !== null && upper !== null) return `between ${rounded(lower)} and ${withUnit(upper, unit)}`;
-  if (lower !== null) return `at least ${withUnit(lower, unit)}`;
-  return upper === null ? "not found" : `at most ${withUnit(upper, unit)}`;
+    return error ? `${shown(value)} ± ${amountOf(2 * error, unit, 2)}` : amountOf(value, unit);
+  if (lower !== null && upper !== null) return `between ${shown(lower)} and ${amountOf(upper, unit)}`;
+  if (lower !== null) return `at least ${amountOf(lower, unit)}`;
+  return upper === null ? "not found" : `at most ${amountOf(upper, unit)}`;
 }
 
 function Curve({
@@ -189,7 +190,7 @@ function Curve({
     },
   };
   return (
-    <Titled x={header(over)} y={header(curve.response)}>
+    <Titled x={withUnit(over)} y={withUnit(curve.response)}>
       <Scatter
         x={{ ...over, values: curve.x }}
         y={{ ...curve.response, values: curve.y, range }}

@@ -1,8 +1,8 @@
 /** The entries of `exclude`, as the study file has them. */
 
+import { shown } from "../../components/numbers";
 import type { Range } from "../../rows/charts/scale";
 import { listRows } from "../../rows/selection";
-import { rounded } from "../../rows/text";
 
 /** A bare number is short for one row. */
 export type Exclusion =
@@ -22,7 +22,7 @@ export function subjectOf(entry: Exclusion): string {
   }
   const place = entry.file ? ` of ${entry.file}` : "";
   if (entry.seconds) {
-    return `${rounded(entry.seconds[0], 13)} s to ${rounded(entry.seconds[1], 13)} s${place}`;
+    return `${shown(entry.seconds[0], 13)} s to ${shown(entry.seconds[1], 13)} s${place}`;
   }
   if (entry.points) {
     const noun = entry.points.length === 1 ? "Steady point around row" : "Steady points around rows";

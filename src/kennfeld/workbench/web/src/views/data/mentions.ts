@@ -2,8 +2,8 @@
 
 import { isTable, type Table, type Value } from "../../state/values";
 
-/** Their text is no formula. */
-const PROSE = ["title", "description", "reason", "file", "unit", "label"];
+/** No number depends on the text of these keys. */
+const WITHOUT_NUMBERS = ["title", "description", "reason", "file", "unit", "label", "inputs", "outputs"];
 
 /** Formulas that name the channel, and settings that are keyed by it; each with its place, in words. */
 export function mentionsOf(name: string, content: Table): string[] {
@@ -19,9 +19,7 @@ export function mentionsOf(name: string, content: Table): string[] {
     if (Array.isArray(value)) return value.flatMap((item) => within(item, path));
     if (isTable(value))
       return Object.entries(value).flatMap(([inner, item]) => within(item, [...path, inner]));
-    if (typeof value !== "string" || PROSE.includes(key)) return [];
-    // The bare name holds no number, but among a calibration's settings it stands beside some, as an axis does.
-    if (isName(value) && path[0] !== "calibrate") return [];
+    if (typeof value !== "string" || WITHOUT_NUMBERS.includes(key)) return [];
     return asWord.test(value) ? [`${place}: ${value}`] : [];
   }
   return [...new Set(within(content, []))];

@@ -95,13 +95,13 @@ function Residuals({ score }: { score: Score }) {
       <Loaded query={query}>
         {({ score, residuals: { points, trips } }) =>
           points ? (
-            <RowResiduals score={score} points={points} />
+            <RowResiduals score={score} points={points} hasFiles={Boolean(rows?.data.section)} />
           ) : (
             <TripResiduals {...{ score, rows, trips }} />
           )
         }
       </Loaded>
-      {rows && <SelectionBar rows={rows} />}
+      {rows?.data.section && <SelectionBar rows={rows} />}
     </div>
   );
 }

@@ -2,20 +2,27 @@
 
 import { useCallback, useMemo } from "preact/hooks";
 import type { Schemas } from "../../api/client";
+import { shown, withUnit } from "../../components/numbers";
 import type { Painter } from "../../rows/charts/Painter";
 import { type Link, Scatter, type Variable } from "../../rows/charts/Scatter";
 import { rangeOf } from "../../rows/charts/scale";
 import { Legend, Titled } from "../../rows/charts/Titled";
 import { useRows } from "../../rows/RowsProvider";
 import { picked } from "../../rows/selection";
-import { header, rounded } from "../../rows/text";
 import type { Score } from "./Scores";
 
 type Points = Schemas["PointsOut"];
 
 const LISTED_ERRORS = 8;
 
-export function RowResiduals({ score, points }: { score: Score; points: Points }) {
+interface Props {
+  score: Score;
+  points: Points;
+  /** Do the study's rows come from files? If it makes them itself, none can be selected. */
+  hasFiles: boolean;
+}
+
+export function RowResiduals({ score, points, hasFiles }: Props) {
   const { selection } = useRows();
   const current = selection.value;
   const { rows, study_rows: studyRows, measured, predicted } = points;
@@ -59,7 +66,7 @@ export function RowResiduals({ score, points }: { score: Score; points: Points }
         <LargestErrors {...{ points, errors, link }} unit={score.error_unit} />
       </div>
       <Legend entries={{ point: "Held out", warning: "Suspected outlier", selected: "Selected" }} />
-      {unlinked > 0 && (
+      {hasFiles && unlinked > 0 && (
         <p class="help">
           {unlinked} of these points cannot be selected: they are of another file, or left out since the run.
         </p>
@@ -94,7 +101,7 @@ function ResidualPlot({ x, y, ideal, points, link }: PlotProps) {
     [points, x.values, y.values],
   );
   return (
-    <Titled x={header(x)} y={header(y)}>
+    <Titled x={withUnit(x)} y={withUnit(y)}>
       <Scatter {...{ x, y, link, beneath, above }} />
     </Titled>
   );
@@ -141,7 +148,7 @@ function LargestErrors({
                   {points.is_outlier[position] && <span class="caution"> outlier?</span>}
                 </label>
               </td>
-              <td class="number">{rounded(errors[position], 3)}</td>
+              <td class="number">{shown(errors[position], 3)}</td>
             </tr>
           ))}
         </tbody>

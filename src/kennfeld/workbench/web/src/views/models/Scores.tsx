@@ -1,7 +1,8 @@
 /** For each response: which model it has, what that is, and how well it predicts what it has not seen. */
 
 import type { Schemas } from "../../api/client";
-import { rounded, withUnit } from "../../rows/text";
+import { shown } from "../../components/numbers";
+import { amountOf } from "../../rows/text";
 
 export type Score = Schemas["ScoreOut"];
 
@@ -25,9 +26,9 @@ export function Scores({ scores }: { scores: readonly Score[] }) {
               <Kind score={score} />
             </td>
             <td>
-              <strong>{withUnit(score.rmse, score.error_unit, 3)}</strong>
+              <strong>{amountOf(score.rmse, score.error_unit, 3)}</strong>
               {score.pure_error !== null && (
-                <small>Repeated points scatter by {withUnit(score.pure_error, score.error_unit, 2)}.</small>
+                <small>Repeated points scatter by {amountOf(score.pure_error, score.error_unit, 2)}.</small>
               )}
               <Rivals score={score} />
             </td>
@@ -36,7 +37,7 @@ export function Scores({ scores }: { scores: readonly Score[] }) {
               {score.explains_little && <small class="caution">The model explains little.</small>}
             </td>
             <td>
-              <strong>{rounded(100 * score.coverage, 2)}%</strong>
+              <strong>{shown(100 * score.coverage, 2)}%</strong>
               {score.is_overconfident && <small class="caution">Its uncertainty looks too small.</small>}
             </td>
           </tr>
@@ -69,6 +70,6 @@ function Rivals({ score: { rivals, error_unit: unit } }: { score: Score }) {
   const ranked = Object.entries(rivals).sort(([, one], [, other]) => one - other);
   if (ranked.length < 2) return null;
   return (
-    <small>Compared: {ranked.map(([kind, rmse]) => `${kind} ${withUnit(rmse, unit, 3)}`).join(", ")}.</small>
+    <small>Compared: {ranked.map(([kind, rmse]) => `${kind} ${amountOf(rmse, unit, 3)}`).join(", ")}.</small>
   );
 }

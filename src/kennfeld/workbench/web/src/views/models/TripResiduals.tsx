@@ -3,6 +3,7 @@
 import type { ComponentChildren } from "preact";
 import { useCallback, useMemo, useState } from "preact/hooks";
 import type { Schemas } from "../../api/client";
+import { withUnit } from "../../components/numbers";
 import type { Painter } from "../../rows/charts/Painter";
 import { TimeChart, type Timeline } from "../../rows/charts/TimeChart";
 import { Legend, Titled } from "../../rows/charts/Titled";
@@ -10,7 +11,6 @@ import type { Rows } from "../../rows/Rows";
 import { useRows } from "../../rows/RowsProvider";
 import { StretchFields } from "../../rows/StretchFields";
 import { picked, selectionOfStretch, UNUSED } from "../../rows/selection";
-import { header } from "../../rows/text";
 import { selectedTimes } from "../../rows/times";
 import { useZoom, ZoomButtons } from "../../rows/Zoom";
 import type { Score } from "./Scores";
@@ -104,7 +104,7 @@ function FreeRun({ score, rows, trip, children }: Props & { trip: Trip; children
         <ZoomButtons zoom={zoom} selected={selected} />
       </div>
       <div class="trip-residuals">
-        <Titled x="" y={header(score)}>
+        <Titled x="" y={withUnit(score)}>
           <TimeChart
             label={`${score.name}, measured and predicted, over time`}
             unit={score.unit}
@@ -114,7 +114,7 @@ function FreeRun({ score, rows, trip, children }: Props & { trip: Trip; children
             showsTimes={false}
           />
         </Titled>
-        <Titled x="Time [s]" y={header({ name: errors[0].name, unit: score.error_unit })}>
+        <Titled x="Time [s]" y={withUnit({ name: "Error", unit: score.error_unit })}>
           <TimeChart
             label={`Error of ${score.name} over time`}
             unit={score.error_unit}
