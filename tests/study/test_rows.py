@@ -6,6 +6,7 @@ from analyser_logs import bench_log
 
 import kennfeld as kf
 from kennfeld.formats import write_table
+from kennfeld.study.demo import copy_demo
 from kennfeld.study.preview import preview
 from kennfeld.study.residuals import residuals_of
 
@@ -35,6 +36,11 @@ def test_an_unfinished_study_still_has_its_rows(previewed):
     assert "outputs" in found.problem
 
 
+def test_sweeps_that_are_yet_to_be_simulated_are_no_mistake(tmp_path):
+    copy_demo("torque-structure", tmp_path / "demo")
+    assert preview(tmp_path / "demo/study.toml", tmp_path).problem == ""
+
+
 def test_a_filter_that_fails_leaves_the_rows_as_they_were_read(previewed):
     found = previewed('data = { file = "a.csv", keep = "y > 0" }', a="x,y\n1,2\n3,off\n")
     assert found.data["y"].tolist() == ["2", "off"]
@@ -62,6 +68,11 @@ def test_selected_points_of_files_with_the_same_name_are_excluded_in_their_own_f
     assert (first.points, second.points) == ((32,), (12,))
     entries = [f'{{ file = "{entry.file}", points = {list(entry.points)} }}' for entry in (first, second)]
     assert previewed(f"{study}exclude = [{', '.join(entries)}]").data["speed"].tolist() == [1000, 4000]
+
+
+def test_a_log_that_is_named_twice_can_still_be_browsed(previewed):
+    rows = previewed('logs = { file = "a.csv", test = "a.csv" }', a=plateaus(1000, 2000)).rows
+    assert [rows.name_of(log.file) for log in rows.logs] == ["a.csv", "a.csv"]
 
 
 def test_an_excluded_stretch_ends_a_trip_however_short_it_is(tmp_path):

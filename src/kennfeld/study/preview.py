@@ -4,6 +4,7 @@ import tomllib
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -84,7 +85,9 @@ def preview(path: Path, root: Path, run_folder: Path | None = None) -> Preview:
         try:
             if study.calibrate:
                 calibrate = study.calibrate.with_paths(job.input)
-            pipeline.run(CHECKS)
+            # Until a run has made their rows, the checks would take the sweeps for missing.
+            if rows or not study.sweeps:
+                pipeline.run(CHECKS)
         except InputError as error:
             problems.append(str(error))
 
@@ -112,6 +115,6 @@ def _valid_sections_of_rows(path: Path) -> Study:
     for name in _SECTIONS_OF_ROWS:
         if name in document:
             with suppress(InputError, ValidationError):
-                section_type = TypeAdapter(Study.model_fields[name].annotation)
-                sections[name] = section_type.validate_python(document[name])
+                section_type: Any = Study.model_fields[name].annotation
+                sections[name] = TypeAdapter(section_type).validate_python(document[name])
     return Study.model_construct(**sections)

@@ -30,7 +30,7 @@ from kennfeld.study.stages.data import DataSection, Measurements, measurements_o
 from kennfeld.study.stages.logs import LogsSection, drives_of
 from kennfeld.study.stages.pressure import MEANS
 
-_NO_PREPARATION = {"delay": {}, "exclude": (), "keep": (), "steady": None}
+_NO_PREPARATION: dict[str, object] = {"delay": {}, "exclude": (), "keep": (), "steady": None}
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,7 +140,7 @@ class StudyRows:
         """The shortest end of the file's path that tells it from the others; None if it is the only one."""
         if len(self.files) == 1:
             return None
-        others = [other.path.parts for other in self.files if other is not file]
+        others = [other.path.parts for other in self.files if other.path != file.path]
         parts = file.path.parts
         length = 1
         while any(other[-length:] == parts[-length:] for other in others):

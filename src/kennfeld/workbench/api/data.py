@@ -62,11 +62,16 @@ class QuantityOut(BaseModel):
 
 
 class LogOut(BaseModel):
-    """A file with a clock. Its channels are those that hold numbers, without the clock."""
+    """A file with a clock.
 
-    name: str
+    Attributes:
+        path: As much of it as tells the file from the others.
+        last_row: The highest number that one of its rows has among the study's rows.
+        channels: Those that hold numbers, without the clock.
+    """
+
     path: str
-    count: int
+    last_row: int
     channels: list[QuantityOut]
 
 
@@ -252,7 +257,7 @@ def _log_out(log: Log, rows: StudyRows) -> LogOut:
         if data.is_numeric(channel.name) and channel.name != clock.name
     ]
     return LogOut(
-        name=data.source, path=rows.name_of(log.file) or data.source, count=len(data), channels=channels
+        path=rows.name_of(log.file) or data.source, last_row=int(log.used_as.max()), channels=channels
     )
 
 

@@ -1,6 +1,6 @@
 /** A log over time: what the study uses of it, what it leaves out, and what is selected. */
 
-import { useCallback, useMemo, useState } from "preact/hooks";
+import { useCallback, useEffect, useMemo, useState } from "preact/hooks";
 import { withUnit } from "../../components/numbers";
 import type { Painter } from "../../rows/charts/Painter";
 import type { Range } from "../../rows/charts/scale";
@@ -25,7 +25,16 @@ interface Props {
 export function LogBrowser({ rows, plotted, exclusions }: Props) {
   const { selection } = useRows();
   const { logs } = rows.data;
-  const [chosen, setChosen] = useState(selection.value.stretch?.log ?? 0);
+  const [chosen, setChosen] = useState(0);
+
+  // What is selected in another plot, or in the table, brings its log into view.
+  const current = selection.value;
+  useEffect(() => {
+    const row = [...current.rows].at(-1); // the one that was added last
+    const found = current.stretch?.log ?? logs.findIndex(({ last_row }) => row !== undefined && row <= last_row);
+    if (found >= 0) setChosen(found);
+  }, [current]);
+
   const position = Math.min(chosen, logs.length - 1);
   const times = rows.logTimes(position);
   return (

@@ -52,7 +52,9 @@ export function ModelsView() {
 
 function Outcome({ scores: { method, responses, simulated } }: { scores: Schemas["ScoresOut"] }) {
   const { router } = useApp();
-  const isStale = useStudy().isStale.value;
+  const study = useStudy();
+  const isStale = study.isStale.value;
+  const isAutomatic = study.valueAt(["model"]) && (study.valueAt(["model", "kind"]) ?? "auto") === "auto";
   const score = responses.find(({ name }) => name === router.param("response")) ?? responses[0];
   const title = responses.length === 1 ? "The model" : "The models";
   const staleMark = isStale && <span class="standing warning">Out of date</span>;
@@ -61,7 +63,8 @@ function Outcome({ scores: { method, responses, simulated } }: { scores: Schemas
       <Card title={simulated ? `${title}, from simulated data` : title} actions={staleMark}>
         <Scores scores={responses} />
         <p class="help">
-          All figures are from data that neither the fit nor the choice of model saw: {method}.
+          {isAutomatic && !isStale && "Several kinds competed for each response, and the best won, alone or in a weighted mean. "}
+All figures are from data that neither the fit nor the choice of model saw: {method}.
         </p>
       </Card>
       {score && (

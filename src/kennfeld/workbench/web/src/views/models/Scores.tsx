@@ -19,11 +19,11 @@ export function Scores({ scores }: { scores: readonly Score[] }) {
         </tr>
       </thead>
       <tbody>
-        {scores.map((score) => (
+        {scores.map((score, position) => (
           <tr key={score.name}>
             <th scope="row">{score.name}</th>
             <td>
-              <Kind score={score} />
+              <Kind score={score} earlier={scores.slice(0, position)} />
             </td>
             <td>
               <strong>{amountOf(score.rmse, score.error_unit, 3)}</strong>
@@ -52,13 +52,15 @@ function explained(r2: number): string {
   return r2 < 0 ? "none" : `${(Math.floor(r2 * 1000) / 10).toFixed(1)}%`;
 }
 
-function Kind({ score: { kinds, description } }: { score: Score }) {
+/** A kind is explained where it first occurs. */
+function Kind({ score: { kinds, description }, earlier }: { score: Score; earlier: readonly Score[] }) {
+  const explainedNames = earlier.flatMap((score) => score.kinds.map(({ name }) => name));
   const [only] = kinds;
   if (!only) return <strong>{description}</strong>;
   return (
     <>
       <strong>{kinds.map(({ name }) => name).join(" + ")}</strong>
-      {kinds.map(({ name, explanation }) => (
+      {kinds.filter(({ name }) => !explainedNames.includes(name)).map(({ name, explanation }) => (
         <span key={name}>{kinds.length > 1 ? `${name}: ${explanation}` : explanation}</span>
       ))}
       <small>{description}</small>
