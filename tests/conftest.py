@@ -48,10 +48,17 @@ def study(tmp_path):
 
 @pytest.fixture(scope="module")
 def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("Chromium is not installed")
+    """Chromium; or the Firefox whose program the variable KENNFELD_TEST_FIREFOX names."""
+    firefox = os.environ.get("KENNFELD_TEST_FIREFOX")
+    program = shutil.which(firefox or "chromium")
+    if not program:
+        pytest.skip(f"{firefox or 'Chromium'} is not installed")
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        arguments = ["--disable-background-networking", "--enable-unsafe-swiftshader"]
-        yield playwright.chromium.launch(executable_path=chromium, args=arguments)
+        if firefox:
+            # This channel drives an ordinary Firefox, over WebDriver BiDi.
+            yield playwright.firefox.launch(channel="moz-firefox", executable_path=program)
+        else:
+            arguments = ["--disable-background-networking", "--enable-unsafe-swiftshader"]
+            yield playwright.chromium.launch(executable_path=program, args=arguments)

@@ -51,6 +51,19 @@ jobs:
           tests/engines/external/test_fmu.py tests/engines/external/test_processes.py
           tests/workbench/test_media_types.py
 
+      - uses: actions/setup-node@v4
+        if: runner.os == 'Linux'
+        with:
+          node-version: 22
+          cache: npm
+          cache-dependency-path: src/kennfeld/workbench/web/package-lock.json
+      - name: Check the workbench's front end
+        if: runner.os == 'Linux'
+        working-directory: src/kennfeld/workbench/web
+        run: |
+          npm ci
+          scripts/check.sh
+
       # The other tests also use POSIX signals and shells, and the sanitizers of GCC.
       - name: Test everything
         if: runner.os == 'Linux'

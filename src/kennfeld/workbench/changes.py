@@ -1,13 +1,17 @@
 """Changes to a TOML document that leave its comments and its layout alone."""
 
 import json
+import tomllib
+from collections.abc import Sequence
+from contextlib import suppress
 from difflib import SequenceMatcher
 from itertools import pairwise
 from typing import Any
 
 import tomlkit
 from pydantic import BaseModel
-from tomlkit.items import AoT, Table
+from tomlkit.container import OutOfOrderTableProxy
+from tomlkit.items import AoT, InlineTable, Table
 
 from kennfeld.core.errors import InputError
 
@@ -25,7 +29,30 @@ class Change(BaseModel):
     new_name: str | None = None
 
 
-def apply_change(document: tomlkit.TOMLDocument, change: Change) -> None:
+def changed_text(text: str, changes: Sequence[Change]) -> str:
+    """The TOML with these changes. It is read back, since a key in the wrong table would go unnoticed."""
+    document = tomlkit.parse(text)
+    for change in changes:
+        _apply(document, change)
+    changed = tomlkit.dumps(document)
+    with suppress(tomllib.TOMLDecodeError):
+        if _without_empty_tables(tomllib.loads(changed)) == _without_empty_tables(document.unwrap()):
+            return changed
+    raise InputError(
+        "this change does not fit the way that the study file is laid out",
+        remedy="make it in the file itself",
+    )
+
+
+def _without_empty_tables(value: Any) -> Any:
+    """A table that is written as dotted keys goes with the last of them."""
+    if not isinstance(value, dict):
+        return _comparable([value])
+    pruned = {key: _without_empty_tables(item) for key, item in value.items()}
+    return {key: item for key, item in pruned.items() if item != {}}
+
+
+def _apply(document: tomlkit.TOMLDocument, change: Change) -> None:
     """Make the change in place. Tables on the way to its key are added as they are needed."""
     if not change.path or not isinstance(change.path[0], str):
         raise InputError("a change needs the key that it changes")
@@ -33,12 +60,15 @@ def apply_change(document: tomlkit.TOMLDocument, change: Change) -> None:
     key = change.path[-1]
     if parent is None:
         return
+    adds_key = change.new_name is not None or (change.value is not None and key not in parent)
+    if adds_key and _is_dotted(parent):
+        parent = _gather(document, change.path[:-1])
     if isinstance(key, int):
         wanted = parent.unwrap()
         wanted[key : key + 1] = [] if change.value is None else [change.value]
         _patch(parent, wanted)
     elif change.new_name is not None:
-        _rename(parent, key, change.new_name)
+        _rename(document, change.path, change.new_name)
     elif change.value is None:
         parent.pop(key, None)
     elif isinstance(parent.get(key), list) and isinstance(change.value, list) and change.value:
@@ -65,18 +95,41 @@ def _parent_of(document: tomlkit.TOMLDocument, path: list[str | int], *, create:
     return parent
 
 
-def _rename(table: Any, old: str, new: str) -> None:
+def _is_dotted(table: Any) -> bool:
+    """Is it spread over lines such as `axes.speed = ...`?"""
+    return isinstance(table, OutOfOrderTableProxy) and not any(
+        isinstance(item, Table | AoT | OutOfOrderTableProxy) for item in table.values()
+    )
+
+
+def _gather(document: tomlkit.TOMLDocument, path: list[str | int]) -> Any:
+    """Give a table of dotted keys a heading. Else a new key would land after its first, and not its last."""
+    owner = _parent_of(document, path, create=True)
+    table = tomlkit.inline_table() if isinstance(owner, InlineTable) else tomlkit.table()
+    for key, item in owner.pop(path[-1]).items():
+        table[key] = item
+    _parent_of(document, path, create=True)[path[-1]] = table
+    return table
+
+
+def _rename(document: tomlkit.TOMLDocument, path: list[str | int], new: str) -> None:
     """The order of keys has a meaning, as for axes. So the keys after this one are taken out and put back."""
-    if new in table:
+
+    def table() -> Any:
+        """Of a table that is written as dotted keys, tomlkit gives a view that does not survive a change."""
+        return _parent_of(document, path, create=True)
+
+    old = path[-1]
+    names = list(table())
+    if new in names:
         raise InputError(f'there is already one named "{new}"', remedy="choose another name")
-    if old not in table:
+    if old not in names:
         raise InputError(f'"{old}" is no longer there')
-    names = list(table)
-    moved = {name: table.pop(name) for name in names[names.index(old) :]}
+    moved = {name: table().pop(name) for name in names[names.index(old) :]}
     for name, item in moved.items():
         if isinstance(item, Table):
             item.invalidate_display_name()  # type: ignore[no-untyped-call]
-        table[new if name == old else name] = item
+        table()[new if name == old else name] = item
 
 
 def _patch(items: Any, wanted: list[Any]) -> None:

@@ -1,19 +1,16 @@
 """A study file as the page edits it: comments stay, and no other writer's change is lost."""
 
 import hashlib
-import json
 import tomllib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import tomlkit
-
 from kennfeld.core.errors import InputError, KennfeldError
 from kennfeld.core.files import read_bytes, require_within, write_atomically
 from kennfeld.study.schema import parse_study, study_text
 from kennfeld.workbench.changes import Change as Change
-from kennfeld.workbench.changes import apply_change
+from kennfeld.workbench.changes import changed_text
 from kennfeld.workbench.mistakes import mistakes_in
 from kennfeld.workbench.root import Root
 
@@ -69,19 +66,15 @@ class Document:
         self.require_version(version)
         old_content = self.content()
         old_bytes = read_bytes(self.path)
-        document = tomlkit.parse(study_text(self.path))
         for change in changes:
             self._refuse_outside_files(change)
-            apply_change(document, change)
-        text = tomlkit.dumps(document)
+        text = changed_text(study_text(self.path), changes)
         new_content = tomllib.loads(text)
         if _programs(new_content) != _programs(old_content):
             raise InputError(
                 "the page cannot change a command, function or FMU", remedy="edit the study file itself"
             )
         _refuse_wrong_values(changes, new_content)
-        if json.dumps(new_content, default=str) == json.dumps(old_content, default=str):
-            return  # a step to undo that changed nothing would only puzzle
         newline = "\r\n" if b"\r\n" in old_bytes else "\n"
         write_atomically(self.path, text.replace("\r\n", "\n").replace("\n", newline).encode())
         self._history = [*self._history[-MAX_UNDO_STEPS:], (old_bytes, self.version)]

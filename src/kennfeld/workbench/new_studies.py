@@ -4,8 +4,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
-import tomlkit
-
 from kennfeld.core.dataset import Dataset
 from kennfeld.core.errors import InputError
 from kennfeld.core.files import write_atomically
@@ -13,7 +11,7 @@ from kennfeld.formats.reading import read
 from kennfeld.study.demo import MAIN_STUDY, copy_demo
 from kennfeld.study.roles import guess_roles
 from kennfeld.study.starter import relative_to_study
-from kennfeld.workbench.changes import Change, apply_change
+from kennfeld.workbench.changes import Change, changed_text
 from kennfeld.workbench.root import Root
 
 Job: TypeAlias = Literal["maps", "sweeps", "table", "transient", "pressure", "plan", "live"]
@@ -123,8 +121,6 @@ _SECTIONS: dict[str, Callable[[Content, Dataset], Content]] = {
 
 
 def _write(study: Path, content: Content) -> Path:
-    document = tomlkit.document()
-    for key, value in content.items():
-        apply_change(document, Change(path=[key], value=value))
-    write_atomically(study, tomlkit.dumps(document).encode())
+    changes = [Change(path=[key], value=value) for key, value in content.items()]
+    write_atomically(study, changed_text("", changes).encode())
     return study

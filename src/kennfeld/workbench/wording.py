@@ -2,14 +2,14 @@
 
 import re
 
+from kennfeld.workbench.forms.labels import label_and_unit
 from kennfeld.workbench.forms.sections import SECTIONS
 
 # Only the names of sections match, so that a unit in brackets stays as it is.
 _TABLE = re.compile(rf"(?<![\w\]])\[({'|'.join(SECTIONS)})((?:\.[^\]\n]+)?)\]")
 _STUDY_NAME = re.compile(r"^[^\n:\"]+\.toml: ")
+_MISSING = re.compile(r' lacks "(\w+)"; add it| (\w+) = (?:\[\]|\{\}): should hold at least 1$')
 _REWORDINGS = (
-    (r' lacks "(\w+)"; add it', r" still needs its \1"),
-    (r" (\w+) = \[\]: should hold at least 1", r" still needs its \1"),
     (r"\b(\w+) = true or false", r"\1"),
     (r",? or choose another --out", ""),
     (r"check it with `kennfeld inspect`", "check how the file is read"),
@@ -25,6 +25,7 @@ _REWORDINGS = (
 def for_page(message: str) -> str:
     """The message without the study's name, and with the page's titles in place of TOML's headings."""
     message = _STUDY_NAME.sub("", message)
+    message = _MISSING.sub(_still_needed, message)
     for pattern, replacement in _REWORDINGS:
         message = re.sub(pattern, replacement, message)
     return _TABLE.sub(_title_of_table, message)
@@ -34,6 +35,11 @@ def section_in(message: str) -> str:
     """The key of the first section that a message of the core names; empty if it names none."""
     found = _TABLE.search(message)
     return found[1] if found else ""
+
+
+def _still_needed(found: re.Match[str]) -> str:
+    label, _ = label_and_unit(found[1] or found[2])
+    return f" still needs its {label.lower()}"
 
 
 def _title_of_table(found: re.Match[str]) -> str:

@@ -9,6 +9,7 @@ from kennfeld.study.schema import Study, has_drives
 from kennfeld.study.stages.model import DEFAULT_KIND
 from kennfeld.workbench.documents import PROGRAM_KEYS
 from kennfeld.workbench.forms import hints
+from kennfeld.workbench.forms.labels import in_words, label_and_unit
 from kennfeld.workbench.forms.sections import OTHER, SECTIONS, Heading
 from kennfeld.workbench.forms.shapes import (
     ChoiceShape,
@@ -213,7 +214,7 @@ def _choice(values: list[str | int], place: _Place) -> ChoiceShape:
     options = [
         Option(
             value=value,
-            label=hints.OPTION_LABELS.get(str(value)) or _in_words(str(value)),
+            label=hints.OPTION_LABELS.get(str(value)) or in_words(str(value)),
             is_for_paper=value in for_paper,
         )
         for value in values
@@ -222,20 +223,16 @@ def _choice(values: list[str | int], place: _Place) -> ChoiceShape:
 
 
 def _setting(place: _Place, schema: Schema, shape: Shape) -> Setting:
-    ending = next((ending for ending in hints.UNITS if place.key.endswith(ending)), "")
+    label, unit = label_and_unit(place.key, place.owner)
     return Setting(
         key=place.key,
-        label=place.hint(hints.LABELS) or _in_words(place.key.removesuffix(ending)),
+        label=label,
         help=_help(schema.get("description", "")),
-        unit=hints.UNITS.get(ending, ""),
+        unit=unit,
         example=place.hint(hints.EXAMPLES) or "",
         default=schema.get("default"),
         shape=shape,
     )
-
-
-def _in_words(key: str) -> str:
-    return key.replace("_", " ").capitalize()
 
 
 def _help(description: str) -> str:

@@ -5,6 +5,7 @@ export default defineConfig({
   build: {
     outDir: "../static",
     emptyOutDir: true,
+    license: { fileName: "licenses.md" },
     modulePreload: false,
     reportCompressedSize: false,
     // The bundle is committed, so its names stay the same. The server forbids stale copies in caches.

@@ -88,8 +88,10 @@ export function NamedControl(props: Props) {
         {names.map((name, at) => {
           const key = keys[at] ?? -1;
           const entry = entrySlot(slot, () => allNames()[rowKeys.positionOf(key, allNames())] ?? name);
-          const remove = () =>
-            added.includes(name) ? forget(name) : study.change(() => entry.changes(null));
+          function remove() {
+            study.drafts.discardWithin(entry.path());
+            return added.includes(name) ? forget(name) : study.change(() => entry.changes(null));
+          }
           return (
             <Entry
               key={key}
