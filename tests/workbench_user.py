@@ -75,6 +75,12 @@ class User:
         self.page.keyboard.press(key)
         self.wait_until_saved()
 
+    def type_on(self, *texts):
+        """Type each text after a Tab, as fast as can be."""
+        for text in texts:
+            self.page.keyboard.press("Tab")
+            self.page.keyboard.type(text)
+
     def choose(self, label, option):
         self.field(label).select_option(label=option)
         self.wait_until_saved()
@@ -95,7 +101,7 @@ class User:
     def wait_for_results(self):
         failure = self.page.locator(".messages .banner.bad")
         self.page.locator(".standing.current").or_(failure).first.wait_for()
-        assert failure.all_inner_texts() == []
+        assert not failure.count(), failure.all_inner_texts()
 
     def download(self, button):
         with self.page.expect_download() as waiting:

@@ -141,6 +141,8 @@ def _follow(process: "subprocess.Popen[str]", status: RunStatus) -> None:
         else:
             status.message = for_page(update["message"])
             status.state = update["state"]
+            if status.state == "cancelled":
+                process.wait()
             return
     if status.drives_bench or status.state == "running":
         status.message = _CRASHED_AT_BENCH if status.drives_bench else _CRASHED

@@ -49,7 +49,7 @@ def test_a_plan_is_made_by_keyboard_and_gives_a_run_sheet(user, tmp_path):
     user.open_new(PLAN, "plan")
     user.enter("Add to Factors", "spark")
     user.field("Range of spark").and_(user.page.locator(":focus")).wait_for()
-    user.page.keyboard.type("0 40\t")
+    user.page.keyboard.type("0 40")
     user.enter("Add to Factors", "cam")
     user.enter("Levels of cam", "0 20 50")
     user.enter("Add to Constraints", "spark <= speed / 100")
@@ -96,7 +96,7 @@ def test_no_factor_is_overwritten_and_a_renamed_one_keeps_its_place_and_comment(
     assert study.read_text() == PLAN
 
     user.field("Name of speed").fill("n")
-    user.page.keyboard.type("\t800 3000\n")
+    user.type_on("800 3000\n")
     factors = user.saved()["design"]["factors"]
     assert list(factors.items()) == [("n", {"range": [800, 3000], "unit": "rpm"}), ("load", [10, 100])]
     assert "# of the engine" in study.read_text()

@@ -1,6 +1,5 @@
 """Each job, from its files to its result."""
 
-import json
 from urllib.parse import parse_qs, urlsplit
 
 import analytic
@@ -13,6 +12,7 @@ from analyser_logs import bench_log
 
 import kennfeld as kf
 from kennfeld.formats import write_table
+from kennfeld.study.stages.pressure import MEANS
 
 MARKUP = "<img src=x><b>"
 DROP = """(files) => {
@@ -149,7 +149,7 @@ def test_pressure_traces_need_only_the_cylinder(user, tmp_path):
     begin(user, "Pressure analysis", tmp_path / "trace.csv")
     create(user)
     cylinder = engine.constants.cylinder
-    user.enter("Bore", str(cylinder.bore_mm), key="Tab")
-    user.page.keyboard.type(f"{cylinder.stroke_mm}\t{cylinder.rod_mm}\t{cylinder.compression_ratio}")
-    summary = json.loads((results(user) / "results.json").read_text())
-    assert "pressure" in summary
+    user.field("Bore").fill(str(cylinder.bore_mm))
+    user.type_on(str(cylinder.stroke_mm), str(cylinder.rod_mm), str(cylinder.compression_ratio))
+    means = kf.read(results(user) / MEANS)
+    assert means["imep_net"] == pytest.approx(engine.run(point)["imep"], rel=0.01)

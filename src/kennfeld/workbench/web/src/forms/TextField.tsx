@@ -38,8 +38,7 @@ export function TextField<Value>(props: TextFieldProps<Value>) {
   const refused = drafts.refused.value.get(id);
 
   async function commit(text: string): Promise<void> {
-    const isEdited = typed !== null || text !== (refused?.text ?? saved);
-    if (!isEdited || text === sending.current) return;
+    if (text === sending.current) return;
     const href = router.href(router.view.peek());
     const isUnchanged = text.trim() === saved && sending.current === null;
     sending.current = text;
@@ -67,6 +66,7 @@ export function TextField<Value>(props: TextFieldProps<Value>) {
     // Switching to another window, say to copy a number from it, does not finish the entry.
     if (!input.isConnected || document.activeElement === input) return;
     const text = input.value;
+    if (typed === null && text === (refused?.text ?? saved)) return;
     afterPress(() => void commit(text));
   }
 
