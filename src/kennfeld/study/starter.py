@@ -47,20 +47,24 @@ def write_starter(file: Path, out: Path, **options: Any) -> None:
 def starting_calibration(data: Dataset, inputs: list[str], outputs: list[str]) -> dict[str, Any]:
     """A `[calibrate]` section that runs: the first inputs are its axes, and the others its maps."""
     axis_count = min(2, len(inputs) - 1)
-    axes = {name: _breakpoints(_levels(data, name)) for name in inputs[:axis_count]}
+    axes = {name: starting_breakpoints(data, name) for name in inputs[:axis_count]}
     maps = {name: {"resolution": _resolution(_levels(data, name))} for name in inputs[axis_count:]}
     sense = "maximize" if _TO_BE_MAXIMISED.search(outputs[0].casefold()) else "minimize"
+    limits = []
+    if outputs[-1] in data:
+        limits.append(f"{as_operand(outputs[-1])} <= {np.nanpercentile(data[outputs[-1]], 90):.3g}")
     return {
         sense: as_operand(outputs[0]),
-        "limits": [f"{as_operand(outputs[-1])} <= {np.nanpercentile(data[outputs[-1]], 90):.3g}"],
+        "limits": limits,
         "confidence": 0.9,
         "axes": axes,
         "maps": maps,
     }
 
 
-def _breakpoints(levels: Floats) -> list[float]:
+def starting_breakpoints(data: Dataset, name: str) -> list[float]:
     """Evenly spaced within the measured range, and rounded to the second digit of their spacing."""
+    levels = _levels(data, name)
     even = np.linspace(levels[0], levels[-1], _BREAKPOINTS + 2)[1:-1]
     spacing = even[1] - even[0]
     decimals = 1 - int(np.floor(np.log10(spacing or 1)))

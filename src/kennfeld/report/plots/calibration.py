@@ -41,6 +41,7 @@ def constraint_figure(calibration: Calibration, layer: int = 0) -> Figure:
     if len(calibration.axes) > 1:
         y = calibration.breakpoints[1]
         panel.axis("y")["title"]["text"] = label(calibration.axes[1].header)
+        panel.axis("y")["autorange"] = "reversed"  # as in the maps
     panel.axis("y")["visible"] = y is not None
     colours = {limit.text: SERIES[at % len(SERIES)] for at, limit in enumerate(calibration.audit.limits)}
     for constraint, colour in (colours | _OTHER_CONSTRAINTS).items():

@@ -44,10 +44,11 @@ def _surface_figure(table: Map) -> Figure:
     }
     scene = {
         "xaxis": {"title": {"text": label(table.axes[0].header)}},
-        "yaxis": {"title": {"text": label(table.axes[1].header)}},
+        "yaxis": {"title": {"text": label(table.axes[1].header)}, "autorange": "reversed"},
         "zaxis": {"title": {"text": label(table.label)}},
         "aspectratio": {"x": 1, "y": 1, "z": 0.6},
-        "camera": {"eye": {"x": -1.25, "y": -1.45, "z": 0.8}, "center": {"z": -0.15}},
+        # Seen from the front: x rises to the right, and y towards the viewer, as down the table.
+        "camera": {"eye": {"x": -0.7, "y": -1.75, "z": 0.9}, "center": {"z": -0.15}},
     }
     return Figure(height=HEIGHT, data=[surface], layout={"scene": scene, "margin": dict.fromkeys("lrtb", 0)})
 
@@ -105,6 +106,7 @@ def _draw_field(
         panel.line(breakpoints[0], values, mode="lines+markers")
         return panel
     panel = figure.panel(row, x=label(axes[0].header), y=label(axes[1].header))
+    panel.axis("y")["autorange"] = "reversed"  # y runs down, as in the table and the calibration file
     bar = {"title": {"text": title, "side": "right"}, "thickness": 12}
     panel.add(
         "heatmap", x=breakpoints[0], y=breakpoints[1], z=values, colorbar=bar, hovertemplate=_HOVER, **style

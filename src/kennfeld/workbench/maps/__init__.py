@@ -1,0 +1,1 @@
+"""The work behind the Maps view: showing and editing tables, their setup, variants and comparisons."""

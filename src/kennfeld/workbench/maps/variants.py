@@ -1,0 +1,102 @@
+"""Named variants of a study.
+
+The variant "lean" of `engine.toml` is the study file `engine.lean.toml` beside it. Its file names therefore
+mean the same, and `kennfeld run engine.lean.toml` reproduces it. It starts with a copy of the study's run
+folder, so that nothing is fitted, simulated or measured again.
+"""
+
+import re
+import shutil
+from pathlib import Path
+from typing import Any
+
+from kennfeld.core.errors import InputError
+from kennfeld.core.files import read_bytes, write_atomically
+from kennfeld.core.generated import PREVIOUS
+from kennfeld.study.runner import default_folder
+from kennfeld.workbench.documents import Change
+from kennfeld.workbench.open_study import OpenStudy
+
+MAX_NAME_LENGTH = 40
+_NAME = re.compile(r"\w(?:[\w +-]*\w)?")
+
+
+def variant_paths(study: OpenStudy) -> dict[str, Path]:
+    """By name, the study's variants, from the oldest to the newest."""
+    prefix = f"{study.path.stem}."
+    found = {}
+    for path in study.path.parent.iterdir():
+        name = path.stem.removeprefix(prefix)
+        is_variant = path.suffix == ".toml" and path.stem.startswith(prefix) and _NAME.fullmatch(name)
+        if is_variant and path.is_file() and not path.is_symlink():
+            found[name] = path
+    return dict(sorted(found.items(), key=lambda item: (item[1].stat().st_mtime_ns, item[0])))
+
+
+def open_variant(study: OpenStudy, name: str) -> OpenStudy:
+    """The variant of this name, as a study of its own."""
+    paths = variant_paths(study)
+    if name not in paths:
+        raise InputError(f'there is no variant "{name}"', remedy="its file may have been moved or deleted")
+    return OpenStudy(study.root, study.root.path(paths[name]))
+
+
+def keep_variant(study: OpenStudy, name: str) -> Path:
+    """Keep the study as it stands, with its results, under this name. No file is replaced."""
+    if not _NAME.fullmatch(name) or len(name) > MAX_NAME_LENGTH:
+        raise InputError(
+            f'"{name}" cannot be part of a file name',
+            value=name,
+            remedy=f"use up to {MAX_NAME_LENGTH} letters, digits, spaces and hyphens",
+        )
+    path = study.root.path(study.path.with_name(f"{study.path.stem}.{name}.toml"))
+    folder = default_folder(path)
+    # Windows and macOS do not tell names apart by their case.
+    taken = {other.name.casefold() for other in path.parent.iterdir()}
+    for new in (path, folder):
+        if new.name.casefold() in taken:
+            raise InputError(f"{new.name} exists already", value=name, remedy="choose another name")
+
+    with study.lock:
+        last_run = study.finished()
+        with last_run.folder.claimed():
+            current = study.last_run
+            if current is None or not current.is_of(study.preview.study):
+                raise InputError("the study has changed since its last run", remedy="run it, then keep it")
+            _copy_results(last_run.folder.path, folder)
+        write_atomically(path, read_bytes(study.path))
+    return path
+
+
+def _copy_results(source: Path, target: Path) -> None:
+    try:
+        shutil.copytree(source, target, symlinks=True, ignore=shutil.ignore_patterns(PREVIOUS, "lock"))
+    except OSError as error:
+        shutil.rmtree(target, ignore_errors=True)
+        raise InputError(f"{target.name} cannot be written ({error})", remedy="check the disk") from None
+
+
+def changes_between(old: dict[str, Any], new: dict[str, Any], path: tuple[str, ...] = ()) -> list[Change]:
+    """The fewest keys to change so that one study's content becomes another's.
+
+    Example:
+        >>> old = {"calibrate": {"limits": ["knock <= 1"], "smoothness": 2}}
+        >>> new = {"calibrate": {"limits": ["knock <= 0.8"]}}
+        >>> [(change.path, change.value) for change in changes_between(old, new)]
+        [(['calibrate', 'smoothness'], None), (['calibrate', 'limits'], ['knock <= 0.8'])]
+    """
+    changes = [Change(path=[*path, key]) for key in old if key not in new]
+    for key, value in new.items():
+        before = old.get(key)
+        if isinstance(before, dict) and isinstance(value, dict) and _keeps_order(before, value, (*path, key)):
+            changes += changes_between(before, value, (*path, key))
+        elif isinstance(value, dict) or before != value:
+            changes.append(Change(path=[*path, key], value=value))
+    return changes
+
+
+def _keeps_order(old: dict[str, Any], new: dict[str, Any], path: tuple[str, ...]) -> bool:
+    """Would changing single keys give the new order? It counts where keys are names, as x and y of `axes`."""
+    has_named_keys = path[-1] in ("axes", "maps", "tables", "parameters", "functions", "factors", "channels")
+    patched = [key for key in old if key in new] + [key for key in new if key not in old]
+    return not has_named_keys or patched == list(new)
