@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from kennfeld.calibrate.problem.settings import Calibrate
-from kennfeld.calibrate.verify.evaluation import DatasetAudit, TableChange, evaluate_datasets
+from kennfeld.calibrate.verify.evaluation import DatasetAudit, Evaluation, TableChange, evaluate_datasets
 from kennfeld.core.errors import InputError
 from kennfeld.core.files import PathLike, refuse_overwriting
 from kennfeld.core.generated import digest, is_run_folder, write_generated
@@ -19,6 +19,7 @@ from kennfeld.formats.ecu.dataset import EcuDataset, read_calibration
 from kennfeld.models.dynamic import DynamicModel
 from kennfeld.models.model import Model
 from kennfeld.report.html import render
+from kennfeld.report.page import Section
 from kennfeld.report.sections.evaluate import diff_section, evaluation_section
 from kennfeld.report.serialised import report_out
 from kennfeld.study.folder import DONE, INFEASIBLE, RunFolder
@@ -130,13 +131,34 @@ def evaluate(
 
 def write_diff(old: EcuDataset, new: EcuDataset, differences: Sequence[Difference], out: Path) -> list[Path]:
     """Write the page of these differences into `out`. Returns where an edited one was moved to."""
+    before, after = _names([old.path, new.path])
+    page = render(report_out(_DIFF_TITLE, "", [describe_differences(old, new, differences, (before, after))]))
+    return write_generated(out, {DIFF_PAGE: page.encode()})
+
+
+def describe_differences(
+    old: EcuDataset, new: EcuDataset, differences: Sequence[Difference], names: tuple[str, str]
+) -> Section:
+    """The report on these differences, in which the two datasets have these names."""
     changes = []
     for label in (difference.label for difference in differences):
         if label in old and label in new and _are_comparable(old, new, label):
             changes.append(TableChange.of(old[label], new[label]))
-    before, after = _names([old.path, new.path])
-    page = render(report_out(_DIFF_TITLE, "", [diff_section((before, after), differences, changes)]))
-    return write_generated(out, {DIFF_PAGE: page.encode()})
+    return diff_section(names, differences, changes)
+
+
+def evaluate_and_describe(
+    fitted: Model | DynamicModel,
+    settings: Calibrate,
+    datasets: Mapping[str, EcuDataset],
+    progress: Progress = silent,
+) -> tuple[Evaluation, dict[str, list[Difference]], Section]:
+    """The audits, each further dataset's labels that differ from the first's, and the report on both."""
+    evaluation = evaluate_datasets(fitted, settings, datasets, progress=progress)
+    first, *others = datasets
+    differences = {name: compare_calibrations(datasets[first], datasets[name]) for name in others}
+    section = evaluation_section(evaluation, settings, differences)
+    return evaluation, differences, with_notes(section, calibrate.cycle_notes(settings))
 
 
 def _are_comparable(old: EcuDataset, new: EcuDataset, label: str) -> bool:
@@ -181,17 +203,12 @@ def _audit_datasets(
         if is_missing and not section.called_labels:
             base = None  # it would only tell where locks hold a cell
         settings = section.model_copy(update={"base": base}).with_paths(job.input)
-        evaluation = evaluate_datasets(fitted, settings, datasets, progress=job.progress)
-    first, *others = datasets
-    differences = {name: compare_calibrations(datasets[first], datasets[name]) for name in others}
+        evaluation, differences, report = evaluate_and_describe(fitted, settings, datasets, job.progress)
     summary = {
         "passed": evaluation.passed,
         "settings": section,
         "datasets": [_summary(dataset, differences) for dataset in evaluation.datasets],
     }
-    report = with_notes(
-        evaluation_section(evaluation, settings, differences), calibrate.cycle_notes(settings)
-    )
     entry = ReportEntry("evaluation", summary, report)
     return StageOutput(results=[evaluation], entries=[entry], failure=evaluation.failure)
 

@@ -63,7 +63,10 @@ def candidates(root: Root, study: OpenStudy | None) -> list[Candidate]:
     if base:
         found.append(Candidate(choice=DatasetChoice("file", root.name(base)), is_base=True))
         files = [name for name in files if name != root.name(base)]
-    results = [DatasetChoice("study", CURRENT), *(DatasetChoice("variant", name) for name in variant_paths(study))]
+    results = [
+        DatasetChoice("study", CURRENT),
+        *(DatasetChoice("variant", name) for name in variant_paths(study)),
+    ]
     for choice in results:
         try:
             _file_of(choice, root, study)
@@ -124,12 +127,18 @@ def diff_datasets(
     for name, other in others:
         differences = compare_calibrations(first, other)
         sections.append(describe_differences(first, other, differences, (first_name, name)))
-        commands.append(shlex.join(["kennfeld", "diff", root.name(first.path), root.name(other.path), *options]))
+        commands.append(
+            shlex.join(["kennfeld", "diff", root.name(first.path), root.name(other.path), *options])
+        )
     return Comparison(sections=sections, commands=commands)
 
 
 def _read(
-    choices: Sequence[DatasetChoice], root: Root, study: OpenStudy | None, a2l: Path | None, encoding: str | None
+    choices: Sequence[DatasetChoice],
+    root: Root,
+    study: OpenStudy | None,
+    a2l: Path | None,
+    encoding: str | None,
 ) -> dict[str, EcuDataset]:
     datasets = {}
     for choice in choices:

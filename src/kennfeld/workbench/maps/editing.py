@@ -183,7 +183,10 @@ class CellStates:
 
 def _axis_keys(table: ShownTable) -> list[str]:
     """The axes' own names stay right if x and y are swapped. One that is a formula goes by its letter."""
-    return [axis.name if axis.name.isidentifier() else letter for axis, letter in zip(table.axes, "xy", strict=False)]
+    return [
+        axis.name if axis.name.isidentifier() else letter
+        for axis, letter in zip(table.axes, "xy", strict=False)
+    ]
 
 
 def _runs(flags: Sequence[bool]) -> list[tuple[int, int]]:

@@ -1,12 +1,12 @@
 """What stays in view beside the maps: the verdict, the objective, the cycle results and the margins."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kennfeld.calibrate.maps.result import Calibration
 from kennfeld.calibrate.problem.settings import Calibrate
-from kennfeld.core.dataset import Channel
+from kennfeld.models.dynamic import DynamicModel
+from kennfeld.models.model import Model
 from kennfeld.report.page import Tone, Verdict
 from kennfeld.report.sections.calibrate import cautions, confidence_in_words
 from kennfeld.report.sections.transient import qualified_by_cycles
@@ -69,10 +69,10 @@ class Judgement:
 
 
 def judge(
-    calibration: Calibration, optimised: Calibration, settings: Calibrate, channels: Sequence[Channel]
+    calibration: Calibration, optimised: Calibration, settings: Calibrate, model: Model | DynamicModel
 ) -> Judgement:
-    """`calibration` has the hand edits, and `optimised` does not. `channels` are the model's."""
-    units = {channel.name.casefold(): channel.unit for channel in channels}
+    """`calibration` has the hand edits, and `optimised` does not."""
+    units = _units(model)
     verdict = _verdict(calibration, settings)
     limits = []
     for text, margin in calibration.audit.least_margins.items():
@@ -146,6 +146,14 @@ def _key_figures(
             )
             figures.append(total)
     return figures
+
+
+def _units(model: Model | DynamicModel) -> dict[str, str]:
+    if isinstance(model, DynamicModel):
+        outputs = list(model.output_channels)
+    else:
+        outputs = [response.channel for response in model.responses]
+    return {channel.name.casefold(): channel.unit for channel in (*model.input_channels, *outputs)}
 
 
 def _unit_of(formula: str, units: dict[str, str]) -> str:

@@ -127,7 +127,10 @@ def _label(dataset: EcuDataset, name: str, parameter: Parameter) -> Label | None
         kind=parameter.kind,
         description=parameter.quantity.name,
         unit=parameter.quantity.unit,
-        axes=[Channel(axis.input_quantity or axis.channel.name, axis.channel.unit).header for axis in parameter.axes],
+        axes=[
+            Channel(axis.input_quantity or axis.channel.name, axis.channel.unit).header
+            for axis in parameter.axes
+        ],
         breakpoints=breakpoints,
         problem=problem,
     )

@@ -127,7 +127,9 @@ def calibrated_tables(calibration: Calibration) -> list[ShownTable]:
     return tables
 
 
-def editable_tables(calibration: Calibration, optimised: Calibration, settings: Calibrate) -> list[ShownTable]:
+def editable_tables(
+    calibration: Calibration, optimised: Calibration, settings: Calibrate
+) -> list[ShownTable]:
     """The same with their settings. `calibration` has the hand edits, and `optimised` does not."""
     tables = calibrated_tables(calibration)
     keys = [("maps", name) for name in settings.maps] + [("tables", label) for label in settings.tables]
