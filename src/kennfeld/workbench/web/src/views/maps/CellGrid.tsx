@@ -1,7 +1,8 @@
 // A table of cells that works as a spreadsheet does: select, type, copy and paste, by mouse or keyboard.
 
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
-import { copied, localDecimalSign, pasted, typedNumber, UnreadableText } from "./clipboard";
+import { Refusal } from "../../api/client";
+import { copied, localDecimalSign, pasted, typedNumber } from "./clipboard";
 import { filled, type Grid, type NewValues, sizeOf } from "./operations";
 import {
   cellAt,
@@ -37,6 +38,8 @@ interface Props {
   onEnter: (values: NewValues) => void;
   onDelete: () => void;
   onProblem: (message: string) => void;
+  /** The cell was left with text that is no number. */
+  onLeftUnsaved: (text: string) => void;
 }
 
 /** Text that is being typed. It belongs to the selection that it was begun in. */
@@ -82,7 +85,7 @@ export function CellGrid(props: Props) {
       props.onEnter(values);
       return true;
     } catch (error) {
-      if (!(error instanceof UnreadableText)) throw error;
+      if (!(error instanceof Refusal)) throw error;
       onProblem(error.message);
       return false;
     }
@@ -95,6 +98,12 @@ export function CellGrid(props: Props) {
     const isDone = text === "" || enter(() => filled(grid, region, typedNumber(text, localDecimalSign())));
     setDraft(isDone ? null : { ...draft, isRefused: true });
     return isDone;
+  }
+
+  function onLeave() {
+    if (takesFocus.current || !draft || finishTyping()) return;
+    props.onLeftUnsaved(draft.text);
+    setDraft(null);
   }
 
   function startTyping(text: string, isAmending: boolean) {
@@ -201,7 +210,7 @@ export function CellGrid(props: Props) {
             inputMode="decimal"
             value={draft.text}
             onInput={(event) => setDraft({ ...draft, text: event.currentTarget.value, isRefused: false })}
-            onBlur={() => !takesFocus.current && finishTyping()}
+            onBlur={onLeave}
           />
         )}
       </td>

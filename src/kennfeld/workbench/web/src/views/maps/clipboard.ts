@@ -1,12 +1,10 @@
 // Cells as a spreadsheet writes and reads them: tabs between the columns, and a line for each row.
 
+import { Refusal } from "../../api/client";
 import { filled, type Grid, type NewValues, sizeOf } from "./operations";
 import { cellAt, type Region } from "./selection";
 
 export type DecimalSign = "." | ",";
-
-/** Text that is refused. The message says where and why. */
-export class UnreadableText extends Error {}
 
 const PLAIN = /^[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?$/i;
 // One separator before three digits, as in 1,250: it may group thousands, or be the decimal sign.
@@ -38,22 +36,22 @@ function decimalSignOf(words: string[], local: DecimalSign): DecimalSign {
   const withComma = clear.find((word) => signIn(word) === ",");
   const withPoint = clear.find((word) => signIn(word) === ".");
   if (withComma && withPoint) {
-    throw new UnreadableText(`"${withComma}" and "${withPoint}" have different decimal signs; use one.`);
+    throw new Refusal(`"${withComma}" and "${withPoint}" have different decimal signs; use one.`);
   }
   return signIn(withComma ?? withPoint ?? "") ?? local;
 }
 
 function numberIn(word: string, sign: DecimalSign, place: string): number {
   const text = ungrouped(word);
-  if (text === "") throw new UnreadableText(`${place}there is no number.`);
+  if (text === "") throw new Refusal(`${place}there is no number.`);
   const value = Number(text.replace(",", "."));
   if (!PLAIN.test(text) || !Number.isFinite(value)) {
-    throw new UnreadableText(`${place}"${word.trim()}" is not a number.`);
+    throw new Refusal(`${place}"${word.trim()}" is not a number.`);
   }
   if (AMBIGUOUS.test(text) && signIn(text) !== sign) {
     const thousands = text.replace(/[.,]/, "");
     const decimals = text.replace(/[.,]/, sign);
-    throw new UnreadableText(`${place}"${text}" is ambiguous; write ${thousands} or ${decimals}.`);
+    throw new Refusal(`${place}"${text}" is ambiguous; write ${thousands} or ${decimals}.`);
   }
   return value;
 }
@@ -75,7 +73,7 @@ export function pasted(text: string, grid: Grid, region: Region, local: DecimalS
   const width = words[0]?.length ?? 0;
   const ragged = words.findIndex((row) => row.length !== width);
   if (ragged >= 0) {
-    throw new UnreadableText(`Row ${ragged + 1} of what was pasted is not as long as the first.`);
+    throw new Refusal(`Row ${ragged + 1} of what was pasted is not as long as the first.`);
   }
   const sign = decimalSignOf(words.flat(), local);
   const read = (row: number, column: number) => {
@@ -90,7 +88,7 @@ export function pasted(text: string, grid: Grid, region: Region, local: DecimalS
   const fits = region.top + words.length <= size.rows && region.left + width <= size.columns;
   if (!hasBreakpoints && !fits) {
     const room = `${size.rows - region.top} by ${size.columns - region.left}`;
-    throw new UnreadableText(
+    throw new Refusal(
       `${words.length} rows by ${width} columns do not fit from the selected cell, where there is room for ${room}.`,
     );
   }
@@ -111,7 +109,7 @@ export function pasted(text: string, grid: Grid, region: Region, local: DecimalS
 function positionOf(breakpoint: number, axis: number[], letter: string): number {
   const position = axis.findIndex((own) => Math.abs(own - breakpoint) <= 1e-9 * Math.abs(own));
   if (position < 0) {
-    throw new UnreadableText(
+    throw new Refusal(
       `What was pasted starts without a number, so its first row and column count as breakpoints. But ${breakpoint} is none of the ${letter} axis.`,
     );
   }

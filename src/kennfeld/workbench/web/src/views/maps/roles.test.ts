@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import type { Change } from "../../state/values";
 import { type CalibrateKeys, type Defaults, namesIn, roleOf, withBase, withoutBase, withRole } from "./roles";
 
 const defaults: Defaults = { breakpoints: () => [1, 2, 3], fixed: 7, map: {} };
@@ -6,7 +7,7 @@ const section: CalibrateKeys = {
   axes: { speed: [2000, 4000], load: [40, 80] },
   maps: { spark: { label: "KF_SPARK", edits: [{ at: [2000, 80], value: 12 }], monotonic: { y: "falling" } } },
 };
-const byKey = (changes: { path: string[]; value: unknown }[]) =>
+const byKey = (changes: Change[]) =>
   Object.fromEntries(changes.map(({ path, value }) => [path.slice(1).join("."), value]));
 
 test("an input that becomes x again goes before the other axis", () => {

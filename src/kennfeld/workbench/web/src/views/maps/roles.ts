@@ -1,6 +1,9 @@
 // The role of each input in `[calibrate]`, and the changes of the study file that give it another.
 // The order of `axes` says which is x and which is y, so the roles name them.
 
+import { asOperand } from "../../forms/codecs";
+import type { Change } from "../../state/values";
+
 export type Role = "x" | "y" | "axis" | "map" | "function" | "fixed" | "";
 
 export interface Cell {
@@ -41,11 +44,6 @@ export interface CalibrateKeys {
   cycle?: string | { file?: string };
 }
 
-export interface KeyChange {
-  path: string[];
-  value: unknown;
-}
-
 /** What an input gets in its new role, where the study does not say. */
 export interface Defaults {
   breakpoints: (name: string) => number[];
@@ -53,7 +51,7 @@ export interface Defaults {
   map: TableKeys;
 }
 
-function set(value: unknown, ...keys: string[]): KeyChange {
+function set(value: unknown, ...keys: string[]): Change {
   return { path: ["calibrate", ...keys], value };
 }
 
@@ -101,11 +99,7 @@ export function lookup(section: CalibrateKeys, label: string, axisCount: number)
   return `${label}(${axisNames(section).slice(0, axisCount).map(asOperand).join(", ")})`;
 }
 
-function asOperand(name: string): string {
-  return /^[\p{L}_][\p{L}\p{N}_]*$/u.test(name) ? name : `\`${name}\``;
-}
-
-export function withRole(section: CalibrateKeys, name: string, role: Role, defaults: Defaults): KeyChange[] {
+export function withRole(section: CalibrateKeys, name: string, role: Role, defaults: Defaults): Change[] {
   const before = roleOf(section, name);
   if (role === before) return [];
   const changes = axesWithRole(section, name, role, defaults);
@@ -125,7 +119,7 @@ export function withRole(section: CalibrateKeys, name: string, role: Role, defau
   return changes;
 }
 
-function axesWithRole(section: CalibrateKeys, name: string, role: Role, defaults: Defaults): KeyChange[] {
+function axesWithRole(section: CalibrateKeys, name: string, role: Role, defaults: Defaults): Change[] {
   const before = axisNames(section);
   const names = before.filter((other) => other !== name);
   if (role === "x") names.splice(0, 0, name);
@@ -150,7 +144,7 @@ function withBreakpoints(section: CalibrateKeys, names: string[], guess: Default
 }
 
 /** Edits, locks and rules name a cell with x first, so they must follow when x and y are swapped. */
-function transposed(keys: TableKeys, input: string): KeyChange[] {
+function transposed(keys: TableKeys, input: string): Change[] {
   const turned = (cells?: Cell[]) => cells?.map((cell) => ({ ...cell, at: [...cell.at].reverse() }));
   const otherLetter: Record<string, string> = { x: "y", y: "x" };
   const relettered = (byAxis: Record<string, unknown>) =>
@@ -170,7 +164,7 @@ function transposed(keys: TableKeys, input: string): KeyChange[] {
 }
 
 /** The function goes, and with it the tables and values that no other function uses. */
-function withoutFunction(section: CalibrateKeys, name: string): KeyChange[] {
+function withoutFunction(section: CalibrateKeys, name: string): Change[] {
   const others = Object.keys(section.functions ?? {}).filter((other) => other !== name);
   const stillUsed = others.flatMap((other) => formulasOf(section, other)).flatMap(namesIn);
   const changes = [set(null, "functions", name)];
@@ -183,7 +177,7 @@ function withoutFunction(section: CalibrateKeys, name: string): KeyChange[] {
 }
 
 /** Maps take their breakpoints from a base. Those of functions say where the limits apply, and stay. */
-export function withBase(section: CalibrateKeys, file: string): KeyChange[] {
+export function withBase(section: CalibrateKeys, file: string): Change[] {
   const names = axisNames(section);
   const hasOnlyMaps = Object.keys(section.functions ?? {}).length === 0 && names.length <= 2;
   const changes = [set(file, "base")];
@@ -192,7 +186,7 @@ export function withBase(section: CalibrateKeys, file: string): KeyChange[] {
 }
 
 /** The axes keep the breakpoints that they had from the base, which `breakpoints` gives. */
-export function withoutBase(section: CalibrateKeys, breakpoints: Defaults["breakpoints"]): KeyChange[] {
+export function withoutBase(section: CalibrateKeys, breakpoints: Defaults["breakpoints"]): Change[] {
   const changes = [set(null, "base"), set(null, "a2l")];
   if (Array.isArray(section.axes)) changes.push(set(withBreakpoints(section, section.axes, breakpoints), "axes"));
   return changes;
