@@ -16,7 +16,7 @@ from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
 from kennfeld.core.errors import InputError
-from kennfeld.workbench.api import data, explore, maps, models, results, run, start, study
+from kennfeld.workbench.api import comparison, data, explore, maps, models, results, run, start, study
 from kennfeld.workbench.api.context import Workbench
 from kennfeld.workbench.api.errors import ErrorOut, add_error_handlers
 from kennfeld.workbench.guards import LOOPBACK, guard
@@ -31,6 +31,7 @@ _ROUTERS = (
     models.router,
     explore.router,
     maps.router,
+    comparison.router,
     results.router,
 )
 _STATIC = Path(__file__).parent / "static"

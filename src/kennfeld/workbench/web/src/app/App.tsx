@@ -2,9 +2,10 @@ import "./app.css";
 import { useEffect } from "preact/hooks";
 import { answer } from "../api/client";
 import { useQuery } from "../api/useQuery";
-import { Empty, Loading } from "../components/layout";
+import { Card, Empty, Loading } from "../components/layout";
 import { useApp } from "../state/app";
 import { createStudy, StudyContext } from "../state/study";
+import { Comparison } from "../views/maps/Comparison";
 import { StartView } from "../views/start/StartView";
 import { Frame } from "./Frame";
 import { StudyPage } from "./StudyPage";
@@ -14,6 +15,15 @@ export function App() {
   const name = router.study.value;
   useEffect(notices.clear, [name, router.view.value]);
   if (name) return <OpenStudy key={name} name={name} />;
+  if (router.view.value === "compare") {
+    return (
+      <Frame view="compare">
+        <Card title="Compare datasets">
+          <Comparison />
+        </Card>
+      </Frame>
+    );
+  }
   return (
     <Frame view="start">
       <StartView />

@@ -25,6 +25,6 @@ export const VIEWS: readonly View[] = [
   { key: "models", title: "Models", component: ModelsView, showsResults: true },
   { key: "explore", title: "Explore", component: ExploreView, showsResults: true },
   { key: "optimise", title: "Optimise", component: OptimiseView, showsResults: true },
-  { key: "maps", title: "Maps", component: MapsView, showsResults: true },
+  { key: "maps", title: "Maps", component: MapsView, showsResults: false },
   { key: "results", title: "Results", component: ResultsView, showsResults: true },
 ];

@@ -69,7 +69,7 @@ export function Comparison() {
                   <span class="muted">{candidate.problem}</span>
                 </div>
               ))}
-              <FileUpload label="Add datasets" multiple onUploaded={onUploaded} />
+              <FileUpload label="Add datasets" onUploaded={onUploaded} />
             </fieldset>
             {!audit && descriptions.length > 0 && (
               <Select

@@ -51,6 +51,8 @@ export interface Defaults {
   map: TableKeys;
 }
 
+const NAME = /(?<![\w.])[A-Za-z_]\w*(?:\.[A-Za-z_]\w*|\[\d+\])*/g;
+
 function set(value: unknown, ...keys: string[]): Change {
   return { path: ["calibrate", ...keys], value };
 }
@@ -90,7 +92,12 @@ export function formulasOf(section: CalibrateKeys, name: string): string[] {
 
 /** The names in a formula, in their order. Labels may hold dots and indices. */
 export function namesIn(formula: string): string[] {
-  return [...new Set(formula.match(/(?<![\w.])[A-Za-z_]\w*(?:\.[A-Za-z_]\w*|\[\d+\])*/g))];
+  return [...new Set(formula.match(NAME))];
+}
+
+/** The names that a formula calls: its tables, and functions such as `min`. */
+export function calledIn(formula: string): string[] {
+  return [...new Set(formula.match(new RegExp(`${NAME.source}(?=\\s*\\()`, "g")))];
 }
 
 /** A lookup of a table with this many axes, on the first axes of the calibration. */
