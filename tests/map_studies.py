@@ -3,6 +3,7 @@
 from itertools import product
 
 import numpy as np
+from scipy.signal import lfilter
 
 import kennfeld as kf
 from kennfeld.formats import write_maps, write_table
@@ -75,3 +76,40 @@ def write_study(folder, text, name="study.toml"):
     write_maps(folder / "base.dcm", [BASE, kf.Map("KL_RETARD", [40, 80], None, [0, -1])])
     (folder / name).write_text(text, "utf-8")
     return folder / name
+
+
+IN_TIME = """
+[logs]
+file = "log.csv"
+
+[model]
+kind = "lag"
+inputs = ["load", "egr"]
+outputs = ["fuel", "nox"]
+
+[calibrate]
+cycle = "drive.csv"
+minimize = "cycle_mean(fuel)"
+limits = ["cycle_mean(nox) <= 40"]
+axes = { load = [20, 50, 80] }
+maps.egr = { label = "KL_EGR", resolution = 0.5 }
+"""
+
+
+def write_study_in_time(folder):
+    """An engine whose recirculated gas follows the valve with a lag. It costs fuel, and lowers NOx."""
+    random = np.random.default_rng(0)
+    load, egr = random.uniform(0, [100, 40], (60, 2)).repeat(10, axis=0).T
+    gas = lfilter([0.4], [1, -0.6], egr - egr[0]) + egr[0]
+    log = {
+        "time [s]": np.arange(600.0),
+        "load [%]": load,
+        "egr [%]": egr,
+        "fuel [kg/h]": 1 + 0.1 * load + 0.02 * gas + random.normal(0, 0.01, 600),
+        "nox [g/h]": 40 + 0.4 * load - gas + random.normal(0, 0.1, 600),
+    }
+    write_table(folder / "log.csv", kf.Dataset(log))
+    drive = {"time [s]": np.arange(60.0), "load [%]": np.tile([20.0, 50, 80, 50], 3).repeat(5)}
+    write_table(folder / "drive.csv", kf.Dataset(drive))
+    (folder / "study.toml").write_text(IN_TIME, "utf-8")
+    return folder / "study.toml"

@@ -204,3 +204,15 @@ def test_datasets_outside_the_folder_are_not_compared(study):
 def test_the_labels_of_the_base_come_with_their_breakpoints(study):
     labels = {label.label: (label.kind, label.breakpoints) for label in setup.base_labels(study)}
     assert labels == {"KF_SPARK": ("map", [[2000, 3000, 4000], [40, 80]]), "KL_RETARD": ("curve", [[40, 80]])}
+
+
+def test_an_edit_of_maps_calibrated_in_time_runs_the_cycle_again(tmp_path):
+    study = OpenStudy(Root(tmp_path), map_studies.write_study_in_time(tmp_path))
+    run(study)
+    less_gas = dict(enumerate(shown_maps(study).tables[0].values - 1))
+    shown = act(study, "enter", less_gas, rounding=False, label="KL_EGR")
+    judgement = judge(shown.calibration, study.last_run.optimised, shown.settings, study.last_run.model)
+    total = next(figure for figure in judgement.figures if figure.name.startswith("nox, total"))
+    assert total.unit == "g"
+    assert total.value - total.unedited == pytest.approx(1 / 60, rel=0.1)  # 1 g/h more, for a minute
+    assert not judgement.passed

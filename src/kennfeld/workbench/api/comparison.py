@@ -106,7 +106,9 @@ def candidates(workbench: TheWorkbench, study: str | None = None) -> CandidatesO
     """The datasets on offer. Without a study, they are the files of the folder."""
     opened = workbench.open(study) if study else None
     return CandidatesOut(
-        candidates=comparison.candidates(workbench.root, opened), descriptions=[name for name in workbench.root.files() if name.lower().endswith(".a2l")], obstacle=comparison.obstacle_to_audit(opened)
+        candidates=comparison.candidates(workbench.root, opened),
+        descriptions=[name for name in workbench.root.files() if name.lower().endswith(".a2l")],
+        obstacle=comparison.obstacle_to_audit(opened),
     )
 
 
@@ -137,7 +139,11 @@ def _variant_out(study: OpenStudy, name: str) -> VariantOut:
     except InputError as error:
         problem = for_page(str(error))
     return VariantOut(
-        name=name, file=study.root.name(variant.path), differences=differences, overview=overview, problem=problem
+        name=name,
+        file=study.root.name(variant.path),
+        differences=differences,
+        overview=overview,
+        problem=problem,
     )
 
 

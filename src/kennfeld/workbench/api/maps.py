@@ -157,7 +157,9 @@ def map_figures(study: NamedStudy, label: str, change: bool = False) -> list[Fig
 def maps_setup(study: NamedStudy) -> MapsSetupOut:
     """The inputs that need a role, and the responses that formulas can name."""
     inputs, outputs = model_channels(study)
-    return MapsSetupOut(inputs=inputs, outputs=outputs, built_in_functions=[*FUNCTIONS_OF_ONE, *FUNCTIONS_OF_MANY])
+    return MapsSetupOut(
+        inputs=inputs, outputs=outputs, built_in_functions=[*FUNCTIONS_OF_ONE, *FUNCTIONS_OF_MANY]
+    )
 
 
 @router.get("/maps/first")

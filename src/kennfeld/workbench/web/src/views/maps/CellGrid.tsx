@@ -190,6 +190,7 @@ export function CellGrid(props: Props) {
     const sign = props.isChange && value !== null && value > 0 ? "+" : "";
     const tint = props.isChange && strength > 0 ? "warm" : "cool";
     return (
+      // biome-ignore lint/a11y/useAriaPropsSupportedByRole: in a grid, a td is a gridcell
       <td
         key={place.column}
         class={[...classes, tint, isCursor ? "cursor" : ""].join(" ")}
@@ -223,10 +224,14 @@ export function CellGrid(props: Props) {
     anchor: { row: size.rows - 1, column },
     cursor: { row: 0, column },
   });
-  const wholeRow = (row: number) => ({ anchor: { row, column: size.columns - 1 }, cursor: { row, column: 0 } });
+  const wholeRow = (row: number) => ({
+    anchor: { row, column: size.columns - 1 },
+    cursor: { row, column: 0 },
+  });
   const breakpoint = (at: number | undefined) => (at === undefined ? "value" : rounded(at, 8));
   return (
     <div class="cell-grid">
+      {/* biome-ignore lint/a11y/noNoninteractiveElementToInteractiveRole: ARIA allows a table to be a grid */}
       <table ref={table} role="grid" aria-label={props.name} aria-multiselectable onKeyDown={onKeyDown}>
         {grid.x.length > 0 && (
           <thead>

@@ -75,7 +75,10 @@ export function Comparison() {
               <Select
                 label="A2L file that describes them"
                 value={router.param("a2l") ?? ""}
-                options={[{ value: "", label: study ? "that of the study, if any" : "none" }, ...descriptions]}
+                options={[
+                  { value: "", label: study ? "that of the study, if any" : "none" },
+                  ...descriptions,
+                ]}
                 onChange={(a2l) => router.setParams({ a2l: a2l || null })}
               />
             )}

@@ -73,7 +73,9 @@ function EditActions({ store, maps }: Props) {
   return (
     <div class="row">
       <span>{count === 1 ? "1 cell was" : `${count} cells were`} edited by hand.</span>
-      <Button onClick={() => store.act(() => ({ kind: "lock_edits" }))}>Lock the edits and solve again</Button>
+      <Button onClick={() => store.act(() => ({ kind: "lock_edits" }))}>
+        Lock the edits and solve again
+      </Button>
       <Button onClick={() => store.act(() => ({ kind: "drop_edits" }))}>Take all edits back</Button>
     </div>
   );

@@ -1,7 +1,7 @@
-import { answer } from "../../api/client";
-import { useApp } from "../../state/app";
 import { useState } from "preact/hooks";
+import { answer } from "../../api/client";
 import { Loading } from "../../components/layout";
+import { useApp } from "../../state/app";
 
 /** Copies files into the served folder, one after the other, and tells the name that each gets there. */
 export function FileUpload({ label, onUploaded }: { label: string; onUploaded: (name: string) => void }) {
@@ -15,7 +15,9 @@ export function FileUpload({ label, onUploaded }: { label: string; onUploaded: (
       for (const file of files) {
         setCurrent(file.name);
         const params = { query: { name: file.name } };
-        const saved = await answer(api.PUT("/api/upload", { params, body: file as never, bodySerializer: () => file }));
+        const saved = await answer(
+          api.PUT("/api/upload", { params, body: file as never, bodySerializer: () => file }),
+        );
         onUploaded(saved.name);
       }
     } finally {
@@ -27,7 +29,11 @@ export function FileUpload({ label, onUploaded }: { label: string; onUploaded: (
     <div class="row">
       <label class="row">
         {label}
-        <input type="file" multiple onChange={({ currentTarget }) => notices.attempt(() => upload(currentTarget))} />
+        <input
+          type="file"
+          multiple
+          onChange={({ currentTarget }) => notices.attempt(() => upload(currentTarget))}
+        />
       </label>
       {current && <Loading what={`Copying ${current}`} />}
     </div>

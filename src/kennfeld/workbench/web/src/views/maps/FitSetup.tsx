@@ -9,7 +9,17 @@ import { isTable } from "../../state/values";
 import { DATASET_ENDINGS, type Label, LabelPicker, useLabels } from "./LabelPicker";
 import { TableRules } from "./TableRules";
 
-const RULES = ["resolution", "max_change", "min_hits", "range", "max_step", "monotonic", "smoothness", "x", "y"];
+const RULES = [
+  "resolution",
+  "max_change",
+  "min_hits",
+  "range",
+  "max_step",
+  "monotonic",
+  "smoothness",
+  "x",
+  "y",
+];
 
 export function FitSetup() {
   const { router } = useApp();
@@ -32,7 +42,11 @@ export function FitSetup() {
         <div key={label} class="input-role">
           <div class="input-head">
             <strong>{label}</strong>
-            <Button kind="quiet" label={`Remove ${label}`} onClick={() => study.set(["model", "tables", label], null)}>
+            <Button
+              kind="quiet"
+              label={`Remove ${label}`}
+              onClick={() => study.set(["model", "tables", label], null)}
+            >
               Remove
             </Button>
           </div>
@@ -42,7 +56,11 @@ export function FitSetup() {
       {others.length > 0 && (
         <p class="row">
           Fit a table of the dataset:
-          <LabelPicker title="Pick a table to fit" labels={others} onPick={({ label }: Label) => study.set(["model", "tables", label], {})} />
+          <LabelPicker
+            title="Pick a table to fit"
+            labels={others}
+            onPick={({ label }: Label) => study.set(["model", "tables", label], {})}
+          />
         </p>
       )}
       <Checkbox

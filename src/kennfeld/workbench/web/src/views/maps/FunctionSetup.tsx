@@ -33,7 +33,10 @@ export function FunctionSetup({ name, labels, builtInFunctions }: Props) {
   const tables = calledIn(formula).filter((called) => !builtInFunctions.includes(called));
   const rows = [
     ...[...tables, ...unused("tables")].map((label) => ({ label, key: "tables" })),
-    ...[...namesIn(formula).filter(isValue), ...unused("parameters")].map((label) => ({ label, key: "parameters" })),
+    ...[...namesIn(formula).filter(isValue), ...unused("parameters")].map((label) => ({
+      label,
+      key: "parameters",
+    })),
   ];
 
   return (
@@ -56,7 +59,9 @@ export function FunctionSetup({ name, labels, builtInFunctions }: Props) {
               value={text}
               onCommit={(value) => study.set(path, value ?? "")}
             />
-            {labels.length > 0 && <LabelPicker title={`Add a label to the function of ${name}`} labels={labels} onPick={append} />}
+            {labels.length > 0 && (
+              <LabelPicker title={`Add a label to the function of ${name}`} labels={labels} onPick={append} />
+            )}
           </div>
         );
       })}
@@ -68,9 +73,19 @@ export function FunctionSetup({ name, labels, builtInFunctions }: Props) {
         if (!used.includes(label)) note = "in no function";
         return (
           <div key={label} class="function-label">
-            <Checkbox label={`Optimise ${label}`} checked={isOptimised} onChange={(isWanted) => study.set(path, isWanted ? {} : null)} />{" "}
+            <Checkbox
+              label={`Optimise ${label}`}
+              checked={isOptimised}
+              onChange={(isWanted) => study.set(path, isWanted ? {} : null)}
+            />{" "}
             <span class="help">{note}</span>
-            {isOptimised && <TableRules path={path} name={label} keys={key === "parameters" ? PARAMETER_RULES : undefined} />}
+            {isOptimised && (
+              <TableRules
+                path={path}
+                name={label}
+                keys={key === "parameters" ? PARAMETER_RULES : undefined}
+              />
+            )}
           </div>
         );
       })}

@@ -52,7 +52,11 @@ export function InputRole({ input, labels, builtInFunctions, remembered, breakpo
 
   function choose(chosen: string): Promise<void> {
     const middle = Number(rounded(((low ?? 0) + (high ?? 0)) / 2, 3));
-    const defaults = { breakpoints: breakpointsOf, fixed: remembered.fixed[name] ?? middle, map: remembered.maps[name] ?? {} };
+    const defaults = {
+      breakpoints: breakpointsOf,
+      fixed: remembered.fixed[name] ?? middle,
+      map: remembered.maps[name] ?? {},
+    };
     return study.change(() => withRole(sectionOf(study), name, chosen as Role, defaults));
   }
 
@@ -62,7 +66,8 @@ export function InputRole({ input, labels, builtInFunctions, remembered, breakpo
   const options = ROLES.filter(({ value }) => value === role || otherAxes >= (neededAxes[value] ?? 0));
   const isMode = Boolean(section.modes?.[name]);
   const isAxis = (role === "x" || role === "y" || role === "axis") && !isMode;
-  const measured = low === null || high === null ? "" : `Measured from ${rounded(low, 4)} to ${rounded(high, 4)} ${unit}`;
+  const measured =
+    low === null || high === null ? "" : `Measured from ${rounded(low, 4)} to ${rounded(high, 4)} ${unit}`;
 
   return (
     <div class="input-role">
@@ -103,7 +108,9 @@ export function InputRole({ input, labels, builtInFunctions, remembered, breakpo
         />
       )}
       {map && <MapKeys name={name} keys={map} labels={labels} />}
-      {role === "function" && <FunctionSetup builtInFunctions={builtInFunctions} name={name} labels={labels} />}
+      {role === "function" && (
+        <FunctionSetup builtInFunctions={builtInFunctions} name={name} labels={labels} />
+      )}
     </div>
   );
 }
@@ -130,7 +137,11 @@ function MapKeys({ name, keys, labels }: { name: string; keys: TableKeys; labels
           onCommit={(label) => study.set([...path, "label"], label)}
         />
         {labels.length > 0 && (
-          <LabelPicker title={`Pick the label of ${name}`} labels={labels.filter((each) => each.kind !== "value")} onPick={pick} />
+          <LabelPicker
+            title={`Pick the label of ${name}`}
+            labels={labels.filter((each) => each.kind !== "value")}
+            onPick={pick}
+          />
         )}
       </div>
       {isMissing && !keys.new && (

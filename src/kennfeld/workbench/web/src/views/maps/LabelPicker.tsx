@@ -8,7 +8,18 @@ import { useStudy } from "../../state/study";
 
 export type Label = Schemas["Label"];
 
-export const DATASET_ENDINGS = [".dcm", ".cdfx", ".xlsx", ".hex", ".ihex", ".s19", ".s28", ".s37", ".srec", ".mot"];
+export const DATASET_ENDINGS = [
+  ".dcm",
+  ".cdfx",
+  ".xlsx",
+  ".hex",
+  ".ihex",
+  ".s19",
+  ".s28",
+  ".s37",
+  ".srec",
+  ".mot",
+];
 const MAX_LISTED = 100;
 
 /** The labels of the study's dataset; none without one. */
@@ -105,7 +116,14 @@ function LabelDialog({ title, labels, onPick, onClose }: Props & { onClose: () =
         <div id={listId} role="listbox" aria-label="Labels">
           {listed.map((label, position) => (
             // biome-ignore lint/a11y/useKeyWithClickEvents: the search field has the keys of the list
-            <div key={label.label} id={`${listId}-${position}`} role="option" tabIndex={-1} aria-selected={position === active} onClick={() => pick(label)}>
+            <div
+              key={label.label}
+              id={`${listId}-${position}`}
+              role="option"
+              tabIndex={-1}
+              aria-selected={position === active}
+              onClick={() => pick(label)}
+            >
               <strong>{label.label}</strong> {label.description} {label.unit && `[${label.unit}]`}
               <div class="help">
                 {shapeOf(label)} <span class="problem">{label.problem}</span>

@@ -29,7 +29,8 @@ export function Limits() {
   }
 
   async function add(text: string | null): Promise<void> {
-    if (text) await study.change(() => [{ path: PATH, value: [...currentRows().map((row) => row.text), text] }]);
+    if (text)
+      await study.change(() => [{ path: PATH, value: [...currentRows().map((row) => row.text), text] }]);
   }
 
   function mover(row: Row, direction: 1 | -1) {
@@ -68,7 +69,15 @@ export function Limits() {
           </button>
         </div>
       ))}
-      <TextField id="new limit" label="New limit" hideLabel placeholder="Add a limit, such as NOx <= 400" codec={TEXT} value={null} onCommit={add} />
+      <TextField
+        id="new limit"
+        label="New limit"
+        hideLabel
+        placeholder="Add a limit, such as NOx <= 400"
+        codec={TEXT}
+        value={null}
+        onCommit={add}
+      />
     </fieldset>
   );
 }

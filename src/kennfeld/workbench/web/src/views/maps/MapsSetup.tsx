@@ -83,7 +83,12 @@ export function MapsSetup({ store }: { store: MapsStore }) {
       )}
 
       <h3>Files</h3>
-      <FilePicker label="Base dataset" value={dataset as string | undefined} endings={DATASET_ENDINGS} onChange={chooseBase} />
+      <FilePicker
+        label="Base dataset"
+        value={dataset as string | undefined}
+        endings={DATASET_ENDINGS}
+        onChange={chooseBase}
+      />
       {labels.error && <p class="problem">{labels.error}</p>}
       <FilePicker label="Cycle" value={cycle} endings={CYCLE_ENDINGS} onChange={chooseCycle} />
       {cycle && ![section.minimize, section.maximize, section.limits].join().includes("cycle_mean") && (
@@ -93,7 +98,14 @@ export function MapsSetup({ store }: { store: MapsStore }) {
       <h3>Inputs</h3>
       {model.error && <Banner tone="bad">{model.error}</Banner>}
       {inputs.map((input) => (
-        <InputRole key={input.name} input={input} labels={labels.data ?? []} builtInFunctions={model.data?.built_in_functions ?? []} remembered={remembered} breakpointsOf={breakpointsOf} />
+        <InputRole
+          key={input.name}
+          input={input}
+          labels={labels.data ?? []}
+          builtInFunctions={model.data?.built_in_functions ?? []}
+          remembered={remembered}
+          breakpointsOf={breakpointsOf}
+        />
       ))}
       <p>
         <a href={router.href("setup", { section: "calibrate" })}>All settings of the calibration</a>

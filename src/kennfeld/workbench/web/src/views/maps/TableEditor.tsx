@@ -65,7 +65,8 @@ export function TableEditor({ store, table }: { store: MapsStore; table: MapTabl
   if (isStale) frozenReason = "These values are out of date. Solve again to edit them.";
   const typingReason = layer === VALUES ? "" : `Show “${VALUES}” to type or paste.`;
 
-  const entryOf = (cell: number) => (layer === VALUES ? entries.findLast((own) => own.values.has(cell)) : undefined);
+  const entryOf = (cell: number) =>
+    layer === VALUES ? entries.findLast((own) => own.values.has(cell)) : undefined;
   const shown = (layers[layer] ?? []).map((value, cell) => entryOf(cell)?.values.get(cell) ?? value);
   const look = (cell: number) => lookOf(table, cell, isStale, entryOf(cell));
   const showProblem = (text: string) => setMessage({ text, isProblem: true });
@@ -89,13 +90,21 @@ export function TableEditor({ store, table }: { store: MapsStore; table: MapTabl
       await store.act((maps) => {
         const latest = maps.tables.find((each) => each.label === table.label) ?? table;
         wantedValues = newValuesOf(latest, region);
-        const locked = latest.entry === "edits" ? [...latest.pinned, ...latest.kept_at_base] : latest.kept_at_base;
+        const locked =
+          latest.entry === "edits" ? [...latest.pinned, ...latest.kept_at_base] : latest.kept_at_base;
         for (const cell of locked) wantedValues.delete(cell);
-        return { kind: "enter", label: table.label, values: Object.fromEntries(wantedValues), rounding: true };
+        return {
+          kind: "enter",
+          label: table.label,
+          values: Object.fromEntries(wantedValues),
+          rounding: true,
+        };
       });
       const passedOver = selected.length - wantedValues.size;
       const result = store.maps.peek()?.tables.find((each) => each.label === table.label)?.values ?? [];
-      const isRounded = [...wantedValues].some(([cell, value]) => rounded(value, 9) !== rounded(result[cell] ?? value, 9));
+      const isRounded = [...wantedValues].some(
+        ([cell, value]) => rounded(value, 9) !== rounded(result[cell] ?? value, 9),
+      );
       const notes = [
         passedOver > 0 && `${passedOver} of the selected cells are locked, and stay.`,
         isRounded && table.entry === "edits" && "Rounded to values that the table can hold.",

@@ -2,7 +2,15 @@
 import { useState } from "preact/hooks";
 import { Refusal } from "../../api/client";
 import { localDecimalSign, typedNumber } from "./clipboard";
-import { added, type Direction, type Grid, interpolated, multiplied, type NewValues, smoothed } from "./operations";
+import {
+  added,
+  type Direction,
+  type Grid,
+  interpolated,
+  multiplied,
+  type NewValues,
+  smoothed,
+} from "./operations";
 import type { Region } from "./selection";
 import type { MapTable } from "./store";
 
@@ -73,7 +81,10 @@ export function Tools({ table, onCalculate, onCommand }: Props) {
       </fieldset>
       {table.x.length > 0 && (
         <fieldset aria-label="Shape">
-          <Tool title="Move each cell halfway to the line between its neighbours" onClick={() => onCalculate(() => smoothed)}>
+          <Tool
+            title="Move each cell halfway to the line between its neighbours"
+            onClick={() => onCalculate(() => smoothed)}
+          >
             Smooth
           </Tool>
           <Tool title="Fill the selection from its corners" onClick={interpolate("both")}>
@@ -92,15 +103,24 @@ export function Tools({ table, onCalculate, onCommand }: Props) {
         </fieldset>
       )}
       <fieldset aria-label="Locks">
-        <Tool title="Keep the selected cells as they are, and find the others again" onClick={() => onCommand("lock")}>
+        <Tool
+          title="Keep the selected cells as they are, and find the others again"
+          onClick={() => onCommand("lock")}
+        >
           Lock
         </Tool>
         {table.base && (
-          <Tool title="Keep the base's values in the selected cells" onClick={() => onCommand("lock_at_base")}>
+          <Tool
+            title="Keep the base's values in the selected cells"
+            onClick={() => onCommand("lock_at_base")}
+          >
             Lock at base
           </Tool>
         )}
-        <Tool title="Take back the edits and locks of the selected cells (Delete)" onClick={() => onCommand("free")}>
+        <Tool
+          title="Take back the edits and locks of the selected cells (Delete)"
+          onClick={() => onCommand("free")}
+        >
           Free
         </Tool>
       </fieldset>

@@ -20,10 +20,15 @@ export function Variants() {
   const [keptCount, setKeptCount] = useState(0);
   const { version, last_run } = study.state.value;
   const { params } = study;
-  const variants = useQuery(() => answer(api.GET("/api/variants", { params })), [version, last_run?.id, keptCount]);
+  const variants = useQuery(
+    () => answer(api.GET("/api/variants", { params })),
+    [version, last_run?.id, keptCount],
+  );
 
   async function keep(): Promise<void> {
-    await study.amend((version) => answer(api.POST("/api/variants", { params, body: { version, name: name.trim() } })));
+    await study.amend((version) =>
+      answer(api.POST("/api/variants", { params, body: { version, name: name.trim() } })),
+    );
     setName("");
     setKeptCount(keptCount + 1);
   }
@@ -131,7 +136,11 @@ function VariantRow({ variant, onRestore, onCompare }: RowProps) {
       </td>
       <td>
         <div class="row">
-          <Button label={`Compare with ${name}`} onClick={() => onCompare(variant)} disabled={Boolean(problem)}>
+          <Button
+            label={`Compare with ${name}`}
+            onClick={() => onCompare(variant)}
+            disabled={Boolean(problem)}
+          >
             Compare
           </Button>
           <Button label={`Restore ${name}`} onClick={() => onRestore(variant)} disabled={!differences.length}>

@@ -84,7 +84,8 @@ function KeyFigure({ figure }: { figure: Schemas["KeyFigure"] }) {
     <div>
       <dt>{figure.name}, predicted</dt>
       <dd>
-        <strong>{rounded(figure.value)}</strong> {figure.unit} <small>{changes.filter(Boolean).join(", ")}</small>
+        <strong>{rounded(figure.value)}</strong> {figure.unit}{" "}
+        <small>{changes.filter(Boolean).join(", ")}</small>
       </dd>
     </div>
   );
@@ -93,7 +94,9 @@ function KeyFigure({ figure }: { figure: Schemas["KeyFigure"] }) {
 function Margin({ limit }: { limit: Schemas["LimitMargin"] }) {
   const { text, margin, unit, price } = limit;
   const isBroken = margin === null || margin < 0;
-  const gain = price ? `Relaxing it by one unit gains about ${rounded(price, 3)} in the objective.` : undefined;
+  const gain = price
+    ? `Relaxing it by one unit gains about ${rounded(price, 3)} in the objective.`
+    : undefined;
   return (
     <div class={isBroken ? "broken" : undefined} title={gain}>
       <dt>{text}</dt>

@@ -195,6 +195,7 @@ export function withBase(section: CalibrateKeys, file: string): Change[] {
 /** The axes keep the breakpoints that they had from the base, which `breakpoints` gives. */
 export function withoutBase(section: CalibrateKeys, breakpoints: Defaults["breakpoints"]): Change[] {
   const changes = [set(null, "base"), set(null, "a2l")];
-  if (Array.isArray(section.axes)) changes.push(set(withBreakpoints(section, section.axes, breakpoints), "axes"));
+  if (Array.isArray(section.axes))
+    changes.push(set(withBreakpoints(section, section.axes, breakpoints), "axes"));
   return changes;
 }

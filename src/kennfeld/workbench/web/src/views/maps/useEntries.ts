@@ -45,7 +45,11 @@ export function useEntries(store: MapsStore, label: string) {
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
       keepUnsaved(quoted(values), cells, place, error.message);
-      const refused = { ...entry, reason: error.message, canBeRounded: error.message.includes("nearest value") };
+      const refused = {
+        ...entry,
+        reason: error.message,
+        canBeRounded: error.message.includes("nearest value"),
+      };
       setEntries((known) => known.map((other) => (other === entry ? refused : other)));
     }
   }
