@@ -63,7 +63,7 @@ def shows(user, rows):
     cells = user.page.locator(".cell-grid td:not(.pending)")
     expect(cells).to_have_count(np.size(rows))
     user.page.wait_for_function(
-        "wanted => String([...document.querySelectorAll('.cell-grid td')].map(td => +td.textContent)) == wanted",
+        "wanted => String([...document.querySelectorAll('.cell-grid td')].map(td => +td.innerText)) == wanted",
         arg=",".join(f"{value:g}" for value in np.ravel(rows)),
     )
 
@@ -269,7 +269,7 @@ def test_an_axis_comes_back_as_it_was_and_a_base_leaves_its_breakpoints(user):
 
     open_study(user, map_studies.FROM_BASE)
     user.page.get_by_role("button", name="Pick the label of spark").wait_for()
-    user.choose("Base dataset", "none")
+    user.enter("Base dataset", "")
     assert tuple(user.saved()["calibrate"]["axes"].values()) == BREAKPOINTS
 
 
@@ -333,7 +333,7 @@ def test_uploaded_datasets_are_compared_without_a_study(user, tmp_path):
     write_maps(tmp_path / "series.dcm", [map_studies.BASE])
     write_maps(tmp_path / "proposal.cdfx", [kf.Map("KF_SPARK", *BREAKPOINTS, [[8.1, 12, 16], [8, 12, 14.5]])])
     user.page.goto(f"{user.served.origin}/?token={user.served.token}#/compare")
-    user.field("Add datasets").set_input_files([tmp_path / "series.dcm", tmp_path / "proposal.cdfx"])
+    user.page.locator("input[type=file]").set_input_files([tmp_path / "series.dcm", tmp_path / "proposal.cdfx"])
     user.sees("Differences in 1 of 6 cells, by up to 1.5")
     user.sees("kennfeld diff series.dcm proposal.cdfx")
 

@@ -2,10 +2,10 @@ import "./app.css";
 import { useEffect } from "preact/hooks";
 import { answer } from "../api/client";
 import { useQuery } from "../api/useQuery";
-import { Card, Empty, Loading } from "../components/layout";
+import { Empty, Loading } from "../components/layout";
 import { useApp } from "../state/app";
 import { createStudy, StudyContext } from "../state/study";
-import { Comparison } from "../views/maps/Comparison";
+import { CompareDatasets } from "../views/maps/CompareDatasets";
 import { StartView } from "../views/start/StartView";
 import { Frame } from "./Frame";
 import { StudyPage } from "./StudyPage";
@@ -18,9 +18,7 @@ export function App() {
   if (router.view.value === "compare") {
     return (
       <Frame view="compare">
-        <Card title="Compare datasets">
-          <Comparison />
-        </Card>
+        <CompareDatasets />
       </Frame>
     );
   }

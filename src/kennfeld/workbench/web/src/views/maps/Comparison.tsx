@@ -9,7 +9,7 @@ import { Blocks } from "../../report/Blocks";
 import { Overview } from "../../report/Overview";
 import { useApp } from "../../state/app";
 import { StudyContext } from "../../state/study";
-import { FileUpload } from "./FileUpload";
+import { DatasetUpload } from "./DatasetUpload";
 
 type Choice = Schemas["DatasetChoice"];
 type Candidate = Schemas["Candidate"];
@@ -69,7 +69,7 @@ export function Comparison() {
                   <span class="muted">{candidate.problem}</span>
                 </div>
               ))}
-              <FileUpload label="Add datasets" onUploaded={onUploaded} />
+              <DatasetUpload onUploaded={onUploaded} />
             </fieldset>
             {!audit && descriptions.length > 0 && (
               <Select

@@ -23,10 +23,14 @@ function tabLabel(table: MapTable, isStale: boolean): string {
 
 export function Editor({ store, maps }: Props) {
   const { router } = useApp();
+  const study = useStudy();
   const table = maps.tables.find((each) => each.label === router.param("map")) ?? maps.tables[0];
   if (!table) return null;
   const tabs = maps.tables.map((each) => ({ value: each.label, label: tabLabel(each, maps.is_stale) }));
   const judgement = maps.is_stale ? null : maps.judgement;
+  // The run's own cautions also cover the data and the model, but they do not know of later edits.
+  const run = study.state.value.last_run;
+  const cautions = (run?.is_current ? run.overview.cautions : judgement?.cautions) ?? [];
   const hasFiles = maps.files.length > 0 && !store.isChecking.value;
 
   // The key gives each table a selection of its own, and a new one if its axes change.
@@ -47,11 +51,12 @@ export function Editor({ store, maps }: Props) {
       )}
       {!maps.is_stale && <EditActions store={store} maps={maps} />}
       <TablePlots store={store} table={table} />
-      {judgement && judgement.cautions.length > 0 && (
+      {cautions.length > 0 && (
         <div>
-          <h3>Before you trust these maps</h3>
+          <h3>Before you rely on them</h3>
+          {run?.is_current && run.overview.verdict?.tone !== "bad" && <p>{run.overview.verdict?.sentence}</p>}
           <ul>
-            {judgement.cautions.map((caution) => (
+            {cautions.map((caution) => (
               <li key={caution}>{caution}</li>
             ))}
           </ul>

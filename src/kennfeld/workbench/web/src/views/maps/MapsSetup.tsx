@@ -21,7 +21,6 @@ const SENSES = [
   { value: "minimize", label: "Minimise" },
   { value: "maximize", label: "Maximise" },
 ];
-const CYCLE_ENDINGS = [".csv", ".txt", ".xlsx", ".parquet", ".mf4"];
 
 export function MapsSetup({ store }: { store: MapsStore }) {
   const { api, router } = useApp();
@@ -32,6 +31,7 @@ export function MapsSetup({ store }: { store: MapsStore }) {
     () => answer(api.GET("/api/maps/setup", { params: study.params })),
     [JSON.stringify([study.valueAt(["model"]), channels]), last_run?.id],
   );
+  const folder = useQuery(() => answer(api.GET("/api/folder")), []);
   const labels = useLabels();
   const remembered = useRef<Remembered>({ breakpoints: {}, fixed: {}, maps: {} }).current;
   const inputs = model.data?.inputs ?? [];
@@ -90,7 +90,12 @@ export function MapsSetup({ store }: { store: MapsStore }) {
         onChange={chooseBase}
       />
       {labels.error && <p class="problem">{labels.error}</p>}
-      <FilePicker label="Cycle" value={cycle} endings={CYCLE_ENDINGS} onChange={chooseCycle} />
+      <FilePicker
+        label="Cycle"
+        value={cycle}
+        endings={folder.data?.data_endings ?? []}
+        onChange={chooseCycle}
+      />
       {cycle && ![section.minimize, section.maximize, section.limits].join().includes("cycle_mean") && (
         <p class="help">To use the cycle, write cycle_mean(…) in the objective or in a limit.</p>
       )}

@@ -9,6 +9,7 @@ import { Tabs } from "../../components/Tabs";
 import { Sections } from "../../report/Sections";
 import { useApp } from "../../state/app";
 import { useStudy } from "../../state/study";
+import { CompareDatasets } from "./CompareDatasets";
 import { Comparison } from "./Comparison";
 import { Editor } from "./Editor";
 import { FitSetup } from "./FitSetup";
@@ -37,7 +38,7 @@ export function MapsView() {
   const isFit = study.valueAt(["model", "kind"]) === "tables";
   const part = router.param("part") ?? "editor";
   if (!isCalibration && !isFit && !store.maps.value?.tables.length) {
-    return part === "compare" ? <Comparison /> : <NoMaps />;
+    return part === "compare" ? <CompareDatasets /> : <NoMaps />;
   }
   return (
     <div class="split maps">
