@@ -14,7 +14,6 @@ from kennfeld.workbench.documents import Change
 from kennfeld.workbench.maps import comparison, setup, variants
 from kennfeld.workbench.maps.comparison import DatasetChoice
 from kennfeld.workbench.maps.editing import CellStates
-from kennfeld.workbench.maps.judgement import judge
 from kennfeld.workbench.maps.shown import shown_maps
 from kennfeld.workbench.open_study import OpenStudy
 from kennfeld.workbench.root import Root
@@ -63,7 +62,7 @@ def spark_keys(study):
 def test_an_edit_moves_the_cycle_result_by_its_share_of_the_time(study):
     shown = act(study, "enter", {0: 8}, rounding=False)
     assert shown.tables[0].layers["Time in the cycle [%]"].tolist() == [50, 10, 10, 10, 10, 10]
-    [fuel] = judge(shown.calibration, study.last_run.optimised, shown.settings, study.last_run.model).figures
+    [fuel] = shown.judgement.figures
     assert fuel.unit == "g/kWh"
     assert fuel.value - fuel.unedited == pytest.approx(0.5 * 2**2, abs=0.01)
     assert shown.files == []  # those on disk do not hold the edit
@@ -75,7 +74,7 @@ def test_only_the_cell_that_breaks_a_limit_is_marked_and_no_file_is_offered(stud
     assert np.flatnonzero(shown.tables[0].broken["knock <= 1"]).tolist() == [5]
     run(study)
     assert shown_maps(study).files == []
-    assert not shown_maps(study).calibration.audit.passed
+    assert not shown_maps(study).judgement.passed
 
 
 def test_both_cells_of_a_step_that_is_too_large_are_marked(tmp_path):
@@ -211,7 +210,7 @@ def test_an_edit_of_maps_calibrated_in_time_runs_the_cycle_again(tmp_path):
     run(study)
     less_gas = dict(enumerate(shown_maps(study).tables[0].values - 1))
     shown = act(study, "enter", less_gas, rounding=False, label="KL_EGR")
-    judgement = judge(shown.calibration, study.last_run.optimised, shown.settings, study.last_run.model)
+    judgement = shown.judgement
     total = next(figure for figure in judgement.figures if figure.name.startswith("nox, total"))
     assert total.unit == "g"
     assert total.value - total.unedited == pytest.approx(1 / 60, rel=0.1)  # 1 g/h more, for a minute

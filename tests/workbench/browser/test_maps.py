@@ -62,10 +62,11 @@ def shows(user, rows):
 
     cells = user.page.locator(".cell-grid td:not(.pending)")
     expect(cells).to_have_count(np.size(rows))
-    user.page.wait_for_function(
-        "wanted => String([...document.querySelectorAll('.cell-grid td')].map(td => +td.innerText)) == wanted",
-        arg=",".join(f"{value:g}" for value in np.ravel(rows)),
-    )
+    has_numbers = """wanted => {
+        const cells = [...document.querySelectorAll(".cell-grid td")];
+        return cells.every((cell, at) => Number(cell.textContent) === wanted[at]);
+    }"""
+    user.page.wait_for_function(has_numbers, arg=np.ravel(rows).tolist())
 
 
 def keys(user, *names):
@@ -110,6 +111,7 @@ def test_maps_are_set_up_and_the_download_is_that_of_the_command_line(user, tmp_
     user.enter("Label of spark", "KF_SPARK")
     user.run()
     shows(user, map_studies.BEST)
+    user.press("Go to the files")
     (tmp_path / "maps.dcm").write_bytes(user.download("Download maps.dcm"))
 
     reader = DcmReader()
@@ -302,6 +304,9 @@ def test_a_function_is_put_together_from_a_dataset_of_thousands_of_labels(user):
     user.page.keyboard.type("other 199")
     keys(user, "ArrowDown", "Enter")
     user.field("Optimise KL_OTHER_1199").check()
+    user.wait_until_saved()
+    for role in ("is fixed", "is an ECU function"):
+        user.choose("Role of spark", role)
     section = user.saved()["calibrate"]
     assert section["functions"] == {"spark": "KF_SPARK(speed, load) + KL_OTHER_1199(speed)"}
     assert section["tables"] == {"KF_SPARK": {"resolution": 0.25}, "KL_OTHER_1199": {}}
@@ -311,6 +316,7 @@ def test_a_variant_is_kept_compared_and_restored(editor):
     editor.page.get_by_role("tab", name="Variants").click()
     editor.enter("Name of a new variant", "full spark")
     editor.sees("study.full spark.toml")
+    editor.sees("cycle_mean(fuel): 250, predicted")
     editor.enter("Limit 1", "knock <= 0.81")
     editor.sees("limits: knock <= 1")
     solved(editor)
@@ -333,7 +339,9 @@ def test_uploaded_datasets_are_compared_without_a_study(user, tmp_path):
     write_maps(tmp_path / "series.dcm", [map_studies.BASE])
     write_maps(tmp_path / "proposal.cdfx", [kf.Map("KF_SPARK", *BREAKPOINTS, [[8.1, 12, 16], [8, 12, 14.5]])])
     user.page.goto(f"{user.served.origin}/?token={user.served.token}#/compare")
-    user.page.locator("input[type=file]").set_input_files([tmp_path / "series.dcm", tmp_path / "proposal.cdfx"])
+    user.page.locator("input[type=file]").set_input_files(
+        [tmp_path / "series.dcm", tmp_path / "proposal.cdfx"]
+    )
     user.sees("Differences in 1 of 6 cells, by up to 1.5")
     user.sees("kennfeld diff series.dcm proposal.cdfx")
 

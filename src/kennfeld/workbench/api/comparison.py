@@ -1,19 +1,22 @@
 """Named variants of a study, and datasets side by side."""
 
-import json
-
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
-from kennfeld.core.errors import InputError, shortened
-from kennfeld.report.page import count
-from kennfeld.report.serialised import OverviewOut, ReportOut, report_out
+from kennfeld.core.errors import InputError
+from kennfeld.report.serialised import ReportOut, report_out
 from kennfeld.workbench.api.context import NamedStudy, TheWorkbench
 from kennfeld.workbench.api.study import StudyState, Versioned, study_state
-from kennfeld.workbench.documents import Change
 from kennfeld.workbench.maps import comparison
 from kennfeld.workbench.maps.comparison import Candidate, DatasetChoice
-from kennfeld.workbench.maps.variants import changes_between, keep_variant, open_variant, variant_paths
+from kennfeld.workbench.maps.variants import (
+    changes_between,
+    differences_in_words,
+    keep_variant,
+    open_variant,
+    result_in_words,
+    variant_paths,
+)
 from kennfeld.workbench.open_study import OpenStudy
 from kennfeld.workbench.wording import for_page
 
@@ -28,14 +31,14 @@ class VariantOut(BaseModel):
     Attributes:
         file: Its study file, relative to the served folder.
         differences: Its settings that are not those of the study as it stands.
-        overview: Of its results; None if it has none that are current.
+        result: Its verdict and its objective, by its own settings; empty if there is a `problem`.
         problem: Why its maps cannot be compared, or "".
     """
 
     name: str
     file: str
     differences: list[str]
-    overview: OverviewOut | None
+    result: list[str]
     problem: str
 
 
@@ -129,30 +132,13 @@ def compare(workbench: TheWorkbench, request: ComparisonRequest) -> ComparisonOu
 def _variant_out(study: OpenStudy, name: str) -> VariantOut:
     variant = open_variant(study, name)
     differences = []
-    overview = None
+    result = []
     problem = ""
     try:
-        changes = changes_between(study.document.content(), variant.document.content())
-        differences = [_in_words(change) for change in changes]
+        differences = differences_in_words(study.document.content(), variant.document.content())
         comparison.written_maps(variant)
-        overview = variant.finished().record.overview
+        result = result_in_words(variant)
     except InputError as error:
         problem = for_page(str(error))
-    return VariantOut(
-        name=name,
-        file=study.root.name(variant.path),
-        differences=differences,
-        overview=overview,
-        problem=problem,
-    )
-
-
-def _in_words(change: Change) -> str:
-    place = " ".join(str(key) for key in change.path if key != "calibrate") or "maps"
-    if change.value is None:
-        return f"{place}: none"
-    if change.path[-1] in ("edits", "pinned"):
-        return f"{place}: {count(len(change.value), 'cell')}"
-    if change.path[-1] == "limits":
-        return f"{place}: {', '.join(change.value)}"
-    return f"{place}: {shortened(json.dumps(change.value, ensure_ascii=False, default=str))}"
+    file = study.root.name(variant.path)
+    return VariantOut(name=name, file=file, differences=differences, result=result, problem=problem)

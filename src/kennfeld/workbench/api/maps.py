@@ -1,6 +1,5 @@
 """A study's maps: their setup, their audit, and their editing."""
 
-from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -14,7 +13,7 @@ from kennfeld.workbench.api.study import StudyState, Versioned, study_state
 from kennfeld.workbench.documents import Change
 from kennfeld.workbench.maps.editing import CellStates
 from kennfeld.workbench.maps.figures import table_figures
-from kennfeld.workbench.maps.judgement import Judgement, judge
+from kennfeld.workbench.maps.judgement import Judgement
 from kennfeld.workbench.maps.setup import Label, ModelInput, base_labels, first_calibration, model_channels
 from kennfeld.workbench.maps.shown import ShownMaps, shown_maps
 from kennfeld.workbench.maps.tables import ShownTable
@@ -58,13 +57,12 @@ class MapsOut(BaseModel):
     """The tables of the last run, with the hand edits as they stand.
 
     Attributes:
-        version: With `run`, the state of the study that this describes.
+        run: Identifies the run.
         is_stale: The study has changed in more than hand edits since the run.
         judgement: None for stale maps, and for fitted tables, which have no audit.
         files: Those that hold these very values, and may be downloaded.
     """
 
-    version: str
     run: str
     is_stale: bool
     tables: list[MapTableOut]
@@ -120,18 +118,13 @@ class EditedMapsOut(BaseModel):
 def maps(study: NamedStudy) -> MapsOut:
     """The tables, audited with their hand edits."""
     with study.lock:
-        version = study.document.version
         last_run = study.last_run
         shown = shown_maps(study)
-    judgement = None
-    if last_run and shown.calibration and shown.settings:
-        judgement = judge(shown.calibration, last_run.optimised, shown.settings, last_run.model)
     return MapsOut(
-        version=version,
         run=last_run.record.results if last_run else "",
         is_stale=shown.is_stale,
         tables=[_table_out(table) for table in shown.tables],
-        judgement=judgement,
+        judgement=shown.judgement,
         files=shown.files,
     )
 
@@ -178,34 +171,29 @@ def _changes_for(action: EnteredValues | CellCommand | EditsCommand, shown: Show
     if isinstance(action, EditsCommand):
         changes = []
         for table in shown.tables:
-            if table.edits:
-                command = "lock" if action.kind == "lock_edits" else "drop_edits"
-                changes += _changes_of_table(table, command, table.edits)
-        return changes
-    table = shown.table(action.label)
-    if isinstance(action, CellCommand):
-        return _changes_of_table(table, action.kind, action.cells)
-    states = CellStates.of(table)
-    states.enter(action.values, rounding=action.rounding)
-    return states.changes()
-
-
-def _changes_of_table(table: ShownTable, command: str, cells: Iterable[int]) -> list[Change]:
-    states = CellStates.of(table)
-    match command:
-        case "lock":
-            states.lock(cells)
-        case "lock_at_base":
-            states.lock_at_base(cells)
-        case "free":
-            states.free(cells)
-        case "drop_edits":
+            if not table.edits:
+                continue
+            states = CellStates.of(table)
+            if action.kind == "lock_edits":
+                states.lock(table.edits)
             states.edits.clear()
+            changes += states.changes()
+        return changes
+
+    states = CellStates.of(shown.table(action.label))
+    if isinstance(action, EnteredValues):
+        states.enter(action.values, rounding=action.rounding)
+    elif action.kind == "lock":
+        states.lock(action.cells)
+    elif action.kind == "lock_at_base":
+        states.lock_at_base(action.cells)
+    else:
+        states.free(action.cells)
     return states.changes()
 
 
 def _table_out(table: ShownTable) -> MapTableOut:
-    x, y, *_ = [*(axis.tolist() for axis in table.breakpoints), [], []]
+    breakpoints = [axis.tolist() for axis in table.breakpoints]
     storable = table.allowed.storable
     layers = {
         title: [value if np.isfinite(value) else None for value in values.tolist()]
@@ -216,8 +204,8 @@ def _table_out(table: ShownTable) -> MapTableOut:
         quantity=table.quantity.name,
         unit=table.quantity.unit,
         axes=[axis.header for axis in table.axes],
-        x=x,
-        y=y,
+        x=breakpoints[0] if breakpoints else [],
+        y=breakpoints[1] if len(breakpoints) > 1 else [],
         values=table.values.tolist(),
         base=None if table.base is None else table.base.tolist(),
         origin=table.origin,

@@ -10,6 +10,8 @@ from kennfeld.report.plots.maps import change_figures, map_figures
 from kennfeld.workbench.maps.tables import ShownTable
 
 HEIGHT = 340
+# With room for a legend, so that the plot stays where it is when a mark appears.
+_MARGIN = {"l": 50, "r": 15, "t": 34, "b": 45}
 
 
 def table_figures(table: ShownTable, *, as_change: bool) -> list[Figure]:
@@ -32,5 +34,6 @@ def table_figures(table: ShownTable, *, as_change: bool) -> list[Figure]:
         figures = map_figures(drawn, marks)
     for figure in figures:
         figure.height = HEIGHT
+        figure.layout.setdefault("margin", _MARGIN)
         figure.layout["uirevision"] = table.label  # an edit keeps the zoom and the camera
     return figures

@@ -14,6 +14,7 @@ from kennfeld.study.folder import MAP_FILES, TABLE_FILES
 from kennfeld.study.schema import Study
 from kennfeld.study.stages.model import ModelSection
 from kennfeld.workbench.last_run import LastRun
+from kennfeld.workbench.maps.judgement import Judgement, judge
 from kennfeld.workbench.maps.tables import ShownTable, calibrated_tables, editable_tables, tables_of_model
 from kennfeld.workbench.open_study import OpenStudy
 
@@ -26,15 +27,13 @@ class ShownMaps:
 
     Attributes:
         is_stale: The study has changed in more than hand edits since the run. Nothing can be edited then.
-        calibration: With the hand edits, audited; None if the run only fitted tables.
-        settings: Those of the calibration; None if it is stale.
+        judgement: The audit with the hand edits. None for stale maps, and for fitted tables.
         files: The files with these very values. Empty unless they passed and belong to the study.
     """
 
     tables: list[ShownTable] = field(default_factory=list)
     is_stale: bool = False
-    calibration: Calibration | None = None
-    settings: Calibrate | None = None
+    judgement: Judgement | None = None
     files: list[str] = field(default_factory=list)
 
     def table(self, label: str) -> ShownTable:
@@ -61,13 +60,11 @@ def shown_maps(study: OpenStudy) -> ShownMaps:
         return _fitted_tables(last_run, preview.study, files)
     settings = preview.calibrate
     if settings is None or preview.problem or not last_run.is_of(preview.study, but_for_edits=True):
-        optimised = last_run.optimised
-        return ShownMaps(tables=calibrated_tables(optimised), is_stale=True, calibration=optimised)
+        return ShownMaps(tables=calibrated_tables(last_run.optimised), is_stale=True)
     calibration = _auditor(last_run).with_edits(settings)
     return ShownMaps(
         tables=editable_tables(calibration, last_run.optimised, settings),
-        calibration=calibration,
-        settings=settings,
+        judgement=judge(calibration, last_run.optimised, settings, last_run.model),
         files=[name for name in files if name in MAP_FILES],
     )
 

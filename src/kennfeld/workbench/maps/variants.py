@@ -5,14 +5,16 @@ mean the same, and `kennfeld run engine.lean.toml` reproduces it. It starts with
 folder, so that nothing is fitted, simulated or measured again.
 """
 
+import json
 import re
 import shutil
 from pathlib import Path
 from typing import Any
 
-from kennfeld.core.errors import InputError
+from kennfeld.core.errors import InputError, shortened
 from kennfeld.core.files import read_bytes, write_atomically
-from kennfeld.core.generated import PREVIOUS
+from kennfeld.core.generated import PREVIOUS, RESULTS
+from kennfeld.report.page import count, number
 from kennfeld.study.runner import default_folder
 from kennfeld.workbench.documents import Change
 from kennfeld.workbench.open_study import OpenStudy
@@ -100,3 +102,42 @@ def _keeps_order(old: dict[str, Any], new: dict[str, Any], path: tuple[str, ...]
     has_named_keys = path[-1] in ("axes", "maps", "tables", "parameters", "functions", "factors", "channels")
     patched = [key for key in old if key in new] + [key for key in new if key not in old]
     return not has_named_keys or patched == list(new)
+
+
+def differences_in_words(own: dict[str, Any], variant: dict[str, Any]) -> list[str]:
+    """The variant's settings that are not the study's own.
+
+    Example:
+        >>> own = {"calibrate": {"limits": ["knock <= 1", "NOx <= 400"], "smoothness": 2}}
+        >>> differences_in_words(own, {"calibrate": {"limits": ["knock <= 0.8", "NOx <= 400"]}})
+        ['smoothness: not set', 'limits: knock <= 0.8; not knock <= 1']
+    """
+    lines = []
+    for change in changes_between(own, variant):
+        if change.value is None:
+            text = "not set"
+        elif change.path == ["calibrate", "limits"]:
+            limits = own["calibrate"].get("limits", [])
+            added = [limit for limit in change.value if limit not in limits]
+            dropped = [f"not {limit}" for limit in limits if limit not in change.value]
+            text = "; ".join(map(str, added + dropped)) or "in another order"
+        elif change.path[-1] in ("edits", "pinned"):
+            text = count(len(change.value), "cell")
+        else:
+            text = shortened(json.dumps(change.value, ensure_ascii=False, default=str))
+        place = " ".join(str(key) for key in change.path if key != "calibrate") or "maps"
+        lines.append(f"{place}: {text}")
+    return lines
+
+
+def result_in_words(variant: OpenStudy) -> list[str]:
+    """The verdict of the variant's last run and, if it has optimised maps, their objective."""
+    last_run = variant.finished()
+    verdict = last_run.record.overview.verdict
+    lines = [verdict.headline] if verdict else []
+    calibration = json.loads(read_bytes(last_run.unchanged_file(RESULTS))).get("calibration")
+    if calibration:
+        section = variant.document.content()["calibrate"]
+        goal = section.get("minimize") or section.get("maximize") or "objective"
+        lines.append(f"{goal}: {number(calibration['objective'], 5)}, predicted")
+    return lines

@@ -16,6 +16,14 @@ interface Props {
   maps: Maps;
 }
 
+const FILES_ID = "files-of-maps";
+
+export function showFiles(): void {
+  const files = document.getElementById(FILES_ID);
+  files?.scrollIntoView({ block: "end" });
+  files?.querySelector("button")?.focus({ preventScroll: true });
+}
+
 function tabLabel(table: MapTable, isStale: boolean): string {
   const isBroken = !isStale && Object.keys(table.broken).length > 0;
   return `${table.label}${table.edited.length ? " ✎" : ""}${isBroken ? " ⚠" : ""}`;
@@ -36,7 +44,7 @@ export function Editor({ store, maps }: Props) {
   // The key gives each table a selection of its own, and a new one if its axes change.
   return (
     <div class={maps.is_stale ? "stack stale-maps" : "stack"}>
-      <div class="table-tabs">
+      <div>
         <Tabs label="Tables" tabs={tabs} chosen={table.label} onChoose={(map) => router.setParams({ map })} />
         <TableEditor key={`${table.label} ${table.x} ${table.y}`} store={store} table={table} />
       </div>
@@ -50,7 +58,7 @@ export function Editor({ store, maps }: Props) {
         </Banner>
       )}
       {!maps.is_stale && <EditActions store={store} maps={maps} />}
-      <TablePlots store={store} table={table} />
+      <TablePlots table={table} />
       {cautions.length > 0 && (
         <div>
           <h3>Before you rely on them</h3>
@@ -63,7 +71,7 @@ export function Editor({ store, maps }: Props) {
         </div>
       )}
       {hasFiles && (
-        <div>
+        <div id={FILES_ID}>
           <h3>Files</h3>
           <Downloads names={[...maps.files, "confirmation.csv"]} />
         </div>
@@ -86,7 +94,7 @@ function EditActions({ store, maps }: Props) {
   );
 }
 
-function TablePlots({ store, table }: { store: MapsStore; table: MapTable }) {
+function TablePlots({ table }: { table: MapTable }) {
   const { api, router } = useApp();
   const study = useStudy();
   const change = router.param("layer") === CHANGE;
@@ -96,7 +104,7 @@ function TablePlots({ store, table }: { store: MapsStore; table: MapTable }) {
     return answer(api.GET("/api/maps/figures", { params: { query } }));
   }, [table, change]);
   return (
-    <div class="map-plots" aria-busy={store.isChecking.value}>
+    <div class="map-plots">
       {figures?.map((figure, position) => (
         <Plot key={position} figure={figure} />
       ))}

@@ -5,9 +5,19 @@ import { Select } from "../../forms/choices";
 import { NUMBER, NUMBERS, TEXT } from "../../forms/codecs";
 import { TextField } from "../../forms/TextField";
 import { useStudy } from "../../state/study";
+import type { Change } from "../../state/values";
 import { FunctionSetup } from "./FunctionSetup";
 import { type Label, LabelPicker } from "./LabelPicker";
-import { axisNames, ownBreakpoints, type Role, roleOf, spelling, type TableKeys, withRole } from "./roles";
+import {
+  axisNames,
+  keysOfFunction,
+  ownBreakpoints,
+  type Role,
+  roleOf,
+  spelling,
+  type TableKeys,
+  withRole,
+} from "./roles";
 import { sectionOf } from "./section";
 import { rounded } from "./shading";
 import { TableRules } from "./TableRules";
@@ -17,6 +27,7 @@ export interface Remembered {
   breakpoints: Record<string, number[]>;
   fixed: Record<string, number>;
   maps: Record<string, TableKeys>;
+  functions: Record<string, Change[]>;
 }
 
 interface Props {
@@ -49,6 +60,7 @@ export function InputRole({ input, labels, builtInFunctions, remembered, breakpo
   if (breakpoints) remembered.breakpoints[name] = breakpoints;
   if (fixed !== undefined) remembered.fixed[name] = fixed;
   if (map) remembered.maps[name] = map;
+  if (role === "function") remembered.functions[name] = keysOfFunction(section, name);
 
   function choose(chosen: string): Promise<void> {
     const middle = Number(rounded(((low ?? 0) + (high ?? 0)) / 2, 3));
@@ -56,6 +68,7 @@ export function InputRole({ input, labels, builtInFunctions, remembered, breakpo
       breakpoints: breakpointsOf,
       fixed: remembered.fixed[name] ?? middle,
       map: remembered.maps[name] ?? {},
+      function: remembered.functions[name],
     };
     return study.change(() => withRole(sectionOf(study), name, chosen as Role, defaults));
   }

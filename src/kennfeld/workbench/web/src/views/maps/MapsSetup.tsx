@@ -33,7 +33,7 @@ export function MapsSetup({ store }: { store: MapsStore }) {
   );
   const folder = useQuery(() => answer(api.GET("/api/folder")), []);
   const labels = useLabels();
-  const remembered = useRef<Remembered>({ breakpoints: {}, fixed: {}, maps: {} }).current;
+  const remembered = useRef<Remembered>({ breakpoints: {}, fixed: {}, maps: {}, functions: {} }).current;
   const inputs = model.data?.inputs ?? [];
 
   /** For an axis that lists none: those of the base's maps, or its earlier ones, or else a guess. */

@@ -6,12 +6,13 @@ import { Button } from "../../components/Button";
 import { Banner, Empty, Loading } from "../../components/layout";
 import { RunFirst } from "../../components/RunFirst";
 import { Tabs } from "../../components/Tabs";
+import { Overview } from "../../report/Overview";
 import { Sections } from "../../report/Sections";
 import { useApp } from "../../state/app";
 import { useStudy } from "../../state/study";
 import { CompareDatasets } from "./CompareDatasets";
 import { Comparison } from "./Comparison";
-import { Editor } from "./Editor";
+import { Editor, showFiles } from "./Editor";
 import { FitSetup } from "./FitSetup";
 import { MapsSetup } from "./MapsSetup";
 import { createMapsStore, type MapsStore } from "./store";
@@ -37,14 +38,20 @@ export function MapsView() {
   const isCalibration = study.valueAt(["calibrate"]) !== undefined;
   const isFit = study.valueAt(["model", "kind"]) === "tables";
   const part = router.param("part") ?? "editor";
-  if (!isCalibration && !isFit && !store.maps.value?.tables.length) {
+  const maps = store.maps.value;
+  const hasSavedTables = maps && !maps.is_stale && maps.tables.length > 0;
+  if (!isCalibration && !isFit && !hasSavedTables) {
     return part === "compare" ? <CompareDatasets /> : <NoMaps />;
   }
   return (
-    <div class="split maps">
-      {isCalibration ? <MapsSetup store={store} /> : <FitSetup />}
+    <div class={isCalibration || isFit ? "split maps" : "maps"}>
+      {isCalibration && <MapsSetup store={store} />}
+      {isFit && !isCalibration && <FitSetup />}
       <div class="stack">
-        <VerdictBar store={store} />
+        {/* A comparison has verdicts of its own. */}
+        {part !== "compare" && (
+          <VerdictBar store={store} onFiles={part === "editor" ? showFiles : undefined} />
+        )}
         <section class="card" aria-label="Maps">
           <Tabs label="Parts" tabs={PARTS} chosen={part} onChoose={(part) => router.setParams({ part })} />
           {part === "editor" && <EditorOrReason store={store} />}
@@ -58,10 +65,14 @@ export function MapsView() {
 }
 
 function EditorOrReason({ store }: { store: MapsStore }) {
+  const run = useStudy().state.value.last_run;
   const maps = store.maps.value;
   if (maps?.tables.length) return <Editor store={store} maps={maps} />;
   if (store.error.value) return <Banner tone="bad">{store.error.value}</Banner>;
-  return maps ? <RunFirst what="The maps show here, and can be edited cell by cell." /> : <Loading />;
+  if (!maps || store.isChecking.value) return <Loading />;
+  // A run gives no tables if the bench refutes its model, or if the data do not determine them.
+  if (run?.is_current) return <Overview overview={run.overview} />;
+  return <RunFirst what="The maps show here, and can be edited cell by cell." />;
 }
 
 function Report() {

@@ -109,8 +109,7 @@ interface RowProps {
 
 function VariantRow({ variant, onRestore, onCompare }: RowProps) {
   const { router } = useApp();
-  const { name, file, differences, overview, problem } = variant;
-  const objective = overview?.tiles[0];
+  const { name, file, differences, result, problem } = variant;
   return (
     <tr>
       <th scope="row">
@@ -121,12 +120,10 @@ function VariantRow({ variant, onRestore, onCompare }: RowProps) {
         </a>
       </th>
       <td>
-        {problem ? <span class="problem">{problem}</span> : overview?.verdict?.headline}
-        {objective && (
-          <div>
-            <strong>{objective.value}</strong> <span class="muted">{objective.caption}</span>
-          </div>
-        )}
+        <span class="problem">{problem}</span>
+        {result.map((line) => (
+          <div key={line}>{line}</div>
+        ))}
       </td>
       <td>
         {differences.length === 0 && <span class="muted">none</span>}

@@ -29,7 +29,8 @@ function standingOf(maps: Maps, store: MapsStore, isRunning: boolean): Standing 
   );
 }
 
-export function VerdictBar({ store }: { store: MapsStore }) {
+/** `onFiles` leads to the downloads, if they are on the page. */
+export function VerdictBar({ store, onFiles }: { store: MapsStore; onFiles?: () => void }) {
   const study = useStudy();
   const maps = store.maps.value;
   if (!maps?.tables.length) return null;
@@ -49,6 +50,7 @@ export function VerdictBar({ store }: { store: MapsStore }) {
             Solve again
           </Button>
         )}
+        {onFiles && !isOld && maps.files.length > 0 && <Button onClick={onFiles}>Go to the files</Button>}
         {isUnwritten && (
           <Button kind="primary" onClick={study.run} disabled={study.isRunning.value}>
             Write the files
@@ -76,16 +78,14 @@ function changeFrom(before: number, after: number): string {
 }
 
 function KeyFigure({ figure }: { figure: Schemas["KeyFigure"] }) {
-  const changes = [
-    figure.base !== null && `${changeFrom(figure.base, figure.value)} from the base`,
-    figure.unedited !== null && `${changeFrom(figure.unedited, figure.value)} by the edits`,
-  ];
+  const { name, value, unit, base, unedited } = figure;
   return (
     <div>
-      <dt>{figure.name}, predicted</dt>
+      <dt>{name}</dt>
       <dd>
-        <strong>{rounded(figure.value)}</strong> {figure.unit}{" "}
-        <small>{changes.filter(Boolean).join(", ")}</small>
+        <strong>{rounded(value)}</strong> {unit}
+        {base !== null && <small>{changeFrom(base, value)} from the base</small>}
+        <small>{unedited === null ? "predicted" : `${changeFrom(unedited, value)} by the edits`}</small>
       </dd>
     </div>
   );

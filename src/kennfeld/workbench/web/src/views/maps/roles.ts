@@ -49,6 +49,8 @@ export interface Defaults {
   breakpoints: (name: string) => number[];
   fixed: number;
   map: TableKeys;
+  /** The `keysOfFunction` that it had earlier, if any. */
+  function?: Change[];
 }
 
 const NAME = /(?<![\w.])[A-Za-z_]\w*(?:\.[A-Za-z_]\w*|\[\d+\])*/g;
@@ -81,7 +83,7 @@ export function roleOf(section: CalibrateKeys, name: string): Role {
   if (position === 1) return "y";
   if (position > 1 || section.modes?.[name]) return "axis";
   if (section.maps?.[name]) return "map";
-  if (section.functions?.[name]) return "function";
+  if (section.functions?.[name] !== undefined) return "function";
   return section.fixed?.[name] === undefined ? "" : "fixed";
 }
 
@@ -112,11 +114,14 @@ export function withRole(section: CalibrateKeys, name: string, role: Role, defau
   const changes = axesWithRole(section, name, role, defaults);
   if (before === "map") changes.push(set(null, "maps", name));
   if (before === "fixed") changes.push(set(null, "fixed", name));
-  if (before === "function") changes.push(...withoutFunction(section, name));
+  if (before === "function")
+    changes.push(...keysOfFunction(section, name).map(({ path }) => ({ path, value: null })));
 
   if (role === "map") changes.push(set(defaults.map, "maps", name));
   if (role === "fixed") changes.push(set(defaults.fixed, "fixed", name));
-  if (role === "function") {
+  if (role === "function" && defaults.function) {
+    changes.push(...defaults.function);
+  } else if (role === "function") {
     // The map becomes the function's first table, with its settings.
     const { label, axes, new: _isNew, ...keys } = section.maps?.[name] ?? defaults.map;
     const own = label ?? `KF_${name.replace(/\W/g, "_").toUpperCase()}`;
@@ -170,15 +175,15 @@ function transposed(keys: TableKeys, input: string): Change[] {
     .map(([key, value]) => set(value ?? null, "maps", input, key));
 }
 
-/** The function goes, and with it the tables and values that no other function uses. */
-function withoutFunction(section: CalibrateKeys, name: string): Change[] {
+/** The function, and the tables and values that no other function uses. They come and go together. */
+export function keysOfFunction(section: CalibrateKeys, name: string): Change[] {
   const others = Object.keys(section.functions ?? {}).filter((other) => other !== name);
   const stillUsed = others.flatMap((other) => formulasOf(section, other)).flatMap(namesIn);
-  const changes = [set(null, "functions", name)];
+  const changes = [set(section.functions?.[name], "functions", name)];
   for (const label of formulasOf(section, name).flatMap(namesIn)) {
     if (stillUsed.includes(label)) continue;
-    if (section.tables?.[label]) changes.push(set(null, "tables", label));
-    if (section.parameters?.[label]) changes.push(set(null, "parameters", label));
+    if (section.tables?.[label]) changes.push(set(section.tables[label], "tables", label));
+    if (section.parameters?.[label]) changes.push(set(section.parameters[label], "parameters", label));
   }
   return changes;
 }
