@@ -16,7 +16,19 @@ from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
 from kennfeld.core.errors import InputError
-from kennfeld.workbench.api import data, explore, forms, maps, models, results, run, start, study, sweeps
+from kennfeld.workbench.api import (
+    comparison,
+    data,
+    explore,
+    forms,
+    maps,
+    models,
+    results,
+    run,
+    start,
+    study,
+    sweeps,
+)
 from kennfeld.workbench.api.context import Workbench
 from kennfeld.workbench.api.errors import ErrorOut, add_error_handlers
 from kennfeld.workbench.guards import LOOPBACK, guard
@@ -34,6 +46,7 @@ _ROUTERS = (
     models.router,
     explore.router,
     maps.router,
+    comparison.router,
     results.router,
 )
 _STATIC = Path(__file__).parent / "static"
