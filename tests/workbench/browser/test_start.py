@@ -110,7 +110,7 @@ def test_sweeps_give_their_features(user, tmp_path):
     user.choose("Swept input", "spark")
     user.enter("Add to Features", "mbt")
     user.enter("Features: mbt", "argmax(torque)")
-    features = kf.read(results(user) / "features.csv")
+    features = kf.read(results(user) / "sweeps.csv")
     assert features["mbt"] == pytest.approx(swept.mbt(features["speed"], features["load"]), abs=1.5)
 
 
@@ -126,7 +126,7 @@ def test_a_table_is_corrected_from_a_log_and_an_uploaded_dataset(user, tmp_path)
     for button in ("Add rpm to Inputs", "Add map to Inputs", "Add needed to Responses"):
         user.press(button)
     user.enter("Add to Tables", "VE")
-    assert "VE" in kf.read_calibration(results(user) / "maps.dcm")
+    assert "VE" in kf.read_calibration(results(user) / "tables.dcm")
 
 
 def test_logs_give_a_dynamic_model_and_no_steady_state_kind(user, tmp_path):

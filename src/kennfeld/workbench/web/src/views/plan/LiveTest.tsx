@@ -3,6 +3,7 @@ import { answer, type Schemas } from "../../api/client";
 import { useQuery } from "../../api/useQuery";
 import { Button } from "../../components/Button";
 import { Banner, Card, Loaded } from "../../components/layout";
+import { shown } from "../../components/numbers";
 import { useApp } from "../../state/app";
 import { useStudy } from "../../state/study";
 
@@ -67,7 +68,6 @@ function standing(test: Test, isRunning: boolean): string {
 
 function Journal({ test, isRunning }: { test: Test; isRunning: boolean }) {
   const headers = [...new Set(test.readings.flatMap((reading) => Object.keys(reading.values)))];
-  const shown = (value: number | undefined) => (value === undefined ? "" : Number(value.toPrecision(5)));
   return (
     <div class="stack">
       <p>{standing(test, isRunning)}</p>

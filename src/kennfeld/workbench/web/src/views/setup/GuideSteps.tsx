@@ -19,7 +19,7 @@ export function GuideSteps({ guide }: { guide: Guide }) {
   return (
     <div class="stack">
       <h1>{guide.title}</h1>
-      {guide.steps.map(({ title, text, form, link }, at) => (
+      {guide.steps.map(({ title, text, form, link, extra: Extra }, at) => (
         <Card
           key={title}
           title={`${at + 1}. ${title}`}
@@ -27,6 +27,7 @@ export function GuideSteps({ guide }: { guide: Guide }) {
         >
           <p class="step-text">{text}</p>
           {form && <SchemaForm {...form} />}
+          {Extra && <Extra />}
         </Card>
       ))}
       <Card title={`${guide.steps.length + 1}. Run`}>

@@ -1,11 +1,15 @@
 /** The few steps that each job needs. A study's job shows in its sections, so it is stored nowhere. */
+import type { ComponentType } from "preact";
 import { type Path, type Table, valueIn } from "../../state/values";
+import { TableToFit } from "./TableToFit";
 
 export interface Step {
   title: string;
   text: string;
   /** The settings to give here. Without `only`, the whole table. */
   form?: { path: Path; only?: string[] };
+  /** Shown below the form. */
+  extra?: ComponentType;
   /** The view in which the step is done, or looked at more closely. */
   link?: { view: string; label: string };
 }
@@ -84,8 +88,9 @@ const TABLE: Guide = {
     },
     {
       title: "Choose the table",
-      text: "The inputs are the channels on its axes: first x, then y. The response is the value that is asked for. Add the table by its label.",
+      text: "The inputs are the channels on its axes: first x, then y. The response is the value that is asked for.",
       form: { path: ["model"], only: ["inputs", "outputs", "tables"] },
+      extra: TableToFit,
     },
     {
       title: "Leave out what is not steady, if you want to",
