@@ -5,6 +5,7 @@ import { useQuery } from "../api/useQuery";
 import { Empty, Loading } from "../components/layout";
 import { useApp } from "../state/app";
 import { createStudy, StudyContext } from "../state/study";
+import { CompareDatasets } from "../views/maps/CompareDatasets";
 import { StartView } from "../views/start/StartView";
 import { Frame } from "./Frame";
 import { StudyPage } from "./StudyPage";
@@ -14,6 +15,13 @@ export function App() {
   const name = router.study.value;
   useEffect(notices.clear, [name, router.view.value]);
   if (name) return <OpenStudy key={name} name={name} />;
+  if (router.view.value === "compare") {
+    return (
+      <Frame view="compare">
+        <CompareDatasets />
+      </Frame>
+    );
+  }
   return (
     <Frame view="start">
       <StartView />

@@ -1,0 +1,109 @@
+/** The verdict and the key figures. They stay in view, and follow each edit. */
+import type { Schemas } from "../../api/client";
+import { Button } from "../../components/Button";
+import { useStudy } from "../../state/study";
+import { rounded, signed } from "./shading";
+import type { Maps, MapsStore } from "./store";
+
+interface Standing {
+  tone: string;
+  headline: string;
+  sentence: string;
+}
+
+function standingOf(maps: Maps, store: MapsStore, isRunning: boolean): Standing {
+  if (store.error.value) {
+    return { tone: "bad", headline: "The maps cannot be audited", sentence: store.error.value };
+  }
+  if (store.isChecking.value) return { tone: "checking", headline: "Checking…", sentence: "" };
+  if (maps.is_stale) {
+    const headline = isRunning ? "Solving again…" : "Out of date";
+    return { tone: "stale", headline, sentence: "These values belong to earlier settings." };
+  }
+  return (
+    maps.judgement ?? {
+      tone: "neutral",
+      headline: "Fitted to the data",
+      sentence: "These tables are fits, and have had no audit against limits.",
+    }
+  );
+}
+
+/** `onFiles` leads to the downloads, if they are on the page. */
+export function VerdictBar({ store, onFiles }: { store: MapsStore; onFiles?: () => void }) {
+  const study = useStudy();
+  const maps = store.maps.value;
+  if (!maps?.tables.length) return null;
+  const { tone, headline, sentence } = standingOf(maps, store, study.isRunning.value);
+  const { judgement } = maps;
+  const isOld = maps.is_stale || store.isChecking.value || Boolean(store.error.value);
+  const isUnwritten = !isOld && judgement?.passed && study.isStale.value;
+
+  return (
+    <section class={`maps-verdict ${tone}`} aria-label="Verdict">
+      <div class="row">
+        <div class="headline" role="status">
+          <h2>{headline}</h2> <span>{sentence}</span>
+        </div>
+        {maps.is_stale && !study.isRunning.value && (
+          <Button kind="primary" onClick={study.run}>
+            Solve again
+          </Button>
+        )}
+        {onFiles && !isOld && maps.files.length > 0 && <Button onClick={onFiles}>Go to the files</Button>}
+        {isUnwritten && (
+          <Button kind="primary" onClick={study.run} disabled={study.isRunning.value}>
+            Write the files
+          </Button>
+        )}
+      </div>
+      {judgement && (
+        <dl class={isOld ? "old" : undefined}>
+          {judgement.figures.map((figure) => (
+            <KeyFigure key={figure.name} figure={figure} />
+          ))}
+          {judgement.limits.map((limit) => (
+            <Margin key={limit.text} limit={limit} />
+          ))}
+        </dl>
+      )}
+    </section>
+  );
+}
+
+/** In per cent, unless the sign changes. */
+function changeFrom(before: number, after: number): string {
+  if (before * after <= 0) return signed(after - before);
+  return `${signed((100 * (after - before)) / Math.abs(before), 2)}%`;
+}
+
+function KeyFigure({ figure }: { figure: Schemas["KeyFigure"] }) {
+  const { name, value, unit, base, unedited } = figure;
+  return (
+    <div>
+      <dt>{name}</dt>
+      <dd>
+        <strong>{rounded(value)}</strong> {unit}
+        {base !== null && <small>{changeFrom(base, value)} from the base</small>}
+        <small>{unedited === null ? "predicted" : `${changeFrom(unedited, value)} by the edits`}</small>
+      </dd>
+    </div>
+  );
+}
+
+function Margin({ limit }: { limit: Schemas["LimitMargin"] }) {
+  const { text, margin, unit, price } = limit;
+  const isBroken = margin === null || margin < 0;
+  const gain = price
+    ? `Relaxing it by one unit gains about ${rounded(price, 3)} in the objective.`
+    : undefined;
+  return (
+    <div class={isBroken ? "broken" : undefined} title={gain}>
+      <dt>{text}</dt>
+      <dd>
+        {margin === null ? "has no value" : isBroken ? "missed by " : "margin "}
+        {margin !== null && <strong>{rounded(Math.abs(margin), 3)}</strong>} {unit}
+      </dd>
+    </div>
+  );
+}
