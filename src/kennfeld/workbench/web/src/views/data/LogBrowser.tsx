@@ -31,7 +31,8 @@ export function LogBrowser({ rows, plotted, exclusions }: Props) {
   const current = selection.value;
   useEffect(() => {
     const row = [...current.rows].at(-1); // the one that was added last
-    const found = current.stretch?.log ?? logs.findIndex(({ last_row }) => row !== undefined && row <= last_row);
+    const found =
+      current.stretch?.log ?? logs.findIndex(({ last_row }) => row !== undefined && row <= last_row);
     if (found >= 0) setChosen(found);
   }, [current]);
 

@@ -63,8 +63,10 @@ function Outcome({ scores: { method, responses, simulated } }: { scores: Schemas
       <Card title={simulated ? `${title}, from simulated data` : title} actions={staleMark}>
         <Scores scores={responses} />
         <p class="help">
-          {isAutomatic && !isStale && "Several kinds competed for each response, and the best won, alone or in a weighted mean. "}
-All figures are from data that neither the fit nor the choice of model saw: {method}.
+          {isAutomatic &&
+            !isStale &&
+            "Several kinds competed for each response, and the best won, alone or in a weighted mean. "}
+          All figures are from data that neither the fit nor the choice of model saw: {method}.
         </p>
       </Card>
       {score && (

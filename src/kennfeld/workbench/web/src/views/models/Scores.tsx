@@ -60,9 +60,11 @@ function Kind({ score: { kinds, description }, earlier }: { score: Score; earlie
   return (
     <>
       <strong>{kinds.map(({ name }) => name).join(" + ")}</strong>
-      {kinds.filter(({ name }) => !explainedNames.includes(name)).map(({ name, explanation }) => (
-        <span key={name}>{kinds.length > 1 ? `${name}: ${explanation}` : explanation}</span>
-      ))}
+      {kinds
+        .filter(({ name }) => !explainedNames.includes(name))
+        .map(({ name, explanation }) => (
+          <span key={name}>{kinds.length > 1 ? `${name}: ${explanation}` : explanation}</span>
+        ))}
       <small>{description}</small>
     </>
   );
