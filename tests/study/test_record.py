@@ -77,6 +77,7 @@ def test_the_report_leads_with_the_maps_and_says_what_each_file_is_for(finished)
         "Provenance",
         "Files",
     ]
+    assert "Polynomial: One formula for the whole range" in page
     purposes = dict(re.findall(r"<tr><td>(.*?)</td><td>(.*?)</td></tr>", page))
     written = {path.name for path in (finished / "study-run").glob("[!.]*")}
     assert purposes.keys() == written

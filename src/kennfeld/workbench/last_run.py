@@ -11,8 +11,7 @@ from kennfeld.core.errors import InputError
 from kennfeld.core.files import read_bytes
 from kennfeld.core.generated import CACHE, RESULTS, digest
 from kennfeld.model_files import load
-from kennfeld.models.dynamic import DynamicModel
-from kennfeld.models.model import Model
+from kennfeld.models.protocol import FittedModel
 from kennfeld.report.serialised import ReportOut
 from kennfeld.study.folder import MODEL, RunFolder
 from kennfeld.study.record import (
@@ -76,10 +75,9 @@ class LastRun:
         return ReportOut.model_validate_json(self._cached(REPORT_DATA))
 
     @cached_property
-    def model(self) -> Model | DynamicModel:
+    def model(self) -> FittedModel:
         """The run's model, unless its file was changed."""
-        model: Model | DynamicModel = load(self.unchanged_file(MODEL))
-        return model
+        return load(self.unchanged_file(MODEL))
 
     @cached_property
     def optimised(self) -> Calibration:

@@ -11,6 +11,7 @@ from kennfeld.models.networks.network import Network
 from kennfeld.models.tables.lookups import Lookups
 from kennfeld.models.validation import HeldOut, Outlier, Validation
 from kennfeld.models.validation.comparison import ModelComparison
+from kennfeld.report.model_kinds import kinds_in
 from kennfeld.report.page import (
     Block,
     Bullets,
@@ -59,6 +60,7 @@ def model_section(
             "Pure error is the scatter of repeated points; no model can be expected to beat it."
         ),
         scorecard(validation),
+        *_kind_blocks(model),
         Heading("Held-out predictions"),
         Tabs(residuals),
         *_outlier_blocks(validation),
@@ -95,6 +97,7 @@ def saved_model_section(
     blocks: list[Block] = [
         Text(f"{origin} {unscored}"),
         ReportTable(["Response", "Model"], kinds),
+        *_kind_blocks(model),
         ReportTable(["Input", "Measured from", "to"], ranges),
         *_intersection_blocks(model, None, limits),
     ]
@@ -180,6 +183,14 @@ def scorecard(validation: Validation) -> ReportTable:
             [held_out.channel.header, kind, scores.rows, *errors, scores.r, scores.r2, 100 * scores.coverage]
         )
     return ReportTable(header, rows, frozenset(flagged))
+
+
+def _kind_blocks(model: Model) -> list[Block]:
+    """What the kinds of model that were chosen are, in plain words."""
+    kinds = [kind for response in model.responses for kind in kinds_in(_kind_of(response))]
+    if not kinds:
+        return []
+    return [Bullets([f"{kind.name}: {kind.explanation}" for kind in dict.fromkeys(kinds)])]
 
 
 def drift_reservation(validation: Validation | None) -> str:

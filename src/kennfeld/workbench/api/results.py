@@ -44,7 +44,7 @@ def exported_model(study: NamedStudy, to: Format) -> Response:
     study.current_file(MODEL)
     settings = study.preview.study
     given = settings.export.model_dump(exclude_unset=True) if settings and settings.export else {}
-    exported = export(study.finished().model, Export(**given | {"to": to}))
+    exported = export(study.finished().model, Export.model_validate(given | {"to": to}))
     stream = io.BytesIO()
     with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, content in exported.files.items():
