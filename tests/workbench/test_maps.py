@@ -91,6 +91,18 @@ def test_both_cells_of_a_step_that_is_too_large_are_marked(tmp_path):
     }
 
 
+def test_a_broken_limit_marks_no_table_of_another_mode(tmp_path):
+    modes = """
+modes.mode = ["normal", "heating"]
+functions.spark = { normal = "KL_NORMAL(speed)", heating = "KL_HEATING(speed)" }
+tables = { KL_NORMAL = { resolution = 0.25 }, KL_HEATING = { resolution = 0.25 } }
+"""
+    study = solved(tmp_path, map_studies.MAPS.partition("maps.spark")[0] + modes)
+    shown = act(study, "enter", {2: 23}, rounding=False, label="KL_HEATING")
+    assert shown.table("KL_HEATING").broken["knock <= 1"].tolist() == [False, False, True]
+    assert shown.table("KL_NORMAL").broken == {}
+
+
 def test_a_value_between_the_steps_is_refused_unless_rounding_is_asked_for(study):
     with pytest.raises(kf.InputError, match=r"at speed = 3000 rpm, load = 40 %.*the nearest value is 14\.25"):
         act(study, "enter", {0: 9, 1: 14.2}, rounding=False)
@@ -215,3 +227,14 @@ def test_an_edit_of_maps_calibrated_in_time_runs_the_cycle_again(tmp_path):
     assert total.unit == "g"
     assert total.value - total.unedited == pytest.approx(1 / 60, rel=0.1)  # 1 g/h more, for a minute
     assert not judgement.passed
+
+
+def test_a_variant_of_a_run_into_the_studys_own_folder_copies_only_the_results(tmp_path):
+    study = OpenStudy(Root(tmp_path), map_studies.write_study(tmp_path, map_studies.MAPS))
+    kf.run(study.path, tmp_path)
+    variants.keep_variant(study, "first")
+    copied = {path.name for path in (tmp_path / "study.first-run").iterdir()}
+    assert not copied & {"bench.csv", "study.toml", "study.first-run"}
+    kept = comparison.written_maps(variants.open_variant(study, "first"))
+    assert kept == tmp_path / "study.first-run/maps.dcm"
+    assert study.last_run.folder.path == tmp_path

@@ -1,22 +1,27 @@
 """Named variants of a study.
 
 The variant "lean" of `engine.toml` is the study file `engine.lean.toml` beside it. Its file names therefore
-mean the same, and `kennfeld run engine.lean.toml` reproduces it. It starts with a copy of the study's run
-folder, so that nothing is fitted, simulated or measured again.
+mean the same, and `kennfeld run engine.lean.toml` reproduces it. It starts with a copy of the study's
+results, so that nothing is fitted, simulated or measured again.
 """
 
 import json
+import os
 import re
 import shutil
 from pathlib import Path
 from typing import Any
 
+from kennfeld.core import generated
 from kennfeld.core.errors import InputError, shortened
 from kennfeld.core.files import read_bytes, write_atomically
-from kennfeld.core.generated import PREVIOUS, RESULTS
 from kennfeld.report.page import count, number
+from kennfeld.study.folder import RunFolder
+from kennfeld.study.record import RECORD
 from kennfeld.study.runner import default_folder
+from kennfeld.study.stages.bench import JOURNAL
 from kennfeld.workbench.documents import Change
+from kennfeld.workbench.last_run import LastRun
 from kennfeld.workbench.open_study import OpenStudy
 
 MAX_NAME_LENGTH = 40
@@ -59,23 +64,34 @@ def keep_variant(study: OpenStudy, name: str) -> Path:
         if new.name.casefold() in taken:
             raise InputError(f"{new.name} exists already", value=name, remedy="choose another name")
 
-    with study.lock:
+    # While the folder is claimed, no run replaces the results that are being copied.
+    with study.lock, study.finished().folder.claimed():
         last_run = study.finished()
-        with last_run.folder.claimed():
-            current = study.last_run
-            if current is None or not current.is_of(study.preview.study):
-                raise InputError("the study has changed since its last run", remedy="run it, then keep it")
-            _copy_results(last_run.folder.path, folder)
+        if not last_run.is_of(study.preview.study):
+            raise InputError("the study has changed since its last run", remedy="run it, then keep it")
+        try:
+            _copy_results(last_run, path)
+        except OSError as error:
+            shutil.rmtree(folder, ignore_errors=True)
+            raise InputError(f"{folder.name} cannot be written ({error})", remedy="check the disk") from None
         write_atomically(path, read_bytes(study.path))
     return path
 
 
-def _copy_results(source: Path, target: Path) -> None:
-    try:
-        shutil.copytree(source, target, symlinks=True, ignore=shutil.ignore_patterns(PREVIOUS, "lock"))
-    except OSError as error:
-        shutil.rmtree(target, ignore_errors=True)
-        raise InputError(f"{target.name} cannot be written ({error})", remedy="check the disk") from None
+def _copy_results(last_run: LastRun, variant: Path) -> None:
+    """Only what the run has written: its folder may be the study's own, with the data and other studies."""
+    source = last_run.folder
+    target = RunFolder(default_folder(variant))
+    target.path.mkdir()
+    for name in (*last_run.record.hashes, generated.RECORD, JOURNAL):
+        file = source.confine(source.path / Path(name).name)
+        if file.is_file():
+            shutil.copy2(file, target.path)
+    shutil.copytree(source.cache, target.cache, symlinks=True, ignore=shutil.ignore_patterns("lock"))
+    if source.runs.is_dir():
+        shutil.copytree(source.runs, target.runs, symlinks=True)
+    record = last_run.record.model_copy(update={"study": os.path.relpath(variant, target.path)})
+    write_atomically(target.cache / RECORD, record.model_dump_json().encode())
 
 
 def changes_between(old: dict[str, Any], new: dict[str, Any], path: tuple[str, ...] = ()) -> list[Change]:
@@ -135,7 +151,7 @@ def result_in_words(variant: OpenStudy) -> list[str]:
     last_run = variant.finished()
     verdict = last_run.record.overview.verdict
     lines = [verdict.headline] if verdict else []
-    calibration = json.loads(read_bytes(last_run.unchanged_file(RESULTS))).get("calibration")
+    calibration = json.loads(read_bytes(last_run.unchanged_file(generated.RESULTS))).get("calibration")
     if calibration:
         section = variant.document.content()["calibrate"]
         goal = section.get("minimize") or section.get("maximize") or "objective"

@@ -1,7 +1,8 @@
 // A table of cells that works as a spreadsheet does: select, type, copy and paste, by mouse or keyboard.
 
-import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { Refusal } from "../../api/client";
+import { shown } from "../../components/numbers";
 import { copied, localDecimalSign, pasted, typedNumber } from "./clipboard";
 import { filled, type Grid, type NewValues, sizeOf } from "./operations";
 import {
@@ -15,7 +16,7 @@ import {
   type Selection,
   single,
 } from "./selection";
-import { decimalsFor, rounded, strengths } from "./shading";
+import { decimalsFor, strengths } from "./shading";
 
 /** What is special about a cell: its classes for the style sheet, and the same in words. */
 export interface CellLook {
@@ -28,7 +29,7 @@ interface Props {
   corner: string;
   /** The breakpoints, and the numbers to show. */
   grid: Grid;
-  shown: (number | null)[];
+  numbers: (number | null)[];
   isChange: boolean;
   lookOf: (cell: number) => CellLook;
   selection: Selection;
@@ -53,7 +54,7 @@ interface Draft {
 const STARTS_A_NUMBER = /^[\d.,+-]$/;
 
 export function CellGrid(props: Props) {
-  const { grid, shown, selection, onSelect, onProblem } = props;
+  const { grid, numbers, selection, onSelect, onProblem } = props;
   const size = sizeOf(grid);
   const region = regionOf(selection);
   const table = useRef<HTMLTableElement>(null);
@@ -113,7 +114,7 @@ export function CellGrid(props: Props) {
   }
 
   function amend() {
-    const value = shown[cellAt(selection.cursor, size)];
+    const value = numbers[cellAt(selection.cursor, size)];
     startTyping(String(value ?? "").replace(".", localDecimalSign()), true);
   }
 
@@ -150,12 +151,13 @@ export function CellGrid(props: Props) {
   }
 
   // A browser may send these events to the body when the focus is on no text field.
-  useEffect(() => {
+  // A plain effect waits for the next frame, and a quick paste would go to the earlier selection.
+  useLayoutEffect(() => {
     const hasFocus = () => table.current?.contains(document.activeElement) && !draft;
     function onCopy(event: ClipboardEvent) {
       if (!hasFocus()) return;
       event.preventDefault();
-      event.clipboardData?.setData("text/plain", copied(shown, grid, region, localDecimalSign()));
+      event.clipboardData?.setData("text/plain", copied(numbers, grid, region, localDecimalSign()));
     }
     function onPaste(event: ClipboardEvent) {
       if (!hasFocus()) return;
@@ -177,13 +179,13 @@ export function CellGrid(props: Props) {
     if (finishTyping()) select(event.shiftKey ? { anchor: selection.anchor, cursor: next.cursor } : next);
   }
 
-  const decimals = decimalsFor(shown);
-  const colours = strengths(shown, props.isChange);
+  const decimals = decimalsFor(numbers);
+  const colours = strengths(numbers, props.isChange);
   const cursor = clamped(selection.cursor, size);
 
   function cell(place: Place) {
     const at = cellAt(place, size);
-    const value = shown[at] ?? null;
+    const value = numbers[at] ?? null;
     const strength = colours[at] ?? 0;
     const isCursor = place.row === cursor.row && place.column === cursor.column;
     const { classes, notes } = props.lookOf(at);
@@ -228,7 +230,7 @@ export function CellGrid(props: Props) {
     anchor: { row, column: size.columns - 1 },
     cursor: { row, column: 0 },
   });
-  const breakpoint = (at: number | undefined) => (at === undefined ? "value" : rounded(at, 8));
+  const breakpoint = (at: number | undefined) => (at === undefined ? "value" : shown(at, 8));
   return (
     <div class="cell-grid">
       {/* biome-ignore lint/a11y/noNoninteractiveElementToInteractiveRole: ARIA allows a table to be a grid */}

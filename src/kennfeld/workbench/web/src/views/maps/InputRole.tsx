@@ -1,6 +1,8 @@
 /** One input of the model: its role in the calibration, and the settings of that role. */
+
 import type { Schemas } from "../../api/client";
 import { Button } from "../../components/Button";
+import { shown } from "../../components/numbers";
 import { Select } from "../../forms/choices";
 import { NUMBER, NUMBERS, TEXT } from "../../forms/codecs";
 import { TextField } from "../../forms/TextField";
@@ -19,7 +21,6 @@ import {
   withRole,
 } from "./roles";
 import { sectionOf } from "./section";
-import { rounded } from "./shading";
 import { TableRules } from "./TableRules";
 
 /** What each input had in its earlier roles, so that going back to one restores it. */
@@ -63,7 +64,7 @@ export function InputRole({ input, labels, builtInFunctions, remembered, breakpo
   if (role === "function") remembered.functions[name] = keysOfFunction(section, name);
 
   function choose(chosen: string): Promise<void> {
-    const middle = Number(rounded(((low ?? 0) + (high ?? 0)) / 2, 3));
+    const middle = Number(shown(((low ?? 0) + (high ?? 0)) / 2, 3));
     const defaults = {
       breakpoints: breakpointsOf,
       fixed: remembered.fixed[name] ?? middle,
@@ -80,7 +81,7 @@ export function InputRole({ input, labels, builtInFunctions, remembered, breakpo
   const isMode = Boolean(section.modes?.[name]);
   const isAxis = (role === "x" || role === "y" || role === "axis") && !isMode;
   const measured =
-    low === null || high === null ? "" : `Measured from ${rounded(low, 4)} to ${rounded(high, 4)} ${unit}`;
+    low === null || high === null ? "" : `Measured from ${shown(low, 4)} to ${shown(high, 4)} ${unit}`;
 
   return (
     <div class="input-role">

@@ -1,13 +1,15 @@
 /** One table with its tools. Everything here acts on the selection, which is always marked. */
+
 import { useState } from "preact/hooks";
 import { Refusal } from "../../api/client";
 import { Button } from "../../components/Button";
+import { shown } from "../../components/numbers";
 import { Select } from "../../forms/choices";
 import { useApp } from "../../state/app";
 import { CellGrid, type CellLook } from "./CellGrid";
 import { type NewValues, sizeOf } from "./operations";
 import { cellAt, placesIn, regionOf, single } from "./selection";
-import { differences, rounded } from "./shading";
+import { differences } from "./shading";
 import type { MapsStore, MapTable } from "./store";
 import { type Operation, Tools } from "./Tools";
 import { type Entry, useEntries } from "./useEntries";
@@ -42,7 +44,7 @@ function lookOf(table: MapTable, cell: number, isStale: boolean, entry: Entry | 
 function placeOf(table: MapTable, cell: number): string {
   const { columns } = sizeOf(table);
   const at = [table.x[cell % columns], table.y[Math.floor(cell / columns)]].filter((at) => at !== undefined);
-  return at.length ? `${table.label} at ${at.map((each) => rounded(each, 8)).join(", ")}` : table.label;
+  return at.length ? `${table.label} at ${at.map((each) => shown(each, 8)).join(", ")}` : table.label;
 }
 
 export function TableEditor({ store, table }: { store: MapsStore; table: MapTable }) {
@@ -67,7 +69,7 @@ export function TableEditor({ store, table }: { store: MapsStore; table: MapTabl
 
   const entryOf = (cell: number) =>
     layer === VALUES ? entries.findLast((own) => own.values.has(cell)) : undefined;
-  const shown = (layers[layer] ?? []).map((value, cell) => entryOf(cell)?.values.get(cell) ?? value);
+  const numbers = (layers[layer] ?? []).map((value, cell) => entryOf(cell)?.values.get(cell) ?? value);
   const look = (cell: number) => lookOf(table, cell, isStale, entryOf(cell));
   const showProblem = (text: string) => setMessage({ text, isProblem: true });
 
@@ -103,7 +105,7 @@ export function TableEditor({ store, table }: { store: MapsStore; table: MapTabl
       const passedOver = selected.length - wantedValues.size;
       const result = store.maps.peek()?.tables.find((each) => each.label === table.label)?.values ?? [];
       const isRounded = [...wantedValues].some(
-        ([cell, value]) => rounded(value, 9) !== rounded(result[cell] ?? value, 9),
+        ([cell, value]) => shown(value, 9) !== shown(result[cell] ?? value, 9),
       );
       const notes = [
         passedOver > 0 && `${passedOver} of the selected cells are locked, and stay.`,
@@ -118,7 +120,7 @@ export function TableEditor({ store, table }: { store: MapsStore; table: MapTabl
 
   const facts = [
     selected.length > 1 ? `${selected.length} cells selected` : placeOf(table, cursor),
-    selected.length === 1 && table.base && `base ${rounded(table.base[cursor] ?? 0, 8)}`,
+    selected.length === 1 && table.base && `base ${shown(table.base[cursor] ?? 0, 8)}`,
     ...(selected.length === 1 ? look(cursor).notes : []),
   ];
   return (
@@ -129,7 +131,7 @@ export function TableEditor({ store, table }: { store: MapsStore; table: MapTabl
           {table.unit && ` [${table.unit}]`}
           <span class="muted">
             , {table.origin}
-            {table.step !== null && `, in steps of ${rounded(table.step, 8)}`}
+            {table.step !== null && `, in steps of ${shown(table.step, 8)}`}
           </span>
         </span>
         {Object.keys(layers).length > 1 && (
@@ -146,7 +148,7 @@ export function TableEditor({ store, table }: { store: MapsStore; table: MapTabl
         name={table.label}
         corner={table.axes.toReversed().join(" \\ ")}
         grid={table}
-        shown={shown}
+        numbers={numbers}
         isChange={layer === CHANGE}
         lookOf={look}
         selection={selection}

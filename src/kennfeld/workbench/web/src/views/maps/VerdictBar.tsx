@@ -1,8 +1,10 @@
 /** The verdict and the key figures. They stay in view, and follow each edit. */
+
 import type { Schemas } from "../../api/client";
 import { Button } from "../../components/Button";
+import { shown } from "../../components/numbers";
 import { useStudy } from "../../state/study";
-import { rounded, signed } from "./shading";
+import { signed } from "./shading";
 import type { Maps, MapsStore } from "./store";
 
 interface Standing {
@@ -83,7 +85,7 @@ function KeyFigure({ figure }: { figure: Schemas["KeyFigure"] }) {
     <div>
       <dt>{name}</dt>
       <dd>
-        <strong>{rounded(value)}</strong> {unit}
+        <strong>{shown(value, 5)}</strong> {unit}
         {base !== null && <small>{changeFrom(base, value)} from the base</small>}
         <small>{unedited === null ? "predicted" : `${changeFrom(unedited, value)} by the edits`}</small>
       </dd>
@@ -94,15 +96,13 @@ function KeyFigure({ figure }: { figure: Schemas["KeyFigure"] }) {
 function Margin({ limit }: { limit: Schemas["LimitMargin"] }) {
   const { text, margin, unit, price } = limit;
   const isBroken = margin === null || margin < 0;
-  const gain = price
-    ? `Relaxing it by one unit gains about ${rounded(price, 3)} in the objective.`
-    : undefined;
+  const gain = price ? `Relaxing it by one unit gains about ${shown(price, 3)} in the objective.` : undefined;
   return (
     <div class={isBroken ? "broken" : undefined} title={gain}>
       <dt>{text}</dt>
       <dd>
         {margin === null ? "has no value" : isBroken ? "missed by " : "margin "}
-        {margin !== null && <strong>{rounded(Math.abs(margin), 3)}</strong>} {unit}
+        {margin !== null && <strong>{shown(Math.abs(margin), 3)}</strong>} {unit}
       </dd>
     </div>
   );

@@ -1,15 +1,12 @@
 // How a table's numbers are written and shaded.
 
+import { shown } from "../../components/numbers";
+
 const MAX_DECIMALS = 5;
 const SIGNIFICANT_DIGITS = 5;
 
-/** A number to so many significant digits, without trailing zeros. */
-export function rounded(value: number, digits = SIGNIFICANT_DIGITS): string {
-  return String(Number(value.toPrecision(digits)));
-}
-
 export function signed(value: number, digits = 3): string {
-  return value > 0 ? `+${rounded(value, digits)}` : rounded(value, digits);
+  return value > 0 ? `+${shown(value, digits)}` : shown(value, digits);
 }
 
 /** The same decimals in every cell: as few as show all exactly, or else five digits of the largest. */
