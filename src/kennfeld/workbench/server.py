@@ -16,7 +16,19 @@ from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
 from kennfeld.core.errors import InputError
-from kennfeld.workbench.api import comparison, data, explore, forms, maps, models, results, run, start, study
+from kennfeld.workbench.api import (
+    comparison,
+    data,
+    explore,
+    forms,
+    maps,
+    models,
+    results,
+    run,
+    start,
+    study,
+    sweeps,
+)
 from kennfeld.workbench.api.context import Workbench
 from kennfeld.workbench.api.errors import ErrorOut, add_error_handlers
 from kennfeld.workbench.guards import LOOPBACK, guard
@@ -30,6 +42,7 @@ _ROUTERS = (
     forms.router,
     run.router,
     data.router,
+    sweeps.router,
     models.router,
     explore.router,
     maps.router,
