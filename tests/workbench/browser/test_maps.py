@@ -308,7 +308,7 @@ def test_a_function_is_put_together_from_a_dataset_of_thousands_of_labels(user):
     for role in ("is fixed", "is an ECU function"):
         user.choose("Role of spark", role)
     section = user.saved()["calibrate"]
-    assert section["functions"] == {"spark": "KF_SPARK(speed, load) + KL_OTHER_1199(speed)"}
+    assert section["functions"] == {"spark": "KF_SPARK(speed, load) + KL_OTHER_1199(load)"}
     assert section["tables"] == {"KF_SPARK": {"resolution": 0.25}, "KL_OTHER_1199": {}}
 
 

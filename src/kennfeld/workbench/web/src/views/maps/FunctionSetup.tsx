@@ -4,24 +4,30 @@ import { TEXT } from "../../forms/codecs";
 import { TextField } from "../../forms/TextField";
 import { useStudy } from "../../state/study";
 import { type Label, LabelPicker } from "./LabelPicker";
-import { calledIn, formulasOf, lookup, namesIn } from "./roles";
+import { calledIn, formulasOf, guessedLookup, type MeasuredInput, namesIn, roleOf, spelling } from "./roles";
 import { sectionOf } from "./section";
 import { TableRules } from "./TableRules";
 
+/** About what fits the field. A longer formula is also written out below it. */
+const VISIBLE_CHARACTERS = 26;
 const PARAMETER_RULES = ["start", "range", "resolution"];
 
 interface Props {
   name: string;
   labels: Label[];
+  inputs: MeasuredInput[];
   builtInFunctions: string[];
 }
 
-export function FunctionSetup({ name, labels, builtInFunctions }: Props) {
+export function FunctionSetup({ name, labels, inputs, builtInFunctions }: Props) {
   const study = useStudy();
   const section = sectionOf(study);
   const own = section.functions?.[name] ?? "";
   const byMode: [string, string][] = typeof own === "string" ? [["", own]] : Object.entries(own);
 
+  const isSetByEcu = (input: MeasuredInput) =>
+    ["map", "function"].includes(roleOf(section, spelling(section, input.name)));
+  const variables = inputs.filter((input) => !isSetByEcu(input));
   const formula = formulasOf(section, name).join(" ");
   const isValue = (label: string) =>
     section.parameters?.[label] || labels.some((each) => each.label === label && each.kind === "value");
@@ -45,7 +51,7 @@ export function FunctionSetup({ name, labels, builtInFunctions }: Props) {
         const path = ["calibrate", "functions", name, ...(mode ? [mode] : [])];
         const append = ({ label, breakpoints }: Label) =>
           study.change(() => {
-            const term = lookup(sectionOf(study), label, breakpoints.length);
+            const term = guessedLookup(label, breakpoints, variables);
             const before = study.valueAt(path);
             return [{ path, value: before ? `${before} + ${term}` : term }];
           });
@@ -55,6 +61,7 @@ export function FunctionSetup({ name, labels, builtInFunctions }: Props) {
               id={path.join(".")}
               label={`Function of ${name}${mode && ` in ${mode}`}`}
               hideLabel={!mode}
+              help={text.length > VISIBLE_CHARACTERS ? text : undefined}
               codec={TEXT}
               value={text}
               onCommit={(value) => study.set(path, value ?? "")}

@@ -33,6 +33,7 @@ export interface Remembered {
 
 interface Props {
   input: Schemas["ModelInput"];
+  inputs: Schemas["ModelInput"][];
   labels: Label[];
   builtInFunctions: string[];
   remembered: Remembered;
@@ -48,7 +49,7 @@ const ROLES: { value: Role; label: string }[] = [
   { value: "fixed", label: "is fixed" },
 ];
 
-export function InputRole({ input, labels, builtInFunctions, remembered, breakpointsOf }: Props) {
+export function InputRole({ input, inputs, labels, builtInFunctions, remembered, breakpointsOf }: Props) {
   const study = useStudy();
   const section = sectionOf(study);
   const name = spelling(section, input.name);
@@ -123,7 +124,7 @@ export function InputRole({ input, labels, builtInFunctions, remembered, breakpo
       )}
       {map && <MapKeys name={name} keys={map} labels={labels} />}
       {role === "function" && (
-        <FunctionSetup builtInFunctions={builtInFunctions} name={name} labels={labels} />
+        <FunctionSetup inputs={inputs} builtInFunctions={builtInFunctions} name={name} labels={labels} />
       )}
     </div>
   );

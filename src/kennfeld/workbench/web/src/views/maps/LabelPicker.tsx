@@ -3,6 +3,7 @@ import { useId, useState } from "preact/hooks";
 import { answer, type Schemas } from "../../api/client";
 import { type Query, useQuery } from "../../api/useQuery";
 import { Dialog } from "../../components/Dialog";
+import { shown } from "../../components/numbers";
 import { useApp } from "../../state/app";
 import { useStudy } from "../../state/study";
 
@@ -44,7 +45,11 @@ function matching(labels: Label[], search: string): Label[] {
 
 function shapeOf({ kind, breakpoints, axes }: Label): string {
   if (kind === "value") return "single value";
-  return `${kind}, ${breakpoints.map((axis) => axis.length).join(" × ")}, over ${axes.join(" and ")}`;
+  const ranges = breakpoints.map(
+    (points, at) =>
+      `${axes[at]}: ${points.length} breakpoints from ${shown(points[0])} to ${shown(points.at(-1))}`,
+  );
+  return [kind, ...ranges].join("; ");
 }
 
 interface Props {

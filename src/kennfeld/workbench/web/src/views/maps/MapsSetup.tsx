@@ -106,6 +106,7 @@ export function MapsSetup({ store }: { store: MapsStore }) {
         <InputRole
           key={input.name}
           input={input}
+          inputs={inputs}
           labels={labels.data ?? []}
           builtInFunctions={model.data?.built_in_functions ?? []}
           remembered={remembered}

@@ -1,6 +1,15 @@
 import { expect, test } from "vitest";
 import type { Change } from "../../state/values";
-import { type CalibrateKeys, type Defaults, namesIn, roleOf, withBase, withoutBase, withRole } from "./roles";
+import {
+  type CalibrateKeys,
+  type Defaults,
+  guessedLookup,
+  namesIn,
+  roleOf,
+  withBase,
+  withoutBase,
+  withRole,
+} from "./roles";
 
 const defaults: Defaults = { breakpoints: () => [1, 2, 3], fixed: 7, map: {} };
 const section: CalibrateKeys = {
@@ -49,4 +58,22 @@ test("a base brings its breakpoints, and they stay when it goes", () => {
 
 test("the names in a formula are whole labels", () => {
   expect(namesIn("Ign.KF[2](speed, load) + 1e3 * K_ALT")).toEqual(["Ign.KF[2]", "speed", "load", "K_ALT"]);
+});
+
+test("a picked table is looked up at the inputs whose ranges fit its breakpoints", () => {
+  const inputs = [
+    { name: "speed", low: 800, high: 6000 },
+    { name: "rel load", low: 10, high: 100 },
+  ];
+  expect(
+    guessedLookup(
+      "KF",
+      [
+        [20, 120],
+        [500, 7000],
+      ],
+      inputs,
+    ),
+  ).toBe("KF(`rel load`, speed)");
+  expect(guessedLookup("K", [], inputs)).toBe("K");
 });

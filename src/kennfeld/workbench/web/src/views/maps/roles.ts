@@ -102,10 +102,36 @@ export function calledIn(formula: string): string[] {
   return [...new Set(formula.match(new RegExp(`${NAME.source}(?=\\s*\\()`, "g")))];
 }
 
-/** A lookup of a table with this many axes, on the first axes of the calibration. */
-export function lookup(section: CalibrateKeys, label: string, axisCount: number): string {
-  if (axisCount === 0) return label;
-  return `${label}(${axisNames(section).slice(0, axisCount).map(asOperand).join(", ")})`;
+function lookup(label: string, axes: string[]): string {
+  return axes.length ? `${label}(${axes.map(asOperand).join(", ")})` : label;
+}
+
+export interface MeasuredInput {
+  name: string;
+  low: number | null;
+  high: number | null;
+}
+
+/** How much a table's breakpoints and a measured range have in common, as a share of both together. */
+function overlap(points: number[], { low, high }: MeasuredInput): number {
+  if (low === null || high === null) return 0;
+  const first = Math.min(...points);
+  const last = Math.max(...points);
+  return (Math.min(last, high) - Math.max(first, low)) / (Math.max(last, high) - Math.min(first, low));
+}
+
+/**
+ * A lookup of a dataset's table. A dataset seldom says what an axis measures, so each gets the one of
+ * `variables` whose range is most like its breakpoints. The user sees the formula, and may correct it.
+ */
+export function guessedLookup(label: string, breakpoints: number[][], variables: MeasuredInput[]): string {
+  const axes: string[] = [];
+  for (const points of breakpoints) {
+    const unused = variables.filter(({ name }) => !axes.includes(name));
+    const [best] = unused.sort((one, other) => overlap(points, other) - overlap(points, one));
+    if (best) axes.push(best.name);
+  }
+  return lookup(label, axes);
 }
 
 export function withRole(section: CalibrateKeys, name: string, role: Role, defaults: Defaults): Change[] {
@@ -126,7 +152,7 @@ export function withRole(section: CalibrateKeys, name: string, role: Role, defau
     const { label, axes, new: _isNew, ...keys } = section.maps?.[name] ?? defaults.map;
     const own = label ?? `KF_${name.replace(/\W/g, "_").toUpperCase()}`;
     const others = axisNames({ axes: axes ?? section.axes ?? [] }).filter((other) => other !== name);
-    changes.push(set(lookup({ axes: others }, own, 2), "functions", name), set(keys, "tables", own));
+    changes.push(set(lookup(own, others.slice(0, 2)), "functions", name), set(keys, "tables", own));
   }
   return changes;
 }
