@@ -1,5 +1,7 @@
 """A live test as the page follows it: from its journal, without touching the bench."""
 
+from pathlib import Path
+
 from pydantic import BaseModel
 
 from kennfeld.calibrate.live.journal import Fault, Reading
@@ -50,8 +52,7 @@ def live_test(study: OpenStudy) -> LiveTestOut:
     if found.study is None or found.study.bench is None or found.study.design is None:
         raise InputError(found.problem or "the study has no live test")
     bench = found.study.bench
-    path = study.root.path(default_folder(study.path) / JOURNAL)
-    journal = open_journal(path, bench, found.study.design, study.path.parent)
+    journal = open_journal(_journal_path(study), bench, found.study.design, study.path.parent)
     readings = journal.of_kind(Reading)
     return LiveTestOut(
         adapter=" ".join(bench.command) if bench.command else str(bench.function or ""),
@@ -63,6 +64,23 @@ def live_test(study: OpenStudy) -> LiveTestOut:
         readings=[_shown(reading) for reading in reversed(readings[-MAX_SHOWN_READINGS:])],
         faults=[fault.cause for fault in journal.of_kind(Fault)],
     )
+
+
+def set_journal_aside(study: OpenStudy) -> Path:
+    """Give the journal another name, so that the next test begins anew. No reading is deleted."""
+    journal = _journal_path(study)
+    if not journal.exists():
+        raise InputError("the test has not begun")
+    kept = study.root.unused(journal.parent, journal.name)
+    try:
+        journal.rename(kept)
+    except OSError as error:
+        raise InputError(f"{JOURNAL} cannot be renamed ({error.strerror})") from None
+    return kept
+
+
+def _journal_path(study: OpenStudy) -> Path:
+    return study.root.path(default_folder(study.path) / JOURNAL)
 
 
 def _shown(reading: Reading) -> LiveReading:

@@ -14,7 +14,7 @@ from kennfeld.study.starter import relative_to_study
 from kennfeld.workbench.changes import Change, changed_text
 from kennfeld.workbench.root import Root
 
-Job: TypeAlias = Literal["maps", "sweeps", "table", "transient", "pressure", "plan", "live"]
+Job: TypeAlias = Literal["maps", "sweeps", "table", "transient", "pressure", "plan", "live", "study"]
 Content: TypeAlias = dict[str, Any]
 
 _PLAN: Content = {
@@ -44,7 +44,7 @@ _REHEARSAL: Content = {
         "protect": ["knock <= 1.2"],
     },
 }
-_WITHOUT_FILES = {"plan": _PLAN, "live": _REHEARSAL}
+_WITHOUT_FILES = {"plan": _PLAN, "live": _REHEARSAL, "study": {"title": "New study"}}
 
 
 def from_demo(root: Root, name: str) -> Path:

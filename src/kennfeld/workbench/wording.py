@@ -10,10 +10,12 @@ _TABLE = re.compile(rf"(?<![\w\]])\[({'|'.join(SECTIONS)})((?:\.[^\]\n]+)?)\]")
 _STUDY_NAME = re.compile(r"^[^\n:\"]+\.toml: ")
 _MISSING = re.compile(r' lacks "(\w+)"; add it| (\w+) = (?:\[\]|\{\}): should hold at least 1$')
 _REWORDINGS = (
+    (r"^there is nothing to run; add .*", "There is nothing to run yet. Add a plan or data under Setup."),
     (r"\b(\w+) = true or false", r"\1"),
     (r",? or choose another --out", ""),
     (r"check it with `kennfeld inspect`", "check how the file is read"),
     (r"run it with `kennfeld run`(?=$|\n)", "start it under Plan"),
+    (r"move the file away to start a new test", "begin a new test under Plan"),
     (r"write \[low, high\]", "give the lower number first"),
     (r"range = \[low, high\]", "a range"),
     (r"should be a list in square brackets", "should be a list"),

@@ -34,7 +34,7 @@ def serve(root: Path) -> None:
     try:
         threading.Thread(target=_read_requests, args=(lines, requests), daemon=True).start()
         while True:
-            # It waits in slices, since an interrupt from another thread does not end a wait.
+            # It waits in slices, since on Windows no interrupt ends a wait.
             with suppress(queue.Empty):
                 _run(requests.get(timeout=0.5), root, replies)
     except KeyboardInterrupt as interrupt:
@@ -46,7 +46,11 @@ def _read_requests(lines: TextIO, requests: "queue.Queue[RunStatus]") -> None:
     """The input ends on a cancel, and if the server dies. A live test then stops as it does on Ctrl-C."""
     for line in lines:
         requests.put(RunStatus.model_validate_json(line))
-    _thread.interrupt_main()
+    if sys.platform == "win32":
+        _thread.interrupt_main()
+    else:
+        # Unlike the above, a real signal also ends a wait.
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
 
 
 def _run(request: RunStatus, root: Path, replies: TextIO) -> None:

@@ -44,7 +44,7 @@ def test_a_run_survives_a_double_click_shows_in_a_second_tab_and_can_be_cancelle
     cancelled = worker_of(user.served)
     other.press("Cancel")
     user.sees("The run was cancelled")
-    assert not cancelled.is_running()
+    cancelled.wait(timeout=60)
 
     user.press("Run")
     user.page.get_by_role("progressbar", name="Progress of the run").wait_for()

@@ -139,6 +139,8 @@ def test_a_live_test_needs_a_confirmation_and_a_cancel_waits_for_the_safe_settin
     user.sees("knock <= 1.3")
     confirm(user)
     user.page.get_by_role("region", name="Latest readings").wait_for()
+    user.enter("Protective limits 1", "knock <= 1.1")
+    user.sees("goes on with the settings and limits that it started with")
     user.press("Stop the test")
     user.sees("Returning to the safe settings")
     (bench / "go").touch()
@@ -155,3 +157,9 @@ def test_a_live_test_needs_a_confirmation_and_a_cancel_waits_for_the_safe_settin
     requests = (bench / "requests.txt").read_text()
     user.run()
     assert (bench / "requests.txt").read_text() == requests
+
+    journal = (bench / "study-run/bench-journal.jsonl").read_bytes()
+    user.press("Begin a new test…")
+    user.press("Set the readings aside")
+    user.sees("The test has not begun")
+    assert (bench / "study-run/bench-journal-2.jsonl").read_bytes() == journal

@@ -124,3 +124,14 @@ def test_a_change_on_disk_is_not_overwritten_and_the_typed_text_is_kept(user):
     user.page.keyboard.press("Enter")
     assert user.saved()["calibrate"]["confidence"] == 0.8
     assert user.saved()["calibrate"]["limits"] == ["knock <= 0.7"]
+
+
+def test_a_new_unit_is_asked_about_and_enter_does_not_answer(user):
+    channels = '[channels]\nspeed = { unit = "rpm" }\n[model]'
+    user.open_new(QUICK_MAP_STUDY.replace("[model]", channels))
+    section(user, "Channels")
+    user.enter("Unit of speed", "1/s")
+    user.sees("Convert speed to 1/s?")
+    user.page.keyboard.press("Enter")
+    user.page.keyboard.press("Escape")
+    assert user.saved()["channels"] == {"speed": {"unit": "rpm"}}

@@ -2,9 +2,11 @@
 
 from fastapi import APIRouter
 
+from kennfeld.core.errors import InputError
 from kennfeld.workbench.api.context import NamedStudy, TheWorkbench
+from kennfeld.workbench.api.start import Named
 from kennfeld.workbench.api.study import Versioned
-from kennfeld.workbench.live import LiveTestOut, live_test
+from kennfeld.workbench.live import LiveTestOut, live_test, set_journal_aside
 from kennfeld.workbench.worker import RunStatus
 
 router = APIRouter()
@@ -34,6 +36,14 @@ def cancel_run(workbench: TheWorkbench) -> RunStatus:
 def follow_live_test(study: NamedStudy) -> LiveTestOut:
     """The study's live test, as far as it has come."""
     return live_test(study)
+
+
+@router.post("/live/anew")
+def begin_anew(workbench: TheWorkbench, study: NamedStudy) -> Named:
+    """Set the test's journal aside, and name the file that it now is."""
+    if workbench.worker.status.is_active:
+        raise InputError(f"{workbench.worker.status.study} is running", remedy="wait, or cancel it")
+    return Named(name=study.root.name(set_journal_aside(study)))
 
 
 @router.post("/live")

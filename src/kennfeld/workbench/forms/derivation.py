@@ -72,6 +72,8 @@ def forms_of(schema: Schema) -> StudyForms:
             sections.append(SectionForm(group=heading.group, setting=setting))
         else:
             general.append(setting)
+    order = {key: position for position, key in enumerate(SECTIONS)}
+    sections.sort(key=lambda section: order.get(section.setting.key, len(order)))
     return StudyForms(general=TableShape(settings=general), sections=sections, models=models)
 
 

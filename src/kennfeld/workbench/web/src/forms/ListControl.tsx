@@ -35,7 +35,15 @@ function endOf(list: Slot): Slot {
 }
 
 /** A control for each item, and an empty one for the next. */
-function Rows({ slot, shape, label, example, showPaper, isRequired }: ControlProps<ShapeOf<"list">>) {
+function Rows({
+  slot,
+  shape,
+  label,
+  example,
+  showPaper,
+  isRequired,
+  fallback,
+}: ControlProps<ShapeOf<"list">>) {
   const study = useStudy();
   const append = useSave(endOf(slot));
   const container = useFocusKeeper<HTMLDivElement>();
@@ -43,6 +51,9 @@ function Rows({ slot, shape, label, example, showPaper, isRequired }: ControlPro
   const texts = () => asList(slot.read()).map((value) => JSON.stringify(value));
   const keys = rowKeys.keysOf(texts());
   const { item } = shape;
+  const usual =
+    Array.isArray(fallback) && fallback.length > 0 ? `Default: ${fallback.join(", ")}` : undefined;
+  const invitation = keys.length ? "Add another" : usual;
 
   return (
     <div class="rows" ref={container}>
@@ -80,7 +91,7 @@ function Rows({ slot, shape, label, example, showPaper, isRequired }: ControlPro
           label={`Add to ${label}`}
           hideLabel
           example={example}
-          fallback={keys.length && item.kind === "text" ? "Add another" : undefined}
+          fallback={item.kind === "text" ? invitation : undefined}
           isRequired={isRequired && !keys.length}
         />
       )}

@@ -2,6 +2,7 @@ import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { Refusal } from "../api/client";
 import { Button } from "../components/Button";
 import { useStudy } from "../state/study";
+import { UnitField } from "../views/data/UnitField";
 import { Control } from "./Control";
 import { TEXT } from "./codecs";
 import { type ControlProps, useProblem } from "./controlProps";
@@ -10,7 +11,7 @@ import { Group } from "./Group";
 import { NameAdder } from "./NameAdder";
 import { knownNames } from "./names";
 import { RowKeys } from "./rowKeys";
-import { isCompact, type Setting, type ShapeOf } from "./shapes";
+import { isCompact, type Setting, type ShapeOf, type TableShape } from "./shapes";
 import { entrySlot, idOf, keySlot, type Slot, settingsOf } from "./slots";
 import { TableForm } from "./TableForm";
 import { TextField } from "./TextField";
@@ -74,7 +75,11 @@ export function NamedControl(props: Props) {
   const offered = knownNames(study, shape.names).filter((name) => !names.includes(name));
   return (
     <Group {...props} problem={useProblem(slot)} isWide={shape.item.kind === "table" && names.length > 0}>
-      <div class="rows" ref={container} style={{ "--columns": Math.max(columns.length, 1) }}>
+      <div
+        class="rows"
+        ref={container}
+        style={{ "--columns": columns.map(widthOf).join(" ") || "minmax(0, 7fr)" }}
+      >
         {columns.length > 0 && names.length > 0 && (
           <div class="entry heads" aria-hidden="true">
             <span>Name</span>
@@ -141,15 +146,7 @@ function Entry({ slot, shape, label, name, columns, example, showPaper, onRename
       />
       {item.kind === "table" ? (
         columns.map((column) => (
-          <Control
-            key={column.key}
-            slot={keySlot(slot, () => column.key, item)}
-            shape={column.shape}
-            label={`${column.label} of ${name}`}
-            hideLabel
-            fallback={column.default}
-            isRequired={column.is_required}
-          />
+          <Cell key={column.key} entry={slot} shape={item} name={name} column={column} />
         ))
       ) : (
         <Control
@@ -174,4 +171,39 @@ function Entry({ slot, shape, label, name, columns, example, showPaper, onRename
       )}
     </div>
   );
+}
+
+function Cell({
+  entry,
+  shape,
+  name,
+  column,
+}: {
+  entry: Slot;
+  shape: TableShape;
+  name: string;
+  column: Setting;
+}) {
+  const study = useStudy();
+  if (entry.path()[0] === "channels" && column.key === "unit") {
+    // A new unit converts the data, so the user is asked first.
+    const channel = study.state.value.channels.find((each) => each.name === name);
+    return <UnitField name={name} unit={channel?.unit ?? ""} />;
+  }
+  return (
+    <Control
+      slot={keySlot(entry, () => column.key, shape)}
+      shape={column.shape}
+      label={`${column.label} of ${name}`}
+      hideLabel
+      fallback={column.default}
+      isRequired={column.is_required}
+    />
+  );
+}
+
+/** The share of a row's width that a column gets. */
+function widthOf({ key, shape }: Setting): string {
+  const isShort = shape.kind === "number" || key === "unit";
+  return isShort ? "minmax(0, 2fr)" : "minmax(0, 3fr)";
 }

@@ -4,6 +4,7 @@ import { useQuery } from "../../api/useQuery";
 import { Button } from "../../components/Button";
 import { Banner, Card, Loaded } from "../../components/layout";
 import { shown } from "../../components/numbers";
+import { useQuestion } from "../../components/useQuestion";
 import { useApp } from "../../state/app";
 import { useStudy } from "../../state/study";
 
@@ -14,7 +15,7 @@ const PURPOSES: Record<string, string> = { step: "Step", run: "Run", safe: "Safe
 
 /** The live test as its journal tells it, with the buttons that start and stop it. */
 export function LiveTest() {
-  const { api, runs } = useApp();
+  const { api, runs, notices } = useApp();
   const study = useStudy();
   const isRunning = study.isRunning.value;
   const [polls, setPolls] = useState(0);
@@ -28,6 +29,20 @@ export function LiveTest() {
     return () => clearTimeout(timer);
   }, [isRunning, test.isLoading, polls]);
 
+  const { ask, dialog } = useQuestion();
+
+  async function beginAnew(): Promise<void> {
+    const body = (
+      <p>The readings so far are kept in a file of their own, and the next test does not use them.</p>
+    );
+    if (!(await ask({ title: "Begin a new test?", body, answers: ["Set the readings aside"] }))) return;
+    const kept = await answer(api.POST("/api/live/anew", { params: study.params }));
+    notices.show(`The earlier readings are now in ${kept.name}.`);
+    setPolls((count) => count + 1);
+  }
+
+  const hasBegun = Boolean(test.error || test.data?.readings.length);
+  const isEditedMeanwhile = isRunning && runs.status.value?.version !== study.state.value.version;
   const isRehearsal = !study.hasAdapter.value;
   let action = (
     <Button
@@ -47,7 +62,19 @@ export function LiveTest() {
   }
   return (
     <Card title={isRehearsal ? "Live test, rehearsed on a virtual engine" : "Live test"} actions={action}>
+      {isEditedMeanwhile && (
+        <Banner tone="warning">
+          The test goes on with the settings and limits that it started with. Stop and resume it to use your
+          changes.
+        </Banner>
+      )}
       <Loaded query={test}>{(found) => <Journal test={found} isRunning={isRunning} />}</Loaded>
+      {hasBegun && !isRunning && (
+        <p>
+          <Button onClick={beginAnew}>Begin a new test…</Button>
+        </p>
+      )}
+      {dialog}
     </Card>
   );
 }

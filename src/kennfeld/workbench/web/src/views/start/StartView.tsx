@@ -17,13 +17,11 @@ export function StartView() {
   const folder = useQuery(() => answer(api.GET("/api/folder")), [begun === null]);
   const isDragging = useFileDrop(begun === null, (dropped) => setBegun({ job: MAPS_JOB, dropped }));
 
-  async function begin(job: Job): Promise<void> {
-    if (job.files) return setBegun({ job });
-    const { study } = await answer(
-      api.POST("/api/new/study", { body: { job: job.key, files: [], options: {} } }),
-    );
-    router.go("setup", { study });
+  async function beginAtOnce(job: Job["key"], section: string | null = null): Promise<void> {
+    const { study } = await answer(api.POST("/api/new/study", { body: { job, files: [], options: {} } }));
+    router.go("setup", { study, section });
   }
+  const begin = (job: Job) => (job.files ? setBegun({ job }) : beginAtOnce(job.key));
 
   return (
     <div class={isDragging ? "start dragging" : "start"}>
@@ -42,8 +40,11 @@ export function StartView() {
           </Button>
         </div>
         <p class="muted">
-          Or drop data files anywhere on this page. Screening, thermal models, controllers and exports can be
-          added to any study, under Setup.
+          Or drop data files anywhere on this page. For anything else, such as a thermal model, a transient
+          plan or a simulator, add its section to a study or{" "}
+          <Button kind="quiet" onClick={() => beginAtOnce("study", "add-section")}>
+            begin with an empty one
+          </Button>
         </p>
       </section>
       <Loaded query={folder}>
