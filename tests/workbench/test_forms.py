@@ -76,6 +76,6 @@ def test_every_hint_is_for_a_setting_that_exists(classes):
     hinted |= {f"{owner}.{key}" for owner, key in hints.SHORTHANDS.items()}
     for table in (hints.LABELS, hints.NAMES, hints.FILE_ENDINGS, hints.EXAMPLES, hints.PAPER_OPTIONS):
         hinted |= set(table)
-    hinted |= {*hints.PAPER_KEYS, *hints.OBJECTS_IN_PYTHON, *hints.NAME_LISTS}
+    hinted |= {*hints.PAPER_KEYS, *hints.OBJECTS_IN_PYTHON, *hints.NAME_LISTS, *hints.IN_UNIT_OF_NAME}
     assert hinted - keys == set()
     assert SECTIONS.keys() <= kf.Study.model_fields.keys()

@@ -60,7 +60,7 @@ def test_what_a_file_says_in_short_is_kept_when_a_setting_is_added_to_it(user):
     user.enter("Add to Keep rows where", "load > 0")
     user.enter("Reason", "misfire")
     section(user, "Channels")
-    user.enter("Unit of n", "rpm")
+    user.enter("Unit of n", "1/min")
     section(user, "Maps")
     user.press("Set up Vehicle")
     user.enter("Mass", "1500")
@@ -75,7 +75,7 @@ def test_what_a_file_says_in_short_is_kept_when_a_setting_is_added_to_it(user):
     saved = user.saved()
     assert saved["data"]["keep"] == ["speed > 0", "load > 0"]
     assert saved["data"]["exclude"] == [{"rows": [3], "reason": "misfire"}]
-    assert saved["channels"] == {"n": {"source": "speed", "unit": "rpm"}}
+    assert saved["channels"] == {"n": {"source": "speed", "unit": "1/min"}}
     assert saved["model"] == {"kind": "gp", "inputs": ["speed", "load", "spark"], "outputs": ["fuel"]}
     assert saved["calibrate"] == {
         "axes": ["speed", "load"],

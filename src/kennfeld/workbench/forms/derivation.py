@@ -160,7 +160,8 @@ class _Derivation:
     def _named(self, item_schema: Schema, place: _Place, *, offer_names: bool) -> Shape:
         item = self.shape(item_schema, place, offer_names=False)
         names = place.hint(hints.NAMES) if offer_names else None
-        named = NamedShape(item=item, names=names)
+        takes_unit = place.key in hints.IN_UNIT_OF_NAME or place.full_key in hints.IN_UNIT_OF_NAME
+        named = NamedShape(item=item, names=names, takes_unit_of_name=takes_unit)
         if place.key in hints.NAME_LISTS and not isinstance(item, NamedShape | EitherShape):
             return EitherShape(forms=[named, ListShape(item=TextShape(names=names))])
         return named

@@ -115,6 +115,11 @@ NAMES: dict[str, Names] = {
     **dict.fromkeys(("LiveBench.start", "LiveBench.max_step", "FullLoad.over", "SweepPlan.over"), "factors"),
     **dict.fromkeys(("minimize", "maximize", "PredictiveCooling.limits"), "outputs"),
 }
+# Tables of names whose numbers are in the unit of the channel or factor of that name.
+IN_UNIT_OF_NAME = (
+    *("axes", "fixed", "at", "band", "ranges", "ControlSection.actuators", "PredictiveCooling.limits"),
+    *("LiveBench.start", "LiveBench.max_step"),
+)
 # Every key of these classes names a channel.
 CLASSES_OF_CHANNELS = ("Roles", "CoolingRoles")
 # Their text is a formula. Names are offered, but any text may be typed.

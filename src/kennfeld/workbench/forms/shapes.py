@@ -72,11 +72,16 @@ class ListShape(BaseModel):
 
 
 class NamedShape(BaseModel):
-    """Items under names that the user gives, or picks from the study's `names`."""
+    """Items under names that the user gives, or picks from the study's `names`.
+
+    Attributes:
+        takes_unit_of_name: Is each item in the unit of the channel that it is named after?
+    """
 
     kind: Literal["named"] = "named"
     item: "Shape"
     names: Names | None = None
+    takes_unit_of_name: bool = False
 
 
 class TableShape(BaseModel):

@@ -9,7 +9,7 @@ import { type ControlProps, useProblem } from "./controlProps";
 import { Fold } from "./Fold";
 import { Group } from "./Group";
 import { NameAdder } from "./NameAdder";
-import { knownNames } from "./names";
+import { knownNames, unitOf } from "./names";
 import { RowKeys } from "./rowKeys";
 import { isCompact, type Setting, type ShapeOf, type TableShape } from "./shapes";
 import { entrySlot, idOf, keySlot, type Slot, settingsOf } from "./slots";
@@ -127,6 +127,7 @@ interface EntryProps extends Props {
 }
 
 function Entry({ slot, shape, label, name, columns, example, showPaper, onRename, onRemove }: EntryProps) {
+  const study = useStudy();
   const { item } = shape;
   const problem = useProblem(slot);
   const hasMore = item.kind === "table" && item.settings.length > columns.length;
@@ -153,6 +154,7 @@ function Entry({ slot, shape, label, name, columns, example, showPaper, onRename
           slot={slot}
           shape={item}
           label={`${label}: ${name}`}
+          unit={shape.takes_unit_of_name ? unitOf(study, name) : ""}
           hideLabel
           isRequired
           example={example}
@@ -204,6 +206,7 @@ function Cell({
 
 /** The share of a row's width that a column gets. */
 function widthOf({ key, shape }: Setting): string {
+  if (key === "source") return "minmax(0, 10fr)";
   const isShort = shape.kind === "number" || key === "unit";
   return isShort ? "minmax(0, 2fr)" : "minmax(0, 3fr)";
 }

@@ -23,3 +23,10 @@ export function knownNames(study: Study, names: Names | null | undefined): strin
   const derived = [...keysAt(["channels"]), ...keysAt(["sweeps", "features"])];
   return [...new Set([...measured, ...factors, ...textsAt(["simulate", "outputs"]), ...derived])];
 }
+
+/** The unit of a channel or a factor; empty if it has none or is not known. */
+export function unitOf(study: Study, name: string): string {
+  const ofFactor = study.valueAt(["design", "factors", name, "unit"]);
+  const channel = study.state.value.channels.find((each) => each.name === name);
+  return channel?.unit || String(ofFactor ?? "");
+}

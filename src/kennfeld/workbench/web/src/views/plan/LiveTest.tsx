@@ -93,8 +93,15 @@ function standing(test: Test, isRunning: boolean): string {
   return "The test has not begun. Its readings will show here as they come.";
 }
 
+/** The channels of the readings, with those first that a protective limit names. */
+function readingHeaders(test: Test): string[] {
+  const all = [...new Set(test.readings.flatMap((reading) => Object.keys(reading.values)))];
+  const isProtected = (header: string) => test.protect.join().includes(header.replace(/ \[.*/, ""));
+  return [...all.filter(isProtected), ...all.filter((header) => !isProtected(header))];
+}
+
 function Journal({ test, isRunning }: { test: Test; isRunning: boolean }) {
-  const headers = [...new Set(test.readings.flatMap((reading) => Object.keys(reading.values)))];
+  const headers = readingHeaders(test);
   return (
     <div class="stack">
       <p>{standing(test, isRunning)}</p>
@@ -107,7 +114,7 @@ function Journal({ test, isRunning }: { test: Test; isRunning: boolean }) {
           <table>
             <thead>
               <tr>
-                {["Time", "For", ...test.factors, ...headers, "Remark"].map((header, at) => (
+                {["Time", "For", ...test.factors, ...headers].map((header, at) => (
                   <th key={at}>{header}</th>
                 ))}
               </tr>
@@ -116,13 +123,15 @@ function Journal({ test, isRunning }: { test: Test; isRunning: boolean }) {
               {test.readings.map((reading, at) => (
                 <tr key={at}>
                   <td>{new Date(reading.time).toLocaleTimeString()}</td>
-                  <td>{PURPOSES[reading.purpose]}</td>
+                  <td>
+                    {PURPOSES[reading.purpose]}
+                    {reading.remark && <div class="problem">{reading.remark}</div>}
+                  </td>
                   {[...reading.settings, ...headers.map((header) => reading.values[header])].map(
                     (value, column) => (
                       <td key={column}>{shown(value)}</td>
                     ),
                   )}
-                  <td>{reading.remark}</td>
                 </tr>
               ))}
             </tbody>

@@ -8,14 +8,6 @@ import type { Guide } from "./steps";
 /** A job's steps on one page, which ends in its run. */
 export function GuideSteps({ guide }: { guide: Guide }) {
   const { router } = useApp();
-  const study = useStudy();
-
-  async function runAndShow(): Promise<void> {
-    await study.run();
-    router.go(guide.result.view);
-  }
-
-  const isCurrent = study.state.value.last_run?.is_current;
   return (
     <div class="stack">
       <h1>{guide.title}</h1>
@@ -30,20 +22,34 @@ export function GuideSteps({ guide }: { guide: Guide }) {
           {Extra && <Extra />}
         </Card>
       ))}
-      <Card title={`${guide.steps.length + 1}. Run`}>
-        <div class="row">
-          {study.isRunning.value && <Loading what="Running" />}
-          {(isCurrent || study.isRunning.value) && (
-            <a href={router.href(guide.result.view)}>{guide.result.label}</a>
-          )}
-          {!isCurrent && !study.isRunning.value && (
-            <Button kind="primary" onClick={runAndShow}>
-              Run the study
-            </Button>
-          )}
-          <span class="muted">Every change is saved at once in {study.name}.</span>
-        </div>
-      </Card>
+      <RunCard title={`${guide.steps.length + 1}. Run`} result={guide.result} />
     </div>
+  );
+}
+
+/** Runs the study, and leads to the view of its result. */
+export function RunCard({ title, result }: { title: string; result: Guide["result"] }) {
+  const { router } = useApp();
+  const study = useStudy();
+
+  async function runAndShow(): Promise<void> {
+    await study.run();
+    router.go(result.view);
+  }
+
+  const isCurrent = study.state.value.last_run?.is_current;
+  return (
+    <Card title={title}>
+      <div class="row">
+        {study.isRunning.value && <Loading what="Running" />}
+        {(isCurrent || study.isRunning.value) && <a href={router.href(result.view)}>{result.label}</a>}
+        {!isCurrent && !study.isRunning.value && (
+          <Button kind="primary" onClick={runAndShow}>
+            Run the study
+          </Button>
+        )}
+        <span class="muted">Every change is saved at once in {study.name}.</span>
+      </div>
+    </Card>
   );
 }

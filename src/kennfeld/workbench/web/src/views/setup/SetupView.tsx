@@ -8,9 +8,9 @@ import { useForms } from "../../forms/useForms";
 import { useApp } from "../../state/app";
 import { useStudy } from "../../state/study";
 import type { Table } from "../../state/values";
-import { GuideSteps } from "./GuideSteps";
+import { GuideSteps, RunCard } from "./GuideSteps";
 import { SectionCard } from "./SectionCard";
-import { guideFor } from "./steps";
+import { guideFor, TO_RESULTS } from "./steps";
 
 // Pages beside those of the sections. No section has a key with a hyphen.
 const STEPS = "the-steps";
@@ -58,12 +58,12 @@ function Setup({ forms }: { forms: StudyForms }) {
       </nav>
       {page === STEPS && guide && <GuideSteps guide={guide} />}
       {page === GENERAL && (
-        <Card title="Study">
-          <p class="step-text">
-            Every change is saved at once in {study.name}. The command line runs the same file.
-          </p>
-          <SchemaForm path={[]} except={sections.map(({ key }) => key)} />
-        </Card>
+        <div class="stack">
+          <Card title="Study">
+            <SchemaForm path={[]} except={sections.map(({ key }) => key)} />
+          </Card>
+          <RunCard title="Run" result={TO_RESULTS} />
+        </div>
       )}
       {page === ADD && <AddSection forms={forms} />}
       {section && <SectionCard key={section.key} section={section} />}

@@ -22,14 +22,13 @@ export interface Guide {
 }
 
 const TO_DATA = { view: "data", label: "Look at the data" };
-const TO_RESULTS = { view: "results", label: "See the results" };
+export const TO_RESULTS = { view: "results", label: "See the results" };
 const TO_MAPS = { view: "maps", label: "See the maps" };
 
 const ROLES: Step = {
   title: "Check the inputs and responses",
   text: "Inputs are what the bench sets, and responses what it measures. A new study guesses them from their names.",
   form: { path: ["model"], only: ["inputs", "outputs"] },
-  link: TO_DATA,
 };
 const FACTORS: Step = {
   title: "Give the factors",
@@ -45,6 +44,12 @@ const RUNS: Step = {
 const MAPS: Guide = {
   title: "Maps from bench data",
   steps: [
+    {
+      title: "Check the rows",
+      text: "Each row counts as a steady point. If the file is a log over time, set up steady points: they are taken from its settled stretches.",
+      form: { path: ["data"], only: ["keep", "steady"] },
+      link: TO_DATA,
+    },
     ROLES,
     {
       title: "Say what the maps should achieve",
@@ -109,6 +114,7 @@ const TRANSIENT: Guide = {
       title: "Check the logs",
       text: "The time step should be well below the fastest response that matters.",
       form: { path: ["logs"], only: ["file", "test", "step"] },
+      link: TO_DATA,
     },
     ROLES,
   ],
