@@ -60,7 +60,7 @@ def test_what_a_file_says_in_short_is_kept_when_a_setting_is_added_to_it(user):
     user.enter("Add to Keep rows where", "load > 0")
     user.enter("Reason", "misfire")
     section(user, "Channels")
-    user.enter("Unit of n", "rpm")
+    user.enter("Unit of n", "1/min")
     section(user, "Maps")
     user.press("Set up Vehicle")
     user.enter("Mass", "1500")
@@ -75,7 +75,7 @@ def test_what_a_file_says_in_short_is_kept_when_a_setting_is_added_to_it(user):
     saved = user.saved()
     assert saved["data"]["keep"] == ["speed > 0", "load > 0"]
     assert saved["data"]["exclude"] == [{"rows": [3], "reason": "misfire"}]
-    assert saved["channels"] == {"n": {"source": "speed", "unit": "rpm"}}
+    assert saved["channels"] == {"n": {"source": "speed", "unit": "1/min"}}
     assert saved["model"] == {"kind": "gp", "inputs": ["speed", "load", "spark"], "outputs": ["fuel"]}
     assert saved["calibrate"] == {
         "axes": ["speed", "load"],
@@ -124,3 +124,14 @@ def test_a_change_on_disk_is_not_overwritten_and_the_typed_text_is_kept(user):
     user.page.keyboard.press("Enter")
     assert user.saved()["calibrate"]["confidence"] == 0.8
     assert user.saved()["calibrate"]["limits"] == ["knock <= 0.7"]
+
+
+def test_a_new_unit_is_asked_about_and_enter_does_not_answer(user):
+    channels = '[channels]\nspeed = { unit = "rpm" }\n[model]'
+    user.open_new(QUICK_MAP_STUDY.replace("[model]", channels))
+    section(user, "Channels")
+    user.enter("Unit of speed", "1/s")
+    user.sees("Convert speed to 1/s?")
+    user.page.keyboard.press("Enter")
+    user.page.keyboard.press("Escape")
+    assert user.saved()["channels"] == {"speed": {"unit": "rpm"}}
