@@ -163,27 +163,109 @@ def test_an_evaluation_gives_cumulative_results_and_no_change_between_equal_data
     assert change.high - change.value > ERRORS[1]
 
 
-def test_a_limit_of_steady_running_that_a_tip_in_passes_is_reported():
+def test_an_evaluation_fails_where_a_tip_in_breaks_a_limit_that_holds_in_steady_running():
+    cells = [0, 0.4, 0.6, 0.7]
+    settings = task(limits=["nox <= 20"], confidence=0.9)
+    evaluation = evaluate_datasets(model(), settings, {"a": dataset(cells)})
+    audit = evaluation["a"].audit
+    [violation] = audit.violations
+    nox = on_cycle(cells)[:, 1]
+    assert audit.limits[0].margin.min() > 0
+    assert violation.shortfall == pytest.approx(nox.max() + 1.2816 * ERRORS[1] - 20, rel=1e-4)
+    assert violation.place.startswith(f"{STEP * nox.argmax():g} s of the cycle")
+    assert audit.least_margins["nox <= 20"] == -violation.shortfall
+    assert evaluation_section(evaluation, settings, {}).verdict.tone == "bad"
+
+
+def test_a_limit_holds_at_every_step_at_the_optimum_that_scipy_finds():
+    loads = np.linspace(10, 90, 81)
+    in_time = {"type": "ineq", "fun": lambda cells: 20 - on_cycle(cells)[:, 1]}
+    steady = {"type": "ineq", "fun": lambda cells: 20 - loads * np.exp(-3 * np.interp(loads, LOADS, cells))}
+    best = minimize(
+        lambda cells: on_cycle(cells)[:, 0].mean(),
+        [0.6] * 4,
+        bounds=[(0, 1)] * 4,
+        constraints=[in_time, steady],
+    )
     settings = task(limits=["nox <= 20"])
-    evaluation = evaluate_datasets(model(), settings, {"a": dataset([0, 0.4, 0.6, 0.7])})
-    [excess] = evaluation["a"].runs[""].excesses
-    assert evaluation.passed
-    assert excess.largest == pytest.approx(on_cycle([0, 0.4, 0.6, 0.7])[:, 1].max() - 20, rel=1e-3)
-    verdict = evaluation_section(evaluation, settings, {}).verdict
-    assert verdict.tone != "good"
-    assert 'the prediction breaks "nox <= 20"' in verdict.sentence
-
-
-@pytest.mark.parametrize(("limit", "is_broken"), [("nox <= 20", True), ("nox <= 90", False)])
-def test_the_verdict_claims_only_the_budgets_over_the_cycle(limit, is_broken):
-    settings = task(limits=[limit, "cycle_mean(nox) <= 30"])
     calibration = optimise_maps(model(), settings)
-    assert (on_cycle(calibration["egr"].values)[:, 1].max() > float(limit[-2:])) == is_broken
+    fuel, nox = on_cycle(calibration["egr"].values).T
+    assert nox.max() <= 20
+    # The background weight keeps the cell at 40, which the cycle only passes, from the cycle's own optimum.
+    assert fuel.mean() == pytest.approx(best.fun, rel=1e-3)
     plan = kf.calibrate.confirmation_plan(calibration, model(), settings)
     verdict = calibration_section(calibration, settings, plan).verdict
-    assert "1 budget over the cycle, and 1 limit in steady running" in verdict.sentence
-    assert (verdict.tone != "good") == is_broken
-    assert ("broken during a cycle" in verdict.headline) == is_broken
+    assert verdict.tone == "good"
+    assert "1 limit at every time step and in steady running" in verdict.sentence
+
+
+def test_a_limit_in_time_keeps_its_allowance_after_rounding_and_beside_a_budget():
+    limits = ["nox <= 20", "cycle_mean(nox) <= 8"]
+    calibration = optimise_maps(
+        model(), task(limits=limits, confidence=0.9, maps={"egr": {"resolution": 0.01}})
+    )
+    nox = on_cycle(calibration["egr"].values)[:, 1]
+    assert 18.5 < nox.max() <= 20 - 1.2816 * ERRORS[1]
+    assert nox.mean() <= 8 - 1.2816 * ERRORS[1]
+
+
+def test_a_limit_that_only_steady_running_can_meet_gives_no_maps_and_says_how_far_to_relax_it():
+    # The least NOx comes with the most recirculated gas that each load allows.
+    calibration = optimise_maps(
+        model(), task(limits=["nox <= 10"], maps={"egr": {"pinned": [{"at": [10], "value": 0}]}})
+    )
+    least_peak = on_cycle([0, 1, 1, 1])[:, 1].max()
+    assert not calibration.audit.passed
+    assert "s of the cycle" in calibration.failure
+    assert calibration.relaxations["nox <= 10"] == pytest.approx(least_peak - 10, rel=0.03)
+
+
+def test_the_gradients_at_single_steps_are_those_of_differences():
+    problem = MapProblem.of(model(), task(limits=["nox + 3 * egr <= 20"]))
+    cells = np.array([0.7, 0.2, 0.4, 0.5])
+    steps = np.array([0, 11, 12, 13, 14, 15, 108, 109, 230])
+    load = np.interp(STEP * steps, TIME, LOAD)
+
+    def by_hand(cells):
+        return on_cycle(cells)[steps, 1] + 3 * np.interp(load, LOADS, cells)
+
+    expected = [(by_hand(cells + move) - by_hand(cells - move)) / 2e-6 for move in 1e-6 * np.eye(4)]
+    found = problem.dynamics.step_gradients(problem.formulas.limits[0].excess, "", steps, cells)
+    assert found.toarray() / problem.grid.value_span == pytest.approx(np.transpose(expected), abs=0.05)
+
+
+@pytest.mark.parametrize(("start", "passed"), [(80, True), (25, False), (5, False)])
+def test_a_limit_that_the_start_values_break_applies_once_it_is_met(start, passed):
+    # This model starts without recirculated gas, so its NOx falls from 90 exp(-0.6) = 49 whatever the start.
+    cycle = {"data": {"time [s]": np.arange(20), "load": np.full(20, 90)}, "start": {"nox": start}}
+    settings = task(cycle=cycle, limits=["nox <= 20"])
+    evaluation = evaluate_datasets(model(), settings, {"a": dataset([1] * 4)})
+    assert evaluation.passed == passed
+    if passed:
+        nox = 90 * np.exp(-3 * (1 - (1 - FILLING) ** np.arange(1, 10)))
+        [excess] = evaluation["a"].runs[""].start_excesses
+        assert excess.duration == STEP * np.sum(nox > 20)
+        verdict = evaluation_section(evaluation, settings, {}).verdict
+        assert verdict.tone == "neutral"
+        assert 'start values of a cycle break "nox <= 20"' in verdict.sentence
+
+
+def test_a_start_excuses_no_later_peak_and_no_limit_that_is_never_met():
+    bursts = {"data": {"time [s]": TIME, "load": LOAD}, "start": {"nox": 80}}
+    assert not evaluate_datasets(
+        model(), task(cycle=bursts, limits=["nox <= 20"]), {"a": dataset([0, 0.4, 0.6, 0.7])}
+    ).passed
+    short = {"data": {"time [s]": [0, 0.5], "load": [90, 90]}, "start": {"nox": 80}}
+    assert not evaluate_datasets(
+        model(), task(cycle=short, limits=["nox <= 20"]), {"a": dataset([1] * 4)}
+    ).passed
+
+
+def test_a_limit_that_motoring_itself_breaks_is_not_applied_there():
+    cycle = {"time [s]": np.arange(6), "load": [50, 50, 0, 0, 50, 50], "motoring": [0, 0, 1, 1, 0, 0]}
+    # The ramp out of overrun belongs to the last motored row, and that into it passes a load of 25.
+    judged = evaluate_datasets(model(), task(cycle=cycle, limits=["fuel >= 5"]), {"a": dataset([0.5] * 4)})
+    assert judged["a"].audit.margins_in_time["fuel >= 5"] == pytest.approx(1 + 25 * 1.075 - 5)
 
 
 def test_weighted_modes_are_steady_running():

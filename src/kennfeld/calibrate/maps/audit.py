@@ -8,11 +8,12 @@ Which cells count as extrapolated is part of the problem; `rounding.round_maps` 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from kennfeld.calibrate.maps.cycle_means import totals
+from kennfeld.calibrate.maps.limits_in_time import limits_in_time
 from kennfeld.calibrate.maps.problem import MapProblem
 from kennfeld.calibrate.maps.rates import too_fast
 from kennfeld.calibrate.maps.structure import Grid
@@ -103,6 +104,7 @@ class Audit:
         holes: Those inside it where a model is less certain than at any measured point left out.
         violations: Every rule that is broken.
         unassured: The limits whose models cannot tell where they are broken.
+        margins_in_time: With a dynamic model, each local limit's least margin at any step of the cycles.
 
     Example:
         >>> from kennfeld.calibrate import Calibrate, optimise_maps
@@ -125,6 +127,7 @@ class Audit:
     holes: Flags
     violations: tuple[Violation, ...]
     unassured: tuple[NoSkill, ...]
+    margins_in_time: dict[str, float] = field(default_factory=dict)
 
     @property
     def passed(self) -> bool:
@@ -135,6 +138,8 @@ class Audit:
     def least_margins(self) -> dict[str, float]:
         """For each limit and budget, its smallest margin."""
         margins = {limit.text: float(limit.margin.min()) for limit in self.limits}
+        for text, margin in self.margins_in_time.items():
+            margins[text] = min(margins[text], margin)
         return margins | {budget.text: budget.margin for budget in self.budgets}
 
 
@@ -193,6 +198,8 @@ def audit(problem: MapProblem, values: Floats) -> Audit:
     violations = []
     for text, margin in margins.items():
         violations += _violation_at(problem, text, -margin, points, positions)
+    margins_in_time, violations_in_time = _audit_in_time(problem, values)
+    violations += violations_in_time
     for budget in budgets:
         if budget.margin < 0:
             violations.append(
@@ -219,6 +226,7 @@ def audit(problem: MapProblem, values: Floats) -> Audit:
         extrapolated=extrapolated.reshape(grid.fine_shape),
         holes=holes.reshape(grid.fine_shape),
         violations=tuple(violations),
+        margins_in_time=margins_in_time,
         unassured=unassured_limits(
             problem.model, problem.constraints, problem.measured_region.region, x[problem.supported_points]
         ),
@@ -258,6 +266,33 @@ def _audit_budgets(problem: MapProblem, values: Floats) -> list[BudgetAudit]:
                 budget.text, margin=margin, allowance=float(found.allowances[at])
             )
     return list(budgets.values())
+
+
+def _audit_in_time(problem: MapProblem, values: Floats) -> tuple[dict[str, float], list[Violation]]:
+    """Each local limit's least margin during the cycles of a dynamic model, and where any is broken."""
+    dynamics = problem.dynamics
+    if dynamics is None:
+        return {}, []
+    margins: dict[str, float] = {}
+    violations = []
+    for limit in limits_in_time(problem, values):
+        constraint = problem.constraints[limit.index]
+        text = constraint.limit.text
+        excess = limit.excess - LIMIT_ROUND_OFF * constraint.scale
+        worst = int(excess.argmax())
+        margins[text] = min(-float(excess[worst]), margins.get(text, np.inf))
+        if excess[worst] > 0:
+            course = dynamics.courses[limit.cycle]
+            point = problem.grid.place(course.positions[worst])
+            violation = Violation(
+                rule=text,
+                count=int((excess > 0).sum()),
+                shortfall=float(excess[worst]),
+                place=f"{course.time[worst]:g} s of {course.source} ({point})",
+                extrapolated=not dynamics.run(limit.cycle, values).inside[worst],
+            )
+            violations.append(violation)
+    return margins, violations
 
 
 def _violation_at(

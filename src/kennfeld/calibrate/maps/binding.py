@@ -95,7 +95,9 @@ def relaxations(problem: MapProblem, budget_scales: Floats, audits: list[Audit])
 
     candidates = []
     for audit in audits:
-        shortfalls = {violation.rule: violation.shortfall for violation in audit.violations}
+        # A limit may be broken in steady running and in several cycles. Its largest shortfall counts.
+        rising = sorted(audit.violations, key=lambda violation: violation.shortfall)
+        shortfalls = {violation.rule: violation.shortfall for violation in rising}
         if shortfalls and shortfalls.keys() <= scales.keys() and math.isfinite(sum(shortfalls.values())):
             candidates.append(shortfalls)
     nearest = min(candidates, key=distance, default={})

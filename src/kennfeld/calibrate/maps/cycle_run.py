@@ -1,15 +1,14 @@
 """A cycle as a dynamic model predicts it with one set of tables: its traces and its cumulative results."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from kennfeld.calibrate.maps.limits_in_time import limits_in_time
+from kennfeld.calibrate.maps.problem import MapProblem
 from kennfeld.calibrate.maps.rates import too_fast
-from kennfeld.calibrate.maps.through_time import ThroughTime
 from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.dataset import Channel, Dataset
-from kennfeld.core.formulas.expressions import Limit
 from kennfeld.core.stored import stored
 from kennfeld.core.timebase import TIME
 from kennfeld.core.units.conversion import convert, is_convertible
@@ -36,20 +35,13 @@ class Cumulative:
     curve: Floats
 
 
-@stored("calibration.transient_excess")
+@stored("calibration.start_excess")
 @dataclass(frozen=True)
-class TransientExcess:
-    """A limit of steady running that the prediction breaks during a cycle.
-
-    Attributes:
-        share: Of the cycle's time.
-        largest: In the limit's own unit, at `time` seconds.
-    """
+class StartExcess:
+    """A limit that a cycle's `start` values break, and after how many seconds it is first met."""
 
     limit: str
-    share: float
-    largest: float
-    time: float
+    duration: float
 
 
 @stored("calibration.cycle_run")
@@ -66,7 +58,7 @@ class CycleRun:
         cumulative: By name, the integral of each output that is a flow or a power.
         outside: The share of the time at which the model flags itself as extrapolating.
         too_fast: By name, the share of the time at which an input changes faster than in training.
-        excesses: The limits of steady running that the prediction breaks on the way.
+        start_excesses: The limits that the start values break, and that the audit applies only once met.
         motored_as_fired: The share of the time that is motored, if the training had no load below zero.
     """
 
@@ -81,7 +73,7 @@ class CycleRun:
     cumulative: dict[str, Cumulative]
     outside: float
     too_fast: dict[str, float]
-    excesses: tuple[TransientExcess, ...]
+    start_excesses: tuple[StartExcess, ...]
     motored_as_fired: float
 
     @property
@@ -101,11 +93,11 @@ class CycleRun:
         return self.inputs.with_columns(columns)
 
 
-def cycle_runs(dynamics: ThroughTime | None, values: Floats, limits: Sequence[Limit]) -> dict[str, CycleRun]:
+def cycle_runs(problem: MapProblem, values: Floats) -> dict[str, CycleRun]:
     """By the cycle's name, its run with these values. There is none without a dynamic model."""
-    if dynamics is None:
+    if problem.dynamics is None:
         return {}
-    return {cycle: _cycle_run(dynamics, cycle, values, limits) for cycle in dynamics.courses}
+    return {cycle: _cycle_run(problem, cycle, values) for cycle in problem.dynamics.courses}
 
 
 def integral(channel: Channel, values: Floats, step: float) -> tuple[str, Floats] | None:
@@ -116,7 +108,20 @@ def integral(channel: Channel, values: Floats, step: float) -> tuple[str, Floats
     return None
 
 
-def _cycle_run(dynamics: ThroughTime, cycle: str, values: Floats, limits: Sequence[Limit]) -> CycleRun:
+def _start_excesses(problem: MapProblem, cycle: str, values: Floats) -> tuple[StartExcess, ...]:
+    assert problem.dynamics is not None
+    time = problem.dynamics.courses[cycle].time
+    excesses = []
+    for limit in limits_in_time(problem, values):
+        if limit.cycle == cycle and limit.after_start.any():
+            text = problem.constraints[limit.index].limit.text
+            excesses.append(StartExcess(limit=text, duration=float(time[limit.after_start.sum()])))
+    return tuple(excesses)
+
+
+def _cycle_run(problem: MapProblem, cycle: str, values: Floats) -> CycleRun:
+    dynamics = problem.dynamics
+    assert dynamics is not None
     model = dynamics.model
     course = dynamics.courses[cycle]
     response = dynamics.run(cycle, values)
@@ -135,18 +140,6 @@ def _cycle_run(dynamics: ThroughTime, cycle: str, values: Floats, limits: Sequen
                 unit=unit, value=total, low=total - error, high=total + error, curve=curve
             )
 
-    excesses: dict[str, TransientExcess] = {}
-    for limit in limits:
-        excess = np.where(course.fired, dynamics.evaluate(limit.excess, response.channels), -np.inf)
-        if (excess > 0).any():
-            worst = int(np.nanargmax(excess))
-            found = TransientExcess(
-                limit=limit.text,
-                share=float(np.mean(excess > 0)),
-                largest=float(excess[worst]),
-                time=float(course.time[worst]),
-            )
-            excesses[limit.text] = max(found, excesses.get(limit.text, found), key=lambda each: each.largest)
     return CycleRun(
         source=course.source,
         time=course.time,
@@ -162,6 +155,6 @@ def _cycle_run(dynamics: ThroughTime, cycle: str, values: Floats, limits: Sequen
             model.inputs[each.column]: each.steps / len(course.time)
             for each in too_fast(dynamics, cycle, values)
         },
-        excesses=tuple(excesses.values()),
+        start_excesses=_start_excesses(problem, cycle, values),
         motored_as_fired=course.motored_as_fired,
     )

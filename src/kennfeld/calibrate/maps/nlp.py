@@ -63,6 +63,7 @@ class LimitTerm:
     Attributes:
         caution: How strictly the limit applies at each point; see `CellRegion.caution`.
         margins: How far below zero the excess must stay at each point, as a share of `scale`.
+        tilts: Times the scaled values, added to each point's scaled excess; see `active_steps`.
     """
 
     differentiate: Differentiator
@@ -70,6 +71,11 @@ class LimitTerm:
     caution: Floats
     scale: float
     margins: Floats
+    tilts: Any = None
+
+    def tilts_of(self, value_count: int) -> Any:
+        """The tilts as a sparse matrix of the shape (points, values), also if there are none."""
+        return sparse.csr_array((len(self.positions), value_count)) if self.tilts is None else self.tilts
 
 
 @dataclass(frozen=True, eq=False)
@@ -214,6 +220,7 @@ class MapProgramme:
 
         constraints = np.zeros(len(self.source))
         constraints[self._row_of_point] = points.value[summed:]
+        constraints[: self._budget_rows.start] += self._limit_tilts @ u
         constraints[self._budget_rows] = totals[1:]
         constraints[self._soft_rows.stop :] = self._smoothness.steps @ x[: self.size]
         constraints[self._soft_rows] -= slacks[self._slack_of_row] / self._prices
@@ -331,7 +338,7 @@ class MapProgramme:
         )
 
     def _lay_out_jacobian(self, lookup: Any) -> None:
-        """Four blocks of entries: the limits and cuts, the budgets (dense), the slacks and the steps."""
+        """The blocks of entries: the limits and cuts, the budgets (dense), the slacks, steps and tilts."""
         width = self.grid.logic.width
         mean_readings = self._mean_point_count * width
         self._mean_lookup_transposed = lookup.tocsr()[:mean_readings].T.tocsr()
@@ -339,7 +346,10 @@ class MapProgramme:
         self._limit_readings = lookup.row[of_limit]
         self._limit_shares = lookup.data[of_limit]
         linear = self._smoothness.steps.tocoo()
-        self._constant_entries = np.r_[-1 / self._prices, linear.data]
+        of_limits = [limit.tilts_of(len(self._held)) for limit in self.limits]
+        self._limit_tilts = sparse.vstack([sparse.csr_array((0, len(self._held))), *of_limits], format="csr")
+        tilts = self._limit_tilts[:, self.grid.movable].tocoo()
+        self._constant_entries = np.r_[-1 / self._prices, linear.data, tilts.data]
 
         budgets = np.arange(self._budget_rows.start, self._budget_rows.stop)
         blocks = [
@@ -350,6 +360,7 @@ class MapProgramme:
             (budgets.repeat(self.size), np.tile(np.arange(self.size), len(budgets))),
             (np.arange(self._soft_rows.stop), self.size + self._slack_of_row),
             (self._soft_rows.stop + linear.row, linear.col),
+            (tilts.row, tilts.col),
         ]
         self.jacobian_pattern = (
             np.concatenate([rows for rows, _ in blocks]),

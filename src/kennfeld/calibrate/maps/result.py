@@ -198,9 +198,10 @@ class Calibration:
         lines += map(str, self.obstacles)
         local = {limit.text for limit in self.audit.limits}
         if not self.edits and any(violation.rule in local for violation in others):
+            lags = "the lags during a cycle, " if self.runs else ""
             lines.append(
-                "No single operating point blocks the following; the steps between cells, the rounding "
-                "or a budget do. In the maps that come closest:"
+                f"No single operating point blocks the following; {lags}the steps between cells, the "
+                "rounding or a budget do. In the maps that come closest:"
             )
         lines += [f"{violation}." for violation in others]
         if self.relaxations:
@@ -316,7 +317,7 @@ def _fields_from_values(problem: MapProblem, values: Floats) -> dict[str, Any]:
         "unaudited": _unaudited_changes(problem, values),
         "objective": objective,
         "means": means,
-        "runs": cycle_runs(problem.dynamics, values, problem.formulas.limits),
+        "runs": cycle_runs(problem, values),
         "change_interval": _change_interval(problem, values, objective),
         "unvisited": _unvisited(problem, values) | {table.label: outside for table, outside in filled},
         "cell_objective": by_cell.reshape(grid.shape),
@@ -395,7 +396,7 @@ def _base(problem: MapProblem) -> Base | None:
         means=means,
         audit=audit(problem, values),
         cells_outside=int(problem.cell_region.cells_outside_boundary(values).sum()),
-        runs=cycle_runs(problem.dynamics, values, problem.formulas.limits),
+        runs=cycle_runs(problem, values),
     )
 
 

@@ -120,7 +120,7 @@ def _releasable_cells(problem: MapProblem, values: Floats) -> Flags:
 
 
 def _round_and_repair(work: WorkingSet, solved: SolvedMaps) -> RoundedMaps:
-    """A repair ignores the budgets. If it breaks one, that is tightened, and the rounding begins again."""
+    """A repair ignores the cycles. If it breaks a limit there, that is tightened, and rounding repeats."""
     problem = work.problem
     for _ in range(_MAX_REPAIRS):
         found = _tighten_until_met(work, solved)
@@ -132,7 +132,8 @@ def _round_and_repair(work: WorkingSet, solved: SolvedMaps) -> RoundedMaps:
         if np.array_equal(values, found.values):
             break
         budget_excess = work.correct_means(solved.values, values)
-        if found.unreachable_budgets.any() or not (budget_excess > 0).any():
+        is_open_in_time = work.tighten_in_time(solved, values, found.unreachable_limits)
+        if found.unreachable_budgets.any() or not ((budget_excess > 0).any() or is_open_in_time):
             break
         # Twice the excess, since the next repair is likely to spend as much again.
         work.raise_reserves(2 * np.maximum(budget_excess, 0))
@@ -150,6 +151,8 @@ def _tighten_until_met(work: WorkingSet, solved: SolvedMaps) -> _Inspection:
         is_in_range = not (range_excess(work.problem.grid, found.values) > 0).any()
         is_in_range &= not (work.problem.grid.excess_around(found.values) > 0).any()
         is_in_range &= not work.is_too_fast(found.values)
+        is_open_in_time = work.tighten_in_time(found.solved, found.values, found.unreachable_limits)
+        is_in_range &= not is_open_in_time
         if not broken_count and is_in_range and not found.outside.any() and not budgets_open:
             break
         logger.info("After rounding, limits are broken at %d audit points; tightening", broken_count)
@@ -161,7 +164,7 @@ def _tighten_until_met(work: WorkingSet, solved: SolvedMaps) -> _Inspection:
             any_raised = _tighten_broken(work, found)
         any_added = _add_constraints(work, found)
 
-        would_repeat = had_margins and not (any_raised or any_added or budgets_open)
+        would_repeat = had_margins and not (any_raised or any_added or budgets_open or is_open_in_time)
         if would_repeat or round_number == MAX_ROUNDS:
             break
         work.allow_for_rounding(found.solved.values)

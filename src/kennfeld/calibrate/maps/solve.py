@@ -19,7 +19,7 @@ So each mean also gets a tilt: a term that is linear in the values, and that mak
 gradient through time. This is modifier adaptation. Once the values stand still, they meet the optimality
 conditions of the problem in time, though the solver has only ever seen the steady curvature. Where that
 curvature is too low a full correction overshoots, so the share of it that is applied falls from round to
-round. The rules of `rates` are part of W too.
+round. The rules of `rates` are part of W too, and so are the limits at the `active_steps` of the cycles.
 
 This module deals with the cells. The points between them and the rounding are left to `rounding`.
 """
@@ -28,6 +28,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from kennfeld.calibrate.maps.active_steps import ActiveSteps
 from kennfeld.calibrate.maps.audit import KinkAudit, excesses
 from kennfeld.calibrate.maps.cycle_means import sample, totals
 from kennfeld.calibrate.maps.derivatives import Differentiator
@@ -156,6 +157,7 @@ class WorkingSet:
         self._tilts = np.zeros((len(problem.means), len(grid.anchor)))
         self._budget_allowances = np.zeros(len(self.reserves))
         self._rates = ActiveRates(problem.dynamics) if problem.dynamics else None
+        self._steps = ActiveSteps(problem)
 
         directions = np.eye(len(grid.is_control))[grid.columns] * grid.span[:, None]
         self._mean_derivatives = [Differentiator(mean, directions) for mean in problem.means]
@@ -222,6 +224,8 @@ class WorkingSet:
         excess[:, points] = excesses(problem, values, points)
         unseen_excess = float(excess[~self.active].max(initial=0))
         self.activate(excess > -_NEARLY_BROKEN)
+        excess_in_time = self._steps.add_near(values, solved.limit_shortfalls if solved else None)
+        unseen_excess = max(unseen_excess, excess_in_time)
 
         budget_excess = self.correct_means(values, values)
         budget_error = 0.0
@@ -242,6 +246,10 @@ class WorkingSet:
     def is_too_fast(self, values: Floats) -> bool:
         """Does a setting change faster along a cycle than the dynamic model was trained on?"""
         return self._rates is not None and self._rates.are_broken(values)
+
+    def tighten_in_time(self, solved: SolvedMaps, rounded: Floats, unreachable: Flags) -> bool:
+        """Tighten the limits that rounded values break during a cycle. Can another solve mend any?"""
+        return self._steps.tighten(rounded, solved.limit_shortfalls, given_up=self.minimax or unreachable)
 
     def add_bounds_around(self, values: Floats) -> float:
         """Add the surroundings' bounds near these values. Returns how far a setting lies beyond a new one."""
@@ -369,7 +377,7 @@ class WorkingSet:
             margins=self._budget_allowances + self.reserves,
             cell_count=int(problem.cell_region.supported.sum()),
         )
-        limits = self._limit_terms()
+        limits = self._steps.added_to(self._limit_terms(), values)
         smoothness = smoothness_of(problem, coupled=coupled)
         if self._rates and coupled:
             smoothness = with_rules(smoothness, problem.grid, self._rates.rules(values))

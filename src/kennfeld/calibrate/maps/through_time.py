@@ -9,6 +9,9 @@ sign over the whole cycle. Nothing less would be safe, since an optimiser seeks 
 the model errs in its favour, in every cell alike. So the standard deviation of m by one output is
 
     persistence * sum_t w_t df/dy_t sigma_t.
+
+A formula at a single step is a mean with one weight, so its gradient takes one backward pass too. Steps that
+lie further apart than the model remembers depend on different inputs, and share a pass.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -17,12 +20,13 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from kennfeld.calibrate.maps.structure import Grid
 from kennfeld.calibrate.problem.course import Course
 from kennfeld.calibrate.problem.formulas import Mean
 from kennfeld.calibrate.problem.steady_model import experience_of
-from kennfeld.core.arrays import Array, Flags, Floats
+from kennfeld.core.arrays import Array, Flags, Floats, Integers
 from kennfeld.core.dataset import Channel
 from kennfeld.core.formulas.expressions import Expression
 from kennfeld.models.dynamic import DynamicModel
@@ -34,6 +38,7 @@ _DIFFERENCE_STEP = 1e-6  # of a channel's range
 _CORRELATION_LENGTH = 0.25  # of the controls' ranges
 _COMPARED_INSTANTS = 64  # of each cycle
 _KEPT_RUNS = 8
+_PASSES_AT_ONCE = 4  # every other count of backward passes would compile again
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,12 +49,14 @@ class CycleResponse:
         x: The model's inputs and then the demands, shape (steps, inputs).
         y: The outputs, and `std` their standard deviations.
         inside: The steps at which the model does not flag itself as extrapolating.
+        initial: The outputs at which the model was started.
     """
 
     x: Floats
     y: Floats
     std: Floats
     inside: Flags
+    initial: Floats
 
     @property
     def channels(self) -> Floats:
@@ -159,6 +166,33 @@ class ThroughTime:
             gradients[rows] = by_setting @ self.settings_jacobian(cycle, values)
         return np.asarray(np.nan_to_num(gradients, posinf=0, neginf=0))
 
+    def step_gradients(self, expression: Expression, cycle: str, steps: Integers, values: Floats) -> Any:
+        """A formula's sparse derivatives at these rising steps by the scaled values; (steps, values)."""
+        grid = self.grid
+        response = self.run(cycle, values)
+        direct, by_output = self._partial_derivatives(expression, response)
+        # The settling time is twice that after which the outputs were found to stand still.
+        memory = self._settling_steps // 2
+        passes = _shared_passes(steps, memory)
+        count = _PASSES_AT_ONCE * (passes.max() // _PASSES_AT_ONCE + 1)
+        by_input = np.zeros((count, *grid.model_inputs(response.x).shape))
+        by_input[passes, steps] = grid.model_inputs(direct)[steps]
+        if by_output[steps].any():
+            seeds = np.zeros((count, *by_output.shape))
+            seeds[passes, steps] = by_output[steps]
+            for first in range(0, count, _PASSES_AT_ONCE):
+                batch = slice(first, first + _PASSES_AT_ONCE)
+                by_input[batch] += self._backwards(cycle, grid.model_inputs(response.x), seeds[batch])
+
+        by_setting = np.nan_to_num(by_input[..., grid.columns] * grid.span, posinf=0, neginf=0)
+        jacobian = self.settings_jacobian(cycle, values)
+        rows = []
+        for own_pass, step in zip(passes, steps, strict=True):
+            first = max(step + 1 - memory, 0)
+            remembered = jacobian[first * grid.control_count : (step + 1) * grid.control_count]
+            rows.append(by_setting[own_pass, first : step + 1].ravel() @ remembered)
+        return sparse.csr_array(np.array(rows))
+
     def _start(self, cycle: str, x: Floats) -> tuple[Floats, int]:
         """The outputs at which the model starts, and for how many steps it then holds the first row of `x`.
 
@@ -183,7 +217,7 @@ class ThroughTime:
         run = self._run_from(initial, np.pad(inputs, ((lead, 0), (0, 0)), mode="edge"))
         # The model would hold an input without a value, and so hide a function that has none.
         y = np.where(np.isfinite(x).all(), run.values[lead:], np.nan)
-        return CycleResponse(x=x, y=y, std=run.std[lead:], inside=run.inside[lead:])
+        return CycleResponse(x=x, y=y, std=run.std[lead:], inside=run.inside[lead:], initial=initial)
 
     def _backwards(self, cycle: str, x: Floats, by_output: Floats) -> Floats:
         """From derivatives by the outputs (means, steps, outputs) to those by the inputs."""
@@ -212,6 +246,21 @@ class ThroughTime:
                 derivatives[:, column] = np.nan_to_num((up - down) / (2 * move[column]), posinf=0, neginf=0)
         by_input, by_output = np.split(derivatives, [response.x.shape[1]], axis=1)
         return by_input, by_output
+
+
+def _shared_passes(steps: Integers, memory: int) -> Integers:
+    """For each of some rising steps, the first backward pass that has no other step within its memory."""
+    latest_steps: list[int] = []
+    passes = []
+    for step in steps.tolist():
+        free = [number for number, latest in enumerate(latest_steps) if step - latest >= memory]
+        if free:
+            latest_steps[free[0]] = step
+            passes.append(free[0])
+        else:
+            passes.append(len(latest_steps))
+            latest_steps.append(step)
+    return np.array(passes)
 
 
 @lru_cache(maxsize=2)

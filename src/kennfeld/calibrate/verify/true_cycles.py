@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kennfeld.calibrate.maps.cycle_run import integral
+from kennfeld.calibrate.maps.limits_in_time import limits_in_time
 from kennfeld.calibrate.maps.problem import MapProblem
 from kennfeld.calibrate.maps.result import Calibration
 from kennfeld.calibrate.problem.settings import Calibrate
@@ -22,7 +23,8 @@ class TrueCycles:
 
     Attributes:
         means: The true value of each `cycle_mean`.
-        margins: The true distance from each budget; negative where it is broken.
+        margins: The true distance from each budget, and from each local limit at its worst step. It is
+            negative where one is broken.
         cumulative: By cycle and by output, the integral up to each step, in the unit of the prediction's.
     """
 
@@ -43,10 +45,12 @@ def true_cycles(
 
     means = np.full(len(formulas.means), np.nan)
     cumulative = {}
+    true_channels = {}
     for cycle, run in calibration.runs.items():
         log = engine.run(run.inputs)
         outputs = {channel: log.numbers(channel.name, channel.unit) for channel in run.output_channels}
         channels = np.column_stack([dynamics.inputs(cycle, calibration.flat_values), *outputs.values()])
+        true_channels[cycle] = channels
         for at, mean in enumerate(formulas.means):
             if mean.cycle == cycle:
                 means[at] = np.mean(np.where(run.running, dynamics.evaluate(mean.expression, channels), 0))
@@ -58,4 +62,9 @@ def true_cycles(
     margins: dict[str, float] = {}
     for budget, excess in zip(formulas.budgets, formulas.totals(means)[1:], strict=True):
         margins[budget.text] = float(np.minimum(-excess, margins.get(budget.text, np.inf)))
+    for limit in limits_in_time(problem, calibration.flat_values):
+        written = problem.constraints[limit.index].limit
+        excesses = dynamics.evaluate(written.excess, true_channels[limit.cycle])
+        excess = excesses[limit.excess > -np.inf].max(initial=-np.inf)
+        margins[written.text] = float(np.minimum(-excess, margins.get(written.text, np.inf)))
     return TrueCycles(means=formulas.cycle_means_by_text(means), margins=margins, cumulative=cumulative)

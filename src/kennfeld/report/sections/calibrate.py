@@ -150,8 +150,8 @@ def _audit_sentence(calibration: Calibration, settings: Calibrate) -> str:
 
 
 def _limits_in_time(audit: Audit, settings: Calibrate, where: str) -> str:
-    """With a dynamic model, only the budgets are audited over the cycle."""
-    text = f"{count(len(audit.limits), 'limit')} in steady running {where}"
+    """With a dynamic model, a local limit is audited twice."""
+    text = f"{count(len(audit.limits), 'limit')} at every time step and in steady running {where}"
     if audit.budgets:
         text = f"{count(len(audit.budgets), 'budget')} over the cycle, and {text}"
     return f"{text}, {confidence_in_words(settings)}"
@@ -392,18 +392,21 @@ def _margin_blocks(calibration: Calibration, settings: Calibrate) -> list[Block]
 
 
 def margin_table(audit: Audit, axes: Sequence[Channel]) -> ReportTable:
-    """Where each limit is tightest."""
+    """Where each limit is tightest in steady running, and its least margin during cycles in time."""
     points = grid_points(audit.breakpoints)
     rows: list[Row] = []
     for limit in audit.limits:
         tightest = points[limit.margin.argmin()]
         violations = int((limit.margin < 0).sum())
         rows.append([limit.text, limit.margin.min(), *tightest, violations])
-    return ReportTable(
-        header=["Limit", "Minimum margin", *(f"at {axis.header}" for axis in axes), "Violations"],
-        rows=rows,
-        flagged=frozenset((at, 1) for at, limit in enumerate(audit.limits) if limit.margin.min() < 0),
-    )
+    header = ["Limit", "Minimum margin", *(f"at {axis.header}" for axis in axes), "Violations"]
+    flagged = {(at, 1) for at, limit in enumerate(audit.limits) if limit.margin.min() < 0}
+    if audit.margins_in_time:
+        margins = [audit.margins_in_time[limit.text] for limit in audit.limits]
+        rows = [[*row, margin] for row, margin in zip(rows, margins, strict=True)]
+        flagged |= {(at, len(header)) for at, margin in enumerate(margins) if margin < 0}
+        header.append("Minimum margin during a cycle")
+    return ReportTable(header=header, rows=rows, flagged=frozenset(flagged))
 
 
 def _price_blocks(calibration: Calibration, settings: Calibrate) -> list[Block]:

@@ -99,7 +99,7 @@ def cycle_run_blocks(runs_by_name: Mapping[str, Mapping[str, CycleRun]]) -> list
 
 
 def cycle_run_findings(runs: Mapping[str, CycleRun]) -> list[str]:
-    """Where a cycle leaves what the model was trained on, or breaks a limit. Each is a bare clause."""
+    """Where a cycle leaves what the model was trained on, or starts beyond a limit. Each is a bare clause."""
     found = []
     for run in runs.values():
         if run.outside:
@@ -111,10 +111,10 @@ def cycle_run_findings(runs: Mapping[str, CycleRun]) -> list[str]:
                 f"{run.source} is motored for {run.motored_as_fired:.1%} of its time, which counts as "
                 "running at the least load, since the model was trained on none below zero"
             )
-        for excess in run.excesses:
+        for excess in run.start_excesses:
             found.append(
-                f'"{excess.limit}" is checked in steady running, and the prediction breaks it for '
-                f"{excess.share:.2%} of {run.source}, by up to {number(excess.largest)} at {excess.time:g} s"
+                f'the start values of {run.source} break "{excess.limit}", which is therefore applied only '
+                f"from {excess.duration:g} s on"
             )
     return found
 
@@ -122,10 +122,10 @@ def cycle_run_findings(runs: Mapping[str, CycleRun]) -> list[str]:
 def qualified_by_cycles(verdict: Verdict, runs: Iterable[CycleRun]) -> Verdict:
     """The verdict of an audit that passed.
 
-    It is not a good one if a limit is broken during a cycle, or if much of a cycle is extrapolated.
+    It is not a good one if a cycle starts beyond a limit, or if much of a cycle is extrapolated.
     """
     runs = list(runs)
-    broken = dict.fromkeys(f'"{excess.limit}"' for run in runs for excess in run.excesses)
+    broken = dict.fromkeys(f'"{excess.limit}"' for run in runs for excess in run.start_excesses)
     outside = max((run.outside for run in runs), default=0.0)
     if not broken and outside <= _MAX_OUTSIDE_SHARE:
         return verdict
@@ -140,10 +140,10 @@ def qualified_by_cycles(verdict: Verdict, runs: Iterable[CycleRun]) -> Verdict:
         )
     return Verdict(
         tone="neutral",
-        headline=f"{verdict.headline}, but a limit is broken during a cycle",
+        headline=f"{verdict.headline}, but a cycle starts beyond a limit",
         sentence=(
-            f"{verdict.sentence} The audit checks limits without cycle_mean in steady running only. "
-            f"During a cycle, the prediction breaks {listing(broken)}."
+            f"{verdict.sentence} The start values of a cycle break {listing(broken)}, which no map can "
+            "prevent. The audit applies such a limit from the first step that meets it."
         ),
     )
 
@@ -159,7 +159,7 @@ def true_cycles_section(truth: TrueCycles, calibration: Calibration) -> Section:
         ReportTable(["Mean", "Predicted", "True"], means),
     ]
     if truth.margins:
-        blocks.append(ReportTable(["Budget", "True margin"], list(truth.margins.items())))
+        blocks.append(ReportTable(["Limit", "True margin"], list(truth.margins.items())))
     for cycle, run in calibration.runs.items():
         predicted = cumulative_curves(run)
         if predicted:
@@ -170,7 +170,7 @@ def true_cycles_section(truth: TrueCycles, calibration: Calibration) -> Section:
     tiles = []
     if truth.margins:
         held = len(truth.margins) - len(broken)
-        tiles.append(Tile(f"{held} of {len(truth.margins)}", "budgets truly met, simulated"))
+        tiles.append(Tile(f"{held} of {len(truth.margins)}", "limits truly met, simulated"))
     cautions = [f'On the virtual engine, "{text}" is violated.' for text in broken]
     return Section("True cycle results", blocks, tiles=tiles, cautions=cautions)
 

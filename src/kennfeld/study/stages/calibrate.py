@@ -241,6 +241,7 @@ def audit_summary(audit: Audit) -> dict[str, Any]:
         "violations": audit.violations,
         "unassured": audit.unassured,
         "least_margins": audit.least_margins,
+        "margins_in_time": audit.margins_in_time,
         "points_not_assured": {limit.text: (limit.caution < 1).sum() for limit in audit.limits},
     }
 
@@ -256,7 +257,7 @@ def runs_summary(runs: Mapping[str, CycleRun]) -> list[dict[str, Any]]:
         findings = {
             "outside": run.outside,
             "too_fast": run.too_fast,
-            "excesses": run.excesses,
+            "start_excesses": run.start_excesses,
             "motored_as_fired": run.motored_as_fired,
         }
         summaries.append({"source": run.source, "cumulative": cumulative} | findings)
