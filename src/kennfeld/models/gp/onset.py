@@ -7,10 +7,13 @@ sure just where a limit binds. But the distance to the border is a smooth functi
 
 with a plane as the floor and a latent Gaussian process as f. A flat row says that f is low there, a
 raised row says what f is, and an aborted run says that f lies above the level at which runs abort.
+
+A few rows may be gross errors. One that is too high could also be the only row in a corner where the border
+comes sooner. So the mean ignores it, but the uncertainty of f around it grows until sigma has its size.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -19,6 +22,7 @@ from kennfeld.core.arrays import Array, Floats, Integers
 from kennfeld.core.stored import stored
 from kennfeld.models.base.candidate import Candidate
 from kennfeld.models.base.latent import LatentFit, Prior, fit_latent
+from kennfeld.models.base.outliers import OutlierInflated
 from kennfeld.models.base.regressor import Fit, Regressor
 from kennfeld.models.base.training import Sample
 from kennfeld.models.base.transforms import Transform
@@ -29,10 +33,17 @@ _MIN_FLAT_SHARE = 0.35
 _MIN_HEIGHT = 12  # of the highest row above the floor, in the floor's scatter
 _MIN_RAISED_ROWS = 2
 _GROSS_SHARE = 0.002  # of the rows, that may hold any value
+_DOUBTED_CHANCE = 0.1  # of being a gross error, from which on the mean no longer follows a row in full
 _MIN_GAIN = 2.0  # in the held-out log density, over the other kinds of model
 _MAX_ERROR_RATIO = 1.25
 # Few rows lie near the border, so its bends may well be larger than their most probable size.
 WIDENING = 1.6
+
+_RAISED = 3.0  # times the floor's scatter
+_GAPS = 5  # between the highest rows, whose mean is taken
+_GAPS_TO_ABORT = 2.3  # the 90% quantile of an exponential distribution, in its means
+_MIN_LOG_ABORT_HEIGHT = -1.0
+_MAX_LEAST_LOG_ABORT_HEIGHT = 1.5
 
 # The posterior of y is skewed. Its sigma is set so that this many of them reach the true quantile.
 _MATCHED_SIGMAS = 2.5
@@ -82,8 +93,7 @@ class Onset(Regressor):
         return self
 
     def with_capped_length_scales(self) -> "Onset":
-        """The prior of the latent process keeps its length scales short already."""
-        return self
+        return replace(self, process=self.process.with_capped_length_scales())
 
     def describe(self) -> str:
         return f"Onset: flat, then rising with {self.process.describe()}"
@@ -116,7 +126,39 @@ def with_onset(rival: Candidate) -> Candidate:
 
     gain = gain_over(rival, candidate, likelihood.held_out_log_density(latent, sample.groups))
     is_accurate = _error(candidate) <= _MAX_ERROR_RATIO * _error(rival)
-    return candidate if gain > _MIN_GAIN and is_accurate else rival
+    if gain <= _MIN_GAIN or not is_accurate:
+        return rival
+    return _with_doubted_rows(candidate, likelihood.chance_of_gross_error(latent))
+
+
+def _with_doubted_rows(candidate: Candidate, chances: Floats) -> Candidate:
+    """Name the rows that were taken for gross errors, and widen sigma around those that are too high.
+
+    The variance is added to the latent function, so that the response's upper bound keeps rising beyond such
+    a row, as it would behind a border.
+    """
+    from scipy.spatial import KDTree
+
+    onset = candidate.fit.regressor
+    assert isinstance(onset, Onset)
+    x = candidate.sample.x
+    candidate = replace(candidate, discounted=tuple(np.flatnonzero(chances > 0.5).tolist()))
+    residuals = candidate.target - onset.mean(x)
+    is_doubted = (chances > _DOUBTED_CHANCE) & (residuals > 0)
+    if not is_doubted.any():
+        return candidate
+
+    # This inverts `Onset.spread_of`, for a sigma of the size of the residual.
+    latent_mean = onset.process.mean(x[is_doubted])
+    upper = _inverse_softplus(_softplus(latent_mean) + _MATCHED_SIGMAS * residuals[is_doubted] / onset.rise)
+    distances = KDTree(x[~is_doubted]).query(x[is_doubted])[0]
+    process = OutlierInflated(
+        regressor=onset.process,
+        points=x[is_doubted],
+        squared_radii=distances**2 + 1e-8,
+        added_variances=((upper - latent_mean) / _MATCHED_SIGMAS) ** 2,
+    )
+    return replace(candidate, fit=replace(candidate.fit, regressor=replace(onset, process=process)))
 
 
 def with_aborted(sample: Sample) -> tuple[Floats, Integers | None]:
@@ -134,9 +176,15 @@ def gain_over(rival: Candidate, onset: Candidate, log_densities: Floats) -> floa
 
 
 def _error(candidate: Candidate) -> float:
-    """Of the held-out predictions, over all rows."""
+    """Of the held-out predictions, over all rows.
+
+    A prediction counts for no more than the highest reading. Beside a steep border, one held-out row may be
+    predicted far up the cliff. That errs on the safe side, and would hand the choice to a model that takes
+    the highest rows for gross errors.
+    """
+    y = candidate.sample.y
     predicted = candidate.transform.inverse(candidate.target - candidate.left_out)
-    return float(np.linalg.norm(predicted - candidate.sample.y))
+    return float(np.linalg.norm(np.minimum(predicted, y.max()) - y))
 
 
 def _log_density(candidate: Candidate) -> float:
@@ -228,12 +276,32 @@ class OnsetLikelihood:
         """Of the highest row above the floor."""
         return float(np.max(self.target - self.terms @ self.plane))
 
+    @cached_property
+    def least_log_abort_height(self) -> float:
+        """How far above the highest row runs abort at least, as the logarithm of a ratio of heights.
+
+        The likelihood alone always puts that level just above the highest row, as it does the end of any
+        range. That is too low if few rows are raised, and an aborted run then seems to lie barely beyond
+        the border, however far beyond it lies. So the level is set higher by some multiple of the mean gap
+        between the highest rows, which estimates the gap from the highest to the end.
+        """
+        heights = np.sort(self.target - self.terms @ self.plane)[::-1]
+        lowest_raised = _RAISED * self.scatter
+        if heights[0] <= lowest_raised:
+            return _MIN_LOG_ABORT_HEIGHT
+        # With fewer raised rows, the last gap reaches down to the noise of the floor.
+        highest = np.r_[heights[heights > lowest_raised], lowest_raised][: _GAPS + 1]
+        mean_gap = np.log(highest[0] / highest[-1]) / (len(highest) - 1)
+        least = np.log(highest[0] / self.height) + _GAPS_TO_ABORT * mean_gap
+        return float(np.clip(least, _MIN_LOG_ABORT_HEIGHT, _MAX_LEAST_LOG_ABORT_HEIGHT))
+
     @property
     def priors(self) -> tuple[Prior, ...]:
         floor = [(-30.0, 30.0, 0.0, 10.0)] * len(self.plane)  # in about a standard error of each term
         log_rise = (-6.0, 2.0, -2.0, 2.0)  # over the height
         log_noise = (-1.5, 2.5, 0.0, 1.0)  # over the scatter
-        log_abort_height = (-1.0, 3.0, 0.1, 0.5)
+        least = self.least_log_abort_height
+        log_abort_height = (least, 3.0, max(least, 0.1), 0.5)
         log_lost_share = (np.log(1e-5), np.log(0.6), np.log(1e-3), 3.0)
         if self.aborted:
             return (*floor, log_rise, log_noise, log_abort_height, log_lost_share)
@@ -290,6 +358,11 @@ class OnsetLikelihood:
         shifted_mean = np.sum(weights * nodes, axis=1) / integral
         narrowed = np.sum(weights * (nodes - shifted_mean[:, None]) ** 2, axis=1) / integral
         return log_scale + np.log(integral), shifted_mean, np.maximum(narrowed, 1e-8)
+
+    def chance_of_gross_error(self, latent: LatentFit[Regressor]) -> Floats:
+        """For each measured row: the share of its density, given all other rows, that gross errors supply."""
+        densities = np.exp(self.held_out_log_density(latent, []))
+        return np.minimum(_GROSS_SHARE / np.ptp(self.target) / np.maximum(densities, 1e-300), 1.0)
 
     def held_out_log_density(self, latent: LatentFit[Regressor], groups: list[Integers]) -> Floats:
         """Of each measured row, given that its run was completed."""

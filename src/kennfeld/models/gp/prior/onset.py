@@ -38,6 +38,7 @@ from kennfeld.models.gp.prior.matching import InputMap, SampleWithPrior
 _TREND_SIZE = 0.5
 _DEVIATION_RATIO = 0.1
 _FLAT_LATENT = -3.0  # below this, the softplus is under 0.05
+_MAX_LATENT = 1e12  # a fit that converges stays within some thousands
 _MIN_FLAT_ROWS = 4
 _MIN_SCATTER = 1e-3
 _CHOICES = 5  # the priors leave about so many parameters free
@@ -117,14 +118,17 @@ def with_earlier_onset(rival: Candidate) -> Candidate:
     earlier_x = earlier.input_map(x)
     earlier_latent = onset.process.mean(earlier_x)
     scale = float(onset.process.mean(earlier.x).std())
-    difference = fit_latent(
-        np.column_stack([x, earlier_latent / scale]),
-        _Offset(likelihood, earlier_latent),
-        groups,
-        widening=WIDENING,
-        sizes=(_TREND_SIZE * scale, _DEVIATION_RATIO),
-    )
-    is_related = difference.log_evidence >= fit_latent(x, likelihood, groups).log_evidence
+    try:
+        difference = fit_latent(
+            np.column_stack([x, earlier_latent / scale]),
+            _Offset(likelihood, earlier_latent),
+            groups,
+            widening=WIDENING,
+            sizes=(_TREND_SIZE * scale, _DEVIATION_RATIO),
+        )
+        is_related = difference.log_evidence >= fit_latent(x, likelihood, groups).log_evidence
+    except _DivergenceError:
+        return rival
     if not is_related:
         return rival
 
@@ -147,6 +151,10 @@ def with_earlier_onset(rival: Candidate) -> Candidate:
     return candidate if gain > -_TIE else rival
 
 
+class _DivergenceError(ArithmeticError):
+    """No smooth border explains all high readings, so expectation propagation finds no posterior."""
+
+
 @dataclass(frozen=True, eq=False)
 class _MovedOnsetLikelihood(OnsetLikelihood):
     """The rise is the prior's, so that both latent functions have one unit. The new rows may all be flat."""
@@ -164,6 +172,11 @@ class _MovedOnsetLikelihood(OnsetLikelihood):
         priors = list(super().priors)
         priors[len(self.plane)] = (log_rise, log_rise, log_rise, 1.0)
         return tuple(priors)
+
+    def moments(self, mean: Floats, variance: Floats, parameters: Floats) -> tuple[Floats, Floats, Floats]:
+        if not abs(mean).max() < _MAX_LATENT:
+            raise _DivergenceError
+        return super().moments(mean, variance, parameters)
 
     def gross_density(self, errors: Floats) -> Floats:
         """A reading that is too high is never taken for a gross error.
