@@ -377,3 +377,20 @@ def test_one_knocking_row_far_from_the_earlier_border_is_followed():
     knock = 0.1 + 4 * np.maximum(0, beyond_the_border(x) + sooner) + random.normal(0, 0.02, 60)
     model = kf.models.Auto(prior=prior).fit(rows(x, knock), **names)
     assert model.predict(rows(x, knock))["knock"][0] == pytest.approx(knock[0], abs=0.1)
+
+
+def test_sigma_grows_in_a_corner_where_two_rows_show_that_the_engines_differ(prior):
+    def truth(speed, spark):
+        return earlier_torque(speed, spark) + 25 * np.exp(
+            -(((speed - 5000) / 600) ** 2) - ((spark - 40) / 6) ** 2
+        )
+
+    at = points(60, seed=1)
+    is_far = np.hypot((at["speed"] - 5000) / 4000, (at["spark"] - 40) / 40) > 0.25
+    speed = np.r_[4720, 4440, at["speed"][is_far]]
+    spark = np.r_[34.4, 38.8, at["spark"][is_far]]
+    torque = truth(speed, spark) + np.random.default_rng(1).normal(0, NOISE, len(speed))
+    model = fit(Auto(prior=prior), {"speed [rpm]": speed, "spark [deg]": spark, "torque [Nm]": torque})
+    corner = points(100, seed=2, speeds=(4400, 4800), sparks=(34, 38))
+    assert share_within(model, truth, 2, at=corner) > 0.8
+    assert np.median(model.predict_std(PROBES)["torque"]) < 1

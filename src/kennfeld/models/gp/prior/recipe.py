@@ -18,6 +18,7 @@ from kennfeld.models.base.training import Sample, Training
 from kennfeld.models.base.transforms import Kind, Transform, suits
 from kennfeld.models.gp.prior.cokriging import CoKriging
 from kennfeld.models.gp.prior.joint_fit import fit_joint
+from kennfeld.models.gp.prior.local_differences import with_local_differences
 from kennfeld.models.gp.prior.matching import (
     EarlierResponse,
     SampleWithPrior,
@@ -108,9 +109,13 @@ class RecipeWithPrior(Recipe):
         return [transform for transform in transforms if transform] or [Transform.fit("none", sample.y)]
 
     def _refine(self, first: Candidate) -> Candidate:
-        sample = first.sample
         if not isinstance(first.fit.regressor, CoKriging):
             return self._refine_without_prior(first)
+        return with_local_differences(self._best_with_prior(first))
+
+    def _best_with_prior(self, first: Candidate) -> Candidate:
+        """The joint model, the fit to the new rows alone, or their blend."""
+        sample = first.sample
         assert isinstance(sample, SampleWithPrior)
         plain = super()._first_fit(sample)
         if first.error < _CLEAR_LEAD * _handicapped(plain).error:
