@@ -214,3 +214,29 @@ def test_a_table_without_sweeps_is_refused():
         SETTINGS.fit(data, inputs=INPUTS)
     with pytest.raises(kf.InputError, match="no column shows which rows form a sweep"):
         SETTINGS.fit(data)
+
+
+@pytest.mark.parametrize("goes_back", [False, True])
+@pytest.mark.parametrize(
+    "column",
+    [
+        np.repeat(["E10", "E85"], 7),
+        np.repeat([1.0, 1.002], 7),
+        np.repeat([40.0, 90.0], 7) + np.random.default_rng(0).normal(0, 0.3, 14),
+    ],
+)
+def test_consecutive_sweeps_that_differ_only_in_an_unmodelled_column_stay_apart(column, goes_back):
+    ramp = np.linspace(5, 35, 7)
+    spark = np.r_[ramp, ramp[::-1] if goes_back else ramp]
+    torque = 100 - 0.05 * (spark - np.repeat([16, 24], 7)) ** 2
+    data = {"load": 50, "other": column, "spark": spark, "torque": torque}
+    fitted = Sweeps(over="spark", features={"mbt": "argmax(torque)"}).fit(data, inputs=["load"])
+    assert fitted.table["mbt"] == pytest.approx([16, 24], abs=0.1)
+
+
+def test_a_sweep_that_is_run_twice_is_not_split_by_a_clock_or_a_further_response():
+    spark = np.tile(np.linspace(5, 35, 7), 2)
+    data = {"time": np.arange(14), "load": 50, "spark": spark, "torque": 100 - 0.05 * (spark - 20) ** 2}
+    data |= {"exhaust": 800 - 4 * spark, "coolant": np.tile([89, 90], 7), "knocks": spark > 30}
+    fitted = Sweeps(over="spark", features={"mbt": "argmax(torque)"}).fit(data, inputs=["load"])
+    assert len(fitted.sweeps) == 1

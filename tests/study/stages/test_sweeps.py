@@ -5,6 +5,7 @@ import pytest
 import swept
 
 import kennfeld as kf
+from kennfeld.models.base.uncertainty import Estimates
 from kennfeld.study.demo import copy_demo
 from kennfeld.study.preview import preview
 
@@ -152,3 +153,22 @@ def test_the_demo_made_smaller_gives_the_gasoline_set_of_the_true_engine(tmp_pat
     distances = (above - below) / (2 * at - above - below)  # to the peak of the parabola through the three
     assert np.sqrt(np.mean(distances**2)) < 1
     assert structure["KF_TORQUE_OPT"].values.ravel() == pytest.approx(at, rel=0.04)
+
+
+@pytest.mark.parametrize(
+    ("entry", "factor"), [('"mbt"', 1), ('{ source = "mbt", unit = "rad" }', np.pi / 180), ('"2 * mbt"', 2)]
+)
+def test_a_feature_under_another_name_keeps_its_standard_errors_and_bounds(study, tmp_path, entry, factor):
+    table = {
+        "load": [10, 20, 30, 40],
+        "mbt [deg]": [30, 28, np.nan, 20],
+        "mbt_standard_error [deg]": [0.1, 3, np.nan, 0.2],
+        "mbt_lower_bound [deg]": [np.nan, np.nan, 21, np.nan],
+        "estimated_responses": ["mbt"] * 4,
+    }
+    kf.formats.write_table(tmp_path / "features.csv", kf.Dataset(table))
+    result = kf.run(study(f'[data]\nfile = "features.csv"\n[channels]\nbest = {entry}\n'))
+    estimates = Estimates.read(result.data, result.data.channel("best"))
+    assert estimates.value[[0, 1, 3]] == pytest.approx(factor * np.array([30, 28, 20]))
+    assert estimates.standard_error[[0, 1, 3]] == pytest.approx(factor * np.array([0.1, 3, 0.2]))
+    assert estimates.lower[2] == pytest.approx(factor * 21)

@@ -5,16 +5,23 @@ from that bound outwards. If the result stays the same, it is a value all the sa
 "at least 30" is 20. If it runs one way only, it has a bound at each end that does not run away.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from kennfeld.core.arrays import Floats
-from kennfeld.core.channels import ChannelSettings, define_channels
+from kennfeld.core.channels import ChannelSettings, Derivation, define_channels
 from kennfeld.core.dataset import Channel, Dataset
 from kennfeld.core.errors import InputError
 from kennfeld.core.formulas.expressions import Expression
-from kennfeld.models.base.uncertainty import Estimates
+from kennfeld.models.base.uncertainty import (
+    ENDINGS,
+    SWEEP_NUMBER,
+    Estimates,
+    estimated_names,
+    list_of_estimated,
+    names_its_sweeps,
+)
 
 _DISTANCES = np.r_[0, np.geomspace(1e-3, 1e4, 22)]  # from a bound, in units of its size
 _MAX_BOUNDED_OPERANDS = 3
@@ -33,13 +40,70 @@ def evaluate_formula(
     except InputError as error:  # the formula does not stand in that section
         raise InputError(str(error).removeprefix(f"[channels] {channel.name}: ")) from None
     operands = {own.name: known[table.channel(own.name)] for own in derivation.operands}
-    expression = derivation.expression
-    found = Estimates.unknown(len(table))
-    for at in range(len(table)):
+    return derivation.channel, _evaluate(derivation.expression, operands, len(table))
+
+
+def with_derived_estimates(data: Dataset, derivations: Sequence[Derivation]) -> Dataset:
+    """A table of features with the standard errors and bounds of the channels that are derived from them.
+
+    A feature under another name has its own, and those of a formula are propagated. Without them, a fit
+    would weight all sweeps alike and lose those that gave only a bound.
+    """
+    for derivation in derivations:
+        channel = derivation.channel
+        sources = [data.channel(operand.name) for operand in derivation.operands]
+        if derivation.formula:
+            data = _with_estimates_of_formula(data, derivation, sources)
+        elif sources[0].name != channel.name:
+            data = _with_estimates_renamed(data, sources[0], channel)
+    return data
+
+
+def _with_estimates_renamed(data: Dataset, source: Channel, channel: Channel) -> Dataset:
+    """The columns keep their units, since `Estimates.read` converts them."""
+    if Estimates.read(data, source) is None:
+        return data
+    columns = {
+        Channel(channel.name + ending, data.unit(source.name + ending)): data[source.name + ending]
+        for ending in ENDINGS
+        if source.name + ending in data
+    }
+    return data.with_columns(columns | list_of_estimated([*estimated_names(data), channel.name], len(data)))
+
+
+def _with_estimates_of_formula(data: Dataset, derivation: Derivation, sources: Sequence[Channel]) -> Dataset:
+    """Other operands count as exact. If one changes within the sweeps, the result is no feature."""
+    found = [Estimates.read(data, source) for source in sources]
+    if derivation.is_timed or all(estimates is None for estimates in found):
+        return data
+    operands = {}
+    for operand, source, estimates in zip(derivation.operands, sources, found, strict=True):
+        if estimates is None:
+            estimates = Estimates.unknown(len(data))
+            estimates.value[:] = data.numbers(source.name)
+            if _varies_within_sweeps(data, estimates.value):
+                return data
+        operands[operand.name] = estimates
+    channel = derivation.channel
+    columns = _evaluate(derivation.expression, operands, len(data)).columns(channel)
+    return data.with_columns(columns | list_of_estimated([*estimated_names(data), channel.name], len(data)))
+
+
+def _varies_within_sweeps(data: Dataset, column: Floats) -> bool:
+    if not names_its_sweeps(data):
+        return False
+    sweeps = data.numbers(SWEEP_NUMBER)
+    return any(len(np.unique(column[sweeps == sweep])) > 1 for sweep in np.unique(sweeps))
+
+
+def _evaluate(expression: Expression, operands: Mapping[str, Estimates], rows: int) -> Estimates:
+    """The formula in each row in which all its operands are given."""
+    found = Estimates.unknown(rows)
+    for at in range(rows):
         in_sweep = {name: estimates.select(np.array([at])) for name, estimates in operands.items()}
         if all(own.is_given[0] for own in in_sweep.values()):
             _evaluate_sweep(expression, in_sweep, found, at)
-    return derivation.channel, found
+    return found
 
 
 def _evaluate_sweep(

@@ -1,8 +1,10 @@
 """Which rows form a sweep, and which inputs it holds."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kennfeld.core.arrays import Floats, Integers
 from kennfeld.core.dataset import Dataset
@@ -21,6 +23,7 @@ _MAX_DISTANCE_TO_JOIN = 0.25  # of a stray row from the sweep in the middle of w
 _MIN_SHARE_IN_RAMPS = 0.7  # of the rows, for a table to count as being in the order of its test
 _MAX_REPEATS_IN_A_RAMP = 4
 _MIN_CORRELATION = 0.3
+_MIN_STEP_RATIO = 5  # of a column's step between two sweeps, over its usual change from row to row
 
 
 def input_scale(column: Floats) -> float:
@@ -50,13 +53,16 @@ def group_rows(
     if any(data.channel(name).name.casefold() == SWEEP for name in labels):
         return _equal_rows(data, labels, within_files=True)
 
+    known = {data.channel(name).name for name in (over, *by, *responses)}
+    others = [name for name in data if name not in known]
     groups = []
     for rows in _equal_rows(data, labels, within_files=False):
         found = [rows]
         if settings:
             found = [rows[own] for own in _by_settings(data, rows, over, settings)]
         for sweep in found:
-            groups += _split_repeats(sweep, data.numbers(over))
+            for run in _split_repeats(sweep, data.numbers(over)):
+                groups += _split_at_steps(data, run, over, others)
     return sorted(groups, key=lambda rows: rows[0])
 
 
@@ -228,8 +234,49 @@ def _join_strays(owners: Integers, held: Floats) -> None:
 def _split_repeats(rows: Integers, swept: Floats) -> list[Integers]:
     """A sweep that was run again later is another sweep: the engine may have changed in between."""
     stretches = np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1)
+    return stretches if _are_whole_sweeps(stretches, swept) else [rows]
+
+
+def _split_at_steps(data: Dataset, rows: Integers, over: str, others: Sequence[str]) -> list[Integers]:
+    """Sweeps that follow each other at the same inputs are told apart by any column that steps between them.
+
+    That may be a fuel or a cam position that the model does not have. One curve through both would put
+    its features somewhere between theirs, and claim to know them well.
+    """
+    swept = data.numbers(over)
+    if len(rows) <= 2 * MIN_SETTINGS:
+        return [rows]
+    for name in others:
+        stretches = np.split(rows, _steps(data[name][rows]))
+        if len(stretches) > 1 and _are_whole_sweeps(stretches, swept):
+            return [part for stretch in stretches for part in _split_at_steps(data, stretch, over, others)]
+    return [rows]
+
+
+def _steps(column: NDArray[Any]) -> Integers:
+    """The positions at which a column takes a new level. There are none unless it stands still between."""
+    if column.dtype.kind != "f":
+        known = np.flatnonzero(column != "")
+        return np.asarray(known[1:][column[known[1:]] != column[known[:-1]]])
+    known = np.flatnonzero(~np.isnan(column))
+    if len(known) < 2:
+        return known[:0]
+    changes = abs(np.diff(column[known]))
+    is_step = changes > _MIN_STEP_RATIO * np.quantile(changes, 0.75, method="lower")
+    if not is_step.any():
+        return known[:0]
+    levels = np.split(column[known], np.flatnonzero(is_step) + 1)
+    # A response that follows the swept input also jumps where a sweep starts again, but no further than
+    # it moves within one.
+    if max(np.ptp(level) for level in levels) > changes[is_step].min() / 2:
+        return known[:0]
+    return np.asarray(known[1:][is_step])
+
+
+def _are_whole_sweeps(stretches: Sequence[Integers], swept: Floats) -> bool:
+    """Has each enough settings for a curve, and do they cover much the same range?"""
     values = [swept[stretch][~np.isnan(swept[stretch])] for stretch in stretches]
     if min(len(np.unique(own)) for own in values) <= MIN_SETTINGS:
-        return [rows]
+        return False
     overlap = min(own.max() for own in values) - max(own.min() for own in values)
-    return stretches if overlap > np.ptp(np.concatenate(values)) / 3 else [rows]
+    return bool(overlap > np.ptp(np.concatenate(values)) / 3)

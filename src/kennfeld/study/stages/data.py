@@ -10,6 +10,7 @@ from kennfeld.design.plan import ORIGIN, SIMULATED
 from kennfeld.formats.prepare.preprocessing import Preprocessing
 from kennfeld.formats.source import PreparationStep, Source
 from kennfeld.models.base.training import Training
+from kennfeld.models.sweeps.formulas import with_derived_estimates
 from kennfeld.report.sections.data import data_section
 from kennfeld.study.source import preprocessing_of, read_tables, with_paths
 from kennfeld.study.stage import Job, ReportEntry, StageOutput
@@ -79,6 +80,7 @@ def add_channels(job: Job, measurements: Measurements) -> StageOutput:
         data, derivations = define_channels(
             measurements.data, job.channels, time=measurements.preprocessing.time, base=job.base
         )
+        data = with_derived_estimates(data, derivations)
     preprocessing = with_delays_of_short_names(measurements.preprocessing, data, derivations)
     extended = replace(measurements, data=data, derivations=derivations, preprocessing=preprocessing)
     return StageOutput(results=[extended])
