@@ -110,7 +110,13 @@ def _error_scale(folded: FoldedTrips, held_out: Sequence[Floats]) -> ErrorScale:
         # Where a TCN trained on a trip, there is no held-out prediction, and the readings stand in.
         outputs = forward_filled(np.where(np.isnan(values), trip.y, values), trip.y[0])
         signals.append(signals_of(folded.inputs, folded.outputs, trip.x, outputs))
-    return ErrorScale.fit(signals, errors, folded.folds.of_steps)
+    folds = []
+    independent = []
+    for output, timing in enumerate(folded.timing):
+        folds.append(folded.folds_of(output).of_steps)
+        # An error lasts as long as its output remembers, but ends with its trip.
+        independent.append(sum(max(len(trip) / max(timing.memory, 1), 1) for trip in errors))
+    return ErrorScale.fit(signals, errors, folds, independent)
 
 
 def blend_weights(errors: Sequence[Floats]) -> Floats:

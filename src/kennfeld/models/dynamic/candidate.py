@@ -61,6 +61,10 @@ class FoldedTrips:
         """Those of each output's delay and lag, in standard deviations and in single precision."""
         return np.array([max(timing.error, _MIN_ERROR) for timing in self.timing], dtype=np.float32)
 
+    def folds_of(self, output: int) -> Folds:
+        """The folds in which this output's errors are about independent."""
+        return self.folds.coarse() if self.timing[output].is_slow else self.folds
+
     def readings(self) -> list[Floats]:
         """Each trip's outputs, standardised."""
         return [self.outputs.standardised(trip.y) for trip in self.trips.trips]

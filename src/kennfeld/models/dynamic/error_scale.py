@@ -13,6 +13,10 @@ with the target η + |e| / exp(η) − 1 for the current prediction η.
 
 Errors have heavier tails than a normal distribution. So the result is scaled until ±1.645 standard
 deviations hold 90% of the errors, each fold being judged by the regression on the other folds.
+
+The error of a slow output hardly changes within a trip, so its size is known from only a few independent
+values. With n of them, a new error follows Student's t with n degrees of freedom, and the result is widened
+by the ratio of that distribution's quantile to the normal one.
 """
 
 import math
@@ -56,20 +60,34 @@ class ErrorScale:
 
     @classmethod
     def fit(
-        cls, signals: Sequence[Floats], errors: Sequence[Floats], folds: Sequence[Integers]
+        cls,
+        signals: Sequence[Floats],
+        errors: Sequence[Floats],
+        folds: Sequence[Sequence[Integers]],
+        independent: Sequence[float],
     ) -> "ErrorScale":
-        """From each trip's signals, its held-out errors, and the fold of each of its steps."""
+        """From each trip's signals and its held-out errors.
+
+        Args:
+            folds: For each output and trip, the fold of each step.
+            independent: For each output, how many of its errors are about independent.
+        """
+        from scipy.special import ndtri, stdtrit
+
         time_scales = np.array(_TIME_SCALES)
         stride = math.ceil(sum(map(len, errors)) / _MAX_ROWS)
         # A step's standard deviation comes from the features of the step before.
         tables = (_features_of_trip(trip, time_scales) for trip in signals)
         features = np.concatenate([table[:-1:stride].copy() for table in tables])
         sizes = np.abs(np.concatenate([trip[1::stride] for trip in errors])) + _MIN_ERROR
-        fold_of_row = np.concatenate([trip[1::stride] for trip in folds])
         columns = []
-        for size in sizes.T:
+        for size, own_folds, count in zip(sizes.T, folds, independent, strict=True):
+            fold_of_row = np.concatenate([trip[1::stride] for trip in own_folds])
             is_read = np.isfinite(size)
-            columns.append(_calibrated_weights(features[is_read], size[is_read], fold_of_row[is_read]))
+            own_weights = _calibrated_weights(features[is_read], size[is_read], fold_of_row[is_read])
+            quantile = (1 + COVERAGE) / 2
+            own_weights[0] += math.log(stdtrit(count, quantile) / ndtri(quantile))
+            columns.append(own_weights)
         weights = np.column_stack(columns)
         logarithms = features @ weights
         return cls(

@@ -15,6 +15,7 @@ from kennfeld.core.arrays import Floats, Integers
 from kennfeld.models.dynamic.trips import Trips
 
 _STRETCHES_PER_FOLD = 4
+_PIECES_OF_ONE_TRIP = 3
 _MAX_TRIP_SHARE = 1.5  # of a fold's rows; a longer trip is cut
 
 
@@ -50,6 +51,27 @@ class Folds:
             stretches[position][:] = fold
             sizes[fold] += len(stretches[position])
         return cls(count=count, of_steps=of_steps, has_whole_trips=len(stretches) == len(trips))
+
+    def coarse(self) -> "Folds":
+        """Folds for a slow output: whole trips, and long pieces only of a trip that has most of the rows.
+
+        A slow output's error lasts for minutes or for a whole trip. So a fit that knows the stretches
+        before and after a short one also knows most of the error within it.
+        """
+        if self.has_whole_trips:
+            return self
+        lengths = [len(steps) for steps in self.of_steps]
+        longest_piece = _MAX_TRIP_SHARE * sum(lengths) / 2
+        of_steps = tuple(np.zeros(length, dtype=int) for length in lengths)
+        pieces = []
+        for steps in of_steps:
+            pieces += np.array_split(steps, _PIECES_OF_ONE_TRIP if len(steps) > longest_piece else 1)
+        sizes = np.zeros(min(self.count, len(pieces)), dtype=int)
+        for piece in sorted(pieces, key=len, reverse=True):
+            fold = int(sizes.argmin())
+            piece[:] = fold  # a view of its trip's array
+            sizes[fold] += len(piece)
+        return Folds(count=len(sizes), of_steps=of_steps, has_whole_trips=len(pieces) == len(lengths))
 
     def hidden(self, readings: Sequence[Floats], fold: int) -> list[Floats]:
         """Each trip's readings, with NaN in this fold."""

@@ -2,6 +2,10 @@
 
 This is a Hammerstein model. `timing` finds the delays and the time constants, and explains why the
 function's weights then follow from linear least squares.
+
+A slow output averages its inputs over minutes, so a trip of a thousand steps holds only a few independent
+readings of it, far fewer than the function has terms. Its weights are therefore drawn towards zero, by the
+ridge that predicts whole held-out trips best.
 """
 
 from dataclasses import dataclass, replace
@@ -13,6 +17,7 @@ from kennfeld.core.arrays import Array, Floats
 from kennfeld.core.progress import Progress
 from kennfeld.core.stored import stored
 from kennfeld.models.dynamic.candidate import FoldedRecipe, FoldedTrips
+from kennfeld.models.dynamic.folds import Folds
 from kennfeld.models.dynamic.held_out import HeldOutFit
 from kennfeld.models.dynamic.signals import (
     Standardisation,
@@ -28,6 +33,8 @@ from kennfeld.models.dynamic.timing import StaticBasis, ridge_solution
 from kennfeld.models.protocol import State
 
 _TASK = "Fitting delays and lags"
+_RIDGES = np.r_[0, np.geomspace(1e-4, 10, 6)]  # for a slow output, in its terms' mean sum of squares
+_LINEAR_RIDGE_SHARE = 0.01  # a straight line is the last thing to give up
 
 
 @stored("dynamic.lag")
@@ -90,39 +97,69 @@ class DelayAndLag(FoldedRecipe):
         basis = StaticBasis.of(folded.trips)
         delays = tuple(timing.delay for timing in folded.timing)
         time_constants = np.array([timing.time_constant for timing in folded.timing])
-        grams, moments = _normal_equations(folded, basis, time_constants, delays, progress)
+        folds = [folded.folds_of(output) for output in range(len(delays))]
+        grams, moments = _normal_equations(folded, folds, basis, progress)
+        weights = []
+        for output, timing in enumerate(folded.timing):
+            used = slice(folds[output].count)
+            ridges = _RIDGES if timing.is_slow else _RIDGES[:1]
+            weights.append(
+                _weights(grams[used, output], moments[used, output], ridges, len(folded.trips.inputs))
+            )
 
-        def weights(grams: Floats, moments: Floats) -> Floats:
-            return np.column_stack([ridge_solution(*pair) for pair in zip(grams, moments, strict=True)])
-
-        all_grams = grams.sum(axis=0)
-        all_moments = moments.sum(axis=0)
         system = LagSystem(
             inputs=folded.inputs,
             outputs=folded.outputs,
             basis=basis,
-            weights=weights(all_grams, all_moments),
+            weights=np.column_stack([own[-1] for own in weights]),
             time_constants=time_constants,
             delays=delays,
         )
         held_out = [np.empty(trip.y.shape) for trip in folded.trips.trips]
         for fold in range(folded.folds.count):
-            blind = replace(system, weights=weights(all_grams - grams[fold], all_moments - moments[fold]))
-            for trip, folds, values in zip(folded.trips.trips, folded.folds.of_steps, held_out, strict=True):
-                if fold in folds:
-                    values[folds == fold] = blind.run(trip.y[0], trip.x)[0][folds == fold]
+            # An output with fewer folds holds nothing out here, so any of its weights will do.
+            blind = replace(
+                system, weights=np.column_stack([own[min(fold, len(own) - 1)] for own in weights])
+            )
+            for position, (trip, values) in enumerate(zip(folded.trips.trips, held_out, strict=True)):
+                is_held_out = np.column_stack([own.of_steps[position] == fold for own in folds])
+                if is_held_out.any():
+                    values[is_held_out] = blind.run(trip.y[0], trip.x)[0][is_held_out]
         return HeldOutFit(system=system, values=tuple(held_out))
 
 
+def _weights(grams: Floats, moments: Floats, ridges: Floats, input_count: int) -> Floats:
+    """One output's weights without each fold, and then with all; shape (folds + 1, terms).
+
+    The ridge is that with the least held-out squared error. For a fold with the Gram matrix G and the
+    moments m, that error is wᵀGw − 2mᵀw plus a constant.
+    """
+    all_grams = grams.sum(axis=0)
+    all_moments = moments.sum(axis=0)
+    seen_grams = [*(all_grams - grams), all_grams]
+    seen_moments = [*(all_moments - moments), all_moments]
+    shares = np.ones(len(all_moments))
+    shares[0] = 0  # the constant
+    shares[1 : 1 + input_count] = _LINEAR_RIDGE_SHARE
+    penalty = np.diag(shares * all_grams.diagonal()[1:].mean())
+
+    trials = []
+    for ridge in ridges:
+        pairs = zip(seen_grams, seen_moments, strict=True)
+        weights = np.array([ridge_solution(gram + ridge * penalty, moment) for gram, moment in pairs])
+        blind = weights[:-1]
+        error = np.einsum("fi,fij,fj->", blind, grams, blind) - 2 * np.sum(blind * moments)
+        trials.append((error, weights))
+    return min(trials, key=lambda trial: trial[0])[1]
+
+
 def _normal_equations(
-    folded: FoldedTrips,
-    basis: StaticBasis,
-    time_constants: Floats,
-    delays: tuple[int, ...],
-    progress: Progress,
+    folded: FoldedTrips, folds: list[Folds], basis: StaticBasis, progress: Progress
 ) -> tuple[Floats, Floats]:
     """ΦᵀΦ and Φᵀy, with the folds on the first axis and the outputs on the second."""
     trips = folded.trips.trips
+    delays = tuple(timing.delay for timing in folded.timing)
+    time_constants = np.array([timing.time_constant for timing in folded.timing])
     size = len(basis(np.zeros(len(folded.trips.inputs))))
     grams = np.zeros((folded.folds.count, len(delays), size, size))
     moments = np.zeros((folded.folds.count, len(delays), size))
@@ -133,7 +170,7 @@ def _normal_equations(
         targets = advanced(readings, delays) - readings[0] * np.exp(-age / time_constants)
         for output, delay in enumerate(delays):
             through_lag = lagged(terms, time_constants[output], 0.0)
-            fold_of_target = np.roll(folded.folds.of_steps[position], -delay)
+            fold_of_target = np.roll(folds[output].of_steps[position], -delay)
             for fold in np.unique(fold_of_target):
                 rows = (fold_of_target == fold) & np.isfinite(targets[:, output])
                 own_terms = through_lag[rows]

@@ -14,6 +14,7 @@ from kennfeld.models.base.training import DataWarning
 from kennfeld.models.dynamic.lost_inputs import without_lost_inputs
 from kennfeld.models.dynamic.memory import memory_warnings
 from kennfeld.models.dynamic.model import DynamicModel
+from kennfeld.models.dynamic.spikes import without_spikes
 from kennfeld.models.dynamic.timing import estimate_timing
 from kennfeld.models.dynamic.trips import GAP_S, Sampling, Trips
 
@@ -95,8 +96,8 @@ class AnySignalRecipe(DynamicRecipe):
     """A kind that knows no physics, so that all its knowledge of the dynamics comes from the logs."""
 
     def usable(self, trips: Trips) -> Trips:
-        """The stretches in which the inputs are known."""
-        return without_lost_inputs(trips)
+        """The stretches in which the inputs are known, without a sensor's spikes."""
+        return without_spikes(without_lost_inputs(trips))
 
     def cautions(self, model: DynamicModel, trips: Trips) -> list[str]:
         """Also for each output whose memory is longer than the trips."""

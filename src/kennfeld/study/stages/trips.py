@@ -8,6 +8,7 @@ from kennfeld.core.errors import located
 from kennfeld.formats.prepare.preprocessing import Preprocessing
 from kennfeld.formats.writing import write_table
 from kennfeld.models.dynamic.lost_inputs import without_lost_inputs
+from kennfeld.models.dynamic.spikes import without_spikes
 from kennfeld.models.dynamic.trips import Trips
 from kennfeld.report.sections.logs import trips_section
 from kennfeld.study.stage import Job, ReportEntry
@@ -48,7 +49,7 @@ def cut_trips(
             trips, test = trips.split(drives.test_share, job.seed)
         test.require_unseen(trips)
         if may_cut_trips:
-            trips = without_lost_inputs(trips)
+            trips = without_spikes(without_lost_inputs(trips))
     preprocessing = with_delays_of_short_names(drives.preprocessing, first_log, derivations)
     return StudyTrips(training=trips, test=test, preprocessing=preprocessing)
 

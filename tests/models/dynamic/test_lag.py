@@ -1,0 +1,59 @@
+"""The delay and lag on slow outputs and on flawed readings. The engine is a formula."""
+
+import numpy as np
+import pytest
+from scipy.signal import lfilter
+
+import kennfeld as kf
+from kennfeld.models.dynamic.spikes import without_spikes
+from kennfeld.models.dynamic.trips import Sampling, Trips
+
+RECIPE = kf.dynamic.Auto(candidates=["lag"])
+NAMES = {"inputs": ["load", "speed"], "outputs": ["oil"]}
+
+
+def trip(random, offset=0.0, steps=600):
+    """A temperature with a time constant of 150 s, and an offset that no input shows."""
+    load, speed = 0.6 * random.random((2, steps // 10)).repeat(10, axis=1) + 0.4 * random.random((2, 1))
+    decay = np.exp(-1 / 150)
+    settled = 60 + 60 * load + 20 * load * speed + offset
+    oil = lfilter([1 - decay], [1, -decay], settled, zi=[decay * 70])[0] + random.normal(0, 0.1, steps)
+    return {"time [s]": np.arange(steps), "load": load, "speed": speed, "oil": oil}
+
+
+def test_the_bands_of_a_slow_output_allow_for_the_differences_between_few_trips():
+    random = np.random.default_rng(0)
+    shares = []
+    for _ in range(4):
+        model = RECIPE.fit([trip(random, random.normal(0, 3)) for _ in range(4)], **NAMES)
+        for _ in range(8):
+            log = trip(random, random.normal(0, 3))
+            run = model.free_run(log)
+            shares.append(np.mean(abs(run["oil"] - log["oil"]) < 1.645 * run["oil_std"]))
+    assert np.mean(shares) > 0.75
+
+
+@pytest.mark.parametrize("value", [999, -40])
+def test_spikes_in_a_training_output_are_left_out_and_named(value):
+    random = np.random.default_rng(0)
+    logs = [trip(random) for _ in range(5)]
+    for log, rows in zip(logs, ([0], [50, 51], [333], [599], [120, 400]), strict=True):
+        log["oil"][rows] = value
+    with pytest.warns(kf.models.DataWarning, match='Spikes of "oil" .* left out, at 0 s'):
+        model = RECIPE.fit(logs, **NAMES)
+    unseen = trip(random)
+    assert abs(model.predict(unseen)["oil"] - unseen["oil"]).max() < 1.5
+
+
+@pytest.mark.parametrize("shape", [[1.0], [0.2, 1.0, 0.3]])
+def test_peaks_that_follow_an_input_or_have_flanks_are_kept(shape):
+    random = np.random.default_rng(0)
+    log = trip(random, steps=2000)
+    # The sharp ones come 4 s after a load step, and those with flanks at any time.
+    times = 10 * random.choice(np.arange(1, 190), 12, replace=False) + 4
+    if len(shape) > 1:
+        times += random.integers(0, 5, len(times))
+    pulses = np.isin(np.arange(2000), times)
+    log["soot"] = log["load"] + 20 * np.convolve(pulses, shape, "same") + random.normal(0, 0.01, 2000)
+    trips = Trips.collect([log], ["load", "speed"], ["soot"], Sampling(step=1))
+    assert without_spikes(trips) is trips
