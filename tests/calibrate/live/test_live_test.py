@@ -498,7 +498,8 @@ for number, line in enumerate(sys.stdin, start=1):
         log.write(line)
     if number == 9:
         {fault}
-    print(json.dumps({{"knock": request["spark"] / 25, "origin": "measured"}}), flush=True)
+    reply = {{"request": request["request"], "knock": request["spark"] / 25, "origin": "measured"}}
+    print(json.dumps(reply), flush=True)
 """
 
 
@@ -508,7 +509,9 @@ def program(folder, fault):
 
 
 def requests(folder):
-    return [json.loads(line) for line in (folder / "requests.txt").read_text().splitlines()]
+    """Without their numbers."""
+    lines = map(json.loads, (folder / "requests.txt").read_text().splitlines())
+    return [{key: value for key, value in line.items() if key != "request"} for line in lines]
 
 
 def test_one_program_serves_the_whole_test(tmp_path):
@@ -524,6 +527,8 @@ def test_one_program_serves_the_whole_test(tmp_path):
         ("sys.exit(3)", "ended without a reply"),
         ("print('ramping', flush=True)", '"ramping", is not JSON'),
         ("time.sleep(60)", "no reply within"),
+        ("print(json.dumps(dict(knock=0.1)), flush=True)", 'lacks "request": 9'),
+        ("print(json.dumps(reply), flush=True)", "in reply to request 9"),
     ],
 )
 def test_a_program_that_fails_is_asked_for_the_safe_settings(tmp_path, fault, cause):

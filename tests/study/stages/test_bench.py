@@ -113,8 +113,9 @@ def test_a_virtual_engine_rehearses_the_test_and_its_data_are_labelled(tmp_path)
 
 def test_the_demos_adapter_also_speaks_as_a_program(tmp_path):
     ((study, _),) = copy_demo("live-test", tmp_path)
-    request = json.dumps({"purpose": "run"} | load_study(study).bench.start)
+    request = json.dumps({"request": 7, "purpose": "run"} | load_study(study).bench.start)
     reply = subprocess.check_output([sys.executable, "adapter.py"], cwd=tmp_path, input=request, text=True)
+    assert json.loads(reply)["request"] == 7
     assert json.loads(reply)["origin"] == "simulated"
     assert 700 < json.loads(reply)["exhaust_temp [degC]"] < 900
 
@@ -132,7 +133,7 @@ def test_the_demos_program_makes_the_engine_safe_if_kennfeld_is_killed_during_a_
             sys.stdout.close()
         return {}
 
-    requests = [json.dumps({"purpose": "step", "spark": spark}) for spark in (10, 12)]
+    requests = [json.dumps({"request": spark, "purpose": "step", "spark": spark}) for spark in (10, 12)]
     with monkeypatch.context() as patch:
         patch.setitem(serve.__globals__, "apply", apply)
         patch.setattr(sys, "stdin", requests)

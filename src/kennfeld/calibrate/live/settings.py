@@ -16,7 +16,7 @@ from kennfeld.core.formulas.expressions import parse_limits
 from kennfeld.core.settings import Settings
 from kennfeld.design.factors import Factor
 from kennfeld.design.region import Region
-from kennfeld.engines.bench.adapters import Adapter, EngineAdapter, FunctionAdapter, ProgramAdapter
+from kennfeld.engines.bench.adapters import REQUEST, Adapter, EngineAdapter, FunctionAdapter, ProgramAdapter
 from kennfeld.engines.external.command import with_program_found
 from kennfeld.engines.external.function import load_function
 from kennfeld.engines.virtual.engine import Engine, load
@@ -119,6 +119,12 @@ class LiveBench(Settings):
         if self.function is not None:
             return FunctionAdapter(self.function, self.timeout_s)
         assert self.command is not None
+        for channel in channels:
+            if channel.name in (REQUEST, "purpose"):
+                raise InputError(
+                    f'a factor cannot be named "{channel.name}", which is a key of every request',
+                    remedy="rename it",
+                )
         return ProgramAdapter(with_program_found(self.command, folder), folder, self.timeout_s)
 
     def _step_limit(self, name: str, factor: Factor) -> float:

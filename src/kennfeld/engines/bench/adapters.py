@@ -27,6 +27,8 @@ from kennfeld.engines.virtual.engine import Engine
 Purpose: TypeAlias = Literal["step", "run", "safe"]
 Origin: TypeAlias = Literal["measured", "simulated", "unstated"]
 
+REQUEST = "request"  # the key of the number by which a program's reply is matched to its request
+
 # How long a request that is still being served may delay the one for the safe settings.
 _MAX_BUSY_WAIT_S = 10.0
 
@@ -118,25 +120,29 @@ class FunctionAdapter:
 
 
 class ProgramAdapter:
-    """Writes a line of JSON to a program for each request, and reads a line of JSON back."""
+    """Writes a line of JSON to a program for each request, and reads a line of JSON back.
+
+    Each request has a number, which its reply must repeat. Otherwise one stray line of readings could be
+    taken for the next reply, and every later reading would stand beside the wrong settings.
+    """
 
     def __init__(self, arguments: Sequence[str], folder: Path, timeout_s: float) -> None:
         self._arguments = list(arguments)
         self._folder = folder
         self._timeout_s = timeout_s
         self._is_busy = False
+        self._request_number = 0
         self._start()
 
     def request(self, settings: Mapping[str, float], purpose: Purpose) -> Reply:
         if not self._lines.empty():
-            # Taken as the next reply, this line would put every later reading beside the wrong settings.
             line = self._read_line()
             raise RunError(f'it printed "{shortened(line)}" unasked, which belongs on its standard error')
         self._is_busy = True
         self._send(settings, purpose)
         line = self._read_line()
         self._is_busy = False
-        return Reply.of(_parsed(line))
+        return Reply.of(self._answer_in(line))
 
     def close(self, safe_settings: Mapping[str, float]) -> Mapping[str, float]:
         try:
@@ -165,8 +171,10 @@ class ProgramAdapter:
 
     def _send(self, settings: Mapping[str, float], purpose: Purpose) -> None:
         assert self._process.stdin is not None
+        self._request_number += 1
+        request = {REQUEST: self._request_number, "purpose": purpose, **settings}
         with suppress(OSError):  # the program has ended, which reading its reply will show
-            self._process.stdin.write(json.dumps({"purpose": purpose, **settings}).encode() + b"\n")
+            self._process.stdin.write(json.dumps(request).encode() + b"\n")
             self._process.stdin.flush()
 
     def _read_line(self) -> str:
@@ -174,6 +182,23 @@ class ProgramAdapter:
         if line is None:
             raise RunError("the program ended without a reply")
         return line
+
+    def _answer_in(self, line: str) -> object:
+        """What a line says in reply to the latest request, without that request's number."""
+        answer = _parsed(line)
+        if not isinstance(answer, dict):
+            return answer
+        if REQUEST not in answer:
+            raise RunError(
+                f'its reply, "{shortened(line)}", lacks "{REQUEST}": {self._request_number}; repeat that '
+                "number of each request in its reply, and print all else on the standard error"
+            )
+        if answer.pop(REQUEST) != self._request_number:
+            raise RunError(
+                f'it printed "{shortened(line)}" in reply to request {self._request_number}; print one '
+                "line for each request, and all else on the standard error"
+            )
+        return answer
 
     def _send_last_request(self, safe_settings: Mapping[str, float]) -> object:
         """Earlier replies may still be on their way, so the one that counts is the program's last line."""
@@ -195,7 +220,7 @@ class ProgramAdapter:
             lines = list(iter(lambda: _next_within(self._lines, self._timeout_s), None))
             if not lines:
                 raise RunError("the program ended without a reply")
-            return _parsed(lines[-1])
+            return self._answer_in(lines[-1])
         except subprocess.TimeoutExpired:
             raise RunError(
                 f"the program did not end within {self._timeout_s:g} s of the end of its input"

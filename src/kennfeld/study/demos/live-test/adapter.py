@@ -40,10 +40,12 @@ def serve() -> None:
     try:
         for line in sys.stdin:
             settings = json.loads(line)
+            number = settings.pop("request")
             purpose = settings.pop("purpose")
             if start is None:  # the first request is always for the safe settings
                 start = settings
-            sys.stdout.write(json.dumps(apply(settings, purpose)) + "\n")
+            reply = {"request": number, **apply(settings, purpose)}
+            sys.stdout.write(json.dumps(reply) + "\n")
             sys.stdout.flush()
     finally:
         # If kennfeld is killed, either the input ends or writing the reply raises an error.
