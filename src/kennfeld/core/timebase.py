@@ -90,6 +90,11 @@ def time_channel(data: Dataset, name: str | None = None) -> Channel:
     return Channel(channel.name, _clock_unit(data, channel.name) or "s")
 
 
+def has_time_unit(data: Dataset, name: str | None = None) -> bool:
+    """Does the clock state its unit, or show it by counting from 1970?"""
+    return bool(_clock_unit(data, time_channel(data, name).name))
+
+
 def seconds(data: Dataset, name: str | None = None) -> Floats:
     """The time of each row, never decreasing. A clock that is corrected by a moment stands still."""
     clock = time_channel(data, name)

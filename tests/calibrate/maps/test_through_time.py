@@ -362,3 +362,26 @@ def test_the_verdict_is_not_good_if_much_of_a_cycle_is_extrapolated(outside, ton
     verdict = qualified_by_cycles(Verdict("good", "The audit passes", "All is met."), [run])
     assert verdict.tone == tone
     assert ("For 30% of a cycle" in verdict.sentence) == (tone == "neutral")
+
+
+@pytest.mark.parametrize(
+    ("time", "other"),
+    [
+        (1000 * TIME, "milliseconds"),
+        (10 * TIME, "milliseconds"),
+        ((TIME / 60).round(3), "minutes"),
+        (TIME / 3600, "hours"),
+    ],
+)
+def test_a_clock_without_a_unit_that_may_not_count_seconds_is_refused(time, other):
+    with pytest.raises(kf.InputError, match=f'"time" has no unit .* could be seconds or {other}'):
+        evaluate_datasets(model(), task(cycle={"time": time, "load": LOAD}), {"a": dataset([0.5] * 4)})
+
+
+@pytest.mark.parametrize(("name", "ticks"), [("time", 1), ("time [ms]", 1000), ("time_min", 1 / 60)])
+def test_a_cycle_runs_alike_in_every_unit_of_time(name, ticks):
+    cells = [0.6, 0.5, 0.3, 0.2]
+    judged = evaluate_datasets(model(), task(cycle={name: ticks * TIME, "load": LOAD}), {"a": dataset(cells)})
+    assert judged["a"].figures["cycle_mean(nox)"].value == pytest.approx(
+        on_cycle(cells)[:, 1].mean(), rel=1e-4
+    )

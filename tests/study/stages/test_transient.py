@@ -8,6 +8,7 @@ import pytest
 import kennfeld as kf
 from kennfeld.study.demo import copy_demo
 from kennfeld.study.schema import load_study
+from kennfeld.study.stages.calibrate import files_of_cycles
 
 PLAN = """
 [transient]
@@ -118,3 +119,17 @@ def test_mistakes_are_named(tmp_path, text, message):
 def test_the_demo_is_a_valid_study_with_a_forty_minute_plan(tmp_path):
     [(path, _)] = copy_demo("transient", tmp_path)
     assert load_study(path).transient.plan().table["time"][-1] == 2399.5
+
+
+def test_cycles_whose_names_differ_in_punctuation_or_case_get_files_of_their_own():
+    names = ["", "cold start", "cold-start", "cold_start", "cold/start", "cold%20start", "WLTC", "wltc"]
+    assert list(files_of_cycles(names).values()) == [
+        "cycle-run.csv",
+        "cycle-run-cold%20start.csv",
+        "cycle-run-cold-start.csv",
+        "cycle-run-cold_start.csv",
+        "cycle-run-cold%2Fstart.csv",
+        "cycle-run-cold%2520start.csv",
+        "cycle-run-WLTC.csv",
+        "cycle-run-wltc~2.csv",
+    ]

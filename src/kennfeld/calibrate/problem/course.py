@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kennfeld.calibrate.problem.cycles import Cycle, Trace, clock_of, is_speed
+from kennfeld.calibrate.problem.cycles import Cycle, Trace, clock_of, is_speed, require_clock_in_seconds
 from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError, suggestion
@@ -59,6 +59,7 @@ class Course:
                     f'"{name}" is not an output', place="start", remedy=suggestion(name, outputs)
                 )
         table = trace.table
+        require_clock_in_seconds(table, cycle.time)
         time = clock_of(table, cycle.time)
         if len(time) < 2:
             raise InputError(

@@ -15,7 +15,7 @@ from kennfeld.core.categories import category_values
 from kennfeld.core.channels import Derivation, derive
 from kennfeld.core.dataset import Channel, Dataset, as_dataset
 from kennfeld.core.errors import InputError, listing
-from kennfeld.core.timebase import is_time_name, seconds, time_channel
+from kennfeld.core.timebase import has_clock, has_time_unit, is_time_name, seconds, time_channel
 from kennfeld.core.units import convert, same_unit
 from kennfeld.formats.source import Source
 from kennfeld.physics.vehicle import Vehicle
@@ -23,6 +23,13 @@ from kennfeld.physics.vehicle import Vehicle
 MAX_POINTS = 4096  # a longer trace is pooled into as many bins
 _PAUSE = 50  # times the usual step of a trace
 _ROAD_SPEEDS = ("speed_kph", "vehicle_speed", "speed")
+
+# What gives away a clock without a unit that does not count seconds.
+_USUAL_PERIODS_S = np.array([0.001, 0.002, 0.005, 0.01, 0.02, 0.025, 0.05, 0.1, 0.2, 0.25, 0.5, 1, 2, 5, 10])
+_SECONDS_IN = {"minutes": 60, "hours": 3600}
+_MIN_STEP_IN_MILLISECONDS = 5
+_MAX_DURATION_S = 86_400
+_POSSIBLE_ACCELERATIONS = (0.01, 15.0)  # in m/s2: the range of a vehicle's strong ones
 
 
 class Cycle(Source):
@@ -116,6 +123,7 @@ class Trace:
             raise InputError(f"{table.source} has no rows; give at least one operating point")
         shares = _shares(table, cycle.time)
         if cycle.vehicle:
+            _require_possible_accelerations(table, cycle.time)
             table = _driven(table, seconds(table, cycle.time), cycle.vehicle, axes)
         for variable, values in (modes or {}).items():
             table = _with_numbered_modes(table, variable, values)
@@ -206,13 +214,70 @@ def _shares(table: Dataset, clock: str | None) -> Floats:
 
 
 def clock_of(table: Dataset, clock: str | None) -> Floats:
-    """The time of each row of a cycle, in seconds."""
+    """The time of each row of a cycle. Without a unit it counts seconds, which shares do not depend on."""
     if clock is None and not any(map(is_time_name, table)):
         raise InputError(
             f'{table.source} has no column "time" or "weight", only {listing(table.names)}; add one'
         )
     channel = time_channel(table, clock)
     return convert(table.numbers(channel.name), channel.unit, "s")
+
+
+def require_clock_in_seconds(table: Dataset, clock: str | None) -> None:
+    """Refuse a clock without a unit that may count something else. A dynamic model's lags depend on it."""
+    other_unit = _other_time_unit(table, clock)
+    if other_unit:
+        raise _unclear_clock(table, clock, other_unit)
+
+
+def _other_time_unit(table: Dataset, clock: str | None) -> str:
+    """The unit, other than seconds, that a clock without one may well count; empty if there is none."""
+    time = clock_of(table, clock)
+    if len(time) < 2 or has_time_unit(table, clock):
+        return ""
+    steps = np.diff(time)
+    if np.median(steps) >= _MIN_STEP_IN_MILLISECONDS or np.ptp(time) > _MAX_DURATION_S:
+        return "milliseconds"
+    # Minutes that are rounded to a few digits step unevenly, so the mean of the ordinary steps is taken.
+    step = steps[steps <= 2 * np.median(steps)].mean()
+    if _is_usual_period(step):
+        return ""
+    for unit, factor in _SECONDS_IN.items():
+        if _is_usual_period(factor * step):
+            return unit
+    return ""
+
+
+def _is_usual_period(step_s: float) -> bool:
+    return bool(np.isclose(step_s, _USUAL_PERIODS_S, rtol=0.02, atol=0).any())
+
+
+def _unclear_clock(table: Dataset, clock: str | None, other_unit: str) -> InputError:
+    name = time_channel(table, clock).name
+    step = np.median(np.diff(table.numbers(name)))
+    return InputError(
+        f'"{name}" has no unit and steps by {step:.3g}, which could be seconds or {other_unit}',
+        place=table.source,
+        remedy="end its name with [s], [ms], [min] or [h]",
+    )
+
+
+def _require_possible_accelerations(table: Dataset, clock: str | None) -> None:
+    """Refuse a doubtful clock if, in seconds, it would make the vehicle far too quick or too sluggish."""
+    name = next((name for name in _ROAD_SPEEDS if name in table), None)
+    if name is None or not has_clock(table, clock):
+        return
+    steps = np.diff(clock_of(table, clock))
+    if not (steps > 0).all():
+        return
+    other_unit = _other_time_unit(table, clock)
+    accelerations = abs(np.diff(table.numbers(name, "km/h")) / 3.6 / steps)
+    if not other_unit or not (accelerations > 0).any():
+        return
+    strong = np.quantile(accelerations[accelerations > 0], 0.9)
+    low, high = _POSSIBLE_ACCELERATIONS
+    if not low <= strong <= high:
+        raise _unclear_clock(table, clock, other_unit)
 
 
 def _driven(table: Dataset, time: Floats, vehicle: Vehicle, axes: Sequence[Channel]) -> Dataset:

@@ -1,7 +1,8 @@
 """The `[calibrate]` section: optimise the maps, and write them if they pass their audit."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from kennfeld.calibrate.maps.optimiser import optimise_maps
 from kennfeld.calibrate.maps.problem import MapProblem, check
 from kennfeld.calibrate.maps.result import Calibration, edited
 from kennfeld.calibrate.points.optimiser import Optimisation
+from kennfeld.calibrate.problem.cycles import require_clock_in_seconds
 from kennfeld.calibrate.problem.settings import Calibrate
 from kennfeld.calibrate.verify.confirmation import Confirmation
 from kennfeld.calibrate.verify.confirmation_plan import confirmation_plan
@@ -69,7 +71,10 @@ def check_calibration_in_time(
     trips = cut_trips(job, drives, model.inputs, model.outputs, may_cut_trips=True).training.filled()
     with job.within("calibrate"):
         scope = Scope.of(trips.inputs, trips.x, trips.outputs, trips.y, trips.sampling.derivations)
-        check(section.with_paths(job.input), scope, Boundary(Experience.of(trips).points))
+        settings = section.with_paths(job.input)
+        for name, trace in check(settings, scope, Boundary(Experience.of(trips).points)).traces.items():
+            if trace.is_in_time:
+                require_clock_in_seconds(trace.table, settings.all_cycles[name].time)
 
 
 def calibrate_maps(
@@ -105,8 +110,8 @@ def _calibrate(job: Job, section: Calibrate, model: Model | DynamicModel, *, res
         _write_maps(job, calibration, settings, labelled(job.title, simulated=model.simulated))
         plan = confirmation_plan(calibration, model, settings)
         write_table(job.output(CONFIRMATION), plan)
-        for name, run in calibration.runs.items():
-            write_table(job.output(_file_of_cycle(name)), run.table)
+        for name, file in files_of_cycles(calibration.runs).items():
+            write_table(job.output(file), calibration.runs[name].table)
     else:
         failure = calibration.failure
     summary = {"settings": section} | _summary(calibration)
@@ -152,11 +157,25 @@ def cycle_notes(settings: Calibrate) -> list[str]:
     return notes
 
 
-def _file_of_cycle(name: str) -> str:
-    if not name:
-        return "cycle-run.csv"
-    plain_name = re.sub(r"\W", "_", name)
-    return f"cycle-run-{plain_name}.csv"
+def files_of_cycles(names: Iterable[str]) -> dict[str, str]:
+    """For each cycle, a file name of its own on every system.
+
+    Punctuation is written as its code, as in a URL. Windows and macOS ignore case, so a name that differs
+    from an earlier one only in that gets a number.
+    """
+    files = {}
+    counts: Counter[str] = Counter()
+    for name in names:
+        escaped = re.sub(r"[^\w-]", _percent_encoded, name)
+        stem = f"cycle-run-{escaped}" if name else "cycle-run"
+        counts[stem.casefold()] += 1
+        number = counts[stem.casefold()]
+        files[name] = f"{stem}.csv" if number == 1 else f"{stem}~{number}.csv"
+    return files
+
+
+def _percent_encoded(character: re.Match[str]) -> str:
+    return "".join(f"%{byte:02X}" for byte in character.group().encode())
 
 
 def _write_maps(job: Job, calibration: Calibration, settings: Calibrate, title: str) -> None:
