@@ -5,7 +5,8 @@ in the search for the delays and time constants as in the fit. Such a spike is t
 soot after a tip-in, in three ways:
 
 - It lies further from the running median than half the whole range of that median, and than noise reaches.
-- It has no flanks: the readings before and after it lie on the signal.
+- It has no flanks: the readings before and after it lie on the signal. If the output often has peaks
+  with flanks, it is also twice as high as those.
 - The spikes of an output do not follow changes of an input after one and the same delay.
 """
 
@@ -23,6 +24,8 @@ _MIN_SHARE_OF_RANGE = 0.5
 _MIN_NOISE_RATIO = 10.0  # over the distance from the running median that 90% of the readings keep
 _MAX_FLANK = 0.05  # of the spike's height, beyond the noise
 _MIN_LEVEL = 0.8  # of its height: a lower reading within a spike is a flank too
+_SPIKES_PER_PEAK = 4  # with more, a peak with flanks is taken for two spikes that happen to touch
+_MIN_RATIO_TO_PEAKS = 2.0
 _MOVING_QUANTILE = 0.9  # of an input's changes, above which it counts as moving
 _FALSE_ALARM = 0.01  # the chance of keeping spikes that no input causes
 
@@ -62,14 +65,31 @@ def _find_spikes(columns: list[Floats]) -> list[Flags]:
     spikes = [np.zeros(len(column), dtype=bool) for column in columns]
     if high == low:  # the peaks are all that this output has
         return spikes
-    for is_spike, own_positions, distance in zip(spikes, positions, distances, strict=True):
+    sharp = []
+    heights_with_flanks = []
+    for trip, distance in enumerate(distances):
         for (run,) in find_objects(label(distance > least_height)[0]):
-            flanks = np.r_[distance[: run.start][-1:], distance[run.stop :][:1]]
             height = distance[run].max()
-            is_level = distance[run].min() >= _MIN_LEVEL * height
-            if is_level and len(flanks) and flanks.max() <= _MAX_FLANK * height + 3 * noise:
-                is_spike[own_positions[run]] = True
+            if _has_flanks(distance, run, noise):
+                heights_with_flanks.append(height)
+            else:
+                sharp.append((trip, run, height))
+    # A long time step can miss the flanks of a real peak. So where real ones are common, a spike must be
+    # clearly higher than all of them.
+    if _SPIKES_PER_PEAK * len(heights_with_flanks) >= len(sharp):
+        least_height = _MIN_RATIO_TO_PEAKS * max(heights_with_flanks, default=0.0)
+    for trip, run, height in sharp:
+        if height > least_height:
+            spikes[trip][positions[trip][run]] = True
     return spikes
+
+
+def _has_flanks(distance: Floats, run: slice, noise: float) -> bool:
+    """Does this run of readings rise or fall gradually? `distance` is from the running median."""
+    height = distance[run].max()
+    neighbours = np.r_[distance[: run.start][-1:], distance[run.stop :][:1]]
+    is_level = distance[run].min() >= _MIN_LEVEL * height
+    return bool(not is_level or neighbours.max(initial=0) > _MAX_FLANK * height + 3 * noise)
 
 
 def _follow_an_input(spikes: list[Flags], trips: Trips) -> bool:

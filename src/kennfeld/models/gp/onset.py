@@ -176,15 +176,9 @@ def gain_over(rival: Candidate, onset: Candidate, log_densities: Floats) -> floa
 
 
 def _error(candidate: Candidate) -> float:
-    """Of the held-out predictions, over all rows.
-
-    A prediction counts for no more than the highest reading. Beside a steep border, one held-out row may be
-    predicted far up the cliff. That errs on the safe side, and would hand the choice to a model that takes
-    the highest rows for gross errors.
-    """
-    y = candidate.sample.y
+    """Of the held-out predictions, over all rows."""
     predicted = candidate.transform.inverse(candidate.target - candidate.left_out)
-    return float(np.linalg.norm(np.minimum(predicted, y.max()) - y))
+    return float(np.linalg.norm(predicted - candidate.sample.y))
 
 
 def _log_density(candidate: Candidate) -> float:
@@ -228,7 +222,13 @@ def as_fit(latent: LatentFit[Regressor], likelihood: "OnsetLikelihood", sample: 
 
     def held_out(values: Floats, groups: list[Integers]) -> Floats:
         mean = latent.held_out(groups)[0][:rows]
-        return np.asarray(values - likelihood.terms @ link.floor - link.rise * _softplus(mean))
+        predicted = likelihood.terms @ link.floor + link.rise * _softplus(mean)
+        if likelihood.aborted:
+            # A held-out row may be predicted far up the cliff, where no run has a reading. That one error,
+            # on the safe side, would outweigh all others, and hand the choice to a model that takes the
+            # highest rows for gross errors. So it counts only as far as completed runs reach.
+            predicted = np.minimum(predicted, likelihood.target.max())
+        return np.asarray(values - predicted)
 
     mean, variance = latent.held_out(sample.groups)
     return Fit(
