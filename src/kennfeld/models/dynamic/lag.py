@@ -131,26 +131,37 @@ class DelayAndLag(FoldedRecipe):
 def _weights(grams: Floats, moments: Floats, ridges: Floats, input_count: int) -> Floats:
     """One output's weights without each fold, and then with all; shape (folds + 1, terms).
 
-    The ridge is that with the least held-out squared error. For a fold with the Gram matrix G and the
-    moments m, that error is wᵀGw − 2mᵀw plus a constant.
+    Each fit chooses its own ridge, so that a fold has no say in its held-out run.
+    """
+    folds = np.arange(len(grams))
+    subsets = [*(folds != fold for fold in folds), folds >= 0]
+    return np.array([_ridge_fit(grams[seen], moments[seen], ridges, input_count) for seen in subsets])
+
+
+def _ridge_fit(grams: Floats, moments: Floats, ridges: Floats, input_count: int) -> Floats:
+    """The weights from these folds, with the ridge that predicts each of them best from the others.
+
+    For a fold with the Gram matrix G and the moments m, the squared error is wᵀGw − 2mᵀw plus a constant.
+    A single fold cannot choose, and takes the middle ridge.
     """
     all_grams = grams.sum(axis=0)
     all_moments = moments.sum(axis=0)
-    seen_grams = [*(all_grams - grams), all_grams]
-    seen_moments = [*(all_moments - moments), all_moments]
     shares = np.ones(len(all_moments))
     shares[0] = 0  # the constant
     shares[1 : 1 + input_count] = _LINEAR_RIDGE_SHARE
     penalty = np.diag(shares * all_grams.diagonal()[1:].mean())
 
-    trials = []
-    for ridge in ridges:
-        pairs = zip(seen_grams, seen_moments, strict=True)
-        weights = np.array([ridge_solution(gram + ridge * penalty, moment) for gram, moment in pairs])
-        blind = weights[:-1]
-        error = np.einsum("fi,fij,fj->", blind, grams, blind) - 2 * np.sum(blind * moments)
-        trials.append((error, weights))
-    return min(trials, key=lambda trial: trial[0])[1]
+    def held_out_error(ridge: float) -> float:
+        error = 0.0
+        for gram, moment in zip(grams, moments, strict=True):
+            weights = ridge_solution(all_grams - gram + ridge * penalty, all_moments - moment)
+            error += weights @ gram @ weights - 2 * moment @ weights
+        return error
+
+    ridge = ridges[len(ridges) // 2]
+    if len(ridges) > 1 and len(grams) > 1:
+        ridge = min(ridges, key=held_out_error)
+    return ridge_solution(all_grams + ridge * penalty, all_moments)
 
 
 def _normal_equations(
