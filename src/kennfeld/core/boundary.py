@@ -59,7 +59,10 @@ class Boundary:
         scaled = (x - self.low) / self.span
         inside = np.all((scaled >= -TOLERANCE) & (scaled <= self._corners.max(axis=0) + TOLERANCE), axis=1)
         rows = np.flatnonzero(inside)
-        if len(rows) > MIN_POINTS_FOR_FACETS and self._facets is not None:
+        is_worth_facets = (
+            len(rows) > MIN_POINTS_FOR_FACETS or len(self.low) == 2
+        )  # a polygon is quickly found
+        if is_worth_facets and self._facets is not None:
             normals, offsets = self._facets
             for part in np.array_split(rows, 1 + len(rows) * len(offsets) // _PRODUCTS_PER_BLOCK):
                 inside[part] = np.all(scaled[part] @ normals.T <= offsets + TOLERANCE, axis=1)

@@ -13,7 +13,7 @@ kennfeld, such as a simulator's runs, have names of the caller's making, and are
 import dataclasses
 import hashlib
 import json
-from collections.abc import Callable, Iterator, Mapping, Set
+from collections.abc import Callable, Mapping, Set
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -113,31 +113,31 @@ def fingerprint(tree: Any) -> bytes:
     It may hold numbers, text, bytes, paths, None, arrays, datasets, settings, dataclasses (registered or
     not), and sequences, sets and dicts of these. A setting declared with `repr=False` does not count.
     """
+    pieces: list[bytes] = []
+    _add_pieces(tree, pieces)
     digest = hashlib.sha256()
-    for piece in _pieces(tree):
+    for piece in pieces:
         # With its length in front, no piece can run into the next.
         digest.update(len(piece).to_bytes(8))
         digest.update(piece)
     return digest.digest()
 
 
-def _pieces(node: Any) -> Iterator[bytes]:
-    """The node as a series of bytes, in which every part says what it is and how many parts it has."""
+def _add_pieces(node: Any, pieces: list[bytes]) -> None:
+    """Add the node as a series of bytes, in which every part says what it is and how many parts it has."""
     if isinstance(node, np.generic):
         node = node.item()
     if node is None or isinstance(node, str | int | float | PurePath):
-        yield repr(node).encode()
+        pieces.append(repr(node).encode())
     elif isinstance(node, bytes):
-        yield b"bytes"
-        yield node
+        pieces += [b"bytes", node]
     elif isinstance(node, np.ndarray) and node.dtype != object:
-        yield f"array {node.dtype} {node.shape}".encode()
-        yield node.tobytes()
+        pieces += [f"array {node.dtype.str} {node.shape}".encode(), hashlib.sha256(node.tobytes()).digest()]
     else:
         label, parts = _parts(node)
-        yield f"{label} of {len(parts)}".encode()
+        pieces.append(f"{label} of {len(parts)}".encode())
         for part in parts:
-            yield from _pieces(part)
+            _add_pieces(part, pieces)
 
 
 def _parts(node: Any) -> tuple[str, list[Any]]:

@@ -3,16 +3,18 @@
 import dataclasses
 import logging
 import sys
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
+from kennfeld.core.files import require_unchanged, stamps
 from kennfeld.core.generated import digest
 from kennfeld.core.progress import Progress
 from kennfeld.core.store import Store, content_key
+from kennfeld.study.memory import Memory
 
 logger = logging.getLogger(__name__)
 
@@ -20,10 +22,16 @@ Computed = TypeVar("Computed")
 
 MAX_ENTRIES_PER_KIND = 8
 
+_MEMORY = Memory()  # of this process
+
 
 @dataclass(frozen=True)
 class Cache:
-    """Calls functions, unless a run into the same folder has called them with the same arguments."""
+    """Calls functions, unless they have been called with the same arguments before.
+
+    The key is made from all the arguments and the files that they name. A function must use nothing else,
+    so a lambda or a local function is refused.
+    """
 
     store: Store
     progress: Progress
@@ -31,38 +39,91 @@ class Cache:
     def call(self, kind: str, function: Callable[..., Computed], *arguments: object) -> Computed:
         """The result of `function(*arguments, progress=...)`, which must be of stored types (`core.stored`).
 
-        The key is made from all the arguments and the files that they name. The function must use nothing
-        else, so a lambda or a local function is refused.
+        It is kept in the run folder.
         """
-        if "<" in function.__qualname__:
-            raise TypeError(f"{function.__qualname__} is local, and could use values that are not in its key")
-        files = [digest(path) for path in dict.fromkeys(_files_behind(arguments)) if path.is_file()]
-        key = content_key(function.__qualname__, arguments, files)
+        call = _Call.of(function, arguments)
 
         def compute() -> Computed:
             logger.info('The cache has no "%s" for these inputs; computing it', kind)
-            return function(*arguments, progress=self.progress)
+            result: Computed = call.result(progress=self.progress)
+            return result
 
-        return self.store.get_or_compute(kind, key, compute, keep=MAX_ENTRIES_PER_KIND)
+        store = self.store
+        if not call.has_foreign_classes:
+            store = replace(store, entry_format=_MEMORY.archive_format())
+        return store.get_or_compute(kind, call.key, compute, keep=MAX_ENTRIES_PER_KIND)
+
+    def call_in_memory(self, function: Callable[..., Computed], *arguments: object) -> Computed:
+        """The result of `function(*arguments)`, for a step that is too short to be worth a file."""
+        call = _Call.of(function, arguments)
+        result: Computed | None = _MEMORY.get(call.key)
+        if result is not None:
+            return result
+        computed: Computed = call.result()
+        _MEMORY.put(call.key, computed)
+        return computed
 
 
-def _files_behind(value: object) -> Iterator[Path]:
-    """The paths within a value, and the source of its classes from other packages, such as a user's model."""
-    parts: list[object] = []
+@dataclass(frozen=True)
+class _Call:
+    """A function with its arguments.
+
+    Attributes:
+        file_stamps: Of the files that the key was made from.
+        has_foreign_classes: Whether an argument is of a class from another package. A notebook may define
+            that anew, and a result in memory would keep the old code.
+    """
+
+    function: Callable[..., Any]
+    arguments: tuple[object, ...]
+    key: str
+    file_stamps: dict[str, list[int]]
+    has_foreign_classes: bool
+
+    @classmethod
+    def of(cls, function: Callable[..., Any], arguments: tuple[object, ...]) -> "_Call":
+        if "<" in function.__qualname__:
+            raise TypeError(f"{function.__qualname__} is local, and could use values that are not in its key")
+        paths: list[Path] = []
+        foreign_modules: list[str] = []
+        _collect(arguments, paths, foreign_modules)
+        for module in foreign_modules:
+            source = getattr(sys.modules.get(module), "__file__", None)
+            if source:
+                paths.append(Path(source))
+        files = [path for path in dict.fromkeys(paths) if path.is_file()]
+        file_stamps = stamps(files)
+        return cls(
+            function=function,
+            arguments=arguments,
+            key=content_key(function.__qualname__, arguments, [digest(path) for path in files]),
+            file_stamps=file_stamps,
+            has_foreign_classes=bool(foreign_modules),
+        )
+
+    def result(self, **keywords: object) -> Any:
+        """Call it. If a file has changed meanwhile, the result does not belong to the key."""
+        result = self.function(*self.arguments, **keywords)
+        require_unchanged(self.file_stamps)
+        return result
+
+
+def _collect(value: object, paths: list[Path], foreign_modules: list[str]) -> None:
+    """Add the paths within a value, and the modules of its classes from other packages."""
+    parts: Sequence[object] = ()
     if isinstance(value, Path):
-        yield value
+        paths.append(value)
+    elif isinstance(value, list | tuple):
+        parts = value
     elif isinstance(value, BaseModel) or dataclasses.is_dataclass(value):
         module = type(value).__module__
-        source = getattr(sys.modules.get(module), "__file__", None)
-        if source and not module.startswith("kennfeld."):
-            yield Path(source)
+        if not module.startswith("kennfeld."):
+            foreign_modules.append(module)
         parts = _field_values(value)
     elif isinstance(value, Mapping):
         parts = list(value.values())
-    elif isinstance(value, list | tuple):
-        parts = list(value)
     for part in parts:
-        yield from _files_behind(part)
+        _collect(part, paths, foreign_modules)
 
 
 def _field_values(record: object) -> list[object]:

@@ -15,6 +15,8 @@ from kennfeld.study.stage import Job
 
 AnySource = TypeVar("AnySource", bound=Source)
 
+_MAX_BYTES_IN_MEMORY = 20_000_000  # of files whose tables are kept for the next run
+
 
 def with_paths(job: Job, source: AnySource) -> AnySource:
     """The source with the paths of its files and its DBC in place of their names."""
@@ -25,9 +27,20 @@ def with_paths(job: Job, source: AnySource) -> AnySource:
 
 def read_tables(job: Job, source: Source) -> list[Dataset]:
     """The files of a source that has its paths, with the same names and units in all."""
-    tables = source.tables()
+    files = list(source.paths())
+    if source.dbc:
+        files.append(Path(source.dbc))
+    if sum(path.stat().st_size for path in files if path.is_file()) <= _MAX_BYTES_IN_MEMORY:
+        tables = list(job.cache.call_in_memory(_tables_of, source, files))
+    else:
+        tables = source.tables()
     require_stated_units(tables, job.settings, job.channels)
     return align(tables)
+
+
+def _tables_of(source: Source, _files: Sequence[Path]) -> list[Dataset]:
+    """The files are an argument so that their contents are part of the cache's key."""
+    return source.tables()
 
 
 def load_table(

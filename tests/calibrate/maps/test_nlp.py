@@ -9,8 +9,7 @@ from kennfeld.calibrate.maps.problem import MapProblem
 from kennfeld.calibrate.maps.solve import WorkingSet
 from kennfeld.models import Polynomial
 
-# Larger than the distance within which the programme reuses a Taylor expansion. Each difference is taken
-# between fresh evaluations of the model, and not within the expansion that is being tested.
+# The quadratics that stand for the model are tested in test_derivatives.py. This is about the chain rule.
 STEP = 2e-3
 CYCLE = {"speed": [1700, 2600, 3900], "load": [0.35, 0.8, 0.55], "weight": [3, 1, 2]}
 

@@ -108,6 +108,9 @@ def _lookups(tree: Tree) -> Iterator[Switch]:
 
 def crossings_on_line(switches: Sequence[Switch], evaluate: Evaluator, line: Floats) -> Floats:
     """Where switches of one variable pass their levels, at or between the rising values of `line`."""
+    if all(isinstance(switch.tree, str) for switch in switches):  # the variable itself needs no search
+        levels = np.concatenate([line[:0], *(switch.levels for switch in switches)])
+        return _without_round_off(levels[(line[0] <= levels) & (levels <= line[-1])])
     points = line[:, None]
     found = [_on_segments(switches, evaluate, points[:-1], points[1:]).positions[:, 0]]
     for switch in switches:
@@ -116,7 +119,11 @@ def crossings_on_line(switches: Sequence[Switch], evaluate: Evaluator, line: Flo
         # Of a stretch that stays on a level, only the ends are kinks.
         is_within_stretch = np.r_[True, is_on_level[:-1]] & np.r_[is_on_level[1:], True]
         found.append(line[is_on_level & ~is_within_stretch])
-    return np.unique([float(f"{kink:.12g}") for kink in np.concatenate(found)])  # without round-off
+    return _without_round_off(np.concatenate(found))
+
+
+def _without_round_off(kinks: Floats) -> Floats:
+    return np.unique([float(f"{kink:.12g}") for kink in kinks])
 
 
 def crossings_in_grid(

@@ -245,7 +245,7 @@ class MapProgramme:
         parts = []
         for expand, scale, x in zip(self._expansions, self._scales, by_term, strict=True):
             if len(x):
-                derivatives = expand(x, x[:, grid.columns] / grid.span)
+                derivatives = expand(x)
                 parts.append([part / scale for part in derivatives])
         normals = self._cut_normals
         flat = np.zeros((len(normals), grid.control_count, grid.control_count))
@@ -265,16 +265,15 @@ class MapProgramme:
 
     def _lay_out_points(self, cuts: BoundaryCuts) -> None:
         """All points in one list: those of the means, those of the limits, and those of the cuts."""
-        width = self.grid.control_count
         self._expansions: list[Expansion] = []
         self._scales: list[float] = []
         positions = []
         for mean in self.means.terms:
-            self._expansions.append(Expansion(mean.differentiate, np.ones(len(mean.weights)), width))
+            self._expansions.append(Expansion(mean.differentiate, np.ones(len(mean.weights))))
             self._scales.append(1.0)
             positions.append(mean.positions)
         for limit in self.limits:
-            self._expansions.append(Expansion(limit.differentiate, limit.caution, width))
+            self._expansions.append(Expansion(limit.differentiate, limit.caution))
             self._scales.append(limit.scale)
             positions.append(limit.positions)
         positions.append(self.grid.cell_positions[cuts.cells] if cuts.positions is None else cuts.positions)

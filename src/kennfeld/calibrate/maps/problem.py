@@ -28,6 +28,7 @@ from kennfeld.core.formulas.scope import Scope
 from kennfeld.core.maps import Map
 from kennfeld.models.dynamic import DynamicModel
 from kennfeld.models.model import Model
+from kennfeld.models.prediction_cache import with_cached_predictions
 from kennfeld.models.region.measured import MeasuredRegion
 
 _MAX_SHARE_OUTSIDE = 0.5  # of a cycle's fired time
@@ -101,6 +102,7 @@ class MapProblem:
     def _of_steady_model(
         cls, model: Model, settings: Calibrate, tables: Mapping[str, Map] | None
     ) -> "MapProblem":
+        model = with_cached_predictions(model)
         _, formulas, traces = check(settings, scope_of(model).with_tables(tables), model.boundary)
         region = measured_region(model, formulas.objective_terms, formulas.expressions)
         grid = Grid(settings, model.input_channels, region, traces, formulas.limits)
@@ -202,8 +204,7 @@ def check(settings: Calibrate, scope: Scope, boundary: Boundary) -> CheckedMaps:
     if scope.tables is None:
         scope = scope.with_tables(settings.called_tables())
     formulas = Formulas.of(settings, grid.scope_with_demands(scope), traces)
-    # The audit grid must reach as far as the cycles do, and visit the kinks of the limits.
-    grid = Grid(settings, scope.inputs, boundary, traces, formulas.limits)
+    grid = grid.covering(traces, formulas.limits)
     derived_tables(settings, grid, scope)
     changing = {*scope.output_names, *(control.name for control in grid.controls)}
     if not any(changing & set(term.names) for term in formulas.objective_terms):

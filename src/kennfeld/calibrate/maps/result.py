@@ -13,8 +13,8 @@ from kennfeld.calibrate.maps.cycle_run import Z_OF_90_PERCENT, CycleRun, cycle_r
 from kennfeld.calibrate.maps.obstacles import Obstacle
 from kennfeld.calibrate.maps.problem import MapProblem
 from kennfeld.calibrate.maps.strategy import strategy_of
-from kennfeld.calibrate.maps.structure import flat_values
 from kennfeld.calibrate.maps.surroundings import UnauditedChange
+from kennfeld.calibrate.maps.values import flat_values
 from kennfeld.calibrate.problem.cycles import Trace
 from kennfeld.calibrate.problem.settings import Calibrate
 from kennfeld.core.arrays import Flags, Floats

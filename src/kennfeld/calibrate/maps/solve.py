@@ -38,7 +38,6 @@ from kennfeld.calibrate.maps.rates import ActiveRates
 from kennfeld.calibrate.maps.smoothness import SOLVER_MARGIN, smoothness_of, with_rules
 from kennfeld.calibrate.maps.structure import Grid
 from kennfeld.core.arrays import Flags, Floats, Integers
-from kennfeld.core.parallel import parallel_map
 from kennfeld.solvers.nlp import NlpSolution, minimise
 
 MAX_ROUNDS = 30
@@ -157,9 +156,8 @@ class WorkingSet:
         self._budget_allowances = np.zeros(len(self.reserves))
         self._rates = ActiveRates(problem.dynamics) if problem.dynamics else None
 
-        directions = np.eye(len(grid.is_control))[grid.columns] * grid.span[:, None]
-        self._mean_derivatives = [Differentiator(mean, directions) for mean in problem.means]
-        self._limit_derivatives = [Differentiator(limit.excess, directions) for limit in problem.constraints]
+        self._mean_derivatives = [Differentiator(mean, grid) for mean in problem.means]
+        self._limit_derivatives = [Differentiator(limit.excess, grid) for limit in problem.constraints]
 
     def generate_constraints(self, values: Floats, *, coupled: bool = True) -> SolvedMaps:
         """Solve until the solver has seen every limit and cut that matters at the cells themselves.
@@ -374,7 +372,6 @@ class WorkingSet:
         if self._rates and coupled:
             smoothness = with_rules(smoothness, problem.grid, self._rates.rules(values))
         cuts = self._with_bounds_around(self._tightened_cuts(), values)
-        self._compile([*means.terms, *limits])
 
         def solve_from(start: Floats) -> SolvedMaps:
             programme = MapProgramme(
@@ -396,13 +393,6 @@ class WorkingSet:
             self._slack_price = _HIGH_SLACK_PRICE
             solved = solve_from(solved.values)
         return solved
-
-    def _compile(self, terms: list[MeanTerm | LimitTerm]) -> None:
-        """XLA compiles without the interpreter's lock, so the first evaluations can share the cores."""
-        grid = self.problem.grid
-        x = grid.inputs(grid.positions[:1])
-        unused = [term.differentiate for term in terms if len(term.positions) and not term.differentiate.used]
-        parallel_map(lambda differentiate: differentiate(x, np.ones(1)), unused)
 
     def _tightened_cuts(self) -> BoundaryCuts:
         """The cuts that apply and that the solver can do something about, moved inwards for rounding."""
@@ -484,7 +474,7 @@ def _range_cuts(grid: Grid) -> BoundaryCuts:
 def _solved(programme: MapProgramme, values: Floats) -> SolvedMaps:
     start = programme.start(values)
     if programme.size:
-        solution = minimise(programme, start, barrier=1e-3)
+        solution = minimise(programme, start, barrier=1e-2)
     else:  # every map is discrete, and the search for a start has chosen
         solution = NlpSolution(
             x=start,

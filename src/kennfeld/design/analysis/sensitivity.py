@@ -21,6 +21,7 @@ from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.boundary import Boundary
 from kennfeld.core.errors import InputError, suggestion
 from kennfeld.core.progress import Progress, silent
+from kennfeld.core.stored import stored
 
 logger = logging.getLogger(__name__)
 
@@ -43,6 +44,7 @@ class Predictor(Protocol):
     def inside(self, data: Any, /) -> Flags: ...
 
 
+@stored("sobol.output")
 @dataclass(frozen=True)
 class OutputSensitivity:
     """The indices of one output, by input. All are 0 if the output is constant.
@@ -69,6 +71,7 @@ class OutputSensitivity:
     total_margin: dict[str, float]
 
 
+@stored("sobol")
 @dataclass(frozen=True)
 class SobolIndices:
     """The indices of each output, for inputs that are independent and uniform over `ranges`.

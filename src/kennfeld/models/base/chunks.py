@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from kennfeld.core.arrays import Floats
-from kennfeld.core.parallel import parallel_map
+from kennfeld.core.parallel import team
 
 _CHUNK = 256  # rows at a time: a kernel matrix of this many stays in the processor's cache
 _MIN_CHUNKS_FOR_THREADS = 6
@@ -16,4 +16,5 @@ def in_chunks(compute: Callable[[Floats], Floats], x: Floats) -> Floats:
     chunks = [x[start : start + _CHUNK] for start in range(0, max(len(x), 1), _CHUNK)]
     if len(chunks) < _MIN_CHUNKS_FOR_THREADS:
         return np.concatenate([compute(chunk) for chunk in chunks])
-    return np.concatenate(parallel_map(compute, chunks))
+    with team(None, len(chunks)) as map_in_threads:
+        return np.concatenate(list(map_in_threads(compute, chunks)))

@@ -27,6 +27,7 @@ from kennfeld.models.base.training import Sample
 from kennfeld.models.gp.likelihood import MAX_WEIGHT_SUM, fill
 from kennfeld.solvers import cholesky
 
+_MIN_STRIP_OF_W = 256  # rows
 # A rough kernel is no drift if it lowers the error on held-out blocks of rows to this share.
 _MAX_BLOCK_ERROR_RATIO = 0.95
 _MAX_LENGTH_SCALE = 1.5  # times the median one
@@ -126,7 +127,17 @@ class Kriging(Regressor):
     def _whitened(self, x: Array) -> Array:
         """W k for each row of `x`."""
         xp = x.__array_namespace__()
-        return self.covariance.between(x, self.points, self.mean_kernels) @ xp.asarray(self.whitening).T
+        covariances = self.covariance.between(x, self.points, self.mean_kernels)
+        whitening = xp.asarray(self.whitening)
+        if self.sparse_whitening is not None:
+            return covariances @ whitening.T
+        # W is lower triangular. Strips of its rows, cut off at the diagonal, leave out most of the zeros.
+        strips = []
+        for rows in np.array_split(np.arange(len(self.points)), max(len(self.points) // _MIN_STRIP_OF_W, 1)):
+            start = rows[0]
+            stop = rows[-1] + 1
+            strips.append(covariances[:, :stop] @ whitening[start:stop, :stop].T)
+        return xp.concat(strips, axis=1)
 
 
 def exact_fit(covariance: Covariance, sample: Sample, target: Floats, choices: int) -> Fit:

@@ -5,6 +5,7 @@ values of the held inputs, such as an operating point, a search starts from an i
 the border by bisection.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -66,7 +67,8 @@ class EvidenceRegion:
     def contains(self, x: Floats) -> Flags:
         """Which rows of `x` lie inside? A row with a missing value does not."""
         inside = self._within_ranges(x)
-        inside[inside] = self._excess(x[inside]) <= TOLERANCE
+        inside[inside] = self._excess_of_runs(x[inside]) <= TOLERANCE
+        inside[inside] = self._is_known(x[inside], TOLERANCE)
         return inside
 
     def admits(self, x: Floats, free: Flags) -> Flags:
@@ -121,28 +123,53 @@ class EvidenceRegion:
         return np.asarray(np.all(within, axis=(0, 2)))
 
     def _excess(self, x: Floats) -> Floats:
-        """About the distance to the border, in coded inputs. The ranges are not part of it."""
-        return in_chunks(self._excess_of_chunk, x)
+        """About the distance to the border, in coded inputs. The ranges are not part of it.
 
-    def _excess_of_chunk(self, x: Floats) -> Floats:
+        It is the larger of `_excess_of_runs` and an excess of uncertainty, which is positive where no run
+        is near and a model is unsure. Sigma is costly, so it is computed only where it can decide.
+        """
+        of_runs = self._excess_of_runs(x)
+        of_uncertainty = self._beyond_spacing(x)
+        far = of_uncertainty > np.maximum(of_runs, -_DEEP_ENOUGH)
+        if far.any():
+            of_sigma = np.max([self._sigma_excess(response, x[far]) for response in self.responses], axis=0)
+            of_uncertainty[far] = np.minimum(of_uncertainty[far], of_sigma)
+        return np.asarray(np.maximum(of_runs, of_uncertainty))
+
+    def _excess_of_runs(self, x: Floats) -> Floats:
+        """The excess by the plan's constraints, the voids and the aborted runs."""
+        return in_chunks(self._excess_of_runs_in_chunk, x)
+
+    def _excess_of_runs_in_chunk(self, x: Floats) -> Floats:
         coded = self.box.code(x)
         aborts = self.evidence.aborts
-        parts = [np.full(len(x), -1.0), self._uncertainty(coded)]
+        parts = [np.full(len(x), -1.0)]
         parts += [constraint.beyond(x) for constraint in self.evidence.constraints]
         parts += [voids.depth(coded) for coverage in self.coverages for voids in coverage.voids]
         if aborts is not None:
             parts.append((aborts.mean(coded) / np.sqrt(aborts.variance(coded)) + _ABORT_SIGMAS) / 20)
         return np.asarray(np.max(parts, axis=0))
 
-    def _uncertainty(self, coded: Floats) -> Floats:
-        """Positive where no run is near and a model is unsure. Sigma is computed only away from runs."""
+    def _is_known(self, x: Floats, tolerance: float) -> Flags:
+        """Is a run near each row, or else every model fairly sure there?"""
+        is_far = self._beyond_spacing(x) > tolerance
+        is_known = np.ones(len(x), dtype=bool)
+        for response in self.responses:
+            rows = np.flatnonzero(is_far & is_known)
+            if len(rows):
+                is_known[rows] = self._sigma_excess(response, x[rows]) <= tolerance
+        return is_known
+
+    def _beyond_spacing(self, x: Floats) -> Floats:
+        """The distance to the nearest run, less the usual one. Before the fit, no row counts as far."""
         if not self.responses:
-            return np.full(len(coded), -1.0)
-        excess = self._tree.query(coded)[0] - max(coverage.spacing for coverage in self.coverages)
-        far = excess > -_DEEP_ENOUGH
-        ratios = [response.sigma(coded[far]) / response.trusted_sigma for response in self.responses]
-        excess[far] = np.minimum(excess[far], np.max(ratios, axis=0) / 2 - 1)
-        return np.asarray(excess)
+            return np.full(len(x), -1.0)
+        spacing = max(coverage.spacing for coverage in self.coverages)
+        return np.asarray(self._tree.query(self.box.code(x))[0] - spacing)
+
+    def _sigma_excess(self, response: Response, x: Floats) -> Floats:
+        """Positive where sigma is more than twice the trusted one."""
+        return np.asarray(in_chunks(response.sigma, self.box.code(x)) / response.trusted_sigma / 2 - 1)
 
     def _interior(self, x: Floats, free: Flags) -> Floats:
         """For the held values of each row, a point well inside, or else the one that comes closest."""
@@ -184,22 +211,31 @@ class EvidenceRegion:
         return np.asarray(np.clip(self.box.decode(moved), self.low, self.high))
 
     def _border(self, inside: Floats, outside: Floats) -> Floats:
-        """The last point inside on each line between the two."""
-        if not len(inside):
-            return inside
-        for _ in range(_BISECTIONS):
-            middle = (inside + outside) / 2
-            is_inside = (self._excess(middle) <= 0)[:, None]
-            inside = np.where(is_inside, middle, inside)
-            outside = np.where(is_inside, outside, middle)
-        return inside
+        """A last point inside on each line between the two.
+
+        The runs alone mostly set the border. Only where the models are unsure there is it sought again.
+        """
+
+        def is_within_runs(x: Floats) -> Flags:
+            return self._excess_of_runs(x) <= 0
+
+        def is_inside(x: Floats) -> Flags:
+            found = is_within_runs(x)
+            found[found] = self._is_known(x[found], 0.0)
+            return found
+
+        border = _bisect(is_within_runs, inside, outside)
+        unsure = ~self._is_known(border, 0.0)
+        border[unsure] = _bisect(is_inside, inside[unsure], outside[unsure])
+        return border
 
     def _gradient(self, x: Floats, free: Flags) -> Floats:
         """Of the excess by the free inputs, each as a share of its range."""
+        steps = np.diag(_STEP * self.span)[free]
+        probes = x[:, None, None] + np.array([steps, -steps])
+        excess = self._excess(probes.reshape(-1, len(free))).reshape(probes.shape[:3])
         gradient = np.zeros_like(x)
-        for column in np.flatnonzero(free):
-            step = _STEP * self.span * (np.arange(len(free)) == column)
-            gradient[:, column] = (self._excess(x + step) - self._excess(x - step)) / (2 * _STEP)
+        gradient[:, free] = (excess[:, 0] - excess[:, 1]) / (2 * _STEP)
         return gradient
 
     @cached_property
@@ -207,6 +243,18 @@ class EvidenceRegion:
         from scipy.spatial import KDTree
 
         return KDTree(self.box.code(self.points))
+
+
+def _bisect(is_inside: Callable[[Floats], Flags], inside: Floats, outside: Floats) -> Floats:
+    """On each line from a row of `inside` to one of `outside`, a point just inside the border."""
+    if not len(inside):
+        return inside
+    for _ in range(_BISECTIONS):
+        middle = (inside + outside) / 2
+        keeps_inside = is_inside(middle)[:, None]
+        inside = np.where(keeps_inside, middle, inside)
+        outside = np.where(keeps_inside, outside, middle)
+    return inside
 
 
 MeasuredRegion = Boundary | EvidenceRegion

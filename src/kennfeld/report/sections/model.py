@@ -8,6 +8,7 @@ from kennfeld.models.base.response import Response
 from kennfeld.models.gmdh.equations import Equations
 from kennfeld.models.model import Model
 from kennfeld.models.networks.network import Network
+from kennfeld.models.prediction_cache import with_cached_predictions
 from kennfeld.models.tables.lookups import Lookups
 from kennfeld.models.validation import HeldOut, Outlier, Validation
 from kennfeld.models.validation.comparison import ModelComparison
@@ -141,7 +142,7 @@ def _intersection_blocks(
     return [
         Heading("How the responses depend on each input"),
         Text(f"One input moves while the others stay at {place}."),
-        Figures([intersection_figure(model, at, limits)]),
+        Figures([intersection_figure(with_cached_predictions(model), at, limits)]),
     ]
 
 

@@ -13,8 +13,10 @@ from pydantic_core import CoreSchema
 import kennfeld.combustion  # noqa: F401 (it defines a kind of model)
 from kennfeld.calibrate.points.settings import Optimize
 from kennfeld.calibrate.problem.settings import Calibrate
+from kennfeld.core.archive import pack
 from kennfeld.core.dataset import Channel, Dataset
 from kennfeld.core.errors import InputError, listing, located, suggestion
+from kennfeld.core.files import write_atomically
 from kennfeld.core.formulas.expressions import CYCLE_MEAN, Amount, Limit, parse_limits
 from kennfeld.core.progress import Progress
 from kennfeld.core.settings import Settings, settings_error
@@ -180,7 +182,7 @@ def fit_model(
         preprocessing=measurements.preprocessing,
         simulated=measurements.simulated,
     )
-    model.save(job.output(MODEL))
+    write_atomically(job.output(MODEL), job.cache.call_in_memory(pack, model))
     outputs = [response.channel for response in model.responses]
     report = model_section(validation, limits=limit_lines(limits_of(calibrate, optimize), outputs))
     entry = ReportEntry("model", _summary(validation) | {"recipe": recipe}, report)

@@ -6,8 +6,9 @@ from typing import Literal
 from pydantic import Field
 
 from kennfeld.core.errors import InputError
+from kennfeld.core.progress import Progress
 from kennfeld.core.settings import Settings
-from kennfeld.design import Drift, Screening, drift, screen, sobol_indices
+from kennfeld.design import Drift, Screening, SobolIndices, drift, screen, sobol_indices
 from kennfeld.design.plan import REFERENCE, has_role
 from kennfeld.engines import Simulation
 from kennfeld.models.model import Model
@@ -131,8 +132,12 @@ def rank_inputs(job: Job, section: ScreenSection, model: Model) -> StageOutput |
     with job.within("screen"):
         if "sobol" not in section.chosen_methods(has_model=True):
             return None
-        indices = sobol_indices(model, ranges=section.ranges, seed=job.seed, progress=job.progress)
+        indices = job.cache.call("sobol", _sobol_indices, model, section, job.seed)
     return StageOutput(results=[indices], entries=[ReportEntry("sobol", indices, sobol_section(indices))])
+
+
+def _sobol_indices(model: Model, section: ScreenSection, seed: int, *, progress: Progress) -> SobolIndices:
+    return sobol_indices(model, ranges=section.ranges, seed=seed, progress=progress)
 
 
 def _factors(

@@ -110,7 +110,9 @@ def split_rows(
         else:
             data, test = _hold_out(data, section, model, job.seed)
     with job.within("model"):
-        training = Training.collect(data, model.inputs, model.outputs, section.groups)
+        training = job.cache.call_in_memory(
+            Training.collect, data, model.inputs, model.outputs, section.groups
+        )
         model.recipe_to_check(job).check(training)
         held_out = None
         if test is not None:

@@ -1,0 +1,111 @@
+"""What a process keeps from earlier runs saves work, and changes no result."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from analytic import MAP_STUDY, MODEL_STUDY
+
+import kennfeld as kf
+from kennfeld.calibrate import optimise_maps
+from kennfeld.core.progress import silent
+from kennfeld.core.store import Store
+from kennfeld.formats.source import Source
+from kennfeld.models.gp.posterior import Kriging
+from kennfeld.study import memory
+from kennfeld.study.cache import Cache
+from kennfeld.study.schema import load_study
+
+QUICK_STUDY = MODEL_STUDY.replace('"gp"', '"polynomial"')
+CHANGES = [
+    ("knock <= 1", "knock <= 0.9"),
+    ("knock <= 0.9", "knock <= 1.1"),
+    ("resolution = 0.75", "resolution = 0.75, pinned = [{ at = [3000, 0.4], value = 21 }]"),
+]
+
+
+def test_maps_after_changes_are_those_of_a_model_that_has_solved_nothing(study):
+    text = MAP_STUDY
+    kf.run(study(text))
+    for old, new in CHANGES:
+        assert old in text
+        text = text.replace(old, new)
+        warm = kf.run(study(text))
+        fresh = optimise_maps(kf.load(warm.folder / "model.kfm"), load_study(study(text)).calibrate)
+        assert warm.calibration.flat_values.tolist() == fresh.flat_values.tolist()
+        assert warm.calibration.smooth_objective == pytest.approx(fresh.smooth_objective, rel=1e-6)
+        assert warm.calibration.audit.least_margins == pytest.approx(fresh.audit.least_margins, abs=1e-6)
+
+
+def test_a_second_run_reads_no_table_and_asks_the_model_for_fewer_points(study, monkeypatch):
+    asked = []
+    mean = Kriging.mean
+    monkeypatch.setattr(Kriging, "mean", lambda self, x: asked.append(len(x)) or mean(self, x))
+    kf.run(study(MODEL_STUDY))
+    asked.clear()
+    kf.run(study(MAP_STUDY))
+    at_first = sum(asked)
+    asked.clear()
+    monkeypatch.setattr(Source, "tables", lambda _: pytest.fail("it was read again"))
+    kf.run(study(MAP_STUDY.replace(*CHANGES[0])))
+    assert sum(asked) < at_first / 2
+
+
+def test_a_file_is_read_again_even_if_its_size_and_time_are_the_same(study):
+    path = study(QUICK_STUDY)
+    first = kf.run(path)
+    file = path.with_name(first.data.source)
+    stamp = file.stat()
+    file.write_bytes(file.read_bytes().replace(b"7", b"8"))
+    os.utime(file, ns=(stamp.st_atime_ns, stamp.st_mtime_ns))
+    second = kf.run(path)
+    assert second.data["fuel"].tolist() == kf.read(file)["fuel"].tolist()
+    assert second.model.response("fuel").measured.tolist() == kf.read(file)["fuel"].tolist()
+    assert (
+        kf.load(second.folder / "model.kfm").response("fuel").measured.tolist()
+        == second.data["fuel"].tolist()
+    )
+
+
+def test_what_a_caller_does_to_a_result_does_not_reach_the_next_run(study):
+    path = study(MAP_STUDY.replace('"gp"', '"polynomial"'))
+    first = kf.run(path)
+    written = {name: (first.folder / name).read_bytes() for name in ("maps.csv", "model.kfm")}
+    first.model.response("fuel").measured[:] = 0
+    first.calibration.audit.extrapolated[:] = True
+    second = kf.run(path)
+    assert not second.calibration.audit.extrapolated.all()
+    assert {name: (second.folder / name).read_bytes() for name in written} == written
+
+
+def read_while_it_is_saved(path):
+    path.write_text("newer")
+    return path.read_text()
+
+
+def test_a_result_is_not_kept_if_its_file_changed_meanwhile(tmp_path):
+    cache = Cache(Store(tmp_path), silent)
+    file = tmp_path / "cycle.csv"
+    for _ in range(2):
+        file.write_text("old")
+        with pytest.raises(kf.InputError, match="cycle.csv changed"):
+            cache.call_in_memory(read_while_it_is_saved, file)
+
+
+def test_the_least_recently_used_entries_are_forgotten(monkeypatch):
+    monkeypatch.setattr(memory, "MAX_ENTRIES", 2)
+    kept = memory.Memory()
+    kept.put("a", 1)
+    kept.put("b", 2)
+    kept.get("a")
+    kept.put("c", np.arange(3))
+    assert (kept.get("a"), kept.get("b"), kept.get("c").tolist()) == (1, None, [0, 1, 2])
+
+
+def test_steady_maps_compile_nothing(study):
+    script = "import sys, kennfeld; kennfeld.run(sys.argv[1]); sys.exit('jax' in sys.modules)"
+    subprocess.run(
+        [sys.executable, "-c", script, study(MAP_STUDY.replace('"gp"', '"polynomial"'))], check=True
+    )
