@@ -90,7 +90,7 @@ def test_a_result_is_not_kept_if_its_file_changed_meanwhile(tmp_path):
     file = tmp_path / "cycle.csv"
     for _ in range(2):
         file.write_text("old")
-        with pytest.raises(kf.InputError, match="cycle.csv changed"):
+        with pytest.raises(kf.InputError, match="changed while"):
             cache.call_in_memory(read_while_it_is_saved, file)
 
 

@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs when it runs, so that `--help` answers at once."""
 
+import gc
 import signal
 import sys
 from collections.abc import Sequence
@@ -18,6 +19,9 @@ _DONE = 0
 _DIFFERENT = 1
 _BAD_INPUT = 2
 _INTERRUPTED = 130
+
+# With Python's default, the garbage collector spends 0.2 s of a run on the objects that imports make.
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 app = App(
     name="kennfeld",
@@ -427,6 +431,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     `diff --exit-code` returns 1 if the datasets differ.
     """
     keep_compiled_code()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that simulators are stopped too
     try:
         code = app(arguments, exit_on_error=False)

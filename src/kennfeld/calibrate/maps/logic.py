@@ -27,6 +27,7 @@ from kennfeld.core.lookup import hats
 from kennfeld.core.maps import Map, grid_points
 from kennfeld.ecu.functions import Lookup, lookups_in
 
+_KEPT_LOOKUPS = 8
 _MAX_READINGS = 100
 _MAX_READINGS_FOR_CURVATURE = 8  # of one function; its cost grows with their square
 _DIFFERENCE_STEP = 1e-4  # of a table's scale
@@ -83,6 +84,7 @@ class Logic:
         self._constants = constants
         self._kept = kept
         self._numbers = {table.table.label: number for number, table in enumerate(tables)}
+        self._latest_lookups: dict[tuple[tuple[int, ...], bytes], Any] = {}
         self._calls: dict[Lookup, _Call] = {}
         self.readings_of: list[list[int]] = []
         for tree in trees:
@@ -162,7 +164,20 @@ class Logic:
         return {**self._constants, **dict(zip([*self._axes, *self._held], positions.T, strict=False))}
 
     def lookup(self, positions: Floats) -> Any:
-        """The sparse matrix L from the values to the readings at these positions, point after point."""
+        """The sparse matrix L from the values to the readings at these positions, point after point.
+
+        A solver asks for the same few positions in every round, so the latest matrices are kept and shared.
+        """
+        key = (positions.shape, positions.astype(float).tobytes())
+        matrix = self._latest_lookups.pop(key, None)
+        if matrix is None:
+            matrix = self._lookup(positions)
+        self._latest_lookups[key] = matrix
+        for oldest in list(self._latest_lookups)[:-_KEPT_LOOKUPS]:
+            self._latest_lookups.pop(oldest, None)
+        return matrix
+
+    def _lookup(self, positions: Floats) -> Any:
         names = self._names(positions)
         starts = np.cumsum([0, *(table.size for table in self._tables)])
         blocks = []

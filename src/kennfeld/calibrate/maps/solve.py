@@ -25,6 +25,7 @@ This module deals with the cells. The points between them and the rounding are l
 """
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -156,6 +157,7 @@ class WorkingSet:
         self._budget_allowances = np.zeros(len(self.reserves))
         self._rates = ActiveRates(problem.dynamics) if problem.dynamics else None
 
+        self._smoothness_of = lru_cache(maxsize=2)(smoothness_of)  # it may solve a linear programme
         self._mean_derivatives = [Differentiator(mean, grid) for mean in problem.means]
         self._limit_derivatives = [Differentiator(limit.excess, grid) for limit in problem.constraints]
 
@@ -368,7 +370,7 @@ class WorkingSet:
             cell_count=int(problem.cell_region.supported.sum()),
         )
         limits = self._limit_terms()
-        smoothness = smoothness_of(problem, coupled=coupled)
+        smoothness = self._smoothness_of(problem, coupled=coupled)
         if self._rates and coupled:
             smoothness = with_rules(smoothness, problem.grid, self._rates.rules(values))
         cuts = self._with_bounds_around(self._tightened_cuts(), values)

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from kennfeld.core.arrays import Array, Floats
-from kennfeld.core.parallel import parallel_map
+from kennfeld.core.parallel import team
 from kennfeld.engines.virtual.constants import Diesel, EngineConstants, SparkIgnition
 from kennfeld.engines.virtual.equations import diesel, spark_ignition
 from kennfeld.engines.virtual.equations.four_stroke import SteadyState
@@ -20,7 +20,8 @@ Constants = TypeVar("Constants", bound=EngineConstants)
 
 # One size means one compilation, and a point's result does not depend on its neighbours.
 CHUNK_SIZE = 128
-_TASK_SIZE = 16 * CHUNK_SIZE
+_TASK_SIZE = 4 * CHUNK_SIZE
+_MIN_POINTS_TO_LOG = 2048
 # With these XLA compiles in about half the time, and its code runs faster.
 _XLA_OPTIONS: dict[str, Any] = {
     "xla_cpu_use_fusion_emitters": False,
@@ -59,9 +60,11 @@ def solve(constants: EngineConstants, inputs: Floats, *, traces: bool) -> Steady
     if count <= _TASK_SIZE:
         chunks = solve_task(0)
     else:
-        logger.info("Simulating %d points on the virtual engine %s", count, constants.name)
-        tasks = parallel_map(solve_task, range(0, count, _TASK_SIZE))
-        chunks = [chunk for task in tasks for chunk in task]
+        if count > _MIN_POINTS_TO_LOG:
+            logger.info("Simulating %d points on the virtual engine %s", count, constants.name)
+        firsts = range(0, count, _TASK_SIZE)
+        with team(None, len(firsts)) as map_in_threads:
+            chunks = [chunk for task in map_in_threads(solve_task, firsts) for chunk in task]
     joined: SteadyState = jax.tree.map(join, *chunks)
     return joined
 
