@@ -73,7 +73,7 @@ def main():
     work.active[:, problem.grid.cell_points] = True
     programme = work.solve(flat).programme
     start = programme.start(flat)
-    seconds, ours = timed(lambda: minimise(programme, start, barrier=1e-3), 3)
+    seconds, ours = timed(lambda: minimise(programme, start, barrier=1e-2), 3)
     peer_seconds, peer = timed(lambda: slsqp(programme, start))
     print(f"kennfeld {seconds:8.3f} s, {ours.iterations:3} iterations, objective {ours.objective:.6f}")
     print(f"SLSQP    {peer_seconds:8.3f} s, {peer.nit:3} iterations, objective {peer.fun:.6f}")

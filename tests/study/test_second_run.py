@@ -14,7 +14,7 @@ from kennfeld.core.progress import silent
 from kennfeld.core.store import Store
 from kennfeld.formats.source import Source
 from kennfeld.models.gp.posterior import Kriging
-from kennfeld.study import memory
+from kennfeld.study import cache, memory
 from kennfeld.study.cache import Cache
 from kennfeld.study.schema import load_study
 
@@ -27,7 +27,7 @@ CHANGES = [
 
 
 def test_maps_after_changes_are_those_of_a_model_that_has_solved_nothing(study):
-    text = MAP_STUDY
+    text = MAP_STUDY.replace("cam = {}", "cam = { resolution = 0.5 }")
     kf.run(study(text))
     for old, new in CHANGES:
         assert old in text
@@ -39,18 +39,50 @@ def test_maps_after_changes_are_those_of_a_model_that_has_solved_nothing(study):
         assert warm.calibration.audit.least_margins == pytest.approx(fresh.audit.least_margins, abs=1e-6)
 
 
-def test_a_second_run_reads_no_table_and_asks_the_model_for_fewer_points(study, monkeypatch):
-    asked = []
+@pytest.fixture
+def points_asked(monkeypatch):
+    """Runs a study, and counts the points at which it computes the mean of a Gaussian process."""
+    counts = []
     mean = Kriging.mean
-    monkeypatch.setattr(Kriging, "mean", lambda self, x: asked.append(len(x)) or mean(self, x))
+
+    def counted(regressor, x):
+        counts.append(len(x))
+        return mean(regressor, x)
+
+    def run(path):
+        counts.clear()
+        kf.run(path)
+        return sum(counts)
+
+    monkeypatch.setattr(Kriging, "mean", counted)
+    return run
+
+
+def test_a_second_run_reads_no_table_and_asks_the_model_for_fewer_points(study, points_asked, monkeypatch):
     kf.run(study(MODEL_STUDY))
-    asked.clear()
-    kf.run(study(MAP_STUDY))
-    at_first = sum(asked)
-    asked.clear()
+    at_first = points_asked(study(MAP_STUDY))
     monkeypatch.setattr(Source, "tables", lambda _: pytest.fail("it was read again"))
-    kf.run(study(MAP_STUDY.replace(*CHANGES[0])))
-    assert sum(asked) < at_first / 2
+    assert points_asked(study(MAP_STUDY.replace(*CHANGES[0]))) < at_first / 2
+
+
+def test_a_new_process_takes_predictions_from_the_run_folder_if_they_are_whole(
+    study, points_asked, monkeypatch
+):
+    folder = kf.run(study(MAP_STUDY)).folder
+    changed = study(MAP_STUDY.replace(*CHANGES[0]))
+
+    def run_as_new_process():
+        monkeypatch.setattr(cache, "_MEMORY", memory.Memory())
+        for maps in folder.glob(".cache/maps-*"):
+            maps.unlink()
+        return points_asked(changed), (folder / "maps.dcm").read_text()
+
+    with_file, maps = run_as_new_process()
+    [file] = folder.glob(".cache/predictions-*")
+    file.write_bytes(file.read_bytes()[:-100])
+    without_file, same_maps = run_as_new_process()
+    assert with_file < without_file / 2
+    assert maps == same_maps
 
 
 def test_a_file_is_read_again_even_if_its_size_and_time_are_the_same(study):
@@ -86,12 +118,12 @@ def read_while_it_is_saved(path):
 
 
 def test_a_result_is_not_kept_if_its_file_changed_meanwhile(tmp_path):
-    cache = Cache(Store(tmp_path), silent)
+    results = Cache(Store(tmp_path), silent)
     file = tmp_path / "cycle.csv"
     for _ in range(2):
         file.write_text("old")
         with pytest.raises(kf.InputError, match="changed while"):
-            cache.call_in_memory(read_while_it_is_saved, file)
+            results.call_in_memory(read_while_it_is_saved, file)
 
 
 def test_the_least_recently_used_entries_are_forgotten(monkeypatch):

@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs when it runs, so that `--help` answers at once."""
 
+import atexit
 import gc
 import signal
 import sys
@@ -20,7 +21,8 @@ _DIFFERENT = 1
 _BAD_INPUT = 2
 _INTERRUPTED = 130
 
-# With Python's default, the garbage collector spends 0.2 s of a run on the objects that imports make.
+# By default the garbage collector spends 0.2 s of a run on the objects that imports make, and as much
+# again at the exit unless they are frozen.
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 app = App(
@@ -432,6 +434,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """
     keep_compiled_code()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that simulators are stopped too
     try:
         code = app(arguments, exit_on_error=False)

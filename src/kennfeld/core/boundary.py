@@ -59,9 +59,8 @@ class Boundary:
         scaled = (x - self.low) / self.span
         inside = np.all((scaled >= -TOLERANCE) & (scaled <= self._corners.max(axis=0) + TOLERANCE), axis=1)
         rows = np.flatnonzero(inside)
-        is_worth_facets = (
-            len(rows) > MIN_POINTS_FOR_FACETS or len(self.low) == 2
-        )  # a polygon is quickly found
+        is_polygon = len(self.low) == 2  # whose sides are quickly found
+        is_worth_facets = is_polygon or len(rows) > MIN_POINTS_FOR_FACETS
         if is_worth_facets and self._facets is not None:
             normals, offsets = self._facets
             for part in np.array_split(rows, 1 + len(rows) * len(offsets) // _PRODUCTS_PER_BLOCK):

@@ -91,10 +91,11 @@ class Store:
         entry = compute()
         self.put(name, entry)
         if keep is not None:
-            self._delete_oldest(kind, keep)
+            self.delete_oldest(kind, keep)
         return entry
 
-    def _delete_oldest(self, kind: str, keep: int) -> None:
+    def delete_oldest(self, kind: str, keep: int) -> None:
+        """Of the entries named `<kind>-<key>`, leave only the `keep` most recently used."""
         paths = [self.path(name) for name in self.names() if name.rpartition("-")[0] == kind]
         with suppress(OSError):  # another process may be tidying too
             paths.sort(key=lambda path: path.stat().st_mtime_ns, reverse=True)

@@ -3,10 +3,12 @@
 import dataclasses
 import logging
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 from pydantic import BaseModel
 
@@ -14,6 +16,9 @@ from kennfeld.core.files import require_unchanged, stamps
 from kennfeld.core.generated import digest
 from kennfeld.core.progress import Progress
 from kennfeld.core.store import Store, content_key
+from kennfeld.models.base.response import Response
+from kennfeld.models.model import Model
+from kennfeld.models.prediction_cache import add_predictions, cached_predictions, prediction_count
 from kennfeld.study.memory import Memory
 
 logger = logging.getLogger(__name__)
@@ -22,7 +27,11 @@ Computed = TypeVar("Computed")
 
 MAX_ENTRIES_PER_KIND = 8
 
-_MEMORY = Memory()  # of this process
+_GROWTH_WORTH_SAVING = 1.5
+
+# The state of this process.
+_MEMORY = Memory()
+_RESPONSES_WITH_PREDICTIONS: WeakSet[Response] = WeakSet()
 
 
 @dataclass(frozen=True)
@@ -62,6 +71,27 @@ class Cache:
         computed: Computed = call.result()
         _MEMORY.put(call.key, computed)
         return computed
+
+    @contextmanager
+    def keeping_predictions(self, model: Model) -> Iterator[None]:
+        """Within, the model has the cached predictions of an earlier process, and leaves its own to the next.
+
+        Only a model's first run in a process reads and writes them. From then on they are in memory.
+        """
+        if model.responses[0] in _RESPONSES_WITH_PREDICTIONS:
+            yield
+            return
+        call = _Call.of(cached_predictions, (model,))
+        name = f"predictions-{call.key}"
+        earlier = None if call.has_foreign_classes else self.store.get(name)
+        if earlier is not None:
+            add_predictions(model, earlier)
+        count_before = prediction_count(model)
+        yield
+        _RESPONSES_WITH_PREDICTIONS.add(model.responses[0])
+        if prediction_count(model) > _GROWTH_WORTH_SAVING * count_before and not call.has_foreign_classes:
+            self.store.put(name, call.result())
+            self.store.delete_oldest("predictions", keep=2)
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from kennfeld.core.units import difference_unit
 from kennfeld.design.plan import RUN
 from kennfeld.models.dynamic import DynamicModel
 from kennfeld.models.model import Model
+from kennfeld.models.prediction_cache import with_cached_predictions
 
 _APART = 0.12  # of the axes' ranges
 
@@ -52,6 +53,7 @@ def confirmation_plan(
     """
     if isinstance(model, DynamicModel):
         model = steady_model(model).model
+    model = with_cached_predictions(model)
     grid = check(settings, scope_of(model), model.boundary).grid
     positions = grid_points(calibration.audit.breakpoints)
     x = grid.looked_up(calibration.flat_values, positions)

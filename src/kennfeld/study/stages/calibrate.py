@@ -82,7 +82,8 @@ def calibrate_maps(
     """Optimise and audit, or take both from the cache. Hand edits are applied afterwards, and audited."""
     if is_refuted(confirmation):
         return None
-    return _calibrate(job, section, model, reservation=drift_reservation(validation))
+    with job.cache.keeping_predictions(model):
+        return _calibrate(job, section, model, reservation=drift_reservation(validation))
 
 
 def calibrate_maps_in_time(job: Job, section: Calibrate, model: DynamicModel) -> StageOutput:
