@@ -43,12 +43,12 @@ def changes(results):
         table = results["calibration"]["maps"][label]
         return pin(label, [table["x"][column], table["y"][row]], round(table["values"][row][column] + by, 2))
 
-    for_commands = [(LIMIT, "NOx <= 1.0", "NOx <= 0.85"), moved("KF_IVO", 6, 3, by=-0.15)]
+    for_commands = [(LIMIT, "NOx <= 1.0", "NOx <= 0.85"), moved("KF_IVO", 6, 3, by=0.3)]
     in_process = [
         (LIMIT, "engine_roughness_s <= 1.5", "engine_roughness_s <= 1.7"),
         moved("KF_AFR", 3, 5, by=0.15),
         (LIMIT, "NOx <= 1.0", "NOx <= 1.15"),
-        moved("KF_IVO", 7, 6, by=-0.2),
+        moved("KF_IVO", 7, 6, by=0.2),
     ]
     return for_commands, in_process
 
@@ -79,14 +79,10 @@ class Version:
 
     def python(self, *arguments, stdin=None):
         line = [sys.executable, *map(str, arguments)]
-        return subprocess.run(
-            line,
-            check=True,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            env=self.environment,
-            input=stdin,
-        ).stdout
+        done = subprocess.run(line, capture_output=True, env=self.environment, input=stdin, check=False)
+        if done.returncode:
+            sys.exit(f"{self.folder.name} failed:\n{done.stderr.decode()}")
+        return done.stdout
 
     def command(self, *arguments):
         before = os.times()
@@ -141,6 +137,21 @@ def show_error_ratios(release, ours):
     print(f"  held-out RMSE over the release's: geometric mean {mean:.3f}; {each}")
 
 
+def show_changes(text, both):
+    for_commands, in_process = changes(both[0].results())
+    for (kind, _, _), changed in zip(for_commands, versions_of(text, for_commands), strict=True):
+        show(f"command line, {kind}", *(version.run(changed) for version in both))
+
+    # The first run of a process is not timed. It has solved the study once, as the workbench has.
+    for version in both:
+        for cached in (version.folder / "bosch-run").rglob("maps-*.zip"):
+            cached.unlink()
+    texts = [text, *versions_of(text, in_process)]
+    runs = [version.run_in_one_process(texts)[1:] for version in both]
+    for (kind, _, _), release, ours in zip(in_process, *runs, strict=True):
+        show(f"running process, {kind}", release, ours)
+
+
 def run_demo(version):
     shutil.rmtree(version.folder / "jax", ignore_errors=True)
     seconds = version.command("demo", "--out", version.folder / "demo")
@@ -153,23 +164,11 @@ def main():
         text = text.replace('kind = "auto"', 'kind = "polynomial"')
     with tempfile.TemporaryDirectory() as name:
         both = [Version(Path(name, "release"), is_release=True), Version(Path(name, "now"), is_release=False)]
-        print("The release first, then this version. Last on each line is the objective, by its own models.")
+        print("The release first, then this version. Last is the objective, by each one's own models.")
         show("Bosch study from cold", *(version.run(text) for version in both))
         show_error_ratios(*both)
 
-        for_commands, in_process = changes(both[0].results())
-        for (kind, _, _), changed in zip(for_commands, versions_of(text, for_commands), strict=True):
-            show(f"command line, {kind}", *(version.run(changed) for version in both))
-
-        # The first run of a process is not timed. It has solved the study once, as the workbench has.
-        for version in both:
-            for cached in (version.folder / "bosch-run").rglob("maps-*.zip"):
-                cached.unlink()
-        texts = [text, *versions_of(text, in_process)]
-        runs = [version.run_in_one_process(texts)[1:] for version in both]
-        for (kind, _, _), release, ours in zip(in_process, *runs, strict=True):
-            show(f"running process, {kind}", release, ours)
-
+        show_changes(text, both)
         if not IS_QUICK:
             show("demo from cold (simulated; % loss)", *map(run_demo, both))
 
