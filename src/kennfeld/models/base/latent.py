@@ -21,6 +21,7 @@ from kennfeld.models.base.covariance import Covariance
 from kennfeld.models.base.distances import squared_distances
 from kennfeld.models.base.kernels import Kernel, correlation
 from kennfeld.models.base.regressor import Regressor
+from kennfeld.solvers import cholesky
 
 _TREND_SCALE = 6.0  # in coded inputs, whose ranges are 2
 _KERNELS: tuple[Kernel, ...] = ("squared-exponential", "matern52")
@@ -36,6 +37,7 @@ _DAMPING = 0.6
 _MAX_SWEEPS = 40
 _SETTLED = 0.01  # the largest change of a posterior mean, in its standard deviations
 _MAX_EVALUATIONS = 40
+_MIN_EXPLAINED = 1e-8  # the share of a row's posterior precision that its own site gives
 
 Process = TypeVar("Process", bound=Regressor, covariant=True)
 
@@ -188,6 +190,7 @@ class _Approximation:
         )
         offsets = self.offset_share * self.same_group
         self.prior = self.signal_variance * (self.trend + self.share * self.deviation + offsets)
+        self.lower_prior = np.tril(self.prior)
         self._condition()
         for _ in range(_MAX_SWEEPS):
             before = self.mean
@@ -198,15 +201,26 @@ class _Approximation:
 
     def _condition(self) -> None:
         """The posterior and the cavities. With S = diag(tau), B = I + sqrt(S) K sqrt(S) = L L'."""
-        from scipy.linalg import cholesky, solve_triangular
-
         root = np.sqrt(self.tau)
-        self.factor = cholesky(np.eye(len(root)) + root[:, None] * self.prior * root, lower=True)
-        self.whitening = solve_triangular(self.factor, np.diag(root), lower=True)
-        whitened = self.whitening @ self.prior
-        self.weights = self.nu - (whitened @ self.nu) @ self.whitening
+        matrix = self.lower_prior * root
+        matrix *= root[:, None]
+        np.fill_diagonal(matrix, 1 + matrix.diagonal())
+        if not cholesky.factor(matrix):
+            raise np.linalg.LinAlgError("the latent process's covariance is not positive definite")
+        self.half_log_determinant = float(np.log(matrix.diagonal()).sum())
+        cholesky.invert_factor(matrix)
+        explained = 1 - np.einsum("ij,ij->j", matrix, matrix)
+        matrix *= root
+        self.whitening = matrix
+        self.weights = self.nu - (self.whitening @ (self.prior @ self.nu)) @ self.whitening
         self.mean = self.prior @ self.weights
-        self.variance = np.maximum(self.prior.diagonal() - np.sum(whitened**2, axis=0), 1e-10)
+
+        # The variance is (1 - inv(B)_ii) / tau_i. For a site that says next to nothing, that is 0 / 0.
+        is_weak = explained < _MIN_EXPLAINED
+        variance = explained / np.where(is_weak, 1, self.tau)
+        whitened = self.prior[is_weak] @ self.whitening.T
+        variance[is_weak] = self.prior.diagonal()[is_weak] - np.einsum("ij,ij->i", whitened, whitened)
+        self.variance = np.maximum(variance, 1e-10)
         self.cavity_variance = 1 / np.maximum(1 / self.variance - self.tau, 1 / self.prior.diagonal())
         self.cavity_mean = self.cavity_variance * (self.mean / self.variance - self.nu)
 
@@ -231,8 +245,9 @@ class _Approximation:
             precision + self.tau
         )
         of_sites = np.log1p(self.tau / precision) + self.nu * self.mean + of_cavities
-        log_determinant = np.log(self.factor.diagonal()).sum()
-        return float(self._log_integrals(self.own_parameters) + of_sites.sum() / 2 - log_determinant)
+        return float(
+            self._log_integrals(self.own_parameters) + of_sites.sum() / 2 - self.half_log_determinant
+        )
 
     def gradient(self) -> Floats:
         """Of the log evidence. For a parameter of K it is tr((w w' - W'W) dK) / 2, with the sites held."""

@@ -25,6 +25,7 @@ from kennfeld.models.base.transforms import Transform
 
 MAX_ROWS = 800  # with more, a Gaussian process resolves the bend, and this fit would be slow
 _ROWS = range(30, MAX_ROWS + 1)
+_CURVED_FLOOR_RATIO = 0.4  # on a flat floor it is 1 or more, since no model predicts noise
 _MIN_FLAT_SHARE = 0.35
 _MIN_HEIGHT = 12  # of the highest row above the floor, in the floor's scatter
 _MIN_RAISED_ROWS = 2
@@ -104,7 +105,7 @@ def with_onset(rival: Candidate) -> Candidate:
     transform = Transform.fit("none", sample.y)
     target = transform.forward(sample.y)
     floor = find_floor(sample.x, target)
-    if floor is None:
+    if floor is None or _floor_is_curved(rival, target, *floor):
         return rival
     x, groups = with_aborted(sample)
     plane, scatter = floor
@@ -143,6 +144,18 @@ def _log_density(candidate: Candidate) -> float:
     """Of the held-out rows in the response's units, with the same allowance for gross errors."""
     gross = np.log(_GROSS_SHARE / np.ptp(candidate.sample.y))
     return float(np.logaddexp(candidate.log_densities, gross).sum() - candidate.fit.choices)
+
+
+def _floor_is_curved(rival: Candidate, target: Floats, plane: Floats, scatter: float) -> bool:
+    """Does the rival predict the rows on the floor far better than the plane does?
+
+    Their scatter is then no noise but the slow start of a smooth rise, which an onset cannot fit better.
+    """
+    sample = rival.sample
+    heights = abs(target - plane[0] - sample.x @ plane[1:])
+    flat = heights < 3 * scatter
+    errors = abs(rival.transform.inverse(rival.target - rival.left_out) - sample.y) / sample.y.std()
+    return bool(np.median(errors[flat]) < _CURVED_FLOOR_RATIO * np.median(heights[flat]))
 
 
 def find_floor(x: Floats, target: Floats) -> tuple[Floats, float] | None:
