@@ -5,6 +5,8 @@ follows the swept one. Every function takes rows of inputs that are scaled to a 
 positions of each block's rows.
 """
 
+from itertools import pairwise
+
 import numpy as np
 
 from kennfeld.core.arrays import Flags, Floats, Integers
@@ -22,7 +24,7 @@ def repeats(x: Floats) -> list[Integers]:
     moves = (abs(np.diff(x, axis=0)) > _SAME_SETTING).any(axis=1)
     blocks = []
     for rows in _split(np.asarray(moves)):
-        if np.ptp(x[rows], axis=0).max() <= _SAME_SETTING:
+        if len(rows) == 1 or np.ptp(x[rows], axis=0).max() <= _SAME_SETTING:
             blocks.append(rows)
         else:
             blocks += list(rows[:, None])
@@ -73,4 +75,6 @@ def local_tests(x: Floats) -> tuple[list[Integers], Flags]:
 
 def _split(ends: Flags) -> list[Integers]:
     """The blocks, given for each row but the last whether it ends one."""
-    return np.split(np.arange(len(ends) + 1), np.flatnonzero(ends) + 1)
+    rows = np.arange(len(ends) + 1)
+    edges = [0, *(np.flatnonzero(ends) + 1).tolist(), len(rows)]
+    return [rows[start:stop] for start, stop in pairwise(edges)]

@@ -60,6 +60,10 @@ class Covariance:
             noise = noise + self.known_share * known_variances
         return np.asarray(noise)
 
+    def total_variance(self, x: Floats, known_variances: Floats | None = None) -> Floats:
+        """Of a measurement at each row of `x`: the kernels, the offset and the noise."""
+        return np.asarray(self.shares.sum() + self.offset_share + self.noise(x, known_variances))
+
 
 def warp(x: Array, bends: Floats | None) -> Array:
     """Coded inputs on a shifted logarithmic scale that keeps -1 and 1, and goes on straight beyond them.

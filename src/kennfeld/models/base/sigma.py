@@ -169,5 +169,6 @@ def _log_factor(scores: Floats, groups: Integers) -> float:
 
 def _group_means(values: Floats, groups: Integers) -> Floats:
     """The rows of a group err together, so each group counts once."""
-    _, members, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-    return np.asarray(np.bincount(members, values) / sizes)
+    sizes = np.bincount(groups)
+    present = sizes > 0
+    return np.asarray(np.bincount(groups, values)[present] / sizes[present])

@@ -18,12 +18,19 @@ one over the signal variance. That is now a parameter, since it no longer scales
 
 The gradient has k in place of n/q, the information loses its second term, and D = k diag(v) - R for log(k).
 
+Many rows are split into a few clusters of neighbours, and the correlation between clusters is left out of R.
+With c clusters a step has 1/c of the matrix entries and 1/c^2 of the factorisation's work. Each cluster's own
+likelihood is still exact, so the parameters lose some precision and gain no bias. The posterior is then
+conditioned on all rows together.
+
 On very smooth data the likelihood rises without end as the length scales and the signal variance grow
 together. R then becomes nearly singular, and the weights inv(R) y cancel so far that rounding shows in
 the prediction. The sum of their sizes is therefore bounded, by a lower bound on the noise's share.
 """
 
+import math
 from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -33,10 +40,13 @@ from kennfeld.models.base.distances import squared_distances
 from kennfeld.models.base.kernels import Kernel, correlation
 from kennfeld.solvers import cholesky
 
-_BLOCK_ROWS = 64
 _PILOT_ROWS = 200  # a first tuning on this many rows saves most of the steps on all of them
-_MAX_TUNING_ROWS = 2000  # more rows than this hardly move the parameters
-_CLUSTER_ROWS = 8
+MAX_TUNING_ROWS = 2000  # more rows than this hardly move the parameters
+_NEIGHBOURS = 8
+# On smooth data, a Matérn kernel's length scales are about so many times the squared exponential's.
+_MATERN_SCALE_RATIO = 2.5
+_SHORTEST_ROUGH_START = 0.03
+CLUSTER_ROWS = 1000
 
 # For each kind of parameter its bounds, then the mean and standard deviation of a weak prior.
 _LOG_LENGTH = (np.log(0.01), np.log(1e3), np.log(3.0), 4.0)
@@ -51,8 +61,11 @@ _NOISE_SLOPE = (-3.0, 3.0, 0.0, 1.0)
 # Rounding errs by up to 1e-17 of the range times this sum, which leaves a prediction nine digits.
 MAX_WEIGHT_SUM = 6e7
 
-_MAX_STEP = 1.5
-_NEGLIGIBLE_GAIN = 0.015  # in nats, for each parameter
+_MAX_STEP = 1.5  # of any parameter
+_MIN_DAMPING = 0.1
+# In nats for each parameter. Fitting only the noise gains 0.5, so stopping at these costs no accuracy.
+_NEGLIGIBLE_GAIN = 0.05  # a step is not tried
+_SMALL_GAIN = 0.15  # a step is the last
 _MAX_STEPS = 60
 _MAX_BACKTRACKS = 5
 
@@ -103,12 +116,13 @@ class ParameterLayout:
 
     def covariance(self, parameters: Floats) -> Covariance:
         """The covariance that a vector stands for."""
-        ends = np.cumsum([count for _, count in self._sections()])[:-1]
-        lengths, rough_lengths, shares, bends, precision, offset, noise, slopes = np.split(parameters, ends)
+        edges = accumulate((count for _, count in self._sections()), initial=0)
+        sections = [parameters[start:stop] for start, stop in pairwise(edges)]
+        lengths, rough_lengths, shares, bends, precision, offset, noise, slopes = sections
         return Covariance(
             kernels=self.kernels,
-            scales=np.exp(np.r_[lengths, rough_lengths]).reshape(-1, self.inputs),
-            shares=np.exp(np.r_[0, shares]),
+            scales=np.exp(np.concatenate([lengths, rough_lengths])).reshape(-1, self.inputs),
+            shares=np.exp(np.concatenate([[0], shares])),
             bends=bends if self.warped else None,
             noise_share=float(np.exp(noise[0])),
             noise_slopes=slopes if self.varying_noise else np.zeros(self.inputs),
@@ -116,14 +130,16 @@ class ParameterLayout:
             known_share=float(np.exp(precision[0])) if self.weighted else 0.0,
         )
 
-    def parameters(self, like: Covariance) -> Floats:
-        """A start near another covariance. A new rough kernel takes over half of its noise."""
+    def parameters(self, like: Covariance, x: Floats) -> Floats:
+        """A start near another covariance of the rows `x`. A new rough kernel takes half of its noise."""
         scales = list(like.scales)
         shares = list(like.shares)
         noise = like.noise_share
         kernels = len(self.kernels)
+        if self.kernels[0] == "squared-exponential" and like.kernels[0] != "squared-exponential":
+            scales[0] = scales[0] / _MATERN_SCALE_RATIO
         if kernels > len(scales):
-            scales = [1.5 * scales[0], scales[0] / 8]
+            scales = [1.5 * scales[0], _first_rough_scales(scales[0], x)]
             noise = noise / 2
             shares = [1, noise + 1e-7]
 
@@ -141,6 +157,16 @@ class ParameterLayout:
         return np.asarray(np.clip(start, lower, upper))
 
 
+def _first_rough_scales(smooth_scales: Floats, x: Floats) -> Floats:
+    """Well below the smooth kernel's, and shorter still for an input that is held from row to row.
+
+    Consecutive rows share the state of the bench, so fine detail often lies along the held inputs. The
+    likelihood has a separate maximum there, which a start at longer scales seldom finds.
+    """
+    usual_steps = np.median(abs(np.diff(x, axis=0)), axis=0)
+    return np.asarray(np.minimum(smooth_scales / 8, np.maximum(3 * usual_steps, _SHORTEST_ROUGH_START)))
+
+
 def tune(
     layout: ParameterLayout,
     x: Floats,
@@ -149,20 +175,24 @@ def tune(
     seed: int,
     like: Covariance | None = None,
     known_variances: Floats | None = None,
+    cluster_rows: int = CLUSTER_ROWS,
 ) -> Covariance:
     """The most probable covariance for coded inputs `x`, a standardised `y` and a group code for each row.
 
     The search starts from `like`, or else from a pilot: one plain kernel, tuned on a few rows.
+    No cluster has more than `cluster_rows`.
     """
     layout = replace(layout, weighted=known_variances is not None)
 
-    def likelihood(layout: ParameterLayout, rows: Integers) -> _Likelihood:
+    def likelihood(layout: ParameterLayout, clusters: list[Integers]) -> _Likelihood:
+        rows = np.concatenate(clusters)
         return _Likelihood(
             layout=layout,
             x=x[rows],
             y=y[rows],
             groups=None if groups is None else groups[rows],
             known_variances=None if known_variances is None else known_variances[rows],
+            cluster_sizes=[len(cluster) for cluster in clusters],
         )
 
     if like is None:
@@ -170,13 +200,15 @@ def tune(
         pilot_rows = np.random.default_rng(seed).permutation(len(y))
         if len(y) > 2 * _PILOT_ROWS:
             pilot_rows = pilot_rows[:_PILOT_ROWS]
-        pilot = likelihood(plain, pilot_rows)
+        pilot = likelihood(plain, [pilot_rows])
         guess = min(_first_guesses(plain), key=pilot.cost)
         like = plain.covariance(pilot.minimise(guess))
         if layout == plain and len(pilot_rows) == len(y):
             return like
-    final = likelihood(layout, tuning_rows(x, seed))
-    return layout.covariance(final.minimise(layout.parameters(like)))
+    rows = tuning_rows(x, seed)
+    positions = _group_centres(warp(x, like.bends) / like.scales[0], groups)
+    final = likelihood(layout, _clusters(positions, rows, count=math.ceil(len(rows) / cluster_rows)))
+    return layout.covariance(final.minimise(layout.parameters(like, x)))
 
 
 def _first_guesses(plain: ParameterLayout) -> list[Floats]:
@@ -192,66 +224,86 @@ def _first_guesses(plain: ParameterLayout) -> list[Floats]:
 
 
 def tuning_rows(x: Floats, seed: int) -> Integers:
-    """All rows or, of many, random ones and some clusters: a thin sample would miss the short scales."""
-    if len(x) <= _MAX_TUNING_ROWS:
+    """All rows or, of many, random ones and some neighbours: a thin sample would miss the short scales."""
+    if len(x) <= MAX_TUNING_ROWS:
         return np.arange(len(x))
     from scipy.spatial import KDTree
 
     order = np.random.default_rng(seed).permutation(len(x))
-    half = _MAX_TUNING_ROWS // 2
-    centres = x[order[: half // _CLUSTER_ROWS]]
-    clusters = KDTree(x).query(centres, k=_CLUSTER_ROWS)[1]
-    return np.union1d(clusters, order[-half:])
+    half = MAX_TUNING_ROWS // 2
+    centres = x[order[: half // _NEIGHBOURS]]
+    neighbours = KDTree(x).query(centres, k=_NEIGHBOURS)[1]
+    return np.union1d(neighbours, order[-half:])
 
 
-def fill(
-    covariance: Covariance,
-    x: Floats,
-    groups: Integers | None,
-    matrix: Floats,
-    parts: Floats | None = None,
-    known_variances: Floats | None = None,
-) -> None:
-    """Write R into a lower triangle whose upper one stays zero, a block of rows at a time.
+def _group_centres(positions: Floats, groups: Integers | None) -> Floats:
+    """Each row at the centre of its group, so that a group stays in one cluster."""
+    if groups is None:
+        return positions
+    sums = np.zeros((groups.max() + 1, positions.shape[1]))
+    np.add.at(sums, groups, positions)
+    return np.asarray(sums[groups] / np.bincount(groups)[groups, None])
 
-    Args:
-        groups: A code for each row.
-        parts: Takes each kernel's slopes and then each later kernel's values, strictly below the diagonal.
-        known_variances: Of each row's error, beyond the noise that all rows have.
+
+def _clusters(positions: Floats, rows: Integers, count: int) -> list[Integers]:
+    """The rows in so many parts of equal size, by cutting again and again across the widest input."""
+    if count == 1:
+        return [rows]
+    widest = positions[rows].var(axis=0).argmax()
+    ordered = rows[np.argsort(positions[rows, widest], kind="stable")]
+    lower_count = count // 2
+    cut = len(rows) * lower_count // count
+    lower = _clusters(positions, ordered[:cut], lower_count)
+    upper = _clusters(positions, ordered[cut:], count - lower_count)
+    return lower + upper
+
+
+class _Cluster:
+    """One diagonal block of R.
+
+    Attributes:
+        matrix: In its lower triangle, with zeros above: the block's Cholesky factor, and later its inverse.
+        values: Each kernel's correlations between the rows, and `slopes` their slopes.
+        same_group: 1 for each pair of rows that share an offset; None without groups.
     """
-    scaled = warp(x, covariance.bends) / covariance.scales[:, None]
-    kernels = len(covariance.kernels)
-    for start in range(0, len(x), _BLOCK_ROWS):
-        stop = min(start + _BLOCK_ROWS, len(x))
-        block = np.s_[start:stop, :stop]
-        below_diagonal = np.tri(stop - start, k=-1)
-        for at, (kernel, z) in enumerate(zip(covariance.kernels, scaled, strict=True)):
-            r2 = squared_distances(z[start:stop], z[:stop])
-            values, slopes = correlation(kernel, r2, with_slope=parts is not None)
-            values[:, start:] *= below_diagonal
-            if at == 0:
-                matrix[block] = values
-            else:
-                matrix[block] += covariance.shares[at] * values
-            if parts is not None:
-                slopes[:, start:] *= below_diagonal
-                parts[at][block] = slopes
-                if at > 0:
-                    parts[kernels + at - 1][block] = values
-        if groups is not None:
-            offsets = covariance.offset_share * (groups[start:stop, None] == groups[:stop])
-            offsets[:, start:] *= below_diagonal
-            matrix[block] += offsets
-    noise = covariance.noise(x, known_variances)
-    np.fill_diagonal(matrix, covariance.shares.sum() + covariance.offset_share + noise)
+
+    def __init__(self, rows: slice, groups: Integers | None) -> None:
+        self.rows = rows
+        self.lower_triangle = np.tri(rows.stop - rows.start)
+        self.same_group = None if groups is None else (groups[rows, None] == groups[rows]).astype(float)
+
+    def factor(self, covariance: Covariance, scaled: Floats, diagonal: Floats) -> bool:
+        """From each kernel's scaled inputs and the diagonal of R. False if it is not positive definite."""
+        self.values = []
+        self.slopes = []
+        for kernel, z in zip(covariance.kernels, scaled[:, self.rows], strict=True):
+            values, slopes = correlation(kernel, squared_distances(z, z), with_slope=True)
+            np.fill_diagonal(slopes, 0)  # they multiply a distance of zero, and would only add rounding
+            self.values.append(values)
+            self.slopes.append(slopes)
+        matrix = self.values[0]
+        for share, values in zip(covariance.shares[1:], self.values[1:], strict=True):
+            matrix = matrix + share * values
+        if self.same_group is not None:
+            matrix = matrix + covariance.offset_share * self.same_group
+        self.matrix = matrix * self.lower_triangle
+        np.fill_diagonal(self.matrix, diagonal[self.rows])
+        return cholesky.factor(self.matrix)
+
+    def trace_with(self, symmetric: Floats) -> float:
+        """The trace of the inverse times a matrix with ones on its diagonal."""
+        return float(2 * np.vdot(self.matrix, symmetric) - self.matrix.trace())
 
 
 @dataclass
 class _Likelihood:
     """The negative log posterior of the parameters.
 
-    To save memory, `matrix` is changed in place. `cost` leaves the Cholesky factor of R in it, and
-    `derivatives` turns that into inv(R). So each call of `derivatives` must follow one of `cost`.
+    `cost` leaves the Cholesky factor of R in the clusters, and `derivatives` turns that into inv(R).
+    So each call of `derivatives` must follow one of `cost`.
+
+    Attributes:
+        cluster_sizes: How many consecutive rows each cluster has. Default: all rows are one.
     """
 
     layout: ParameterLayout
@@ -259,27 +311,30 @@ class _Likelihood:
     y: Floats
     groups: Integers | None
     known_variances: Floats | None = None
+    cluster_sizes: list[int] | None = None
 
     def __post_init__(self) -> None:
-        rows = len(self.x)
-        self.matrix = np.zeros((rows, rows))
-        self.parts = np.zeros((2 * len(self.layout.kernels) - 1, rows, rows))
+        edges = np.cumsum([0, *(self.cluster_sizes or [len(self.y)])])
+        self.clusters = [_Cluster(slice(start, stop), self.groups) for start, stop in pairwise(edges)]
         self.lower, self.upper, self.prior_mean, prior_sigma = self.layout.priors()
         self.prior_precision = prior_sigma**-2
 
     def cost(self, parameters: Floats) -> float:
         """Infinite where R is not positive definite."""
-        self.covariance = self.layout.covariance(parameters)
+        covariance = self.layout.covariance(parameters)
+        self.covariance = covariance
         self.from_prior_mean = parameters - self.prior_mean
-        fill(self.covariance, self.x, self.groups, self.matrix, self.parts, self.known_variances)
-        if not cholesky.factor(self.matrix):
+        self.warped = warp(self.x, covariance.bends)
+        scaled = self.warped / covariance.scales[:, None]
+        diagonal = covariance.total_variance(self.x, self.known_variances)
+        if not all(cluster.factor(covariance, scaled, diagonal) for cluster in self.clusters):
             return np.inf
-        self.weights = cholesky.solve(self.matrix, self.y)
+        self.weights = self._solve(self.y)
         self.misfit = float(self.y @ self.weights) + 1e-30
-        half_log_determinant = np.log(self.matrix.diagonal()).sum()
+        half_log_determinant = np.log(self._matrix_diagonal()).sum()
         prior = self.prior_precision @ self.from_prior_mean**2 / 2
         if self.layout.weighted:
-            precision = self.covariance.known_share
+            precision = covariance.known_share
             data_term = (precision * self.misfit - len(self.y) * np.log(precision)) / 2
         else:
             data_term = len(self.y) / 2 * np.log(self.misfit)
@@ -293,44 +348,76 @@ class _Likelihood:
         rows x rows x inputs array.
         """
         weights = self.weights[:, None]
-        kernels = len(self.layout.kernels)
-        slopes = self.parts[:kernels]
-        values = self.parts[kernels:]
+        kernels = range(len(self.layout.kernels))
+        slopes = [[cluster.slopes[at] for cluster in self.clusters] for at in kernels]
+        values = [[cluster.values[at] for cluster in self.clusters] for at in kernels[1:]]
         z, t = self._inputs_and_moves()
-        noise_terms = np.c_[np.ones(len(z)), self.x[:, : self.layout.noise_slopes]]
+        noise_terms = np.column_stack([np.ones(len(z)), self.x[:, : self.layout.noise_slopes]])
         noise_derivatives = self.covariance.noise(self.x)[:, None] * noise_terms
 
         products = self._in_parameter_order(  # each D_i w
-            by_kernel=[_derivatives_times_weights(part, z, t, weights) for part in slopes],
-            by_share=[part @ weights + part.T @ weights + weights for part in values],
+            by_kernel=[self._weighted_differences(blocks, z, t, self.weights) for blocks in slopes],
+            by_share=[self._times(blocks, weights) for blocks in values],
             by_noise=np.hstack(
                 [self._precision_times_weights(), self._offset_times_weights(), noise_derivatives * weights]
             ),
         )
         quadratic_forms = self.weights @ products  # each w' D_i w
-        information = products.T @ cholesky.solve(self.matrix, products)
+        information = products.T @ self._solve(products)
         if self.layout.weighted:
             precision = self.covariance.known_share
         else:
             precision = len(self.y) / self.misfit
             information -= np.outer(quadratic_forms, quadratic_forms) / self.misfit
 
-        cholesky.invert(self.matrix)
-        inverse = self.matrix
-        noise_traces = inverse.diagonal() @ noise_derivatives
+        for cluster in self.clusters:
+            cholesky.invert(cluster.matrix)
+        noise_traces = self._matrix_diagonal() @ noise_derivatives
         traces = self._in_parameter_order(
-            by_kernel=[_traces(part, z, t, inverse) for part in slopes],
-            by_share=[np.full((1, 1), 2 * np.vdot(part, inverse) + inverse.trace()) for part in values],
-            by_noise=np.r_[self._precision_trace(), self._offset_trace(), noise_traces][None],
+            by_kernel=[self._traces(blocks, z, t) for blocks in slopes],
+            by_share=[np.full((1, 1), self._trace_with(blocks)) for blocks in values],
+            by_noise=np.concatenate([self._precision_trace(), self._offset_trace(), noise_traces])[None],
         )[0]
 
         gradient = (traces - precision * quadratic_forms) / 2 + self.prior_precision * self.from_prior_mean
         return gradient, precision / 2 * information + np.diag(self.prior_precision)
 
+    def _solve(self, right: Floats) -> Floats:
+        """inv(R) times `right`, while the clusters hold their factors."""
+        return np.concatenate([cholesky.solve(each.matrix, right[each.rows]) for each in self.clusters])
+
+    def _matrix_diagonal(self) -> Floats:
+        """Of the factor or the inverse, whichever the clusters hold."""
+        return np.concatenate([cluster.matrix.diagonal() for cluster in self.clusters])
+
+    def _times(self, blocks: list[Floats], right: Floats) -> Floats:
+        """The matrix with these diagonal blocks, times `right`."""
+        pairs = zip(blocks, self.clusters, strict=True)
+        return np.concatenate([block @ right[cluster.rows] for block, cluster in pairs])
+
+    def _trace_with(self, blocks: list[Floats]) -> float:
+        """The trace of inv(R) times the correlation matrix with these diagonal blocks."""
+        return sum(cluster.trace_with(block) for block, cluster in zip(blocks, self.clusters, strict=True))
+
+    def _weighted_differences(self, blocks: list[Floats], z: Floats, t: Floats, weights: Floats) -> Floats:
+        """For each row i and column of z and t, the sum over j of A_ij (z_i - z_j)(t_i - t_j) weights_j."""
+        columns = z.shape[1]
+        terms = np.column_stack([z, t, z * t, np.ones(len(z))])
+        sums = self._times(blocks, terms * weights[:, None])
+        by_z = sums[:, :columns]
+        by_t = sums[:, columns : 2 * columns]
+        by_both = sums[:, 2 * columns : -1]
+        return np.asarray(z * t * sums[:, -1:] - t * by_z - z * by_t + by_both)
+
+    def _traces(self, slopes: list[Floats], z: Floats, t: Floats) -> Floats:
+        """For each column, the sum of inv(R)_ij slopes_ij (z_i - z_j)(t_i - t_j): twice that over j < i."""
+        below = [block * cluster.matrix for block, cluster in zip(slopes, self.clusters, strict=True)]
+        return np.asarray(2 * self._weighted_differences(below, z, t, np.ones(len(z))).sum(axis=0))[None]
+
     def _inputs_and_moves(self) -> tuple[Floats, Floats]:
         """z and t before scaling: a column for each length scale, and then for each bend."""
         bends = self.covariance.bends
-        z = warp(self.x, bends)
+        z = self.warped
         if bends is None:
             return z, z
         by_bends = (warp(self.x, bends - 1e-4) - warp(self.x, bends + 1e-4)) / 2e-4
@@ -358,23 +445,23 @@ class _Likelihood:
         """The trace of inv(R) D for the same."""
         if self.known_variances is None:
             return []
-        return [
-            self.covariance.known_share * float(self.matrix.diagonal() @ self.known_variances) - len(self.y)
-        ]
+        of_known = float(self._matrix_diagonal() @ self.known_variances)
+        return [self.covariance.known_share * of_known - len(self.y)]
 
     def _offset_times_weights(self) -> Floats:
         """The offset's part of R times the weights: each row gets the sum over its group."""
         if self.groups is None:
             return np.zeros((len(self.y), 0))
-        sums = np.bincount(self.groups, self.weights)
-        return np.asarray(self.covariance.offset_share * sums[self.groups, None])
+        return self.covariance.offset_share * self._times(self._same_group(), self.weights[:, None])
 
     def _offset_trace(self) -> list[float]:
-        """The trace of inv(R) times the offset's part of R. `matrix` holds the lower triangle of inv(R)."""
+        """The trace of inv(R) times the offset's part of R."""
         if self.groups is None:
             return []
-        within_groups = np.sum(self.matrix, where=self.groups[:, None] == self.groups)
-        return [self.covariance.offset_share * float(2 * within_groups - self.matrix.trace())]
+        return [self.covariance.offset_share * self._trace_with(self._same_group())]
+
+    def _same_group(self) -> list[Floats]:
+        return [cluster.same_group for cluster in self.clusters if cluster.same_group is not None]
 
     def _bound_the_noise(self, log_share: float) -> None:
         """Keep the next step from raising the weights beyond `MAX_WEIGHT_SUM`.
@@ -393,42 +480,78 @@ class _Likelihood:
             parameters[noise] += 2
             cost = self.cost(parameters)
 
-        last_step = np.zeros_like(start)
+        step = np.zeros_like(start)
         last_gradient = np.zeros_like(start)
         for _ in range(_MAX_STEPS):
             gradient, curvature = self.derivatives()
             self._bound_the_noise(parameters[noise])
-            _secant_update(curvature, last_step, gradient - last_gradient)
-            step = self._newton_step(parameters, gradient, curvature)
-            expected_gain = -gradient @ step / 2
+            _secant_update(curvature, step, gradient - last_gradient)
+            model = _QuadraticModel(gradient, curvature, self.lower - parameters, self.upper - parameters)
+            step = model.step(_MAX_STEP)
+            expected_gain = model.gain(step)
             if expected_gain < _NEGLIGIBLE_GAIN * len(start):
                 break
-            improvement = self._line_search(parameters, step, cost)
+            improvement = self._backtrack(parameters, model, step, cost)
             if improvement is None:
                 break
-            moved, cost = improvement
-            last_step = moved - parameters
+            step, gain = improvement
+            parameters = parameters + step
+            cost -= gain
             last_gradient = gradient
-            parameters = moved
+            if max(gain, expected_gain) < _SMALL_GAIN * len(start):
+                break
         return parameters
 
-    def _newton_step(self, parameters: Floats, gradient: Floats, curvature: Floats) -> Floats:
-        """A parameter that the gradient presses against its bound stays there."""
-        free = np.where(gradient > 0, parameters > self.lower, parameters < self.upper)
-        step = np.zeros_like(parameters)
-        step[free] = -np.linalg.solve(curvature[np.ix_(free, free)], gradient[free])
-        return step
-
-    def _line_search(self, parameters: Floats, step: Floats, cost: float) -> tuple[Floats, float] | None:
-        """The first point along the step with a lower cost, and that cost; None if there is none."""
-        step = step * min(1.0, _MAX_STEP / abs(step).max())
+    def _backtrack(
+        self, parameters: Floats, model: "_QuadraticModel", step: Floats, cost: float
+    ) -> tuple[Floats, float] | None:
+        """This step or a shorter one that lowers the cost, and by how much; None if there is none."""
         for _ in range(_MAX_BACKTRACKS):
-            trial = np.clip(parameters + step, self.lower, self.upper)
-            trial_cost = self.cost(trial)
-            if trial_cost < cost:
-                return trial, trial_cost
-            step /= 3
+            gain = cost - self.cost(parameters + step)
+            if gain > 0:
+                return step, gain
+            step = model.step(radius=abs(step).max() / 3)
         return None
+
+
+@dataclass(frozen=True)
+class _QuadraticModel:
+    """Of the cost, as a function of a step that lies between `lower` and `upper`."""
+
+    gradient: Floats
+    curvature: Floats
+    lower: Floats
+    upper: Floats
+
+    def gain(self, step: Floats) -> float:
+        """By how much the step is expected to lower the cost."""
+        return float(-self.gradient @ step - step @ self.curvature @ step / 2)
+
+    def step(self, radius: float) -> Floats:
+        """The Newton step, damped until it moves no parameter by more than `radius`.
+
+        Damping holds back only the parameters that the data hardly determine. Scaling the step would let
+        one of them slow down all the others.
+        """
+        damping = 0.0
+        while True:
+            step = self._within_bounds(self.curvature + damping * np.eye(len(self.gradient)))
+            if not abs(step).max() > radius:
+                return step
+            damping = max(2 * damping, _MIN_DAMPING)
+
+    def _within_bounds(self, curvature: Floats) -> Floats:
+        """A parameter that reaches its bound stays there, and the others' step is solved again."""
+        step = np.zeros_like(self.gradient)
+        free = np.where(self.gradient > 0, self.lower < 0, self.upper > 0)
+        while True:
+            remaining_gradient = self.gradient + curvature @ np.where(free, 0, step)
+            step[free] = -np.linalg.solve(curvature[free][:, free], remaining_gradient[free])
+            beyond = free & ((step < self.lower) | (step > self.upper))
+            if not beyond.any():
+                return step
+            step = np.clip(step, self.lower, self.upper)
+            free &= ~beyond
 
 
 def _secant_update(curvature: Floats, step: Floats, gradient_change: Floats) -> None:
@@ -439,19 +562,3 @@ def _secant_update(curvature: Floats, step: Floats, gradient_change: Floats) -> 
     if observed > 0.1 * expected > 0:
         curvature += np.outer(gradient_change, gradient_change) / observed
         curvature -= np.outer(expected_change, expected_change) / expected
-
-
-def _derivatives_times_weights(slopes: Floats, z: Floats, t: Floats, weights: Floats) -> Floats:
-    """For each row i and each column of z and t, the sum over j of slopes_ij (z_i - z_j)(t_i - t_j) w_j."""
-    right = np.hstack([weights, z * weights, t * weights, z * t * weights])
-    plain, rest = np.hsplit(slopes @ right + slopes.T @ right, [1])
-    by_z, by_t, by_both = np.hsplit(rest, 3)
-    return np.asarray(z * t * plain - t * by_z - z * by_t + by_both)
-
-
-def _traces(slopes: Floats, z: Floats, t: Floats, inverse: Floats) -> Floats:
-    """For each column, the sum of inv(R)_ij slopes_ij (z_i - z_j)(t_i - t_j). It overwrites `slopes`."""
-    slopes *= inverse
-    by_z, by_t = np.hsplit(slopes @ np.hstack([z, t]), 2)
-    totals = slopes.sum(axis=0) + slopes.sum(axis=1)
-    return np.asarray(2 * (totals @ (z * t) - np.sum(t * by_z + z * by_t, axis=0)))[None]

@@ -20,18 +20,23 @@ from kennfeld.core.arrays import Array, Floats, Integers
 from kennfeld.core.parallel import one_blas_thread
 from kennfeld.core.stored import RECOMPUTED, stored
 from kennfeld.models.base.covariance import Covariance, warp
-from kennfeld.models.base.kernels import TITLES
+from kennfeld.models.base.distances import squared_distances
+from kennfeld.models.base.kernels import TITLES, correlation
 from kennfeld.models.base.least_squares import least_squares_residuals, leave_groups_out
 from kennfeld.models.base.regressor import Fit, Regressor
 from kennfeld.models.base.training import Sample
-from kennfeld.models.gp.likelihood import MAX_WEIGHT_SUM, fill
+from kennfeld.models.gp.likelihood import MAX_WEIGHT_SUM
 from kennfeld.solvers import cholesky
 
 # A rough kernel is no drift if it lowers the error on held-out blocks of rows to this share.
 _MAX_BLOCK_ERROR_RATIO = 0.95
 _MAX_LENGTH_SCALE = 1.5  # times the median one
-_INDUCING_POINTS = 1500
+_MIN_INDUCING_POINTS = 600
+# What the inducing points may leave unexplained, over the noise variance: in the mean row, and in all together.
+_MAX_MEAN_UNEXPLAINED = 0.25
+_MAX_TOTAL_UNEXPLAINED = 5000
 _CHUNK = 1024  # rows
+_STRIP_ROWS = 64  # so that a strip of R and its temporaries stay in the processor's cache
 
 
 @stored("gp.posterior", renamed={"lasting": "drift_free_kernels", "parts": "mean_kernels"})
@@ -208,19 +213,24 @@ def _helps_across_blocks(
     covariance: Covariance, sample: Sample, target: Floats, whitening: Floats, weights: Floats
 ) -> bool:
     """Does the rough kernel predict rows whose neighbours in the run order are left out with them?"""
-    squares_with_rough = 0.0
-    squares_without = 0.0
-    for rows in sample.blocks():
+    blocks = sample.blocks()
+    residuals = np.zeros((len(blocks), len(target)))  # each block's own rows, when it is left out
+    whitened = np.zeros_like(residuals)
+    for at, rows in enumerate(blocks):
         columns = whitening[rows[0] :, rows]
-        residual = np.linalg.solve(columns.T @ columns, weights[rows])
-        squares_with_rough += float(residual @ residual)
-        weights_without_block = weights - (columns @ residual) @ whitening[rows[0] :]
-        smooth_mean = covariance.between(sample.x[rows], sample.x, kernels=1) @ weights_without_block
-        squares_without += np.sum((target[rows] - smooth_mean) ** 2)
-    return bool(squares_with_rough < _MAX_BLOCK_ERROR_RATIO**2 * squares_without)
+        residuals[at, rows] = np.linalg.solve(columns.T @ columns, weights[rows])
+        whitened[at, rows[0] :] = columns @ residuals[at, rows]
+    weights_without_block = weights - whitened @ whitening
+
+    scaled = warp(sample.x, covariance.bends) / covariance.scales[0]
+    squares_without_rough = 0.0
+    for rows, remaining_weights in zip(blocks, weights_without_block, strict=True):
+        smooth = correlation(covariance.kernels[0], squared_distances(scaled[rows], scaled))[0]
+        squares_without_rough += np.sum((target[rows] - smooth @ remaining_weights) ** 2)
+    return bool(np.sum(residuals**2) < _MAX_BLOCK_ERROR_RATIO**2 * squares_without_rough)
 
 
-def sparse_fit(covariance: Covariance, sample: Sample, target: Floats, choices: int) -> Fit:
+def sparse_fit(covariance: Covariance, sample: Sample, target: Floats, choices: int, max_points: int) -> Fit:
     """Condition through inducing points. What they cannot express at a row counts as that row's noise.
 
     This is FITC (Snelson and Ghahramani, NIPS 18, 2006). With U the whitening of the inducing points, a
@@ -230,9 +240,7 @@ def sparse_fit(covariance: Covariance, sample: Sample, target: Floats, choices: 
     from scipy.linalg import blas
 
     x = sample.x
-    scaled_x = warp(x, covariance.bends) / covariance.scales[0]
-    points = x[_farthest_points(scaled_x, _INDUCING_POINTS)]
-    prior_whitening = _noise_free_whitening(covariance, points)
+    points, prior_whitening = _inducing_points(covariance, sample, max_points)
 
     # `basis` is large, so it is changed in place: from the features to the root of the hat matrix.
     basis = np.empty((len(x), len(points)))
@@ -282,16 +290,36 @@ def sparse_fit(covariance: Covariance, sample: Sample, target: Floats, choices: 
     )
 
 
+def _inducing_points(covariance: Covariance, sample: Sample, max_points: int) -> tuple[Floats, Floats]:
+    """As many rows as the kernels' detail needs beside the noise, and their noise-free whitening.
+
+    The whitening is triangular, so its leading block is that of the leading points. Each further point
+    explains the square of one more feature.
+    """
+    x = sample.x
+    points = x[_farthest_points(warp(x, covariance.bends) / covariance.scales[0], max_points)]
+    whitening = _noise_free_whitening(covariance, points)
+
+    probes = np.random.default_rng(0).permutation(len(x))[:_CHUNK]
+    features = covariance.between(x[probes], points) @ whitening.T
+    unexplained = covariance.shares.sum() - np.cumsum(features**2, axis=1)
+    noise = covariance.noise(x, sample.known_variances)[probes]
+    mean_unexplained = np.mean(unexplained / noise[:, None], axis=0)
+    allowed = min(_MAX_MEAN_UNEXPLAINED, _MAX_TOTAL_UNEXPLAINED / len(x))
+    count = max(int(np.sum(mean_unexplained > allowed)) + 1, _MIN_INDUCING_POINTS)
+    return points[:count], whitening[:count, :count].copy()
+
+
 def _farthest_points(z: Floats, count: int) -> Integers:
     """Rows that each lie as far as can be from those before them."""
     squares = np.einsum("ij,ij->i", z, z)
     to_nearest_chosen = np.full(len(z), np.inf)  # squared distances
     chosen = [0]
-    while len(chosen) < count:
+    while len(chosen) < min(count, len(z)):
         last = chosen[-1]
         to_nearest_chosen = np.minimum(to_nearest_chosen, squares + squares[last] - 2 * (z @ z[last]))
         chosen.append(int(to_nearest_chosen.argmax()))
-    return np.unique(chosen)
+    return np.array(list(dict.fromkeys(chosen)))  # with too few distinct rows, some are chosen again
 
 
 def _noise_free_whitening(covariance: Covariance, points: Floats) -> Floats:
@@ -309,9 +337,26 @@ def _whitening(
     covariance: Covariance, x: Floats, groups: Integers | None = None, known_variances: Floats | None = None
 ) -> Floats | None:
     """The inverse of the Cholesky factor of R; None if R is not positive definite."""
-    matrix = np.zeros((len(x), len(x)))
-    fill(covariance, x, groups, matrix, known_variances=known_variances)
+    matrix = _lower_triangle(covariance, x, groups, known_variances)
     if not cholesky.factor(matrix):
         return None
     cholesky.invert_factor(matrix)
+    return matrix
+
+
+def _lower_triangle(
+    covariance: Covariance, x: Floats, groups: Integers | None, known_variances: Floats | None
+) -> Floats:
+    """Of R, with zeros above it."""
+    matrix = np.zeros((len(x), len(x)))
+    scaled = warp(x, covariance.bends) / covariance.scales[:, None]
+    for start in range(0, len(x), _STRIP_ROWS):
+        stop = min(start + _STRIP_ROWS, len(x))
+        strip = matrix[start:stop, :stop]
+        for kernel, share, z in zip(covariance.kernels, covariance.shares, scaled, strict=True):
+            strip += share * correlation(kernel, squared_distances(z[start:stop], z[:stop]))[0]
+        if groups is not None:
+            strip += covariance.offset_share * (groups[start:stop, None] == groups[:stop])
+        strip[:, start:] *= np.tri(stop - start)
+    np.fill_diagonal(matrix, covariance.total_variance(x, known_variances))
     return matrix

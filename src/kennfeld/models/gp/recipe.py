@@ -10,11 +10,15 @@ from kennfeld.core.errors import InputError
 from kennfeld.models.base.kernels import Kernel
 from kennfeld.models.base.regressor import Fit
 from kennfeld.models.base.training import Sample, Training
-from kennfeld.models.gp.likelihood import ParameterLayout, tune
+from kennfeld.models.gp.likelihood import CLUSTER_ROWS, MAX_TUNING_ROWS, ParameterLayout, tune
 from kennfeld.models.gp.posterior import Kriging, exact_fit, sparse_fit
 from kennfeld.models.gp.prior.recipe import RecipeWithPrior
 
 MAX_ROWS = 250_000
+_MIN_CLUSTER_ROWS = 240
+_CLUSTER_ROWS_PER_INPUT = 60
+_MAX_INDUCING_POINTS = 1500
+_MAX_DRAFT_INDUCING_POINTS = 400
 _DITHER = 3e-3  # of the response's standard deviation
 
 
@@ -26,7 +30,7 @@ class GaussianProcess(RecipeWithPrior):
         rough: A second kernel, for detail on a shorter scale.
         warp: Fit a scale for each input between linear and logarithmic.
         varying_noise: Let the logarithm of the noise vary linearly with the inputs.
-        exact_rows: Beyond this many rows, 1,500 inducing points stand for them all.
+        exact_rows: Beyond this many rows, up to 1,500 inducing points stand for them all.
 
     Example:
         >>> data = {"x": [0, 1, 2, 3, 4, 5, 6], "y": [0, 1, 4, 9, 16, 25, 36]}
@@ -53,6 +57,36 @@ class GaussianProcess(RecipeWithPrior):
             )
 
     def fit_target(self, sample: Sample, target: Floats, like: Fit | None = None) -> Fit:
+        return self._fit(
+            sample,
+            target,
+            like,
+            cluster_rows=CLUSTER_ROWS,
+            exact_rows=self.exact_rows,
+            max_points=_MAX_INDUCING_POINTS,
+        )
+
+    def draft(self, sample: Sample, target: Floats, like: Fit | None = None) -> Fit:
+        """A quick `fit_target`, to compare with others and to start from. Its held-out errors are honest."""
+        return self._fit(
+            sample,
+            target,
+            like,
+            cluster_rows=draft_cluster_rows(sample),
+            exact_rows=MAX_TUNING_ROWS,
+            max_points=_MAX_DRAFT_INDUCING_POINTS,
+        )
+
+    def _fit(
+        self,
+        sample: Sample,
+        target: Floats,
+        like: Fit | None,
+        *,
+        cluster_rows: int,
+        exact_rows: int,
+        max_points: int,
+    ) -> Fit:
         kernels = (self.kernel, self.rough) if self.rough else (self.kernel,)
         layout = ParameterLayout(
             inputs=sample.x.shape[1],
@@ -66,10 +100,17 @@ class GaussianProcess(RecipeWithPrior):
         start = None
         if like is not None and isinstance(like.regressor, Kriging):
             start = like.regressor.covariance
-        covariance = tune(layout, sample.x, target, groups, self.seed, start, sample.known_variances)
-        if len(target) <= self.exact_rows:
+        covariance = tune(
+            layout, sample.x, target, groups, self.seed, start, sample.known_variances, cluster_rows
+        )
+        if len(target) <= exact_rows:
             return exact_fit(covariance, sample, target, choices=layout.size)
-        return sparse_fit(covariance, sample, target, choices=layout.size)
+        return sparse_fit(covariance, sample, target, choices=layout.size, max_points=max_points)
+
+
+def draft_cluster_rows(sample: Sample) -> int:
+    """The most rows that a draft tunes together. More inputs need more to show their interactions."""
+    return int(np.clip(_CLUSTER_ROWS_PER_INPUT * sample.x.shape[1], _MIN_CLUSTER_ROWS, CLUSTER_ROWS))
 
 
 def _dithered(target: Floats, groups: list[Integers], seed: int) -> Floats:

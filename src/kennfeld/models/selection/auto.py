@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from kennfeld.core.arrays import Floats
+from kennfeld.core.arrays import Floats, Integers
 from kennfeld.models.base.blend import blend
 from kennfeld.models.base.candidate import Candidate, best
 from kennfeld.models.base.regressor import Fit
@@ -17,27 +17,20 @@ from kennfeld.models.gp.onset import with_onset
 from kennfeld.models.gp.posterior import Kriging
 from kennfeld.models.gp.prior.onset import with_earlier_onset
 from kennfeld.models.gp.prior.recipe import RecipeWithPrior
-from kennfeld.models.gp.recipe import GaussianProcess
+from kennfeld.models.gp.recipe import GaussianProcess, draft_cluster_rows
 from kennfeld.models.networks.mlp import MLP
 from kennfeld.models.polynomial import Polynomial
-from kennfeld.models.rbf import RBF
 from kennfeld.models.recipe import Recipe
 
 _MAX_POLYNOMIAL_DEGREE = 4
 _MAX_POLYNOMIAL_TERMS = 300
 # A candidate whose optimistic error exceeds the best by this factor is not worth cross-checking.
 _MAX_ERROR_RATIO = 1.05
-
-_SMOOTH: tuple[dict[str, Any], ...] = (
-    {"kernel": "squared-exponential"},
-    {"kernel": "squared-exponential", "warp": True, "varying_noise": True},
-)
-_ROUGH: tuple[dict[str, Any], ...] = (
-    {"kernel": "matern32", "warp": True},
-    {"rough": "matern32", "warp": True},
-    {"rough": "matern32", "warp": True, "varying_noise": True},
-    {"rough": "matern12", "warp": True, "varying_noise": True},
-)
+# A draft whose error exceeds the best by this factor is not worth a precise tuning.
+_MAX_FINALIST_RATIO = 1.05
+# Against the first fit's error: up to which ratio the smoothest and the roughest kernel are tried further.
+_MAX_SMOOTH_RATIO = 1.02
+_MAX_ROUGH_RATIO = 0.9
 
 
 class Auto(RecipeWithPrior):
@@ -68,78 +61,109 @@ class Auto(RecipeWithPrior):
         return with_earlier_onset(with_onset(super()._fit_sample(sample)))
 
     def fit_target(self, sample: Sample, target: Floats, like: Fit | None = None) -> Fit:
-        return GaussianProcess(seed=self.seed).fit_target(sample, target, like)
+        return GaussianProcess(seed=self.seed).draft(sample, target, like)
 
     def _refine_without_prior(self, first: Candidate) -> Candidate:
-        sample = first.sample
-        rows = tuning_rows(sample.x, self.seed)
-        if len(rows) == len(sample.y):
-            candidates = list(self._fit_each_kind(first))
+        rows = tuning_rows(first.sample.x, self.seed)
+        if len(rows) == len(first.sample.y):
+            candidates = self._compare_on_all_rows(first)
         else:
-            subset = sample.select(np.isin(np.arange(len(sample.y)), rows))
-            candidates = [first, *self._fit_finalists(first, subset)]
+            candidates = self._compare_on_subset(first, rows)
         return best([*candidates, blend(candidates)])
 
-    def _fit_finalists(self, first: Candidate, subset: Sample) -> list[Candidate]:
-        """Compare the kinds on a subset of many rows, and fit only the best to all of them."""
+    def _compare_on_all_rows(self, first: Candidate) -> list[Candidate]:
+        """A fit of each kind. Of the drafts, only the leading ones are tuned precisely."""
+        processes = self._draft_processes(first)
+        candidates = list(processes)
+        if len(first.sample.y) > draft_cluster_rows(first.sample):
+            least_error = min(draft.error for draft in processes)
+            for draft in _best_of_each_family(processes):
+                if draft.error < _MAX_FINALIST_RATIO * least_error:
+                    candidates[candidates.index(draft)] = _refit(processes[draft], draft, first)
+        return [*candidates, *self._fit_other_kinds(first, rivals=candidates)]
+
+    def _compare_on_subset(self, first: Candidate, rows: Integers) -> list[Candidate]:
+        """Compare the kinds on some of many rows, and fit only the best to all of them."""
         sample = first.sample
-        transform = first.transform
-        subset_fit = self.fit_target(subset, transform.forward(subset.y), first.fit)
-        recipes = self._fit_each_kind(Candidate(subset, transform, subset_fit))
+        subset = sample.select(np.isin(np.arange(len(sample.y)), rows))
+        subset_fit = self.fit_target(subset, first.target[rows], first.fit)
+        subset_first = Candidate(subset, first.transform, subset_fit)
+        processes = self._draft_processes(subset_first)
+        others = self._fit_other_kinds(subset_first, rivals=list(processes))
 
         # A subset can mislead: fine detail may pay only among all rows, or overfit only there.
-        # So each family keeps a finalist, and processes with a rough kernel are a family of their own.
-        families: dict[tuple[type, bool], list[Candidate]] = {}
-        for candidate, recipe in recipes.items():
-            if recipe is self:
-                continue
-            is_rough = isinstance(recipe, GaussianProcess) and recipe.rough is not None
-            families.setdefault((type(recipe), is_rough), []).append(candidate)
-        finalists = [best(family) for family in families.values()]
+        finalists = _best_of_each_family(processes)
         if len(sample.y) > GaussianProcess().exact_rows:
             finalists = [best(finalists)]
-        fits = [recipes[finalist].fit_target(sample, first.target, finalist.fit) for finalist in finalists]
-        return [Candidate(sample, transform, fit) for fit in fits]
+        recipes: dict[Candidate, Recipe] = {**processes, **others}
+        return [_refit(recipes[finalist], finalist, first) for finalist in [*finalists, *others]]
 
-    def _fit_each_kind(self, first: Candidate) -> dict[Candidate, Recipe]:
-        """`first` and its rivals on the same target, each with the recipe that made it."""
-        sample = first.sample
-        recipes: dict[Candidate, Recipe] = {first: self}
-        for sequence in self._recipe_sequences(sample):
-            fit = first.fit
-            for recipe in sequence:
-                fit = recipe.fit_target(sample, first.target, like=fit)
-                candidate = Candidate(sample, first.transform, fit)
-                if sample.groups and _has_drifting_part(fit):
-                    continue  # the offsets describe that drift, and leave the optimisers a smaller sigma
-                if not recipe.picks_terms:
-                    recipes[candidate] = recipe
-                elif candidate.error < _MAX_ERROR_RATIO * min(other.error for other in recipes):
-                    recipes[recipe._refine(candidate)] = recipe
+    def _draft_processes(self, first: Candidate) -> dict[Candidate, GaussianProcess]:
+        """`first` and other Gaussian processes on the same target, each with its recipe.
+
+        Each starts from a simpler one, and is not tried where that one has shown it to be hopeless.
+        """
+        drafts = {first: GaussianProcess(seed=self.seed)}
+
+        def draft(start: Candidate, **settings: Any) -> Candidate:
+            recipe = GaussianProcess(seed=self.seed, **settings)
+            fit = recipe.draft(first.sample, first.target, like=start.fit)
+            candidate = Candidate(first.sample, first.transform, fit)
+            # The offsets describe such a drift, and leave the optimisers a smaller sigma.
+            if not (first.sample.groups and _has_drifting_part(fit)):
+                drafts[candidate] = recipe
+            return candidate
+
+        smooth = draft(first, kernel="squared-exponential")
+        if smooth.error < _MAX_SMOOTH_RATIO * first.error:
+            draft(smooth, kernel="squared-exponential", warp=True, varying_noise=True)
+        rough = draft(first, rough="matern32", warp=True)
+        varying = draft(rough, rough="matern32", warp=True, varying_noise=True)
+        if varying.error < _MAX_ROUGH_RATIO * first.error:
+            draft(varying, rough="matern12", warp=True, varying_noise=True)
+        return drafts
+
+    def _fit_other_kinds(self, first: Candidate, rivals: list[Candidate]) -> dict[Candidate, Recipe]:
+        """Those that come near the best of the `rivals`, each with its recipe."""
+        least_error = min(rival.error for rival in rivals)
+        recipes = {}
+        for recipe in self._other_kinds(first.sample):
+            candidate = Candidate(
+                first.sample, first.transform, recipe.fit_target(first.sample, first.target)
+            )
+            if candidate.error < _MAX_ERROR_RATIO * least_error:
+                checked = recipe._refine(candidate)
+                recipes[checked] = recipe
+                least_error = min(least_error, checked.error)
         return recipes
 
-    def _recipe_sequences(self, sample: Sample) -> list[list[Recipe]]:
-        """The recipes to try. Within a sequence, each starts from the fit of the one before it."""
-        processes: list[list[Recipe]] = [
-            [GaussianProcess(seed=self.seed, **settings) for settings in _SMOOTH],
-            [GaussianProcess(seed=self.seed, **settings) for settings in _ROUGH],
-        ]
+    def _other_kinds(self, sample: Sample) -> list[Recipe]:
         if sample.groups:  # the other kinds have no offsets, and would take a group's error for the engine
-            return processes
+            return []
         rows, inputs = sample.x.shape
         degree = _MAX_POLYNOMIAL_DEGREE
         while degree > 1 and comb(inputs + degree, degree) > _MAX_POLYNOMIAL_TERMS:
             degree -= 1
         if sample.standard_errors is not None:  # the other kinds weight all rows alike
-            return [*processes, [Polynomial(degree=degree)]]
+            return [Polynomial(degree=degree)]
         units = int(np.clip(rows // (4 * inputs), 2, 12))
         return [
-            *processes,
-            [Polynomial(degree=degree)],
-            [RBF(seed=self.seed)],
-            [GMDH(seed=self.seed, layers=3)],
-            [MLP(seed=self.seed, hidden=(units,), epochs=50)],
+            Polynomial(degree=degree),
+            GMDH(seed=self.seed, layers=3),
+            MLP(seed=self.seed, hidden=(units,), epochs=50),
         ]
+
+
+def _best_of_each_family(processes: dict[Candidate, GaussianProcess]) -> list[Candidate]:
+    """The best process with one kernel, and the best with a rough one beside it."""
+    smooth = [draft for draft, recipe in processes.items() if recipe.rough is None]
+    rough = [draft for draft, recipe in processes.items() if recipe.rough is not None]
+    return [best(family) for family in (smooth, rough) if family]
+
+
+def _refit(recipe: Recipe, start: Candidate, first: Candidate) -> Candidate:
+    """The recipe's full fit to the rows and the target of `first`, from the tuning of `start`."""
+    return Candidate(first.sample, first.transform, recipe.fit_target(first.sample, first.target, start.fit))
 
 
 def _has_drifting_part(fit: Fit) -> bool:
