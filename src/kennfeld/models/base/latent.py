@@ -37,6 +37,7 @@ _DAMPING = 0.6
 _MAX_SWEEPS = 40
 _SETTLED = 0.01  # the largest change of a posterior mean, in its standard deviations
 _MAX_EVALUATIONS = 40
+_DIFFERENCE_STEP = 1e-5
 _MIN_EXPLAINED = 1e-8  # the share of a row's posterior precision that its own site gives
 
 Process = TypeVar("Process", bound=Regressor, covariant=True)
@@ -262,12 +263,10 @@ class _Approximation:
         weighted = deviation_variance * contrast * self.slopes
         z = self.x / self.scales
         by_lengths = weighted.sum(axis=0) @ z**2 - np.sum(z * (weighted @ z), axis=0)
-        steps = 1e-3 * np.eye(len(self.own_parameters))
-        by_own = [
-            self._log_integrals(self.own_parameters + step) - self._log_integrals(self.own_parameters - step)
-            for step in steps
-        ]
-        return np.concatenate([by_sizes, by_lengths, np.divide(by_own, 2e-3)])
+        steps = _DIFFERENCE_STEP * np.eye(len(self.own_parameters))
+        moved = np.array([self._log_integrals(self.own_parameters + step) for step in steps])
+        by_own = (moved - self._log_integrals(self.own_parameters)) / _DIFFERENCE_STEP
+        return np.concatenate([by_sizes, by_lengths, by_own])
 
     def held_out(self, groups: list[Integers]) -> tuple[Floats, Floats]:
         """The cavities, with the sites of a row's whole group taken out of their joint posterior."""

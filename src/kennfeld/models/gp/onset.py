@@ -25,7 +25,7 @@ from kennfeld.models.base.transforms import Transform
 
 MAX_ROWS = 800  # with more, a Gaussian process resolves the bend, and this fit would be slow
 _ROWS = range(30, MAX_ROWS + 1)
-_CURVED_FLOOR_RATIO = 0.4  # on a flat floor it is 1 or more, since no model predicts noise
+_CURVED_FLOOR_RATIO = 0.6  # on a flat floor it is 1 or more, since no model predicts noise
 _MIN_FLAT_SHARE = 0.35
 _MIN_HEIGHT = 12  # of the highest row above the floor, in the floor's scatter
 _MIN_RAISED_ROWS = 2

@@ -32,7 +32,7 @@ from kennfeld.solvers import cholesky
 _MAX_BLOCK_ERROR_RATIO = 0.95
 _MAX_LENGTH_SCALE = 1.5  # times the median one
 _MIN_INDUCING_POINTS = 600
-# What the inducing points may leave unexplained, over the noise variance: in the mean row, and in all together.
+# What the inducing points may leave unexplained, over the noise variance: in the mean row, and in all.
 _MAX_MEAN_UNEXPLAINED = 0.25
 _MAX_TOTAL_UNEXPLAINED = 5000
 _CHUNK = 1024  # rows
