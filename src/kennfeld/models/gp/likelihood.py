@@ -18,17 +18,13 @@ one over the signal variance. That is now a parameter, since it no longer scales
 
 The gradient has k in place of n/q, the information loses its second term, and D = k diag(v) - R for log(k).
 
-Many rows are split into a few clusters of neighbours, and the correlation between clusters is left out of R.
-With c clusters a step has 1/c of the matrix entries and 1/c^2 of the factorisation's work. Each cluster's own
-likelihood is still exact, so the parameters lose some precision and gain no bias. The posterior is then
-conditioned on all rows together.
+Many rows are split into `clusters`, which makes R block diagonal.
 
 On very smooth data the likelihood rises without end as the length scales and the signal variance grow
 together. R then becomes nearly singular, and the weights inv(R) y cancel so far that rounding shows in
 the prediction. The sum of their sizes is therefore bounded, by a lower bound on the noise's share.
 """
 
-import math
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 
@@ -36,8 +32,9 @@ import numpy as np
 
 from kennfeld.core.arrays import Floats, Integers
 from kennfeld.models.base.covariance import Covariance, warp
-from kennfeld.models.base.distances import squared_distances
-from kennfeld.models.base.kernels import Kernel, correlation
+from kennfeld.models.base.kernels import Kernel
+from kennfeld.models.gp.clusters import Cluster, split_into_clusters
+from kennfeld.models.gp.newton_step import QuadraticModel, secant_update
 from kennfeld.solvers import cholesky
 
 _PILOT_ROWS = 200  # a first tuning on this many rows saves most of the steps on all of them
@@ -62,7 +59,6 @@ _NOISE_SLOPE = (-3.0, 3.0, 0.0, 1.0)
 MAX_WEIGHT_SUM = 6e7
 
 _MAX_STEP = 1.5  # of any parameter
-_MIN_DAMPING = 0.1
 # In nats for each parameter. Fitting only the noise gains 0.5, so stopping at these costs no accuracy.
 _NEGLIGIBLE_GAIN = 0.05  # a step is not tried
 _SMALL_GAIN = 0.15  # a step is the last
@@ -206,8 +202,8 @@ def tune(
         if layout == plain and len(pilot_rows) == len(y):
             return like
     rows = tuning_rows(x, seed)
-    positions = _group_centres(warp(x, like.bends) / like.scales[0], groups)
-    final = likelihood(layout, _clusters(positions, rows, count=math.ceil(len(rows) / cluster_rows)))
+    positions = warp(x, like.bends) / like.scales[0]
+    final = likelihood(layout, split_into_clusters(positions, groups, rows, cluster_rows))
     return layout.covariance(final.minimise(layout.parameters(like, x)))
 
 
@@ -236,65 +232,6 @@ def tuning_rows(x: Floats, seed: int) -> Integers:
     return np.union1d(neighbours, order[-half:])
 
 
-def _group_centres(positions: Floats, groups: Integers | None) -> Floats:
-    """Each row at the centre of its group, so that a group stays in one cluster."""
-    if groups is None:
-        return positions
-    sums = np.zeros((groups.max() + 1, positions.shape[1]))
-    np.add.at(sums, groups, positions)
-    return np.asarray(sums[groups] / np.bincount(groups)[groups, None])
-
-
-def _clusters(positions: Floats, rows: Integers, count: int) -> list[Integers]:
-    """The rows in so many parts of equal size, by cutting again and again across the widest input."""
-    if count == 1:
-        return [rows]
-    widest = positions[rows].var(axis=0).argmax()
-    ordered = rows[np.argsort(positions[rows, widest], kind="stable")]
-    lower_count = count // 2
-    cut = len(rows) * lower_count // count
-    lower = _clusters(positions, ordered[:cut], lower_count)
-    upper = _clusters(positions, ordered[cut:], count - lower_count)
-    return lower + upper
-
-
-class _Cluster:
-    """One diagonal block of R.
-
-    Attributes:
-        matrix: In its lower triangle, with zeros above: the block's Cholesky factor, and later its inverse.
-        values: Each kernel's correlations between the rows, and `slopes` their slopes.
-        same_group: 1 for each pair of rows that share an offset; None without groups.
-    """
-
-    def __init__(self, rows: slice, groups: Integers | None) -> None:
-        self.rows = rows
-        self.lower_triangle = np.tri(rows.stop - rows.start)
-        self.same_group = None if groups is None else (groups[rows, None] == groups[rows]).astype(float)
-
-    def factor(self, covariance: Covariance, scaled: Floats, diagonal: Floats) -> bool:
-        """From each kernel's scaled inputs and the diagonal of R. False if it is not positive definite."""
-        self.values = []
-        self.slopes = []
-        for kernel, z in zip(covariance.kernels, scaled[:, self.rows], strict=True):
-            values, slopes = correlation(kernel, squared_distances(z, z), with_slope=True)
-            np.fill_diagonal(slopes, 0)  # they multiply a distance of zero, and would only add rounding
-            self.values.append(values)
-            self.slopes.append(slopes)
-        matrix = self.values[0]
-        for share, values in zip(covariance.shares[1:], self.values[1:], strict=True):
-            matrix = matrix + share * values
-        if self.same_group is not None:
-            matrix = matrix + covariance.offset_share * self.same_group
-        self.matrix = matrix * self.lower_triangle
-        np.fill_diagonal(self.matrix, diagonal[self.rows])
-        return cholesky.factor(self.matrix)
-
-    def trace_with(self, symmetric: Floats) -> float:
-        """The trace of the inverse times a matrix with ones on its diagonal."""
-        return float(2 * np.vdot(self.matrix, symmetric) - self.matrix.trace())
-
-
 @dataclass
 class _Likelihood:
     """The negative log posterior of the parameters.
@@ -315,7 +252,7 @@ class _Likelihood:
 
     def __post_init__(self) -> None:
         edges = np.cumsum([0, *(self.cluster_sizes or [len(self.y)])])
-        self.clusters = [_Cluster(slice(start, stop), self.groups) for start, stop in pairwise(edges)]
+        self.clusters = [Cluster(slice(start, stop), self.groups) for start, stop in pairwise(edges)]
         self.lower, self.upper, self.prior_mean, prior_sigma = self.layout.priors()
         self.prior_precision = prior_sigma**-2
 
@@ -485,8 +422,8 @@ class _Likelihood:
         for _ in range(_MAX_STEPS):
             gradient, curvature = self.derivatives()
             self._bound_the_noise(parameters[noise])
-            _secant_update(curvature, step, gradient - last_gradient)
-            model = _QuadraticModel(gradient, curvature, self.lower - parameters, self.upper - parameters)
+            secant_update(curvature, step, gradient - last_gradient)
+            model = QuadraticModel(gradient, curvature, self.lower - parameters, self.upper - parameters)
             step = model.step(_MAX_STEP)
             expected_gain = model.gain(step)
             if expected_gain < _NEGLIGIBLE_GAIN * len(start):
@@ -503,7 +440,7 @@ class _Likelihood:
         return parameters
 
     def _backtrack(
-        self, parameters: Floats, model: "_QuadraticModel", step: Floats, cost: float
+        self, parameters: Floats, model: QuadraticModel, step: Floats, cost: float
     ) -> tuple[Floats, float] | None:
         """This step or a shorter one that lowers the cost, and by how much; None if there is none."""
         for _ in range(_MAX_BACKTRACKS):
@@ -512,53 +449,3 @@ class _Likelihood:
                 return step, gain
             step = model.step(radius=abs(step).max() / 3)
         return None
-
-
-@dataclass(frozen=True)
-class _QuadraticModel:
-    """Of the cost, as a function of a step that lies between `lower` and `upper`."""
-
-    gradient: Floats
-    curvature: Floats
-    lower: Floats
-    upper: Floats
-
-    def gain(self, step: Floats) -> float:
-        """By how much the step is expected to lower the cost."""
-        return float(-self.gradient @ step - step @ self.curvature @ step / 2)
-
-    def step(self, radius: float) -> Floats:
-        """The Newton step, damped until it moves no parameter by more than `radius`.
-
-        Damping holds back only the parameters that the data hardly determine. Scaling the step would let
-        one of them slow down all the others.
-        """
-        damping = 0.0
-        while True:
-            step = self._within_bounds(self.curvature + damping * np.eye(len(self.gradient)))
-            if not abs(step).max() > radius:
-                return step
-            damping = max(2 * damping, _MIN_DAMPING)
-
-    def _within_bounds(self, curvature: Floats) -> Floats:
-        """A parameter that reaches its bound stays there, and the others' step is solved again."""
-        step = np.zeros_like(self.gradient)
-        free = np.where(self.gradient > 0, self.lower < 0, self.upper > 0)
-        while True:
-            remaining_gradient = self.gradient + curvature @ np.where(free, 0, step)
-            step[free] = -np.linalg.solve(curvature[free][:, free], remaining_gradient[free])
-            beyond = free & ((step < self.lower) | (step > self.upper))
-            if not beyond.any():
-                return step
-            step = np.clip(step, self.lower, self.upper)
-            free &= ~beyond
-
-
-def _secant_update(curvature: Floats, step: Floats, gradient_change: Floats) -> None:
-    """BFGS, in place. It corrects the curvature along the last step, where convergence is slowest."""
-    expected_change = curvature @ step
-    observed = gradient_change @ step
-    expected = expected_change @ step
-    if observed > 0.1 * expected > 0:
-        curvature += np.outer(gradient_change, gradient_change) / observed
-        curvature -= np.outer(expected_change, expected_change) / expected
