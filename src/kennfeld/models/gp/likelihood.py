@@ -62,6 +62,7 @@ _MAX_STEP = 1.5  # of any parameter
 # In nats for each parameter. Fitting only the noise gains 0.5, so stopping at these costs no accuracy.
 _NEGLIGIBLE_GAIN = 0.05  # a step is not tried
 _SMALL_GAIN = 0.15  # a step is the last
+_ROWS_PER_COUNTED_PARAMETER = 40
 _MAX_STEPS = 60
 _MAX_BACKTRACKS = 5
 
@@ -417,6 +418,8 @@ class _Likelihood:
             parameters[noise] += 2
             cost = self.cost(parameters)
 
+        # With few rows, one nat is a larger share of the error.
+        counted_parameters = min(len(start), len(self.y) / _ROWS_PER_COUNTED_PARAMETER)
         step = np.zeros_like(start)
         last_gradient = np.zeros_like(start)
         for _ in range(_MAX_STEPS):
@@ -426,7 +429,7 @@ class _Likelihood:
             model = QuadraticModel(gradient, curvature, self.lower - parameters, self.upper - parameters)
             step = model.step(_MAX_STEP)
             expected_gain = model.gain(step)
-            if expected_gain < _NEGLIGIBLE_GAIN * len(start):
+            if expected_gain < _NEGLIGIBLE_GAIN * counted_parameters:
                 break
             improvement = self._backtrack(parameters, model, step, cost)
             if improvement is None:
@@ -435,7 +438,7 @@ class _Likelihood:
             parameters = parameters + step
             cost -= gain
             last_gradient = gradient
-            if max(gain, expected_gain) < _SMALL_GAIN * len(start):
+            if max(gain, expected_gain) < _SMALL_GAIN * counted_parameters:
                 break
         return parameters
 

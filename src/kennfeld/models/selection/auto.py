@@ -28,9 +28,14 @@ _MAX_POLYNOMIAL_TERMS = 300
 _MAX_ERROR_RATIO = 1.05
 # A draft whose error exceeds the best by this factor is not worth a precise tuning.
 _MAX_FINALIST_RATIO = 1.05
-# Against the first fit's error: up to which ratio the smoothest and the roughest kernel are tried further.
-_MAX_SMOOTH_RATIO = 1.02
+# A rough kernel must bring the first fit's error down to these ratios: for the roughest kernel to be tried,
+# and for the smoothest to be left out.
 _MAX_ROUGH_RATIO = 0.9
+_MAX_FINE_DETAIL_RATIO = 0.98
+_FINE_SCALE = 0.1  # in coded inputs, whose ranges are 2
+# A network that is this far behind after a short training does not catch up.
+_TRIAL_EPOCHS = 15
+_MAX_TRIAL_RATIO = 1.15
 
 
 class Auto(RecipeWithPrior):
@@ -79,7 +84,7 @@ class Auto(RecipeWithPrior):
             least_error = min(draft.error for draft in processes)
             for draft in _best_of_each_family(processes):
                 if draft.error < _MAX_FINALIST_RATIO * least_error:
-                    candidates[candidates.index(draft)] = _refit(processes[draft], draft, first)
+                    candidates[candidates.index(draft)] = _refit(processes[draft], first, like=draft.fit)
         return [*candidates, *self._fit_other_kinds(first, rivals=candidates)]
 
     def _compare_on_subset(self, first: Candidate, rows: Integers) -> list[Candidate]:
@@ -96,7 +101,7 @@ class Auto(RecipeWithPrior):
         if len(sample.y) > GaussianProcess().exact_rows:
             finalists = [best(finalists)]
         recipes: dict[Candidate, Recipe] = {**processes, **others}
-        return [_refit(recipes[finalist], finalist, first) for finalist in [*finalists, *others]]
+        return [_refit(recipes[each], first, like=each.fit) for each in [*finalists, *others]]
 
     def _draft_processes(self, first: Candidate) -> dict[Candidate, GaussianProcess]:
         """`first` and other Gaussian processes on the same target, each with its recipe.
@@ -114,13 +119,14 @@ class Auto(RecipeWithPrior):
                 drafts[candidate] = recipe
             return candidate
 
-        smooth = draft(first, kernel="squared-exponential")
-        if smooth.error < _MAX_SMOOTH_RATIO * first.error:
-            draft(smooth, kernel="squared-exponential", warp=True, varying_noise=True)
         rough = draft(first, rough="matern32", warp=True)
         varying = draft(rough, rough="matern32", warp=True, varying_noise=True)
         if varying.error < _MAX_ROUGH_RATIO * first.error:
             draft(varying, rough="matern12", warp=True, varying_noise=True)
+        if rough in drafts and _gains_by_fine_detail(rough, first):
+            return drafts
+        smooth = draft(first, kernel="squared-exponential")
+        draft(smooth, kernel="squared-exponential", warp=True, varying_noise=True)
         return drafts
 
     def _fit_other_kinds(self, first: Candidate, rivals: list[Candidate]) -> dict[Candidate, Recipe]:
@@ -128,9 +134,11 @@ class Auto(RecipeWithPrior):
         least_error = min(rival.error for rival in rivals)
         recipes = {}
         for recipe in self._other_kinds(first.sample):
-            candidate = Candidate(
-                first.sample, first.transform, recipe.fit_target(first.sample, first.target)
-            )
+            if isinstance(recipe, MLP):
+                trial = _refit(recipe.model_copy(update={"epochs": _TRIAL_EPOCHS}), first)
+                if trial.error > _MAX_TRIAL_RATIO * least_error:
+                    continue
+            candidate = _refit(recipe, first)
             if candidate.error < _MAX_ERROR_RATIO * least_error:
                 checked = recipe._refine(candidate)
                 recipes[checked] = recipe
@@ -161,9 +169,17 @@ def _best_of_each_family(processes: dict[Candidate, GaussianProcess]) -> list[Ca
     return [best(family) for family in (smooth, rough) if family]
 
 
-def _refit(recipe: Recipe, start: Candidate, first: Candidate) -> Candidate:
-    """The recipe's full fit to the rows and the target of `first`, from the tuning of `start`."""
-    return Candidate(first.sample, first.transform, recipe.fit_target(first.sample, first.target, start.fit))
+def _refit(recipe: Recipe, first: Candidate, like: Fit | None = None) -> Candidate:
+    """The recipe's fit to the rows and the target of `first`."""
+    return Candidate(first.sample, first.transform, recipe.fit_target(first.sample, first.target, like))
+
+
+def _gains_by_fine_detail(rough: Candidate, first: Candidate) -> bool:
+    """Does the rough kernel pay, and on so short a scale that no smoother kernel could follow?"""
+    process = rough.fit.regressor
+    assert isinstance(process, Kriging)
+    is_fine = process.covariance.scales[1].min() < _FINE_SCALE
+    return bool(is_fine and rough.error < _MAX_FINE_DETAIL_RATIO * first.error)
 
 
 def _has_drifting_part(fit: Fit) -> bool:
