@@ -26,8 +26,6 @@ _MAX_POLYNOMIAL_DEGREE = 4
 _MAX_POLYNOMIAL_TERMS = 300
 # A candidate whose optimistic error exceeds the best by this factor is not worth cross-checking.
 _MAX_ERROR_RATIO = 1.05
-# A draft whose error exceeds the best by this factor is not worth a precise tuning.
-_MAX_FINALIST_RATIO = 1.05
 # A rough kernel must bring the first fit's error down to these ratios: for the roughest kernel to be tried,
 # and for the smoothest to be left out.
 _MAX_ROUGH_RATIO = 0.9
@@ -77,14 +75,12 @@ class Auto(RecipeWithPrior):
         return best([*candidates, blend(candidates)])
 
     def _compare_on_all_rows(self, first: Candidate) -> list[Candidate]:
-        """A fit of each kind. Of the drafts, only the leading ones are tuned precisely."""
-        processes = self._draft_processes(first)
+        """A fit of each kind. Of the drafts, only the leader is tuned precisely."""
+        processes = self._fit_processes(first)
         candidates = list(processes)
         if len(first.sample.y) > draft_cluster_rows(first.sample):
-            least_error = min(draft.error for draft in processes)
-            for draft in _best_of_each_family(processes):
-                if draft.error < _MAX_FINALIST_RATIO * least_error:
-                    candidates[candidates.index(draft)] = _refit(processes[draft], first, like=draft.fit)
+            leader = best([each for each, recipe in processes.items() if not _is_tuned_at_once(recipe)])
+            candidates[candidates.index(leader)] = _refit(processes[leader], first, like=leader.fit)
         return [*candidates, *self._fit_other_kinds(first, rivals=candidates)]
 
     def _compare_on_subset(self, first: Candidate, rows: Integers) -> list[Candidate]:
@@ -93,7 +89,7 @@ class Auto(RecipeWithPrior):
         subset = sample.select(np.isin(np.arange(len(sample.y)), rows))
         subset_fit = self.fit_target(subset, first.target[rows], first.fit)
         subset_first = Candidate(subset, first.transform, subset_fit)
-        processes = self._draft_processes(subset_first)
+        processes = self._fit_processes(subset_first)
         others = self._fit_other_kinds(subset_first, rivals=list(processes))
 
         # A subset can mislead: fine detail may pay only among all rows, or overfit only there.
@@ -103,31 +99,31 @@ class Auto(RecipeWithPrior):
         recipes: dict[Candidate, Recipe] = {**processes, **others}
         return [_refit(recipes[each], first, like=each.fit) for each in [*finalists, *others]]
 
-    def _draft_processes(self, first: Candidate) -> dict[Candidate, GaussianProcess]:
+    def _fit_processes(self, first: Candidate) -> dict[Candidate, GaussianProcess]:
         """`first` and other Gaussian processes on the same target, each with its recipe.
 
         Each starts from a simpler one, and is not tried where that one has shown it to be hopeless.
         """
-        drafts = {first: GaussianProcess(seed=self.seed)}
+        recipes = {first: GaussianProcess(seed=self.seed)}
 
-        def draft(start: Candidate, **settings: Any) -> Candidate:
+        def add(start: Candidate, **settings: Any) -> Candidate:
             recipe = GaussianProcess(seed=self.seed, **settings)
-            fit = recipe.draft(first.sample, first.target, like=start.fit)
+            fit_or_draft = recipe.fit_target if _is_tuned_at_once(recipe) else recipe.draft
+            fit = fit_or_draft(first.sample, first.target, start.fit)
             candidate = Candidate(first.sample, first.transform, fit)
             # The offsets describe such a drift, and leave the optimisers a smaller sigma.
             if not (first.sample.groups and _has_drifting_part(fit)):
-                drafts[candidate] = recipe
+                recipes[candidate] = recipe
             return candidate
 
-        rough = draft(first, rough="matern32", warp=True)
-        varying = draft(rough, rough="matern32", warp=True, varying_noise=True)
+        rough = add(first, rough="matern32", warp=True)
+        varying = add(rough, rough="matern32", warp=True, varying_noise=True)
         if varying.error < _MAX_ROUGH_RATIO * first.error:
-            draft(varying, rough="matern12", warp=True, varying_noise=True)
-        if rough in drafts and _gains_by_fine_detail(rough, first):
-            return drafts
-        smooth = draft(first, kernel="squared-exponential")
-        draft(smooth, kernel="squared-exponential", warp=True, varying_noise=True)
-        return drafts
+            add(varying, rough="matern12", warp=True, varying_noise=True)
+        if rough not in recipes or not _gains_by_fine_detail(rough, first):
+            smooth = add(first, kernel="squared-exponential")
+            add(smooth, kernel="squared-exponential", warp=True, varying_noise=True)
+        return recipes
 
     def _fit_other_kinds(self, first: Candidate, rivals: list[Candidate]) -> dict[Candidate, Recipe]:
         """Those that come near the best of the `rivals`, each with its recipe."""
@@ -160,6 +156,11 @@ class Auto(RecipeWithPrior):
             GMDH(seed=self.seed, layers=3),
             MLP(seed=self.seed, hidden=(units,), epochs=50),
         ]
+
+
+def _is_tuned_at_once(recipe: GaussianProcess) -> bool:
+    """The warped smoothest kernel has no draft: it gains most from distant rows, and would be underrated."""
+    return recipe.kernel == "squared-exponential" and recipe.warp
 
 
 def _best_of_each_family(processes: dict[Candidate, GaussianProcess]) -> list[Candidate]:
