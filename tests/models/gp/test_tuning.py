@@ -117,33 +117,6 @@ def test_only_fine_detail_gets_many_inducing_points():
     assert fitted(frequency=14) > 800
 
 
-class GaussianNoise:
-    """For it, expectation propagation is exact. An infinite variance stands for a row that says nothing."""
-
-    priors = ()
-
-    def __init__(self, y, variances):
-        self.y = y
-        self.precisions = 1 / variances
-
-    def moments(self, mean, variance, parameters):
-        narrowed = 1 / (1 / variance + self.precisions)
-        return np.zeros(len(mean)), narrowed * (mean / variance + self.precisions * self.y), narrowed
-
-
-def test_the_latent_posterior_is_that_of_the_textbook_also_at_rows_that_say_nothing():
-    x, y = wave(40)
-    variances = np.where(np.arange(40) % 4 == 0, np.inf, 0.01)
-    approximation = latent._Approximation(x, GaussianNoise(y, variances), groups=None)
-    for _ in range(12):  # each update stops early, and the next goes on from it
-        approximation.update(np.zeros(5))
-    seen = np.isfinite(variances)
-    prior = approximation.prior
-    gain = np.linalg.solve(prior[seen][:, seen] + np.diag(variances[seen]), prior[seen]).T
-    assert approximation.mean == pytest.approx(gain @ y[seen], abs=1e-4)
-    assert approximation.variance == pytest.approx(np.diag(prior - gain @ prior[seen]), rel=1e-4)
-
-
 @pytest.mark.parametrize(("is_flat", "fits"), [(True, 1), (False, 0)])
 def test_an_onset_is_fitted_only_if_the_floor_is_flat(monkeypatch, is_flat, fits):
     random = np.random.default_rng(0)

@@ -21,7 +21,6 @@ from kennfeld.models.base.covariance import Covariance
 from kennfeld.models.base.distances import squared_distances
 from kennfeld.models.base.kernels import Kernel, correlation
 from kennfeld.models.base.regressor import Regressor
-from kennfeld.solvers import cholesky
 
 _TREND_SCALE = 6.0  # in coded inputs, whose ranges are 2
 _KERNELS: tuple[Kernel, ...] = ("squared-exponential", "matern52")
@@ -37,8 +36,6 @@ _DAMPING = 0.6
 _MAX_SWEEPS = 40
 _SETTLED = 0.01  # the largest change of a posterior mean, in its standard deviations
 _MAX_EVALUATIONS = 40
-_DIFFERENCE_STEP = 1e-5
-_MIN_EXPLAINED = 1e-8  # the share of a row's posterior precision that its own site gives
 
 Process = TypeVar("Process", bound=Regressor, covariant=True)
 
@@ -191,7 +188,6 @@ class _Approximation:
         )
         offsets = self.offset_share * self.same_group
         self.prior = self.signal_variance * (self.trend + self.share * self.deviation + offsets)
-        self.lower_prior = np.tril(self.prior)
         self._condition()
         for _ in range(_MAX_SWEEPS):
             before = self.mean
@@ -202,26 +198,15 @@ class _Approximation:
 
     def _condition(self) -> None:
         """The posterior and the cavities. With S = diag(tau), B = I + sqrt(S) K sqrt(S) = L L'."""
-        root = np.sqrt(self.tau)
-        matrix = self.lower_prior * root
-        matrix *= root[:, None]
-        np.fill_diagonal(matrix, 1 + matrix.diagonal())
-        if not cholesky.factor(matrix):
-            raise np.linalg.LinAlgError("the latent process's covariance is not positive definite")
-        self.half_log_determinant = float(np.log(matrix.diagonal()).sum())
-        cholesky.invert_factor(matrix)
-        explained = 1 - np.einsum("ij,ij->j", matrix, matrix)
-        matrix *= root
-        self.whitening = matrix
-        self.weights = self.nu - (self.whitening @ (self.prior @ self.nu)) @ self.whitening
-        self.mean = self.prior @ self.weights
+        from scipy.linalg import cholesky, solve_triangular
 
-        # The variance is (1 - inv(B)_ii) / tau_i. For a site that says next to nothing, that is 0 / 0.
-        is_weak = explained < _MIN_EXPLAINED
-        variance = explained / np.where(is_weak, 1, self.tau)
-        whitened = self.prior[is_weak] @ self.whitening.T
-        variance[is_weak] = self.prior.diagonal()[is_weak] - np.einsum("ij,ij->i", whitened, whitened)
-        self.variance = np.maximum(variance, 1e-10)
+        root = np.sqrt(self.tau)
+        self.factor = cholesky(np.eye(len(root)) + root[:, None] * self.prior * root, lower=True)
+        self.whitening = solve_triangular(self.factor, np.diag(root), lower=True)
+        whitened = self.whitening @ self.prior
+        self.weights = self.nu - (whitened @ self.nu) @ self.whitening
+        self.mean = self.prior @ self.weights
+        self.variance = np.maximum(self.prior.diagonal() - np.sum(whitened**2, axis=0), 1e-10)
         self.cavity_variance = 1 / np.maximum(1 / self.variance - self.tau, 1 / self.prior.diagonal())
         self.cavity_mean = self.cavity_variance * (self.mean / self.variance - self.nu)
 
@@ -246,9 +231,8 @@ class _Approximation:
             precision + self.tau
         )
         of_sites = np.log1p(self.tau / precision) + self.nu * self.mean + of_cavities
-        return float(
-            self._log_integrals(self.own_parameters) + of_sites.sum() / 2 - self.half_log_determinant
-        )
+        log_determinant = np.log(self.factor.diagonal()).sum()
+        return float(self._log_integrals(self.own_parameters) + of_sites.sum() / 2 - log_determinant)
 
     def gradient(self) -> Floats:
         """Of the log evidence. For a parameter of K it is tr((w w' - W'W) dK) / 2, with the sites held."""
@@ -263,10 +247,12 @@ class _Approximation:
         weighted = deviation_variance * contrast * self.slopes
         z = self.x / self.scales
         by_lengths = weighted.sum(axis=0) @ z**2 - np.sum(z * (weighted @ z), axis=0)
-        steps = _DIFFERENCE_STEP * np.eye(len(self.own_parameters))
-        moved = np.array([self._log_integrals(self.own_parameters + step) for step in steps])
-        by_own = (moved - self._log_integrals(self.own_parameters)) / _DIFFERENCE_STEP
-        return np.concatenate([by_sizes, by_lengths, by_own])
+        steps = 1e-3 * np.eye(len(self.own_parameters))
+        by_own = [
+            self._log_integrals(self.own_parameters + step) - self._log_integrals(self.own_parameters - step)
+            for step in steps
+        ]
+        return np.concatenate([by_sizes, by_lengths, np.divide(by_own, 2e-3)])
 
     def held_out(self, groups: list[Integers]) -> tuple[Floats, Floats]:
         """The cavities, with the sites of a row's whole group taken out of their joint posterior."""
