@@ -136,7 +136,10 @@ class ParameterLayout:
         if self.kernels[0] == "squared-exponential" and like.kernels[0] != "squared-exponential":
             scales[0] = scales[0] / _MATERN_SCALE_RATIO
         if kernels > len(scales):
-            scales = [1.5 * scales[0], _first_rough_scales(scales[0], x)]
+            rough_scales = scales[0] / 8
+            if not self.grouped:  # else the offsets describe what consecutive rows share
+                rough_scales = np.minimum(rough_scales, _scales_of_consecutive_rows(x))
+            scales = [1.5 * scales[0], rough_scales]
             noise = noise / 2
             shares = [1, noise + 1e-7]
 
@@ -154,14 +157,14 @@ class ParameterLayout:
         return np.asarray(np.clip(start, lower, upper))
 
 
-def _first_rough_scales(smooth_scales: Floats, x: Floats) -> Floats:
-    """Well below the smooth kernel's, and shorter still for an input that is held from row to row.
+def _scales_of_consecutive_rows(x: Floats) -> Floats:
+    """Length scales that join each row to the next: short for an input that is held from row to row.
 
     Consecutive rows share the state of the bench, so fine detail often lies along the held inputs. The
     likelihood has a separate maximum there, which a start at longer scales seldom finds.
     """
     usual_steps = np.median(abs(np.diff(x, axis=0)), axis=0)
-    return np.asarray(np.minimum(smooth_scales / 8, np.maximum(3 * usual_steps, _SHORTEST_ROUGH_START)))
+    return np.asarray(np.maximum(3 * usual_steps, _SHORTEST_ROUGH_START))
 
 
 def tune(

@@ -61,7 +61,7 @@ class GaussianProcess(RecipeWithPrior):
             sample,
             target,
             like,
-            cluster_rows=CLUSTER_ROWS,
+            cluster_rows=_rows_worth(sample, CLUSTER_ROWS),
             exact_rows=self.exact_rows,
             max_points=_MAX_INDUCING_POINTS,
         )
@@ -110,7 +110,13 @@ class GaussianProcess(RecipeWithPrior):
 
 def draft_cluster_rows(sample: Sample) -> int:
     """The most rows that a draft tunes together. More inputs need more to show their interactions."""
-    return int(np.clip(_CLUSTER_ROWS_PER_INPUT * sample.x.shape[1], _MIN_CLUSTER_ROWS, CLUSTER_ROWS))
+    wanted = _CLUSTER_ROWS_PER_INPUT * sample.x.shape[1]
+    return _rows_worth(sample, int(np.clip(wanted, _MIN_CLUSTER_ROWS, CLUSTER_ROWS)))
+
+
+def _rows_worth(sample: Sample, independent_rows: int) -> int:
+    """How many of the sample's rows are worth so many scattered ones. Those of a sweep count for less."""
+    return independent_rows * len(sample.y) // sample.independent_rows
 
 
 def _dithered(target: Floats, groups: list[Integers], seed: int) -> Floats:

@@ -116,7 +116,10 @@ class Auto(RecipeWithPrior):
                 recipes[candidate] = recipe
             return candidate
 
-        rough = add(first, rough="matern32", warp=True)
+        start = first
+        if first.sample.groups:  # a second kernel may be refused as drift, so one must be able to be rough
+            start = add(first, kernel="matern32", warp=True)
+        rough = add(start, rough="matern32", warp=True)
         varying = add(rough, rough="matern32", warp=True, varying_noise=True)
         if varying.error < _MAX_ROUGH_RATIO * first.error:
             add(varying, rough="matern12", warp=True, varying_noise=True)
