@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from kennfeld.core.arrays import Floats
+from kennfeld.core.arrays import Floats, Integers
 from kennfeld.models.base.blend import blend
 from kennfeld.models.base.candidate import Candidate, best
 from kennfeld.models.base.regressor import Fit
@@ -17,27 +17,23 @@ from kennfeld.models.gp.onset import with_onset
 from kennfeld.models.gp.posterior import Kriging
 from kennfeld.models.gp.prior.onset import with_earlier_onset
 from kennfeld.models.gp.prior.recipe import RecipeWithPrior
-from kennfeld.models.gp.recipe import GaussianProcess
+from kennfeld.models.gp.recipe import GaussianProcess, draft_cluster_rows
 from kennfeld.models.networks.mlp import MLP
 from kennfeld.models.polynomial import Polynomial
-from kennfeld.models.rbf import RBF
 from kennfeld.models.recipe import Recipe
 
 _MAX_POLYNOMIAL_DEGREE = 4
 _MAX_POLYNOMIAL_TERMS = 300
 # A candidate whose optimistic error exceeds the best by this factor is not worth cross-checking.
 _MAX_ERROR_RATIO = 1.05
-
-_SMOOTH: tuple[dict[str, Any], ...] = (
-    {"kernel": "squared-exponential"},
-    {"kernel": "squared-exponential", "warp": True, "varying_noise": True},
-)
-_ROUGH: tuple[dict[str, Any], ...] = (
-    {"kernel": "matern32", "warp": True},
-    {"rough": "matern32", "warp": True},
-    {"rough": "matern32", "warp": True, "varying_noise": True},
-    {"rough": "matern12", "warp": True, "varying_noise": True},
-)
+# A rough kernel must bring the first fit's error down to these ratios: for the roughest kernel to be tried,
+# and for the smoothest to be left out.
+_MAX_ROUGH_RATIO = 0.9
+_MAX_FINE_DETAIL_RATIO = 0.98
+_FINE_SCALE = 0.1  # in coded inputs, whose ranges are 2
+# A network that is this far behind after a short training does not catch up.
+_TRIAL_EPOCHS = 15
+_MAX_TRIAL_RATIO = 1.15
 
 
 class Auto(RecipeWithPrior):
@@ -68,78 +64,126 @@ class Auto(RecipeWithPrior):
         return with_earlier_onset(with_onset(super()._fit_sample(sample)))
 
     def fit_target(self, sample: Sample, target: Floats, like: Fit | None = None) -> Fit:
-        return GaussianProcess(seed=self.seed).fit_target(sample, target, like)
+        return GaussianProcess(seed=self.seed).draft(sample, target, like)
 
     def _refine_without_prior(self, first: Candidate) -> Candidate:
-        sample = first.sample
-        rows = tuning_rows(sample.x, self.seed)
-        if len(rows) == len(sample.y):
-            candidates = list(self._fit_each_kind(first))
+        rows = tuning_rows(first.sample.x, self.seed)
+        if len(rows) == len(first.sample.y):
+            candidates = self._compare_on_all_rows(first)
         else:
-            subset = sample.select(np.isin(np.arange(len(sample.y)), rows))
-            candidates = [first, *self._fit_finalists(first, subset)]
+            candidates = self._compare_on_subset(first, rows)
         return best([*candidates, blend(candidates)])
 
-    def _fit_finalists(self, first: Candidate, subset: Sample) -> list[Candidate]:
-        """Compare the kinds on a subset of many rows, and fit only the best to all of them."""
+    def _compare_on_all_rows(self, first: Candidate) -> list[Candidate]:
+        """A fit of each kind. Of the drafts, only the leader is tuned precisely."""
+        processes = self._fit_processes(first)
+        candidates = list(processes)
+        if len(first.sample.y) > draft_cluster_rows(first.sample):
+            leader = best([each for each, recipe in processes.items() if not _is_tuned_at_once(recipe)])
+            candidates[candidates.index(leader)] = _refit(processes[leader], first, like=leader.fit)
+        return [*candidates, *self._fit_other_kinds(first, rivals=candidates)]
+
+    def _compare_on_subset(self, first: Candidate, rows: Integers) -> list[Candidate]:
+        """Compare the kinds on some of many rows, and fit only the best to all of them."""
         sample = first.sample
-        transform = first.transform
-        subset_fit = self.fit_target(subset, transform.forward(subset.y), first.fit)
-        recipes = self._fit_each_kind(Candidate(subset, transform, subset_fit))
+        subset = sample.select(np.isin(np.arange(len(sample.y)), rows))
+        subset_fit = self.fit_target(subset, first.target[rows], first.fit)
+        subset_first = Candidate(subset, first.transform, subset_fit)
+        processes = self._fit_processes(subset_first)
+        others = self._fit_other_kinds(subset_first, rivals=list(processes))
 
         # A subset can mislead: fine detail may pay only among all rows, or overfit only there.
-        # So each family keeps a finalist, and processes with a rough kernel are a family of their own.
-        families: dict[tuple[type, bool], list[Candidate]] = {}
-        for candidate, recipe in recipes.items():
-            if recipe is self:
-                continue
-            is_rough = isinstance(recipe, GaussianProcess) and recipe.rough is not None
-            families.setdefault((type(recipe), is_rough), []).append(candidate)
-        finalists = [best(family) for family in families.values()]
+        finalists = _best_of_each_family(processes)
         if len(sample.y) > GaussianProcess().exact_rows:
             finalists = [best(finalists)]
-        fits = [recipes[finalist].fit_target(sample, first.target, finalist.fit) for finalist in finalists]
-        return [Candidate(sample, transform, fit) for fit in fits]
+        recipes: dict[Candidate, Recipe] = {**processes, **others}
+        return [_refit(recipes[each], first, like=each.fit) for each in [*finalists, *others]]
 
-    def _fit_each_kind(self, first: Candidate) -> dict[Candidate, Recipe]:
-        """`first` and its rivals on the same target, each with the recipe that made it."""
-        sample = first.sample
-        recipes: dict[Candidate, Recipe] = {first: self}
-        for sequence in self._recipe_sequences(sample):
-            fit = first.fit
-            for recipe in sequence:
-                fit = recipe.fit_target(sample, first.target, like=fit)
-                candidate = Candidate(sample, first.transform, fit)
-                if sample.groups and _has_drifting_part(fit):
-                    continue  # the offsets describe that drift, and leave the optimisers a smaller sigma
-                if not recipe.picks_terms:
-                    recipes[candidate] = recipe
-                elif candidate.error < _MAX_ERROR_RATIO * min(other.error for other in recipes):
-                    recipes[recipe._refine(candidate)] = recipe
+    def _fit_processes(self, first: Candidate) -> dict[Candidate, GaussianProcess]:
+        """`first` and other Gaussian processes on the same target, each with its recipe.
+
+        Each starts from a simpler one, and is not tried where that one has shown it to be hopeless.
+        """
+        recipes = {first: GaussianProcess(seed=self.seed)}
+
+        def add(start: Candidate, **settings: Any) -> Candidate:
+            recipe = GaussianProcess(seed=self.seed, **settings)
+            fit_or_draft = recipe.fit_target if _is_tuned_at_once(recipe) else recipe.draft
+            fit = fit_or_draft(first.sample, first.target, start.fit)
+            candidate = Candidate(first.sample, first.transform, fit)
+            # The offsets describe such a drift, and leave the optimisers a smaller sigma.
+            if not (first.sample.groups and _has_drifting_part(fit)):
+                recipes[candidate] = recipe
+            return candidate
+
+        start = first
+        if first.sample.groups:  # a second kernel may be refused as drift, so one must be able to be rough
+            start = add(first, kernel="matern32", warp=True)
+        rough = add(start, rough="matern32", warp=True)
+        varying = add(rough, rough="matern32", warp=True, varying_noise=True)
+        if varying.error < _MAX_ROUGH_RATIO * first.error:
+            add(varying, rough="matern12", warp=True, varying_noise=True)
+        if rough not in recipes or not _gains_by_fine_detail(rough, first):
+            smooth = add(first, kernel="squared-exponential")
+            add(smooth, kernel="squared-exponential", warp=True, varying_noise=True)
         return recipes
 
-    def _recipe_sequences(self, sample: Sample) -> list[list[Recipe]]:
-        """The recipes to try. Within a sequence, each starts from the fit of the one before it."""
-        processes: list[list[Recipe]] = [
-            [GaussianProcess(seed=self.seed, **settings) for settings in _SMOOTH],
-            [GaussianProcess(seed=self.seed, **settings) for settings in _ROUGH],
-        ]
+    def _fit_other_kinds(self, first: Candidate, rivals: list[Candidate]) -> dict[Candidate, Recipe]:
+        """Those that come near the best of the `rivals`, each with its recipe."""
+        least_error = min(rival.error for rival in rivals)
+        recipes = {}
+        for recipe in self._other_kinds(first.sample):
+            if isinstance(recipe, MLP):
+                trial = _refit(recipe.model_copy(update={"epochs": _TRIAL_EPOCHS}), first)
+                if trial.error > _MAX_TRIAL_RATIO * least_error:
+                    continue
+            candidate = _refit(recipe, first)
+            if candidate.error < _MAX_ERROR_RATIO * least_error:
+                checked = recipe._refine(candidate)
+                recipes[checked] = recipe
+                least_error = min(least_error, checked.error)
+        return recipes
+
+    def _other_kinds(self, sample: Sample) -> list[Recipe]:
         if sample.groups:  # the other kinds have no offsets, and would take a group's error for the engine
-            return processes
+            return []
         rows, inputs = sample.x.shape
         degree = _MAX_POLYNOMIAL_DEGREE
         while degree > 1 and comb(inputs + degree, degree) > _MAX_POLYNOMIAL_TERMS:
             degree -= 1
         if sample.standard_errors is not None:  # the other kinds weight all rows alike
-            return [*processes, [Polynomial(degree=degree)]]
+            return [Polynomial(degree=degree)]
         units = int(np.clip(rows // (4 * inputs), 2, 12))
         return [
-            *processes,
-            [Polynomial(degree=degree)],
-            [RBF(seed=self.seed)],
-            [GMDH(seed=self.seed, layers=3)],
-            [MLP(seed=self.seed, hidden=(units,), epochs=50)],
+            Polynomial(degree=degree),
+            GMDH(seed=self.seed, layers=3),
+            MLP(seed=self.seed, hidden=(units,), epochs=50),
         ]
+
+
+def _is_tuned_at_once(recipe: GaussianProcess) -> bool:
+    """The warped smoothest kernel has no draft: it gains most from distant rows, and would be underrated."""
+    return recipe.kernel == "squared-exponential" and recipe.warp
+
+
+def _best_of_each_family(processes: dict[Candidate, GaussianProcess]) -> list[Candidate]:
+    """The best process with one kernel, and the best with a rough one beside it."""
+    smooth = [draft for draft, recipe in processes.items() if recipe.rough is None]
+    rough = [draft for draft, recipe in processes.items() if recipe.rough is not None]
+    return [best(family) for family in (smooth, rough) if family]
+
+
+def _refit(recipe: Recipe, first: Candidate, like: Fit | None = None) -> Candidate:
+    """The recipe's fit to the rows and the target of `first`."""
+    return Candidate(first.sample, first.transform, recipe.fit_target(first.sample, first.target, like))
+
+
+def _gains_by_fine_detail(rough: Candidate, first: Candidate) -> bool:
+    """Does the rough kernel pay, and on so short a scale that no smoother kernel could follow?"""
+    process = rough.fit.regressor
+    assert isinstance(process, Kriging)
+    is_fine = process.covariance.scales[1].min() < _FINE_SCALE
+    return bool(is_fine and rough.error < _MAX_FINE_DETAIL_RATIO * first.error)
 
 
 def _has_drifting_part(fit: Fit) -> bool:
