@@ -31,6 +31,7 @@ _GROWTH_WORTH_SAVING = 1.5
 
 # The state of this process.
 _MEMORY = Memory()
+_LAST_CALLS = Memory()
 _RESPONSES_WITH_PREDICTIONS: WeakSet[Response] = WeakSet()
 
 
@@ -50,12 +51,33 @@ class Cache:
 
         It is kept in the run folder.
         """
-        call = _Call.of(function, arguments)
+        result: Computed = self._stored(kind, _Call.of(function, arguments))
+        return result
 
-        def compute() -> Computed:
+    def call_with_warm_start(
+        self, kind: str, function: Callable[..., tuple[Computed, Any]], *arguments: object, shared: object
+    ) -> Computed:
+        """`call` for a function that returns its result and a warm start, which it takes back as `earlier`.
+
+        It gets that of this process's last call with the same `shared` inputs, if this folder still has
+        that call's entry. The warm start is no part of the key, so the same arguments keep their result.
+        """
+        call = _Call.of(function, arguments)
+        family = _Call.of(function, (str(self.store.folder.resolve()), shared)).key
+        earlier = None
+        last_call = _LAST_CALLS.get(family)
+        if last_call is not None and self.store.path(last_call.entry).is_file():
+            earlier = last_call.warm_start
+        result: Computed
+        result, warm_start = self._stored(kind, call, earlier=earlier)
+        if warm_start is not None:
+            _LAST_CALLS.put(family, _LastCall(entry=f"{kind}-{call.key}", warm_start=warm_start))
+        return result
+
+    def _stored(self, kind: str, call: "_Call", **keywords: object) -> Any:
+        def compute() -> Any:
             logger.info('The cache has no "%s" for these inputs; computing it', kind)
-            result: Computed = call.result(progress=self.progress)
-            return result
+            return call.result(progress=self.progress, **keywords)
 
         store = self.store
         if not call.has_foreign_classes:
@@ -92,6 +114,14 @@ class Cache:
         if prediction_count(model) > _GROWTH_WORTH_SAVING * count_before and not call.has_foreign_classes:
             self.store.put(name, call.result())
             self.store.delete_oldest("predictions", keep=2)
+
+
+@dataclass(frozen=True)
+class _LastCall:
+    """The name of its entry in the store, and the warm start that it returned."""
+
+    entry: str
+    warm_start: object
 
 
 @dataclass(frozen=True)

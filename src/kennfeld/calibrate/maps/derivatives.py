@@ -14,9 +14,10 @@ differentiation would, and nothing has to be compiled.
 The centre is not the point itself, but the nearest node of a lattice with the spacing h. So the solver
 asks the model for the same nodes in every solve, and `prediction_cache` has most of them already.
 
-Each quadratic is checked at one further point, half a step from the centre along every variable. If it
-misses that, as it does at a kink or a steep onset, a finer lattice is tried. The last resort is the finest
-step around the point itself.
+Each quadratic is checked at one further point, within half a step of the centre. If it misses that, as it
+does at a kink or a steep onset, a finer lattice is tried. The last resort is the finest step around the
+point itself. The point lies at another distance along each variable: on a diagonal, any function of the
+difference of two variables would pass.
 """
 
 from dataclasses import dataclass
@@ -94,7 +95,8 @@ class Differentiator:
         units = np.eye(len(self._free))
         self._pairs = np.array(list(combinations(range(len(units)), 2)), dtype=np.int64).reshape(-1, 2)
         pairs_up = units[self._pairs].sum(axis=1)
-        self._stencil = np.vstack([np.zeros(len(units)), units, -units, pairs_up, np.full(len(units), -0.5)])
+        check = np.linspace(-0.5, -0.25, len(units))
+        self._stencil = np.vstack([np.zeros(len(units)), units, -units, pairs_up, check])
 
     def __call__(self, x: Floats, caution: Floats) -> Derivatives:
         """At the model inputs `x`, each row with its own `caution`."""
@@ -138,7 +140,9 @@ class Differentiator:
         hessian[:, free[first], free[second]] = mixed
         hessian[:, free[second], free[first]] = mixed
 
-        expected_change = -step / 2 * gradient.sum(axis=1) + step**2 / 8 * hessian.sum(axis=(1, 2))
+        to_check = np.zeros(centres.shape[1])
+        to_check[free] = step * self._stencil[-1]
+        expected_change = (gradient + hessian @ to_check / 2) @ to_check
         allowed_error = _MAX_ERROR * abs(changes).max(axis=1) + _ROUND_OFF * abs(value)
         passes = abs(changes[:, -1] - expected_change) <= allowed_error
 

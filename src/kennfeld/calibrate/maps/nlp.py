@@ -42,6 +42,7 @@ from kennfeld.calibrate.maps.structure import Grid
 from kennfeld.calibrate.problem.formulas import Formulas
 from kennfeld.core.arrays import Floats, Integers
 from kennfeld.core.maps import interpolation
+from kennfeld.core.stored import stored
 from kennfeld.solvers.nlp import ProgrammeValues
 
 _BOUNDARY_PRIORITY = 30.0  # leaving the measured region costs this many times more than breaking a limit
@@ -99,6 +100,7 @@ class MeanFormulas:
     cell_count: int
 
 
+@stored("calibration.boundary_cuts")
 @dataclass(frozen=True, eq=False)
 class BoundaryCuts:
     """Faces of the measured region, each `normal @ (settings of its cell / span) <= offset`.

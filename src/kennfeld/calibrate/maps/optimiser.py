@@ -5,6 +5,8 @@
 3. The same with each cell on its own, to tell what smoothness costs.
 4. `rounding`: the maps are rounded and tightened until they meet the limits between the cells too.
 5. `result` has them judged by `audit`. `binding` and `obstacles` tell what holds them back.
+
+After a small change to a study, steps 2 and 3 start from the earlier solution; `warm_start` says when.
 """
 
 import logging
@@ -20,6 +22,7 @@ from kennfeld.calibrate.maps.result import Calibration, SweepPoint, calibration_
 from kennfeld.calibrate.maps.rounding import RoundedMaps, round_maps
 from kennfeld.calibrate.maps.solve import NEGLIGIBLE, SolvedMaps, WorkingSet
 from kennfeld.calibrate.maps.start import Start, find_start
+from kennfeld.calibrate.maps.warm_start import WarmStart, are_distinct
 from kennfeld.calibrate.problem.settings import Calibrate
 from kennfeld.core.arrays import Floats
 from kennfeld.core.errors import InputError
@@ -30,8 +33,14 @@ from kennfeld.models.model import Model
 
 logger = logging.getLogger(__name__)
 
-_STEP_COUNT = 5
-_DISTINCT_STARTS = 0.35  # of a control's range
+_STEPS = (
+    "Searching each cell for a start",
+    "Solving for smooth maps",
+    "Solving each cell on its own, for comparison",
+    "Rounding the maps",
+    "Auditing the maps",
+    "The maps are finished",
+)
 _UNMOVED = 0.005  # of a control's range
 
 
@@ -62,50 +71,121 @@ def optimise_maps(
         >>> optimise_maps(model, settings)["spark"].values.tolist()
         [10.0, 15.0, 20.0]
     """
+    return optimise_maps_from(model, settings, earlier=None, progress=progress)[0]
+
+
+def optimise_maps_from(
+    model: Model | DynamicModel, settings: Calibrate, *, earlier: WarmStart | None, progress: Progress
+) -> tuple[Calibration, WarmStart | None]:
+    """`optimise_maps`, and the warm start that it leaves to the next run, if any.
+
+    Args:
+        earlier: From a run with this model, and with settings whose `without_bounds` are the same.
+    """
     variants = settings.swept()
     sweep = []
     with one_blas_thread():
         problem = MapProblem.of(model, settings)
-        calibration = _optimise(problem, progress, explain_failure=True)
+        calibration, warm_start = _optimise(problem, earlier, progress, explain_failure=True)
         for done, (bound, variant) in enumerate(variants.items()):
             progress("Sweeping the limit", done, len(variants))
             at_bound = calibration
             if variant is not settings:
                 logger.info("Sweeping the limit: at %g", bound)
-                at_bound = _optimise(MapProblem.of(model, variant), silent, explain_failure=False)
+                at_bound, _ = _optimise(MapProblem.of(model, variant), None, silent, explain_failure=False)
             sweep.append(SweepPoint(bound=bound, objective=at_bound.objective, passed=at_bound.audit.passed))
             progress("Sweeping the limit", done + 1, len(variants))
-    return edited(replace(calibration, sweep=tuple(sweep)), problem, settings)
+    return edited(replace(calibration, sweep=tuple(sweep)), problem, settings), warm_start
 
 
-def _optimise(problem: MapProblem, progress: Progress, *, explain_failure: bool) -> Calibration:
-    def begin(step: int, text: str) -> None:
-        logger.info(text)
-        progress("Optimising the maps", step, _STEP_COUNT)
-
+def _optimise(
+    problem: MapProblem, earlier: WarmStart | None, progress: Progress, *, explain_failure: bool
+) -> tuple[Calibration, WarmStart | None]:
     _require_cells_on_every_value(problem)
-    begin(0, "Searching each cell for a start")
+    _begin(0, progress)
     start = find_start(problem)
+    found = None
+    if earlier is not None and earlier.suits(problem.grid, start):
+        found = _from_earlier_maps(problem, start, earlier, progress)
+    if found is None:
+        found = _from_the_beginning(problem, start, progress, explain_failure=explain_failure)
+    _begin(5, progress)
+    return found
+
+
+def _begin(step: int, progress: Progress) -> None:
+    logger.info(_STEPS[step])
+    progress("Optimising the maps", step, len(_STEPS) - 1)
+
+
+def _from_the_beginning(
+    problem: MapProblem, start: Start, progress: Progress, *, explain_failure: bool
+) -> tuple[Calibration, WarmStart | None]:
+    _begin(1, progress)
     work = _working_set(problem, start, start.best)
+    attempts = _smooth_maps(work, start)
+    smooth = min(attempts, key=lambda solved: solved.merit)
+    has_one_valley = not any(are_distinct(problem.grid, each.values, smooth.values).any() for each in attempts)
 
-    begin(1, "Solving for smooth maps")
-    smooth = _smooth_maps(work, start)
-
-    begin(2, "Solving each cell on its own, for comparison")
+    _begin(2, progress)
     pointwise = work.generate_constraints(smooth.values, coupled=False)
     work.resume(smooth)
 
-    begin(3, "Rounding the maps")
+    _begin(3, progress)
     rounded = round_maps(work, smooth)
     if rounded.faulty.any() and pointwise.largest_shortfall < NEGLIGIBLE:
         # Neighbours on opposite sides of a peak break a limit between them, and no small step mends that.
+        has_one_valley = False
         one_sided = _one_sided_maps(problem, start)
         if one_sided is not None:
             work, smooth, rounded = one_sided
     if not rounded.faulty.any():
         rounded = _with_base_kept(work, rounded)
 
-    begin(4, "Auditing the maps")
+    _begin(4, progress)
+    calibration = _audited(work, rounded, smooth=smooth, pointwise=pointwise)
+    if explain_failure and calibration.audit.violations:
+        calibration = _with_failure_explained(calibration, work.problem, start, rounded)
+
+    # Only the search chooses levels. A dynamic model's corrections stop too early to forget their start.
+    can_restart = problem.settings.warm_start and not problem.grid.discrete.any() and problem.dynamics is None
+    if not (can_restart and has_one_valley and calibration.converged and calibration.audit.passed):
+        return calibration, None
+    return calibration, _warm_start(work, start.best, smooth=smooth, pointwise=pointwise)
+
+
+def _from_earlier_maps(
+    problem: MapProblem, start: Start, earlier: WarmStart, progress: Progress
+) -> tuple[Calibration, WarmStart] | None:
+    """The same steps from a warm start. None if they show that it does not hold."""
+    grid = problem.grid
+    _begin(1, progress)
+    work = WorkingSet(problem, start.scales, earlier_cuts=earlier.cuts)
+    smooth = work.generate_constraints(np.clip(earlier.smooth, grid.low, grid.high))
+    if smooth.largest_shortfall > 0 or are_distinct(grid, smooth.values, earlier.smooth).any():
+        return None
+
+    _begin(2, progress)
+    pointwise = work.generate_constraints(np.clip(earlier.pointwise, grid.low, grid.high), coupled=False)
+    work.resume(smooth)
+
+    _begin(3, progress)
+    rounded = round_maps(work, smooth)
+    if rounded.faulty.any() or not np.array_equal(work.problem.cell_region.supported, earlier.supported):
+        return None
+    rounded = _with_base_kept(work, rounded)
+
+    _begin(4, progress)
+    calibration = _audited(work, rounded, smooth=smooth, pointwise=pointwise)
+    if not (calibration.converged and calibration.audit.passed):
+        return None
+    warm_start = _warm_start(work, earlier.searched, smooth=smooth, pointwise=pointwise)
+    return replace(calibration, is_warm_started=True), warm_start
+
+
+def _audited(
+    work: WorkingSet, rounded: RoundedMaps, *, smooth: SolvedMaps, pointwise: SolvedMaps
+) -> Calibration:
     calibration = calibration_of(
         work.problem,
         rounded.values,
@@ -114,12 +194,19 @@ def _optimise(problem: MapProblem, progress: Progress, *, explain_failure: bool)
         binding=binding_causes(work.problem, rounded.solved),
         converged=rounded.solved.solution.converged,
     )
-    if calibration.audit.passed and problem.grid.movable.any():
-        calibration = replace(calibration, prices=limit_prices(work, rounded.solved))
-    if explain_failure and calibration.audit.violations:
-        calibration = _with_failure_explained(calibration, work.problem, start, rounded)
-    begin(5, "The maps are finished")
+    if calibration.audit.passed and work.problem.grid.movable.any():
+        return replace(calibration, prices=limit_prices(work, rounded.solved))
     return calibration
+
+
+def _warm_start(work: WorkingSet, searched: Floats, *, smooth: SolvedMaps, pointwise: SolvedMaps) -> WarmStart:
+    return WarmStart(
+        searched=searched,
+        smooth=smooth.values,
+        pointwise=pointwise.values,
+        cuts=work.cuts_near(smooth.values, pointwise.values),
+        supported=work.problem.cell_region.supported,
+    )
 
 
 def _require_cells_on_every_value(problem: MapProblem) -> None:
@@ -147,15 +234,13 @@ def _working_set(problem: MapProblem, start: Start, values: Floats, *, minimax: 
     return work
 
 
-def _smooth_maps(work: WorkingSet, start: Start) -> SolvedMaps:
+def _smooth_maps(work: WorkingSet, start: Start) -> list[SolvedMaps]:
     """From each cell's best start, and from the neighbours' consensus too if that lies in another valley."""
     grid = work.problem.grid
     from_best = work.generate_constraints(start.best)
-    is_distinct = abs(start.consensus - from_best.values) > _DISTINCT_STARTS * grid.value_span
-    if grid.discrete.any() or not is_distinct.any():
-        return from_best
-    from_consensus = work.generate_constraints(start.consensus)
-    return min(from_best, from_consensus, key=lambda solved: solved.merit)
+    if grid.discrete.any() or not are_distinct(grid, start.consensus, from_best.values).any():
+        return [from_best]
+    return [from_best, work.generate_constraints(start.consensus)]
 
 
 def _one_sided_maps(problem: MapProblem, start: Start) -> tuple[WorkingSet, SolvedMaps, RoundedMaps] | None:

@@ -98,6 +98,7 @@ class Calibration:
         relaxations: If the audit failed: by how much to relax limits, together, so that maps exist.
         obstacles: If the audit failed: the operating points at which no setting meets the limits.
         sweep: The objective at each bound of the settings' `sweep`.
+        is_warm_started: Whether the solver started from the maps of an earlier run of the study.
         edits: How many cells were changed by hand after the optimisation.
         derived: The tables that are filled with predictions.
         round_trip: For each equality on an axis that is no input, its largest error at any audit point.
@@ -153,6 +154,7 @@ class Calibration:
     unaudited: tuple[UnauditedChange, ...] = ()
     scalars: tuple[Scalar, ...] = ()
     runs: dict[str, CycleRun] = field(default_factory=dict)
+    is_warm_started: bool = False
 
     def _repr_html_(self) -> str:
         if not self.audit.passed:

@@ -126,6 +126,7 @@ class WorkingSet:
         scales: Of the objective and of each budget.
         minimax: Minimise each limit's largest excess, and not the sum over its points. This finds the
             smallest relaxation of limits that cannot be met.
+        earlier_cuts: For a warm start, the `cuts_near` the solutions of an earlier run.
 
     Attributes:
         active: For each constraint and audit point, whether the solver sees it.
@@ -133,7 +134,14 @@ class WorkingSet:
         reserves: The same for each budget, beyond the allowance for its uncertainty.
     """
 
-    def __init__(self, problem: MapProblem, scales: Floats, *, minimax: bool = False) -> None:
+    def __init__(
+        self,
+        problem: MapProblem,
+        scales: Floats,
+        *,
+        minimax: bool = False,
+        earlier_cuts: BoundaryCuts | None = None,
+    ) -> None:
         grid = problem.grid
         self.problem = problem
         self.scales = scales
@@ -145,7 +153,7 @@ class WorkingSet:
         self._kink_positions = [grid.positions[:0] for _ in problem.constraints]
         self._kink_points: list[Integers] = [grid.cell_points[:0] for _ in problem.constraints]
         self.reserves = np.full(len(problem.formulas.budgets), _FIRST_RESERVE)
-        self._cuts = BoundaryCuts(
+        self._cuts = earlier_cuts or BoundaryCuts(
             cells=np.zeros(0, dtype=np.int64), normals=np.zeros((0, grid.control_count)), offsets=np.zeros(0)
         )
         # Which of the grid's `bounds_around` the solver sees.
@@ -302,6 +310,18 @@ class WorkingSet:
         new = slice(len(old.cells), None)
         reach = np.sum(cuts.normals[new] * grid.settings(values)[cuts.cells[new]] / grid.span, axis=1)
         return float(np.max(reach - cuts.offsets[new], initial=0))
+
+    def cuts_near(self, *solutions: Floats) -> BoundaryCuts:
+        """The faces that bind, or nearly so, at any of these values."""
+        grid = self.problem.grid
+        cuts = self._cuts
+        is_near = np.zeros(len(cuts.cells), dtype=bool)
+        for values in solutions:
+            reach = np.sum(cuts.normals * grid.settings(values)[cuts.cells] / grid.span, axis=1)
+            is_near |= reach - cuts.offsets > -_NEARLY_BROKEN
+        return BoundaryCuts(
+            cells=cuts.cells[is_near], normals=cuts.normals[is_near], offsets=cuts.offsets[is_near]
+        )
 
     def correct_means(self, values: Floats, stored: Floats) -> Floats:
         """Make the solver's means at `values` agree with those of the whole cycles at `stored`.

@@ -1,5 +1,6 @@
 """What to calibrate: the arguments in Python and the `[calibrate]` section."""
 
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -34,6 +35,9 @@ from kennfeld.ecu.settings import Breakpoints, Cell, ParameterSettings, TableSet
 from kennfeld.formats.ecu.dataset import read_calibration
 
 UNNAMED_CYCLE = ""
+
+
+_NUMBER = re.compile(r"(?<![\w.])-?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
 def _probability(confidence: float) -> float:
@@ -177,6 +181,9 @@ class Calibrate(Settings):
         cycle: What `cycle_mean(x)` is taken over.
         cycles: By name, what `cycle_mean(x, name)` is taken over.
         sweep: For the left side of one limit, further bounds to solve with, in the unit of its own.
+        warm_start: In a running process such as the workbench, start from the last maps after a limit's
+            bound or a pinned cell has changed. That is faster, and leaves the other cells where they were.
+            Without it, the maps depend on the study alone.
 
     Example:
         >>> axes = {"speed": [1000, 3000, 5000]}
@@ -206,6 +213,7 @@ class Calibrate(Settings):
     sweep: dict[str, Annotated[tuple[float, ...], Field(min_length=1, max_length=20)]] = Field(
         default_factory=dict, max_length=1
     )
+    warm_start: bool = True
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -309,6 +317,13 @@ class Calibrate(Settings):
         maps = {name: table.model_copy(update={"edits": ()}) for name, table in self.maps.items()}
         tables = {label: table.model_copy(update={"edits": ()}) for label, table in self.tables.items()}
         return self.model_copy(update={"maps": maps, "tables": tables})
+
+    def without_bounds(self) -> "Calibrate":
+        """What two runs must share for one to start from the other: all but limits' numbers and pins."""
+        limits = tuple(_NUMBER.sub("", limit) for limit in self.limits)
+        maps = {name: table.model_copy(update={"pinned": ()}) for name, table in self.maps.items()}
+        tables = {label: table.model_copy(update={"pinned": ()}) for label, table in self.tables.items()}
+        return self.model_copy(update={"limits": limits, "maps": maps, "tables": tables})
 
     def check_sweep(self) -> None:
         """Raise unless `sweep` names a limit whose bound is a number."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from kennfeld.calibrate.maps.audit import Audit
 from kennfeld.calibrate.maps.cycle_run import CycleRun
-from kennfeld.calibrate.maps.optimiser import optimise_maps
+from kennfeld.calibrate.maps.optimiser import optimise_maps_from
 from kennfeld.calibrate.maps.problem import MapProblem, check
 from kennfeld.calibrate.maps.result import Calibration, edited
 from kennfeld.calibrate.points.optimiser import Optimisation
@@ -100,7 +100,9 @@ def _calibrate(job: Job, section: Calibrate, model: Model | DynamicModel, *, res
     settings = section.with_paths(job.input)
     unedited = settings.unedited()
     with job.within("calibrate"):
-        optimised = job.cache.call("maps", optimise_maps, model, unedited)
+        optimised = job.cache.call_with_warm_start(
+            "maps", optimise_maps_from, model, unedited, shared=(model, unedited.without_bounds())
+        )
         calibration = optimised
         if unedited != settings:
             calibration = edited(optimised, MapProblem.of(model, unedited), settings)
@@ -235,6 +237,7 @@ def _summary(calibration: Calibration) -> dict[str, Any]:
         "relaxations": calibration.relaxations,
         "sweep": calibration.sweep,
         "converged": calibration.converged,
+        "warm_started": calibration.is_warm_started,
         "change_interval": calibration.change_interval,
         "obstacles": calibration.obstacles,
         "cycles": list(calibration.cycles.values()),
