@@ -6,6 +6,7 @@ import pytest
 from stored_models import STORED
 
 import kennfeld as kf
+from kennfeld.models.gp.posterior import Kriging
 from kennfeld.report.plots.cross_sections import centre, cross_sections
 
 
@@ -74,6 +75,20 @@ def test_a_combustion_model_and_its_adaptive_run_are_plotted():
 def test_anything_else_is_refused(subject, message):
     with pytest.raises(kf.InputError, match=message):
         kf.plot(subject)
+
+
+def test_cross_sections_compute_each_sigma_once(monkeypatch):
+    model = kf.load(STORED / "gp.kfm")
+    asked = []
+    variance = Kriging.variance
+
+    def recorded(regressor, x):
+        asked.extend((id(regressor), point) for point in set(map(tuple, x.tolist())))
+        return variance(regressor, x)
+
+    monkeypatch.setattr(Kriging, "variance", recorded)
+    cross_sections(model, model.boundary.low, points=30)
+    assert len(asked) == len(set(asked)) > 0
 
 
 def test_cross_sections_are_the_models_quantiles():

@@ -26,8 +26,8 @@ CHANGES = [
 ]
 
 
-def test_maps_after_changes_are_those_of_a_model_that_has_solved_nothing(study):
-    text = MAP_STUDY.replace("cam = {}", "cam = { resolution = 0.5 }")
+def test_without_warm_starts_the_maps_are_those_of_a_model_that_has_solved_nothing(study):
+    text = MAP_STUDY.replace("cam = {}", "cam = { resolution = 0.5 }") + "warm_start = false"
     kf.run(study(text))
     for old, new in CHANGES:
         assert old in text
@@ -73,6 +73,7 @@ def test_a_new_process_takes_predictions_from_the_run_folder_if_they_are_whole(
 
     def run_as_new_process():
         monkeypatch.setattr(cache, "_MEMORY", memory.Memory())
+        monkeypatch.setattr(cache, "_LAST_CALLS", memory.Memory())
         for maps in folder.glob(".cache/maps-*"):
             maps.unlink()
         return points_asked(changed), (folder / "maps.dcm").read_text()

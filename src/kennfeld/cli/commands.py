@@ -1,7 +1,5 @@
 """The commands. Each imports what it needs when it runs, so that `--help` answers at once."""
 
-import atexit
-import gc
 import signal
 import sys
 from collections.abc import Sequence
@@ -13,6 +11,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 from kennfeld.core.compiled import keep_compiled_code
 from kennfeld.core.errors import InfeasibleError, KennfeldError, listing
+from kennfeld.core.garbage import collect_rarely
 from kennfeld.core.version import __version__
 
 # Exit codes.
@@ -20,10 +19,6 @@ _DONE = 0
 _DIFFERENT = 1
 _BAD_INPUT = 2
 _INTERRUPTED = 130
-
-# By default the garbage collector spends 0.2 s of a run on the objects that imports make, and as much
-# again at the exit unless they are frozen.
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 app = App(
     name="kennfeld",
@@ -433,8 +428,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     `diff --exit-code` returns 1 if the datasets differ.
     """
     keep_compiled_code()
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    atexit.register(gc.freeze)
+    collect_rarely()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that simulators are stopped too
     try:
         code = app(arguments, exit_on_error=False)

@@ -81,6 +81,14 @@ def with_cached_predictions(model: Model) -> Model:
     return replace(model, responses=tuple(responses))
 
 
+def with_temporary_cache(model: Model) -> Model:
+    """The same with a cache of its own, for points that will not be asked for later."""
+    responses = [
+        replace(response, regressor=CachedRegressor(response.regressor)) for response in model.responses
+    ]
+    return replace(model, responses=tuple(responses))
+
+
 def prediction_count(model: Model) -> int:
     """How many means and variances are kept for this model."""
     return sum(map(len, _tables(model)))

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from kennfeld.core.errors import InputError, KennfeldError
+from kennfeld.core.garbage import collect_rarely
 from kennfeld.study.folder import RunFolder
 from kennfeld.study.runner import default_folder, execute
 from kennfeld.study.schema import load_study
@@ -85,4 +86,5 @@ def _send(replies: TextIO, **update: Any) -> None:
 
 
 if __name__ == "__main__":
+    collect_rarely()
     serve(Path(sys.argv[1]))

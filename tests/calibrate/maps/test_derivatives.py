@@ -74,3 +74,11 @@ def test_the_value_does_not_jump_as_a_point_creeps_from_one_quadratic_to_the_nex
     values = np.array([expand(rows(grid, own, 20.0)).value[0] for own in spark])
     assert np.diff(values) == pytest.approx(np.diff(np.exp(spark / 10)), rel=0.01)
     assert values == pytest.approx(np.exp(spark / 10), rel=1e-4)
+
+
+def test_a_kink_along_the_diagonal_of_two_controls_is_noticed(model, settings):
+    span = differentiator(model, settings, "spark + 1 * cam")[1].span.tolist()
+    differentiate, grid = differentiator(model, settings, f"abs(spark / {span[0]} - cam / {span[1]})")
+    offsets = np.linspace(-0.007, 0.007, 141)
+    found = differentiate(rows(grid, (0.5 + offsets) * span[0], 0.5 * span[1]), np.ones(len(offsets)))
+    assert found.value == pytest.approx(abs(offsets), abs=5e-4)

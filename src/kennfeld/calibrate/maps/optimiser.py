@@ -22,7 +22,8 @@ from kennfeld.calibrate.maps.result import Calibration, SweepPoint, calibration_
 from kennfeld.calibrate.maps.rounding import RoundedMaps, round_maps
 from kennfeld.calibrate.maps.solve import NEGLIGIBLE, SolvedMaps, WorkingSet
 from kennfeld.calibrate.maps.start import Start, find_start
-from kennfeld.calibrate.maps.warm_start import WarmStart, are_distinct
+from kennfeld.calibrate.maps.structure import Grid
+from kennfeld.calibrate.maps.warm_start import WarmStart
 from kennfeld.calibrate.problem.settings import Calibrate
 from kennfeld.core.arrays import Floats
 from kennfeld.core.errors import InputError
@@ -41,6 +42,7 @@ _STEPS = (
     "Auditing the maps",
     "The maps are finished",
 )
+_DISTINCT_VALLEYS = 0.35  # of a control's range
 _UNMOVED = 0.005  # of a control's range
 
 
@@ -105,7 +107,7 @@ def _optimise(
     _begin(0, progress)
     start = find_start(problem)
     found = None
-    if earlier is not None and earlier.suits(problem.grid, start):
+    if earlier is not None:
         found = _from_earlier_maps(problem, start, earlier, progress)
     if found is None:
         found = _from_the_beginning(problem, start, progress, explain_failure=explain_failure)
@@ -125,7 +127,7 @@ def _from_the_beginning(
     work = _working_set(problem, start, start.best)
     attempts = _smooth_maps(work, start)
     smooth = min(attempts, key=lambda solved: solved.merit)
-    has_one_valley = not any(are_distinct(problem.grid, each.values, smooth.values).any() for each in attempts)
+    has_one_valley = not _are_distinct(problem.grid, attempts[0].values, attempts[-1].values)
 
     _begin(2, progress)
     pointwise = work.generate_constraints(smooth.values, coupled=False)
@@ -148,10 +150,12 @@ def _from_the_beginning(
         calibration = _with_failure_explained(calibration, work.problem, start, rounded)
 
     # Only the search chooses levels. A dynamic model's corrections stop too early to forget their start.
-    can_restart = problem.settings.warm_start and not problem.grid.discrete.any() and problem.dynamics is None
-    if not (can_restart and has_one_valley and calibration.converged and calibration.audit.passed):
+    if not problem.settings.warm_start or problem.grid.discrete.any() or problem.dynamics:
         return calibration, None
-    return calibration, _warm_start(work, start.best, smooth=smooth, pointwise=pointwise)
+    if not (has_one_valley and calibration.converged and calibration.audit.passed):
+        return calibration, None
+    search_gains = start.gains_over(problem, pointwise.values)
+    return calibration, _warm_start(work, search_gains, smooth=smooth, pointwise=pointwise)
 
 
 def _from_earlier_maps(
@@ -162,11 +166,13 @@ def _from_earlier_maps(
     _begin(1, progress)
     work = WorkingSet(problem, start.scales, earlier_cuts=earlier.cuts)
     smooth = work.generate_constraints(np.clip(earlier.smooth, grid.low, grid.high))
-    if smooth.largest_shortfall > 0 or are_distinct(grid, smooth.values, earlier.smooth).any():
+    if smooth.largest_shortfall > 0 or _are_distinct(grid, smooth.values, earlier.smooth):
         return None
 
     _begin(2, progress)
     pointwise = work.generate_constraints(np.clip(earlier.pointwise, grid.low, grid.high), coupled=False)
+    if earlier.misses_a_valley(start.gains_over(problem, pointwise.values)):
+        return None
     work.resume(smooth)
 
     _begin(3, progress)
@@ -179,7 +185,7 @@ def _from_earlier_maps(
     calibration = _audited(work, rounded, smooth=smooth, pointwise=pointwise)
     if not (calibration.converged and calibration.audit.passed):
         return None
-    warm_start = _warm_start(work, earlier.searched, smooth=smooth, pointwise=pointwise)
+    warm_start = _warm_start(work, earlier.search_gains, smooth=smooth, pointwise=pointwise)
     return replace(calibration, is_warm_started=True), warm_start
 
 
@@ -199,14 +205,21 @@ def _audited(
     return calibration
 
 
-def _warm_start(work: WorkingSet, searched: Floats, *, smooth: SolvedMaps, pointwise: SolvedMaps) -> WarmStart:
+def _warm_start(
+    work: WorkingSet, search_gains: Floats, *, smooth: SolvedMaps, pointwise: SolvedMaps
+) -> WarmStart:
     return WarmStart(
-        searched=searched,
         smooth=smooth.values,
         pointwise=pointwise.values,
         cuts=work.cuts_near(smooth.values, pointwise.values),
         supported=work.problem.cell_region.supported,
+        search_gains=search_gains,
     )
+
+
+def _are_distinct(grid: Grid, values: Floats, others: Floats) -> bool:
+    """Does any value differ so much that the two may lie in different valleys?"""
+    return bool((abs(values - others) > _DISTINCT_VALLEYS * grid.value_span).any())
 
 
 def _require_cells_on_every_value(problem: MapProblem) -> None:
@@ -238,7 +251,7 @@ def _smooth_maps(work: WorkingSet, start: Start) -> list[SolvedMaps]:
     """From each cell's best start, and from the neighbours' consensus too if that lies in another valley."""
     grid = work.problem.grid
     from_best = work.generate_constraints(start.best)
-    if grid.discrete.any() or not are_distinct(grid, start.consensus, from_best.values).any():
+    if grid.discrete.any() or not _are_distinct(grid, start.consensus, from_best.values):
         return [from_best]
     return [from_best, work.generate_constraints(start.consensus)]
 

@@ -34,12 +34,25 @@ class Start:
         extremes: Of the candidates that nearly meet the limits, those with the least and the greatest value
             of each control. Where a limit can be met on either side of a peak, each keeps to one side.
         scales: How much the controls typically change the objective, and each budget.
+        searched: The cells that were searched.
+        gradient: Of the Lagrangian in each of them, by the means; see `Pricing`.
+        best_costs: That Lagrangian at each one's best candidate, plus the penalty for any broken limit.
     """
 
     best: Floats
     consensus: Floats
     extremes: list[Floats]
     scales: Floats
+    searched: Flags
+    gradient: Floats
+    best_costs: Floats
+
+    def gains_over(self, problem: MapProblem, values: Floats) -> Floats:
+        """How much better each searched cell's best is than these values, in the objective's scale."""
+        grid = problem.grid
+        x = grid.looked_up(values)[grid.cell_points[self.searched]]
+        costs = np.sum(self.gradient * [mean.evaluate(x) for mean in problem.means], axis=0)
+        return np.asarray(np.maximum(costs - self.best_costs, 0))
 
 
 def find_start(problem: MapProblem) -> Start:
@@ -90,6 +103,9 @@ def _search(problem: MapProblem, reserves: Floats) -> Start:
     final_merit = (pricing.regret + level_penalty)[cells, finalists] + final_penalty
     best = finalists[cells[:, 0], final_merit.argmin(axis=1)]
 
+    best_values = np.nan_to_num(values[:, cells[:, 0], best], posinf=0)
+    best_penalty = final_penalty[cells[:, 0], final_merit.argmin(axis=1)]
+
     def as_values(picks: Integers) -> Floats:
         outline = region.outline[region.nearest_supported]
         return nearest_values(grid, np.einsum("cr,crk->ck", mixtures[picks[donor]], outline))
@@ -99,6 +115,9 @@ def _search(problem: MapProblem, reserves: Floats) -> Start:
         consensus=as_values(_consensus(problem, searched, trials.merit)),
         extremes=[as_values(picks) for picks in _extremes(candidates, penalty)],
         scales=pricing.scales,
+        searched=searched,
+        gradient=pricing.gradient,
+        best_costs=np.sum(pricing.gradient * best_values, axis=0) + best_penalty,
     )
 
 

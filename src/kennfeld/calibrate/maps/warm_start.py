@@ -5,25 +5,23 @@ search of `start`, and a warm start takes it from the earlier maps. So the warm 
 maps are solved from the beginning, wherever the two might differ:
 
 - The earlier run had more than one valley to choose from, or its maps did not pass.
-- The search now prefers another valley in more than a few cells.
+- The search now finds better settings than the warm start reaches.
 - The maps move far, other cells count as extrapolated, the solver does not converge, or the audit fails.
 
 The floor of one valley may still have several shallow minima, as a rough model or a region that is not
-convex gives it. The two may then end in different ones: their objectives agree far within the model's
-uncertainty, but some cells lie many steps apart. So a calibration says whether it was warm-started.
-The audit is the same for both.
+convex gives it. The two may then end in different ones: their objectives nearly agree, but some cells lie
+many steps apart. So a calibration says whether it was warm-started. The audit is the same for both.
 """
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from kennfeld.calibrate.maps.nlp import BoundaryCuts
-from kennfeld.calibrate.maps.start import Start
-from kennfeld.calibrate.maps.structure import Grid
 from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.stored import stored
 
-DISTINCT_VALLEYS = 0.35  # of a control's range
-_MAX_SHARE_IN_NEW_VALLEYS = 0.02  # of the values: so few cannot leave their neighbours in a smooth map
+_MAX_NEW_GAIN = 0.005  # of the objective's scale, in the mean over the searched cells
 
 
 @stored("calibration.warm_start")
@@ -32,28 +30,24 @@ class WarmStart:
     """What a run leaves to the next one with the same model, maps and formulas.
 
     Attributes:
-        searched: The best values of the search in the last run from the beginning. Warm runs pass them on
-            unchanged, so that many small changes cannot add up to a large one unseen.
         smooth: The unrounded maps.
         pointwise: Each cell's own optimum.
         cuts: The faces of the measured region that lie near either.
         supported: The cells that were not extrapolated.
+        search_gains: The search's `gains_over` the cells' own optima, in the last run from the beginning.
+            They need not be zero: the search may try settings outside the region, or that no function can
+            give. Warm runs pass them on unchanged, so that small changes cannot add up unseen.
     """
 
-    searched: Floats
     smooth: Floats
     pointwise: Floats
     cuts: BoundaryCuts
     supported: Flags
+    search_gains: Floats
 
-    def suits(self, grid: Grid, start: Start) -> bool:
-        """Does the new search keep to the valleys of the earlier search, or of the earlier solutions?"""
-        is_new = are_distinct(grid, start.best, self.searched)
-        is_new &= are_distinct(grid, start.best, self.smooth)
-        is_new &= are_distinct(grid, start.best, self.pointwise)
-        return bool(is_new.mean() <= _MAX_SHARE_IN_NEW_VALLEYS)
-
-
-def are_distinct(grid: Grid, values: Floats, others: Floats) -> Flags:
-    """For each map value, do the two lie so far apart that they may be in different valleys?"""
-    return abs(values - others) > DISTINCT_VALLEYS * grid.value_span
+    def misses_a_valley(self, search_gains: Floats) -> bool:
+        """Does the search gain more over the warm start's optima than it did over those of the first run?"""
+        if len(search_gains) != len(self.search_gains):  # a pin has moved a cell out of the region
+            return True
+        new_gains = np.maximum(search_gains - self.search_gains, 0)
+        return not new_gains.mean() <= _MAX_NEW_GAIN  # or is not a number

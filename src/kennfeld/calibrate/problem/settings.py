@@ -182,7 +182,7 @@ class Calibrate(Settings):
         cycles: By name, what `cycle_mean(x, name)` is taken over.
         sweep: For the left side of one limit, further bounds to solve with, in the unit of its own.
         warm_start: In a running process such as the workbench, start from the last maps after a limit's
-            bound or a pinned cell has changed. That is faster, and leaves the other cells where they were.
+            bound or a pinned cell has changed. That is about twice as fast, and the maps are about as good.
             Without it, the maps depend on the study alone.
 
     Example:

@@ -38,7 +38,10 @@ class Blend(Regressor):
         return self.members[0].noise_factor(x)
 
     def smooth(self) -> "Blend":
-        return replace(self, members=tuple(member.smooth() for member in self.members))
+        members = tuple(member.smooth() for member in self.members)
+        if all(smooth is own for smooth, own in zip(members, self.members, strict=True)):
+            return self
+        return replace(self, members=members)
 
     def mean_only(self) -> "Blend":
         return replace(self, members=tuple(member.mean_only() for member in self.members))

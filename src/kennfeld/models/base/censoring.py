@@ -52,7 +52,10 @@ class FeatureModel(Regressor):
         return self.regressor.noise_factor(self._masked(x))
 
     def smooth(self) -> "FeatureModel":
-        return replace(self, regressor=self.regressor.smooth())
+        smooth = self.regressor.smooth()
+        if smooth is self.regressor:
+            return self
+        return replace(self, regressor=smooth)
 
     def mean_only(self) -> "FeatureModel":
         return replace(self, regressor=self.regressor.mean_only())

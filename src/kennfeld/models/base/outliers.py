@@ -66,7 +66,10 @@ class OutlierInflated(Regressor):
         return self.regressor.noise_factor(x)
 
     def smooth(self) -> "OutlierInflated":
-        return replace(self, regressor=self.regressor.smooth())
+        smooth = self.regressor.smooth()
+        if smooth is self.regressor:
+            return self
+        return replace(self, regressor=smooth)
 
     def describe(self) -> str:
         return self.regressor.describe()

@@ -48,7 +48,10 @@ class Regressor(ABC):
 
     @abstractmethod
     def smooth(self) -> "Regressor":
-        """The regressor to optimise on: any part that may be drift counts as uncertainty, not as mean."""
+        """The regressor to optimise on: any part that may be drift counts as uncertainty, not as mean.
+
+        Without such a part it should be this very regressor, so that the two share their cached predictions.
+        """
 
     @abstractmethod
     def mean_only(self) -> "Regressor":

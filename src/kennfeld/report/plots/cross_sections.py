@@ -11,6 +11,7 @@ from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.parallel import team
 from kennfeld.models.base.response import Response
 from kennfeld.models.model import Model
+from kennfeld.models.prediction_cache import with_temporary_cache
 
 Z_90 = 1.6448536269514722  # standard deviations to each side of a 90% interval
 
@@ -42,12 +43,12 @@ class CrossSections:
 
 def cross_sections(model: Model, at: Floats, points: int) -> CrossSections:
     """Move each input over its measured range in so many points, while the others stay as in `at`."""
+    model = with_temporary_cache(model)  # the curves and the region both need sigma
     box = model.boundary
     inputs = len(model.inputs)
     x = np.linspace(box.low, box.high, points).T
     rows = np.vstack([*(sweep(at, column, x[column]) for column in range(inputs)), at])
     coded = box.code(rows)
-    inside = model.region().contains(rows)
     z = np.array([[-Z_90], [0], [Z_90]])
 
     def quantiles(response: Response) -> Floats:
@@ -55,6 +56,7 @@ def cross_sections(model: Model, at: Floats, points: int) -> CrossSections:
 
     with team(None, len(model.responses)) as map_in_threads:
         values = np.array(list(map_in_threads(quantiles, model.responses)))
+    inside = model.region().contains(rows)
     return CrossSections(
         x=x,
         curves=values[..., :-1].reshape(len(values), len(z), inputs, points),

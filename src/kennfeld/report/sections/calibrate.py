@@ -43,6 +43,11 @@ from kennfeld.report.sections.transient import cycle_run_blocks, cycle_run_findi
 
 _MAX_LAYERS = 8  # that are drawn of the axes after x and y
 
+_WARM_START = (
+    "The solver started from the maps of an earlier run. In an empty folder it may end at other maps that "
+    "are about as good. For maps that depend on the study alone, set warm_start = false in [calibrate]."
+)
+
 
 def calibration_section(
     calibration: Calibration, settings: Calibrate, plan: Dataset | None, reservation: str = ""
@@ -57,6 +62,8 @@ def calibration_section(
     if settings.goal_is_over_cells:
         goal += ", as the mean over the cells inside the measured region"
     blocks: list[Block] = [Text(f"{goal}.")]
+    if calibration.is_warm_started:
+        blocks.append(Text(_WARM_START))
     if settings.functions:
         blocks += _function_blocks(settings)
     if calibration.audit.passed:
