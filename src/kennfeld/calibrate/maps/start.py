@@ -36,7 +36,8 @@ class Start:
         scales: How much the controls typically change the objective, and each budget.
         searched: The cells that were searched.
         gradient: Of the Lagrangian in each of them, by the means; see `Pricing`.
-        best_costs: That Lagrangian at each one's best candidate, plus the penalty for any broken limit.
+        best_costs: That Lagrangian at each one's best candidate, plus the penalties for any broken limit and
+            for lying outside the measured region.
     """
 
     best: Floats
@@ -105,6 +106,7 @@ def _search(problem: MapProblem, reserves: Floats) -> Start:
 
     best_values = np.nan_to_num(values[:, cells[:, 0], best], posinf=0)
     best_penalty = final_penalty[cells[:, 0], final_merit.argmin(axis=1)]
+    best_penalty += _OUTSIDE_PENALTY * ~region.measured.contains(trials.x[cells[:, 0], best])
 
     def as_values(picks: Integers) -> Floats:
         outline = region.outline[region.nearest_supported]

@@ -35,8 +35,8 @@ class WarmStart:
         cuts: The faces of the measured region that lie near either.
         supported: The cells that were not extrapolated.
         search_gains: The search's `gains_over` the cells' own optima, in the last run from the beginning.
-            They need not be zero: the search may try settings outside the region, or that no function can
-            give. Warm runs pass them on unchanged, so that small changes cannot add up unseen.
+            They need not be zero: a cell's best setting may lie too far from its neighbours', or be one
+            that no function can give. Warm runs pass them on, so that small changes cannot add up unseen.
     """
 
     smooth: Floats
