@@ -106,7 +106,7 @@ def _optimise(
     _require_cells_on_every_value(problem)
     _begin(0, progress)
     start = find_start(problem)
-    found = None
+    found: tuple[Calibration, WarmStart | None] | None = None
     if earlier is not None:
         found = _from_earlier_maps(problem, start, earlier, progress)
     if found is None:
