@@ -87,8 +87,14 @@ def test_both_cells_of_a_step_that_is_too_large_are_marked(tmp_path):
         "max_step of KF_SPARK": [1, 2, 4],
         "max_slope of KF_SPARK along load": [1, 4],
         "KF_SPARK rising along x": [0, 1],
-        "the range, steps and locks of KF_SPARK": [1],
+        "its range, steps or largest change": [1],
     }
+
+
+def test_every_cell_that_has_moved_too_far_from_the_base_is_marked(tmp_path):
+    study = solved(tmp_path, map_studies.FROM_BASE.replace("resolution", "max_change = 4, resolution"))
+    broken = act(study, "enter", {0: 13, 1: 13, 3: 14}, rounding=False).tables[0].broken
+    assert [np.flatnonzero(cells).tolist() for cells in broken.values()] == [[0, 3]]
 
 
 def test_a_broken_limit_marks_no_table_of_another_mode(tmp_path):
@@ -158,6 +164,65 @@ parameters = { K_GAIN = { start = 4, resolution = 0.5 }, K_OFFSET = { start = 0 
     act(study, "free", [0], label="K_GAIN")
     run(study)
     assert shown_maps(study).tables[0].values.tolist() == [5]
+
+
+def test_a_scalar_of_the_dataset_is_set_to_another_value_that_reaches_the_file(tmp_path):
+    function = """
+functions.spark = "K_GAIN * speed / 1000 + K_OFFSET"
+parameters = { K_GAIN = { resolution = 0.25 }, K_OFFSET = { resolution = 0.25 } }
+base = "values.dcm"
+"""
+    values = "KONSERVIERUNG_FORMAT 2.0\nFESTWERT K_GAIN\n  WERT 4\nEND\nFESTWERT K_OFFSET\n  WERT 1\nEND\n"
+    (tmp_path / "values.dcm").write_text(values)
+    study = solved(tmp_path, map_studies.MAPS.partition("maps.spark")[0] + function)
+    act(study, "enter", {0: 4.5}, rounding=False, label="K_GAIN")
+    assert study.document.content()["calibrate"]["parameters"]["K_GAIN"] == {
+        "resolution": 0.25,
+        "pinned": 4.5,
+    }
+    run(study)
+    written = kf.read_calibration(tmp_path / "study-run/maps.dcm").parameters
+    # The offset makes up for the gain at the middle speed: 15 - 4.5 * 3.
+    assert [written[label].values.item() for label in ("K_GAIN", "K_OFFSET")] == [4.5, 1.5]
+    assert shown_maps(study).table("K_GAIN").base.tolist() == [4]
+    [audited] = kf.evaluate(study.path, tmp_path / "values.dcm").evaluation.datasets
+    assert [scalar.value for scalar in audited.scalars] == [4, 1]
+
+    act(study, "lock_at_base", [0], label="K_GAIN")
+    assert study.document.content()["calibrate"]["parameters"]["K_GAIN"] == {
+        "resolution": 0.25,
+        "fixed": True,
+    }
+
+
+def test_a_deleted_variant_keeps_its_files_and_works_again_when_they_are_moved_back(study):
+    for note in ("# first", "# second"):
+        path = variants.keep_variant(study, "lean")
+        path.write_text(f"{path.read_text()}{note}")
+        moved = variants.delete_variant(study, "lean")
+        assert variants.variant_paths(study) == {}
+    kept = sorted(file.read_text().splitlines()[-1] for file in moved.parent.glob("*/study.lean.toml"))
+    assert kept == ["# first", "# second"]
+    assert not any("lean" in name for name in study.root.files())
+
+    for each in moved.iterdir():
+        each.rename(study.path.parent / each.name)
+    assert comparison.written_maps(variants.open_variant(study, "lean")).is_file()
+
+
+def test_a_variant_is_not_deleted_while_it_runs_or_while_its_maps_are_the_base(study):
+    variants.keep_variant(study, "lean")
+    folder = variants.open_variant(study, "lean").finished().folder
+    with folder.claimed(), pytest.raises(kf.InputError, match="in use"):
+        variants.delete_variant(study, "lean")
+    change(study, "calibrate.base", "study.lean-run/maps.dcm")
+    with pytest.raises(kf.InputError, match=r"reads maps\.dcm"):
+        variants.delete_variant(study, "lean")
+    assert list(variants.variant_paths(study)) == ["lean"]
+
+
+def test_the_report_gives_the_objective_its_unit(study):
+    assert "250 g/kWh" in (study.path.parent / "study-run/report.html").read_text("utf-8")
 
 
 def test_the_command_line_reproduces_a_variant_and_its_comparison(study, monkeypatch, capsys):

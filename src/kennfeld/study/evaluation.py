@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from kennfeld.calibrate.problem.settings import Calibrate
+from kennfeld.calibrate.problem.units import FormulaUnits
 from kennfeld.calibrate.verify.evaluation import DatasetAudit, Evaluation, TableChange, evaluate_datasets
 from kennfeld.core.errors import InputError
 from kennfeld.core.files import PathLike, refuse_overwriting
@@ -157,7 +158,7 @@ def evaluate_and_describe(
     evaluation = evaluate_datasets(fitted, settings, datasets, progress=progress)
     first, *others = datasets
     differences = {name: compare_calibrations(datasets[first], datasets[name]) for name in others}
-    section = evaluation_section(evaluation, settings, differences)
+    section = evaluation_section(evaluation, settings, differences, FormulaUnits.of(fitted))
     return evaluation, differences, with_notes(section, calibrate.cycle_notes(settings))
 
 

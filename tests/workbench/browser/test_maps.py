@@ -170,11 +170,34 @@ def test_a_refused_value_stays_and_holds_up_the_run_until_it_is_settled(editor):
     editor.page.keyboard.type("2.1\n")
     editor.sees("the nearest value is 12")
     assert editor.page.locator(".cell-grid td.refused").inner_text() == "12.1"
+    editor.sees("It is in no audit and in no file")
+    assert not offers_maps(editor)
     editor.press("Run")
     editor.sees("The run waits for")
     editor.press("Take the nearest values")
     editor.sees_no("Not saved")
     assert editor.saved()["calibrate"]["maps"]["spark"]["edits"] == [{"at": [2000, 40], "value": 12}]
+
+
+def test_edited_maps_lose_their_verdict_when_another_program_changes_the_data(editor):
+    cell(editor, 0, 0).click()
+    editor.page.keyboard.type("9\n")
+    editor.page.get_by_role("button", name="Write the files").wait_for()
+    with (editor.study.parent / "cycle.csv").open("a") as cycle:
+        cycle.write("2500,60,1\n")
+    editor.page.evaluate("dispatchEvent(new Event('focus'))")
+    editor.page.wait_for_selector(".maps-verdict.stale")
+
+
+def test_a_comparison_follows_a_dataset_that_another_program_writes_anew(editor):
+    base = editor.study.parent / "base.dcm"
+    proposal = Path(shutil.copy(base, base.with_name("proposal.dcm")))
+    name = proposal.relative_to(editor.served.folder).as_posix()
+    editor.open(editor.study, "maps", part="compare", datasets=f"file:{name}")
+    editor.sees("The audit passes for")
+    write_maps(proposal, [kf.Map("KF_SPARK", *BREAKPOINTS, [[8, 12, 16], [8, 12, 26]])])
+    editor.page.evaluate("dispatchEvent(new Event('focus'))")
+    editor.sees("The audit fails for")
 
 
 def test_a_region_is_calculated_with_by_mouse_and_by_keyboard(editor):
@@ -316,7 +339,7 @@ def test_a_variant_is_kept_compared_and_restored(editor):
     editor.page.get_by_role("tab", name="Variants").click()
     editor.enter("Name of a new variant", "full spark")
     editor.sees("study.full spark.toml")
-    editor.sees("cycle_mean(fuel): 250, predicted")
+    editor.sees("cycle_mean(fuel): 250 g/kWh, predicted")
     editor.enter("Limit 1", "knock <= 0.81")
     editor.sees("limits: knock <= 1")
     solved(editor)
@@ -330,6 +353,11 @@ def test_a_variant_is_kept_compared_and_restored(editor):
     editor.page.get_by_role("tab", name="Variants").click()
     editor.press("Restore full spark")
     editor.press("Restore")
+    editor.wait_until_saved()
+    editor.press("Delete full spark")
+    editor.press("Delete")
+    editor.sees(".deleted-variants/full spark")
+    editor.sees_no("study.full spark.toml")
     editor.page.get_by_role("tab", name="Editor").click()
     shows(editor, map_studies.BEST)
     solved(editor)

@@ -109,6 +109,7 @@ class OptimisedParameter(ParameterSettings):
     Attributes:
         start: The value to start from, if the dataset has none.
         resolution: The ECU's step; the value is a multiple of it.
+        pinned: A value to give it, also in place of the dataset's. The tables are found around it.
 
     Example:
         >>> OptimisedParameter(start=0.8, range=(0, 2), resolution=0.05).as_table().range
@@ -116,12 +117,24 @@ class OptimisedParameter(ParameterSettings):
     """
 
     resolution: PositiveFloat | None = None
+    pinned: float | None = None
+
+    @model_validator(mode="after")
+    def _has_one_value(self) -> Self:
+        if self.fixed and self.pinned is not None:
+            raise InputError(f"it cannot be both fixed and pinned at {self.pinned:g}", remedy="remove one")
+        return self
 
     def as_table(self) -> OptimisedTable:
         """The same settings, for a table without axes."""
-        return OptimisedTable(
+        cells = []
+        if self.pinned is not None:
+            # Not validated, since a cell in a study must name a breakpoint, and this one has none.
+            cells.append(Cell.model_construct(at=(), value=self.pinned))
+        table = OptimisedTable(
             start=self.start, range=self.range, unit=self.unit, resolution=self.resolution, locked=self.fixed
         )
+        return table.model_copy(update={"pinned": tuple(cells)})
 
 
 class DerivedTable(Settings):

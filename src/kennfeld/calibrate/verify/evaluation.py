@@ -303,7 +303,7 @@ def _with_base(settings: Calibrate, base: Mapping[str, Map]) -> Calibrate:
     mapped_axes -= {name.casefold() for name in settings.modes}
     axes = {name: None if name.casefold() in mapped_axes else at for name, at in settings.axes.items()}
     parameters = {
-        label: own.model_copy(update={"resolution": None, "fixed": False})
+        label: own.model_copy(update={"resolution": None, "fixed": False, "pinned": None})
         for label, own in settings.parameters.items()
     }
     labels = {"maps": maps, "tables": tables, "parameters": parameters}

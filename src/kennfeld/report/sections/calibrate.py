@@ -8,6 +8,7 @@ import numpy as np
 from kennfeld.calibrate.maps.audit import Audit
 from kennfeld.calibrate.maps.result import Base, Calibration
 from kennfeld.calibrate.problem.settings import Calibrate
+from kennfeld.calibrate.problem.units import NO_UNITS, FormulaUnits
 from kennfeld.calibrate.verify.true_loss import TrueLoss
 from kennfeld.core.arrays import Flags
 from kennfeld.core.dataset import Channel, Dataset
@@ -45,13 +46,18 @@ _MAX_LAYERS = 8  # that are drawn of the axes after x and y
 
 
 def calibration_section(
-    calibration: Calibration, settings: Calibrate, plan: Dataset | None, reservation: str = ""
+    calibration: Calibration,
+    settings: Calibrate,
+    plan: Dataset | None,
+    reservation: str = "",
+    units: FormulaUnits = NO_UNITS,
 ) -> Section:
     """Everything about the maps. Maps that failed their audit are not shown.
 
     Args:
         plan: The points at which to confirm the maps; None if the limits cannot be met.
         reservation: What the verdict must add about the data.
+        units: Those of the model's channels.
     """
     goal = _goal(settings)
     if settings.goal_is_over_cells:
@@ -60,21 +66,21 @@ def calibration_section(
     if settings.functions:
         blocks += _function_blocks(settings)
     if calibration.audit.passed:
-        blocks += gain_blocks(calibration, settings)
+        blocks += gain_blocks(calibration, settings, units)
         blocks += _parameter_blocks(calibration, settings)
         blocks += _map_blocks(calibration)
-    blocks += cycle_blocks(calibration)
+    blocks += cycle_blocks(calibration, settings, units)
     if calibration.audit.passed:
         blocks += _blocks_in_time(calibration)
     blocks += _constraint_blocks(calibration, settings)
-    blocks += _margin_blocks(calibration, settings)
-    blocks += _price_blocks(calibration, settings)
+    blocks += _margin_blocks(calibration, settings, units)
+    blocks += _price_blocks(calibration, settings, units)
     if plan is None:
         details = "\n".join([*calibration.reasons, calibration.remedy]).rstrip()
         verdict = Verdict("bad", "The limits cannot be met: no maps were written", details)
         return Section("Maps", blocks, verdict=verdict)
 
-    blocks += [Heading("The cost of smoothness"), _cost_table(calibration, settings)]
+    blocks += [Heading("The cost of smoothness"), _cost_table(calibration, settings, units)]
     blocks += _confirmation_blocks(plan, is_dynamic=bool(calibration.runs))
     sentence = f"{_audit_sentence(calibration, settings)} {reservation}".rstrip()
     verdict = Verdict("good", "The maps passed their audit", sentence)
@@ -82,7 +88,7 @@ def calibration_section(
         "Maps",
         blocks,
         verdict=qualified_by_cycles(verdict, calibration.runs.values()),
-        tiles=_tiles(calibration, settings),
+        tiles=_tiles(calibration, settings, units),
         cautions=cautions(calibration),
     )
 
@@ -157,9 +163,10 @@ def _limits_in_time(audit: Audit, settings: Calibrate, where: str) -> str:
     return f"{text}, {confidence_in_words(settings)}"
 
 
-def _tiles(calibration: Calibration, settings: Calibrate) -> list[Tile]:
+def _tiles(calibration: Calibration, settings: Calibrate, units: FormulaUnits) -> list[Tile]:
     objective = f"mean {settings.goal}" if settings.goal_is_over_cells else settings.goal
-    tiles = [Tile(number(calibration.objective), f"{objective}, predicted")]
+    unit = units.of_objective(settings.goal)
+    tiles = [Tile(with_unit(calibration.objective, unit), f"{objective}, predicted")]
     if calibration.base:
         tiles.append(_gain_tile(calibration, calibration.base))
     inside = ~calibration.extrapolated
@@ -246,6 +253,8 @@ def _parameter_blocks(calibration: Calibration, settings: Calibrate) -> list[Blo
         allowed = " to ".join(map(number, own.range or ()))
         if own.fixed:
             allowed = "fixed"
+        elif own.pinned is not None:
+            allowed = "pinned"
         rows.append([scalar.quantity.header, start, number(scalar.value, 6), allowed])
     blocks: list[Block] = [
         Heading("Parameters"),
@@ -302,7 +311,16 @@ def _gain_tile(calibration: Calibration, base: Base) -> Tile:
     return Tile(text(change), caption)
 
 
-def gain_blocks(calibration: Calibration, settings: Calibrate) -> list[Block]:
+def figure_header(text: str, settings: Calibrate, units: FormulaUnits) -> str:
+    """The objective or a `cycle_mean` with its unit, such as "cycle_mean(nox) [g/h]"."""
+    return _header(text, units.of_objective(text) if text == settings.goal else units.of_figure(text))
+
+
+def _header(text: str, unit: str) -> str:
+    return f"{text} [{unit}]" if unit else text
+
+
+def gain_blocks(calibration: Calibration, settings: Calibrate, units: FormulaUnits) -> list[Block]:
     """The base's figures beside those of the new maps."""
     base = calibration.base
     if base is None:
@@ -312,7 +330,7 @@ def gain_blocks(calibration: Calibration, settings: Calibrate) -> list[Block]:
     rows: list[Row] = []
     for text, (old, new) in pairs.items():
         percent = 100 * (new - old) / abs(old) if old * new > 0 else None
-        rows.append([text, old, new, new - old, percent])
+        rows.append([figure_header(text, settings, units), old, new, new - old, percent])
     gain = _gain_tile(calibration, base)
     blocks: list[Block] = [
         Heading("Against the base"),
@@ -331,7 +349,7 @@ def gain_blocks(calibration: Calibration, settings: Calibrate) -> list[Block]:
     return blocks
 
 
-def cycle_blocks(calibration: Calibration, *, with_figures: bool = True) -> list[Block]:
+def cycle_blocks(calibration: Calibration, settings: Calibrate, units: FormulaUnits) -> list[Block]:
     """Where each cycle spends its time, and the margin of each budget."""
     if not calibration.cycles:
         return []
@@ -344,16 +362,22 @@ def cycle_blocks(calibration: Calibration, *, with_figures: bool = True) -> list
             Text("While the engine is motored, its fuel is cut: every cycle_mean counts zero for that time.")
         )
     blocks.append(ReportTable(["Cycle", "Motoring, % of the time", "Outside the measured region, %"], shares))
-    if with_figures:
-        blocks.append(Figures(cycle_figures(calibration)))
+    blocks.append(Figures(cycle_figures(calibration)))
     if not calibration.base:
-        blocks.append(ReportTable(["Mean", "Expected"], list(calibration.means.items())))
+        means = [(figure_header(text, settings, units), value) for text, value in calibration.means.items()]
+        blocks.append(ReportTable(["Mean", "Expected"], means))
     budgets = calibration.audit.budgets
     if budgets:
         table = ReportTable(
-            header=["Budget", "Expected margin", "Allowance for uncertainty", "Margin left"],
+            header=["Budget", "Expected margin", "Allowance for uncertainty", "Margin left", "Unit"],
             rows=[
-                [budget.text, budget.margin + budget.allowance, budget.allowance, budget.margin]
+                [
+                    budget.text,
+                    budget.margin + budget.allowance,
+                    budget.allowance,
+                    budget.margin,
+                    units.of_margin(budget.text),
+                ]
                 for budget in budgets
             ],
             flagged=frozenset((at, 3) for at, budget in enumerate(budgets) if budget.margin < 0),
@@ -377,7 +401,7 @@ def _constraint_blocks(calibration: Calibration, settings: Calibrate) -> list[Bl
     return [heading, Tabs(tabs)]
 
 
-def _margin_blocks(calibration: Calibration, settings: Calibrate) -> list[Block]:
+def _margin_blocks(calibration: Calibration, settings: Calibrate, units: FormulaUnits) -> list[Block]:
     audit = calibration.audit
     if not audit.limits:
         return []
@@ -388,18 +412,18 @@ def _margin_blocks(calibration: Calibration, settings: Calibrate) -> list[Block]
     tabs = [
         (limit.text, [Figures([margin_figure(audit, limit, calibration.axes)])]) for limit in audit.limits
     ]
-    return [Heading("Margins"), Text(text), margin_table(audit, calibration.axes), Tabs(tabs)]
+    return [Heading("Margins"), Text(text), margin_table(audit, calibration.axes, units), Tabs(tabs)]
 
 
-def margin_table(audit: Audit, axes: Sequence[Channel]) -> ReportTable:
+def margin_table(audit: Audit, axes: Sequence[Channel], units: FormulaUnits) -> ReportTable:
     """Where each limit is tightest in steady running, and its least margin during cycles in time."""
     points = grid_points(audit.breakpoints)
     rows: list[Row] = []
     for limit in audit.limits:
         tightest = points[limit.margin.argmin()]
         violations = int((limit.margin < 0).sum())
-        rows.append([limit.text, limit.margin.min(), *tightest, violations])
-    header = ["Limit", "Minimum margin", *(f"at {axis.header}" for axis in axes), "Violations"]
+        rows.append([limit.text, limit.margin.min(), units.of_margin(limit.text), *tightest, violations])
+    header = ["Limit", "Minimum margin", "Unit", *(f"at {axis.header}" for axis in axes), "Violations"]
     flagged = {(at, 1) for at, limit in enumerate(audit.limits) if limit.margin.min() < 0}
     if audit.margins_in_time:
         margins = [audit.margins_in_time[limit.text] for limit in audit.limits]
@@ -409,19 +433,22 @@ def margin_table(audit: Audit, axes: Sequence[Channel]) -> ReportTable:
     return ReportTable(header=header, rows=rows, flagged=frozenset(flagged))
 
 
-def _price_blocks(calibration: Calibration, settings: Calibrate) -> list[Block]:
+def _price_blocks(calibration: Calibration, settings: Calibrate, units: FormulaUnits) -> list[Block]:
     """The shadow price of each limit, and the sweep of one."""
     blocks: list[Block] = []
+    goal = figure_header(settings.goal, settings, units)
     if calibration.prices:
+        prices = [(text, price, units.of_margin(text)) for text, price in calibration.prices.items()]
         blocks += [
             Heading("What each limit costs"),
-            Text(f"The gain in {settings.goal} for each unit by which a limit is relaxed, to first order."),
-            ReportTable(["Limit", "Gain for one unit"], list(calibration.prices.items())),
+            Text(f"The gain in {goal} for each unit by which a limit is relaxed, to first order."),
+            ReportTable(["Limit", "Gain for one unit", "Unit of the limit"], prices),
         ]
     if calibration.relaxations:
+        amounts = [(text, amount, units.of_margin(text)) for text, amount in calibration.relaxations.items()]
         blocks += [
             Heading("The smallest relaxation found"),
-            ReportTable(["Limit", "Relax by"], list(calibration.relaxations.items())),
+            ReportTable(["Limit", "Relax by", "Unit"], amounts),
         ]
     for limited in settings.sweep:
         rows: list[Row] = [
@@ -429,13 +456,13 @@ def _price_blocks(calibration: Calibration, settings: Calibrate) -> list[Block]:
         ]
         blocks += [
             Heading("The trade-off"),
-            Figures([trade_off_figure(calibration, limited, settings.goal)]),
-            ReportTable(["Bound", settings.goal], rows),
+            Figures([trade_off_figure(calibration, limited, goal)]),
+            ReportTable(["Bound", goal], rows),
         ]
     return blocks
 
 
-def _cost_table(calibration: Calibration, settings: Calibrate) -> ReportTable:
+def _cost_table(calibration: Calibration, settings: Calibrate, units: FormulaUnits) -> ReportTable:
     sign = 1 if settings.minimize else -1
     best = calibration.unsmoothed_objective
     first = "Each cell at its own optimum, within the limits"
@@ -454,7 +481,8 @@ def _cost_table(calibration: Calibration, settings: Calibrate) -> ReportTable:
         cost = sign * (value - best)
         percent = 100 * cost / abs(best) if has_one_sign else None
         rows.append([stage, number(value, 6), cost, percent])
-    return ReportTable(["Maps", "Objective", "Cost", "Cost, %"], rows)
+    unit = units.of_objective(settings.goal)
+    return ReportTable(["Maps", _header("Objective", unit), _header("Cost", unit), "Cost, %"], rows)
 
 
 def _confirmation_blocks(plan: Dataset, *, is_dynamic: bool) -> list[Block]:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from kennfeld.calibrate.problem.settings import Calibrate
+from kennfeld.calibrate.problem.units import NO_UNITS, FormulaUnits
 from kennfeld.calibrate.verify.evaluation import DatasetAudit, Estimate, Evaluation, TableChange
 from kennfeld.core.errors import listing
 from kennfeld.formats.ecu.comparison import Difference
@@ -26,22 +27,26 @@ from kennfeld.report.page import (
 )
 from kennfeld.report.plots.calibration import margin_figure
 from kennfeld.report.plots.maps import change_figures, map_figures, map_table
-from kennfeld.report.sections.calibrate import confidence_in_words, margin_table
+from kennfeld.report.sections.calibrate import confidence_in_words, figure_header, margin_table
 from kennfeld.report.sections.transient import cycle_run_blocks, cycle_run_findings, qualified_by_cycles
 
 MAX_DRAWN_TABLES = 40  # of a diff
 
 
 def evaluation_section(
-    evaluation: Evaluation, settings: Calibrate, differences: Mapping[str, Sequence[Difference]]
+    evaluation: Evaluation,
+    settings: Calibrate,
+    differences: Mapping[str, Sequence[Difference]],
+    units: FormulaUnits = NO_UNITS,
 ) -> Section:
     """The limits, the figures and the tables of all datasets.
 
     Args:
         differences: For each dataset but the first, all its labels that differ from the first's.
+        units: Those of the model's channels.
     """
     first, *others = evaluation.datasets
-    blocks = [*_limit_blocks(evaluation, settings), *_figure_blocks(evaluation, settings)]
+    blocks = [*_limit_blocks(evaluation, settings, units), *_figure_blocks(evaluation, settings, units)]
     blocks += cycle_run_blocks({dataset.name: dataset.runs for dataset in evaluation.datasets})
     for position, table in enumerate(first.tables):
         views = [
@@ -69,7 +74,7 @@ def evaluation_section(
         "Datasets",
         blocks,
         verdict=_verdict(evaluation, settings),
-        tiles=_tiles(evaluation, settings),
+        tiles=_tiles(evaluation, settings, units),
         cautions=cautions,
     )
 
@@ -130,17 +135,18 @@ def _verdict(evaluation: Evaluation, settings: Calibrate) -> Verdict:
     return qualified_by_cycles(verdict, [run for each in evaluation.datasets for run in each.runs.values()])
 
 
-def _tiles(evaluation: Evaluation, settings: Calibrate) -> list[Tile]:
+def _tiles(evaluation: Evaluation, settings: Calibrate, units: FormulaUnits) -> list[Tile]:
     first, *others = evaluation.datasets
     goal = settings.goal
+    unit = units.of_objective(goal)
     objective = f"mean {goal}" if settings.goal_is_over_cells else goal
-    tiles = [Tile(number(first.figures[goal].value), f"{objective} with {first.name}, predicted")]
+    tiles = [Tile(with_unit(first.figures[goal].value, unit), f"{objective} with {first.name}, predicted")]
     for dataset in others:
         change = dataset.changes[goal]
         caption = f"with {dataset.name}; 90% interval {change.low:+.3g} to {change.high:+.3g}"
         if change.value and not change.excludes_zero:
             caption += ", so it may be no change"
-        tiles.append(Tile(f"{change.value:+.3g}", caption))
+        tiles.append(Tile(f"{change.value:+.3g} {unit}".rstrip(), caption))
     return tiles
 
 
@@ -176,28 +182,30 @@ def _cautions(dataset: DatasetAudit) -> list[str]:
     return [f"{dataset.name}: {finding}." for finding in found]
 
 
-def _limit_blocks(evaluation: Evaluation, settings: Calibrate) -> list[Block]:
+def _limit_blocks(evaluation: Evaluation, settings: Calibrate, units: FormulaUnits) -> list[Block]:
     """The least margins side by side, and then each dataset's own."""
     margins = [dataset.audit.least_margins for dataset in evaluation.datasets]
-    rows: list[Row] = [["Audit", *("passed" if d.audit.passed else "failed" for d in evaluation.datasets)]]
+    rows: list[Row] = [
+        ["Audit", *("passed" if d.audit.passed else "failed" for d in evaluation.datasets), ""]
+    ]
     flagged = {(0, 1 + at) for at, dataset in enumerate(evaluation.datasets) if not dataset.audit.passed}
     for text in margins[0]:
         flagged |= {(len(rows), 1 + at) for at, own in enumerate(margins) if own[text] < 0}
-        rows.append([text, *(own[text] for own in margins)])
-    header = ["Limit", *(dataset.name for dataset in evaluation.datasets)]
+        rows.append([text, *(own[text] for own in margins), units.of_margin(text)])
+    header = ["Limit", *(dataset.name for dataset in evaluation.datasets), "Unit"]
     text = (
         f"The least distance from each limit {confidence_in_words(settings)}, with each dataset's maps "
         "interpolated between its own breakpoints. It is negative where a limit is violated."
     )
     blocks: list[Block] = [Heading("Limits"), Text(text), ReportTable(header, rows, frozenset(flagged))]
-    details = [(dataset.name, _margin_blocks(dataset)) for dataset in evaluation.datasets]
+    details = [(dataset.name, _margin_blocks(dataset, units)) for dataset in evaluation.datasets]
     details = [(name, own) for name, own in details if own]
     if details:
         blocks.append(Tabs(details))
     return blocks
 
 
-def _margin_blocks(dataset: DatasetAudit) -> list[Block]:
+def _margin_blocks(dataset: DatasetAudit, units: FormulaUnits) -> list[Block]:
     audit = dataset.audit
     blocks: list[Block] = []
     if dataset.reasons:
@@ -206,11 +214,11 @@ def _margin_blocks(dataset: DatasetAudit) -> list[Block]:
         tabs = [
             (limit.text, [Figures([margin_figure(audit, limit, dataset.axes)])]) for limit in audit.limits
         ]
-        blocks += [margin_table(audit, dataset.axes), Tabs(tabs)]
+        blocks += [margin_table(audit, dataset.axes, units), Tabs(tabs)]
     return blocks
 
 
-def _figure_blocks(evaluation: Evaluation, settings: Calibrate) -> list[Block]:
+def _figure_blocks(evaluation: Evaluation, settings: Calibrate, units: FormulaUnits) -> list[Block]:
     """A table for the objective, and one for each mean over a cycle."""
     first, *others = evaluation.datasets
     text = "The intervals hold the true value with a probability of 90%, as far as the models can tell."
@@ -227,7 +235,12 @@ def _figure_blocks(evaluation: Evaluation, settings: Calibrate) -> list[Block]:
     for figure, reference in first.figures.items():
         for dataset in evaluation.datasets:
             own = dataset.figures[figure]
-            row: Row = [figure, dataset.name, number(own.value, 5), _interval(own, 5)]
+            row: Row = [
+                figure_header(figure, settings, units),
+                dataset.name,
+                number(own.value, 5),
+                _interval(own, 5),
+            ]
             if dataset.changes:
                 change = dataset.changes[figure]
                 percent = (

@@ -17,6 +17,7 @@ from kennfeld.calibrate.maps.result import Calibration, edited
 from kennfeld.calibrate.points.optimiser import Optimisation
 from kennfeld.calibrate.problem.cycles import require_clock_in_seconds
 from kennfeld.calibrate.problem.settings import Calibrate
+from kennfeld.calibrate.problem.units import FormulaUnits
 from kennfeld.calibrate.verify.confirmation import Confirmation
 from kennfeld.calibrate.verify.confirmation_plan import confirmation_plan
 from kennfeld.calibrate.verify.true_loss import true_loss
@@ -115,7 +116,7 @@ def _calibrate(job: Job, section: Calibrate, model: Model | DynamicModel, *, res
     else:
         failure = calibration.failure
     summary = {"settings": section} | _summary(calibration)
-    report = calibration_section(calibration, settings, plan, reservation)
+    report = calibration_section(calibration, settings, plan, reservation, FormulaUnits.of(model))
     entry = ReportEntry("calibration", summary, with_notes(report, cycle_notes(settings)))
     return StageOutput(results=[UneditedMaps(optimised), calibration], entries=[entry], failure=failure)
 

@@ -11,6 +11,7 @@ from kennfeld.workbench.maps import comparison
 from kennfeld.workbench.maps.comparison import Candidate, DatasetChoice
 from kennfeld.workbench.maps.variants import (
     changes_between,
+    delete_variant,
     differences_in_words,
     keep_variant,
     open_variant,
@@ -102,6 +103,12 @@ def restore(study: NamedStudy, request: VariantRequest) -> StudyState:
         kept = open_variant(study, request.name).document.content()
         study.document.change(changes_between(study.document.content(), kept), request.version)
         return study_state(study)
+
+
+@router.delete("/variants")
+def delete(study: NamedStudy, name: str) -> str:
+    """Take a variant off the list. The answer is the folder into which its files were moved."""
+    return study.root.name(delete_variant(study, name))
 
 
 @router.get("/comparison")

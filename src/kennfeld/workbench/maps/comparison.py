@@ -38,11 +38,13 @@ class Candidate:
 
     Attributes:
         problem: Why it cannot be compared now, or "".
+        modified: When its file was last written, so that the page notices a new one of the same name.
     """
 
     choice: DatasetChoice
     is_base: bool = False
     problem: str = ""
+    modified: float = 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,24 +58,29 @@ class Comparison:
 def candidates(root: Root, study: OpenStudy | None) -> list[Candidate]:
     """The base, the study's maps, its variants, and the other datasets of the folder."""
     files = [name for name in root.files() if Path(name).suffix.lower() in DATASET_READERS]
-    if study is None:
-        return [Candidate(choice=DatasetChoice("file", name)) for name in files]
+    base = None
+    choices = []
+    if study:
+        base_path = base_file(study)[0]
+        if base_path:
+            base = DatasetChoice("file", root.name(base_path))
+            choices.append(base)
+        choices.append(DatasetChoice("study", CURRENT))
+        choices += [DatasetChoice("variant", name) for name in variant_paths(study)]
+    choices += [DatasetChoice("file", name) for name in files]
+
     found = []
-    base = base_file(study)[0]
-    if base:
-        found.append(Candidate(choice=DatasetChoice("file", root.name(base)), is_base=True))
-        files = [name for name in files if name != root.name(base)]
-    results = [
-        DatasetChoice("study", CURRENT),
-        *(DatasetChoice("variant", name) for name in variant_paths(study)),
-    ]
-    for choice in results:
+    for choice in dict.fromkeys(choices):
+        problem = ""
+        modified = 0.0
         try:
-            _file_of(choice, root, study)
-            found.append(Candidate(choice=choice))
+            modified = _file_of(choice, root, study).stat().st_mtime
         except InputError as error:
-            found.append(Candidate(choice=choice, problem=str(error)))
-    return found + [Candidate(choice=DatasetChoice("file", name)) for name in files]
+            problem = str(error)
+        except OSError as error:
+            problem = f"it cannot be read ({error.strerror})"
+        found.append(Candidate(choice=choice, is_base=choice == base, problem=problem, modified=modified))
+    return found
 
 
 def obstacle_to_audit(study: OpenStudy | None) -> str:

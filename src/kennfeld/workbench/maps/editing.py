@@ -16,6 +16,7 @@ from itertools import groupby
 
 import numpy as np
 
+from kennfeld.calibrate.problem.settings import OptimisedParameter
 from kennfeld.core.errors import InputError
 from kennfeld.ecu.settings import ParameterSettings
 from kennfeld.workbench.documents import Change
@@ -128,12 +129,6 @@ class CellStates:
 
     def _pin(self, cell: int, value: float) -> None:
         table = self.table
-        if table.is_start_ignored:
-            raise InputError(
-                "a single value of the dataset is either optimised or kept as it is there",
-                place=table.label,
-                remedy="narrow its range, or change it in the dataset",
-            )
         low, high = table.allowed.ends
         if not low <= value <= high:
             raise InputError(
@@ -145,14 +140,17 @@ class CellStates:
         self.pinned[cell] = value
 
     def _keys_of_scalar(self) -> dict[str, object]:
+        value = _plain(self.pinned[0]) if self.pinned else None
+        if isinstance(self.table.settings, OptimisedParameter):
+            return {"pinned": value, "fixed": True if self.kept_at_base else None}
+
+        # A fit has no `pinned` for a scalar. It holds a fixed one at its `start`.
         if self.pinned:
-            return {"start": _plain(self.pinned[0]), "fixed": True}
-        if not self.kept_at_base:
-            return {"fixed": None}
-        assert self.table.base is not None
-        if self.table.is_start_ignored:
-            return {"fixed": True}
-        return {"start": _plain(self.table.base[0]), "fixed": True}
+            return {"start": value, "fixed": True}
+        if self.kept_at_base:
+            assert self.table.base is not None
+            return {"start": _plain(self.table.base[0]), "fixed": True}
+        return {"fixed": None}
 
     def _cell_list(self, values: Mapping[int, float]) -> list[dict[str, object]] | None:
         positions = self.table.positions

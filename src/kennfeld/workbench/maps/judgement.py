@@ -1,20 +1,15 @@
 """What stays in view beside the maps: the verdict, the objective, the cycle results and the margins."""
 
-import re
 from dataclasses import dataclass
 
 from kennfeld.calibrate.maps.result import Calibration
 from kennfeld.calibrate.problem.settings import Calibrate
+from kennfeld.calibrate.problem.units import FormulaUnits
 from kennfeld.models.dynamic import DynamicModel
 from kennfeld.models.model import Model
 from kennfeld.report.page import Tone, Verdict
 from kennfeld.report.sections.calibrate import cautions, confidence_in_words
 from kennfeld.report.sections.transient import qualified_by_cycles
-
-_CHANNEL = r"\s*(?:cycle_mean\(\s*(?P<mean>\w+)\s*(?:,\s*\w+\s*)?\)|(?P<name>\w+))\s*"
-_NUMBER = r"\s*[-+]?[\d.]+(?:[eE][-+]?\d+)?\s*"
-# A channel or its mean, alone or between plain numbers. Of other formulas the unit is not stated.
-_IN_CHANNEL_UNIT = re.compile(rf"(?:{_NUMBER}<=?)?{_CHANNEL}(?:[<>]=?{_NUMBER})?")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,13 +67,13 @@ def judge(
     calibration: Calibration, optimised: Calibration, settings: Calibrate, model: Model | DynamicModel
 ) -> Judgement:
     """`calibration` has the hand edits, and `optimised` does not."""
-    units = _units(model)
+    units = FormulaUnits.of(model)
     verdict = _verdict(calibration, settings)
     limits = []
     for text, margin in calibration.audit.least_margins.items():
         limit = LimitMargin(
             text=text,
-            unit=_unit_of(text, units),
+            unit=units.of_margin(text),
             margin=margin if abs(margin) < float("inf") else None,
             price=calibration.prices.get(text),
         )
@@ -112,13 +107,13 @@ def _verdict(calibration: Calibration, settings: Calibrate) -> Verdict:
 
 
 def _key_figures(
-    calibration: Calibration, optimised: Calibration, settings: Calibrate, units: dict[str, str]
+    calibration: Calibration, optimised: Calibration, settings: Calibrate, units: FormulaUnits
 ) -> list[KeyFigure]:
     base = calibration.base
     has_edits = calibration.edits > 0
     objective = KeyFigure(
         name=f"mean {settings.goal}" if settings.goal_is_over_cells else settings.goal,
-        unit=_unit_of(settings.goal, units),
+        unit=units.of_objective(settings.goal),
         value=calibration.objective,
         base=base.objective if base else None,
         unedited=optimised.objective if has_edits else None,
@@ -129,7 +124,7 @@ def _key_figures(
             continue
         mean = KeyFigure(
             name=text,
-            unit=_unit_of(text, units),
+            unit=units.of_figure(text),
             value=value,
             base=base.means[text] if base else None,
             unedited=optimised.means[text] if has_edits else None,
@@ -146,18 +141,3 @@ def _key_figures(
             )
             figures.append(total)
     return figures
-
-
-def _units(model: Model | DynamicModel) -> dict[str, str]:
-    if isinstance(model, DynamicModel):
-        outputs = list(model.output_channels)
-    else:
-        outputs = [response.channel for response in model.responses]
-    return {channel.name.casefold(): channel.unit for channel in (*model.input_channels, *outputs)}
-
-
-def _unit_of(formula: str, units: dict[str, str]) -> str:
-    found = _IN_CHANNEL_UNIT.fullmatch(formula)
-    if found is None:
-        return ""
-    return units.get((found["mean"] or found["name"]).casefold(), "")

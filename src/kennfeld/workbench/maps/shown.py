@@ -4,9 +4,11 @@ import threading
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+from kennfeld.calibrate.maps.broken_cells import broken_cells
 from kennfeld.calibrate.maps.problem import MapProblem
 from kennfeld.calibrate.maps.result import Calibration, edited
 from kennfeld.calibrate.problem.settings import Calibrate
+from kennfeld.core.arrays import Flags
 from kennfeld.core.errors import InputError, suggestion
 from kennfeld.models.model import Model
 from kennfeld.models.tables.recipe import Tables
@@ -61,9 +63,11 @@ def shown_maps(study: OpenStudy) -> ShownMaps:
     settings = preview.calibrate
     if settings is None or preview.problem or not last_run.is_of(preview.study, but_for_edits=True):
         return ShownMaps(tables=calibrated_tables(last_run.optimised), is_stale=True)
-    calibration = _auditor(last_run).with_edits(settings)
+    auditor = _auditor(last_run)
+    calibration = auditor.with_edits(settings)
+    broken = auditor.broken_cells(calibration, settings)
     return ShownMaps(
-        tables=editable_tables(calibration, last_run.optimised, settings),
+        tables=editable_tables(calibration, last_run.optimised, settings, broken),
         judgement=judge(calibration, last_run.optimised, settings, last_run.model),
         files=[name for name in files if name in MAP_FILES],
     )
@@ -99,12 +103,22 @@ class _Auditor:
         if not any(edits):
             return self._last_run.optimised
         with self._lock:
-            if self._problem is None:
-                self._problem = MapProblem.of(self._last_run.model, settings.unedited())
             if edits != self._edits:
-                self._latest = edited(self._last_run.optimised, self._problem, settings)
+                self._latest = edited(self._last_run.optimised, self._bound(settings), settings)
                 self._edits = edits
             return self._latest
+
+    def broken_cells(self, calibration: Calibration, settings: Calibrate) -> list[dict[str, Flags]]:
+        """By table and rule, the cells that break it. Maps that pass need no bound problem for that."""
+        if calibration.audit.passed:
+            return [{} for _ in calibration.tables]
+        with self._lock:
+            return broken_cells(calibration, self._last_run.optimised, self._bound(settings))
+
+    def _bound(self, settings: Calibrate) -> MapProblem:
+        if self._problem is None:
+            self._problem = MapProblem.of(self._last_run.model, settings.unedited())
+        return self._problem
 
 
 @lru_cache(maxsize=MAX_REMEMBERED_RUNS)

@@ -6,10 +6,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from kennfeld.calibrate.maps.broken_cells import broken_cells
 from kennfeld.calibrate.maps.result import Calibration
 from kennfeld.calibrate.problem.inputs import AllowedValues
-from kennfeld.calibrate.problem.settings import Calibrate
+from kennfeld.calibrate.problem.settings import Calibrate, OptimisedParameter
 from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.dataset import Channel
 from kennfeld.core.maps import Map, grid_points, interpolation
@@ -35,7 +34,6 @@ class ShownTable:
         key: The place of its settings in the study file; empty if it cannot be changed.
         settings: Those settings.
         unedited: Its values before any edit by hand. None if it takes no edits, but only pinned cells.
-        is_start_ignored: For a scalar: the dataset's value counts, and `start` does not.
     """
 
     label: str
@@ -52,7 +50,6 @@ class ShownTable:
     settings: TableSettings | ParameterSettings | None = None
     allowed: AllowedValues = field(default_factory=AllowedValues)
     unedited: Floats | None = None
-    is_start_ignored: bool = False
 
     @property
     def positions(self) -> Floats:
@@ -69,6 +66,8 @@ class ShownTable:
         """By cell, the values around which the others are found."""
         if isinstance(self.settings, TableSettings):
             return self._by_cell(self.settings.pinned)
+        if isinstance(self.settings, OptimisedParameter):
+            return {} if self.settings.pinned is None else {0: self.settings.pinned}
         if self.settings and self.settings.fixed and not self.kept_at_base:
             return {0: float(self.values[0])}
         return {}
@@ -79,9 +78,11 @@ class ShownTable:
         settings = self.settings
         if settings is None:
             return set()
+        if isinstance(settings, OptimisedParameter):
+            return {0} if settings.fixed else set()
         if isinstance(settings, ParameterSettings):
-            has_own_start = settings.start is not None and not self.is_start_ignored
-            return {0} if settings.fixed and not has_own_start else set()
+            # A fit holds a fixed scalar at its `start`, and at the dataset's value only without one.
+            return {0} if settings.fixed and settings.start is None else set()
         if settings.locked is True or getattr(settings, "fixed", False):
             return set(range(self.values.size))
         cells: set[int] = set()
@@ -128,21 +129,20 @@ def calibrated_tables(calibration: Calibration) -> list[ShownTable]:
 
 
 def editable_tables(
-    calibration: Calibration, optimised: Calibration, settings: Calibrate
+    calibration: Calibration, optimised: Calibration, settings: Calibrate, broken: Sequence[dict[str, Flags]]
 ) -> list[ShownTable]:
-    """The same with their settings. `calibration` has the hand edits, and `optimised` does not."""
+    """The same with their settings and their `broken_cells`. Only `calibration` has the hand edits."""
     tables = calibrated_tables(calibration)
     keys = [("maps", name) for name in settings.maps] + [("tables", label) for label in settings.tables]
     for position, key in enumerate(keys):
         own = settings.optimised[position]
-        broken = broken_cells(calibration, settings, position)
         tables[position] = replace(
             tables[position],
             key=("calibrate", *key),
             settings=own,
             allowed=replace(own.allowed, storable=calibration.tables[position].storable),
             unedited=optimised.tables[position].values.ravel(),
-            broken={rule: cells.ravel() for rule, cells in broken.items()},
+            broken=broken[position],
         )
     for position, scalar in enumerate(calibration.scalars, start=len(keys)):
         parameter = settings.parameters[scalar.label]
@@ -151,7 +151,6 @@ def editable_tables(
             key=("calibrate", "parameters", scalar.label),
             settings=parameter,
             allowed=replace(parameter.as_table().allowed, storable=scalar.storable),
-            is_start_ignored=settings.base is not None and scalar.label not in calibration.added,
         )
     return tables
 

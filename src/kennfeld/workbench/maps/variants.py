@@ -12,10 +12,11 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+from kennfeld.calibrate.problem.units import FormulaUnits
 from kennfeld.core import generated
 from kennfeld.core.errors import InputError, shortened
 from kennfeld.core.files import read_bytes, write_atomically
-from kennfeld.report.page import count, number
+from kennfeld.report.page import count, with_unit
 from kennfeld.study.folder import RunFolder
 from kennfeld.study.record import RECORD
 from kennfeld.study.runner import default_folder
@@ -25,6 +26,7 @@ from kennfeld.workbench.last_run import LastRun
 from kennfeld.workbench.open_study import OpenStudy
 
 MAX_NAME_LENGTH = 40
+DELETED = ".deleted-variants"  # with a dot, so that the workbench lists nothing in it
 _NAME = re.compile(r"\w(?:[\w +-]*\w)?")
 
 
@@ -94,6 +96,37 @@ def _copy_results(last_run: LastRun, variant: Path) -> None:
     write_atomically(target.cache / RECORD, record.model_dump_json().encode())
 
 
+def delete_variant(study: OpenStudy, name: str) -> Path:
+    """Move the variant's file and its results into a new folder under `DELETED`, and return that.
+
+    Nothing is erased: the file may have been written by hand, and the results may hold measurements.
+    """
+    path = open_variant(study, name).path
+    results = default_folder(path)
+    for source in study.preview.inputs:
+        if source.resolve().is_relative_to(results.resolve()):
+            raise InputError(
+                f'this study reads {source.name} from the results of "{name}"',
+                remedy="choose another file there first",
+            )
+    if results.is_dir():
+        with RunFolder(results, root=study.root.folder).claimed():
+            pass  # the claim is refused while the variant is being run
+
+    target = study.root.unused(path.parent / DELETED, name)
+    try:
+        target.mkdir(parents=True)
+        # The folder goes first. If a program holds one of its files open, the variant then stays whole.
+        if results.is_dir():
+            results.rename(target / results.name)
+        path.rename(target / path.name)
+    except OSError as error:
+        raise InputError(
+            f'"{name}" cannot be moved ({error.strerror})', remedy="close the programs that use its files"
+        ) from None
+    return target
+
+
 def changes_between(old: dict[str, Any], new: dict[str, Any], path: tuple[str, ...] = ()) -> list[Change]:
     """The fewest keys to change so that one study's content becomes another's.
 
@@ -155,5 +188,6 @@ def result_in_words(variant: OpenStudy) -> list[str]:
     if calibration:
         section = variant.document.content()["calibrate"]
         goal = section.get("minimize") or section.get("maximize") or "objective"
-        lines.append(f"{goal}: {number(calibration['objective'], 5)}, predicted")
+        unit = FormulaUnits.of(last_run.model).of_objective(goal)
+        lines.append(f"{goal}: {with_unit(calibration['objective'], unit, 5)}, predicted")
     return lines

@@ -10,6 +10,7 @@ import { Overview } from "../../report/Overview";
 import { useApp } from "../../state/app";
 import { StudyContext } from "../../state/study";
 import { DatasetUpload } from "./DatasetUpload";
+import { useReturns } from "./useReturns";
 
 type Choice = Schemas["DatasetChoice"];
 type Candidate = Schemas["Candidate"];
@@ -31,11 +32,12 @@ export function Comparison() {
   const { api, router } = useApp();
   const study = useContext(StudyContext);
   const [uploads, setUploads] = useState(0);
+  const returns = useReturns();
   const state = study?.state.value;
   const studyKey = `${state?.version} ${state?.last_run?.id} ${state?.last_run?.is_current} ${uploads}`;
   const offer = useQuery(
     () => answer(api.GET("/api/comparison", { params: { query: study ? { study: study.name } : {} } })),
-    [studyKey],
+    [studyKey, returns],
   );
 
   const chosenKeys = () => router.param("datasets")?.split("|").filter(Boolean) ?? [];
@@ -92,7 +94,11 @@ export function Comparison() {
               />
             )}
             {chosen.length >= (audit ? 1 : 2) && (
-              <Result datasets={chosen.map((each) => each.choice)} audit={audit} studyKey={studyKey} />
+              <Result
+                datasets={chosen.map((each) => each.choice)}
+                audit={audit}
+                filesKey={`${studyKey} ${JSON.stringify(chosen)}`}
+              />
             )}
           </div>
         );
@@ -101,13 +107,14 @@ export function Comparison() {
   );
 }
 
-function Result({ datasets, audit, studyKey }: { datasets: Choice[]; audit: boolean; studyKey: string }) {
+/** `filesKey` changes whenever the study or one of the datasets does. */
+function Result({ datasets, audit, filesKey }: { datasets: Choice[]; audit: boolean; filesKey: string }) {
   const { api, router } = useApp();
   const study = useContext(StudyContext);
   const a2l = router.param("a2l") ?? null;
   const { data, error, isLoading } = useQuery(
     () => answer(api.POST("/api/comparison", { body: { study: study?.name ?? null, datasets, audit, a2l } })),
-    [choicesParam(datasets), audit, a2l, studyKey],
+    [choicesParam(datasets), audit, a2l, filesKey],
   );
   // An earlier comparison must not pass for that of the present choice.
   if (isLoading) return <Loading what="Comparing" />;

@@ -39,7 +39,8 @@ export function Editor({ store, maps }: Props) {
   // The run's own cautions also cover the data and the model, but they do not know of later edits.
   const run = study.state.value.last_run;
   const cautions = (run?.is_current ? run.overview.cautions : judgement?.cautions) ?? [];
-  const hasFiles = maps.files.length > 0 && !store.isChecking.value;
+  const isSettled = !store.isChecking.value && !store.hasRefusedText.value && !store.error.value;
+  const hasFiles = maps.files.length > 0 && isSettled;
 
   // The key gives each table a selection of its own, and a new one if its axes change.
   return (

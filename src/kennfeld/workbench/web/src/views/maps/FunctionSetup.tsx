@@ -10,7 +10,7 @@ import { TableRules } from "./TableRules";
 
 /** About what fits the field. A longer formula is also written out below it. */
 const VISIBLE_CHARACTERS = 26;
-const PARAMETER_RULES = ["start", "range", "resolution"];
+const PARAMETER_RULES = ["start", "range", "resolution", "pinned"];
 
 interface Props {
   name: string;

@@ -16,6 +16,7 @@ import { Editor, showFiles } from "./Editor";
 import { FitSetup } from "./FitSetup";
 import { MapsSetup } from "./MapsSetup";
 import { createMapsStore, type MapsStore } from "./store";
+import { useReturns } from "./useReturns";
 import { useSolving } from "./useSolving";
 import { Variants } from "./Variants";
 import { VerdictBar } from "./VerdictBar";
@@ -26,13 +27,17 @@ const PARTS = [
   { value: "compare", label: "Compare" },
   { value: "report", label: "Report" },
 ];
-const REPORT_KEYS = ["calibration", "true_loss", "tables", "parameters"];
+const REPORT_KEYS = ["calibration", "torque_structure", "true_loss", "tables", "parameters"];
 
 export function MapsView() {
   const { api, router } = useApp();
   const study = useStudy();
   const store = useMemo(() => createMapsStore(api, study), [study]);
   useEffect(() => void store.load(), [store.studyKey.value]);
+  const returns = useReturns();
+  useEffect(() => {
+    if (returns) void store.reload();
+  }, [returns]);
   useSolving(store, router.param("solve") !== "no");
 
   const isCalibration = study.valueAt(["calibrate"]) !== undefined;

@@ -120,6 +120,7 @@ export function TableEditor({ store, table }: { store: MapsStore; table: MapTabl
 
   const facts = [
     selected.length > 1 ? `${selected.length} cells selected` : placeOf(table, cursor),
+    selected.length === 1 && `value ${shown(table.values[cursor] ?? 0, 8)}`,
     selected.length === 1 && table.base && `base ${shown(table.base[cursor] ?? 0, 8)}`,
     ...(selected.length === 1 ? look(cursor).notes : []),
   ];

@@ -9,6 +9,7 @@ import { Labelled } from "../../forms/Labelled";
 import { useApp } from "../../state/app";
 import { useStudy } from "../../state/study";
 import { choicesParam } from "./Comparison";
+import { useReturns } from "./useReturns";
 
 type Variant = Schemas["VariantOut"];
 
@@ -17,12 +18,13 @@ export function Variants() {
   const study = useStudy();
   const { ask, dialog } = useQuestion();
   const [name, setName] = useState("");
-  const [keptCount, setKeptCount] = useState(0);
+  const [changeCount, setChangeCount] = useState(0);
   const { version, last_run } = study.state.value;
   const { params } = study;
+  const returns = useReturns();
   const variants = useQuery(
     () => answer(api.GET("/api/variants", { params })),
-    [version, last_run?.id, keptCount],
+    [version, last_run?.id, changeCount, returns],
   );
 
   async function keep(): Promise<void> {
@@ -30,7 +32,7 @@ export function Variants() {
       answer(api.POST("/api/variants", { params, body: { version, name: name.trim() } })),
     );
     setName("");
-    setKeptCount(keptCount + 1);
+    setChangeCount((count) => count + 1);
   }
 
   async function restore(variant: Variant): Promise<void> {
@@ -40,6 +42,18 @@ export function Variants() {
     await study.amend((version) =>
       answer(api.POST("/api/variants/restore", { params, body: { version, name: variant.name } })),
     );
+  }
+
+  async function remove({ name }: Variant): Promise<void> {
+    const body = (
+      <p>Its study file and its results are moved to a folder of deleted variants. Nothing is erased.</p>
+    );
+    if (!(await ask({ title: `Delete “${name}”?`, body, answers: ["Delete"] }))) return;
+    const folder = await answer(
+      api.DELETE("/api/variants", { params: { query: { study: study.name, name } } }),
+    );
+    setChangeCount((count) => count + 1);
+    notices.show(`“${name}” is now in ${folder}. To get it back, move what is there beside the study.`);
   }
 
   function compare(variant: Variant): void {
@@ -89,7 +103,13 @@ export function Variants() {
               </thead>
               <tbody>
                 {list.map((variant) => (
-                  <VariantRow key={variant.name} variant={variant} onRestore={restore} onCompare={compare} />
+                  <VariantRow
+                    key={variant.name}
+                    variant={variant}
+                    onRestore={restore}
+                    onCompare={compare}
+                    onDelete={remove}
+                  />
                 ))}
               </tbody>
             </table>
@@ -105,9 +125,10 @@ interface RowProps {
   variant: Variant;
   onRestore: (variant: Variant) => unknown;
   onCompare: (variant: Variant) => unknown;
+  onDelete: (variant: Variant) => unknown;
 }
 
-function VariantRow({ variant, onRestore, onCompare }: RowProps) {
+function VariantRow({ variant, onRestore, onCompare, onDelete }: RowProps) {
   const { router } = useApp();
   const { name, file, differences, result, problem } = variant;
   return (
@@ -142,6 +163,9 @@ function VariantRow({ variant, onRestore, onCompare }: RowProps) {
           </Button>
           <Button label={`Restore ${name}`} onClick={() => onRestore(variant)} disabled={!differences.length}>
             Restore
+          </Button>
+          <Button kind="quiet" label={`Delete ${name}`} onClick={() => onDelete(variant)}>
+            Delete
           </Button>
         </div>
       </td>

@@ -22,6 +22,10 @@ function standingOf(maps: Maps, store: MapsStore, isRunning: boolean): Standing 
     const headline = isRunning ? "Solving again…" : "Out of date";
     return { tone: "stale", headline, sentence: "These values belong to earlier settings." };
   }
+  if (store.hasRefusedText.value && maps.judgement?.passed !== false) {
+    const sentence = "It is in no audit and in no file. Correct it, or discard it.";
+    return { tone: "stale", headline: "Something you entered was refused", sentence };
+  }
   return (
     maps.judgement ?? {
       tone: "neutral",
@@ -38,7 +42,8 @@ export function VerdictBar({ store, onFiles }: { store: MapsStore; onFiles?: () 
   if (!maps?.tables.length) return null;
   const { tone, headline, sentence } = standingOf(maps, store, study.isRunning.value);
   const { judgement } = maps;
-  const isOld = maps.is_stale || store.isChecking.value || Boolean(store.error.value);
+  const isPending = store.isChecking.value || store.hasRefusedText.value;
+  const isOld = maps.is_stale || isPending || Boolean(store.error.value);
   const isUnwritten = !isOld && judgement?.passed && study.isStale.value;
 
   return (
@@ -74,8 +79,8 @@ export function VerdictBar({ store, onFiles }: { store: MapsStore; onFiles?: () 
 }
 
 /** In per cent, unless the sign changes. */
-function changeFrom(before: number, after: number): string {
-  if (before * after <= 0) return signed(after - before);
+function changeFrom(before: number, after: number, unit: string): string {
+  if (before * after <= 0) return `${signed(after - before)} ${unit}`.trimEnd();
   return `${signed((100 * (after - before)) / Math.abs(before), 2)}%`;
 }
 
@@ -86,8 +91,8 @@ function KeyFigure({ figure }: { figure: Schemas["KeyFigure"] }) {
       <dt>{name}</dt>
       <dd>
         <strong>{shown(value, 5)}</strong> {unit}
-        {base !== null && <small>{changeFrom(base, value)} from the base</small>}
-        <small>{unedited === null ? "predicted" : `${changeFrom(unedited, value)} by the edits`}</small>
+        {base !== null && <small>{changeFrom(base, value, unit)} from the base</small>}
+        <small>{unedited === null ? "predicted" : `${changeFrom(unedited, value, unit)} by the edits`}</small>
       </dd>
     </div>
   );

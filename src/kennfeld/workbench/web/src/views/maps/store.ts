@@ -24,14 +24,19 @@ export function createMapsStore(api: Api, study: Study) {
   function show(latest: Maps, key: string): void {
     const shown = maps.peek();
     const staysOnShow = latest.is_stale && shown?.run === latest.run;
-    maps.value = staysOnShow ? { ...latest, tables: shown.tables, judgement: shown.judgement } : latest;
+    const next = staysOnShow ? { ...latest, tables: shown.tables, judgement: shown.judgement } : latest;
+    if (JSON.stringify(next) !== JSON.stringify(shown)) maps.value = next;
     loadedKey.value = key;
     error.value = "";
   }
 
   async function load(): Promise<void> {
+    if (studyKey.peek() !== loadedKey.peek()) await reload();
+  }
+
+  /** Once maps are edited their run is no longer current, so the key does not tell of new input files. */
+  async function reload(): Promise<void> {
     const key = studyKey.peek();
-    if (key === loadedKey.peek()) return;
     try {
       const latest = await answer(api.GET("/api/maps", { params: study.params }));
       if (key === studyKey.peek()) show(latest, key);
@@ -68,7 +73,10 @@ export function createMapsStore(api: Api, study: Study) {
     studyKey,
     /** Is a newer audit on its way? The verdict on show then does not count. */
     isChecking: computed(() => waitingSteps.value > 0 || loadedKey.value !== studyKey.value),
+    /** Is text on show that was refused? Neither the verdict nor the files know of it. */
+    hasRefusedText: computed(() => study.drafts.refused.value.size > 0),
     load,
+    reload,
     act,
   };
 }

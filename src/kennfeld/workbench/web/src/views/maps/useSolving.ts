@@ -27,7 +27,7 @@ export function useSolving(store: MapsStore, isWanted: boolean): void {
   const { version, problem } = study.state.value;
   const basis = basisOf(study);
   const maps = store.isChecking.value ? null : store.maps.value;
-  const hasRefusedText = study.drafts.refused.value.size > 0;
+  const hasRefusedText = store.hasRefusedText.value;
   const mustWait = runs.isRunning.value || study.isSaving.value || hasRefusedText || Boolean(problem);
 
   useEffect(() => {
