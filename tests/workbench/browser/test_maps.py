@@ -335,6 +335,13 @@ def test_a_function_is_put_together_from_a_dataset_of_thousands_of_labels(user):
     assert section["tables"] == {"KF_SPARK": {"resolution": 0.25}, "KL_OTHER_1199": {}}
 
 
+def test_the_a2l_file_is_named_beside_the_dataset_that_it_describes(user):
+    for text, section in [(map_studies.FROM_BASE, "calibrate"), (map_studies.FITTED, "ecu")]:
+        open_study(user, text)
+        user.enter("A2L file", "ecu.a2l")
+        assert user.saved()[section]["a2l"] == "ecu.a2l"
+
+
 def test_a_variant_is_kept_compared_and_restored(editor):
     editor.page.get_by_role("tab", name="Variants").click()
     editor.enter("Name of a new variant", "full spark")

@@ -53,6 +53,8 @@ def broken_cells(
     points_by_rule = {limit.text: limit.margin.ravel() < 0 for limit in calibration.audit.limits}
     points_by_rule["the edge of the measured region"] = _points_outside_boundary(problem, values)
     is_beyond_range = range_excess(grid, values) > 0
+    lows = grid.split(grid.low)
+    highs = grid.split(grid.high)
 
     found = []
     for position, stored in enumerate(calibration.tables):
@@ -61,9 +63,7 @@ def broken_cells(
         broken = dict(_cells_beyond_step_rules(table, own, grid.table_scales[position]))
         # The optimiser's own values are allowed, also those of a base that lie between the steps.
         is_edited = own != optimised.tables[position].values.ravel()
-        gaps = table.distance_from_allowed(
-            own, grid.split(grid.low)[position], grid.split(grid.high)[position]
-        )
+        gaps = table.distance_from_allowed(own, lows[position], highs[position])
         broken["its range, steps or largest change"] = is_edited & (gaps > 0)
 
         for rule, is_broken in points_by_rule.items():

@@ -38,7 +38,9 @@ class FormulaUnits:
             outputs = tuple(response.channel for response in model.responses)
             derivations = model.derivations
         derived = [derivation.channel for derivation in derivations if derivation.formula]
-        return cls({channel.name: channel.unit for channel in (*derived, *model.input_channels, *outputs)})
+        channels = (*derived, *model.input_channels, *outputs)
+        # A pure number has the unit "-", which would read as a sign behind a value.
+        return cls({channel.name: "" if channel.unit == "-" else channel.unit for channel in channels})
 
     def of_figure(self, text: str) -> str:
         """Of a channel, or of its `cycle_mean`."""

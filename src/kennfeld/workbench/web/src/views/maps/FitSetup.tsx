@@ -6,6 +6,7 @@ import { FilePicker } from "../../forms/FilePicker";
 import { useApp } from "../../state/app";
 import { useStudy } from "../../state/study";
 import { isTable } from "../../state/values";
+import { A2lPicker } from "./A2lPicker";
 import { DATASET_ENDINGS, type Label, LabelPicker, useLabels } from "./LabelPicker";
 import { TableRules } from "./TableRules";
 
@@ -37,6 +38,7 @@ export function FitSetup() {
         endings={DATASET_ENDINGS}
         onChange={(file) => (file ? study.set(["ecu", "dataset"], file) : study.set(["ecu"], null))}
       />
+      {study.valueAt(["ecu", "dataset"]) && <A2lPicker section="ecu" />}
       {labels.error && <p class="problem">{labels.error}</p>}
       {fitted.map((label) => (
         <div key={label} class="input-role">

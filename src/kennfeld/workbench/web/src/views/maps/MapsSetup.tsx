@@ -9,6 +9,7 @@ import { FilePicker } from "../../forms/FilePicker";
 import { TextField } from "../../forms/TextField";
 import { useApp } from "../../state/app";
 import { useStudy } from "../../state/study";
+import { A2lPicker } from "./A2lPicker";
 import { InputRole, type Remembered } from "./InputRole";
 import { DATASET_ENDINGS, useLabels } from "./LabelPicker";
 import { Limits } from "./Limits";
@@ -89,6 +90,9 @@ export function MapsSetup({ store }: { store: MapsStore }) {
         endings={DATASET_ENDINGS}
         onChange={chooseBase}
       />
+      {dataset && (
+        <A2lPicker section={section.base || study.valueAt(["calibrate", "a2l"]) ? "calibrate" : "ecu"} />
+      )}
       {labels.error && <p class="problem">{labels.error}</p>}
       <FilePicker
         label="Cycle"

@@ -167,7 +167,7 @@ export function TableEditor({ store, table }: { store: MapsStore; table: MapTabl
       {entries
         .filter((entry) => entry.reason)
         .map((entry) => (
-          <div key={entry.id} class="row" role="alert">
+          <div key={entry.id} class="row refused-entry" role="alert">
             <span class="problem">{entry.reason}</span>
             {entry.canBeRounded && (
               <Button onClick={() => enter(entry.values, entry.place, true)}>Take the nearest values</Button>

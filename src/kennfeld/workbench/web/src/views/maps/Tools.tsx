@@ -14,6 +14,9 @@ import {
 import type { Region } from "./selection";
 import type { MapTable } from "./store";
 
+/** In characters. The field grows, since a cut-off step of 0.000061 would read as 0.0000. */
+const MIN_AMOUNT_WIDTH = 5;
+
 export type Operation = (grid: Grid, region: Region) => NewValues;
 
 interface Props {
@@ -66,6 +69,7 @@ export function Tools({ table, onCalculate, onCommand }: Props) {
           title="The amount to add or subtract, or the factor"
           inputMode="decimal"
           autocomplete="off"
+          size={Math.max(MIN_AMOUNT_WIDTH, amountText.length)}
           value={amountText}
           onInput={(event) => setAmountText(event.currentTarget.value)}
         />

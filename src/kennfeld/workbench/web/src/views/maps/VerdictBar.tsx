@@ -20,7 +20,7 @@ function standingOf(maps: Maps, store: MapsStore, isRunning: boolean): Standing 
   if (store.isChecking.value) return { tone: "checking", headline: "Checking…", sentence: "" };
   if (maps.is_stale) {
     const headline = isRunning ? "Solving again…" : "Out of date";
-    return { tone: "stale", headline, sentence: "These values belong to earlier settings." };
+    return { tone: "stale", headline, sentence: "These values belong to earlier settings or data." };
   }
   if (store.hasRefusedText.value && maps.judgement?.passed !== false) {
     const sentence = "It is in no audit and in no file. Correct it, or discard it.";
@@ -81,7 +81,9 @@ export function VerdictBar({ store, onFiles }: { store: MapsStore; onFiles?: () 
 /** In per cent, unless the sign changes. */
 function changeFrom(before: number, after: number, unit: string): string {
   if (before * after <= 0) return `${signed(after - before)} ${unit}`.trimEnd();
-  return `${signed((100 * (after - before)) / Math.abs(before), 2)}%`;
+  const percent = (100 * (after - before)) / Math.abs(before);
+  // More digits would wrap the line, and move the table under the pointer.
+  return `${signed(Number(percent.toFixed(3)) + 0, 2)}%`;
 }
 
 function KeyFigure({ figure }: { figure: Schemas["KeyFigure"] }) {
