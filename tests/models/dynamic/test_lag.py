@@ -57,3 +57,21 @@ def test_peaks_that_follow_an_input_or_have_flanks_are_kept(shape):
     log["soot"] = log["load"] + 20 * np.convolve(pulses, shape, "same") + random.normal(0, 0.01, 2000)
     trips = Trips.collect([log], ["load", "speed"], ["soot"], Sampling(step=1))
     assert without_spikes(trips) is trips
+
+
+@pytest.mark.parametrize(("count", "code_count"), [(2, 0), (12, 0), (4, 10)])
+def test_sharp_peaks_after_the_largest_load_steps_are_kept_though_few_and_unevenly_delayed(count, code_count):
+    random = np.random.default_rng(0)
+    log = trip(random, steps=2000)
+    tip_ins = np.argsort(-np.diff(log["load"], prepend=log["load"][0]))[:count]
+    log["soot"] = log["load"] + random.normal(0, 0.01, 2000)
+    log["soot"][tip_ins + 1 + np.arange(count) % 3] += random.uniform(2, 6, count)
+    real = log["soot"].copy()
+    codes = 105 + 151 * np.arange(code_count)  # at every phase of the steps of the load
+    log["soot"][codes] = 999
+    real[codes] = np.nan
+    trips = Trips.collect([log], ["load", "speed"], ["soot"], Sampling(step=1))
+    kept = without_spikes(without_spikes(trips))
+    assert kept.trips[0].y[:, 0] == pytest.approx(real, nan_ok=True)
+    assert 'follow large changes of "load"' in kept.notes[0]
+    assert len(set(kept.notes)) == len(kept.notes)

@@ -7,14 +7,16 @@ soot after a tip-in, in three ways:
 - It lies further from the running median than half the whole range of that median, and than noise reaches.
 - It has no flanks: the readings before and after it lie on the signal. If the output often has peaks
   with flanks, it is also twice as high as those.
-- The spikes of an output do not follow changes of an input after one and the same delay.
+- The spikes of an output follow neither the changes of an input after one and the same delay, nor its
+  largest changes after any delay. The second test needs fewer peaks, and allows for a delay that varies
+  with the flow. It does not save readings that repeat one value, as an error code does.
 """
 
 from dataclasses import replace
 
 import numpy as np
 
-from kennfeld.core.arrays import Flags, Floats
+from kennfeld.core.arrays import Flags, Floats, Integers
 from kennfeld.core.errors import listing
 from kennfeld.models.dynamic.timing import MAX_DELAY_S
 from kennfeld.models.dynamic.trips import Trip, Trips
@@ -28,6 +30,9 @@ _SPIKES_PER_PEAK = 4  # with more, a peak with flanks is taken for two spikes th
 _MIN_RATIO_TO_PEAKS = 2.0
 _MOVING_QUANTILE = 0.9  # of an input's changes, above which it counts as moving
 _FALSE_ALARM = 0.01  # the chance of keeping spikes that no input causes
+# The same for the second test. It is higher, since a model without its real peaks would pass a limit on them.
+_FALSE_ALARM_OF_LARGE_CHANGES = 0.05
+_WINDOWS_S = (3.0, 10.0, MAX_DELAY_S)  # before a spike, in which its cause is sought
 
 
 def without_spikes(trips: Trips) -> Trips:
@@ -35,18 +40,60 @@ def without_spikes(trips: Trips) -> Trips:
     readings = [trip.y.copy() for trip in trips.trips]
     notes = []
     for output, channel in enumerate(trips.outputs):
-        spikes = _find_spikes([y[:, output] for y in readings])
-        if not any(own.any() for own in spikes) or _follow_an_input(spikes, trips):
+        columns = [y[:, output] for y in readings]
+        spikes = _find_spikes(columns)
+        if not _any(spikes) or _follow_an_input(spikes, trips):
             continue
-        places = []
-        for trip, y, is_spike in zip(trips.trips, readings, spikes, strict=True):
+
+        codes = _error_codes(spikes, columns)
+        others = [is_spike & ~is_code for is_spike, is_code in zip(spikes, codes, strict=True)]
+        cause = _input_with_large_changes_before(others, trips) if _any(others) else None
+        if cause:
+            notes.append(
+                f'Sharp peaks of "{channel.name}" are kept, since they follow large changes of "{cause}", '
+                f"at {_places(others, trips)}. If they are faults of the sensor, empty those cells."
+            )
+            spikes = codes
+        if not _any(spikes):
+            continue
+
+        extreme = max(_readings_at(spikes, columns), key=abs)
+        notes.append(
+            f'Spikes of "{channel.name}" that no input explains are left out, at {_places(spikes, trips)}. '
+            f"They reach {extreme:.4g}. If they are real, neither the model nor its band shows them; "
+            "choose a shorter time step, at which they have flanks."
+        )
+        for y, is_spike in zip(readings, spikes, strict=True):
             y[is_spike, output] = np.nan
-            places += [f"{time:g} s of {trip.name}" for time in trip.time[is_spike]]
-        notes.append(f'Spikes of "{channel.name}" that no input explains are left out, at {listing(places)}.')
+    notes = [note for note in notes if note not in trips.notes]
     if not notes:
         return trips
     cleaned = [replace(trip, y=y).started() for trip, y in zip(trips.trips, readings, strict=True)]
     return replace(trips, trips=tuple(cleaned), notes=(*trips.notes, *notes))
+
+
+def _any(flags: list[Flags]) -> bool:
+    return any(own.any() for own in flags)
+
+
+def _readings_at(flags: list[Flags], columns: list[Floats]) -> Floats:
+    return np.concatenate([column[own] for column, own in zip(columns, flags, strict=True)])
+
+
+def _places(flags: list[Flags], trips: Trips) -> str:
+    places = []
+    for trip, own in zip(trips.trips, flags, strict=True):
+        places += [f"{time:g} s of {trip.name}" for time in trip.time[own]]
+    return listing(places)
+
+
+def _error_codes(spikes: list[Flags], columns: list[Floats]) -> list[Flags]:
+    """The spikes that repeat exactly one value, if at least half of them do. Real peaks differ in height."""
+    values, counts = np.unique(_readings_at(spikes, columns), return_counts=True)
+    if counts.max() < max(2, counts.sum() / 2):
+        return [np.zeros_like(is_spike) for is_spike in spikes]
+    code = values[counts.argmax()]
+    return [is_spike & (column == code) for is_spike, column in zip(spikes, columns, strict=True)]
 
 
 def _find_spikes(columns: list[Floats]) -> list[Flags]:
@@ -107,11 +154,47 @@ def _follow_an_input(spikes: list[Flags], trips: Trips) -> bool:
     preceded = np.zeros((len(delays), len(trips.inputs)))
     count = 0
     for is_spike, is_moving in zip(spikes, moving, strict=True):
-        begins = np.flatnonzero(np.diff(is_spike.astype(int), prepend=0) > 0)
+        begins = _first_steps(is_spike)
         preceded += is_moving[np.maximum(begins[:, None] - delays, 0)].sum(axis=0)
         count += len(begins)
     chances = binom.sf(preceded - 1, count, np.concatenate(moving).mean(axis=0))
     return bool(chances.min() < _FALSE_ALARM / chances.size)
+
+
+def _input_with_large_changes_before(spikes: list[Flags], trips: Trips) -> str | None:
+    """The input whose rises, or falls, just before the spikes are larger than chance explains, if any.
+
+    Take the largest change within a window before each step. For a spike, let p be the share of all steps
+    at which that is at least as large. For n random spikes, -2 sum(log p) is at most chi-squared with 2n
+    degrees of freedom (Fisher's method). The level is again divided by the number of tests.
+    """
+    from scipy.ndimage import maximum_filter1d
+    from scipy.stats import chi2
+
+    changes = [np.nan_to_num(np.diff(trip.x, axis=0, prepend=trip.x[:1])) for trip in trips.trips]
+    chances = []
+    for window_s in _WINDOWS_S:
+        steps = round(window_s / trips.sampling.step) + 1
+        for sign in (1, -1):
+            # This origin makes the window end at its step.
+            largest = [
+                maximum_filter1d(sign * own, steps, axis=0, mode="nearest", origin=(steps - 1) // 2)
+                for own in changes
+            ]
+            at_all_steps = np.concatenate(largest)
+            at_spikes = np.concatenate(
+                [own[_first_steps(is_spike)] for own, is_spike in zip(largest, spikes, strict=True)]
+            )
+            shares = np.array([np.mean(at_all_steps >= at_spike, axis=0) for at_spike in at_spikes])
+            chances.append(chi2.sf(-2 * np.log(shares).sum(axis=0), 2 * len(shares)))
+    by_input = np.min(chances, axis=0)
+    if by_input.min() >= _FALSE_ALARM_OF_LARGE_CHANGES / np.size(chances):
+        return None
+    return trips.inputs[int(by_input.argmin())].name
+
+
+def _first_steps(is_spike: Flags) -> Integers:
+    return np.flatnonzero(np.diff(is_spike.astype(int), prepend=0) > 0)
 
 
 def _changes(trip: Trip) -> Floats:
