@@ -268,6 +268,70 @@ def test_a_limit_that_motoring_itself_breaks_is_not_applied_there():
     assert judged["a"].audit.margins_in_time["fuel >= 5"] == pytest.approx(1 + 25 * 1.075 - 5)
 
 
+def test_the_report_says_for_how_long_motoring_is_exempt_from_a_limit():
+    cycle = {"time [s]": np.arange(6), "load": [50, 50, 0, 0, 50, 50], "motoring": [0, 0, 1, 1, 0, 0]}
+    settings = task(cycle=cycle, limits=["fuel >= 5"])
+    evaluation = evaluate_datasets(model(), settings, {"a": dataset([0.5] * 4)})
+    # The load is zero at 2, 2.5 and 3 s, which are three of twelve steps.
+    assert '"fuel >= 5" is not applied for 25.0%' in " ".join(
+        evaluation_section(evaluation, settings, {}).cautions
+    )
+
+
+def test_maps_that_break_a_limit_in_overrun_are_not_thereby_exempt_from_it():
+    cycle = {"time [s]": np.arange(6), "load": [50, 50, 0, 0, 50, 50], "motoring": [0, 0, 1, 1, 0, 0]}
+    settings = task(cycle=cycle, limits=["egr <= 0.5 + load / 100", "cycle_mean(nox) <= 4"])
+    overrun = model(least_load=-20)
+    [violation] = evaluate_datasets(overrun, settings, {"a": dataset([0.5, 0.8, 1, 1])})["a"].audit.violations
+    assert violation.shortfall == pytest.approx(0.2)
+    assert "(load = -20 %), the worst of 3 time steps" in str(violation)
+    assert optimise_maps(overrun, settings)["egr"].values[0] <= 0.3
+
+
+def test_a_limit_that_is_never_met_fails_also_if_the_cycle_ends_with_exempt_steps():
+    # The prediction stays between the start value and the limit until the engine is motored.
+    data = {"time [s]": np.arange(4), "load": [10, 10, 0, 0], "motoring": [0, 0, 1, 1]}
+    settings = task(cycle={"data": data, "start": {"fuel": 0}}, limits=["fuel >= 12.5"])
+    audit = evaluate_datasets(model(), settings, {"a": dataset([1] * 4)})["a"].audit
+    assert audit.limits[0].margin.min() > 0
+    assert not audit.passed
+
+
+def test_a_limit_that_only_the_lags_break_can_be_kept_to_steady_running():
+    limits = ["nox <= 10", "nox <= 40"]
+    maps = {"egr": {"pinned": [{"at": [10], "value": 0.1}]}}
+    failure = optimise_maps(model(), task(limits=limits, maps=maps)).failure
+    assert 'Only the cycles break "nox <= 10". ' in failure
+    assert "steady_only" in failure
+
+    settings = task(limits=limits, steady_only=["nox <= 10"], maps=maps)
+    calibration = optimise_maps(model(), settings)
+    cells = calibration["egr"].values
+    assert (LOADS * np.exp(-3 * cells) < 10.1).all()
+    assert 15 < on_cycle(cells)[:, 1].max() <= 40
+    plan = kf.calibrate.confirmation_plan(calibration, model(), settings)
+    sentence = calibration_section(calibration, settings, plan).verdict.sentence
+    assert "1 limit in steady running only and 1 limit at every time step" in sentence
+    evaluation = evaluate_datasets(model(), settings, {"a": dataset(cells)})
+    assert 'steady running only: "nox <= 10"' in evaluation_section(evaluation, settings, {}).verdict.sentence
+
+
+def test_levels_that_break_a_limit_in_time_come_with_a_remedy_that_works():
+    maps = {"egr": {"levels": [0, 0.3, 0.6, 0.9]}}
+    failure = optimise_maps(model(), task(limits=["nox <= 20"], maps=maps)).failure
+    assert "The levels of egr are chosen for steady running" in failure
+    tighter = task(limits=["nox <= 20", "nox <= 12"], steady_only=["nox <= 12"], maps=maps)
+    assert on_cycle(optimise_maps(model(), tighter)["egr"].values)[:, 1].max() <= 20
+
+
+def test_steady_only_names_a_local_limit_and_follows_its_sweep():
+    for text in ("nox <= 11", "cycle_mean(nox) <= 8"):
+        with pytest.raises(kf.InputError, match="is not among the limits without cycle_mean"):
+            task(limits=["nox <= 10", "cycle_mean(nox) <= 8"], steady_only=[text])
+    swept = task(limits=["nox <= 10"], steady_only=["nox <= 10"], sweep={"nox": [12]}).swept()[12]
+    assert swept.steady_only == swept.limits == ("nox <= 12.0",)
+
+
 def test_weighted_modes_are_steady_running():
     modes = {"load": [10, 90], "weight": [1, 1]}
     judged = evaluate_datasets(model(), task(cycle=modes), {"a": dataset([0.5] * 4)})["a"]

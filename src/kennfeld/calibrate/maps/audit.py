@@ -40,6 +40,7 @@ class Violation:
         shortfall: In the rule's own unit; infinite where its formula has no value.
         place: The worst operating point in words; empty for a limit over a cycle.
         extrapolated: Whether that point lies outside the measured region.
+        in_time: Whether it is broken during a cycle, so that `count` is of time steps.
 
     Example:
         >>> print(Violation("knock <= 1", count=1, shortfall=0.2, place="speed = 1000", extrapolated=False))
@@ -51,10 +52,12 @@ class Violation:
     shortfall: float
     place: str
     extrapolated: bool
+    in_time: bool = field(default=False, kw_only=True)
 
     def __str__(self) -> str:
         amount = f"is missed by {self.shortfall:.4g}" if np.isfinite(self.shortfall) else "has no value"
-        others = f", the worst of {self.count} audit points" if self.count > 1 else ""
+        points = "time steps" if self.in_time else "audit points"
+        others = f", the worst of {self.count} {points}" if self.count > 1 else ""
         outside = " (outside the measured region)" if self.extrapolated else ""
         where = f"at {self.place}" if self.place else "over the cycle"
         return f'"{self.rule}" {amount} {where}{outside}{others}'
@@ -105,6 +108,7 @@ class Audit:
         violations: Every rule that is broken.
         unassured: The limits whose models cannot tell where they are broken.
         margins_in_time: With a dynamic model, each local limit's least margin at any step of the cycles.
+            It lacks those of `steady_only`.
 
     Example:
         >>> from kennfeld.calibrate import Calibrate, optimise_maps
@@ -290,6 +294,7 @@ def _audit_in_time(problem: MapProblem, values: Floats) -> tuple[dict[str, float
                 shortfall=float(excess[worst]),
                 place=f"{course.time[worst]:g} s of {course.source} ({point})",
                 extrapolated=not dynamics.run(limit.cycle, values).inside[worst],
+                in_time=True,
             )
             violations.append(violation)
     return margins, violations
@@ -394,6 +399,7 @@ def _rate_violations(problem: MapProblem, values: Floats) -> Iterator[Violation]
                     shortfall=found.excess,
                     place=f"{found.time:g} s of {found.source}",
                     extrapolated=False,
+                    in_time=True,
                 )
 
 

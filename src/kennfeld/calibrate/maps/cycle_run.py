@@ -1,10 +1,10 @@
 """A cycle as a dynamic model predicts it with one set of tables: its traces and its cumulative results."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from kennfeld.calibrate.maps.limits_in_time import limits_in_time
+from kennfeld.calibrate.maps.limits_in_time import LimitInTime, limits_in_time
 from kennfeld.calibrate.maps.problem import MapProblem
 from kennfeld.calibrate.maps.rates import too_fast
 from kennfeld.core.arrays import Flags, Floats
@@ -60,6 +60,8 @@ class CycleRun:
         too_fast: By name, the share of the time at which an input changes faster than in training.
         start_excesses: The limits that the start values break, and that the audit applies only once met.
         motored_as_fired: The share of the time that is motored, if the training had no load below zero.
+        exempt_while_motored: By limit, the share of the time at which motoring breaks it whatever the maps,
+            so that it is not applied.
     """
 
     source: str
@@ -75,6 +77,7 @@ class CycleRun:
     too_fast: dict[str, float]
     start_excesses: tuple[StartExcess, ...]
     motored_as_fired: float
+    exempt_while_motored: dict[str, float] = field(default_factory=dict)
 
     @property
     def inputs(self) -> Dataset:
@@ -108,15 +111,23 @@ def integral(channel: Channel, values: Floats, step: float) -> tuple[str, Floats
     return None
 
 
-def _start_excesses(problem: MapProblem, cycle: str, values: Floats) -> tuple[StartExcess, ...]:
-    assert problem.dynamics is not None
-    time = problem.dynamics.courses[cycle].time
+def _start_excesses(problem: MapProblem, limits: list[LimitInTime], time: Floats) -> tuple[StartExcess, ...]:
     excesses = []
-    for limit in limits_in_time(problem, values):
-        if limit.cycle == cycle and limit.after_start.any():
+    for limit in limits:
+        if limit.after_start.any():
             text = problem.constraints[limit.index].limit.text
             excesses.append(StartExcess(limit=text, duration=float(time[limit.after_start.sum()])))
     return tuple(excesses)
+
+
+def _exempt_while_motored(problem: MapProblem, limits: list[LimitInTime]) -> dict[str, float]:
+    """The two sides of a range or an equality are exempt at different steps, so their shares add."""
+    shares: dict[str, float] = {}
+    for limit in limits:
+        if limit.while_motored.any():
+            text = problem.constraints[limit.index].limit.text
+            shares[text] = shares.get(text, 0.0) + float(limit.while_motored.mean())
+    return shares
 
 
 def _cycle_run(problem: MapProblem, cycle: str, values: Floats) -> CycleRun:
@@ -140,6 +151,7 @@ def _cycle_run(problem: MapProblem, cycle: str, values: Floats) -> CycleRun:
                 unit=unit, value=total, low=total - error, high=total + error, curve=curve
             )
 
+    limits = [limit for limit in limits_in_time(problem, values) if limit.cycle == cycle]
     return CycleRun(
         source=course.source,
         time=course.time,
@@ -155,6 +167,7 @@ def _cycle_run(problem: MapProblem, cycle: str, values: Floats) -> CycleRun:
             model.inputs[each.column]: each.steps / len(course.time)
             for each in too_fast(dynamics, cycle, values)
         },
-        start_excesses=_start_excesses(problem, cycle, values),
+        start_excesses=_start_excesses(problem, limits, course.time),
         motored_as_fired=course.motored_as_fired,
+        exempt_while_motored=_exempt_while_motored(problem, limits),
     )

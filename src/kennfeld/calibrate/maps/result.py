@@ -19,7 +19,7 @@ from kennfeld.calibrate.problem.cycles import Trace
 from kennfeld.calibrate.problem.settings import Calibrate
 from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.dataset import Channel
-from kennfeld.core.errors import InfeasibleError, InputError, located, suggestion
+from kennfeld.core.errors import InfeasibleError, InputError, listing, located, suggestion
 from kennfeld.core.maps import Map, grid_points, interpolation
 from kennfeld.core.stored import stored
 from kennfeld.ecu.strategy import Scalar, Strategy
@@ -216,10 +216,31 @@ class Calibration:
             return ""
         if self.edits:
             return "Cells were edited by hand; take those edits back."
-        return (
+        remedy = (
             "The maps must stay within the measured settings, so first check whether those reach far enough "
             "there. Else narrow the axes, allow larger steps, or relax the limit or the confidence."
         )
+        return " ".join([remedy, *self._remedies_in_time()])
+
+    def _remedies_in_time(self) -> list[str]:
+        """For the limits that hold in steady running, and are broken only during a cycle."""
+        broken = [
+            f'"{limit.text}"'
+            for limit in self.audit.limits
+            if limit.margin.min() >= 0 > self.audit.margins_in_time.get(limit.text, 0.0)
+        ]
+        if not broken:
+            return []
+        remedies = [
+            f"Only the cycles break {listing(broken)}. If a limit is meant for steady running alone, name it "
+            "in steady_only too; a wider one beside it can bound the peaks."
+        ]
+        if self.stepped:
+            remedies.append(
+                f"The levels of {listing(self.stepped)} are chosen for steady running, so others may pass: "
+                "pin them near that point, or add a tighter limit and name it in steady_only."
+            )
+        return remedies
 
     @property
     def marks(self) -> NDArray[np.str_]:

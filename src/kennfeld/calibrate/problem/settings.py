@@ -156,6 +156,8 @@ class Calibrate(Settings):
         minimize: A formula whose mean over the cells is minimised, or a formula of `cycle_mean`s.
         maximize: Or one that is maximised. With neither, the equalities on an axis are met as well as can be.
         limits: Such as "NOx <= 400", "5 <= ca50 <= 12", "torque == demand +- 2" or "cycle_mean(NOx) <= 20".
+        steady_only: Those of the limits that a dynamic model need keep only in steady running, and not at
+            each time step of the cycles. Write each as it stands in `limits`.
         confidence: The probability with which each inequality holds at each point, or over its cycle;
             0.5 means on the mean.
         axes: The operating variables with their breakpoints: first x, then y, then any others. With a base,
@@ -187,6 +189,7 @@ class Calibrate(Settings):
     minimize: str | None = None
     maximize: str | None = None
     limits: tuple[str, ...] = ()
+    steady_only: tuple[str, ...] = ()
     confidence: Confidence = 0.9
     axes: Axes
     maps: dict[str, MapSettings] = Field(default_factory=dict)
@@ -227,6 +230,15 @@ class Calibrate(Settings):
         for label in self.parameters:
             if label in self.tables or label in self.derived:
                 raise InputError(f'"{label}" is both a table and a value', value=label, remedy="rename one")
+        local_limits = [text for text in self.limits if CYCLE_MEAN not in further_calls(text)]
+        for text in self.steady_only:
+            if text not in local_limits:
+                raise InputError(
+                    f'"{text}" is not among the limits without {CYCLE_MEAN}',
+                    place="steady_only",
+                    value=text,
+                    remedy="write it exactly as it stands in limits, or remove it",
+                )
         return self
 
     def _squared_errors(self) -> str | None:
@@ -326,7 +338,8 @@ class Calibrate(Settings):
         variants = {}
         for bound in bounds:
             limit = f"{side} {relation} {bound!r}{unit}"
-            variants[bound] = self.model_copy(update={"limits": (*others, limit)})
+            steady_only = tuple(limit if text == own.text else text for text in self.steady_only)
+            variants[bound] = self.model_copy(update={"limits": (*others, limit), "steady_only": steady_only})
         variants[own_value] = self
         return dict(sorted(variants.items()))
 

@@ -150,8 +150,15 @@ def _audit_sentence(calibration: Calibration, settings: Calibrate) -> str:
 
 
 def _limits_in_time(audit: Audit, settings: Calibrate, where: str) -> str:
-    """With a dynamic model, a local limit is audited twice."""
-    text = f"{count(len(audit.limits), 'limit')} at every time step and in steady running {where}"
+    """With a dynamic model, a local limit is audited twice, unless it is in `steady_only`."""
+    in_time = len(audit.margins_in_time)
+    steady_only = len(audit.limits) - in_time
+    parts = []
+    if steady_only:
+        parts.append(f"{count(steady_only, 'limit')} in steady running only")
+    if in_time:
+        parts.append(f"{count(in_time, 'limit')} at every time step and in steady running")
+    text = f"{' and '.join(parts)} {where}"
     if audit.budgets:
         text = f"{count(len(audit.budgets), 'budget')} over the cycle, and {text}"
     return f"{text}, {confidence_in_words(settings)}"
@@ -402,9 +409,9 @@ def margin_table(audit: Audit, axes: Sequence[Channel]) -> ReportTable:
     header = ["Limit", "Minimum margin", *(f"at {axis.header}" for axis in axes), "Violations"]
     flagged = {(at, 1) for at, limit in enumerate(audit.limits) if limit.margin.min() < 0}
     if audit.margins_in_time:
-        margins = [audit.margins_in_time[limit.text] for limit in audit.limits]
+        margins = [audit.margins_in_time.get(limit.text) for limit in audit.limits]
         rows = [[*row, margin] for row, margin in zip(rows, margins, strict=True)]
-        flagged |= {(at, len(header)) for at, margin in enumerate(margins) if margin < 0}
+        flagged |= {(at, len(header)) for at, margin in enumerate(margins) if (margin or 0) < 0}
         header.append("Minimum margin during a cycle")
     return ReportTable(header=header, rows=rows, flagged=frozenset(flagged))
 

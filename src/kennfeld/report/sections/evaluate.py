@@ -126,6 +126,9 @@ def _verdict(evaluation: Evaluation, settings: Calibrate) -> Verdict:
     ]
     if unjudged:
         sentence += f", except in cells outside the measured region. Not judged: {listing(unjudged)}"
+    if settings.steady_only and evaluation[0].runs:
+        steady_only = listing(f'"{text}"' for text in settings.steady_only)
+        sentence += f". Checked in steady running only: {steady_only}"
     verdict = Verdict("good", f"The audit passes for {names}", f"{sentence}.")
     return qualified_by_cycles(verdict, [run for each in evaluation.datasets for run in each.runs.values()])
 

@@ -99,7 +99,7 @@ def cycle_run_blocks(runs_by_name: Mapping[str, Mapping[str, CycleRun]]) -> list
 
 
 def cycle_run_findings(runs: Mapping[str, CycleRun]) -> list[str]:
-    """Where a cycle leaves what the model was trained on, or starts beyond a limit. Each is a bare clause."""
+    """Where a cycle leaves what the model was trained on, or is exempt from a limit. Each is a clause."""
     found = []
     for run in runs.values():
         if run.outside:
@@ -110,6 +110,11 @@ def cycle_run_findings(runs: Mapping[str, CycleRun]) -> list[str]:
             found.append(
                 f"{run.source} is motored for {run.motored_as_fired:.1%} of its time, which counts as "
                 "running at the least load, since the model was trained on none below zero"
+            )
+        for limit, share in run.exempt_while_motored.items():
+            found.append(
+                f'"{limit}" is not applied for {share:.1%} of {run.source}, where motoring breaks it '
+                "whatever the maps"
             )
         for excess in run.start_excesses:
             found.append(

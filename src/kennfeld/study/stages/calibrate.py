@@ -278,6 +278,7 @@ def runs_summary(runs: Mapping[str, CycleRun]) -> list[dict[str, Any]]:
             "too_fast": run.too_fast,
             "start_excesses": run.start_excesses,
             "motored_as_fired": run.motored_as_fired,
+            "exempt_while_motored": run.exempt_while_motored,
         }
         summaries.append({"source": run.source, "cumulative": cumulative} | findings)
     return summaries
