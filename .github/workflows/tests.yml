@@ -65,3 +65,6 @@ jobs:
           ruff format --check .
           mypy
           lint-imports
+      - name: Build the manual
+        if: runner.os == 'Linux'
+        run: zensical build --clean --strict

@@ -42,7 +42,7 @@ def test_an_unknown_or_deleted_origin_sends_the_user_to_the_clone(remedy, tmp_pa
 
 
 def test_no_message_or_page_asks_an_index_for_kennfeld():
-    files = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/**/*.md")]
+    files = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/**/*.md")]
     by_name = re.compile(r"""pip install ["']?kennfeld(?!\S* @)""")
     for file in (*files, *ROOT.glob("src/**/*.py")):
         assert not by_name.search(file.read_text("utf-8")), file

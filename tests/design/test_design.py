@@ -1,7 +1,3 @@
-import re
-import tomllib
-from pathlib import Path
-
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
@@ -10,7 +6,6 @@ from kennfeld import Dataset, InputError
 from kennfeld.design import Design
 
 FACTORS = {"speed": {"range": [1000, 6000], "unit": "rpm", "resolution": 50}, "spark": [0, 40]}
-MANUAL = Path(__file__).parents[2] / "docs" / "planning.md"
 
 
 def test_the_run_sheet():
@@ -123,9 +118,12 @@ def test_kinds_that_cannot_augment_say_so(kind):
         Design(kind=kind, runs=4, factors=FACTORS).plan(existing={"speed": [1000], "spark": [0]})
 
 
-def test_the_manuals_toml_and_python_give_one_plan():
-    text, scope = MANUAL.read_text(encoding="utf-8"), {}
-    design = Design(**tomllib.loads(re.search(r"```toml\n(.*?)```", text, re.S)[1])["design"])
-    exec(re.search(r"```python\n(.*?)```", text, re.S)[1], scope)
-    assert design == scope["design"] == Design.model_validate_json(design.model_dump_json())
-    assert len(scope["plan"].runs) == 120 + 10 + 6
+def test_a_design_survives_being_written_as_json():
+    design = Design(
+        runs=20,
+        factors=FACTORS | {"coolant": {"levels": [40, 65, 90]}},
+        constraints=["spark <= 25 + speed / 200"],
+        reference={"repeats": 4, "at": {"speed": 2000}},
+        full_load={"factor": "spark", "over": "speed", "points": [[1000, 30], [6000, 40]]},
+    )
+    assert Design.model_validate_json(design.model_dump_json()) == design

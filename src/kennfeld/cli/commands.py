@@ -179,7 +179,7 @@ def export(
         model: A model.kfm, or a DCM, CDFX or xlsx file.
         to: The format. May be repeated.
         out: The folder.
-        precision: Of the interface of C and ONNX.
+        precision: The type of the inputs and outputs in C and ONNX.
         float_only: Use no double, not even inside, and refuse if that loses accuracy.
         prefix: The name of the files, and the beginning of every name in the C. Default: model, or maps.
         fmi: The version of an FMU.
@@ -348,22 +348,22 @@ def combustion(
 
     Args:
         traces: A table with a column of crank angles and one for each cycle, or a folder of such tables.
-        bore: In mm.
-        stroke: In mm.
+        bore: The cylinder's diameter in mm.
+        stroke: The piston's travel in mm.
         rod: The connecting rod's length in mm.
-        compression_ratio: The geometric one.
+        compression_ratio: The geometric compression ratio.
         out: The folder for the tables and the plots.
         points: A table of operating points, whose column "file" names their traces.
-        speed: In rpm; it improves the estimate of wall heat.
+        speed: The engine speed in rpm. It improves the estimate of wall heat.
         motored: Motored cycles, from which the TDC offset is found.
-        tdc_offset: Or the recorded angle of firing top dead centre, in degrees.
+        tdc_offset: The recorded angle of firing top dead centre in degrees, in place of --motored.
         peg: auto, polytropic, none, or the absolute pressure in bar at the end of intake.
-        cutoff_order: Of the low-pass filter, in cycles a revolution; 0 for none. Default: 120.
+        cutoff_order: The low-pass filter's cut-off in cycles per revolution; 0 for none. Default: 120.
         closed: The first and last angle of the heat release. Default: -90 115.
         wiebe: Also fit Wiebe functions to each cycle.
         angle: The column of angles. Default: the first.
         channels: A column of pressure. May be repeated.
-        unit: Of the pressure, where the file states none.
+        unit: The unit of the pressure, where the file states none.
         sheet: The worksheet, where several hold something.
     """
     from kennfeld.cli.terminal import progress_bars, show_result
@@ -403,7 +403,7 @@ def serve(
 
     Args:
         folder: The only folder whose studies and data it can reach.
-        port: Default: any that is free.
+        port: The port to listen on. Default: any that is free.
         host: The address to listen on. Any but the default lets other machines connect, unencrypted.
         no_browser: Only print the address.
     """

@@ -34,14 +34,16 @@ MIN_LATER_ROWS = 5
 
 
 class Compare(Settings):
-    """How to compare: the arguments of `compare`, and the `[combustion]` section.
+    """A comparison of the families of combustion models. In Python, the arguments of `compare`.
 
     Attributes:
-        families: "corrected" is the hybrid with correctors. Default: all; physics only with an `engine`.
-        folds: Of the static cross-validation; 0 skips it, as consecutive cycles need.
+        families: The families to compare. "corrected" is the hybrid with correctors. Default: all, but
+            "physics" only with an `engine`.
+        folds: The folds of the static cross-validation. Use 0, which skips it, for consecutive cycles.
         train_share: The first rows, on which the models for the run in time order are fitted.
         robustness: Also run the trials of noise, drift and extrapolation.
-        noise: Levels of Gaussian noise, as shares of each channel's standard deviation.
+        noise: Levels of Gaussian noise, as shares of each channel's standard deviation. It is added to the
+            inputs in one trial, and to the predicted SOC and burn duration in another.
         drift: By input or output, how far its sensor drifts. Default: one standard deviation of the
             intake pressure, or else of the first input.
         extrapolate: The input whose highest fifth is held out. Default: the speed, or else the first.

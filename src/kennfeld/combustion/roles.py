@@ -39,13 +39,13 @@ class Roles(Settings):
     Attributes:
         speed: The engine speed.
         injection_btdc: The start of injection, in degrees before top dead centre.
-        injection_atdc: Or that start in degrees after top dead centre.
+        injection_atdc: The start of injection in degrees after top dead centre, in place of `injection_btdc`.
         fuel: The mass of fuel for one cylinder and cycle.
-        fuel_flow: Or the fuel's mass flow into the whole engine.
+        fuel_flow: The fuel's mass flow into the whole engine, in place of `fuel`.
         intake_pressure: The absolute pressure in the intake manifold.
-        intake_temp: The temperature there.
+        intake_temp: The temperature in the intake manifold.
         exhaust_pressure: The absolute pressure in the exhaust manifold. Default: the intake pressure.
-        exhaust_temp: The temperature there.
+        exhaust_temp: The temperature in the exhaust manifold.
         charge_flow: The mass flow of air and recirculated gas. Default: from speed and density.
         air_flow: The mass flow of fresh air.
         excess_air: Lambda. Default: from `air_flow`, or else from the charge flow.
@@ -53,7 +53,7 @@ class Roles(Settings):
         egr: The position of the EGR valve.
         exhaust_flap: The position of the exhaust flap.
         soc: The start of combustion; like `ca10`, `ca50` and `ca90`, in degrees after top dead centre.
-        burn_duration: In degrees. Default: from `ca10` to `ca90`.
+        burn_duration: The burn duration in degrees. Default: from `ca10` to `ca90`.
         ca10: Where 10% has burnt. It stands in for `soc` if there is none.
         ca50: Where 50% has burnt.
         ca90: Where 90% has burnt.

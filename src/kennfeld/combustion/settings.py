@@ -52,11 +52,12 @@ class CombustionSettings(Recipe):
         family: "physics" fits correlations. "direct" gives each output a network. "hybrid" feeds networks
             of the start and the duration of combustion into the Wiebe relation. "formula" gives each output
             a short quadratic, which `CombustionModel.formula` writes out.
-        engine: For the physics family.
+        engine: The geometry and the fuel, which the physics family needs.
         delay: The form of the ignition delay. "printed" adds the inverses of the reactions' times.
         imep_constants: "regressor" lets the cycle's four constants vary with the operating point.
         wiebe_factor: "regressor" lets the Wiebe factor of each burn angle vary with the operating point.
-        max_terms: Of each polynomial of the formula family, the constant included.
+        max_terms: The maximum number of terms in each polynomial of the formula family, the constant
+            included.
         starts: From how many starting points each correlation is fitted.
         corrector: Add networks that predict the errors of CA50 and IMEP: from the model's "output", or
             from the "inputs" as well. Default: "inputs" for the hybrid, else "none".
@@ -64,7 +65,7 @@ class CombustionSettings(Recipe):
             swarm optimisation, for a corrector of one hidden layer.
         hidden: The units of each hidden layer, by network. Default: 5 for the Wiebe factor; and 5 for the
             SOC, 30 for the burn duration and CA50 and 15 for the rest, but at most a weight for three rows.
-        trainer: Of all networks but the correctors.
+        trainer: How all networks but the correctors are trained.
         direct_trainer: Replaces `trainer` for the direct family.
         epochs: The maximum number of training epochs of each network.
         adapt: How the constants follow measurements in `step` and `adapt`.

@@ -85,10 +85,11 @@ class Design(Settings):
         validation: Extra runs in the gaps of the design, for scoring a model.
         slow: Factors that take long to settle, slowest first. The run order moves them little.
         shuffle: False keeps the standard order, which is safe only where nothing drifts.
-        degree: Of the polynomial that a D-optimal design serves. Default: 2.
-        star: Of a central composite design: on the faces of the cube (the default), or rotatable with
-            the cube shrunk, so that the star stays within the ranges.
-        center_runs: Of a central composite or Box-Behnken design. Default: 3.
+        degree: The degree of the polynomial that a D-optimal design serves. Default: 2.
+        star: Where a central composite design has its star points. "face", the default, puts them on the
+            faces of the cube, and needs three values of each factor. "inscribed" is rotatable, and needs
+            five.
+        center_runs: The runs at the centre of a central composite or Box-Behnken design. Default: 3.
         replicates: How often a fixed pattern is run. Default: once.
         sweep: A factor to step through at every point. `runs` and `validation` then count sweeps.
 

@@ -23,7 +23,7 @@ class SweepPlan(Settings):
     Attributes:
         over: The factor to sweep. Each sweep spans as much of its range as the constraints allow.
         points: The runs of each sweep, evenly spaced. Default: 9, or the factor's levels if it has some.
-        direction: In which the factor moves. A rising spark advance starts far from knock.
+        direction: The direction in which the factor moves. A rising spark advance starts far from knock.
 
     Example:
         >>> from kennfeld.design import Design

@@ -84,7 +84,7 @@ class TransientDesign(Settings):
     """What to vary in time, how fast, and within which limits.
 
     Attributes:
-        duration: Of the whole test, in seconds.
+        duration: The length of the whole test, in seconds.
         step: Seconds between the rows of the table.
         parts: Into how many equally long parts the test is cut. Models are checked on whole parts.
         signals: The kinds of signal that the parts take in turn. "steps" go to random levels and hold them,

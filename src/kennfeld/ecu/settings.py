@@ -50,9 +50,9 @@ class TableSettings(Settings):
     Attributes:
         x: The breakpoints, or how many to spread evenly. Those of the dataset come first.
         y: The same for a map's second axis.
-        unit: Of its values.
+        unit: The unit of its values.
         start: The values to start from: one, a list along x, or such a list for each y.
-        range: The least and greatest value allowed.
+        range: The minimum and the maximum of its values.
         max_step: The largest change between neighbouring cells.
         max_slope: By axis, the largest change per unit of that axis.
         monotonic: By axis, the direction in which the values must run.
@@ -109,8 +109,8 @@ class ParameterSettings(Settings):
 
     Attributes:
         start: The value to start from. Default: the dataset's.
-        range: The least and greatest value allowed.
-        unit: Of its value.
+        range: The minimum and the maximum of its value.
+        unit: The unit of its value.
         fixed: Keep the value that it starts from.
 
     Example:

@@ -49,7 +49,7 @@ class Simulate(Bench):
         command: A program and its arguments. It reads the inputs as JSON and prints the responses as JSON.
         fmu: An FMU file.
         fixed: Further inputs, with one value in every run.
-        rules: By which the bench sets the spark and lambda of a virtual engine.
+        rules: The rules by which the bench of the `si` engine sets spark and lambda.
         outputs: The responses to keep. Default: all.
         keep: Columns of numbers in the plan that are not inputs. Columns of text never are.
         timeout_s: The longest that one run of a command or an FMU may take.

@@ -105,12 +105,14 @@ class VirtualVehicle(Settings):
     Its constants are plausible, and fitted to no real car. Cold oil raises its friction, and so its fuel.
 
     Attributes:
-        vehicle: Road load and gearbox.
+        vehicle: The road load and the gearbox. Default: those of a small car. A table replaces them with
+            those of a 1,500 kg car, changed by its keys.
         valve_opens: The coolant temperature at which the valve is half open, in degC. Default: 90, or a
             new one every few minutes in synthetic trips that vary the valve.
-        fan_starts: That at which the fan draws half its current. Default: 92, or likewise.
-        noise: Of the temperature sensors, in kelvin.
-        seed: For that noise, and for the synthetic trips.
+        fan_starts: The coolant temperature at which the fan draws half its current, in degC. Default: 92, or
+            a new one every few minutes in synthetic trips that vary the fan.
+        noise: The standard deviation of the temperature sensors' noise, in kelvin.
+        seed: The seed of that noise and of the synthetic trips.
 
     Example:
         >>> log = VirtualVehicle(noise=0).drive(synthetic_trace("highway", 900), ambient=10)

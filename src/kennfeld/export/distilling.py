@@ -48,7 +48,7 @@ class Distil(Settings):
     Attributes:
         into: One network for all outputs; or for each output a map, or a sum of maps over pairs of inputs.
         rom_bytes: The most that the constants of its C may take.
-        seed: Of the points at which it imitates the model, and of a network's first weights.
+        seed: The seed of the points at which it imitates the model, and of a network's first weights.
 
     Example:
         >>> Distil(into="tables").rom_bytes

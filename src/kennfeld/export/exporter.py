@@ -40,11 +40,11 @@ def _as_list(given: Any) -> Any:
 
 
 class Export(Settings):
-    """The formats, and how to write them. The same class is the `[export]` section.
+    """The formats in which the model and the maps are exported.
 
     Attributes:
         to: One format, or several.
-        precision: Of the interface of C and ONNX. An FMU is always in double.
+        precision: The type of the inputs and outputs in C and ONNX. An FMU is always in double.
         float_only: Use no double in C and ONNX, not even inside, and refuse if that loses accuracy.
         prefix: The name of the files, and the beginning of every name that the C declares.
         fmi: The version of an FMU.

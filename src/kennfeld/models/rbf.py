@@ -94,11 +94,12 @@ class RBF(Recipe):
     """A radial basis function network. What is not given is chosen by leave-one-out error, or by groups.
 
     Attributes:
-        centres: Their number; at most 256 if it is chosen.
+        centres: The number of Gaussian units. Default: chosen by held-out error, up to 256.
         width: The units' sigma, as a share of each input's range.
         ridge: The penalty on the squared weights.
         output: "tanh" squashes the sum, with the response's range as 0 to 1.
-        shared: Make one network with an output for each response: all have the same centres and width.
+        shared: Make one network with an output for each response: all have the same centres and width. It
+            cannot be combined with `robust` or with the transform "auto".
 
     Example:
         >>> data = {"x": list(range(12)), "y": [x**2 for x in range(12)]}

@@ -18,7 +18,9 @@ from kennfeld.physics.namespace import namespace
 
 
 class Cylinder(Settings):
-    """One cylinder with no pin offset. Methods take radians after top dead centre and return SI units.
+    """The geometry of one cylinder, with no pin offset.
+
+    Its methods take radians after top dead centre and return SI units.
 
     Attributes:
         bore_mm: The cylinder's diameter.

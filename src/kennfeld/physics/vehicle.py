@@ -26,15 +26,16 @@ class Vehicle(Settings):
     """A car on a level road. It takes the highest gear that keeps `shift_rpm` and `max_torque_nm`.
 
     Attributes:
-        mass_kg: With the driver and the load.
+        mass_kg: The mass, with the driver and the load.
         rolling: The coefficient of rolling resistance.
         drag_area_m2: The drag coefficient times the frontal area.
-        road_load: Or the coast-down coefficients f0, f1 and f2, in N, N/(km/h) and N/(km/h)².
+        road_load: In place of `rolling` and `drag_area_m2`, the coast-down coefficients f0, f1 and f2, in N,
+            N/(km/h) and N/(km/h)².
         rotating_mass: What wheels and driveline add to the mass in acceleration, as a share of it.
         wheel_radius_m: The rolling radius.
         gears: The ratio of each gear, from the first on.
         final_drive: The ratio of the final drive.
-        efficiency: Of the driveline, in either direction.
+        efficiency: The efficiency of the driveline, in either direction.
         idle_rpm: The lowest engine speed. Below it, the clutch slips or is open.
         idle_torque_nm: What the auxiliaries take whenever the engine fires.
         shift_rpm: The lowest engine speed at which a gear other than the first is used.

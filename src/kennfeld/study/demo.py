@@ -22,8 +22,9 @@ def copy_demo(name: str, out: Path) -> list[tuple[Path, Path]]:
     known = demo_titles()
     if name not in known:
         raise InputError(f'there is no demo "{name}"', remedy=suggestion(name, known))
-    files = [file for file in sorted((_DEMOS / name).iterdir()) if file.is_file()]
-    copies = {out / file.name: file.read_bytes() for file in files}
+    folder = _DEMOS / name
+    files = [file for file in sorted(folder.rglob("*")) if file.is_file() and file.suffix != ".pyc"]
+    copies = {out / file.relative_to(folder): file.read_bytes() for file in files}
     for copy, content in copies.items():
         if copy.exists() and read_bytes(copy) != content:
             raise InputError(

@@ -112,23 +112,23 @@ class Study(Settings):
     In Python, each section is a dict of the same keys. `Study.model_json_schema()` describes them all.
 
     Attributes:
-        title: The head of the report. Default: the name of the study file.
-        description: A paragraph below it.
-        seed: Of every random choice. The same study and seed give the same numbers.
+        title: The title of the report. Default: the name of the study file.
+        description: A paragraph below the title.
+        seed: The seed of every random choice. The same study and seed give the same numbers.
         design: A test plan.
         transient: A transient test plan, and the virtual engine that runs it.
         simulate: A virtual engine or another simulator that runs the plan.
-        bench: Or a live bench that kennfeld drives, within protective limits.
-        data: The measurements, where they come from neither.
+        bench: A live bench that kennfeld drives, within protective limits.
+        data: A file of measurements, in place of `[simulate]` or `[bench]`.
         pressure: Cylinder pressure, analysed into rows of data.
         logs: Measured drives or transient bench runs, for `[model]` or `[thermal]`.
-        drive: Or drives of the virtual vehicle.
+        drive: Simulated drives of the virtual vehicle, in place of `[logs]`.
         ecu: The dataset that the study starts from.
         channels: Short names, units and derived channels.
         sweeps: A curve through each sweep, and its features.
         screen: Which factors matter.
         model: The models of the responses: fitted, or from a file. With logs, a dynamic model.
-        validation: The rows that they are scored on.
+        validation: The rows on which the models are scored.
         combustion: A comparison of the families of combustion models.
         control: A cycle-to-cycle controller that inverts the model, and its trial.
         thermal: Models with a memory, fitted to drives.

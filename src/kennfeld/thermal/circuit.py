@@ -27,7 +27,7 @@ class Node(Settings):
     """A mass of one temperature. If it is named like an output, it is that output.
 
     Attributes:
-        capacity: In J/K.
+        capacity: The heat capacity, in J/K.
         starts_as: For a node that is not measured, the output whose start value it takes. Default: the first.
     """
 

@@ -41,7 +41,7 @@ class Search(Settings):
 
 
 class Thermal(Signals):
-    """The `[thermal]` section.
+    """Virtual temperature sensors, fitted to the study's drives.
 
     Attributes:
         inputs: The channels that a model is given at each step.
@@ -49,14 +49,14 @@ class Thermal(Signals):
         model: The kind that is saved. It is chosen here, and never by the test trips.
         compare: Further kinds to score beside it.
         roles: Which channel is what, in the circuit of a car.
-        network: A circuit of your own, in place of that.
-        hybrid: The settings of that kind.
-        convlstm: The settings of that kind.
+        network: A circuit of your own, in place of that of a car.
+        hybrid: The settings of the kind "hybrid".
+        convlstm: The settings of the kind "convlstm".
         search: Search the shapes of "tcn" and "convlstm".
-        horizon: The steps ahead of the middle mode.
+        horizon: Beside the free run, the models are scored on predictions this many steps ahead.
         warm: The temperature that ends a warm-up, in degC.
         hot: The temperature from which an underestimate counts, in degC.
-        tcn: The settings of that kind, and of the network in "residual".
+        tcn: The settings of the kind "tcn", and of the network in "residual".
         strategies: Each a set of controllers, by the command or thermostat that they replace.
     """
 

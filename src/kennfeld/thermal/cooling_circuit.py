@@ -27,8 +27,9 @@ class CoolingRoles(Settings):
         coolant: The output that is the coolant's temperature.
         oil: The output that is the oil's temperature.
         ambient: The air's temperature.
-        engine_speed: Default: also `rpm`.
-        vehicle_speed: Default: also `speed`, if the engine's speed is another channel.
+        engine_speed: The engine's speed. A channel named `rpm` is found too.
+        vehicle_speed: The vehicle's speed. A channel named `speed` is found too, if the engine's speed is
+            another channel.
         valve: The electric valve's opening. Without it the radiator has a thermostat.
         fan: The command of the radiator's fan.
         egr: The recirculated exhaust, whose cooler heats the coolant.

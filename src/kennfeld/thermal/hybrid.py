@@ -102,10 +102,11 @@ class Hybrid(CircuitRecipe):
         hidden: The units of each member's network.
         bound: The largest factor by which a flow is raised or lowered.
         epochs: The steps of Adam, each over all trips.
-        learning_rate: Adam's, at its peak.
-        penalty: On the squares of the weights, in kelvins of one trip's mean error. It pulls towards physics.
-        trip_penalty: The same for the factors of the trips. Raise it if the logs show all that differs
-            between trips.
+        learning_rate: The peak learning rate of Adam.
+        penalty: The penalty on the squared weights, in kelvins of one trip's mean error. It keeps the model
+            near the plain heat network.
+        trip_penalty: The penalty on the extra factors of each trip. Raise it if the logs show all that
+            differs between trips.
 
     Example:
         >>> recipe = Hybrid(members=4, roles={"coolant": "T_water"})

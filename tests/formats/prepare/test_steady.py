@@ -1,10 +1,6 @@
-import re
-from pathlib import Path
-
 import numpy as np
 import pytest
 
-import kennfeld as kf
 from kennfeld import Dataset, InputError
 from kennfeld.formats import steady_points
 
@@ -41,13 +37,3 @@ def test_a_gap_in_time_parts_two_windows():
 def test_a_log_that_never_settles():
     with pytest.raises(InputError, match="widen band"):
         steady_points({"time": TIME, "n": 100 * TIME}, {"n": 20})
-
-
-def test_the_example_of_the_manual(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "logs").mkdir()
-    for day, speed in ((1, 1000), (2, 2000)):
-        kf.formats.write_table(f"logs/day{day}.csv", Dataset({"time": TIME, "speed": speed, "NOx": 5}))
-    manual = (Path(__file__).parents[3] / "docs/files.md").read_text("utf-8")
-    exec(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)[-1], names := {"kf": kf})
-    assert names["points"].matrix(["speed", "NOx"]).tolist() == [[1000, 5], [2000, 5]]

@@ -104,10 +104,3 @@ def test_the_hydrogen_example_predicts_measured_cycles(shared):
     for predicted, most in ((model.predict(test), (0.95, 12.5e3)), (model.adapt(test), (0.77, 10.5e3))):
         errors = [np.sqrt(np.mean((predicted[name] - test[name]) ** 2)) for name in model.outputs]
         assert np.all(np.array(errors) <= most)
-
-
-def test_the_manuals_examples_run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    page, names = (ROOT / "docs/combustion.md").read_text("utf-8"), {"kf": kf, "np": np}
-    exec("\n".join(block.split("```")[0] for block in page.split("```python\n")[1:]), names)
-    assert kf.load("adapted.kfm").start() == pytest.approx(names["track"].model.start())

@@ -34,12 +34,15 @@ class LiveBench(Settings):
         engine: A virtual engine, to rehearse the test: a bundled engine's name, a TOML file, or an Engine.
         noise: For a virtual engine, a factor on its standard deviations. 1 is a good bench.
         start: A value for every factor at which the engine is known to be safe.
-        protect: Limits on the bench's readings that no setting should break, such as `"knock <= 1.2"`.
+        protect: Limits that no setting of the test should break, such as `"knock <= 1.2"`. They may be
+            formulas of the bench's readings and the factors, but cannot use `[channels]`. A bare number is in
+            the unit of the bench's reply.
         max_step: By factor, the largest move between two readings. Default: a tenth of its range.
         runs: The budget, reference runs included. Default: the plan's runs, and 60 more if there are maps
             to calibrate.
         batch: After the plan, the runs that are chosen at a time. The models are refitted after each batch.
-        target_loss_percent: The test ends early once the maps' expected loss is below this.
+        target_loss_percent: The test ends early once the maps' expected loss is below this share of the
+            objective, and 99% of their operating points, by weight, are measured.
         timeout_s: The longest that one reply may take.
 
     Example:

@@ -24,9 +24,9 @@ class Variable(Settings):
     """What an input may be set to, in its unit. The measured range always applies too.
 
     Attributes:
-        range: The least and the greatest value.
-        resolution: Every value is a multiple of it.
-        levels: Only these values.
+        range: The minimum and the maximum.
+        resolution: The actuator's step. Every value is a multiple of it.
+        levels: The only values allowed.
     """
 
     range: tuple[float, float] | None = None
@@ -53,21 +53,22 @@ class Optimize(Settings):
     Attributes:
         minimize: One formula or several, to be minimised.
         maximize: One formula or several, to be maximised.
-        limits: As for maps, such as "knock <= 1".
+        limits: Limits on the responses and the inputs, such as "knock <= 1".
         confidence: The probability with which each inequality holds; 0.5 means on the mean.
         fixed: The inputs that are held at one value.
-        at: Operating points, each with values for further inputs.
+        at: Up to 1,000 operating points, each with values for further inputs.
         variables: By free input, its range, resolution or levels.
-        method: Default: "gradient" for one objective, "nsga2" for several.
-        weights: By objective, for the chosen compromise. Without them it is the front's knee.
-        points: The most on a front, and the population of "nsga2" and "gacmoo".
-        generations: Of "nsga2"; of each cycle of "gacmoo", a fifth of them.
+        method: The search method. Default: "gradient" for one objective, "nsga2" for several.
+        weights: By objective, its weight in the chosen compromise. Without weights, the knee of the front is
+            chosen.
+        points: The maximum number of points on a front, and the population of "nsga2" and "gacmoo".
+        generations: The generations of "nsga2". Each cycle of "gacmoo" has a fifth of them.
         crossover: The probability that "nsga2" crosses two parents.
         mutation: The probability that "nsga2" or "gacmoo" mutates a variable. Default: for "nsga2" one
             over the number of variables, at most a half; for "gacmoo" 0.08.
         second_opinion: Check each optimum with a second model of another kind, and search again on the worse
             of both where they disagree.
-        seed: Of the sample that the searches start from, and of the genetic methods.
+        seed: The seed of the sample that the searches start from, and of the genetic methods.
 
     Example:
         >>> Optimize(minimize=["fuel", "NOx"], fixed={"speed": 3000}).chosen_method

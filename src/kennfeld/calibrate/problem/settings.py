@@ -154,8 +154,10 @@ class Calibrate(Settings):
 
     Attributes:
         minimize: A formula whose mean over the cells is minimised, or a formula of `cycle_mean`s.
-        maximize: Or one that is maximised. With neither, the equalities on an axis are met as well as can be.
-        limits: Such as "NOx <= 400", "5 <= ca50 <= 12", "torque == demand +- 2" or "cycle_mean(NOx) <= 20".
+        maximize: A formula to maximise, in place of `minimize`. With neither, the squared errors of the
+            equalities on an axis are minimised.
+        limits: The limits, such as "NOx <= 400", "5 <= ca50 <= 12", "torque == demand +- 2" or
+            "cycle_mean(NOx) <= 20".
         confidence: The probability with which each inequality holds at each point, or over its cycle;
             0.5 means on the mean.
         axes: The operating variables with their breakpoints: first x, then y, then any others. With a base,

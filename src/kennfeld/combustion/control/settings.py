@@ -21,7 +21,8 @@ class ControlSettings(Settings):
         actuators: The model's inputs that the controller sets, each with its lowest and highest command.
         targets: The model's outputs that it holds: as many as there are actuators.
         rate_limits: By actuator, the largest change from one cycle to the next. Default: none.
-        gain: The share of an error that is corrected in the next cycle, once the estimate has settled.
+        gain: The share of an error that is corrected in the next cycle, once the estimate has settled. A
+            higher gain follows drift faster, and passes on `gain / (2 - gain)` of the noise's variance.
         outlier: A reading this many standard deviations off counts only if the next one confirms it.
     """
 
@@ -80,7 +81,7 @@ class Scenario(Settings):
         noise: A factor on the standard deviations in the engine's `[noise]`; 1 is a good bench.
         lost: The share of the cycles whose readings are lost.
         misfires: The share of the cycles that misfire: IMEP reads zero, and the other readings are random.
-        seed: Of the noise, the faults and the rows.
+        seed: The seed of the noise, the faults and the rows that are drawn.
 
     Example:
         >>> Scenario(changes={"spray.cetane": 42}, steps={"speed": [2000, 3000], "ca50": 8}).step_count

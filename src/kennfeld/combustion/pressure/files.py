@@ -37,9 +37,9 @@ class TraceFiles(Analysis):
         angle: The column of angles. Default: the first.
         channels: The columns of pressure. Default: those in a unit of pressure; if none is, all without a
             known unit but a clock.
-        unit: Of pressure, where a column states none.
+        unit: The unit of the pressure, where a column states none.
         sheet: The worksheet.
-        loss_angle_deg: For a motored trace; see `find_tdc`.
+        loss_angle_deg: By how much the pressure of a motored cycle peaks before top dead centre.
 
     Example:
         >>> import tempfile

@@ -12,16 +12,21 @@ class Analysis(Settings):
     """What is known of the engine and its sensors. Angles are degrees after firing top dead centre.
 
     Attributes:
-        speed_rpm: Improves the estimate of wall heat. Default: a guess from the trace.
+        speed_rpm: The engine speed, on which the wall heat depends. Default: a guess from a mean piston speed
+            of 7 m/s.
         closed_deg: An interval in which all valves are shut. Heat release is worked out over it.
-        tdc_offset_deg: The recorded angle at which the piston is at the top; see `find_tdc`.
+        tdc_offset_deg: The recorded angle of firing top dead centre, such as -1.8 or 360.
         peg: The absolute pressure in bar at the bottom dead centre before compression, or "polytropic",
             or "none". "auto" pegs polytropically those cycles whose compression is implausible as it is.
         peg_index: The polytropic index for pegging. Default: 1.32 if premixed, else 1.35.
-        cutoff_order: Of the zero-phase low-pass filter, in cycles a revolution. 0 turns it off.
-        premixed: Whether the fuel is in the charge during compression. Default: below a ratio of 13.
-        charge_temp_k: At that bottom dead centre, with the residual gas. Default: 410 if premixed, else 360.
-        wall_heat: Add the heat lost to the walls. If false, the burn angles are of the apparent release.
+        cutoff_order: The cut-off of the zero-phase low-pass filter, in cycles per revolution. 0 turns the
+            filter off.
+        premixed: Whether fuel vapour is compressed with the air. Default: true below a compression ratio of
+            13.
+        charge_temp_k: The temperature of the charge at the bottom dead centre before compression, residual
+            gas included. Default: 410 if premixed, else 360.
+        wall_heat: Add the heat lost to the walls. If false, the burn angles are those of the apparent heat
+            release, as in most indicating systems.
         wiebe: Also fit a single and a double Wiebe function to each cycle.
 
     Example:

@@ -44,10 +44,10 @@ class Dynamics(Settings):
 
     Attributes:
         turbo_inertia_kg_m2: The rotor's moment of inertia.
-        compressor_diameter_mm: Of the compressor's wheel.
-        intake_volume_l: From the compressor to the valves. It delays the boost pressure.
-        egr_volume_l: From the EGR valve to the cylinders. It delays the recirculated gas.
-        wall_time_constant_s: With which the walls' temperature follows the load.
+        compressor_diameter_mm: The diameter of the compressor's wheel.
+        intake_volume_l: The volume from the compressor to the valves. It delays the boost pressure.
+        egr_volume_l: The volume from the EGR valve to the cylinders. It delays the recirculated gas.
+        wall_time_constant_s: The time constant with which the walls' temperature follows the load.
         wall_resistance_k_kw: By how many kelvins the walls are too cold just after their heat rose by 1 kW.
         min_lambda: The smoke limit. A controller that holds the torque gives no more fuel than this allows.
         actuators: By input, the time constant of its lag in seconds. Others keep their defaults.

@@ -75,7 +75,7 @@ class FoldedRecipe(AnySignalRecipe):
     """A kind that is fitted once without each fold, and so has held-out free runs of all trips.
 
     Attributes:
-        folds: Their number, which is also that of an ensemble's members.
+        folds: The number of folds, which is also that of an ensemble's members.
     """
 
     folds: int = Field(default=DEFAULT_FOLDS, ge=2, le=20)

@@ -34,7 +34,7 @@ class DynamicRecipe(Settings):
     """Frozen settings, whose `fit` returns an immutable `DynamicModel`.
 
     Attributes:
-        seed: Of every random choice, such as first weights and held-out trips.
+        seed: The seed of every random choice, such as first weights and held-out trips.
     """
 
     seed: NonNegativeInt = 0

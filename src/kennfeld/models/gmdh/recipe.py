@@ -30,10 +30,11 @@ class GMDH(Recipe):
 
     Attributes:
         topology: "layers" grows it layer by layer. "genetic" evolves strings of up to 16 inputs.
-        neuron: The degree of each.
-        layers: The most that are grown.
+        neuron: The degree of each neuron's polynomial.
+        layers: The maximum number of layers.
         survivors: How many neurons of a layer may feed the next, beside the inputs.
-        validation_share: Of the rows, by whole groups. They choose the wiring; all rows then fit it.
+        validation_share: The share of the rows, by whole groups, that chooses the wiring. All rows then fit
+            it.
 
     Example:
         >>> a, b = np.random.default_rng(0).uniform(0, 1, (2, 30))

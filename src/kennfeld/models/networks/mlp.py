@@ -24,8 +24,8 @@ class MLP(PerceptronRecipe):
 
     Attributes:
         hidden: The number of units in each hidden layer.
-        activation: For all hidden layers, or one for each.
-        epochs: The most that one network is trained for.
+        activation: The activation function of all hidden layers, or one for each.
+        epochs: The maximum number of epochs for one network.
         restarts: How many networks to train, each from its own start. Default: `ensemble`.
         ensemble: How many of the best of them are averaged.
 

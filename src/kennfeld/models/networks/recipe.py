@@ -30,7 +30,8 @@ class PerceptronRecipe(Recipe):
 
     Attributes:
         trainer: "lm" stops early on validation rows. "bayes" regularises by the evidence instead.
-        validation_share: Of the rows, by whole groups if there are any. They steer stopping and searching.
+        validation_share: The share of the rows, by whole groups, that is held out to stop the training or
+            steer the search.
         patience: "lm" stops after so many epochs without a lower validation error.
         robust: Always false: the outputs share one network, so no row is discounted for one of them.
     """

@@ -50,15 +50,17 @@ class MLPSearch(PerceptronRecipe):
             the epochs, four times over. "published" is the plain genetic search, with the epochs as a gene.
             "grow" drops the inputs that a first network can do without, then widens one hidden layer.
         strategy: What proposes the networks. "rank" and "tournament" are the genetic algorithm.
-        population: Default: 12, or 50 if "published".
-        generations: After the first. Default: 1 a size; if "published", 16 with "lm" and 5 with "bayes".
+        population: The networks in a generation. Default: 12, or 50 if "published".
+        generations: The generations after the first. Default: 1 for each size; if "published", 16 with "lm"
+            and 5 with "bayes".
         restarts: The starts of each network, of which the best goes on.
         epochs: The most that one network gets. Default: 320, or 1000 if "published".
-        max_weights: Default: 1,500, or fewer for few rows; no limit if "published".
+        max_weights: Wider networks are narrowed to this many weights. Default: the number of measured values,
+            from 60 to 1,500; no limit if "published".
         ensemble: How many of the best networks are averaged. Default: 3 for "halving", else 1.
         time_limit_s: Ends the search with the best so far. The result then depends on the machine.
         store: A folder in which a search that was stopped finds its finished networks.
-        validation_share: Of the rows, by whole groups if there are any. They judge the networks.
+        validation_share: The share of the rows, by whole groups, on which the networks are ranked.
 
     Example:
         >>> x = np.linspace(0, 3, 30)

@@ -29,7 +29,8 @@ class Tables(Recipe):
     """Curves and maps fitted by least squares, with a penalty on their curvature.
 
     Attributes:
-        tables: By label. Without a formula: one for each output, over the one or two inputs.
+        tables: The tables, by label. Without a formula, there is one for each output, over the one or two
+            inputs.
         formula: The one output, such as `KF_OPT(speed, load) * KL_EFF(spark - KF_MBT(speed, load))`.
         transform: Always "none": a table holds the response itself.
         robust: Leave out spikes, such as misfires. Default: only where a table of the dataset is corrected.

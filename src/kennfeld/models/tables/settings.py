@@ -12,7 +12,7 @@ class Table(TableSettings):
     """A curve or a map. An axis is named "x" or "y", or by the input that it is looked up with.
 
     Attributes:
-        x: The breakpoints, or how many to spread over the data. Those of the dataset come first.
+        x: The breakpoints, or how many to spread over the data; at most 64. Those of the dataset come first.
         start: The values to start from: one, a list along x, or such a list for each y. Unless the dataset
             has the table, they are its base, which cells without hits keep.
         output: Without a formula, what it holds. Default: the only output, or the one in its label.

@@ -24,7 +24,8 @@ class TrialSection(Scenario):
     """The virtual engine that the controller is tried on, and what it meets there.
 
     Attributes:
-        engine: A bundled engine, or a TOML file. Default: that of `[simulate]`.
+        engine: A bundled engine, or a TOML file. Default: that of `[simulate]`, with the inputs that its plan
+            held constant.
     """
 
     engine: str | None = None

@@ -16,10 +16,10 @@ from kennfeld.study.stage import Job, ReportEntry, StageOutput
 
 
 class DataSection(Source):
-    """The measurements.
+    """The measurements that the models are fitted to.
 
     Attributes:
-        simulated: Label the results as resting on simulated data.
+        simulated: Label the report and the maps as based on simulated data.
     """
 
     simulated: bool = False

@@ -10,7 +10,7 @@ from kennfeld.study.stage import Job, ReportEntry, StageOutput
 
 
 class DesignSection(Design):
-    """A design, with its measured points named by file, relative to the study.
+    """A test plan: which points to measure, and in which order.
 
     Attributes:
         existing: Runs already measured, which the new ones complement.

@@ -17,7 +17,7 @@ class DriveCycle(Source):
 
     Attributes:
         ambient: The temperature of the air, in degC.
-        start: That of the engine at the start, in degC. Default: `ambient`.
+        start: The temperature of the engine at the start, in degC. Default: `ambient`.
     """
 
     ambient: float = Field(default=23, ge=-40, le=60)

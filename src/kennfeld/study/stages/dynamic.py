@@ -31,7 +31,7 @@ _OWN_KEYS = ("inputs", "outputs", "kind", "base")  # all others are keys of `Aut
 
 
 class DynamicModelSection(Signals):
-    """`[model]` in a study with logs: a model with a memory.
+    """In a study with logs, `[model]` fits a dynamic model: one whose outputs depend on earlier inputs.
 
     Attributes:
         inputs: The channels that the model is given at each step.
@@ -41,11 +41,11 @@ class DynamicModelSection(Signals):
             where the channels are those of a cooling circuit.
         folds: The number of folds, and so of each ensemble's members.
         base: The `.kfm` file of a steady-state model. Its predictions become further inputs.
-        seed: Default: the study's.
-        bank: The settings of that kind.
-        state_space: The settings of that kind.
-        tcn: The settings of that kind.
-        hybrid: The settings of that kind, with the `roles` of the channels or a `network`.
+        seed: The seed of every random choice of the fit. Default: the study's.
+        bank: The settings of the kind "bank".
+        state_space: The settings of the kind "state_space".
+        tcn: The settings of the kind "tcn".
+        hybrid: The settings of the kind "hybrid", with the `roles` of the channels or a `network`.
     """
 
     kind: Literal["auto", Kind] = "auto"

@@ -25,8 +25,8 @@ class LogsSection(Source):
 
     Attributes:
         file: Names or patterns of the logs to fit on, relative to the study file.
-        test: Those of the logs that are only scored.
-        test_share: Or, the share of the trips that is drawn for that. Default: a quarter.
+        test: Names or patterns of the logs that are only scored.
+        test_share: Without `test`, the share of the trips that is drawn for scoring. Default: a quarter.
         step: The model's time step, in seconds. Default: 1.
         gap: A longer silence, in seconds, begins a new trip.
         steady: Not for drives, whose transients are what is modelled.

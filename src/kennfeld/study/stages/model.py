@@ -54,7 +54,7 @@ _OWN_KEYS = (*_CHANNEL_KEYS, "compare")  # all others belong to the recipe
 
 
 class ModelSection(Settings):
-    """The channels, and the recipe that `kind` and all other keys make.
+    """The steady-state models to fit to the study's rows.
 
     Attributes:
         inputs: The channels that the bench sets.

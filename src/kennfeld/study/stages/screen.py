@@ -30,10 +30,10 @@ class ScreenSection(Settings):
     """Which factors matter.
 
     Attributes:
-        methods: Default: "sobol" if there is a `[model]`; "anova" if there is none, or if `factors`,
-            `responses` or `pool` is given.
-        factors: For the analysis of variance. Default: those of `[design]`, or the model's inputs.
-        responses: Default: the model's outputs, or the simulator's.
+        methods: The analyses to make. Default: "sobol" if there is a `[model]`; "anova" if there is none, or
+            if `factors`, `responses` or `pool` is given.
+        factors: The factors of the analysis of variance. Default: those of `[design]`, or the model's inputs.
+        responses: The responses to analyse. Default: the model's outputs, or the simulator's.
         pool: Factors declared negligible, whose variation counts as error.
         ranges: The box of the Sobol indices. Default: each input's measured range.
     """

@@ -33,8 +33,9 @@ class BenchSection(Source):
     """Measured points to set the simulator beside.
 
     Attributes:
-        inputs: The simulator's names, or a table from each of those to the file's column.
-        responses: The same for what is compared.
+        inputs: The simulator's inputs that the file holds: their names, or a table from each name to the
+            file's column.
+        responses: The responses that are compared, in the same form as `inputs`.
         fit: For a virtual engine, the bounds of each constant to be fitted to these points.
         leave_one_out: Also score each point by a fit that did not see it.
     """

@@ -40,7 +40,7 @@ class SuggestSection(Settings):
     """Further runs for the study's `[calibrate]`.
 
     Attributes:
-        count: The runs of one batch.
+        count: The runs of one batch; at most 500.
         rounds: How many batches `[simulate]` runs by itself, refitting after each. Default: 3.
         protect: Limits on the model's channels, such as `"knock <= 1.2"`. The model must be 99% sure that a
             run keeps each.

@@ -28,7 +28,7 @@ class EfficiencySettings(Settings):
     """The spark efficiency curve: torque over the best torque, against the retard from MBT.
 
     Attributes:
-        response: One whose peak is a feature of `[sweeps]`.
+        response: The torque: a response whose peak is a feature of `[sweeps]`.
         label: The curve's name in the calibration file.
         x: Its breakpoints. Default: 11, from the peak as far back as half of the sweeps reach.
         resolution: The ECU's step; every value is a multiple of it.

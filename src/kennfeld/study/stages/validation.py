@@ -51,7 +51,7 @@ class ValidationSection(Source):
         holdout: For a column, the value that marks the rows to be held out.
         train_share: Fit to this share of the rows, drawn at random by whole groups, and score on the rest.
         tolerances: By response, the largest error that is accepted: a number, or a percentage such as "5%".
-        required_share: Of the held-out rows, within each tolerance.
+        required_share: The share of the held-out rows that must lie within each tolerance.
         learning_curve: Also fit to parts of the rows, to show how many were needed.
     """
 

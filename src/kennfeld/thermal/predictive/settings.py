@@ -14,8 +14,10 @@ class Actuator(Settings):
 
     Attributes:
         range: Its lowest and highest command, in the input's unit. Default: its range in the training logs.
-        lag: The time constant with which the input follows the command, in seconds.
-        cost: In watts for each unit above the lowest command. For a fan's current, that is the voltage.
+        lag: The time constant with which the input follows the command, in seconds. It is 0 if the model was
+            fitted to commands and not to positions.
+        cost: The cost in watts of each unit above the lowest command. For a fan's current, that is the
+            voltage.
 
     Example:
         >>> Actuator(lag=5, cost=13.5).range is None
@@ -38,7 +40,7 @@ class ColdCost(Settings):
 
     Attributes:
         below: The temperature from which it costs nothing, in the output's unit.
-        cost: In watts for each degree below that.
+        cost: The cost in watts of each degree below that.
 
     Example:
         >>> ColdCost(below=120, cost=12).cost
@@ -56,7 +58,7 @@ class PredictiveCooling(Settings):
         actuators: The inputs that it commands, by name.
         limits: The highest allowed value of outputs, by name and in their units.
         cold: The cost of cold outputs, by name.
-        horizon: How far it plans ahead, in seconds.
+        horizon: How far it plans ahead, in seconds: at least twice `interval` plus the longest lag.
         preview: How far ahead the other inputs are known, in seconds. From there on they are taken to
             stay as they are. Default: the whole horizon.
         interval: The seconds between two plans.

@@ -242,8 +242,8 @@ class ConvLSTM(SequenceRecipe):
         filters: The channels of the ConvLSTM.
         kernel: The samples that each of its convolutions reads.
         stride: The samples from one position of its convolution to the next.
-        activation: That of the ConvLSTM's cell.
-        units: Of each direction of the bidirectional LSTM.
+        activation: The activation function of the ConvLSTM's cell.
+        units: The units of each direction of the bidirectional LSTM.
         segments: The parts of the window.
         length: The samples in each segment.
         pool: The steps averaged into one sample. Default: so that the window is twice as long as the

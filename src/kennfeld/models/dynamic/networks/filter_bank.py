@@ -230,8 +230,9 @@ class FilterBank(FoldedRecipe):
 
     Attributes:
         hidden: The units in each of a network's two layers.
-        updates: Of each network, on 256 rows each. Default: 40 times the root of the number of rows.
-        learning_rate: Adam's, at its peak.
+        updates: The training steps of each network, on 256 rows each. Default: 40 times the root of the
+            number of rows.
+        learning_rate: The peak learning rate of Adam.
 
     Example:
         >>> FilterBank(hidden=32, folds=3).hidden

@@ -188,9 +188,9 @@ class StateSpace(FoldedRecipe):
     Attributes:
         states: The hidden states, beside one for each output.
         hidden: The units of each network.
-        updates: Of each network, on 16 windows each. Default: from about 700 for long windows to
-            4,000 for short ones, and a little more with more rows.
-        learning_rate: Adam's, at its peak.
+        updates: The training steps of each network, on 16 windows each. Default: from about 700 for long
+            windows to 4,000 for short ones, and a little more with more rows.
+        learning_rate: The peak learning rate of Adam.
 
     Example:
         >>> StateSpace(states=2, hidden=8).states

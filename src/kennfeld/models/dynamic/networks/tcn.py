@@ -145,8 +145,8 @@ class TCN(SequenceRecipe):
     Attributes:
         filters: The channels of each convolution.
         kernel: The samples that each convolution reads.
-        dilations: One for each block. Default: 1, 2, 4 and so on, until the network sees three times as
-            far back as the outputs take to change by a standard deviation.
+        dilations: The dilation of each block. Default: 1, 2, 4 and so on, until the network sees three times
+            as far back as the outputs take to change by a standard deviation.
 
     Example:
         >>> import kennfeld as kf

@@ -122,7 +122,8 @@ class SequenceRecipe(DynamicRecipe):
     Attributes:
         epochs: The most passes over the trips.
         patience: Stop after so many epochs without a smaller error on the held-out trips.
-        learning_rate: Adam's. It rises over three epochs, and falls linearly to a tenth.
+        learning_rate: The peak learning rate of Adam. It rises over three epochs, and falls linearly to a
+            tenth.
         dropout: The share of the units that is switched off in each batch.
         validation_share: The share of the trips that is held out.
         store: A folder in which a training that was stopped finds its last epoch.
