@@ -188,7 +188,8 @@ def type_in_words(annotation, tables):
     if origin is dict and parts[1] is typing.Any:
         return "table"
     if origin is dict:
-        return f"table of {item_in_words(parts[1], tables)}"
+        entry = item_in_words(parts[1], tables)
+        return entry if is_settings(parts[1]) else f"{entry} by name"
     if annotation is Source:
         return "[source](#keys-of-every-source)"
     if is_settings(annotation):
@@ -201,7 +202,8 @@ def item_in_words(annotation, tables):
     words = type_in_words(annotation, tables)
     if words in ("number", "integer"):
         return f"{words}s"
-    return f"({words})" if " or " in words or ", " in words else words
+    is_compound = any(word in words for word in (" or ", ", ", " by name"))
+    return f"({words})" if is_compound else words
 
 
 def default(field):
@@ -252,7 +254,8 @@ def study_file_page():
         "",
         "A study is a TOML file. `kennfeld run` runs every stage whose section is in it. File names are "
         "relative to the study file, and an unknown key is an error. In the headings below, `NAME` stands "
-        "for a name that you choose.",
+        'for a name that you choose, and so does "by name" in the tables. You can ignore the options that '
+        "only [reproduce a paper](../explanations/published-methods.md).",
         "",
         "## Sections and top-level keys",
         "",

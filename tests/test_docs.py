@@ -15,6 +15,7 @@ from pydantic import TypeAdapter
 
 import kennfeld as kf
 from kennfeld.cli import main
+from kennfeld.engines.virtual import constants as engine_constants
 from kennfeld.study.demo import copy_demo
 from kennfeld.study.schema import Study
 
@@ -40,7 +41,12 @@ def blocks(text, language):
 
 
 def toml_examples():
-    return [pytest.param(code, id=page_id(page)) for page in PAGES for code in blocks(text_of(page), "toml")]
+    """All but the excerpts from a guide's demo, which are compared with that demo."""
+    examples = []
+    for page in PAGES:
+        text = text_of(page).partition(OWN_ENGINE)[2] if page in GUIDES else text_of(page)
+        examples += [pytest.param(code, id=page_id(page)) for code in blocks(text, "toml")]
+    return examples
 
 
 @pytest.mark.parametrize("code", toml_examples())
@@ -88,7 +94,10 @@ def test_every_key_option_and_name_is_described(generated_pages):
 def test_the_reference_lists_every_key_of_the_json_schema(generated_pages):
     page = generated_pages[DOCS / "reference/study-file.md"]
     schema = Study.model_json_schema()
-    keys = {key for table in [schema, *schema["$defs"].values()] for key in table.get("properties", ())}
+    # These describe an engine that is given as a Python object. A study file names an engine file.
+    engine_tables = {"Engine", *vars(engine_constants)}
+    tables = [schema, *(table for name, table in schema["$defs"].items() if name not in engine_tables)]
+    keys = {key for table in tables for key in table.get("properties", ())}
     assert keys <= set(re.findall(r"^\| `(\w+)`", page, re.MULTILINE))
 
 

@@ -88,7 +88,7 @@ def demo(
     from kennfeld.study.demo import copy_demo, demo_titles
 
     if names:
-        say("\n".join(f"{known:14}{title}" for known, title in demo_titles().items()))
+        say("\n".join(f"{known:20}{title}" for known, title in demo_titles().items()))
         return
     for study, folder in copy_demo(name, out or Path("kennfeld-demo", name)):
         run(study, out=folder, verbose=verbose)
