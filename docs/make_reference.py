@@ -254,8 +254,8 @@ def study_file_page():
         "",
         "A study is a TOML file. `kennfeld run` runs every stage whose section is in it. File names are "
         "relative to the study file, and an unknown key is an error. In the headings below, `NAME` stands "
-        'for a name that you choose, and so does "by name" in the tables. You can ignore the options that '
-        "only [reproduce a paper](../explanations/published-methods.md).",
+        "for a name that you choose. Values by name are a TOML table, such as `{ speed = 2000 }`. You can "
+        "ignore the options that only [reproduce a paper](../explanations/published-methods.md).",
         "",
         "## Sections and top-level keys",
         "",

@@ -221,7 +221,12 @@ def test_the_live_demo_made_smaller_keeps_its_protective_limits(start):
 
 
 def test_the_control_demo_made_smaller_beats_the_open_loop(start):
-    changes = {"design": {"runs": 80}, "model": {"epochs": 20}, "validation": {"folds": 2}, "export": None}
+    changes = {
+        "design": {"runs": 80},
+        "model": {"epochs": 20, "corrector": "none"},
+        "validation": {"folds": 2},
+        "export": None,
+    }
     trial = run_smaller("combustion", "study-control", changes).control_trial
     assert trial.rms("controller", "ca50") < trial.rms("map", "ca50") / 3
 
