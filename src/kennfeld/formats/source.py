@@ -87,13 +87,12 @@ class PreparedTables:
 
 
 class Source(ReadOptions):
-    """The keys with which every table or log in a study is read and prepared.
+    """Tables or logs, how to read them, and how to prepare their rows. A bare name is short for `file`.
 
     Each file is read, and then goes through `delay`, `exclude`, `keep` and `steady`, in this order.
 
     Attributes:
-        file: A name, a pattern or a list of these, relative to the study file. A bare name in place of the
-            whole table is short for this key.
+        file: A name, a pattern or a list of these, relative to the study file.
         delay: For a channel that lags, such as an analyser's, by how many seconds.
         exclude: Rows to leave out, by their numbers in the file.
         keep: Conditions that a row must meet.
