@@ -128,7 +128,7 @@ def _rename(document: tomlkit.TOMLDocument, path: list[str | int], new: str) -> 
     moved = {name: table().pop(name) for name in names[names.index(old) :]}
     for name, item in moved.items():
         if isinstance(item, Table):
-            item.invalidate_display_name()  # type: ignore[no-untyped-call]
+            item.invalidate_display_name()
         table()[new if name == old else name] = item
 
 
