@@ -11,6 +11,7 @@ import ve_log
 from analyser_logs import bench_log
 
 import kennfeld as kf
+from kennfeld.cli import main
 from kennfeld.formats import write_table
 from kennfeld.study.stages.pressure import MEANS
 
@@ -153,3 +154,22 @@ def test_pressure_traces_need_only_the_cylinder(user, tmp_path):
     user.type_on(str(cylinder.stroke_mm), str(cylinder.rod_mm), str(cylinder.compression_ratio))
     means = kf.read(results(user) / MEANS)
     assert means["imep_net"] == pytest.approx(engine.run(point)["imep"], rel=0.01)
+
+
+def test_from_an_uploaded_csv_to_the_dcm_of_the_command_line(user, tmp_path):
+    write_table(tmp_path / "upload.csv", kf.Dataset(analytic.bench(rows=40)))
+    begin(user, "Maps from bench data", tmp_path / "upload.csv")
+    create(user)
+    user.page.get_by_role("navigation", name="Sections").get_by_role("link", name="Model").click()
+    user.choose("Kind", "Polynomial")
+    user.view("Maps")
+    user.press("Set up maps")
+    user.page.get_by_role("tablist", name="Parts").wait_for()
+    user.view("Setup")
+    user.page.get_by_role("navigation", name="Sections").get_by_role("link", name="Maps").click()
+    user.enter("Limits 1", "knock <= 2")
+    user.run()
+    user.view("Results")
+    dcm = user.download("Download maps.dcm")
+    assert main(["run", str(user.study), "--out", str(tmp_path / "run")]) == 0
+    assert dcm == (tmp_path / "run/maps.dcm").read_bytes()
