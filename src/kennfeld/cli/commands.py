@@ -1,5 +1,7 @@
 """The commands. Each imports what it needs when it runs, so that `--help` answers at once."""
 
+import atexit
+import gc
 import signal
 import sys
 from collections.abc import Sequence
@@ -18,6 +20,10 @@ _DONE = 0
 _DIFFERENT = 1
 _BAD_INPUT = 2
 _INTERRUPTED = 130
+
+# By default the garbage collector spends 0.2 s of a run on the objects that imports make, and as much
+# again at the exit unless they are frozen.
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 app = App(
     name="kennfeld",
@@ -88,7 +94,7 @@ def demo(
     from kennfeld.study.demo import copy_demo, demo_titles
 
     if names:
-        say("\n".join(f"{known:14}{title}" for known, title in demo_titles().items()))
+        say("\n".join(f"{known:20}{title}" for known, title in demo_titles().items()))
         return
     for study, folder in copy_demo(name, out or Path("kennfeld-demo", name)):
         run(study, out=folder, verbose=verbose)
@@ -179,7 +185,7 @@ def export(
         model: A model.kfm, or a DCM, CDFX or xlsx file.
         to: The format. May be repeated.
         out: The folder.
-        precision: Of the interface of C and ONNX.
+        precision: The type of the inputs and outputs in C and ONNX.
         float_only: Use no double, not even inside, and refuse if that loses accuracy.
         prefix: The name of the files, and the beginning of every name in the C. Default: model, or maps.
         fmi: The version of an FMU.
@@ -348,22 +354,22 @@ def combustion(
 
     Args:
         traces: A table with a column of crank angles and one for each cycle, or a folder of such tables.
-        bore: In mm.
-        stroke: In mm.
+        bore: The cylinder's diameter in mm.
+        stroke: The piston's travel in mm.
         rod: The connecting rod's length in mm.
-        compression_ratio: The geometric one.
+        compression_ratio: The geometric compression ratio.
         out: The folder for the tables and the plots.
         points: A table of operating points, whose column "file" names their traces.
-        speed: In rpm; it improves the estimate of wall heat.
+        speed: The engine speed in rpm. It improves the estimate of wall heat.
         motored: Motored cycles, from which the TDC offset is found.
-        tdc_offset: Or the recorded angle of firing top dead centre, in degrees.
+        tdc_offset: The recorded angle of firing top dead centre in degrees, in place of --motored.
         peg: auto, polytropic, none, or the absolute pressure in bar at the end of intake.
-        cutoff_order: Of the low-pass filter, in cycles a revolution; 0 for none. Default: 120.
+        cutoff_order: The low-pass filter's cut-off in cycles per revolution; 0 for none. Default: 120.
         closed: The first and last angle of the heat release. Default: -90 115.
         wiebe: Also fit Wiebe functions to each cycle.
         angle: The column of angles. Default: the first.
         channels: A column of pressure. May be repeated.
-        unit: Of the pressure, where the file states none.
+        unit: The unit of the pressure, where the file states none.
         sheet: The worksheet, where several hold something.
     """
     from kennfeld.cli.terminal import progress_bars, show_result
@@ -403,7 +409,7 @@ def serve(
 
     Args:
         folder: The only folder whose studies and data it can reach.
-        port: Default: any that is free.
+        port: The port to listen on. Default: any that is free.
         host: The address to listen on. Any but the default lets other machines connect, unencrypted.
         no_browser: Only print the address.
     """
@@ -427,6 +433,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     `diff --exit-code` returns 1 if the datasets differ.
     """
     keep_compiled_code()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that simulators are stopped too
     try:
         code = app(arguments, exit_on_error=False)

@@ -59,7 +59,9 @@ class Boundary:
         scaled = (x - self.low) / self.span
         inside = np.all((scaled >= -TOLERANCE) & (scaled <= self._corners.max(axis=0) + TOLERANCE), axis=1)
         rows = np.flatnonzero(inside)
-        if len(rows) > MIN_POINTS_FOR_FACETS and self._facets is not None:
+        is_polygon = len(self.low) == 2  # whose sides are quickly found
+        is_worth_facets = is_polygon or len(rows) > MIN_POINTS_FOR_FACETS
+        if is_worth_facets and self._facets is not None:
             normals, offsets = self._facets
             for part in np.array_split(rows, 1 + len(rows) * len(offsets) // _PRODUCTS_PER_BLOCK):
                 inside[part] = np.all(scaled[part] @ normals.T <= offsets + TOLERANCE, axis=1)

@@ -88,7 +88,8 @@ def calibrate_maps(
     """Optimise and audit, or take both from the cache. Hand edits are applied afterwards, and audited."""
     if is_refuted(confirmation):
         return None
-    return _calibrate(job, section, model, reservation=drift_reservation(validation))
+    with job.cache.keeping_predictions(model):
+        return _calibrate(job, section, model, reservation=drift_reservation(validation))
 
 
 def calibrate_maps_in_time(job: Job, section: Calibrate, model: DynamicModel) -> StageOutput:
@@ -279,6 +280,7 @@ def runs_summary(runs: Mapping[str, CycleRun]) -> list[dict[str, Any]]:
             "too_fast": run.too_fast,
             "start_excesses": run.start_excesses,
             "motored_as_fired": run.motored_as_fired,
+            "exempt_while_motored": run.exempt_while_motored,
         }
         summaries.append({"source": run.source, "cumulative": cumulative} | findings)
     return summaries
