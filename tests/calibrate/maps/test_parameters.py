@@ -56,6 +56,7 @@ def value_in(path, label="GAIN"):
         ({"start": 0.8, "range": [0, 1]}, 1),
         ({"start": 0.8, "resolution": 0.25}, 1.25),
         ({"start": 0.8, "fixed": True}, 0.8),
+        ({"start": 0.8, "pinned": 1.1}, 1.1),
     ],
 )
 def test_gain_and_curve_reach_the_known_optimum(model, own, expected):
@@ -147,6 +148,8 @@ def test_each_dataset_is_evaluated_with_its_own_value(study, tmp_path):
         ({"parameters": {"KL": {"start": 1}}}, "both a table and a value"),
         ({"parameters": {"gain": {"start": 1}}, "base": "base.dcm"}, 'the base spells it "GAIN"'),
         ({"parameters": {"GAIN": {"start": 1, "fixed": True}}, "base": "base.dcm"}, "the dataset's 0.25"),
+        ({"parameters": {"GAIN": {"start": 1, "fixed": True, "pinned": 2}}}, "both fixed and pinned"),
+        ({"parameters": {"GAIN": {"start": 1, "range": [0, 2], "pinned": 3}}}, "pinned: 3 .* from 0 to 2"),
     ],
 )
 def test_mistakes_are_named(model, study, keys, message):

@@ -189,6 +189,15 @@ def test_edited_maps_lose_their_verdict_when_another_program_changes_the_data(ed
     editor.page.wait_for_selector(".maps-verdict.stale")
 
 
+def test_maps_are_not_green_on_a_model_that_the_bench_does_not_confirm(user):
+    study = map_studies.write_study(new_folder(user.served), f'{map_studies.MAPS}[confirm]\nfile = "new.csv"')
+    (study.parent / "new.csv").write_text("speed,load,spark,fuel\n3000,60,15,300\n")  # the model says 250
+    kf.run(study)
+    user.open(study, "maps")
+    shows(user, map_studies.BEST)
+    user.page.locator(".maps-verdict.bad", has_text="The bench does not confirm the model").wait_for()
+
+
 def test_a_comparison_follows_a_dataset_that_another_program_writes_anew(editor):
     base = editor.study.parent / "base.dcm"
     proposal = Path(shutil.copy(base, base.with_name("proposal.dcm")))

@@ -3,7 +3,7 @@
 import type { Schemas } from "../../api/client";
 import { Button } from "../../components/Button";
 import { shown } from "../../components/numbers";
-import { useStudy } from "../../state/study";
+import { type Study, useStudy } from "../../state/study";
 import { signed } from "./shading";
 import type { Maps, MapsStore } from "./store";
 
@@ -13,18 +13,32 @@ interface Standing {
   sentence: string;
 }
 
-function standingOf(maps: Maps, store: MapsStore, isRunning: boolean): Standing {
+/** The verdict of a run that wrote its maps and yet failed elsewhere, as when the bench missed the model. */
+function objectionOf(study: Study): Standing | null {
+  const run = study.state.value.last_run;
+  const verdict = run?.overview.verdict;
+  const wroteMaps = run?.files.some(({ name }) => name === "maps.dcm" || name === "tables.dcm");
+  return wroteMaps && verdict?.tone === "bad" ? verdict : null;
+}
+
+function standingOf(maps: Maps, store: MapsStore, study: Study): Standing {
   if (store.error.value) {
     return { tone: "bad", headline: "The maps cannot be audited", sentence: store.error.value };
   }
   if (store.isChecking.value) return { tone: "checking", headline: "Checking…", sentence: "" };
   if (maps.is_stale) {
-    const headline = isRunning ? "Solving again…" : "Out of date";
+    const headline = study.isRunning.value ? "Solving again…" : "Out of date";
     return { tone: "stale", headline, sentence: "These values belong to earlier settings or data." };
   }
-  if (store.hasRefusedText.value && maps.judgement?.passed !== false) {
+  if (maps.judgement && !maps.judgement.passed) return maps.judgement;
+  if (store.hasRefusedText.value) {
     const sentence = "It is in no audit and in no file. Correct it, or discard it.";
     return { tone: "stale", headline: "Something you entered was refused", sentence };
+  }
+  const objection = objectionOf(study);
+  if (objection) {
+    const audit = maps.judgement ? " The maps pass their audit on the model." : "";
+    return { ...objection, sentence: objection.sentence + audit };
   }
   return (
     maps.judgement ?? {
@@ -40,7 +54,7 @@ export function VerdictBar({ store, onFiles }: { store: MapsStore; onFiles?: () 
   const study = useStudy();
   const maps = store.maps.value;
   if (!maps?.tables.length) return null;
-  const { tone, headline, sentence } = standingOf(maps, store, study.isRunning.value);
+  const { tone, headline, sentence } = standingOf(maps, store, study);
   const { judgement } = maps;
   const isPending = store.isChecking.value || store.hasRefusedText.value;
   const isOld = maps.is_stale || isPending || Boolean(store.error.value);
