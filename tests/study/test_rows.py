@@ -91,3 +91,23 @@ def test_an_excluded_stretch_ends_a_trip_however_short_it_is(tmp_path):
     for trip in response.trips:
         assert trip.measured == pytest.approx(bench_log()["nox"][(2 * trip.seconds).astype(int)])
     assert len(preview(study, tmp_path).rows.logs[0].data) == 1200
+
+
+def test_a_part_of_a_log_in_which_no_input_changes_is_left_out_but_a_whole_log_is_refused(tmp_path):
+    log = {channel: np.array(column) for channel, column in bench_log().items()}
+    for channel in log:
+        if channel.name in ("speed", "load"):
+            log[channel][:200] = log[channel][0]  # the engine idles for 100 s
+    write_table(tmp_path / "run.csv", kf.Dataset(log))
+    study = tmp_path / "study.toml"
+    study.write_text(f'logs = {{ file = "run.csv", exclude = [{{ seconds = [90, 110] }}] }}\n{DYNAMIC_MODEL}')
+    trips = kf.run(study).summary["trips"]
+    assert trips["training"] == ["run.csv (110.5 to 599.5 s)"]
+    assert (
+        "run.csv (0 to 89.5 s) holds no drive: none of its inputs changes, and is left out." in trips["notes"]
+    )
+
+    write_table(tmp_path / "run2.csv", kf.Dataset(log).select(np.arange(200)))
+    study.write_text(f'logs.file = "run*.csv"\n{DYNAMIC_MODEL}')
+    with pytest.raises(kf.InputError, match=r"run2\.csv holds no drive"):
+        kf.run(study)

@@ -60,7 +60,7 @@ class Dataset:
         rows: The number of each row in its file, as an editor or spreadsheet shows it. Default: from 1.
         source: The file's name, for messages.
         files: For a table that is stacked from several files, each file's name by the offset that was
-            added to the numbers of its rows. Otherwise empty.
+            added to the numbers of its rows. A part of a log names its file at offset 0. Otherwise empty.
         faults: For a column that could not be read as numbers, the error to raise when it is used as such.
         notes: What the reader left out, for the report.
         advanced: The channels whose delay has been undone, so that a model does not undo it again.

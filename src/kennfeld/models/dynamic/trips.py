@@ -183,8 +183,10 @@ class Trips:
         """The trips of other logs, with these channels and units."""
         trips = []
         notes = []
-        for log in as_logs(logs):
-            stretches = self.sampling.cut(log, self.inputs, self.outputs)
+        for parts in _by_file(as_logs(logs)):
+            stretches = [
+                trip for part in parts for trip in self.sampling.cut(part, self.inputs, self.outputs)
+            ]
             faults = {trip: self.fault(trip) for trip in stretches}
             if all(faults.values()):
                 longest = max(stretches, key=lambda trip: len(trip.time))
@@ -354,6 +356,17 @@ def forward_filled(x: Floats, before: Floats) -> Floats:
         return x
     latest_row = np.maximum.accumulate(np.where(is_known, np.arange(len(x))[:, None], -1), axis=0)
     return np.where(latest_row < 0, before, np.take_along_axis(x, latest_row, axis=0))
+
+
+def _by_file(logs: Sequence[Dataset]) -> list[list[Dataset]]:
+    """Neighbours that were cut from one file, as at its excluded stretches, form a group."""
+    groups: list[list[Dataset]] = []
+    for log in logs:
+        if groups and log.files and log.files == groups[-1][0].files:
+            groups[-1].append(log)
+        else:
+            groups.append([log])
+    return groups
 
 
 def _trip_with_start(

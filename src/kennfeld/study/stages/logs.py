@@ -145,7 +145,13 @@ def _parts_between_stretches(file: PreparedFile, time: str | None) -> list[Datas
         name = f"{log.source} ({times[0]:.10g} to {times[-1]:.10g} s)"
         parts.append(
             Dataset(
-                part, rows=part.rows, source=name, faults=log.faults, notes=log.notes, advanced=log.advanced
+                part,
+                rows=part.rows,
+                source=name,
+                files={0: log.source},
+                faults=log.faults,
+                notes=log.notes,
+                advanced=log.advanced,
             )
         )
     return parts
