@@ -19,7 +19,7 @@ from kennfeld.core.maps import Map
 from kennfeld.core.timebase import advance, has_clock, time_channel
 from kennfeld.formats.prepare.combining import align, find_files, stack
 from kennfeld.formats.prepare.exclusions import Exclusion
-from kennfeld.formats.prepare.steady import SAMPLES, Steady
+from kennfeld.formats.prepare.steady import DURATION, SAMPLES, SPREAD_ENDING, Steady
 from kennfeld.formats.reading import ReadOptions, read
 
 FileNames = str | Path | Annotated[tuple[str | Path, ...], Field(min_length=1)]
@@ -201,6 +201,7 @@ class _Preparer:
 
     def prepare(self, tables: Sequence[Dataset], paths: Sequence[Path]) -> PreparedTables:
         exclusions = self._exclusions_by_file(paths)
+        self._refuse_conditions_on_points(tables)
         self._note_absent_words(tables)
         files = [
             self._prepare_file(table, path, own_exclusions)
@@ -229,6 +230,24 @@ class _Preparer:
         for exclusion in self.source.exclude:
             by_file[paths.index(exclusion.file_among(paths))].append(exclusion)
         return by_file
+
+    def _refuse_conditions_on_points(self, tables: Sequence[Dataset]) -> None:
+        """`keep` comes before `steady`, so it cannot use the columns that only steady points have."""
+        if not self.source.steady:
+            return
+        defined = {name.casefold() for name in self.channels}
+        for text in self.source.keep:
+            with located("keep"):
+                names = Condition.parse(text, self.base).names
+            for name in names:
+                is_statistic = name.endswith(SPREAD_ENDING) or name in (DURATION.name, SAMPLES.name)
+                exists = name.casefold() in defined or any(name in table for table in tables)
+                if is_statistic and not exists:
+                    raise InputError(
+                        f'only steady points have "{name}", and this condition is on the rows of the log',
+                        place="keep",
+                        remedy="move it to the keep of steady",
+                    )
 
     def _note_absent_words(self, tables: Sequence[Dataset]) -> None:
         """A word may be lacking from some of the files, so all are looked at together."""

@@ -17,6 +17,7 @@ _REWORDINGS = (
     (r"write \[low, high\]", "give the lower number first"),
     (r"range = \[low, high\]", "a range"),
     (r"should be a list in square brackets", "should be a list"),
+    (r"move it to the keep of steady", "move it from Filters to Steady points"),
     (r"should be text in quotes", "should be text"),
     (r"in a study file, name the file in \[ecu\] dataset; in Python, .*", "name the file under [ecu]"),
 )

@@ -69,6 +69,7 @@ def test_points_are_filtered_on_their_spread(log, condition):
         ({"exclude": [{"points": [3]}]}, "no steady points are taken"),
         ({"exclude": [{"points": [99]}], "steady": STEADY}, "no data in row 99"),
         ({"steady": STEADY | {"keep": "NOx_sd < 1"}}, 'steady: keep: .*did you mean "NOx_std"'),
+        ({"steady": STEADY, "keep": "NOx_std < 5"}, 'only steady points have "NOx_std".*keep of steady'),
         ({"steady": STEADY | {"keep": "NOx_std < 0"}}, "leave no point of log.csv"),
     ],
 )

@@ -22,7 +22,8 @@ class Exclusion(Settings):
 
     Attributes:
         rows: Their numbers in the file.
-        seconds: The first and the last second of a stretch, on the log's clock. In `[logs]`, it ends a trip.
+        seconds: The first and the last second of a stretch, on the log's clock and after `delay` has moved
+            its channels. In `[logs]`, it ends a trip.
         points: Steady points, each by the number of any row in its settled window. A row in the middle
             still names the point when `band` changes.
         reason: Why, for the report.

@@ -23,6 +23,7 @@ from kennfeld.core.units import difference_unit
 
 DURATION = Channel("steady_duration", "s")
 SAMPLES = Channel("steady_samples")
+SPREAD_ENDING = "_std"
 
 _RELATIVE_TOLERANCE = 1e-9  # so that a band or a duration that is met exactly counts as met
 
@@ -198,7 +199,7 @@ def _averaged(log: Dataset, times: Floats, windows: list[slice], clock: str) -> 
             moments = [_mean_and_deviation(times[window], column[window]) for window in windows]
             means, deviations = np.array(moments).reshape(-1, 2).T
             columns[channel] = means
-            statistics[Channel(f"{channel.name}_std", difference_unit(channel.unit))] = deviations
+            statistics[Channel(channel.name + SPREAD_ENDING, difference_unit(channel.unit))] = deviations
         else:
             columns[channel] = np.array([_joined_labels(column[window]) for window in windows], object)
     statistics[DURATION] = [times[window.stop - 1] - times[window.start] for window in windows]
