@@ -15,6 +15,12 @@ kind = "polynomial"
 inputs = ["speed"]
 outputs = ["NOx"]
 """
+SIMULATED_STUDY = """
+simulate = { engine = "lpg", noise = 1, outputs = ["bmep"] }
+model = { kind = "polynomial", inputs = ["speed", "intake_length"], outputs = ["bmep"] }
+design.runs = 30
+design.factors = { speed = [3000, 5000], intake_length = [231, 673], fuel_air_ratio = [0.06, 0.07] }
+"""
 SWEEP_STUDY = """
 [data]
 file = "bench.csv"

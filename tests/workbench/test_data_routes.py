@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from bench_tables import plateau_log
+from bench_tables import SIMULATED_STUDY, plateau_log
 
 import kennfeld as kf
 from kennfeld.formats import write_table
@@ -66,3 +66,36 @@ def test_residuals_lose_their_link_when_a_new_file_renumbers_the_rows(opened):
     assert models.response_residuals(study, "y").points.study_rows[10] == [2002]
     study = opened(study.path.read_text(), day1={"x": x + 20, "y": x + 20})
     assert not any(models.response_residuals(study, "y").points.study_rows)
+
+
+def test_residuals_lose_their_link_when_a_row_is_put_into_the_file(opened):
+    x = np.arange(10.0)
+    study = opened(f'data.file = "a.csv"\n{MODEL}', a={"x": x, "y": x + x % 2})
+    kf.run(study.path)
+    assert models.response_residuals(study, "y").points.study_rows[0] == [2]
+    study = opened(study.path.read_text(), a={"x": [-1, *x], "y": [-1, *(x + x % 2)]})
+    assert not any(models.response_residuals(study, "y").points.study_rows)
+
+
+@pytest.mark.parametrize("out", [".", "study-run", "elsewhere"])
+def test_simulated_rows_have_the_numbers_of_their_residuals_wherever_the_run_went(opened, out):
+    study = opened(SIMULATED_STUDY)
+    kf.run(study.path, out=study.path.parent / out)
+    rows = study.preview.data
+    points = models.response_residuals(study, "bmep").points
+    assert len(rows) == 30
+    assert points.study_rows == [[row] for row in points.rows]
+    by_number = dict(zip(rows.rows.tolist(), rows["bmep"], strict=True))
+    assert [by_number[row] for row in points.rows] == pytest.approx(points.measured)
+
+
+def test_the_details_of_the_models_leave_out_what_the_view_shows_itself(opened):
+    x = np.arange(30.0)
+    y = x + np.sin(x**2) / 10
+    y[12] += 20
+    study = opened(f'data.file = "a.csv"\n{MODEL}', a={"x": x, "y": y})
+    kf.run(study.path)
+    [whole] = [section for section in study.last_run.report.sections if section.key == "model"]
+    [shown] = models.details(study)
+    assert len([block for block in whole.blocks if block.kind == "heading"]) == 4
+    assert [block.kind for block in shown.blocks] == ["text", "table", "heading", "text", "figures"]

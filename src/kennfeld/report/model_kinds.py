@@ -3,6 +3,8 @@
 import re
 from dataclasses import dataclass
 
+from kennfeld.models.base.response import Response
+
 
 @dataclass(frozen=True)
 class KindInWords:
@@ -16,6 +18,12 @@ class KindInWords:
     name: str
     explanation: str
 
+
+_TABLES = KindInWords(
+    pattern="^Tables|^Formula with",
+    name="ECU tables",
+    explanation="The ECU's own function, with its tables and parameters fitted to the measurements.",
+)
 
 KINDS = (
     KindInWords(
@@ -61,11 +69,7 @@ KINDS = (
         name="Neural network",
         explanation="Many simple S-shaped curves, weighted so that their sum follows the measurements.",
     ),
-    KindInWords(
-        pattern="^Tables|^Formula with",
-        name="ECU tables",
-        explanation="The ECU's own function, with its tables and parameters fitted to the measurements.",
-    ),
+    _TABLES,
     KindInWords(
         pattern=r"^Wiebe relation|^(?!heat network)[^;]*, \d+ constants",
         name="Combustion physics",
@@ -109,6 +113,14 @@ KINDS = (
 )
 
 
+def description_of(response: Response) -> str:
+    """The model of a response in a few words, with its transform."""
+    description = response.regressor.describe()
+    if response.transform.kind != "none":
+        description += f"; fitted to {response.transform.describe()}"
+    return description
+
+
 def kinds_in(description: str) -> list[KindInWords]:
     """The kinds that a fitted model is made of, in the order in which its description names them.
 
@@ -118,6 +130,8 @@ def kinds_in(description: str) -> list[KindInWords]:
         >>> [kind.name for kind in kinds_in("Mean of 70% RBF, 9 centres; 30% Polynomial, degree 2")]
         ['Radial basis functions', 'Polynomial']
     """
+    if re.search(_TABLES.pattern, description):
+        return [_TABLES]  # the rest are the user's labels, which may hold any word
     positions = {}
     for kind in KINDS:
         match = re.search(kind.pattern, description)

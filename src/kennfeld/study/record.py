@@ -17,10 +17,12 @@ from kennfeld.core.generated import RESULTS, recorded
 from kennfeld.core.store import content_key
 from kennfeld.formats.prepare.combining import find_files
 from kennfeld.report.serialised import FileOut, OverviewOut, ReportOut
+from kennfeld.study.made_rows import NUMBERING, Numbering, table_of_made_rows
 from kennfeld.study.residuals import residuals_of
 from kennfeld.study.result import Result
 from kennfeld.study.schema import Study
-from kennfeld.study.stage import Job
+from kennfeld.study.stage import Job, latest
+from kennfeld.study.stages.data import Measurements
 
 RECORD = "record.json"
 REPORT_DATA = "record-report.json"
@@ -86,10 +88,14 @@ def write_record(job: Job, study: Study, result: Result, report: ReportOut) -> N
         optima=[optimum.x[optimum.chosen].tolist() for optimum in optima if len(optimum.x)],
         has_maps=result.optimised is not None,
     )
+    measurements = latest(Measurements, result.results)
     # The record comes last. Without it, the workbench merely asks for another run.
     with suppress(InputError):
         if result.optimised:
             write_atomically(folder.cache / OPTIMISED_MAPS, pack(result.optimised))
+        if measurements and table_of_made_rows(study):
+            numbering = Numbering(source=measurements.data.source, rows=measurements.data.rows.tolist())
+            write_atomically(folder.cache / NUMBERING, numbering.model_dump_json().encode())
         write_atomically(folder.cache / RESIDUALS, pack(residuals_of(result.results)))
         write_atomically(folder.cache / REPORT_DATA, report.model_dump_json().encode())
         write_atomically(folder.cache / RECORD, record.model_dump_json().encode())

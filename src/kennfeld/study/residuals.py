@@ -16,6 +16,7 @@ from kennfeld.models.dynamic.scores import TripEvaluation
 from kennfeld.models.dynamic.trips import Trip
 from kennfeld.models.validation import HeldOut, Validation
 from kennfeld.models.validation.comparison import ModelComparison
+from kennfeld.report.model_kinds import description_of
 from kennfeld.study.stage import latest
 from kennfeld.study.stages.data import Measurements
 from kennfeld.study.stages.logs import Drives
@@ -118,13 +119,10 @@ def _of_steady_model(validation: Validation, results: Sequence[object]) -> Resid
     responses = []
     for held_out, response in zip(validation.responses, validation.model.responses, strict=True):
         name = held_out.channel.name
-        description = response.regressor.describe()
-        if response.transform.kind != "none":
-            description += f"; fitted to {response.transform.describe()}"
         responses.append(
             ResponseResiduals(
                 channel=held_out.channel,
-                description=description,
+                description=description_of(response),
                 rmse=held_out.scores.rmse,
                 r2=held_out.scores.r2,
                 coverage=held_out.scores.coverage,

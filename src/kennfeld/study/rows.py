@@ -21,14 +21,12 @@ from kennfeld.core.dataset import Dataset
 from kennfeld.core.errors import InputError, located
 from kennfeld.core.timebase import seconds
 from kennfeld.formats.prepare.exclusions import Exclusion
-from kennfeld.formats.reading import read
 from kennfeld.formats.source import UNUSED, PreparationStep, PreparedFile, PreparedTables
+from kennfeld.study.made_rows import read_made_rows
 from kennfeld.study.schema import Study
 from kennfeld.study.stage import Job
-from kennfeld.study.stages.bench import RUNS
 from kennfeld.study.stages.data import DataSection, Measurements, measurements_of
 from kennfeld.study.stages.logs import LogsSection, drives_of
-from kennfeld.study.stages.pressure import MEANS
 
 _NO_PREPARATION: dict[str, object] = {"delay": {}, "exclude": (), "keep": (), "steady": None}
 
@@ -204,14 +202,11 @@ def _prepared_rows(job: Job, source: DataSection | LogsSection) -> StudyRows:
 
 
 def _rows_of_last_run(job: Job, study: Study, run_folder: Path) -> StudyRows | None:
-    """Rows that a long stage makes are taken from the run folder."""
-    for section, name in ((study.pressure, MEANS), (study.simulate, "simulated.csv"), (study.bench, RUNS)):
-        path = job.folder.confine(run_folder / name)
-        if section and path.exists():
-            made = read(path)
-            data, problem = _with_channels(job, made, time=None)
-            return StudyRows(job=job, data=data, measurements=Measurements(made), problem=problem)
-    return None
+    made = read_made_rows(study, job.folder, run_folder)
+    if made is None:
+        return None
+    data, problem = _with_channels(job, made, time=None)
+    return StudyRows(job=job, data=data, measurements=Measurements(made), problem=problem)
 
 
 def _with_channels(job: Job, data: Dataset, time: str | None) -> tuple[Dataset, str]:

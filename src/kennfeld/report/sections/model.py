@@ -4,14 +4,13 @@ from collections.abc import Mapping, Sequence
 
 from kennfeld.core.arrays import Floats
 from kennfeld.core.errors import listing
-from kennfeld.models.base.response import Response
 from kennfeld.models.gmdh.equations import Equations
 from kennfeld.models.model import Model
 from kennfeld.models.networks.network import Network
 from kennfeld.models.tables.lookups import Lookups
 from kennfeld.models.validation import HeldOut, Outlier, Validation
 from kennfeld.models.validation.comparison import ModelComparison
-from kennfeld.report.model_kinds import kinds_in
+from kennfeld.report.model_kinds import description_of, kinds_in
 from kennfeld.report.page import (
     Block,
     Bullets,
@@ -43,6 +42,11 @@ MIN_ROWS_FOR_BLOCKS = 100  # with fewer, that ratio is mostly chance
 MAX_OUTLIERS = 50
 MAX_NETWORKS = 20
 
+# The headings of the parts that the workbench shows in its own way.
+KINDS = "What these kinds of model are"
+HELD_OUT = "Held-out predictions"
+OUTLIERS = "Suspected outliers"
+
 
 def model_section(
     validation: Validation, at: Floats | None = None, limits: Mapping[str, Sequence[float]] | None = None
@@ -61,7 +65,7 @@ def model_section(
         ),
         scorecard(validation),
         *_kind_blocks(model),
-        Heading("Held-out predictions"),
+        Heading(HELD_OUT),
         Tabs(residuals),
         *_outlier_blocks(validation),
         *_intersection_blocks(model, at, limits),
@@ -91,14 +95,14 @@ def saved_model_section(
             "The saved model was neither fitted to this study's rows nor scored on them. "
             "To set new measurements beside it, name them in [confirm]."
         )
-    kinds = [(response.channel.header, _kind_of(response)) for response in model.responses]
+    kinds = [(response.channel.header, description_of(response)) for response in model.responses]
     headers = [channel.header for channel in model.input_channels]
     ranges = list(zip(headers, model.boundary.low.tolist(), model.boundary.high.tolist(), strict=True))
     blocks: list[Block] = [
         Text(f"{origin} {unscored}"),
         ReportTable(["Response", "Model"], kinds),
-        *_kind_blocks(model),
         ReportTable(["Input", "Measured from", "to"], ranges),
+        *_kind_blocks(model),
         *_intersection_blocks(model, None, limits),
     ]
     verdict = Verdict("neutral", "A saved model was used", f"{origin} {unscored}")
@@ -122,7 +126,7 @@ def comparison_section(comparison: ModelComparison) -> Section:
         for name, validation in comparison.validations.items():
             scores = validation[response].scores
             ratio = scores.rmse / held_out.scores.rmse if held_out.scores.rmse else None
-            kind = _kind_of(validation.model.response(response))
+            kind = description_of(validation.model.response(response))
             rows.append([name, kind, scores.rmse, ratio, scores.mae, scores.r2, 100 * scores.coverage])
         blocks += [
             Heading(held_out.channel.header),
@@ -148,13 +152,6 @@ def _intersection_blocks(
     ]
 
 
-def _kind_of(response: Response) -> str:
-    kind = response.regressor.describe()
-    if response.transform.kind != "none":
-        kind += f"; fitted to {response.transform.describe()}"
-    return kind
-
-
 def scorecard(validation: Validation) -> ReportTable:
     """One row of held-out scores for each response."""
     header = [
@@ -173,7 +170,7 @@ def scorecard(validation: Validation) -> ReportTable:
     flagged = set()
     for held_out, response in zip(validation.responses, validation.model.responses, strict=True):
         scores = held_out.scores
-        kind = _kind_of(response)
+        kind = description_of(response)
         if _is_weak(held_out):
             flagged.add((len(rows), header.index("R²")))
         if scores.coverage < MIN_COVERAGE:
@@ -187,10 +184,10 @@ def scorecard(validation: Validation) -> ReportTable:
 
 def _kind_blocks(model: Model) -> list[Block]:
     """What the kinds of model that were chosen are, in plain words."""
-    kinds = [kind for response in model.responses for kind in kinds_in(_kind_of(response))]
+    kinds = [kind for response in model.responses for kind in kinds_in(description_of(response))]
     if not kinds:
         return []
-    return [Bullets([f"{kind.name}: {kind.explanation}" for kind in dict.fromkeys(kinds)])]
+    return [Heading(KINDS), Bullets([f"{kind.name}: {kind.explanation}" for kind in dict.fromkeys(kinds)])]
 
 
 def drift_reservation(validation: Validation | None) -> str:
@@ -287,7 +284,7 @@ def _outlier_blocks(validation: Validation) -> list[Block]:
     text = "All count in the scores. Check them, and list faulty rows under exclude in [data]."
     if len(outliers) > MAX_OUTLIERS:
         text += f" These are the worst {MAX_OUTLIERS}; results.json has all."
-    return [Heading("Suspected outliers"), Text(text), ReportTable(header, rows)]
+    return [Heading(OUTLIERS), Text(text), ReportTable(header, rows)]
 
 
 def equation_section(written: Mapping[str, Equations]) -> Section:

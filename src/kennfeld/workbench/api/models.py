@@ -1,6 +1,7 @@
 """The last run's models: what each is, how it did on unseen data, and its residuals."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from fastapi import APIRouter
@@ -11,10 +12,14 @@ from kennfeld.core.errors import InputError, suggestion
 from kennfeld.models.dynamic.scores import error_unit
 from kennfeld.report.model_kinds import kinds_in
 from kennfeld.report.sections import dynamic, model
+from kennfeld.report.serialised import BlockOut, SectionOut
 from kennfeld.study.preview import Preview
 from kennfeld.study.residuals import Residuals, ResponseResiduals, RowResiduals, TripResiduals
 from kennfeld.study.rows import StudyRows
 from kennfeld.workbench.api.context import NamedStudy
+
+# Beside those of the topic "model".
+_FURTHER_SECTIONS = ("trips", "tables")
 
 router = APIRouter(prefix="/models")
 
@@ -61,7 +66,7 @@ class PointsOut(BaseModel):
 
     Attributes:
         study_rows: For each, the study's rows that it stands for: itself, or all the points of its sweep.
-            There are none for a row of another file, or for one that has been excluded since the run.
+            There are none for a row of another file, or for one that was excluded or edited since the run.
     """
 
     rows: list[int]
@@ -110,16 +115,46 @@ def list_scores(study: NamedStudy) -> ScoresOut | None:
 @router.get("/residuals")
 def response_residuals(study: NamedStudy, response: str) -> ResidualsOut:
     """Every held-out prediction of one response, linked to the study's rows as they are now."""
-    residuals = study.finished().residuals
+    last_run = study.finished()
+    residuals = last_run.residuals
     by_name = {each.channel.name: each for each in residuals.responses} if residuals else {}
     if residuals is None or response not in by_name:
         raise InputError(f'the last run has no model of "{response}"', remedy=suggestion(response, by_name))
     own = by_name[response]
-    preview = study.preview
+    # In a file that was edited since the run, the same number or time may mean another row.
+    preview = study.preview if last_run.record.has_same_inputs(last_run.home) else Preview()
     return ResidualsOut(
         points=_points_out(own.rows, residuals, preview) if own.rows else None,
         trips=[_trip_out(trip, preview.rows) for trip in own.trips],
     )
+
+
+@router.get("/details")
+def details(study: NamedStudy) -> list[SectionOut]:
+    """What the report says about the models, but for what the scores and the residuals already show."""
+    last_run = study.last_run
+    if last_run is None:
+        return []
+    sections = []
+    for section in last_run.report.sections:
+        if section.key == "model" and last_run.residuals:
+            blocks = _without_parts(section.blocks, (model.KINDS, model.HELD_OUT, model.OUTLIERS))
+            sections.append(section.model_copy(update={"title": "The models in detail", "blocks": blocks}))
+        elif section.topic == "model" or section.key in _FURTHER_SECTIONS:
+            sections.append(section)
+    return sections
+
+
+def _without_parts(blocks: Sequence[BlockOut], headings: Sequence[str]) -> list[BlockOut]:
+    """A part reaches from its heading to the next."""
+    kept = []
+    is_wanted = True
+    for block in blocks:
+        if block.kind == "heading":
+            is_wanted = block.text not in headings
+        if is_wanted:
+            kept.append(block)
+    return kept
 
 
 def _score_out(response: ResponseResiduals) -> ScoreOut:
