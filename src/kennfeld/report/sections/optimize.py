@@ -20,6 +20,7 @@ from kennfeld.report.page import (
     Verdict,
     count,
     number,
+    with_unit,
 )
 from kennfeld.report.plots.optima import (
     convergence_figure,
@@ -95,10 +96,12 @@ def _optima_section(found: Optimisation, settings: Optimize, true_front: Floats 
     optimum = found.optima[0]
     blocks += _optimum_blocks(found, optimum, settings, true_front)
     disputed = {dispute.formula for dispute in optimum.disputes}
+    units = {channel.name: channel.unit for channel in (*found.inputs, *found.outputs)}
     tiles = []
     for text, value in zip(found.objectives, optimum.objectives[optimum.chosen], strict=True):
         origin = "by the worse of two models" if text in disputed else "predicted"
-        tiles.append(Tile(number(value), f"{text} at the chosen point, {origin}"))
+        amount = with_unit(value, units.get(text, ""))  # a formula's unit is not known
+        tiles.append(Tile(amount, f"{text} at the chosen point, {origin}"))
     headline = "An optimum was found"
     if len(optimum.x) > 1:
         headline = f"A front of {len(optimum.x)} points was found"
