@@ -206,6 +206,8 @@ def test_a_stretch_of_a_drive_is_dragged_or_typed_and_excluded(user):
     assert float(user.field("From, in seconds").input_value()) == pytest.approx(150, abs=2)
     assert float(user.field("To, in seconds").input_value()) == pytest.approx(300, abs=2)
 
+    user.enter("From, in seconds", "1,200")
+    user.sees("“1,200” is ambiguous")
     user.enter("From, in seconds", "290,5", key="Tab")
     user.enter("To, in seconds", "300")
     user.sees("290.5 s to 300 s of bench.csv selected, with 20 rows")

@@ -128,3 +128,20 @@ def test_values_stay_with_their_inputs_when_the_order_changes(user, served):
     user.page.reload()
     assert point_shown(user) == before == {"speed": 2500, "load": 0.6, "spark": 11, "cam": 33}
     assert user.page.locator(".explore-input label").all_inner_texts()[2:] == ["cam [deg]", "spark [deg]"]
+
+
+def test_the_optimum_of_each_operating_point_can_be_sent(user, served):
+    problem = 'optimize = { minimize = "fuel", fixed.load = 0.6, at = [{ speed = 2000 }, { speed = 3000 }] }'
+    study = write_study(served, f"{problem}\n{QUICK_MODEL_STUDY}")
+    kf.run(study)
+    user.open(study, "optimise")
+    user.choose("Operating point", "2")
+    user.press("Show the chosen point")
+    user.page.get_by_role("button", name="Send to Explore", disabled=False).click()
+    assert point_shown(user)["speed"] == 3000
+
+
+def test_the_verdict_gives_an_objective_with_its_unit(user, study):
+    user.open(study, "results")
+    tile = user.page.get_by_text("fuel at the chosen point").locator("..")
+    assert " g/kWh" in tile.inner_text()

@@ -3,7 +3,7 @@
 import analytic
 import pytest
 from analyser_logs import bench_log
-from bench_tables import SWEEP_STUDY, spark_sweeps, study_of
+from bench_tables import SIMULATED_STUDY, SWEEP_STUDY, spark_sweeps, study_of
 from chart_pointer import Chart
 from workbench_user import QUICK_MODEL_STUDY
 
@@ -83,3 +83,18 @@ def test_a_dynamic_model_shows_its_free_run_in_which_a_stretch_of_the_log_is_sel
     chart = Chart(user.page, "Error of nox over time")
     chart.drag((chart.share_across(-0.01), 0.5), (0.9999, 0.5))
     user.sees("450 s to 598 s of bench.csv selected, with 297 rows")
+
+
+def test_a_residual_of_simulated_rows_is_found_in_the_table_which_says_when_it_is_stale(user):
+    open_after_run(user, SIMULATED_STUDY, spark_sweeps())
+    largest = user.page.locator(".largest-errors label").first
+    row = largest.inner_text().split()[1]
+    largest.get_by_role("checkbox").check()
+    user.sees(f"1 row selected: {row}")
+    user.view("Data")
+    expect(user.page.get_by_role("row", selected=True).get_by_role("rowheader")).to_have_text([row])
+
+    user.sees_no("the study has changed since")
+    user.study.write_text(SIMULATED_STUDY.replace("runs = 30", "runs = 40"))
+    user.page.reload()
+    user.sees("The last run made these rows, and the study has changed since.")

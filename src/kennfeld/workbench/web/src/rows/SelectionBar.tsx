@@ -2,12 +2,11 @@
 
 import { useState } from "preact/hooks";
 import { Button } from "../components/Button";
-import { shown } from "../components/numbers";
+import { counted, shown } from "../components/numbers";
 import { useApp } from "../state/app";
 import type { Rows } from "./Rows";
 import { useRows } from "./RowsProvider";
 import { listRows, NOTHING, type Selection } from "./selection";
-import { counted } from "./text";
 import "./rows.css";
 
 export function SelectionBar({ rows }: { rows: Rows }) {

@@ -1,6 +1,8 @@
 /** The ends of the selected stretch, to read or to type. */
 
 import { useEffect, useState } from "preact/hooks";
+import { Refusal } from "../api/client";
+import { parseNumber } from "../forms/codecs";
 import type { Stretch } from "./selection";
 
 interface Props {
@@ -18,15 +20,13 @@ export function StretchFields({ stretch, onStretch }: Props) {
 
   const submit = (event: Event) => {
     event.preventDefault();
-    const start = secondsIn(texts.start);
-    const end = secondsIn(texts.end);
-    if (start === null || end === null) {
-      setProblem("Give both ends in seconds, such as 12.5.");
-    } else if (start > end) {
-      setProblem("The stretch ends before it begins.");
-    } else {
+    try {
+      const { start, end } = endsIn(texts);
       setProblem("");
       onStretch(start, end);
+    } catch (failure) {
+      if (!(failure instanceof Refusal)) throw failure;
+      setProblem(failure.message);
     }
   };
 
@@ -52,7 +52,10 @@ export function StretchFields({ stretch, onStretch }: Props) {
   );
 }
 
-function secondsIn(text: string): number | null {
-  const value = Number(text.replace(",", "."));
-  return text.trim() !== "" && Number.isFinite(value) ? value : null;
+function endsIn(texts: { start: string; end: string }): { start: number; end: number } {
+  if (!texts.start.trim() || !texts.end.trim()) throw new Refusal("Give both ends in seconds, such as 12.5.");
+  const start = parseNumber(texts.start);
+  const end = parseNumber(texts.end);
+  if (start > end) throw new Refusal("The stretch ends before it begins.");
+  return { start, end };
 }

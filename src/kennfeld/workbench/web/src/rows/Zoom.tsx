@@ -1,7 +1,7 @@
 /** Moving through time in a log or a trip. */
 
 import { useMemo, useState } from "preact/hooks";
-import { type Range, rangeOf } from "./charts/scale";
+import { type Range, rangeOf } from "../components/scale";
 import { viewAbout } from "./times";
 
 const ZOOM_FACTOR = 3;

@@ -1,6 +1,6 @@
 /** Stretches of time in a log or a trip. */
 
-import type { Range } from "./charts/scale";
+import type { Range } from "../components/scale";
 import { type Selection, selectedFlags } from "./selection";
 
 /** The times of each run of flagged rows. */

@@ -7,9 +7,9 @@
 
 import { useCallback, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { useIsDark, useSize } from "../../components/observing";
+import { type Axes, type Range, Scale } from "../../components/scale";
 import { type Box, type Pixel, rangeBetween } from "./geometry";
 import { Painter } from "./Painter";
-import { type Axes, type Range, Scale } from "./scale";
 import "./charts.css";
 
 export const LEFT_MARGIN = 48;

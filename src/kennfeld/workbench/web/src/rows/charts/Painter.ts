@@ -1,8 +1,8 @@
 /** Draws on a chart's canvas, in the colours that the page's style gives it. */
 
 import { shown } from "../../components/numbers";
+import { type Axes, type Range, ticksOf } from "../../components/scale";
 import { distinctPixels, type Points, traceLines } from "./geometry";
-import { type Axes, type Range, ticksOf } from "./scale";
 
 /** Each is the custom property `--chart-<name>` in charts.css. */
 export type Colour =

@@ -1,12 +1,11 @@
 /** Points that stand for rows of the study, and take part in the shared selection. */
 
 import { useCallback, useMemo } from "preact/hooks";
-import type { Quantity } from "../text";
-import { amountOf } from "../text";
+import { amountOf, type Quantity } from "../../components/numbers";
+import { type Range, rangeOf } from "../../components/scale";
 import { Chart, type Sides } from "./Chart";
 import { nearestPosition, positionsWithin } from "./geometry";
 import type { Painter } from "./Painter";
-import { type Range, rangeOf } from "./scale";
 
 export interface Variable extends Quantity {
   readonly values: ArrayLike<number>;

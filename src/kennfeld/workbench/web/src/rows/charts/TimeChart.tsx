@@ -1,12 +1,11 @@
 /** Traces over time, in which a drag selects a stretch and a click selects what lies at that time. */
 
 import { useCallback, useMemo } from "preact/hooks";
-import { shown } from "../../components/numbers";
-import { amountOf } from "../text";
+import { amountOf, shown } from "../../components/numbers";
+import { type Range, rangeOf } from "../../components/scale";
 import { Chart } from "./Chart";
 import { firstAtLeast, positionsBetween } from "./geometry";
 import type { Painter } from "./Painter";
-import { type Range, rangeOf } from "./scale";
 
 export interface Trace {
   readonly name: string;

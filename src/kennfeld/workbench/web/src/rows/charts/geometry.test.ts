@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
+import { rangeOf, Scale, ticksOf } from "../../components/scale";
 import { distinctPixels, nearestPosition, positionsWithin, traceLines } from "./geometry";
-import { rangeOf, Scale, ticksOf } from "./scale";
 
 const UNIT = { low: 0, high: 1 };
 const AXES = { x: new Scale(UNIT, 0, 100), y: new Scale(UNIT, 100, 0) };

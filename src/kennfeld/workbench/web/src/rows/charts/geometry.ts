@@ -1,6 +1,6 @@
 /** Finding and thinning points. No function here drops a point that would be seen. */
 
-import type { Axes, Range, Scale } from "./scale";
+import type { Axes, Range, Scale } from "../../components/scale";
 
 export interface Points {
   readonly x: ArrayLike<number>;

@@ -2,8 +2,7 @@
 // biome-ignore-all lint/a11y/useFocusableInteractive: the grid keeps the focus, and names its active cell
 
 import { useMemo } from "preact/hooks";
-import { shown } from "../../components/numbers";
-import type { Quantity } from "../text";
+import { type Quantity, shown } from "../../components/numbers";
 import type { Column } from "./order";
 import { ROW_HEIGHT } from "./viewport";
 

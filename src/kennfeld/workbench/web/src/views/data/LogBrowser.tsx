@@ -1,9 +1,9 @@
 /** A log over time: what the study uses of it, what it leaves out, and what is selected. */
 
 import { useCallback, useEffect, useMemo, useState } from "preact/hooks";
-import { withUnit } from "../../components/numbers";
+import { type Quantity, withUnit } from "../../components/numbers";
+import type { Range } from "../../components/scale";
 import type { Painter } from "../../rows/charts/Painter";
-import type { Range } from "../../rows/charts/scale";
 import { TimeChart, type Timeline } from "../../rows/charts/TimeChart";
 import { Legend, Titled } from "../../rows/charts/Titled";
 import type { LogTimes, Rows } from "../../rows/Rows";
@@ -11,7 +11,6 @@ import { useRows } from "../../rows/RowsProvider";
 import { Scroller } from "../../rows/Scroller";
 import { StretchFields } from "../../rows/StretchFields";
 import { picked, selectionOfStretch, UNUSED } from "../../rows/selection";
-import type { Quantity } from "../../rows/text";
 import { selectedTimes } from "../../rows/times";
 import { useZoom, ZoomButtons } from "../../rows/Zoom";
 import { type Exclusion, stretchesOf } from "./exclusions";

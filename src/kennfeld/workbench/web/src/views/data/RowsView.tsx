@@ -5,13 +5,13 @@ import { answer } from "../../api/client";
 import { saveAs } from "../../api/download";
 import { Button } from "../../components/Button";
 import { Banner, Card, Empty, Loading } from "../../components/layout";
+import { counted } from "../../components/numbers";
 import { RunFirst } from "../../components/RunFirst";
 import { Tabs } from "../../components/Tabs";
 import type { Data, Rows } from "../../rows/Rows";
 import { useFreshRows, useRows } from "../../rows/RowsProvider";
 import { SelectionBar } from "../../rows/SelectionBar";
 import { RowTable } from "../../rows/table/RowTable";
-import { counted } from "../../rows/text";
 import { useApp } from "../../state/app";
 import { useStudy } from "../../state/study";
 import type { Table } from "../../state/values";
@@ -108,6 +108,9 @@ function RowsPanel({ rows, plotted }: { rows: Rows; plotted: readonly string[] }
         <div class="plots-actions">{enlargeButton("plots")}</div>
         {!data.is_prepared && (
           <Banner tone="warning">A filter has a mistake, so these are all the rows as they were read.</Banner>
+        )}
+        {!data.section && study.isStale.value && (
+          <Banner tone="warning">The last run made these rows, and the study has changed since.</Banner>
         )}
         {tab === "scatter" && <ScatterMatrix rows={rows} plotted={plotted} />}
         {tab === "time" && <LogBrowser rows={rows} plotted={plotted} exclusions={exclusions} />}

@@ -1,7 +1,7 @@
 /** Each plotted channel against each other one, with every row. */
 
 import { useMemo } from "preact/hooks";
-import { withUnit } from "../../components/numbers";
+import { counted, withUnit } from "../../components/numbers";
 import { LEFT_MARGIN } from "../../rows/charts/Chart";
 import { type Link, Scatter, type Variable } from "../../rows/charts/Scatter";
 import { Titled } from "../../rows/charts/Titled";
@@ -9,7 +9,6 @@ import type { Rows } from "../../rows/Rows";
 import { useRows } from "../../rows/RowsProvider";
 import { Scroller } from "../../rows/Scroller";
 import { picked, selectedFlags } from "../../rows/selection";
-import { counted } from "../../rows/text";
 
 const MIN_PANEL_WIDTH = 84;
 const MIN_PANEL_HEIGHT = 54;

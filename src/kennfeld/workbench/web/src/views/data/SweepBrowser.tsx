@@ -5,16 +5,15 @@ import { answer, type Schemas } from "../../api/client";
 import { useQuery } from "../../api/useQuery";
 import { Button } from "../../components/Button";
 import { Loaded } from "../../components/layout";
-import { shown, withUnit } from "../../components/numbers";
+import { amountOf, type Quantity, shown, withUnit } from "../../components/numbers";
+import { rangeOf } from "../../components/scale";
 import type { Painter } from "../../rows/charts/Painter";
 import { Scatter } from "../../rows/charts/Scatter";
-import { rangeOf } from "../../rows/charts/scale";
 import { Legend, Titled } from "../../rows/charts/Titled";
 import type { Rows } from "../../rows/Rows";
 import { useRows } from "../../rows/RowsProvider";
 import { Scroller } from "../../rows/Scroller";
 import { picked, selectedFlags, selectionOf } from "../../rows/selection";
-import { amountOf, type Quantity } from "../../rows/text";
 import { useApp } from "../../state/app";
 import { useStudy } from "../../state/study";
 

@@ -1,7 +1,7 @@
 /** The entries of `exclude`, as the study file has them. */
 
 import { shown } from "../../components/numbers";
-import type { Range } from "../../rows/charts/scale";
+import type { Range } from "../../components/scale";
 import { listRows } from "../../rows/selection";
 
 /** A bare number is short for one row. */

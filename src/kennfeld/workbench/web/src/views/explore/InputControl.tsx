@@ -1,11 +1,12 @@
 import { useState } from "preact/hooks";
 import { shown, withUnit } from "../../components/numbers";
+import { shareOf } from "../../components/scale";
 import { parseNumber } from "../../forms/codecs";
 import { useApp } from "../../state/app";
 import { X_TICKS } from "./drawing";
 import type { Explorer } from "./explorer";
 import type { Input } from "./point";
-import { shareOf, snapped, ticksOf } from "./scales";
+import { innerTicksOf, snapped } from "./scales";
 
 /** The foot of an input's column: its ticks, a slider, and a box that takes values beyond the range too. */
 export function InputControl({ explorer, input }: { explorer: Explorer; input: Input }) {
@@ -29,7 +30,7 @@ export function InputControl({ explorer, input }: { explorer: Explorer; input: I
   return (
     <div class="explore-input">
       <div class="ticks" aria-hidden>
-        {ticksOf(input, X_TICKS).map((tick) => (
+        {innerTicksOf(input, X_TICKS).map((tick) => (
           <span key={tick} class="tick" style={{ left: `${100 * shareOf(tick, input)}%` }}>
             {shown(tick, 6)}
           </span>

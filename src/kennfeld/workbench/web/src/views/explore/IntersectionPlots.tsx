@@ -3,11 +3,12 @@ import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import { Card } from "../../components/layout";
 import { shown, withUnit } from "../../components/numbers";
 import { useIsDark, useSize } from "../../components/observing";
+import { shareOf } from "../../components/scale";
 import { useApp } from "../../state/app";
 import { drawSection, type Palette, paletteOf, type Section, Y_TICKS } from "./drawing";
 import type { Explorer } from "./explorer";
 import { InputControl } from "./InputControl";
-import { shareOf, snapped, ticksOf } from "./scales";
+import { innerTicksOf, snapped } from "./scales";
 
 const LEGEND = {
   band: "Prediction, 90% interval",
@@ -47,7 +48,7 @@ function Legend({ explorer }: { explorer: Explorer }) {
   return (
     <>
       {Object.entries(LEGEND).map(([name, text]) => (
-        <span key={name} class={`explore-key ${name}`}>
+        <span key={name} class="explore-key" data-key={name}>
           {text}
         </span>
       ))}
@@ -71,7 +72,7 @@ function Prediction({ explorer, row }: { explorer: Explorer; row: number }) {
       <small>
         {shown(low)} to {shown(high)}
       </small>
-      {ticksOf(scale, Y_TICKS).map((tick) => (
+      {innerTicksOf(scale, Y_TICKS).map((tick) => (
         <span key={tick} class="tick" aria-hidden style={{ top: `${100 * (1 - shareOf(tick, scale))}%` }}>
           {shown(tick, 6)}
         </span>

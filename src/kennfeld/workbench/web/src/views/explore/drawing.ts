@@ -1,8 +1,9 @@
 /** One intersection plot, drawn on a canvas. A drag redraws dozens of them in each frame. */
-import { type Range, shareOf, ticksOf } from "./scales";
+import { type Range, shareOf } from "../../components/scale";
+import { innerTicksOf } from "./scales";
 
-export const X_TICKS = 6;
-export const Y_TICKS = 6;
+export const X_TICKS = 5;
+export const Y_TICKS = 5;
 
 type Values = (number | null)[];
 
@@ -70,8 +71,9 @@ export function drawSection(
 
   context.clearRect(0, 0, width, height);
   context.fillStyle = palette.grid;
-  for (const tick of ticksOf(section.up, Y_TICKS)) context.fillRect(0, Math.round(y(tick)), width, 1);
-  for (const tick of ticksOf(section.across, X_TICKS)) context.fillRect(Math.round(x(tick)), 0, 1, height);
+  for (const tick of innerTicksOf(section.up, Y_TICKS)) context.fillRect(0, Math.round(y(tick)), width, 1);
+  for (const tick of innerTicksOf(section.across, X_TICKS))
+    context.fillRect(Math.round(x(tick)), 0, 1, height);
 
   context.fillStyle = palette.veil;
   for (const [from = 0, to = 0] of section.unmeasured) context.fillRect(x(from), 0, x(to) - x(from), height);

@@ -1,8 +1,9 @@
 /** The state of the intersection plots: the point, the curves through it, and their scales. */
 import { batch, signal } from "@preact/signals";
 import type { Schemas } from "../../api/client";
+import type { Range } from "../../components/scale";
 import type { Point } from "./point";
-import { extentOf, type Range, scaleFor } from "./scales";
+import { extentOf, scaleFor } from "./scales";
 
 export type Frame = Schemas["Frame"];
 export type Intersections = Schemas["Intersections"];

@@ -1,9 +1,9 @@
 import { expect, test } from "vitest";
-import { extentOf, scaleFor, snapped, ticksOf } from "./scales";
+import { extentOf, innerTicksOf, scaleFor, snapped } from "./scales";
 
 test("ticks are round, and keep away from the ends", () => {
-  expect(ticksOf({ low: 1000, high: 5000 }, 6)).toEqual([2000, 3000, 4000]);
-  expect(ticksOf({ low: -0.35, high: 0.35 }, 7)).toEqual([-0.3, -0.2, -0.1, 0, 0.1, 0.2, 0.3]);
+  expect(innerTicksOf({ low: 1000, high: 5000 }, 5)).toEqual([2000, 3000, 4000]);
+  expect(innerTicksOf({ low: -0.35, high: 0.35 }, 7)).toEqual([-0.3, -0.2, -0.1, 0, 0.1, 0.2, 0.3]);
 });
 
 test("a limit near the curves widens their extent, and a far one does not", () => {

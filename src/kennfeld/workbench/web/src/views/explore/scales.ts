@@ -1,28 +1,16 @@
 /** The scales of the intersection plots. */
 
-export interface Range {
-  low: number;
-  high: number;
-}
+import { withoutNoise } from "../../components/numbers";
+import { type Range, shareOf, ticksOf } from "../../components/scale";
 
 /** A tick this near to an end, as a share of the range, would collide with the next plot's. */
 const TICK_MARGIN = 0.06;
 /** Room above and below the curves, as a share of their extent. */
 const PADDING = 0.14;
 
-/** Where a value lies in a range: 0 at its low end, and 1 at its high end. */
-export function shareOf(value: number, { low, high }: Range): number {
-  return (value - low) / (high - low);
-}
-
-/** Round values within the range, at most `count` of them. */
-export function ticksOf(range: Range, count: number): number[] {
-  const roughStep = (range.high - range.low) / count;
-  const power = 10 ** Math.floor(Math.log10(roughStep));
-  const step = ([1, 2, 5].find((factor) => factor * power >= roughStep) ?? 10) * power;
-  const first = Math.ceil(range.low / step);
-  const ticks = Array.from({ length: count + 1 }, (_, index) => withoutNoise((first + index) * step));
-  return ticks.filter((tick) => Math.abs(shareOf(tick, range) - 0.5) < 0.5 - TICK_MARGIN);
+/** The ticks of a plot that has neighbours. */
+export function innerTicksOf(range: Range, wanted: number): number[] {
+  return ticksOf(range, wanted).filter((tick) => Math.abs(shareOf(tick, range) - 0.5) < 0.5 - TICK_MARGIN);
 }
 
 /** The range that holds these values, and those limits that are no further away than the values' spread. */
@@ -57,9 +45,4 @@ export function snapped(value: number, range: Range): number {
   const step = stepOf(range);
   const rounded = withoutNoise(Math.round(value / step) * step);
   return Math.min(range.high, Math.max(range.low, rounded));
-}
-
-/** 0.30000000000000004 becomes 0.3. */
-function withoutNoise(value: number): number {
-  return Number(value.toPrecision(12));
 }

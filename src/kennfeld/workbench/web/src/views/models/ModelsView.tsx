@@ -100,13 +100,13 @@ function Residuals({ score }: { score: Score }) {
       <Loaded query={query}>
         {({ score, residuals: { points, trips } }) =>
           points ? (
-            <RowResiduals score={score} points={points} hasFiles={Boolean(rows?.data.section)} />
+            <RowResiduals score={score} points={points} />
           ) : (
             <TripResiduals {...{ score, rows, trips }} />
           )
         }
       </Loaded>
-      {rows?.data.section && <SelectionBar rows={rows} />}
+      {rows && <SelectionBar rows={rows} />}
     </div>
   );
 }

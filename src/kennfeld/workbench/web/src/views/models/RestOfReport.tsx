@@ -1,31 +1,17 @@
+import { answer } from "../../api/client";
+import { useQuery } from "../../api/useQuery";
 import { Loaded } from "../../components/layout";
-import type { Block } from "../../report/Blocks";
-import { SectionCards, useSections } from "../../report/Sections";
-
-/** The headings of the report's parts that this view shows in its own way, linked to the selection. */
-const SHOWN_ABOVE = ["Held-out predictions", "Suspected outliers"];
+import { SectionCards } from "../../report/Sections";
+import { useApp } from "../../state/app";
+import { useStudy } from "../../state/study";
 
 /** What else the report says about the models. */
 export function RestOfReport() {
-  return (
-    <Loaded query={useSections({ topics: ["model"], keys: ["trips", "tables"] })}>
-      {(sections) => (
-        <SectionCards
-          sections={sections.map((section) =>
-            section.key === "model"
-              ? { ...section, title: "The models in detail", blocks: withoutShownParts(section.blocks) }
-              : section,
-          )}
-        />
-      )}
-    </Loaded>
+  const { api } = useApp();
+  const { params, state } = useStudy();
+  const query = useQuery(
+    () => answer(api.GET("/api/models/details", { params })),
+    [state.value.last_run?.id],
   );
-}
-
-function withoutShownParts(blocks: readonly Block[]): Block[] {
-  let heading = "";
-  return blocks.filter((block) => {
-    if (block.kind === "heading") heading = block.text;
-    return !SHOWN_ABOVE.includes(heading);
-  });
+  return <Loaded query={query}>{(sections) => <SectionCards sections={sections} />}</Loaded>;
 }

@@ -3,9 +3,9 @@
 import { useCallback, useMemo } from "preact/hooks";
 import type { Schemas } from "../../api/client";
 import { shown, withUnit } from "../../components/numbers";
+import { rangeOf } from "../../components/scale";
 import type { Painter } from "../../rows/charts/Painter";
 import { type Link, Scatter, type Variable } from "../../rows/charts/Scatter";
-import { rangeOf } from "../../rows/charts/scale";
 import { Legend, Titled } from "../../rows/charts/Titled";
 import { useRows } from "../../rows/RowsProvider";
 import { picked } from "../../rows/selection";
@@ -18,11 +18,9 @@ const LISTED_ERRORS = 8;
 interface Props {
   score: Score;
   points: Points;
-  /** Do the study's rows come from files? If it makes them itself, none can be selected. */
-  hasFiles: boolean;
 }
 
-export function RowResiduals({ score, points, hasFiles }: Props) {
+export function RowResiduals({ score, points }: Props) {
   const { selection } = useRows();
   const current = selection.value;
   const { rows, study_rows: studyRows, measured, predicted } = points;
@@ -66,9 +64,10 @@ export function RowResiduals({ score, points, hasFiles }: Props) {
         <LargestErrors {...{ points, errors, link }} unit={score.error_unit} />
       </div>
       <Legend entries={{ point: "Held out", warning: "Suspected outlier", selected: "Selected" }} />
-      {hasFiles && unlinked > 0 && (
+      {unlinked > 0 && (
         <p class="help">
-          {unlinked} of these points cannot be selected: they are of another file, or left out since the run.
+          {unlinked} of these points cannot be selected: they are of another file, or their rows have changed
+          since the run.
         </p>
       )}
     </>

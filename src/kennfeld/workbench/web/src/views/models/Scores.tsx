@@ -1,8 +1,7 @@
 /** For each response: which model it has, what that is, and how well it predicts what it has not seen. */
 
 import type { Schemas } from "../../api/client";
-import { shown } from "../../components/numbers";
-import { amountOf } from "../../rows/text";
+import { amountOf, shown } from "../../components/numbers";
 
 export type Score = Schemas["ScoreOut"];
 

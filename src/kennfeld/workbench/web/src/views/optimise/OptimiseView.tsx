@@ -1,5 +1,4 @@
 import { useState } from "preact/hooks";
-import { answer } from "../../api/client";
 import { Button } from "../../components/Button";
 import { Card, Empty } from "../../components/layout";
 import { RunFirst } from "../../components/RunFirst";
@@ -9,11 +8,12 @@ import type { Pick } from "../../report/plotly";
 import { Sections } from "../../report/Sections";
 import { useApp } from "../../state/app";
 import { useStudy } from "../../state/study";
+import { ChosenPoint } from "./ChosenPoint";
 import { PointDialog } from "./PointDialog";
 
 /** The best settings at single operating points, and the fronts between objectives. */
 export function OptimiseView() {
-  const { api, router } = useApp();
+  const { router } = useApp();
   const study = useStudy();
   /** The inputs of the point whose dialog is open, in the order of the model's. */
   const [picked, setPicked] = useState<number[] | null>(null);
@@ -41,23 +41,20 @@ export function OptimiseView() {
   function onPick({ meta, customdata }: Pick): void {
     if (meta === "settings" && Array.isArray(customdata)) setPicked(customdata);
   }
-  async function showChosen(): Promise<void> {
-    const [first] = await answer(api.GET("/api/optima", { params: study.params }));
-    setPicked(first ?? null);
-  }
   const hasOptimum = study.state.value.last_run?.files.some((file) => file.name === "optimum.csv");
 
   return (
     <div class="split">
       <div class="stack">
-        <Card title="Objectives and limits">
-          <SchemaForm path={["optimize"]} />
-        </Card>
         {hasOptimum && (
-          <Card title="The result" actions={<Button onClick={showChosen}>Show the chosen point</Button>}>
+          <Card title="The result">
+            <ChosenPoint onShow={setPicked} />
             <Downloads names={["optimum.csv"]} />
           </Card>
         )}
+        <Card title="Objectives and limits">
+          <SchemaForm path={["optimize"]} />
+        </Card>
       </div>
       <Sections keys={["optimisation", "confirmation"]} onPick={onPick}>
         <RunFirst what="The optimum shows here. On a front, click a point to see its settings." />

@@ -1,5 +1,7 @@
 /** The axes of a chart: their ranges, their ticks, and the step from values to pixels. */
 
+import { withoutNoise } from "./numbers";
+
 export interface Range {
   readonly low: number;
   readonly high: number;
@@ -31,6 +33,11 @@ export function rangeOf(columns: readonly ArrayLike<number>[], margin = 0.05): R
   return { low: low - added, high: high + added };
 }
 
+/** Where a value lies in a range: 0 at its low end, and 1 at its high end. */
+export function shareOf(value: number, { low, high }: Range): number {
+  return (value - low) / (high - low);
+}
+
 /** About `wanted` round values within the range, and at least two, so that the scale can be read. */
 export function ticksOf(range: Range, wanted: number): number[] {
   const ticks = roundValues(range, Math.max(wanted, 2));
@@ -45,8 +52,7 @@ function roundValues({ low, high }: Range, wanted: number): number[] {
   const step = factor * power;
   const first = Math.ceil(low / step);
   const count = Math.floor(high / step) - first + 1;
-  // Rounding to 15 digits turns 0.30000000000000004 into 0.3.
-  return Array.from({ length: count }, (_, offset) => Number(((first + offset) * step).toPrecision(15)));
+  return Array.from({ length: count }, (_, offset) => withoutNoise((first + offset) * step));
 }
 
 /** A linear map from a range of values to the pixels from `start` to `end`. */
