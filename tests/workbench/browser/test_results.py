@@ -26,7 +26,6 @@ def test_a_run_of_the_command_line_opens_with_its_maps_first(user, study):
     user.open(study, "results")
     user.sees("The maps passed their audit")
     user.sees("KF_SPARK")
-    assert " g/kWh" in user.page.get_by_text("mean fuel, predicted").locator("..").inner_text()
     assert user.page.get_by_role("tabpanel").first.get_by_role("heading").first.inner_text() == "Maps"
     user.sees("The audited maps as DCM, to import into INCA")
     assert user.download("Download maps.dcm") == (study.parent / "study-run/maps.dcm").read_bytes()

@@ -45,18 +45,13 @@ _MAX_LAYERS = 8  # that are drawn of the axes after x and y
 
 
 def calibration_section(
-    calibration: Calibration,
-    settings: Calibrate,
-    plan: Dataset | None,
-    reservation: str = "",
-    responses: Sequence[Channel] = (),
+    calibration: Calibration, settings: Calibrate, plan: Dataset | None, reservation: str = ""
 ) -> Section:
     """Everything about the maps. Maps that failed their audit are not shown.
 
     Args:
         plan: The points at which to confirm the maps; None if the limits cannot be met.
         reservation: What the verdict must add about the data.
-        responses: Those of the model, for the unit of the objective.
     """
     goal = _goal(settings)
     if settings.goal_is_over_cells:
@@ -87,7 +82,7 @@ def calibration_section(
         "Maps",
         blocks,
         verdict=qualified_by_cycles(verdict, calibration.runs.values()),
-        tiles=_tiles(calibration, settings, responses),
+        tiles=_tiles(calibration, settings),
         cautions=cautions(calibration),
     )
 
@@ -162,18 +157,9 @@ def _limits_in_time(audit: Audit, settings: Calibrate, where: str) -> str:
     return f"{text}, {confidence_in_words(settings)}"
 
 
-def _unit_of_goal(settings: Calibrate, responses: Sequence[Channel]) -> str:
-    """Known for a response and for its mean over a cycle, but not for other formulas."""
-    for response in responses:
-        if settings.goal in (response.name, f"cycle_mean({response.name})"):
-            return response.unit
-    return ""
-
-
-def _tiles(calibration: Calibration, settings: Calibrate, responses: Sequence[Channel]) -> list[Tile]:
+def _tiles(calibration: Calibration, settings: Calibrate) -> list[Tile]:
     objective = f"mean {settings.goal}" if settings.goal_is_over_cells else settings.goal
-    amount = with_unit(calibration.objective, _unit_of_goal(settings, responses))
-    tiles = [Tile(amount, f"{objective}, predicted")]
+    tiles = [Tile(number(calibration.objective), f"{objective}, predicted")]
     if calibration.base:
         tiles.append(_gain_tile(calibration, calibration.base))
     inside = ~calibration.extrapolated

@@ -110,11 +110,7 @@ def _calibrate(job: Job, section: Calibrate, model: Model | DynamicModel, *, res
     else:
         failure = calibration.failure
     summary = {"settings": section} | _summary(calibration)
-    if isinstance(model, Model):
-        responses = [response.channel for response in model.responses]
-    else:
-        responses = list(model.output_channels)
-    report = calibration_section(calibration, settings, plan, reservation, responses)
+    report = calibration_section(calibration, settings, plan, reservation)
     entry = ReportEntry("calibration", summary, with_notes(report, cycle_notes(settings)))
     return StageOutput(results=[UneditedMaps(optimised), calibration], entries=[entry], failure=failure)
 
