@@ -30,7 +30,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from kennfeld.core.arrays import Floats, Integers
+from kennfeld.core.arrays import Flags, Floats, Integers
 from kennfeld.models.base.covariance import Covariance, warp
 from kennfeld.models.base.kernels import Kernel
 from kennfeld.models.gp.clusters import Cluster, split_into_clusters
@@ -42,7 +42,7 @@ MAX_TUNING_ROWS = 2000  # more rows than this hardly move the parameters
 _NEIGHBOURS = 8
 # On smooth data, a Matérn kernel's length scales are about so many times the squared exponential's.
 _MATERN_SCALE_RATIO = 2.5
-_SHORTEST_ROUGH_START = 0.03
+_HELD_ROUGH_START = 0.03  # the length scale at which a rough kernel starts along a held input
 CLUSTER_ROWS = 1000
 
 # For each kind of parameter its bounds, then the mean and standard deviation of a weak prior.
@@ -138,7 +138,7 @@ class ParameterLayout:
         if kernels > len(scales):
             rough_scales = scales[0] / 8
             if not self.grouped:  # else the offsets describe what consecutive rows share
-                rough_scales = np.minimum(rough_scales, _scales_of_consecutive_rows(x))
+                rough_scales[_is_held(x)] = _HELD_ROUGH_START
             scales = [1.5 * scales[0], rough_scales]
             noise = noise / 2
             shares = [1, noise + 1e-7]
@@ -157,14 +157,13 @@ class ParameterLayout:
         return np.asarray(np.clip(start, lower, upper))
 
 
-def _scales_of_consecutive_rows(x: Floats) -> Floats:
-    """Length scales that join each row to the next: short for an input that is held from row to row.
+def _is_held(x: Floats) -> Flags:
+    """For each input: does it usually stay where it is from one row to the next?
 
     Consecutive rows share the state of the bench, so fine detail often lies along the held inputs. The
     likelihood has a separate maximum there, which a start at longer scales seldom finds.
     """
-    usual_steps = np.median(abs(np.diff(x, axis=0)), axis=0)
-    return np.asarray(np.maximum(3 * usual_steps, _SHORTEST_ROUGH_START))
+    return np.asarray(np.median(abs(np.diff(x, axis=0)), axis=0) < _HELD_ROUGH_START)
 
 
 def tune(
