@@ -14,6 +14,7 @@ from kennfeld.calibrate.maps.problem import MapProblem
 from kennfeld.calibrate.maps.result import Calibration
 from kennfeld.calibrate.maps.structure import Grid
 from kennfeld.calibrate.maps.tables import CalibratedTable
+from kennfeld.calibrate.maps.values import flat_values
 from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.maps import Map
 
@@ -47,7 +48,7 @@ def broken_cells(
     if not calibration.audit.violations:
         return [{} for _ in calibration.tables]
     grid = problem.grid
-    values = np.concatenate([each.values.ravel() for each in (*calibration.tables, *calibration.scalars)])
+    values = flat_values([*calibration.tables, *calibration.scalars])
     problem = problem.releasing(calibration.extrapolated.ravel())
 
     points_by_rule = {limit.text: limit.margin.ravel() < 0 for limit in calibration.audit.limits}

@@ -17,6 +17,7 @@ from kennfeld.report.page import Section
 from kennfeld.study.evaluation import describe_differences, evaluate_and_describe
 from kennfeld.study.schema import load_study
 from kennfeld.workbench.maps.setup import base_file
+from kennfeld.workbench.maps.shown import model_of
 from kennfeld.workbench.maps.variants import open_variant, variant_paths
 from kennfeld.workbench.open_study import OpenStudy
 from kennfeld.workbench.root import Root
@@ -105,7 +106,7 @@ def audit_datasets(study: OpenStudy, choices: Sequence[DatasetChoice]) -> Compar
     assert settings is not None
     _, a2l, encoding = base_file(study)
     datasets = _read(choices, study.root, study, a2l, encoding)
-    _, _, section = evaluate_and_describe(study.finished().model, settings, datasets)
+    _, _, section = evaluate_and_describe(model_of(study.finished()), settings, datasets)
     files = [study.root.name(path) for path in (study.path, *(each.path for each in datasets.values()))]
     return Comparison(sections=[section], commands=[shlex.join(["kennfeld", "evaluate", *files])])
 

@@ -10,6 +10,7 @@ from kennfeld.calibrate.maps.result import Calibration, edited
 from kennfeld.calibrate.problem.settings import Calibrate
 from kennfeld.core.arrays import Flags
 from kennfeld.core.errors import InputError, suggestion
+from kennfeld.models.dynamic import DynamicModel
 from kennfeld.models.model import Model
 from kennfeld.models.tables.recipe import Tables
 from kennfeld.study.folder import MAP_FILES, TABLE_FILES
@@ -68,9 +69,16 @@ def shown_maps(study: OpenStudy) -> ShownMaps:
     broken = auditor.broken_cells(calibration, settings)
     return ShownMaps(
         tables=editable_tables(calibration, last_run.optimised, settings, broken),
-        judgement=judge(calibration, last_run.optimised, settings, last_run.model),
+        judgement=judge(calibration, last_run.optimised, settings, model_of(last_run)),
         files=[name for name in files if name in MAP_FILES],
     )
+
+
+def model_of(last_run: LastRun) -> Model | DynamicModel:
+    """The model of a run that has optimised maps, which is always of one of these kinds."""
+    model = last_run.model
+    assert isinstance(model, Model | DynamicModel)
+    return model
 
 
 def _fitted_tables(last_run: LastRun, study: Study | None, files: list[str]) -> ShownMaps:
@@ -117,7 +125,7 @@ class _Auditor:
 
     def _bound(self, settings: Calibrate) -> MapProblem:
         if self._problem is None:
-            self._problem = MapProblem.of(self._last_run.model, settings.unedited())
+            self._problem = MapProblem.of(model_of(self._last_run), settings.unedited())
         return self._problem
 
 

@@ -23,6 +23,7 @@ from kennfeld.study.runner import default_folder
 from kennfeld.study.stages.bench import JOURNAL
 from kennfeld.workbench.documents import Change
 from kennfeld.workbench.last_run import LastRun
+from kennfeld.workbench.maps.shown import model_of
 from kennfeld.workbench.open_study import OpenStudy
 
 MAX_NAME_LENGTH = 40
@@ -188,6 +189,6 @@ def result_in_words(variant: OpenStudy) -> list[str]:
     if calibration:
         section = variant.document.content()["calibrate"]
         goal = section.get("minimize") or section.get("maximize") or "objective"
-        unit = FormulaUnits.of(last_run.model).of_objective(goal)
+        unit = FormulaUnits.of(model_of(last_run)).of_objective(goal)
         lines.append(f"{goal}: {with_unit(calibration['objective'], unit, 5)}, predicted")
     return lines
