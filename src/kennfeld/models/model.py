@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,15 +12,33 @@ from kennfeld.core.channels import Derivation, derive
 from kennfeld.core.dataset import Channel, Dataset, as_dataset
 from kennfeld.core.errors import InputError, listing, suggestion
 from kennfeld.core.notebook import html_table
+from kennfeld.core.on_demand import OnDemand
 from kennfeld.core.stored import stored
 from kennfeld.core.units import difference_unit
 from kennfeld.formats.prepare.preprocessing import Preprocessing, with_preprocessing
 from kennfeld.models.base.chunks import in_chunks
-from kennfeld.models.base.response import Response
+from kennfeld.models.base.response import Predictor, Response
 from kennfeld.models.protocol import Ability, FittedModel, ModelFunction, Predictions, prediction_table
-from kennfeld.models.region.evidence import EvidenceOnDemand
+from kennfeld.models.region.evidence import Evidence
 from kennfeld.models.region.measured import EvidenceRegion, MeasuredRegion
 from kennfeld.models.static import delay_notes, resampled_times, static_function
+
+AnyPredictor = TypeVar("AnyPredictor", bound=Predictor)
+
+
+@dataclass(frozen=True, eq=False)
+class PendingResponses:
+    """Responses that can predict already, and whose errors are estimated when something first needs them.
+
+    Attributes:
+        finish: Returns the whole responses. They must predict just as `predictors` do.
+    """
+
+    predictors: tuple[Predictor, ...]
+    finish: Callable[[], tuple[Response, ...]]
+
+    def __call__(self) -> tuple[Response, ...]:
+        return self.finish()
 
 
 @stored("model", upgrade=with_preprocessing)
@@ -53,12 +71,13 @@ class Model(FittedModel):
     abilities = frozenset({Ability.ROW_BY_ROW})
 
     input_channels: tuple[Channel, ...]
-    responses: tuple[Response, ...]
     boundary: Boundary
     rows: Integers
+    responses: OnDemand[tuple[Response, ...]] = OnDemand()  # noqa: RUF009
     derivations: tuple[Derivation, ...] = ()
     preprocessing: Preprocessing = field(default_factory=Preprocessing)
-    evidence: EvidenceOnDemand = EvidenceOnDemand()  # noqa: RUF009
+    # Gathering it takes longer than a small fit, and a model that only predicts never needs it.
+    evidence: OnDemand[Evidence | None] = OnDemand(default=None)  # noqa: RUF009
     simulated: bool = False
 
     @property
@@ -69,7 +88,7 @@ class Model(FittedModel):
     @property
     def outputs(self) -> list[str]:
         """The responses' names."""
-        return [response.channel.name for response in self.responses]
+        return [predictor.channel.name for predictor in self._predictors]
 
     def __repr__(self) -> str:
         return f"<Model: {listing(self.inputs)} -> {listing(self.outputs)}; {len(self.rows)} rows>"
@@ -108,7 +127,7 @@ class Model(FittedModel):
             >>> model.predict({"spark": [4, 12]})["torque"].round(6).tolist()
             [94.0, 102.0]
         """
-        return self._each_response(data, lambda r, x: r.value(r.regressor.mean(x)))
+        return self._each(self._predictors, data, lambda r, x: r.value(r.regressor.mean(x)))
 
     def predict_std(self, data: Any) -> Dataset:
         """The standard deviation of each prediction, without measurement noise.
@@ -120,7 +139,7 @@ class Model(FittedModel):
             A column for each output, in its own unit, or in `Δ°C` for `°C`. For a transformed response
             it is half the width of the interval of one sigma.
         """
-        std = self._each_response(data, lambda r, x: r.spread(r.regressor.mean(x), r.sigma(x)))
+        std = self._each(self.responses, data, lambda r, x: r.spread(r.regressor.mean(x), r.sigma(x)))
         return Dataset({Channel(c.name, difference_unit(c.unit)): column for c, column in std.items()})
 
     def predict_quantile(self, data: Any, probability: float) -> Dataset:
@@ -138,7 +157,7 @@ class Model(FittedModel):
         if not 0 < probability < 1:
             raise InputError(f"the probability must lie between 0 and 1, not {probability}")
         z = float(ndtri(probability))
-        return self._each_response(data, lambda r, x: r.value(r.regressor.mean(x) + z * r.sigma(x)))
+        return self._each(self.responses, data, lambda r, x: r.value(r.regressor.mean(x) + z * r.sigma(x)))
 
     def inside(self, data: Any) -> Flags:
         """Does each row lie in the region in which every response was measured?
@@ -172,7 +191,7 @@ class Model(FittedModel):
 
     def in_hole(self, data: Any) -> Flags:
         """Is any response less certain at each row than at every measured point that is left out?"""
-        excess = self._each_response(data, lambda r, x: r.sigma(x) - 1.001 * r.largest_loo_sigma)
+        excess = self._each(self.responses, data, lambda r, x: r.sigma(x) - 1.001 * r.largest_loo_sigma)
         return np.asarray((excess.matrix(self.outputs) > 0).any(axis=1))
 
     def input_matrix(self, data: Any) -> Floats:
@@ -200,6 +219,14 @@ class Model(FittedModel):
         """What is exported: the prediction of one row."""
         return [static_function(self.input_channels, self.boundary, self.responses)]
 
+    @property
+    def _predictors(self) -> tuple[Predictor, ...]:
+        """What predicts each output. Unlike `responses`, it never sets off the estimation of errors."""
+        given = vars(self)["responses"]
+        if isinstance(given, PendingResponses):
+            return given.predictors
+        return self.responses
+
     def _inputs_as_given(self, data: Dataset) -> Floats:
         derived = derive(data, self.inputs, self.derivations)
         return np.column_stack([derived.numbers(c.name, c.unit) for c in self.input_channels])
@@ -214,8 +241,10 @@ class Model(FittedModel):
                 inside[missing] &= Boundary(points[~missing]).contains(points[missing])
         return self.boundary if inside.all() else Boundary(points[inside])
 
-    def _each_response(self, data: Any, compute: Callable[[Response, Floats], Floats]) -> Dataset:
+    def _each(
+        self, responses: Sequence[AnyPredictor], data: Any, compute: Callable[[AnyPredictor, Floats], Floats]
+    ) -> Dataset:
         coded = self.boundary.code(self.input_matrix(data))
-        values = in_chunks(lambda x: np.column_stack([compute(r, x) for r in self.responses]), coded)
+        values = in_chunks(lambda x: np.column_stack([compute(r, x) for r in responses]), coded)
         values[np.isnan(coded).any(axis=1)] = np.nan
-        return Dataset({r.channel: column for r, column in zip(self.responses, values.T, strict=True)})
+        return Dataset({r.channel: column for r, column in zip(responses, values.T, strict=True)})

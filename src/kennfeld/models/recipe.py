@@ -28,7 +28,7 @@ from kennfeld.models.base.sigma import fit_correction
 from kennfeld.models.base.signs import cannot_be_negative
 from kennfeld.models.base.training import DataWarning, Sample, Training
 from kennfeld.models.base.transforms import Kind, Transform, suits
-from kennfeld.models.model import Model
+from kennfeld.models.model import Model, PendingResponses
 from kennfeld.models.region.evidence import gather_evidence
 
 _log = logging.getLogger(__name__)
@@ -111,11 +111,9 @@ class Recipe(Settings):
         evidence = partial(gather_evidence, training) if self.region == "evidence" else None
         training = training.completed()
         _log.info("Fitting %s to %d rows", type(self).__name__, len(training.x))
-        candidates = self._fit_all(training, workers, progress)
-        responses = map(self._response, candidates, ~np.isnan(training.y.T))
         return Model(
             input_channels=training.inputs,
-            responses=tuple(responses),
+            responses=self._responses_now_or_later(training, workers, progress),
             boundary=training.boundary,
             rows=training.rows,
             evidence=evidence,
@@ -147,6 +145,16 @@ class Recipe(Settings):
         raise NotImplementedError(
             f"{type(self).__name__} has no fit_target; use one of the kinds, or write it"
         )
+
+    def _responses_now_or_later(
+        self, training: Training, workers: int | None, progress: Progress
+    ) -> tuple[Response, ...] | PendingResponses:
+        """A kind whose errors take far longer than its fit may put them off."""
+        return self._responses(training, workers, progress)
+
+    def _responses(self, training: Training, workers: int | None, progress: Progress) -> tuple[Response, ...]:
+        candidates = self._fit_all(training, workers, progress)
+        return tuple(map(self._response, candidates, ~np.isnan(training.y.T)))
 
     def _fit_all(self, training: Training, workers: int | None, progress: Progress) -> list[Candidate]:
         def fit(sample: Sample) -> Candidate:

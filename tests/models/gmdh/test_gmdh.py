@@ -1,9 +1,11 @@
+import pickle
+
 import numpy as np
 import pytest
 
 import kennfeld as kf
 from kennfeld.core.channels import ChannelSettings, define_channels
-from kennfeld.models import GMDH, equations
+from kennfeld.models import GMDH, equations, recipe
 
 A, B, C, IDLE = np.random.default_rng(0).uniform(
     [[1000], [0.05], [-1], [0]], [[5000], [0.09], [1], [1]], (4, 400)
@@ -37,6 +39,49 @@ def test_its_equations_give_its_predictions(transform):
     model = fit(5 + A * B / 100 + np.sin(2 * C), neuron="cubic", transform=transform)
     entries = {name: ChannelSettings(source=text) for name, text in equations(model, "y").formulas.items()}
     assert define_channels(kf.Dataset(INPUTS), entries)[0]["y"] == pytest.approx(model.predict(INPUTS)["y"])
+
+
+def test_predicting_does_not_wait_for_the_errors(monkeypatch):
+    monkeypatch.setattr(recipe, "cross_checked", None)
+    monkeypatch.setattr(GMDH, "fit_target", None)
+    model = fit(A * B)
+    assert model.predict(INPUTS)["y"] == pytest.approx(A * B)
+    assert repr(model).endswith("-> y; 400 rows>")
+
+
+@pytest.mark.parametrize("transform", ["none", "log"])
+def test_errors_that_are_computed_later_belong_to_the_same_predictions(transform):
+    model = fit(50 + A * B + 20 * C**2 + 2 * NOISE, transform=transform)
+    before = model.predict(INPUTS)["y"].tolist()
+    response = model.response("y")
+    assert model.predict(INPUTS)["y"].tolist() == before
+    assert np.std(response.leave_one_out - response.measured) > np.std(before - response.measured)
+
+
+@pytest.mark.parametrize("way", ["file", "pickle"])
+def test_a_model_that_has_only_predicted_is_passed_on_with_its_sigma(way, tmp_path):
+    model = fit(A * B + 2 * NOISE, layers=1)
+    if way == "file":
+        model.save(tmp_path / "model.kfm")
+        copy = kf.load(tmp_path / "model.kfm")
+    else:
+        copy = pickle.loads(pickle.dumps(model))
+    response = copy.response("y")
+    assert response.noise * response.transform.scale == pytest.approx(2, rel=0.15)
+    assert copy.predict_std(INPUTS)["y"].tolist() == model.predict_std(INPUTS)["y"].tolist()
+
+
+def test_an_input_with_two_levels_gives_no_wild_values_between_them():
+    switch = np.sign(C)
+    model = GMDH().fit({"a": A, "s": switch, "y": A + 500 * switch}, inputs=["a", "s"], outputs=["y"])
+    assert model.predict({"a": 3000, "s": [-1, 0, 1]})["y"] == pytest.approx([2500, 3000, 3500], abs=100)
+
+
+def test_rows_that_are_all_of_one_group_still_choose_the_wiring():
+    data = INPUTS | {"y": A * C, "day": np.ones(400)}
+    model = GMDH().fit(data, inputs=list(INPUTS), outputs=["y"], groups="day")
+    assert model.predict(INPUTS)["y"] == pytest.approx(A * C, abs=1e-3)
+    assert np.isfinite(model.predict_std(INPUTS)["y"]).all()
 
 
 def test_the_model_error_is_sigma_times_the_root_of_parameters_over_rows():

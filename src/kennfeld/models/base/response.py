@@ -17,13 +17,33 @@ _MIN_VARIANCE = 1e-16
 _TRUSTED_SIGMA = 0.25  # of the response's standard deviation in the data
 
 
-@stored("response")
 @dataclass(frozen=True, eq=False)
-class Response:
-    """One output of a model. Its errors are Gaussian in standardised, transformed units.
+class Predictor:
+    """The part of a response that predicts, without anything about its errors.
 
     Attributes:
         non_negative: Whether predictions are kept from going below zero.
+    """
+
+    channel: Channel
+    regressor: Regressor
+    transform: Transform
+    non_negative: bool
+
+    def value(self, standardised: Array) -> Array:
+        """A standardised value in the response's units."""
+        value = self.transform.inverse(standardised)
+        if self.non_negative:
+            return standardised.__array_namespace__().maximum(value, 0.0)
+        return value
+
+
+@stored("response")
+@dataclass(frozen=True, eq=False)
+class Response(Predictor):
+    """One output of a model. Its errors are Gaussian in standardised, transformed units.
+
+    Attributes:
         noise: Standard deviation of a measurement, standardised.
         largest_loo_sigma: The model's greatest uncertainty about a row left out, standardised.
         measured: The value in each of the model's rows; NaN where missing.
@@ -35,10 +55,6 @@ class Response:
         correction: Of the regressor's variance, where the held-out errors were larger than it said.
     """
 
-    channel: Channel
-    regressor: Regressor
-    transform: Transform
-    non_negative: bool
     noise: float
     largest_loo_sigma: float
     measured: Floats
@@ -81,13 +97,6 @@ class Response:
             return np.asarray(scaled + np.sqrt(np.outer(bias, bias_at_points)))
 
         return corrected
-
-    def value(self, standardised: Array) -> Array:
-        """A standardised value in the response's units."""
-        value = self.transform.inverse(standardised)
-        if self.non_negative:
-            return standardised.__array_namespace__().maximum(value, 0.0)
-        return value
 
     def spread(self, mean: Floats, sigma: Floats) -> Floats:
         """A standardised sigma in the response's units: half the width of `mean +- sigma`."""

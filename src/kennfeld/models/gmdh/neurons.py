@@ -1,6 +1,7 @@
 """Networks of polynomial neurons with two inputs each: their arithmetic and their least squares."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from kennfeld.models.base.regressor import ParametricRegressor
 POWERS = ((0, 0), (1, 0), (0, 1), (1, 1), (2, 0), (0, 2), (2, 1), (1, 2), (3, 0), (0, 3))
 TERM_COUNTS = {"quadratic": 6, "cubic": len(POWERS)}
 
-_MIN_SINGULAR_VALUE = 1e-6  # of the largest
+_RIDGE = 1e-12  # of the trace of A'A
 
 
 @stored("gmdh")
@@ -75,39 +76,68 @@ class Neurons(ParametricRegressor):
         return signals
 
 
-def terms(u: Array, v: Array, count: int) -> Array:
-    """The first `count` terms of a neuron, shape (points, count)."""
+def terms(u: Array, v: Array, count: int, axis: int = 1) -> Array:
+    """The first `count` terms of a neuron, along a new axis."""
     xp = u.__array_namespace__()
     uu = u * u
     vv = v * v
     cubes = []
     if count == TERM_COUNTS["cubic"]:
         cubes = [uu * v, u * vv, uu * u, vv * v]
-    return xp.stack([xp.ones_like(u), u, v, u * v, uu, vv, *cubes], axis=1)
+    return xp.stack([xp.ones_like(u), u, v, u * v, uu, vv, *cubes], axis=axis)
 
 
-def normal_equations(signals: Floats, target: Floats, pairs: Integers, count: int) -> tuple[Floats, Floats]:
-    """A'A and A'y of the neuron on each pair of `signals`, (signals, rows).
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """A neuron of `count` terms on each of some pairs of signals, which are fitted all at once.
 
-    Every entry is a sum of u^p v^q over the rows, so one product of all the signals' powers holds them all.
+    With A the terms of a neuron in each row, every entry of A'A is a sum of u^p v^q over the rows. One
+    product of all the signals' powers therefore holds the normal equations of every pair. In the matrix
+    of those powers, signal s to the power k is the row s + k * signals.
+
+    Attributes:
+        pairs: Positions among the signals, shape (neurons, 2).
     """
-    p, q = np.array(POWERS[:count]).T
-    degree = int(p.max())
-    powers = np.ones((2 * degree + 1, *signals.shape))
-    for power in range(1, len(powers)):
-        np.multiply(powers[power - 1], signals, out=powers[power])
-    # In both matrices, signal s to the power k is the row s + k * len(signals).
-    all_powers = powers.reshape(-1, len(target))
-    low_powers = powers[: degree + 1].reshape(-1, len(target))
-    u = pairs[:, :1] + p * len(signals)
-    v = pairs[:, 1:] + q * len(signals)
-    moments = all_powers @ all_powers.T
-    gram = moments[u[:, :, None] + p * len(signals), v[:, :, None] + q * len(signals)]
-    moments_with_target = (low_powers * target) @ low_powers.T
-    return gram, moments_with_target[u, v]
+
+    signals: int
+    pairs: Integers
+    count: int
+
+    def normal_equations(self, signals: Floats, target: Floats) -> tuple[Floats, Floats]:
+        """A'A and A'y of each neuron. `signals` has the shape (signals, rows)."""
+        powers = np.empty((2 * self._degree + 1, *signals.shape))
+        powers[0] = 1
+        for power in range(1, len(powers)):
+            np.multiply(powers[power - 1], signals, out=powers[power])
+        all_powers = powers.reshape(-1, len(target))
+        low_powers = powers[: self._degree + 1].reshape(-1, len(target))
+        moments = all_powers @ all_powers.T
+        moments_with_target = (low_powers * target) @ low_powers.T
+        gram_entries, right_entries = self._entries
+        return moments.take(gram_entries), moments_with_target.take(right_entries)
+
+    @property
+    def _degree(self) -> int:
+        return sum(POWERS[self.count - 1])
+
+    @cached_property
+    def _entries(self) -> tuple[Integers, Integers]:
+        """Where A'A and A'y lie in the flattened matrices of moments."""
+        p_offsets, q_offsets = self.signals * np.array(POWERS[: self.count]).T
+        u_rows = self.pairs[:, :1] + p_offsets
+        v_rows = self.pairs[:, 1:] + q_offsets
+        all_powers = (2 * self._degree + 1) * self.signals
+        low_powers = (self._degree + 1) * self.signals
+        gram = (u_rows[:, :, None] + p_offsets) * all_powers + v_rows[:, :, None] + q_offsets
+        return gram, u_rows * low_powers + v_rows
 
 
 def solve(gram: Floats, right: Floats) -> Floats:
-    """Each neuron's coefficients, with the tiny singular values of A dropped."""
-    inverse = np.linalg.pinv(gram, _MIN_SINGULAR_VALUE**2, hermitian=True)
-    return np.asarray(np.einsum("nij,nj->ni", inverse, right))
+    """The coefficients of one neuron, or of a stack of them.
+
+    A slight ridge keeps them small where terms coincide, as 1 and u^2 do for an input with two levels.
+    """
+    regularised = gram.copy()
+    diagonal = np.einsum("...ii->...i", regularised)  # a view
+    diagonal += _RIDGE * diagonal.sum(axis=-1, keepdims=True)
+    return np.asarray(np.linalg.solve(regularised, right[..., None])[..., 0])

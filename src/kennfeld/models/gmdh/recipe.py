@@ -1,17 +1,24 @@
 """The group method of data handling: polynomial neurons, wired by their error on rows held out."""
 
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
 
-from kennfeld.core.arrays import Flags, Floats, Integers
+from kennfeld.core.arrays import Floats
+from kennfeld.core.errors import located
+from kennfeld.core.parallel import one_blas_thread
+from kennfeld.core.progress import Progress, silent
 from kennfeld.models.base.groups import share_of_groups
 from kennfeld.models.base.least_squares import linearised_fit
 from kennfeld.models.base.regressor import Fit
-from kennfeld.models.base.training import Sample
-from kennfeld.models.gmdh.neurons import TERM_COUNTS, Neurons, normal_equations, solve, terms
+from kennfeld.models.base.response import Predictor, Response
+from kennfeld.models.base.training import Sample, Training
+from kennfeld.models.base.transforms import Transform
+from kennfeld.models.gmdh.neurons import TERM_COUNTS, Layer, Neurons, solve, terms
+from kennfeld.models.model import PendingResponses
 from kennfeld.models.recipe import Recipe
 from kennfeld.solvers.genetic import Choice, Gene, Genetic, Integer, evolve
 
@@ -27,6 +34,8 @@ Tree = int | tuple["Tree", "Tree"]
 
 class GMDH(Recipe):
     """A network of two-input polynomial neurons, which can be written out as equations.
+
+    Sigma and the held-out errors take far longer than the fit, and are computed when they are first used.
 
     Attributes:
         topology: "layers" grows it layer by layer. "genetic" evolves strings of up to 16 inputs.
@@ -52,20 +61,7 @@ class GMDH(Recipe):
     validation_share: float = Field(default=0.3, gt=0, le=0.5)
 
     def fit_target(self, sample: Sample, target: Floats, like: Fit | None = None) -> Fit:
-        count = TERM_COUNTS[self.neuron]
-        held = share_of_groups(sample.group_codes(), self.validation_share, self.seed)
-        trial = _Wiring(x=sample.x, target=target, held=held, count=count)
-        final = _Wiring(x=sample.x, target=target, held=np.zeros_like(held), count=count)
-        search = self._grow if self.topology == "layers" else self._evolve
-        with np.errstate(all="ignore"):  # a neuron may overflow on the held rows, and then ranks last
-            final.add(search(trial))
-        network = Neurons(
-            sources=tuple(final.sources),
-            coefficients=np.array(final.coefficients),
-            bounds=final.bounds,
-            covariance_root=np.zeros(0),
-            lack_of_fit=0.0,
-        )
+        network = self._network(sample, target)
 
         def build(root: Floats, misfit: float) -> Neurons:
             return replace(network, covariance_root=root, lack_of_fit=misfit)
@@ -73,40 +69,88 @@ class GMDH(Recipe):
         return linearised_fit(
             sample.x,
             target,
-            fitted=final.signals[-1],
+            fitted=network.mean(sample.x),
             jacobian=network.jacobian(sample.x),
             build=build,
             ridge=1e-3,
-            choices=2 * len(final.sources),
+            choices=2 * len(network.sources),
             min_diagonal=0.25,
+        )
+
+    def _responses_now_or_later(
+        self, training: Training, workers: int | None, progress: Progress
+    ) -> tuple[Response, ...] | PendingResponses:
+        """Only the networks are fitted now, unless the errors have a say in them.
+
+        The whole fit later finds the same networks again. That costs little, but for a genetic search.
+        """
+        if self.robust or self.topology == "genetic":
+            return self._responses(training, workers, progress)
+        samples = self._samples(training)
+        predictors = []
+        for sample in samples:
+            kind = self._transform_kind(sample)
+            if kind == "auto" or not np.ptp(sample.y):
+                return self._responses(training, workers, progress)
+            progress("Fitting", len(predictors), len(samples))
+            with located(f'"{sample.channel.name}"'), one_blas_thread():
+                transform = Transform.fit(kind, sample.y)
+                network = self._network(sample, transform.forward(sample.y))
+            predictor = Predictor(
+                channel=sample.channel,
+                regressor=network,
+                transform=transform,
+                non_negative=self._is_non_negative(sample),
+            )
+            predictors.append(predictor)
+        progress("Fitting", len(samples), len(samples))
+        return PendingResponses(tuple(predictors), finish=partial(self._responses, training, workers, silent))
+
+    def _network(self, sample: Sample, target: Floats) -> Neurons:
+        """The wiring and its coefficients, without their errors."""
+        count = TERM_COUNTS[self.neuron]
+        held = share_of_groups(sample.group_codes(), self.validation_share, self.seed)
+        if not held.any():  # all rows are of one group
+            held = share_of_groups(np.arange(len(target)), self.validation_share, self.seed)
+        # With the held rows last, both parts of a signal are views.
+        order = np.argsort(held, kind="stable")
+        trial = _Wiring(x=sample.x[order], target=target[order], fitted_rows=int(np.sum(~held)), count=count)
+        final = _Wiring(x=sample.x, target=target, fitted_rows=len(target), count=count)
+        search = self._grow if self.topology == "layers" else self._evolve
+        with np.errstate(all="ignore"):  # a neuron may overflow on the held rows, and then ranks last
+            final.add(search(trial))
+        return Neurons(
+            sources=tuple(final.sources),
+            coefficients=np.array(final.coefficients),
+            bounds=final.bounds,
+            covariance_root=np.zeros(0),
+            lack_of_fit=np.nan,  # `fit_target` finds it, and the covariance
         )
 
     def _grow(self, wiring: "_Wiring") -> Tree:
         """Add layers while the best neuron of each improves on the held rows by more than chance."""
         inputs: list[Tree] = list(range(wiring.x.shape[1]))
         trees = inputs
-        signals = wiring.x.T
+        input_signals = np.ascontiguousarray(wiring.x.T)
+        signals = input_signals
+        held_rows = len(wiring.target[wiring.held])
+        required_ratio = min(max(1 - _CHANCE / held_rows, 0.6), 0.99)
         best: Tree = (0, 0)
         best_error = np.inf
-        for layer in range(self.layers):
-            pairs = _pairs(len(trees))
-            if layer > 0:  # pairs of two inputs have been tried
-                pairs = pairs[pairs[:, 1] >= len(inputs)]
-            weights, errors = wiring.fit_pairs(signals, pairs)
+        for _ in range(self.layers):
+            layer = _layer(len(inputs), len(trees), wiring.count)
+            weights, errors = wiring.fit_layer(layer, signals)
             survivors = np.argsort(errors, kind="stable")[: self.survivors]
-            required_ratio = np.clip(1 - _CHANCE / wiring.held.sum(), 0.6, 0.99)
             is_better = errors[survivors[0]] < required_ratio * best_error - 1e-12
             if not is_better:
                 break
 
-            grown: list[Tree] = []
-            outputs = []
-            for at in survivors:
-                one, other = pairs[at]
-                grown.append((trees[one], trees[other]))
-                outputs.append(terms(signals[one], signals[other], wiring.count) @ weights[at])
+            pairs = layer.pairs[survivors]
+            grown: list[Tree] = [(trees[one], trees[other]) for one, other in pairs.tolist()]
+            designs = terms(signals[pairs[:, 0]], signals[pairs[:, 1]], wiring.count)
+            outputs = (weights[survivors, None] @ designs)[:, 0]
             trees = inputs + grown
-            signals = np.vstack([wiring.x.T, np.clip(outputs, wiring.bounds[0], wiring.bounds[1])])
+            signals = np.concatenate([input_signals, outputs.clip(*wiring.bounds)])
             best = grown[0]
             best_error = errors[survivors[0]]
         return best
@@ -128,11 +172,15 @@ class GMDH(Recipe):
         return _decode(evolve(cost, genes, Genetic(), seed=self.seed, patience=15).x)
 
 
-def _pairs(signals: int) -> Integers:
-    """Every pair of different signals. A single signal is paired with itself."""
+@cache
+def _layer(inputs: int, signals: int, count: int) -> Layer:
+    """The neurons that have not been tried, where the first signals are the inputs."""
+    pairs = np.column_stack(np.triu_indices(signals, k=1))
     if signals == 1:
-        return np.array([[0, 0]])
-    return np.column_stack(np.triu_indices(signals, k=1))
+        pairs = np.array([[0, 0]])
+    elif signals > inputs:  # the first layer had the pairs of two inputs
+        pairs = pairs[pairs[:, 1] >= inputs]
+    return Layer(signals=signals, pairs=pairs, count=count)
 
 
 def _decode(genome: Floats) -> Tree:
@@ -149,14 +197,16 @@ def _decode(genome: Floats) -> Tree:
 
 @dataclass
 class _Wiring:
-    """Neurons of `count` terms, fitted to the rows that are not `held`; each once, however many it feeds."""
+    """Neurons of `count` terms, fitted to the first `fitted_rows`; each once, however many it feeds."""
 
     x: Floats
     target: Floats
-    held: Flags
+    fitted_rows: int
     count: int
 
     def __post_init__(self) -> None:
+        self.fitted = slice(None, self.fitted_rows)
+        self.held = slice(self.fitted_rows, None)
         margin = _OUTPUT_MARGIN * np.ptp(self.target)
         self.bounds = np.array([self.target.min() - margin, self.target.max() + margin])
         self.clear()
@@ -174,20 +224,20 @@ class _Wiring:
         one = self.add(tree[0])
         other = self.add(tree[1])
         if (one, other) not in self.sources:
-            design = terms(self.signals[one], self.signals[other], self.count)
-            seen = design[~self.held]
-            gram = seen.T @ seen
-            right = self.target[~self.held] @ seen
-            coefficients = solve(gram[None], right[None])[0]
+            design = terms(self.signals[one], self.signals[other], self.count, axis=0)
+            seen = design[:, self.fitted]
+            gram = seen @ seen.T
+            right = seen @ self.target[self.fitted]
+            coefficients = solve(gram, right)
             self.sources[one, other] = len(self.signals)
             self.coefficients.append(coefficients)
-            self.signals.append(np.clip(design @ coefficients, self.bounds[0], self.bounds[1]))
+            self.signals.append((coefficients @ design).clip(*self.bounds))
         return self.sources[one, other]
 
-    def fit_pairs(self, signals: Floats, pairs: Integers) -> tuple[Floats, Floats]:
-        """Each pair's coefficients w, and its error on the held rows: w'A'A w - 2 w'A'y + y'y."""
-        held = self.held
-        weights = solve(*normal_equations(signals[:, ~held], self.target[~held], pairs, self.count))
-        gram, right = normal_equations(signals[:, held], self.target[held], pairs, self.count)
-        squares = np.einsum("ni,nij,nj->n", weights, gram, weights) - 2 * np.sum(weights * right, axis=1)
-        return weights, np.nan_to_num(squares + self.target[held] @ self.target[held], nan=np.inf)
+    def fit_layer(self, layer: Layer, signals: Floats) -> tuple[Floats, Floats]:
+        """Each neuron's coefficients w, and its error on the held rows: w'A'A w - 2 w'A'y + y'y."""
+        weights = solve(*layer.normal_equations(signals[:, self.fitted], self.target[self.fitted]))
+        target = self.target[self.held]
+        gram, right = layer.normal_equations(signals[:, self.held], target)
+        squares = np.vecdot(weights, (gram @ weights[..., None])[..., 0] - 2 * right) + target @ target
+        return weights, np.where(np.isnan(squares), np.inf, squares)

@@ -1,6 +1,5 @@
 """What the runs themselves say about where the engine was measured. It is stored with a model."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -53,25 +52,6 @@ class Evidence:
     coverages: tuple[Coverage, ...]
     constraints: tuple[PlanConstraint, ...]
     aborts: LatentProcess | None
-
-
-class EvidenceOnDemand:
-    """A dataclass field for the evidence, which may be given as the function that gathers it.
-
-    That takes longer than a small fit, and a model that only predicts never needs it.
-    """
-
-    def __get__(self, model: object, owner: type | None = None) -> Evidence | None:
-        if model is None:
-            return None  # the field's default
-        held = vars(model)
-        if callable(held["evidence"]):
-            held["evidence"] = held["evidence"]()
-        evidence: Evidence | None = held["evidence"]
-        return evidence
-
-    def __set__(self, model: object, given: Evidence | Callable[[], Evidence] | None) -> None:
-        vars(model)["evidence"] = given
 
 
 @one_blas_thread()
