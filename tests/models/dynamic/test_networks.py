@@ -5,7 +5,7 @@ import pytest
 from thermal_models import INPUTS, OUTPUTS, drive_logs
 
 from kennfeld import Channel
-from kennfeld.models.dynamic.networks import search, tcn
+from kennfeld.models.dynamic.networks import search, tcn, training
 from kennfeld.models.dynamic.networks.scaling import anchored
 from kennfeld.models.dynamic.trips import Sampling, Trip, Trips
 from kennfeld.thermal import TCN, ConvLSTM, SequenceSearch
@@ -65,6 +65,26 @@ def test_packed_trips_and_chunks_do_not_leak_into_each_other(monkeypatch):
     np.testing.assert_allclose(system.scaling.values(second), whole, atol=1e-12)
     monkeypatch.setattr(tcn, "_CHUNK", 50)
     np.testing.assert_allclose(system.run(first, trips.x)[0], whole, atol=1e-12)
+
+
+def test_each_batch_counts_once_however_many_share_a_call(monkeypatch):
+    """With a constant gradient Adam moves a weight by the rate, so the weights count the batches."""
+    monkeypatch.setattr(training, "_MAX_BATCHES_PER_CALL", 2)
+    batches = [(row, np.full(1, 100, dtype=np.float32)) for row in np.eye(5, dtype=np.float32)]
+    problem = training.SequenceProblem(
+        weights={"shared": np.zeros(1), "own": np.zeros(5)},
+        predict=lambda weights, row: weights["shared"] + weights["own"] @ row,
+        batches=lambda _: batches,
+        validation=[],
+        system=None,
+    )
+    first, run_epoch = training.optimiser_of(problem)
+    state = run_epoch(first, np.float32(1e-3), batches)
+    *own, shared = np.asarray(state.weights)
+    assert state.updates == 5
+    assert shared == pytest.approx(5e-3, rel=1e-3)
+    assert own == sorted(own, reverse=True)  # momentum has had longer to move the earlier ones
+    assert own[-1] > 0
 
 
 def test_a_stopped_training_resumes_to_the_same_model_and_learns_a_lag(tmp_path):

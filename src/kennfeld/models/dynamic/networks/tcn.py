@@ -43,36 +43,53 @@ def receptive_field(kernel: int, dilations: Sequence[int]) -> int:
 
 
 def whole_sequences(weights: Weights, dilations: Sequence[int], features: Array, age: Array) -> Array:
-    """The network's outputs for trips below each other; `age` counts each row from its trip's start."""
+    """The network's outputs for trips below each other; `age` counts each row from its trip's start.
+
+    Signals have the shape (channels, rows), and a convolution is one product with a stack of delayed
+    copies. The gradient by the taps is then a sum along memory, which is twice as fast as one across it.
+    """
     xp = features.__array_namespace__()
 
-    def convolve(signal: Array, taps: Array, layer: int) -> Array:
-        total = signal @ taps[0]
-        for k in range(1, len(taps)):
-            delay = k * dilations[layer // 2]
-            if delay < len(signal):
-                earlier = xp.pad((signal @ taps[k])[:-delay], ((delay, 0), (0, 0)))
-                total = total + xp.where(age[:, None] >= delay, earlier, 0)
-        return total
+    def delayed(signal: Array, delay: int) -> Array:
+        if delay >= len(age):
+            return xp.zeros_like(signal)
+        return xp.where(age >= delay, xp.pad(signal[:, :-delay], ((0, 0), (delay, 0))), 0)
 
-    return _forward(weights, len(dilations), features, convolve)
+    def multiply(signal: Array, matrix: Array, bias: Array) -> Array:
+        return matrix.T @ signal + bias[:, None]
+
+    def convolve(signal: Array, taps: Array, bias: Array, layer: int) -> Array:
+        earlier = [delayed(signal, k * dilations[layer // 2]) for k in range(1, len(taps))]
+        # A row of ones takes the bias into the product, which saves a pass over the signal each way.
+        stack = xp.concat([signal, *earlier, xp.ones_like(signal[:1])])
+        matrix = xp.concat([*taps, bias[None]])
+        return matrix.T @ stack
+
+    return _forward(weights, len(dilations), features.T, multiply, convolve).T
 
 
 def _forward(
-    weights: Weights, blocks: int, x: Array, convolve: Callable[[Array, Array, int], Array]
+    weights: Weights,
+    blocks: int,
+    x: Array,
+    multiply: Callable[[Array, Array, Array], Array],
+    convolve: Callable[[Array, Array, Array, int], Array],
 ) -> Array:
-    """The network, with `convolve(signal, taps, layer)` for whole trips or for one step."""
+    """The network, for whole trips or for one step.
+
+    Those differ in `multiply(signal, matrix, bias)` and in `convolve(signal, taps, bias, layer)`.
+    """
     xp = x.__array_namespace__()
     weights = {name: xp.asarray(array) for name, array in weights.items()}
     for block in range(blocks):
         hidden = x
         for layer in (2 * block, 2 * block + 1):
-            hidden = convolve(hidden, weights[f"taps {layer}"], layer) + weights[f"bias {layer}"]
+            hidden = convolve(hidden, weights[f"taps {layer}"], weights[f"bias {layer}"], layer)
             hidden = xp.where(hidden > 0, hidden, 0)
         if block == 0:  # the features are not as many as the filters
-            x = x @ weights["shortcut"] + weights["shortcut bias"]
+            x = multiply(x, weights["shortcut"], weights["shortcut bias"])
         x = hidden + x
-    return x @ weights["head"] + weights["head bias"]
+    return multiply(x, weights["head"], weights["head bias"])
 
 
 @stored("dynamic.tcn", renamed={"coding": "scaling"})
@@ -116,16 +133,19 @@ class TCNSystem(DynamicSystem):
         next_anchor = anchor * self.scaling.fade
         next_lines = list(lines)
 
-        def convolve(signal: Array, taps: Array, layer: int) -> Array:
+        def multiply(signal: Array, matrix: Array, bias: Array) -> Array:
+            return signal @ matrix + bias
+
+        def convolve(signal: Array, taps: Array, bias: Array, layer: int) -> Array:
             line = lines[layer]  # with the newest row last
             next_lines[layer] = xp.concat([line[1:], signal[None]])
             total = signal @ taps[0]
             for k in range(1, len(taps)):
                 total = total + line[len(line) - k * self.dilations[layer // 2]] @ taps[k]
-            return total
+            return total + bias
 
         features = self.scaling.step_features(anchor, inputs)
-        outputs = _forward(self.weights, len(self.dilations), features, convolve)
+        outputs = _forward(self.weights, len(self.dilations), features, multiply, convolve)
         return (next_anchor, *next_lines), self.scaling.values(anchored(outputs, anchor))
 
     def run(self, initial: Floats, x: Floats) -> tuple[Floats, Floats]:

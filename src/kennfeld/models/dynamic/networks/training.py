@@ -10,6 +10,7 @@ import logging
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -22,7 +23,7 @@ from kennfeld.core.progress import Progress, silent
 from kennfeld.core.settings import Settings
 from kennfeld.core.store import Store, content_key
 from kennfeld.models.dynamic.held_out import HeldOutFit, held_out_runs
-from kennfeld.models.dynamic.loops import compiled
+from kennfeld.models.dynamic.loops import compiled, padded
 from kennfeld.models.dynamic.model import DynamicModel
 from kennfeld.models.dynamic.recipe import DynamicRecipe
 from kennfeld.models.dynamic.system import DynamicSystem
@@ -36,6 +37,7 @@ Batch: TypeAlias = tuple[Any, Array]  # what a network reads, and the standardis
 MAX_WEIGHTS = 50_000_000
 MAX_STEPS_SEEN = 2**17
 
+_MAX_BATCHES_PER_CALL = 16
 _SAVE_EVERY_S = 10.0
 _SMOOTHING = 0.05  # the s of the loss
 _WEIGHT_DECAY = 0.05
@@ -161,7 +163,7 @@ class SequenceRecipe(DynamicRecipe):
 
     def _train(self, problem: SequenceProblem, file: _CheckpointFile, progress: Progress) -> Weights:
         """The weights of the epoch with the smallest validation error."""
-        first, update = optimiser_of(problem)
+        first, run_epoch = optimiser_of(problem)
         _, unflatten = _flattened(problem.weights)
         predict = compiled(lambda weights, features: problem.predict(unflatten(weights), features))
         checkpoint = file.load(
@@ -172,10 +174,8 @@ class SequenceRecipe(DynamicRecipe):
                 if self._has_stalled(checkpoint.errors):
                     break
                 progress("Training", epoch, self.epochs)
-                rate = self._learning_rate(epoch)
-                state = checkpoint.optimiser
-                for features, targets in problem.batches(np.random.default_rng((self.seed, epoch))):
-                    state = update(state, rate, features, targets)
+                batches = problem.batches(np.random.default_rng((self.seed, epoch)))
+                state = run_epoch(checkpoint.optimiser, self._learning_rate(epoch), batches)
                 error = _validation_error(predict, state.mean_weights, problem.validation)
                 if not np.isfinite(error):
                     raise InputError(
@@ -200,7 +200,11 @@ class SequenceRecipe(DynamicRecipe):
 
 
 def optimiser_of(problem: SequenceProblem) -> tuple[OptimiserState, Callable[..., OptimiserState]]:
-    """The first state of a training, and the compiled function that advances it by one batch."""
+    """The first state of a training, and the function `(state, rate, batches)` that advances it.
+
+    One compiled call takes several batches. XLA allocates its working memory anew for each call, and
+    for long sequences the system takes longer to supply those pages than one batch takes to compute.
+    """
     import jax
     import optax
     from jax.flatten_util import ravel_pytree
@@ -224,13 +228,32 @@ def optimiser_of(problem: SequenceProblem) -> tuple[OptimiserState, Callable[...
             updates=state.updates + 1,
         )
 
+    @compiled
+    def update_with_each(state: OptimiserState, rate: Array, stacked: Batch, count: Array) -> OptimiserState:
+        def step(position: Array, state: OptimiserState) -> OptimiserState:
+            return update(state, rate, *jax.tree.map(lambda array: array[position], stacked))
+
+        last: OptimiserState = jax.lax.fori_loop(0, count, step, state)
+        return last
+
+    some_epoch = problem.batches(np.random.default_rng(0))
+    per_call = len(list(islice(some_epoch, _MAX_BATCHES_PER_CALL)))
+
+    def run_epoch(state: OptimiserState, rate: Array, batches: Iterable[Batch]) -> OptimiserState:
+        remaining = iter(batches)
+        for group in iter(lambda: list(islice(remaining, per_call)), []):
+            # A short group is padded, since another shape would be compiled again.
+            stacked = jax.tree.map(lambda *arrays: padded(np.stack(arrays), per_call), *group)
+            state = update_with_each(state, rate, stacked, len(group))
+        return state
+
     first = OptimiserState(
         weights=first_weights,
         mean_weights=first_weights,
         moments=adam.init(first_weights),
         updates=np.float32(0),
     )
-    return first, compiled(update)
+    return first, run_epoch
 
 
 def draw_weights(shapes: dict[str, tuple[int, ...]], seed: int) -> Weights:
