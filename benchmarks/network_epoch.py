@@ -62,22 +62,28 @@ def peer(rows, start, epochs):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--memory-at", type=int, help="only train the large network on so many rows")
-    if count := parser.parse_args().memory_at:
+    parser.add_argument("--one-output", action="store_true", help="only the networks with one output")
+    arguments = parser.parse_args()
+    count = arguments.memory_at
+    if count:
         ours(*problem(PUBLISHED, 4, count), 3)
         print(
             f"{count:,} rows ({count * 64 / 1e6:.1f} MB): peak {resource.getrusage(0).ru_maxrss / 1e3:.0f} MB"
         )
         return
-    for count in (7150, 71_500):
-        subprocess.run([sys.executable, __file__, "--memory-at", str(count)], check=True)
+    cases = [((20, 20), 1, noise, 30) for noise in (0.01, 0)]
+    if not arguments.one_output:
+        cases += [((20, 20), 4, noise, 30) for noise in (0.01, 0)]
+        cases.append((PUBLISHED, 4, 0.01, 6))
+        for count in (7150, 71_500):
+            subprocess.run([sys.executable, __file__, "--memory-at", str(count)], check=True)
     print("network, noise, epochs; seconds an epoch (ours, its), speed-up; loss (ours, its)")
     for train in (ours, peer):
         train(*problem((3,), 1), 2)  # imports are not timed
-    cases = [((20, 20), outputs, noise, 30) for noise in (0.01, 0) for outputs in (4, 1)]
-    for hidden, outputs, noise, epochs in [*cases, (PUBLISHED, 4, 0.01, 6)]:
+    for hidden, outputs, noise, epochs in cases:
         case, repeats = (*problem(hidden, outputs, noise=noise), epochs), 1 if hidden == PUBLISHED else 3
         (mine, loss), (other, its) = (timed(partial(train, *case), repeats) for train in (ours, peer))
-        times = f"{mine / epochs:9.3f}{other / epochs:9.3f}{other / mine:7.1f}"
+        times = f"{mine / epochs:9.3f}{other / epochs:9.3f}{other / mine:7.2f}"
         print(f"{case[1].architecture!s:28}{noise:5}{epochs:4}{times}{loss:11.3e}{its:11.3e}", flush=True)
 
 

@@ -1,4 +1,5 @@
 import re
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -86,7 +87,13 @@ def test_the_dual_system_solves_what_the_primal_does(rows, unknowns, damping):
     rng = np.random.default_rng(rows)
     jacobian, right = rng.normal(size=(rows, unknowns)), rng.normal(size=unknowns)
     expected = np.linalg.solve(jacobian.T @ jacobian + (damping + 0.5) * np.eye(unknowns), right)
-    for system in (Dual(jacobian, 0.5), Primal(np.tril(jacobian.T @ jacobian), 0.5)):
+    products = SimpleNamespace(
+        times=lambda vector: jacobian @ vector,
+        transposed_times=lambda vector: vector @ jacobian,
+        column_squares=lambda: np.sum(jacobian**2, axis=0),
+        row_products=lambda: np.tril(jacobian @ jacobian.T),
+    )
+    for system in (Dual(products, 0.5), Primal(np.tril(jacobian.T @ jacobian), 0.5)):
         assert system.solver(damping)(right) == pytest.approx(expected)
 
 

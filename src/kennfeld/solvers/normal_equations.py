@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -87,21 +86,30 @@ class Primal:
         return _inverse_root(self.refined().matrix, decay)
 
 
-@dataclass(frozen=True, eq=False)
+class Jacobian(Protocol):
+    """J, known by its products."""
+
+    def times(self, vector: Floats) -> Floats:
+        """J v."""
+
+    def transposed_times(self, vector: Floats) -> Floats:
+        """J' v."""
+
+    def column_squares(self) -> Floats:
+        """The diagonal of J'J."""
+
+    def row_products(self) -> Floats:
+        """J J', of which only the lower triangle is read."""
+
+
 class Dual:
-    """For fewer residuals than unknowns, where J J' is the smaller matrix and J is smaller than J'J."""
+    """For fewer residuals than unknowns, where J J' is the smaller matrix."""
 
-    jacobian: Floats
-    decay: float = 0.0
-
-    @cached_property
-    def diagonal(self) -> Floats:
-        return np.asarray(np.einsum("ij,ij->j", self.jacobian, self.jacobian) + self.decay)
-
-    @cached_property
-    def matrix(self) -> Floats:
-        """J J'."""
-        return self.jacobian @ self.jacobian.T
+    def __init__(self, jacobian: Jacobian, decay: float = 0.0) -> None:
+        self.jacobian = jacobian
+        self.decay = decay
+        self.matrix = jacobian.row_products()
+        self.diagonal: Floats = jacobian.column_squares() + decay
 
     def solver(self, damping: Floats | float) -> Solve | None:
         """By Woodbury's identity, so the damping must be one number.
@@ -113,7 +121,12 @@ class Dual:
         lower = _factor(self.matrix, shift)
         if lower is None:
             return None
-        return lambda right: (right - cholesky.solve(lower, jacobian @ right) @ jacobian) / shift
+
+        def solve(right: Floats) -> Floats:
+            dual = cholesky.solve(lower, jacobian.times(right))
+            return (right - jacobian.transposed_times(dual)) / shift
+
+        return solve
 
     def inverse_root(self, decay: float) -> tuple[Floats, float]:
         """As for `Primal`, but of J J' + decay."""

@@ -44,9 +44,24 @@ def test_curvature_and_gradient(name, hidden, outputs, count):
     assert abs(objective.linearise(weights).gradient - residuals @ jacobian - 0.3 * weights).max() < 1e-10
 
 
-def test_the_dual_system_gives_the_same_step():
-    objective, weights, _, jacobian = case((8,), ("tansig",), 2, 5)
+@pytest.mark.parametrize("hidden", [(15, 14, 3), (14, 15, 14), (200,)])
+def test_the_curvature_of_one_output_with_wide_layers(hidden):
+    objective, weights, _, jacobian = case(hidden, ("tansig",) * len(hidden), 1, 40)
+    assert abs(np.tril(objective.curvature(weights, np.float64) - jacobian.T @ jacobian)).max() < 1e-10
+
+
+@pytest.mark.parametrize("outputs", [1, 3])
+def test_the_dual_system_gives_the_same_step(outputs):
+    objective, weights, _, jacobian = case((8, 5), ("tansig", "radbas"), outputs, 12)
     here = objective.linearise(weights)
     expected = np.linalg.solve(jacobian.T @ jacobian + 0.4 * np.eye(len(weights)), here.gradient)
-    assert here.system.matrix.shape == (10, 10)
+    assert here.system.matrix.shape == (12 * outputs, 12 * outputs)
     assert here.system.solver(0.1)(here.gradient) == pytest.approx(expected)
+    assert here.system.diagonal == pytest.approx(np.sum(jacobian**2, axis=0) + 0.3)
+
+
+def test_weights_that_change_in_place_get_a_new_pass():
+    objective, weights, _, _ = case((4,), ("tansig",), 2, 30)
+    objective.squares(weights)
+    weights[:] = 0
+    assert objective.squares(weights) == pytest.approx(np.nansum(objective.rows.y**2, axis=0))

@@ -28,7 +28,8 @@ def test_evidence_and_effective_weights_are_mackays():
     rows = Rows(np.c_[data["a"], data["b"]], data["loud"][:, None])
     state = TrainingProblem(rows, rows[:0], 1).train(Trained.start(shape, "bayes", (0,)), 2000)
     objective = Objective(shape, rows, np.ones(1))
-    jacobian, squares = objective.jacobian(state.weights, rows)[0], objective.squares(state.weights)[0]
+    jacobian = objective.signals(state.weights, rows).jacobian(np.ones((1, 80))).T
+    squares = objective.squares(state.weights)[0]
     beta = (80 - state.effective_weights) / squares
     alpha, gains = beta * state.decay, beta * np.linalg.eigvalsh(jacobian.T @ jacobian)
     misfit = beta * squares + alpha * state.weights @ state.weights

@@ -7,6 +7,10 @@ weighted sums. The block of J'J between two layers is
 
 one matrix product whose cost does not grow with the number of outputs. Within one layer both
 factors are symmetric, so only half of each is formed: a quarter of the work.
+
+With one output, or few weights, the factors of the blocks have more entries than J has. A strip of J is
+then formed for the rows at hand, and multiplied by itself. Only a wide layer's own block is left to the
+symmetric form.
 """
 
 from collections.abc import Iterable, Iterator
@@ -24,6 +28,8 @@ from kennfeld.models.networks.layers import Architecture, Signals
 Matrix: TypeAlias = NDArray[Any]
 
 _ELEMENT_COST = 40  # forming one element of a factor takes about as long as so many operations inside BLAS
+_MIN_WIDE_LAYER = 200  # weights
+_MAX_STRIP_WEIGHTS = 2000
 
 
 def products(architecture: Architecture, signals: Signals, seed: Matrix, spread: Spread) -> Iterable[Matrix]:
@@ -33,23 +39,15 @@ def products(architecture: Architecture, signals: Signals, seed: Matrix, spread:
         for fed in signals.inputs
     ]
     deltas = [_without_denormals(delta) for delta in signals.back(seed.copy())]
-    if prefers_syrk(architecture):
-        strip = np.empty((architecture.size, *seed.shape[::2]), seed.dtype)
-        for span, fed, delta in zip(architecture.spans, inputs, deltas, strict=True):
-            target = strip[span].reshape(len(fed), -1, *strip.shape[1:])
-            np.multiply(fed[:, None, None], delta.swapaxes(0, 1), out=target)
-        strip = strip.reshape(len(strip), -1)
-        return [strip @ strip.T]  # NumPy sees the transpose, and calls syrk
+    if _prefers_strip(architecture):
+        return _strip_products(architecture, inputs, deltas)
 
     def block(pair: tuple[int, int]) -> Matrix:
         one, other = pair
         if one == other:
-            fed = inputs[one] * _rotations(inputs[one])
-            gradients = _over_outputs(deltas[one][:, None], _rotations(deltas[one]))
-        else:
-            fed = inputs[one][:, None] * inputs[other]
-            gradients = _over_outputs(deltas[one][:, :, None], deltas[other][:, None])
-        return np.asarray(fed.reshape(-1, seed.shape[-1]) @ gradients.reshape(-1, seed.shape[-1]).T)
+            return _own_block(inputs[one], deltas[one])
+        fed = inputs[one][:, None] * inputs[other]
+        return _over_rows(fed, _over_outputs(deltas[one][:, :, None], deltas[other][:, None]))
 
     return spread(block, list(_pairs(architecture)))
 
@@ -61,26 +59,60 @@ def assemble(architecture: Architecture, parts: Iterable[Iterable[Matrix]]) -> M
     for part in parts:
         for block, addend in zip(blocks, part, strict=True):
             block += addend
-    if prefers_syrk(architecture):
-        return blocks[0]
+    if _prefers_strip(architecture):
+        return _from_strip_products(architecture, blocks)
     shapes = architecture.shapes
     spans = architecture.spans
     matrix = np.zeros((architecture.size,) * 2, blocks[0].dtype)
     for (one, other), block in zip(_pairs(architecture), blocks, strict=True):
-        fan, units = shapes[one]
-        other_fan, other_units = shapes[other]
         if one == other:
-            block = block.take(_pair_positions(fan), axis=0).take(_pair_positions(units), axis=1)
-        target = matrix[spans[one], spans[other]].reshape(fan, units, other_fan, other_units, copy=False)
-        target[...] = block.reshape(fan, other_fan, units, other_units).swapaxes(1, 2)
+            block = _with_all_pairs(block, shapes[one])
+        _place(block, matrix[spans[one], spans[other]], shapes[one], shapes[other])
     return matrix
 
 
+def _strip_products(architecture: Architecture, inputs: list[Matrix], deltas: list[Matrix]) -> list[Matrix]:
+    """The thin layers' part of J'J; then for each wide layer, its part with all before it and its own."""
+    outputs, _, rows = deltas[0].shape
+    spans = _strip_spans(architecture)
+    strip = np.empty((architecture.size, outputs, rows), deltas[0].dtype)
+    for span, fed, delta in zip(spans, inputs, deltas, strict=True):
+        target = strip[span].reshape(len(fed), -1, outputs, rows)
+        np.multiply(fed[:, None, None], delta.swapaxes(0, 1), out=target)
+    strip = strip.reshape(len(strip), -1)
+
+    wide = _wide_layers(architecture)
+    thin = strip[: spans[wide[0]].start] if wide else strip
+    blocks = [thin @ thin.T]  # NumPy sees the transpose, and calls syrk
+    for layer in wide:
+        blocks.append(strip[spans[layer]] @ strip[: spans[layer].start].T)
+        blocks.append(_own_block(inputs[layer], deltas[layer]))
+    return blocks
+
+
+def _from_strip_products(architecture: Architecture, blocks: list[Matrix]) -> Matrix:
+    thin, *others = blocks
+    if not others:
+        return thin
+    spans = _strip_spans(architecture)
+    in_strip_order = np.empty((architecture.size,) * 2, thin.dtype)
+    in_strip_order[: len(thin), : len(thin)] = thin
+    for layer, mixed, own in zip(_wide_layers(architecture), others[::2], others[1::2], strict=True):
+        span = spans[layer]
+        shape = architecture.shapes[layer]
+        in_strip_order[span, : span.start] = mixed
+        in_strip_order[: span.start, span] = mixed.T
+        _place(_with_all_pairs(own, shape), in_strip_order[span, span], shape, shape)
+    return np.block([[in_strip_order[one, other] for other in spans] for one in spans])
+
+
 @cache
-def prefers_syrk(architecture: Architecture) -> bool:
-    """Is it quicker to form a strip of J and square it? So it is for thin layers with one output."""
+def _prefers_strip(architecture: Architecture) -> bool:
+    """Is it quicker to form a strip of J than the factors of the blocks?"""
     shapes = architecture.shapes
     outputs = architecture.outputs
+    if outputs == 1:
+        return architecture.size <= _MAX_STRIP_WEIGHTS
     cost = 0.0  # of the blocks, for each row
     for one, other in _pairs(architecture):
         share = 0.55 if one == other else 1
@@ -88,6 +120,48 @@ def prefers_syrk(architecture: Architecture) -> bool:
         gradients = share * shapes[one][1] * shapes[other][1]
         cost += 2 * fed * gradients + _ELEMENT_COST * (fed + outputs * gradients)
     return outputs * architecture.size * (architecture.size + _ELEMENT_COST) < cost
+
+
+def _wide_layers(architecture: Architecture) -> list[int]:
+    return [layer for layer, (fan, units) in enumerate(architecture.shapes) if fan * units >= _MIN_WIDE_LAYER]
+
+
+@cache
+def _strip_spans(architecture: Architecture) -> tuple[slice, ...]:
+    """Where each layer lies in the strip. The thin ones come first, so that one product covers them all."""
+    wide = _wide_layers(architecture)
+    thin = [layer for layer in range(len(architecture.shapes)) if layer not in wide]
+    spans = {}
+    start = 0
+    for layer in thin + wide:
+        fan, units = architecture.shapes[layer]
+        spans[layer] = slice(start, start + fan * units)
+        start += fan * units
+    return tuple(spans[layer] for layer in sorted(spans))
+
+
+def _own_block(fed: Matrix, delta: Matrix) -> Matrix:
+    """A layer's block with itself, for each pair of inputs and each pair of units in one order only."""
+    return _over_rows(fed * _rotations(fed), _over_outputs(delta[:, None], _rotations(delta)))
+
+
+def _with_all_pairs(own_block: Matrix, shape: tuple[int, int]) -> Matrix:
+    fan, units = shape
+    return own_block.take(_pair_positions(fan), axis=0).take(_pair_positions(units), axis=1)
+
+
+def _place(block: Matrix, target: Matrix, shape: tuple[int, int], other_shape: tuple[int, int]) -> None:
+    """Copy block[(i, k), (j, n)] to target[(i, j), (k, n)]."""
+    fan, units = shape
+    other_fan, other_units = other_shape
+    view = target.reshape(fan, units, other_fan, other_units, copy=False)
+    view[...] = block.reshape(fan, other_fan, units, other_units).swapaxes(1, 2)
+
+
+def _over_rows(fed: Matrix, gradients: Matrix) -> Matrix:
+    """The product of each entry of one with each of the other, summed over the last axis."""
+    rows = fed.shape[-1]
+    return np.asarray(fed.reshape(-1, rows) @ gradients.reshape(-1, rows).T)
 
 
 def _over_outputs(one: Matrix, other: Matrix) -> Matrix:

@@ -6,6 +6,7 @@ weights are one vector: layer after layer, each a matrix (inputs + 1, units) who
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import Literal, TypeAlias
 
@@ -52,12 +53,12 @@ class Architecture:
     activations: tuple[Activation, ...]
     outputs: int
 
-    @property
+    @cached_property
     def shapes(self) -> list[tuple[int, int]]:
         """The shape of each layer's matrix."""
         return [(fan_in + 1, units) for fan_in, units in pairwise((self.inputs, *self.hidden, self.outputs))]
 
-    @property
+    @cached_property
     def spans(self) -> list[slice]:
         """Where each layer lies among the weights."""
         ends = np.cumsum([0, *(fan_in * units for fan_in, units in self.shapes)]).tolist()
@@ -114,6 +115,7 @@ class Signals:
         self._activations = activations
         self.inputs: list[Array] = [x]
         self._sums: list[Array] = []
+        self._slopes: list[Array] = []  # of the activations, once `back` has needed them
         for layer, name in zip(layers, activations, strict=False):
             self._sums.append(_weighted_sums(layer, self.inputs[-1]))
             self.inputs.append(activate(name, self._sums[-1]))
@@ -125,11 +127,15 @@ class Signals:
         `seed` has shape (..., outputs, points); leading axes are kept, and so is its precision.
         """
         xp = self.outputs.__array_namespace__()
+        if not self._slopes:
+            self._slopes = list(map(slope, self._activations, self._sums, self.inputs[1:]))
         deltas = [seed]
         for at in reversed(range(len(self._sums))):
-            slopes = slope(self._activations[at], self._sums[at], self.inputs[at + 1])
             onward = xp.astype(self.layers[at + 1][:-1], seed.dtype, copy=False)
-            deltas.insert(0, (onward @ deltas[0]) * xp.astype(slopes, seed.dtype, copy=False))
+            # NumPy's matrix product is slow where it sums over a single term.
+            by_output = onward * deltas[0] if onward.shape[1] == 1 else onward @ deltas[0]
+            by_output *= xp.astype(self._slopes[at], seed.dtype, copy=False)
+            deltas.insert(0, by_output)
         return deltas
 
     def jacobian(self, seed: Array) -> Array:
@@ -144,4 +150,6 @@ class Signals:
 
 
 def _weighted_sums(layer: Array, fed: Array) -> Array:
-    return layer[:-1].T @ fed + layer[-1][:, None]
+    sums = layer[:-1].T @ fed
+    sums += layer[-1][:, None]
+    return sums

@@ -7,7 +7,7 @@ depend on the number of threads and are summed in order, so neither does the res
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,14 +15,16 @@ import numpy as np
 from kennfeld.core.arrays import Floats, Integers
 from kennfeld.core.parallel import Spread
 from kennfeld.models.networks import curvature
+from kennfeld.models.networks.jacobian import LayeredJacobian
 from kennfeld.models.networks.layers import Architecture, Signals
 from kennfeld.solvers.levenberg import Linearisation
 from kennfeld.solvers.normal_equations import Dual, Guard, Primal
 
 Part = TypeVar("Part")
 
-_CHUNK = 2048  # rows at a time for J'J
-_PASS_CHUNK = 4096  # for the errors alone
+_CHUNK = 2048  # rows at a time
+_KEPT_PASSES = 3  # an epoch's start, its trial step, and the corrected step
+_MAX_KEPT_SIGNALS = 600_000  # rows times units; the kept passes then take about 40 MB
 _LARGE_NETWORK = 2000  # weights
 _MIN_SINGLE_OPERATIONS = 2e8  # operations for J'J; below, double precision costs next to nothing more
 
@@ -44,9 +46,11 @@ class Rows:
         """The same rows, with only these inputs."""
         return Rows(self.x[:, columns], self.y)
 
-    def chunks(self, size: int = _CHUNK) -> list["Rows"]:
+    def chunks(self) -> list["Rows"]:
         """Views of equal length. An even number keeps two cores busy to the end."""
-        count = 1 if len(self) <= size else 2 * math.ceil(len(self) / (2 * size))
+        if len(self) <= _CHUNK:
+            return [self]
+        count = 2 * math.ceil(len(self) / (2 * _CHUNK))
         return [self[len(self) * k // count : len(self) * (k + 1) // count] for k in range(count)]
 
     def counts(self) -> Floats:
@@ -71,6 +75,14 @@ class Objective:
     single: bool = False
     guard: Guard = field(default_factory=Guard)
 
+    def __post_init__(self) -> None:
+        self._chunks = self.rows.chunks()
+        # An epoch needs the pass at its start several times, and the epoch before has made it already.
+        kept = _KEPT_PASSES * len(self._chunks)
+        if len(self.rows) * sum(self.architecture.hidden) > _MAX_KEPT_SIGNALS:
+            kept = 0
+        self._pass = lru_cache(maxsize=kept)(partial(_forward_pass, self.architecture))
+
     def squares(self, weights: Floats) -> Floats:
         """Each output's sum of squared errors, without emphasis."""
 
@@ -78,7 +90,7 @@ class Objective:
             errors = self.errors(self.signals(weights, rows), rows)
             return np.asarray(np.einsum("or,or->o", errors, errors))
 
-        return np.asarray(sum(self.each(chunk, _PASS_CHUNK)))
+        return np.asarray(sum(self.each(chunk)))
 
     def loss(self, x: Floats) -> float:
         return float(self.squares(x) @ self.emphasis**2 + self.decay * (x @ x))
@@ -86,7 +98,8 @@ class Objective:
     def linearise(self, x: Floats) -> Linearisation:
         system: Primal | Dual
         if self.rows.y.size < len(x):  # with fewer values than weights, J J' is the smaller matrix
-            system = Dual(self.jacobian(x, self.rows).reshape(-1, len(x)), self.decay)
+            jacobian = LayeredJacobian(self.architecture, self.signals(x, self.rows), self._seed(self.rows))
+            system = Dual(jacobian, self.decay)
         else:
             single = self.single and len(self.rows) * len(x) ** 2 > _MIN_SINGLE_OPERATIONS
             matrix = self.curvature(x, np.float32 if single else np.float64)
@@ -101,21 +114,14 @@ class Objective:
             seed: curvature.Matrix = self._seed(rows).astype(precision)
             return curvature.products(self.architecture, self.signals(weights, rows), seed, spread)
 
-        if (
-            len(weights) > _LARGE_NETWORK
-        ):  # the threads share one chunk's blocks, so that only one J'J is held
-            return curvature.assemble(
-                self.architecture, (chunk(rows, self.spread) for rows in self.rows.chunks())
-            )
+        if len(weights) > _LARGE_NETWORK:
+            # The threads share one chunk's blocks, so that only one J'J is held.
+            return curvature.assemble(self.architecture, (chunk(rows, self.spread) for rows in self._chunks))
         return curvature.assemble(self.architecture, self.each(lambda rows: list(chunk(rows))))
-
-    def jacobian(self, weights: Floats, rows: Rows) -> Floats:
-        """J for a few rows, shape (outputs, rows, weights); zero where a value is missing."""
-        return np.ascontiguousarray(self.signals(weights, rows).jacobian(self._seed(rows)).swapaxes(1, 2))
 
     def signals(self, weights: Floats, rows: Rows) -> Signals:
         """A pass of these rows."""
-        return Signals(self.architecture.layers(weights), self.architecture.activations, rows.x.T)
+        return self._pass(weights.tobytes(), rows)
 
     @staticmethod
     def errors(signals: Signals, rows: Rows) -> Floats:
@@ -124,17 +130,16 @@ class Objective:
         errors[np.isnan(rows.y.T)] = 0
         return errors
 
-    def each(self, work: Callable[[Rows], Part], size: int = _CHUNK) -> Iterator[Part]:
+    def each(self, work: Callable[[Rows], Part]) -> Iterator[Part]:
         """`work` on each chunk of the rows, in order."""
 
         def quietly(rows: Rows) -> Part:
             with np.errstate(all="ignore"):  # each thread has its own; the caller sees the NaN
                 return work(rows)
 
-        chunks = self.rows.chunks(size)
-        if len(chunks) == 1:
-            return map(quietly, chunks)
-        return self.spread(quietly, chunks)
+        if len(self._chunks) == 1:
+            return map(quietly, self._chunks)
+        return self.spread(quietly, self._chunks)
 
     def _seed(self, rows: Rows) -> Floats:
         """For `Signals.back`: each output's emphasis, and zero where its value is missing."""
@@ -156,7 +161,12 @@ class Objective:
             return np.concatenate([*parts, [np.vdot(errors, weighted)]])
 
         total = np.zeros(len(weights) + 1)
-        for part in self.each(chunk, _PASS_CHUNK):
+        for part in self.each(chunk):
             total += part
         loss = float(total[-1] + self.decay * (trial @ trial))
         return loss, total[:-1] + self.decay * trial
+
+
+def _forward_pass(architecture: Architecture, weights: bytes, rows: Rows) -> Signals:
+    """The weights come as bytes, which can be the key of a cache."""
+    return Signals(architecture.layers(np.frombuffer(weights)), architecture.activations, rows.x.T)
