@@ -16,10 +16,9 @@ ARGUMENTS = {
     "dynamic_models": [["score"], ["time"], ["coolant"]],
     "exported_code": [[], ["--thermal"]],
     "live_test": [["si"], ["diesel"]],
-    "network_search": [[], ["--rows", "150"]],
+    "network_search": [[], ["--rows", "150"], ["--rows", "150", "--seeds", "5"]],
     "prior": [["si"], ["diesel"], ["si", "time"]],
     "suggested_runs": [["si"], ["diesel"]],
-    "tcn_training": [[], ["peer"]],
 }
 
 # A pinned OpenBLAS kernel would hide what this processor can do.

@@ -23,7 +23,7 @@ RECIPES = [
     RBF(),
     GMDH(neuron="cubic"),
     MLP(hidden=(6, 4), activation=("tansig", "elliotsig"), ensemble=2, epochs=80),
-    MLPSearch(population=4, epochs=64, max_weights=60),
+    MLPSearch(population=4, generations=1, epochs=64, max_weights=60),
     Tables(),
 ]
 INPUTS, NOISE = ["speed", "spark"], 0.5

@@ -17,7 +17,7 @@ from kennfeld.models.networks.trainer import Trained, TrainingProblem
 X = np.random.default_rng(0).uniform(-1, 1, (3, 150))
 DATA = kf.Dataset({"a": X[0], "b": X[1], "idle": X[2], "y": np.sin(3 * X[0]) * X[1]})
 ROWS = Training.collect(DATA, ["a", "b", "idle"], ["y"])
-SMALL = {"population": 4, "epochs": 48, "max_weights": 80}
+SMALL = {"population": 4, "generations": 1, "epochs": 48, "max_weights": 80}
 
 
 def predictions(model):
@@ -53,7 +53,7 @@ def stretches(monkeypatch):
     ],
 )
 def test_each_way_finds_a_network_that_fits(options):
-    model = MLPSearch(**SMALL, generations=1, **options).train(ROWS)
+    model = MLPSearch(**SMALL, **options).train(ROWS)
     assert np.std(model.predict(DATA)["y"] - DATA["y"]) < 0.1 * DATA["y"].std()
 
 
@@ -73,9 +73,17 @@ def test_a_genome_costs_what_its_own_epochs_reach(trainer):
 
 
 def test_the_published_search_keeps_the_epochs_that_won():
-    model = MLPSearch(**SMALL, generations=1, scheme="published").train(ROWS)
+    model = MLPSearch(**SMALL, scheme="published").train(ROWS)
     network = model.response("y").regressor
     assert network.training[0].epochs <= network.search.epochs[0] < SMALL["epochs"]
+
+
+def test_on_a_small_table_bayes_goes_on_from_the_weights_that_were_found():
+    network = MLPSearch(**SMALL, ensemble=2).train(ROWS).response("y").regressor
+    for member in network.training:
+        assert (member.trainer, len(member.validation_error)) == ("bayes", 0)
+        # A new start would leave over a tenth of the variance after one epoch.
+        assert member.training_error[0] < 10 * network.search.errors[1] < 0.1
 
 
 def test_growing_drops_the_idle_input():
@@ -93,7 +101,7 @@ def test_no_epoch_is_run_twice_whatever_the_workers(expected, stretches):
 
 def test_a_stopped_search_resumes(expected, stretches, tmp_path):
     def stop(task, done, _):
-        if "best 4" in task and done:
+        if "Training the best" in task and done:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):

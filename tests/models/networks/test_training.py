@@ -68,7 +68,7 @@ def errors_on_a_small_table(recipe, function, seed):
 
 @pytest.mark.parametrize("function", SMALL_TABLES)
 @pytest.mark.parametrize(
-    ("recipe", "seeds"), [(MLP(), 4), (MLPSearch(population=4), 3)], ids=["mlp", "search"]
+    ("recipe", "seeds"), [(MLP(), 4), (MLPSearch(population=4, generations=1), 3)], ids=["mlp", "search"]
 )
 def test_the_noise_of_a_small_table_is_not_interpolated(recipe, seeds, function):
     errors, coverages = np.transpose([errors_on_a_small_table(recipe, function, s) for s in range(seeds)])

@@ -91,15 +91,15 @@ class MLP(PerceptronRecipe):
         return network_fits(best_networks(trained, self.ensemble), rows, held, np.arange(rows.x.shape[1]))
 
 
-def best_networks(trained: list[Trained], count: int) -> list[Trained]:
-    """Up to `count` of least cost. One with over twice the best one's error would only spoil their mean."""
+def best_networks(trained: list[Trained], count: int, max_error_ratio: float = 2) -> list[Trained]:
+    """Up to `count` of least cost. One with far more than the best one's error would spoil their mean."""
     sound = [network for network in trained if network.cost < np.inf]
     if not sound:
         raise InputError(
             "the training diverged", remedy="check the responses for extreme values, or try another seed"
         )
     ranked = sorted(sound, key=lambda network: network.cost)[:count]
-    return [network for network in ranked if _error(network) <= 2 * _error(ranked[0])]
+    return [network for network in ranked if _error(network) <= max_error_ratio * _error(ranked[0])]
 
 
 def _error(network: Trained) -> float:

@@ -21,6 +21,7 @@ from kennfeld.models.networks.trainer import Trained
 from kennfeld.solvers.normal_equations import Primal
 
 _MAX_LAPLACE_WEIGHTS = 800
+_MAX_NAMED_SHAPES = 3
 
 
 @stored("network.search_log")
@@ -89,7 +90,11 @@ class Network(ParametricRegressor):
         return replace(self, training=(), search=None)
 
     def describe(self) -> str:
-        shapes = ", ".join(dict.fromkeys(str(architecture) for architecture, _ in self.members))
+        names = dict.fromkeys(str(architecture) for architecture, _ in self.members)
+        if len(names) > _MAX_NAMED_SHAPES:
+            sizes = [architecture.size for architecture, _ in self.members]
+            return f"Mean of {len(sizes)} networks of up to {max(sizes):,} weights"
+        shapes = ", ".join(names)
         if len(self.members) == 1:
             return f"Network {shapes}"
         return f"Mean of {len(self.members)} networks {shapes}"

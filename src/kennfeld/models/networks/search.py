@@ -1,9 +1,15 @@
-"""The search for a network's shape."""
+"""The search for a network's shape.
+
+On a large table the error depends on a network's size and on long training. On a small one it depends
+mostly on whether the shape and the start happen to suit the response, and an epoch is cheap. There the
+default search tries more and smaller networks with early stopping, and averages more of them. Bayesian
+training then goes on from their weights on all rows, since a new start would lose what was found.
+"""
 
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import ClassVar, Literal, get_args
@@ -22,7 +28,7 @@ from kennfeld.models.networks.network import Network, network_fits
 from kennfeld.models.networks.objective import Objective, Rows
 from kennfeld.models.networks.recipe import SMALL_TABLE_ROWS, PerceptronRecipe
 from kennfeld.models.networks.search_state import SearchState
-from kennfeld.models.networks.trainer import MAX_WEIGHTS, Trained, TrainingProblem
+from kennfeld.models.networks.trainer import MAX_WEIGHTS, Trained, Trainer, TrainingProblem
 from kennfeld.solvers.genetic import Choice, Gene, Genetic, Integer, SearchStrategy, evolve
 from kennfeld.solvers.swarms import Differential, Swarm
 
@@ -35,11 +41,38 @@ _GENES: list[Gene] = [
     *[Integer(1, _MAX_UNITS)] * _MAX_LAYERS,
     *[Choice(len(_ACTIVATIONS))] * _MAX_LAYERS,
 ]
-_HALVINGS = 4
 _DEFAULT_MAX_WEIGHTS = 1500
 _DEFAULT_EPOCHS = 320
 _MIN_ERROR_RISE = 1.2  # without an input, for it to be kept
 _WIDTHS_PER_STEP = 4
+_FINISHING_SHARE = 8  # a network that was stopped early gets 1/8 of the epochs on all rows
+_FOLD_MEMBERS = 4  # of an ensemble are trained again in each fold
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Halving:
+    """The defaults of successive halving.
+
+    Attributes:
+        weights_per_value: The size of the largest network, over the number of measured values.
+        max_error_ratio: A network with more validation error than so many times the best is not averaged.
+    """
+
+    population: int
+    generations: int
+    halvings: int
+    weights_per_value: float
+    ensemble: int
+    max_error_ratio: float
+
+
+_LARGE_TABLE = _Halving(
+    population=12, generations=1, halvings=4, weights_per_value=1.0, ensemble=3, max_error_ratio=2
+)
+# Few rows judge these networks, so the best one's error is partly luck.
+_SMALL_TABLE = _Halving(
+    population=24, generations=4, halvings=3, weights_per_value=0.75, ensemble=10, max_error_ratio=4
+)
 
 
 class MLPSearch(PerceptronRecipe):
@@ -47,15 +80,17 @@ class MLPSearch(PerceptronRecipe):
 
     Attributes:
         scheme: "halving" trains small and then large networks briefly, and gives the better half twice
-            the epochs, four times over. "published" is the plain genetic search, with the epochs as a gene.
+            the epochs, again and again. "published" is the plain genetic search, with the epochs as a gene.
             "grow" drops the inputs that a first network can do without, then widens one hidden layer.
         strategy: What proposes the networks. "rank" and "tournament" are the genetic algorithm.
-        population: Default: 12, or 50 if "published".
-        generations: After the first. Default: 1 a size; if "published", 16 with "lm" and 5 with "bayes".
+        population: Default: 12, or 24 on a small table (up to 500 rows); 50 if "published".
+        generations: After the first. Default: 1 a size, or 4 on a small table; if "published", 16 with
+            "lm" and 5 with "bayes".
         restarts: The starts of each network, of which the best goes on.
         epochs: The most that one network gets. Default: 320, or 1000 if "published".
         max_weights: Default: 1,500, or fewer for few rows; no limit if "published".
-        ensemble: How many of the best networks are averaged. Default: 3 for "halving", else 1.
+        ensemble: How many of the best networks are averaged. Default: for "halving" 3, or 10 on a small
+            table; else 1.
         time_limit_s: Ends the search with the best so far. The result then depends on the machine.
         store: A folder in which a search that was stopped finds its finished networks.
         validation_share: Of the rows, by whole groups if there are any. They judge the networks.
@@ -88,12 +123,14 @@ class MLPSearch(PerceptronRecipe):
             raise InputError(
                 "no rows can be held out to judge the networks", remedy="give more than one group"
             )
+        is_small = len(rows) <= SMALL_TABLE_ROWS
+        stops_early = is_small and self.scheme == "halving"
         deadline = time.time() + (self.time_limit_s or math.inf)
         search = SearchState(
             problem=TrainingProblem(
                 rows=rows[~held], validation=rows[held], patience=self.patience, deadline=deadline
             ),
-            trainer=self.trainer,
+            trainer="lm" if stops_early else self.trainer,
             seed=self.seed,
             restarts=self.restarts,
             store=self.store,
@@ -101,63 +138,108 @@ class MLPSearch(PerceptronRecipe):
             progress=progress,
         )
         columns = np.arange(rows.x.shape[1])
-        count = self.ensemble or (3 if self.scheme == "halving" else 1)
-        if self.scheme == "grow":
-            columns = self._relevant_inputs(search)
-            search = _restarted_with_inputs(search, columns)
-            self._grow(search)
-        elif self.scheme == "published":
-            self._published(search)
+        if self.scheme == "halving":
+            members = self._halve(search, _SMALL_TABLE if is_small else _LARGE_TABLE)
         else:
-            self._halve(search, count)
+            if self.scheme == "grow":
+                columns = self._relevant_inputs(search)
+                search = _restarted_with_inputs(search, columns)
+                self._grow(search)
+            else:
+                self._published(search)
+            members = best_networks(search.ranked(), self.ensemble or 1)
 
         log = search.log("time limit" if search.is_late else "budget spent")
-        members = best_networks(search.ranked(), count)
-        if self.trainer == "bayes" and len(rows) <= SMALL_TABLE_ROWS and not search.is_late:
+        if self.trainer == "bayes" and is_small and not search.is_late:
             # This trainer needs no validation rows, and a small table has none to spare.
-            members = self._trained_on(members, rows.with_inputs(columns), workers)
+            if stops_early:
+                members = self._finished_on(members, rows, workers)
+            else:
+                members = self._trained_on(members, rows.with_inputs(columns), workers)
             held = np.zeros_like(held)
         return network_fits(members, rows, held, columns, log)
 
     def _refit_rows(self, like: Fit, rows: Rows, groups: Integers, workers: int | None) -> list[Fit]:
-        """The shapes that were found are kept: a search in each fold would take too long."""
+        """The shapes that were found are kept: a search in each fold would take too long.
+
+        The weights are not, since they have seen the fold's rows.
+        """
         network = like.regressor
         assert isinstance(network, Network)
-        members = self._trained_on(network.training, rows.with_inputs(network.columns), workers)
-        return network_fits(members, rows, np.zeros(len(rows), dtype=bool), network.columns)
+        used = rows.with_inputs(network.columns)
+        if self.scheme == "halving":
+            members = self._stopped_early(network.training[:_FOLD_MEMBERS], used, groups, workers)
+            trained = self._finished_on(members, used, workers)
+        else:
+            trained = self._trained_on(network.training, used, workers)
+        return network_fits(trained, rows, np.zeros(len(rows), dtype=bool), network.columns)
 
     def _trained_on(self, members: Sequence[Trained], rows: Rows, workers: int | None) -> list[Trained]:
         """Networks of the members' shapes, trained from new starts on all these rows."""
-        problem = TrainingProblem(rows=rows, validation=rows[:0], patience=self.patience)
-        shapes = [replace(member.architecture, outputs=rows.y.shape[1]) for member in members]
-        starts = [Trained.start(shape, self.trainer, (self.seed,)) for shape in shapes]
         budgets = [self.epochs or _DEFAULT_EPOCHS] * len(members)
         if self.scheme == "published":  # the epochs are part of what the search found
             budgets = [member.epochs for member in members]
-        tasks = list(zip(starts, budgets, strict=True))
-        trained = parallel_map(partial(_train, problem), tasks, workers=workers, portable=True)
-        return best_networks(trained, len(starts))
+        starts = self._new_starts(members, rows, self.trainer)
+        return best_networks(self._train_each(starts, budgets, rows, rows[:0], workers), len(starts))
 
-    def _halve(self, search: SearchState, finalists: int) -> None:
-        """Successive halving: try many networks briefly, then ever fewer for ever longer."""
-        epochs = self.epochs or _DEFAULT_EPOCHS
-        population = self.population or 12
-        measured_values = search.problem.rows.counts().sum()
-        max_weights = self.max_weights or int(np.clip(measured_values, 60, _DEFAULT_MAX_WEIGHTS))
-        strategy = self._strategy(population, default_generations=1)
-        brief = max(epochs // 2**_HALVINGS, 1)
+    def _stopped_early(
+        self, members: Sequence[Trained], rows: Rows, groups: Integers, workers: int | None
+    ) -> list[Trained]:
+        """Networks of the members' shapes, trained from new starts as the search of a small table does."""
+        held = self._validation_rows(rows, groups)
+        starts = self._new_starts(members, rows, "lm")
+        budgets = [self.epochs or _DEFAULT_EPOCHS] * len(members)
+        trained = self._train_each(starts, budgets, rows[~held], rows[held], workers)
+        return best_networks(trained, len(starts), _SMALL_TABLE.max_error_ratio)
+
+    def _finished_on(self, members: Sequence[Trained], rows: Rows, workers: int | None) -> list[Trained]:
+        """The members after a Bayesian training on all these rows, with the greatest evidence first."""
+        starts = [member.as_bayesian_start() for member in members]
+        budgets = [self._share_of_epochs(_FINISHING_SHARE)] * len(members)
+        trained = self._train_each(starts, budgets, rows, rows[:0], workers)
+        # Their training errors do not tell which would spoil the mean.
+        return best_networks(trained, len(starts), max_error_ratio=math.inf)
+
+    def _new_starts(self, members: Sequence[Trained], rows: Rows, trainer: Trainer) -> list[Trained]:
+        shapes = [replace(member.architecture, outputs=rows.y.shape[1]) for member in members]
+        return [Trained.start(shape, trainer, (self.seed,)) for shape in shapes]
+
+    def _train_each(
+        self,
+        starts: Sequence[Trained],
+        budgets: Sequence[int],
+        rows: Rows,
+        validation: Rows,
+        workers: int | None,
+    ) -> list[Trained]:
+        problem = TrainingProblem(rows=rows, validation=validation, patience=self.patience)
+        tasks = list(zip(starts, budgets, strict=True))
+        return parallel_map(partial(_train, problem), tasks, workers=workers, portable=True)
+
+    def _share_of_epochs(self, divisor: int) -> int:
+        return max((self.epochs or _DEFAULT_EPOCHS) // divisor, 1)
+
+    def _halve(self, search: SearchState, defaults: _Halving) -> list[Trained]:
+        """Successive halving: try many networks briefly, then ever fewer for longer. Returns the best."""
+        population = self.population or defaults.population
+        finalists = self.ensemble or defaults.ensemble
+        suitable_weights = defaults.weights_per_value * search.problem.rows.counts().sum()
+        max_weights = self.max_weights or int(np.clip(suitable_weights, 60, _DEFAULT_MAX_WEIGHTS))
+        strategy = self._strategy(population, defaults.generations)
+        brief = self._share_of_epochs(2**defaults.halvings)
         best_small = self._evolve(search, strategy, "small", max_weights // 4, epochs=brief)
         if not search.is_late:
             self._evolve(search, strategy, "large", max_weights, epochs=brief, start=best_small)
 
         remaining = search.ranked()
-        for halving in range(1, _HALVINGS + 1):
+        for halving in range(1, defaults.halvings + 1):
             count = max(population // 2 ** (halving - 1), finalists)
-            budget = max(epochs // 2 ** (_HALVINGS - halving), 1)
+            budget = self._share_of_epochs(2 ** (defaults.halvings - halving))
             shapes = [state.architecture for state in remaining[:count]]
             label = f"Training the best {len(shapes)} for {budget} epochs"
             search.train(shapes, budget, label)
             remaining = [state for state in search.ranked() if state.architecture in shapes]
+        return best_networks(search.ranked(), finalists, defaults.max_error_ratio)
 
     def _published(self, search: SearchState) -> None:
         generations = 16 if self.trainer == "lm" else 5

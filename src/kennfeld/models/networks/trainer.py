@@ -38,6 +38,7 @@ EPOCH_LIMIT = "epoch limit"
 _FIRST_DECAY = 0.1  # smooth at first: a network that has fitted the noise is slow to let go of it
 _SMALL_TABLE_DECAY = 2.0
 _FIRST_DAMPING = 0.01  # for each row
+_WARM_DAMPING = 1e-5  # the same, from weights that fit already
 _EVIDENCE_EVERY = 5  # epochs; an update costs about as much as two of them
 _MAX_PRECISION_RATIO = 1e3  # at most, between outputs: an exact one must not starve the others
 _SETTLED_NATS = 0.02
@@ -86,6 +87,15 @@ class Trained:
             training_error=np.zeros(0),
             validation_error=np.zeros(0),
         )
+
+    def as_bayesian_start(self) -> "Trained":
+        """These weights, before the first epoch of a Bayesian training.
+
+        The first decay is MacKay's, with the validation error as the noise and half the weights as effective.
+        """
+        decay = self.cost * self.architecture.size / 2 / float(self.weights @ self.weights)
+        start = Trained.start(self.architecture, "bayes", (0,))
+        return replace(start, weights=self.weights, latest=self.weights, decay=decay, damping=_WARM_DAMPING)
 
     @property
     def epochs(self) -> int:
