@@ -3,8 +3,9 @@
 That package needs NumPy 1, so give the Python of an environment made with `pip install gmdh "numpy<2"`,
 as the argument or in GMDH_PYTHON.
 
-The same work is the wiring and its coefficients, on rows that have been collected. `fit` also looks for
-sweeps among the rows, and sigma comes with refits in folds. The peer does neither, so both are shown apart.
+The same work is the wiring and its coefficients, with six survivors in a layer, on rows that have been
+collected. The last three columns have the default of eight survivors. `fit` also looks for sweeps among the
+rows, and sigma comes with refits in folds; the peer does neither.
 """
 
 import argparse
@@ -41,7 +42,16 @@ def main():
     parser.add_argument("python", nargs="?", default=os.environ.get("GMDH_PYTHON", "python"))
     python = parser.parse_args().python
     known = protocols()
-    titles = ("ours [ms]", "peer [ms]", "speed-up", "our RMSE", "its RMSE", "fit [ms]", "sigma too")
+    titles = (
+        "ours [ms]",
+        "peer [ms]",
+        "speed-up",
+        "our RMSE",
+        "its RMSE",
+        "default",
+        "whole fit",
+        "sigma too",
+    )
     print(" " * 14 + "".join(f"{title:>10}" for title in titles))
     for name in ("bosch", "airfoil", "power-plant"):
         data, count, (held, *_) = known[name]
@@ -51,7 +61,9 @@ def main():
         fitted = data.select(np.random.default_rng(0).permutation(np.flatnonzero(~held)))
         unseen = data.select(held)
 
-        seconds, model = timed(partial(GMDH().train, Training.collect(fitted, **channels)), 20)
+        training = Training.collect(fitted, **channels)
+        seconds, model = timed(partial(GMDH(survivors=6).train, training), 20)
+        default_seconds, _ = timed(partial(GMDH().train, training), 20)
         fit_seconds, _ = timed(partial(GMDH().fit, fitted, **channels), 3)
         sigma_seconds, _ = timed(partial(with_sigma, fitted, channels), 3)
 
@@ -63,7 +75,8 @@ def main():
         ]
         print(
             f"{name:14}{1e3 * seconds:10.2f}{1e3 * other:10.2f}{other / seconds:10.2f}"
-            f"{errors[0]:10.3f}{errors[1]:10.3f}{1e3 * fit_seconds:10.1f}{1e3 * sigma_seconds:10.1f}"
+            f"{errors[0]:10.3f}{errors[1]:10.3f}{1e3 * default_seconds:10.2f}"
+            f"{1e3 * fit_seconds:10.1f}{1e3 * sigma_seconds:10.1f}"
         )
 
 

@@ -16,6 +16,7 @@ from kennfeld.core.arrays import Array, Flags, Floats
 from kennfeld.core.channels import derive
 from kennfeld.core.dataset import Channel, Dataset, as_dataset
 from kennfeld.core.errors import InputError, listing
+from kennfeld.core.on_demand import OnDemand
 from kennfeld.core.stored import stored
 from kennfeld.models.base.response import Response
 from kennfeld.models.base.training import Sample
@@ -83,6 +84,7 @@ class CombustionModel(Model):
 
     abilities = frozenset({Ability.ROW_BY_ROW, Ability.ADAPTING})
 
+    responses: OnDemand[tuple[Response, ...]] = OnDemand()  # noqa: RUF009  (mypy loses the inherited type)
     adaptation: Adaptation = field(kw_only=True)
 
     def start(self) -> Floats:

@@ -103,15 +103,18 @@ class Layer:
     pairs: Integers
     count: int
 
-    def normal_equations(self, signals: Floats, target: Floats) -> tuple[Floats, Floats]:
-        """A'A and A'y of each neuron. `signals` has the shape (signals, rows)."""
+    def powers(self, signals: Floats) -> Floats:
+        """The matrix of powers. `signals` has the shape (signals, rows)."""
         powers = np.empty((2 * self._degree + 1, *signals.shape))
         powers[0] = 1
         for power in range(1, len(powers)):
             np.multiply(powers[power - 1], signals, out=powers[power])
-        all_powers = powers.reshape(-1, len(target))
-        low_powers = powers[: self._degree + 1].reshape(-1, len(target))
-        moments = all_powers @ all_powers.T
+        return powers.reshape(-1, signals.shape[1])
+
+    def normal_equations(self, powers: Floats, target: Floats) -> tuple[Floats, Floats]:
+        """A'A and A'y of each neuron."""
+        low_powers = powers[: (self._degree + 1) * self.signals]
+        moments = powers @ powers.T
         moments_with_target = (low_powers * target) @ low_powers.T
         gram_entries, right_entries = self._entries
         return moments.take(gram_entries), moments_with_target.take(right_entries)

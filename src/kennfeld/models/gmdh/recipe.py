@@ -87,7 +87,7 @@ class GMDH(Recipe):
         if self.robust or self.topology == "genetic":
             return self._responses(training, workers, progress)
         samples = self._samples(training)
-        predictors = []
+        predictors: list[Predictor] = []
         for sample in samples:
             kind = self._transform_kind(sample)
             if kind == "auto" or not np.ptp(sample.y):
@@ -236,8 +236,9 @@ class _Wiring:
 
     def fit_layer(self, layer: Layer, signals: Floats) -> tuple[Floats, Floats]:
         """Each neuron's coefficients w, and its error on the held rows: w'A'A w - 2 w'A'y + y'y."""
-        weights = solve(*layer.normal_equations(signals[:, self.fitted], self.target[self.fitted]))
+        powers = layer.powers(signals)
+        weights = solve(*layer.normal_equations(powers[:, self.fitted], self.target[self.fitted]))
         target = self.target[self.held]
-        gram, right = layer.normal_equations(signals[:, self.held], target)
+        gram, right = layer.normal_equations(powers[:, self.held], target)
         squares = np.vecdot(weights, (gram @ weights[..., None])[..., 0] - 2 * right) + target @ target
         return weights, np.where(np.isnan(squares), np.inf, squares)

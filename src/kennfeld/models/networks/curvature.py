@@ -75,11 +75,10 @@ def _strip_products(architecture: Architecture, inputs: list[Matrix], deltas: li
     """The thin layers' part of J'J; then for each wide layer, its part with all before it and its own."""
     outputs, _, rows = deltas[0].shape
     spans = _strip_spans(architecture)
-    strip = np.empty((architecture.size, outputs, rows), deltas[0].dtype)
+    strip = np.empty((architecture.size, outputs * rows), deltas[0].dtype)
     for span, fed, delta in zip(spans, inputs, deltas, strict=True):
         target = strip[span].reshape(len(fed), -1, outputs, rows)
         np.multiply(fed[:, None, None], delta.swapaxes(0, 1), out=target)
-    strip = strip.reshape(len(strip), -1)
 
     wide = _wide_layers(architecture)
     thin = strip[: spans[wide[0]].start] if wide else strip
