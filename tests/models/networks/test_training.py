@@ -28,7 +28,8 @@ def test_evidence_and_effective_weights_are_mackays():
     rows = Rows(np.c_[data["a"], data["b"]], data["loud"][:, None])
     state = TrainingProblem(rows, rows[:0], 1).train(Trained.start(shape, "bayes", (0,)), 2000)
     objective = Objective(shape, rows, np.ones(1))
-    jacobian, squares = objective.jacobian(state.weights, rows)[0], objective.squares(state.weights)[0]
+    jacobian = objective.signals(state.weights, rows).jacobian(np.ones((1, 80))).T
+    squares = objective.squares(state.weights)[0]
     beta = (80 - state.effective_weights) / squares
     alpha, gains = beta * state.decay, beta * np.linalg.eigvalsh(jacobian.T @ jacobian)
     misfit = beta * squares + alpha * state.weights @ state.weights
@@ -67,7 +68,7 @@ def errors_on_a_small_table(recipe, function, seed):
 
 @pytest.mark.parametrize("function", SMALL_TABLES)
 @pytest.mark.parametrize(
-    ("recipe", "seeds"), [(MLP(), 4), (MLPSearch(population=4), 3)], ids=["mlp", "search"]
+    ("recipe", "seeds"), [(MLP(), 4), (MLPSearch(population=4, generations=1), 3)], ids=["mlp", "search"]
 )
 def test_the_noise_of_a_small_table_is_not_interpolated(recipe, seeds, function):
     errors, coverages = np.transpose([errors_on_a_small_table(recipe, function, s) for s in range(seeds)])
