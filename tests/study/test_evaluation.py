@@ -72,6 +72,14 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
+def test_a_label_that_a_dataset_lacks_is_not_called_a_difference(folder, capsys):
+    kf.formats.write_maps("part.dcm", [spark_map(10)])
+    assert main(["evaluate", "study.toml", "old.dcm", "part.dcm", "--out", "out"]) == 0
+    printed = capsys.readouterr().out
+    assert "part.dcm does not hold 1 other label of old.dcm" in printed
+    assert "also differs" not in printed
+
+
 def test_a_dataset_that_breaks_a_limit_between_the_other_ones_breakpoints_exits_with_3(folder, capsys):
     assert main(["evaluate", "study.toml", "old.dcm", "--out", "out"]) == 0
     assert main(["evaluate", "study.toml", "old.dcm", "peaked.cdfx", "--out", "out"]) == 3

@@ -68,6 +68,13 @@ def test_an_edit_moves_the_cycle_result_by_its_share_of_the_time(study):
     assert shown.files == []  # those on disk do not hold the edit
 
 
+def test_a_caution_about_the_data_outlasts_an_edit(study):
+    change(study, "data.simulated", True)
+    run(study)
+    shown = act(study, "enter", {0: 8}, rounding=False)
+    assert "The data are simulated, not measured." in shown.judgement.cautions
+
+
 def test_only_the_cell_that_breaks_a_limit_is_marked_and_no_file_is_offered(study):
     assert "maps.dcm" in shown_maps(study).files
     shown = act(study, "enter", {5: 26}, rounding=False)  # knock reaches 1 at 22 deg

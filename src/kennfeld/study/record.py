@@ -16,6 +16,7 @@ from kennfeld.core.files import stamps, write_atomically
 from kennfeld.core.generated import RESULTS, recorded
 from kennfeld.core.store import content_key
 from kennfeld.formats.prepare.combining import find_files
+from kennfeld.report.page import Overview
 from kennfeld.report.serialised import FileOut, OverviewOut, ReportOut
 from kennfeld.study.made_rows import NUMBERING, Numbering, table_of_made_rows
 from kennfeld.study.residuals import residuals_of
@@ -27,6 +28,9 @@ from kennfeld.study.stages.data import Measurements
 RECORD = "record.json"
 REPORT_DATA = "record-report.json"
 OPTIMISED_MAPS = "record-maps.zip"
+
+# The sections of the report that a hand edit of the maps makes out of date.
+_ABOUT_THE_MAPS = ("calibration", "true_loss", "true_cycles")
 RESIDUALS = "record-residuals.zip"
 
 
@@ -41,6 +45,7 @@ class RunRecord(BaseModel):
         inputs: The size and the time of each file that it read.
         patterns: The names or patterns by which it found several of them.
         hashes: Of each file that it wrote.
+        cautions_beside_maps: Those of the data, the model and so on, which hold for edited maps too.
         optima: The inputs of the chosen optimum, at each operating point that has one.
         has_maps: Did it optimise maps?
     """
@@ -56,6 +61,7 @@ class RunRecord(BaseModel):
     hashes: dict[str, str]
     files: list[FileOut]
     overview: OverviewOut
+    cautions_beside_maps: list[str]
     optima: list[list[float]]
     has_maps: bool
 
@@ -75,6 +81,7 @@ def write_record(job: Job, study: Study, result: Result, report: ReportOut) -> N
     hashes = recorded(folder.path)
     inputs = [path for path in folder.inputs if path != job.path]
     optima = result.optimisation.optima if result.optimisation else []
+    beside_maps = [section for section in result.sections if section.key not in _ABOUT_THE_MAPS]
     record = RunRecord(
         study=_relative(job.home / job.name, folder.path),
         results=hashes.get(RESULTS, ""),
@@ -85,6 +92,7 @@ def write_record(job: Job, study: Study, result: Result, report: ReportOut) -> N
         hashes={file.name: hashes.get(file.name, "") for file in result.files},
         files=report.files,
         overview=report.overview,
+        cautions_beside_maps=list(Overview.of(beside_maps).cautions),
         optima=[optimum.x[optimum.chosen].tolist() for optimum in optima if len(optimum.x)],
         has_maps=result.optimised is not None,
     )

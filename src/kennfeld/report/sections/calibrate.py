@@ -133,26 +133,30 @@ def confidence_in_words(settings: Calibrate) -> str:
 
 
 def _audit_sentence(calibration: Calibration, settings: Calibrate) -> str:
-    """Which limits the maps meet, and where."""
-    audit = calibration.audit
-    limits = len(audit.limits) + len(audit.budgets)
-    points = count(audit.extrapolated.size, "point")
     table_labels = [table.label for table in calibration.tables]
     labels = listing([*table_labels, *(scalar.label for scalar in calibration.scalars)])
     opening = f"{_goal(settings)}. Rounded and interpolated as in an ECU, the maps ({labels})"
+    return f"{opening} {what_was_audited(calibration, settings)}."
+
+
+def what_was_audited(calibration: Calibration, settings: Calibrate) -> str:
+    """Which limits maps that passed meet, and where. It continues a sentence whose subject is the maps."""
+    audit = calibration.audit
+    limits = len(audit.limits) + len(audit.budgets)
+    points = count(audit.extrapolated.size, "point")
     if not limits:
-        return f"{opening} have no limits to meet and were audited at {points}."
+        return f"have no limits to meet and were audited at {points}"
     is_partly_checked = any((limit.caution < 1).any() for limit in audit.limits)
     where = f"at all {points} of the audit"
     if is_partly_checked:
         where = "wherever the models' uncertainty is small enough to check"
     if calibration.runs and audit.limits:
-        return f"{opening} meet {_limits_in_time(audit, settings, where)}."
+        return f"meet {_limits_in_time(audit, settings, where)}"
     if not audit.limits:
         where = "over the cycle"
     elif audit.budgets and not is_partly_checked:
         where = f"over the cycle and {where}"
-    return f"{opening} meet {count(limits, 'limit')} {confidence_in_words(settings)} {where}."
+    return f"meet {count(limits, 'limit')} {confidence_in_words(settings)} {where}"
 
 
 def _limits_in_time(audit: Audit, settings: Calibrate, where: str) -> str:

@@ -65,11 +65,7 @@ def evaluation_section(
         if undrawn:
             blocks += [Heading(f"Other labels: {name} against {first.name}"), _label_table(undrawn)]
         unjudged = [difference for difference in undrawn if difference.label not in first.parameters]
-        if unjudged:
-            cautions.append(
-                f"{name} also differs from {first.name} in {count(len(unjudged), 'label')} that the study "
-                f"does not judge: {listing(difference.label for difference in unjudged)}."
-            )
+        cautions += _cautions_on_other_labels(name, first.name, unjudged)
     return Section(
         "Datasets",
         blocks,
@@ -77,6 +73,21 @@ def evaluation_section(
         tiles=_tiles(evaluation, settings, units),
         cautions=cautions,
     )
+
+
+def _cautions_on_other_labels(name: str, first_name: str, unjudged: Sequence[Difference]) -> list[str]:
+    """A dataset that is made to be merged into another lacks most labels, which changes none of them."""
+    lacking = [difference.label for difference in unjudged if difference.status == "removed"]
+    differing = [difference.label for difference in unjudged if difference.status != "removed"]
+    cautions = []
+    if differing:
+        cautions.append(
+            f"{name} also differs from {first_name} in {count(len(differing), 'label')} that the study "
+            f"does not judge: {listing(differing)}."
+        )
+    if lacking:
+        cautions.append(f"{name} does not hold {count(len(lacking), 'other label')} of {first_name}.")
+    return cautions
 
 
 def diff_section(

@@ -1,5 +1,6 @@
 """What stays in view beside the maps: the verdict, the objective, the cycle results and the margins."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kennfeld.calibrate.maps.result import Calibration
@@ -8,7 +9,7 @@ from kennfeld.calibrate.problem.units import FormulaUnits
 from kennfeld.models.dynamic import DynamicModel
 from kennfeld.models.model import Model
 from kennfeld.report.page import Tone, Verdict
-from kennfeld.report.sections.calibrate import cautions, confidence_in_words
+from kennfeld.report.sections.calibrate import cautions, what_was_audited
 from kennfeld.report.sections.transient import qualified_by_cycles
 
 
@@ -64,9 +65,13 @@ class Judgement:
 
 
 def judge(
-    calibration: Calibration, optimised: Calibration, settings: Calibrate, model: Model | DynamicModel
+    calibration: Calibration,
+    optimised: Calibration,
+    settings: Calibrate,
+    model: Model | DynamicModel,
+    other_cautions: Sequence[str],
 ) -> Judgement:
-    """`calibration` has the hand edits, and `optimised` does not."""
+    """`calibration` has the hand edits, and `optimised` does not. No edit changes `other_cautions`."""
     units = FormulaUnits.of(model)
     verdict = _verdict(calibration, settings)
     limits = []
@@ -84,7 +89,7 @@ def judge(
         headline=verdict.headline,
         sentence=verdict.sentence,
         findings=calibration.reasons,
-        cautions=cautions(calibration) if calibration.audit.passed else [],
+        cautions=[*(cautions(calibration) if calibration.audit.passed else []), *other_cautions],
         figures=_key_figures(calibration, optimised, settings, units),
         limits=limits,
     )
@@ -94,15 +99,7 @@ def _verdict(calibration: Calibration, settings: Calibrate) -> Verdict:
     if not calibration.audit.passed:
         headline = "The edited maps fail their audit" if calibration.edits else "The limits cannot be met"
         return Verdict("bad", headline, "These maps cannot be downloaded.")
-    sentence = "There are no limits to meet."
-    if settings.limits:
-        sentence = f"The limits hold {confidence_in_words(settings)}"
-        if calibration.runs and calibration.audit.limits:
-            sentence += ", those at single points in steady running"
-        if any((limit.caution < 1).any() for limit in calibration.audit.limits):
-            sentence += ", wherever the models' uncertainty is small enough to check"
-        sentence += "."
-    verdict = Verdict("good", "The maps pass their audit", sentence)
+    verdict = Verdict("good", "The maps pass their audit", f"They {what_was_audited(calibration, settings)}.")
     return qualified_by_cycles(verdict, calibration.runs.values())
 
 

@@ -67,9 +67,10 @@ def shown_maps(study: OpenStudy) -> ShownMaps:
     auditor = _auditor(last_run)
     calibration = auditor.with_edits(settings)
     broken = auditor.broken_cells(calibration, settings)
+    other_cautions = last_run.record.cautions_beside_maps
     return ShownMaps(
         tables=editable_tables(calibration, last_run.optimised, settings, broken),
-        judgement=judge(calibration, last_run.optimised, settings, model_of(last_run)),
+        judgement=judge(calibration, last_run.optimised, settings, model_of(last_run), other_cautions),
         files=[name for name in files if name in MAP_FILES],
     )
 

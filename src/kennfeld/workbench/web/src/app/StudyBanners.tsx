@@ -13,7 +13,7 @@ export function StudyBanners({ showsResults }: { showsResults: boolean }) {
       {[...study.drafts.refused.value].map(([id, draft]) => (
         <Banner key={id} tone="warning">
           <span>
-            Not saved: “{draft.text}” in <a href={draft.href}>{draft.label}</a>.
+            Not saved: “{draft.text}” in <a href={draft.href}>{draft.label}</a>. {draft.reason}
           </span>
           <Button kind="quiet" onClick={() => study.drafts.discard(id)} label={`Discard ${draft.text}`}>
             Discard

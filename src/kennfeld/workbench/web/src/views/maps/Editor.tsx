@@ -36,7 +36,7 @@ export function Editor({ store, maps }: Props) {
   if (!table) return null;
   const tabs = maps.tables.map((each) => ({ value: each.label, label: tabLabel(each, maps.is_stale) }));
   const judgement = maps.is_stale ? null : maps.judgement;
-  // The run's own cautions also cover the data and the model, but they do not know of later edits.
+  // The run's own cautions do not know of later edits.
   const run = study.state.value.last_run;
   const cautions = (run?.is_current ? run.overview.cautions : judgement?.cautions) ?? [];
   const isSettled = !store.isChecking.value && !store.hasRefusedText.value && !store.error.value;
