@@ -16,15 +16,21 @@ from kennfeld.core.files import stamps, write_atomically
 from kennfeld.core.generated import RESULTS, recorded
 from kennfeld.core.store import content_key
 from kennfeld.formats.prepare.combining import find_files
+from kennfeld.report.page import Overview
 from kennfeld.report.serialised import FileOut, OverviewOut, ReportOut
+from kennfeld.study.made_rows import NUMBERING, Numbering, table_of_made_rows
 from kennfeld.study.residuals import residuals_of
 from kennfeld.study.result import Result
 from kennfeld.study.schema import Study
-from kennfeld.study.stage import Job
+from kennfeld.study.stage import Job, latest
+from kennfeld.study.stages.data import Measurements
 
 RECORD = "record.json"
 REPORT_DATA = "record-report.json"
 OPTIMISED_MAPS = "record-maps.zip"
+
+# The sections of the report that a hand edit of the maps makes out of date.
+_ABOUT_THE_MAPS = ("calibration", "true_loss", "true_cycles")
 RESIDUALS = "record-residuals.zip"
 
 
@@ -39,6 +45,7 @@ class RunRecord(BaseModel):
         inputs: The size and the time of each file that it read.
         patterns: The names or patterns by which it found several of them.
         hashes: Of each file that it wrote.
+        cautions_beside_maps: Those of the data, the model and so on, which hold for edited maps too.
         optima: The inputs of the chosen optimum, at each operating point that has one.
         has_maps: Did it optimise maps?
     """
@@ -54,6 +61,7 @@ class RunRecord(BaseModel):
     hashes: dict[str, str]
     files: list[FileOut]
     overview: OverviewOut
+    cautions_beside_maps: list[str]
     optima: list[list[float]]
     has_maps: bool
 
@@ -73,6 +81,7 @@ def write_record(job: Job, study: Study, result: Result, report: ReportOut) -> N
     hashes = recorded(folder.path)
     inputs = [path for path in folder.inputs if path != job.path]
     optima = result.optimisation.optima if result.optimisation else []
+    beside_maps = [section for section in result.sections if section.key not in _ABOUT_THE_MAPS]
     record = RunRecord(
         study=_relative(job.home / job.name, folder.path),
         results=hashes.get(RESULTS, ""),
@@ -83,13 +92,18 @@ def write_record(job: Job, study: Study, result: Result, report: ReportOut) -> N
         hashes={file.name: hashes.get(file.name, "") for file in result.files},
         files=report.files,
         overview=report.overview,
+        cautions_beside_maps=list(Overview.of(beside_maps).cautions),
         optima=[optimum.x[optimum.chosen].tolist() for optimum in optima if len(optimum.x)],
         has_maps=result.optimised is not None,
     )
+    measurements = latest(Measurements, result.results)
     # The record comes last. Without it, the workbench merely asks for another run.
     with suppress(InputError):
         if result.optimised:
             write_atomically(folder.cache / OPTIMISED_MAPS, pack(result.optimised))
+        if measurements and table_of_made_rows(study):
+            numbering = Numbering(source=measurements.data.source, rows=measurements.data.rows.tolist())
+            write_atomically(folder.cache / NUMBERING, numbering.model_dump_json().encode())
         write_atomically(folder.cache / RESIDUALS, pack(residuals_of(result.results)))
         write_atomically(folder.cache / REPORT_DATA, report.model_dump_json().encode())
         write_atomically(folder.cache / RECORD, record.model_dump_json().encode())

@@ -113,6 +113,7 @@ class OptimisedParameter(ParameterSettings):
     Attributes:
         start: The value to start from, if the dataset has none.
         resolution: The ECU's step; the value is a multiple of it.
+        pinned: A value to give it, also in place of the dataset's. The tables are found around it.
 
     Example:
         >>> OptimisedParameter(start=0.8, range=(0, 2), resolution=0.05).as_table().range
@@ -120,12 +121,24 @@ class OptimisedParameter(ParameterSettings):
     """
 
     resolution: PositiveFloat | None = None
+    pinned: float | None = None
+
+    @model_validator(mode="after")
+    def _has_one_value(self) -> Self:
+        if self.fixed and self.pinned is not None:
+            raise InputError(f"it cannot be both fixed and pinned at {self.pinned:g}", remedy="remove one")
+        return self
 
     def as_table(self) -> OptimisedTable:
         """The same settings, for a table without axes."""
-        return OptimisedTable(
+        cells = []
+        if self.pinned is not None:
+            # Not validated, since a cell in a study must name a breakpoint, and this one has none.
+            cells.append(Cell.model_construct(at=(), value=self.pinned))
+        table = OptimisedTable(
             start=self.start, range=self.range, unit=self.unit, resolution=self.resolution, locked=self.fixed
         )
+        return table.model_copy(update={"pinned": tuple(cells)})
 
 
 class DerivedTable(Settings):
@@ -158,8 +171,12 @@ class Calibrate(Settings):
 
     Attributes:
         minimize: A formula whose mean over the cells is minimised, or a formula of `cycle_mean`s.
-        maximize: Or one that is maximised. With neither, the equalities on an axis are met as well as can be.
-        limits: Such as "NOx <= 400", "5 <= ca50 <= 12", "torque == demand +- 2" or "cycle_mean(NOx) <= 20".
+        maximize: A formula to maximise, in place of `minimize`. With neither, the squared errors of the
+            equalities on an axis are minimised.
+        limits: The limits, such as "NOx <= 400", "5 <= ca50 <= 12", "torque == demand +- 2" or
+            "cycle_mean(NOx) <= 20".
+        steady_only: Those of the limits that a dynamic model need keep only in steady running, and not at
+            each time step of the cycles. Write each as it stands in `limits`.
         confidence: The probability with which each inequality holds at each point, or over its cycle;
             0.5 means on the mean.
         axes: The operating variables with their breakpoints: first x, then y, then any others. With a base,
@@ -194,6 +211,7 @@ class Calibrate(Settings):
     minimize: str | None = None
     maximize: str | None = None
     limits: tuple[str, ...] = ()
+    steady_only: tuple[str, ...] = ()
     confidence: Confidence = 0.9
     axes: Axes
     maps: dict[str, MapSettings] = Field(default_factory=dict)
@@ -235,6 +253,15 @@ class Calibrate(Settings):
         for label in self.parameters:
             if label in self.tables or label in self.derived:
                 raise InputError(f'"{label}" is both a table and a value', value=label, remedy="rename one")
+        local_limits = [text for text in self.limits if CYCLE_MEAN not in further_calls(text)]
+        for text in self.steady_only:
+            if text not in local_limits:
+                raise InputError(
+                    f'"{text}" is not among the limits without {CYCLE_MEAN}',
+                    place="steady_only",
+                    value=text,
+                    remedy="write it exactly as it stands in limits, or remove it",
+                )
         return self
 
     def _squared_errors(self) -> str | None:
@@ -341,7 +368,8 @@ class Calibrate(Settings):
         variants = {}
         for bound in bounds:
             limit = f"{side} {relation} {bound!r}{unit}"
-            variants[bound] = self.model_copy(update={"limits": (*others, limit)})
+            steady_only = tuple(limit if text == own.text else text for text in self.steady_only)
+            variants[bound] = self.model_copy(update={"limits": (*others, limit), "steady_only": steady_only})
         variants[own_value] = self
         return dict(sorted(variants.items()))
 

@@ -8,6 +8,7 @@ import numpy as np
 from kennfeld.calibrate.maps.audit import Audit
 from kennfeld.calibrate.maps.result import Base, Calibration
 from kennfeld.calibrate.problem.settings import Calibrate
+from kennfeld.calibrate.problem.units import NO_UNITS, FormulaUnits
 from kennfeld.calibrate.verify.true_loss import TrueLoss
 from kennfeld.core.arrays import Flags
 from kennfeld.core.dataset import Channel, Dataset
@@ -50,13 +51,18 @@ _WARM_START = (
 
 
 def calibration_section(
-    calibration: Calibration, settings: Calibrate, plan: Dataset | None, reservation: str = ""
+    calibration: Calibration,
+    settings: Calibrate,
+    plan: Dataset | None,
+    reservation: str = "",
+    units: FormulaUnits = NO_UNITS,
 ) -> Section:
     """Everything about the maps. Maps that failed their audit are not shown.
 
     Args:
         plan: The points at which to confirm the maps; None if the limits cannot be met.
         reservation: What the verdict must add about the data.
+        units: Those of the model's channels.
     """
     goal = _goal(settings)
     if settings.goal_is_over_cells:
@@ -67,21 +73,21 @@ def calibration_section(
     if settings.functions:
         blocks += _function_blocks(settings)
     if calibration.audit.passed:
-        blocks += gain_blocks(calibration, settings)
+        blocks += gain_blocks(calibration, settings, units)
         blocks += _parameter_blocks(calibration, settings)
         blocks += _map_blocks(calibration)
-    blocks += cycle_blocks(calibration)
+    blocks += cycle_blocks(calibration, settings, units)
     if calibration.audit.passed:
         blocks += _blocks_in_time(calibration)
     blocks += _constraint_blocks(calibration, settings)
-    blocks += _margin_blocks(calibration, settings)
-    blocks += _price_blocks(calibration, settings)
+    blocks += _margin_blocks(calibration, settings, units)
+    blocks += _price_blocks(calibration, settings, units)
     if plan is None:
         details = "\n".join([*calibration.reasons, calibration.remedy]).rstrip()
         verdict = Verdict("bad", "The limits cannot be met: no maps were written", details)
         return Section("Maps", blocks, verdict=verdict)
 
-    blocks += [Heading("The cost of smoothness"), _cost_table(calibration, settings)]
+    blocks += [Heading("The cost of smoothness"), _cost_table(calibration, settings, units)]
     blocks += _confirmation_blocks(plan, is_dynamic=bool(calibration.runs))
     sentence = f"{_audit_sentence(calibration, settings)} {reservation}".rstrip()
     verdict = Verdict("good", "The maps passed their audit", sentence)
@@ -89,7 +95,7 @@ def calibration_section(
         "Maps",
         blocks,
         verdict=qualified_by_cycles(verdict, calibration.runs.values()),
-        tiles=_tiles(calibration, settings),
+        tiles=_tiles(calibration, settings, units),
         cautions=cautions(calibration),
     )
 
@@ -134,39 +140,51 @@ def confidence_in_words(settings: Calibrate) -> str:
 
 
 def _audit_sentence(calibration: Calibration, settings: Calibrate) -> str:
-    """Which limits the maps meet, and where."""
-    audit = calibration.audit
-    limits = len(audit.limits) + len(audit.budgets)
-    points = count(audit.extrapolated.size, "point")
     table_labels = [table.label for table in calibration.tables]
     labels = listing([*table_labels, *(scalar.label for scalar in calibration.scalars)])
     opening = f"{_goal(settings)}. Rounded and interpolated as in an ECU, the maps ({labels})"
+    return f"{opening} {what_was_audited(calibration, settings)}."
+
+
+def what_was_audited(calibration: Calibration, settings: Calibrate) -> str:
+    """Which limits maps that passed meet, and where. It continues a sentence whose subject is the maps."""
+    audit = calibration.audit
+    limits = len(audit.limits) + len(audit.budgets)
+    points = count(audit.extrapolated.size, "point")
     if not limits:
-        return f"{opening} have no limits to meet and were audited at {points}."
+        return f"have no limits to meet and were audited at {points}"
     is_partly_checked = any((limit.caution < 1).any() for limit in audit.limits)
     where = f"at all {points} of the audit"
     if is_partly_checked:
         where = "wherever the models' uncertainty is small enough to check"
     if calibration.runs and audit.limits:
-        return f"{opening} meet {_limits_in_time(audit, settings, where)}."
+        return f"meet {_limits_in_time(audit, settings, where)}"
     if not audit.limits:
         where = "over the cycle"
     elif audit.budgets and not is_partly_checked:
         where = f"over the cycle and {where}"
-    return f"{opening} meet {count(limits, 'limit')} {confidence_in_words(settings)} {where}."
+    return f"meet {count(limits, 'limit')} {confidence_in_words(settings)} {where}"
 
 
 def _limits_in_time(audit: Audit, settings: Calibrate, where: str) -> str:
-    """With a dynamic model, a local limit is audited twice."""
-    text = f"{count(len(audit.limits), 'limit')} at every time step and in steady running {where}"
+    """With a dynamic model, a local limit is audited twice, unless it is in `steady_only`."""
+    in_time = len(audit.margins_in_time)
+    steady_only = len(audit.limits) - in_time
+    parts = []
+    if steady_only:
+        parts.append(f"{count(steady_only, 'limit')} in steady running only")
+    if in_time:
+        parts.append(f"{count(in_time, 'limit')} at every time step and in steady running")
+    text = f"{' and '.join(parts)} {where}"
     if audit.budgets:
         text = f"{count(len(audit.budgets), 'budget')} over the cycle, and {text}"
     return f"{text}, {confidence_in_words(settings)}"
 
 
-def _tiles(calibration: Calibration, settings: Calibrate) -> list[Tile]:
+def _tiles(calibration: Calibration, settings: Calibrate, units: FormulaUnits) -> list[Tile]:
     objective = f"mean {settings.goal}" if settings.goal_is_over_cells else settings.goal
-    tiles = [Tile(number(calibration.objective), f"{objective}, predicted")]
+    unit = units.of_objective(settings.goal)
+    tiles = [Tile(with_unit(calibration.objective, unit), f"{objective}, predicted")]
     if calibration.base:
         tiles.append(_gain_tile(calibration, calibration.base))
     inside = ~calibration.extrapolated
@@ -253,6 +271,8 @@ def _parameter_blocks(calibration: Calibration, settings: Calibrate) -> list[Blo
         allowed = " to ".join(map(number, own.range or ()))
         if own.fixed:
             allowed = "fixed"
+        elif own.pinned is not None:
+            allowed = "pinned"
         rows.append([scalar.quantity.header, start, number(scalar.value, 6), allowed])
     blocks: list[Block] = [
         Heading("Parameters"),
@@ -309,7 +329,16 @@ def _gain_tile(calibration: Calibration, base: Base) -> Tile:
     return Tile(text(change), caption)
 
 
-def gain_blocks(calibration: Calibration, settings: Calibrate) -> list[Block]:
+def figure_header(text: str, settings: Calibrate, units: FormulaUnits) -> str:
+    """The objective or a `cycle_mean` with its unit, such as "cycle_mean(nox) [g/h]"."""
+    return _header(text, units.of_objective(text) if text == settings.goal else units.of_figure(text))
+
+
+def _header(text: str, unit: str) -> str:
+    return f"{text} [{unit}]" if unit else text
+
+
+def gain_blocks(calibration: Calibration, settings: Calibrate, units: FormulaUnits) -> list[Block]:
     """The base's figures beside those of the new maps."""
     base = calibration.base
     if base is None:
@@ -319,7 +348,7 @@ def gain_blocks(calibration: Calibration, settings: Calibrate) -> list[Block]:
     rows: list[Row] = []
     for text, (old, new) in pairs.items():
         percent = 100 * (new - old) / abs(old) if old * new > 0 else None
-        rows.append([text, old, new, new - old, percent])
+        rows.append([figure_header(text, settings, units), old, new, new - old, percent])
     gain = _gain_tile(calibration, base)
     blocks: list[Block] = [
         Heading("Against the base"),
@@ -338,7 +367,7 @@ def gain_blocks(calibration: Calibration, settings: Calibrate) -> list[Block]:
     return blocks
 
 
-def cycle_blocks(calibration: Calibration, *, with_figures: bool = True) -> list[Block]:
+def cycle_blocks(calibration: Calibration, settings: Calibrate, units: FormulaUnits) -> list[Block]:
     """Where each cycle spends its time, and the margin of each budget."""
     if not calibration.cycles:
         return []
@@ -351,16 +380,22 @@ def cycle_blocks(calibration: Calibration, *, with_figures: bool = True) -> list
             Text("While the engine is motored, its fuel is cut: every cycle_mean counts zero for that time.")
         )
     blocks.append(ReportTable(["Cycle", "Motoring, % of the time", "Outside the measured region, %"], shares))
-    if with_figures:
-        blocks.append(Figures(cycle_figures(calibration)))
+    blocks.append(Figures(cycle_figures(calibration)))
     if not calibration.base:
-        blocks.append(ReportTable(["Mean", "Expected"], list(calibration.means.items())))
+        means = [(figure_header(text, settings, units), value) for text, value in calibration.means.items()]
+        blocks.append(ReportTable(["Mean", "Expected"], means))
     budgets = calibration.audit.budgets
     if budgets:
         table = ReportTable(
-            header=["Budget", "Expected margin", "Allowance for uncertainty", "Margin left"],
+            header=["Budget", "Expected margin", "Allowance for uncertainty", "Margin left", "Unit"],
             rows=[
-                [budget.text, budget.margin + budget.allowance, budget.allowance, budget.margin]
+                [
+                    budget.text,
+                    budget.margin + budget.allowance,
+                    budget.allowance,
+                    budget.margin,
+                    units.of_margin(budget.text),
+                ]
                 for budget in budgets
             ],
             flagged=frozenset((at, 3) for at, budget in enumerate(budgets) if budget.margin < 0),
@@ -384,7 +419,7 @@ def _constraint_blocks(calibration: Calibration, settings: Calibrate) -> list[Bl
     return [heading, Tabs(tabs)]
 
 
-def _margin_blocks(calibration: Calibration, settings: Calibrate) -> list[Block]:
+def _margin_blocks(calibration: Calibration, settings: Calibrate, units: FormulaUnits) -> list[Block]:
     audit = calibration.audit
     if not audit.limits:
         return []
@@ -395,40 +430,43 @@ def _margin_blocks(calibration: Calibration, settings: Calibrate) -> list[Block]
     tabs = [
         (limit.text, [Figures([margin_figure(audit, limit, calibration.axes)])]) for limit in audit.limits
     ]
-    return [Heading("Margins"), Text(text), margin_table(audit, calibration.axes), Tabs(tabs)]
+    return [Heading("Margins"), Text(text), margin_table(audit, calibration.axes, units), Tabs(tabs)]
 
 
-def margin_table(audit: Audit, axes: Sequence[Channel]) -> ReportTable:
+def margin_table(audit: Audit, axes: Sequence[Channel], units: FormulaUnits) -> ReportTable:
     """Where each limit is tightest in steady running, and its least margin during cycles in time."""
     points = grid_points(audit.breakpoints)
     rows: list[Row] = []
     for limit in audit.limits:
         tightest = points[limit.margin.argmin()]
         violations = int((limit.margin < 0).sum())
-        rows.append([limit.text, limit.margin.min(), *tightest, violations])
-    header = ["Limit", "Minimum margin", *(f"at {axis.header}" for axis in axes), "Violations"]
+        rows.append([limit.text, limit.margin.min(), units.of_margin(limit.text), *tightest, violations])
+    header = ["Limit", "Minimum margin", "Unit", *(f"at {axis.header}" for axis in axes), "Violations"]
     flagged = {(at, 1) for at, limit in enumerate(audit.limits) if limit.margin.min() < 0}
     if audit.margins_in_time:
-        margins = [audit.margins_in_time[limit.text] for limit in audit.limits]
+        margins = [audit.margins_in_time.get(limit.text) for limit in audit.limits]
         rows = [[*row, margin] for row, margin in zip(rows, margins, strict=True)]
-        flagged |= {(at, len(header)) for at, margin in enumerate(margins) if margin < 0}
+        flagged |= {(at, len(header)) for at, margin in enumerate(margins) if (margin or 0) < 0}
         header.append("Minimum margin during a cycle")
     return ReportTable(header=header, rows=rows, flagged=frozenset(flagged))
 
 
-def _price_blocks(calibration: Calibration, settings: Calibrate) -> list[Block]:
+def _price_blocks(calibration: Calibration, settings: Calibrate, units: FormulaUnits) -> list[Block]:
     """The shadow price of each limit, and the sweep of one."""
     blocks: list[Block] = []
+    goal = figure_header(settings.goal, settings, units)
     if calibration.prices:
+        prices = [(text, price, units.of_margin(text)) for text, price in calibration.prices.items()]
         blocks += [
             Heading("What each limit costs"),
-            Text(f"The gain in {settings.goal} for each unit by which a limit is relaxed, to first order."),
-            ReportTable(["Limit", "Gain for one unit"], list(calibration.prices.items())),
+            Text(f"The gain in {goal} for each unit by which a limit is relaxed, to first order."),
+            ReportTable(["Limit", "Gain for one unit", "Unit of the limit"], prices),
         ]
     if calibration.relaxations:
+        amounts = [(text, amount, units.of_margin(text)) for text, amount in calibration.relaxations.items()]
         blocks += [
             Heading("The smallest relaxation found"),
-            ReportTable(["Limit", "Relax by"], list(calibration.relaxations.items())),
+            ReportTable(["Limit", "Relax by", "Unit"], amounts),
         ]
     for limited in settings.sweep:
         rows: list[Row] = [
@@ -436,13 +474,13 @@ def _price_blocks(calibration: Calibration, settings: Calibrate) -> list[Block]:
         ]
         blocks += [
             Heading("The trade-off"),
-            Figures([trade_off_figure(calibration, limited, settings.goal)]),
-            ReportTable(["Bound", settings.goal], rows),
+            Figures([trade_off_figure(calibration, limited, goal)]),
+            ReportTable(["Bound", goal], rows),
         ]
     return blocks
 
 
-def _cost_table(calibration: Calibration, settings: Calibrate) -> ReportTable:
+def _cost_table(calibration: Calibration, settings: Calibrate, units: FormulaUnits) -> ReportTable:
     sign = 1 if settings.minimize else -1
     best = calibration.unsmoothed_objective
     first = "Each cell at its own optimum, within the limits"
@@ -461,7 +499,8 @@ def _cost_table(calibration: Calibration, settings: Calibrate) -> ReportTable:
         cost = sign * (value - best)
         percent = 100 * cost / abs(best) if has_one_sign else None
         rows.append([stage, number(value, 6), cost, percent])
-    return ReportTable(["Maps", "Objective", "Cost", "Cost, %"], rows)
+    unit = units.of_objective(settings.goal)
+    return ReportTable(["Maps", _header("Objective", unit), _header("Cost", unit), "Cost, %"], rows)
 
 
 def _confirmation_blocks(plan: Dataset, *, is_dynamic: bool) -> list[Block]:

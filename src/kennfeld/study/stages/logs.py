@@ -27,8 +27,8 @@ class LogsSection(Source):
 
     Attributes:
         file: Names or patterns of the logs to fit on, relative to the study file.
-        test: Those of the logs that are only scored.
-        test_share: Or, the share of the trips that is drawn for that. Default: a quarter.
+        test: Names or patterns of the logs that are only scored.
+        test_share: Without `test`, the share of the trips that is drawn for scoring. Default: a quarter.
         step: The model's time step, in seconds. Default: 1.
         gap: A longer silence, in seconds, begins a new trip.
         steady: Not for drives, whose transients are what is modelled.
@@ -145,7 +145,13 @@ def _parts_between_stretches(file: PreparedFile, time: str | None) -> list[Datas
         name = f"{log.source} ({times[0]:.10g} to {times[-1]:.10g} s)"
         parts.append(
             Dataset(
-                part, rows=part.rows, source=name, faults=log.faults, notes=log.notes, advanced=log.advanced
+                part,
+                rows=part.rows,
+                source=name,
+                files={0: log.source},
+                faults=log.faults,
+                notes=log.notes,
+                advanced=log.advanced,
             )
         )
     return parts

@@ -1,20 +1,16 @@
 """What stays in view beside the maps: the verdict, the objective, the cycle results and the margins."""
 
-import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kennfeld.calibrate.maps.result import Calibration
 from kennfeld.calibrate.problem.settings import Calibrate
+from kennfeld.calibrate.problem.units import FormulaUnits
 from kennfeld.models.dynamic import DynamicModel
 from kennfeld.models.model import Model
 from kennfeld.report.page import Tone, Verdict
-from kennfeld.report.sections.calibrate import cautions, confidence_in_words
+from kennfeld.report.sections.calibrate import cautions, what_was_audited
 from kennfeld.report.sections.transient import qualified_by_cycles
-
-_CHANNEL = r"\s*(?:cycle_mean\(\s*(?P<mean>\w+)\s*(?:,\s*\w+\s*)?\)|(?P<name>\w+))\s*"
-_NUMBER = r"\s*[-+]?[\d.]+(?:[eE][-+]?\d+)?\s*"
-# A channel or its mean, alone or between plain numbers. Of other formulas the unit is not stated.
-_IN_CHANNEL_UNIT = re.compile(rf"(?:{_NUMBER}<=?)?{_CHANNEL}(?:[<>]=?{_NUMBER})?")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,16 +65,20 @@ class Judgement:
 
 
 def judge(
-    calibration: Calibration, optimised: Calibration, settings: Calibrate, model: Model | DynamicModel
+    calibration: Calibration,
+    optimised: Calibration,
+    settings: Calibrate,
+    model: Model | DynamicModel,
+    other_cautions: Sequence[str],
 ) -> Judgement:
-    """`calibration` has the hand edits, and `optimised` does not."""
-    units = _units(model)
+    """`calibration` has the hand edits, and `optimised` does not. No edit changes `other_cautions`."""
+    units = FormulaUnits.of(model)
     verdict = _verdict(calibration, settings)
     limits = []
     for text, margin in calibration.audit.least_margins.items():
         limit = LimitMargin(
             text=text,
-            unit=_unit_of(text, units),
+            unit=units.of_margin(text),
             margin=margin if abs(margin) < float("inf") else None,
             price=calibration.prices.get(text),
         )
@@ -89,7 +89,7 @@ def judge(
         headline=verdict.headline,
         sentence=verdict.sentence,
         findings=calibration.reasons,
-        cautions=cautions(calibration) if calibration.audit.passed else [],
+        cautions=[*(cautions(calibration) if calibration.audit.passed else []), *other_cautions],
         figures=_key_figures(calibration, optimised, settings, units),
         limits=limits,
     )
@@ -99,26 +99,18 @@ def _verdict(calibration: Calibration, settings: Calibrate) -> Verdict:
     if not calibration.audit.passed:
         headline = "The edited maps fail their audit" if calibration.edits else "The limits cannot be met"
         return Verdict("bad", headline, "These maps cannot be downloaded.")
-    sentence = "There are no limits to meet."
-    if settings.limits:
-        sentence = f"The limits hold {confidence_in_words(settings)}"
-        if calibration.runs and calibration.audit.limits:
-            sentence += ", those at single points in steady running"
-        if any((limit.caution < 1).any() for limit in calibration.audit.limits):
-            sentence += ", wherever the models' uncertainty is small enough to check"
-        sentence += "."
-    verdict = Verdict("good", "The maps pass their audit", sentence)
+    verdict = Verdict("good", "The maps pass their audit", f"They {what_was_audited(calibration, settings)}.")
     return qualified_by_cycles(verdict, calibration.runs.values())
 
 
 def _key_figures(
-    calibration: Calibration, optimised: Calibration, settings: Calibrate, units: dict[str, str]
+    calibration: Calibration, optimised: Calibration, settings: Calibrate, units: FormulaUnits
 ) -> list[KeyFigure]:
     base = calibration.base
     has_edits = calibration.edits > 0
     objective = KeyFigure(
         name=f"mean {settings.goal}" if settings.goal_is_over_cells else settings.goal,
-        unit=_unit_of(settings.goal, units),
+        unit=units.of_objective(settings.goal),
         value=calibration.objective,
         base=base.objective if base else None,
         unedited=optimised.objective if has_edits else None,
@@ -129,7 +121,7 @@ def _key_figures(
             continue
         mean = KeyFigure(
             name=text,
-            unit=_unit_of(text, units),
+            unit=units.of_figure(text),
             value=value,
             base=base.means[text] if base else None,
             unedited=optimised.means[text] if has_edits else None,
@@ -146,18 +138,3 @@ def _key_figures(
             )
             figures.append(total)
     return figures
-
-
-def _units(model: Model | DynamicModel) -> dict[str, str]:
-    if isinstance(model, DynamicModel):
-        outputs = list(model.output_channels)
-    else:
-        outputs = [response.channel for response in model.responses]
-    return {channel.name.casefold(): channel.unit for channel in (*model.input_channels, *outputs)}
-
-
-def _unit_of(formula: str, units: dict[str, str]) -> str:
-    found = _IN_CHANNEL_UNIT.fullmatch(formula)
-    if found is None:
-        return ""
-    return units.get((found["mean"] or found["name"]).casefold(), "")

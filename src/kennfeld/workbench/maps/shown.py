@@ -4,10 +4,13 @@ import threading
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+from kennfeld.calibrate.maps.broken_cells import broken_cells
 from kennfeld.calibrate.maps.problem import MapProblem
 from kennfeld.calibrate.maps.result import Calibration, edited
 from kennfeld.calibrate.problem.settings import Calibrate
+from kennfeld.core.arrays import Flags
 from kennfeld.core.errors import InputError, suggestion
+from kennfeld.models.dynamic import DynamicModel
 from kennfeld.models.model import Model
 from kennfeld.models.tables.recipe import Tables
 from kennfeld.study.folder import MAP_FILES, TABLE_FILES
@@ -61,12 +64,22 @@ def shown_maps(study: OpenStudy) -> ShownMaps:
     settings = preview.calibrate
     if settings is None or preview.problem or not last_run.is_of(preview.study, but_for_edits=True):
         return ShownMaps(tables=calibrated_tables(last_run.optimised), is_stale=True)
-    calibration = _auditor(last_run).with_edits(settings)
+    auditor = _auditor(last_run)
+    calibration = auditor.with_edits(settings)
+    broken = auditor.broken_cells(calibration, settings)
+    other_cautions = last_run.record.cautions_beside_maps
     return ShownMaps(
-        tables=editable_tables(calibration, last_run.optimised, settings),
-        judgement=judge(calibration, last_run.optimised, settings, last_run.model),
+        tables=editable_tables(calibration, last_run.optimised, settings, broken),
+        judgement=judge(calibration, last_run.optimised, settings, model_of(last_run), other_cautions),
         files=[name for name in files if name in MAP_FILES],
     )
+
+
+def model_of(last_run: LastRun) -> Model | DynamicModel:
+    """The model of a run that has optimised maps, which is always of one of these kinds."""
+    model = last_run.model
+    assert isinstance(model, Model | DynamicModel)
+    return model
 
 
 def _fitted_tables(last_run: LastRun, study: Study | None, files: list[str]) -> ShownMaps:
@@ -99,12 +112,22 @@ class _Auditor:
         if not any(edits):
             return self._last_run.optimised
         with self._lock:
-            if self._problem is None:
-                self._problem = MapProblem.of(self._last_run.model, settings.unedited())
             if edits != self._edits:
-                self._latest = edited(self._last_run.optimised, self._problem, settings)
+                self._latest = edited(self._last_run.optimised, self._bound(settings), settings)
                 self._edits = edits
             return self._latest
+
+    def broken_cells(self, calibration: Calibration, settings: Calibrate) -> list[dict[str, Flags]]:
+        """By table and rule, the cells that break it. Maps that pass need no bound problem for that."""
+        if calibration.audit.passed:
+            return [{} for _ in calibration.tables]
+        with self._lock:
+            return broken_cells(calibration, self._last_run.optimised, self._bound(settings))
+
+    def _bound(self, settings: Calibrate) -> MapProblem:
+        if self._problem is None:
+            self._problem = MapProblem.of(model_of(self._last_run), settings.unedited())
+        return self._problem
 
 
 @lru_cache(maxsize=MAX_REMEMBERED_RUNS)

@@ -120,6 +120,7 @@ export function TableEditor({ store, table }: { store: MapsStore; table: MapTabl
 
   const facts = [
     selected.length > 1 ? `${selected.length} cells selected` : placeOf(table, cursor),
+    selected.length === 1 && `value ${shown(table.values[cursor] ?? 0, 8)}`,
     selected.length === 1 && table.base && `base ${shown(table.base[cursor] ?? 0, 8)}`,
     ...(selected.length === 1 ? look(cursor).notes : []),
   ];
@@ -166,7 +167,7 @@ export function TableEditor({ store, table }: { store: MapsStore; table: MapTabl
       {entries
         .filter((entry) => entry.reason)
         .map((entry) => (
-          <div key={entry.id} class="row" role="alert">
+          <div key={entry.id} class="row refused-entry" role="alert">
             <span class="problem">{entry.reason}</span>
             {entry.canBeRounded && (
               <Button onClick={() => enter(entry.values, entry.place, true)}>Take the nearest values</Button>

@@ -3,7 +3,7 @@
 import type { Schemas } from "../../api/client";
 import { Button } from "../../components/Button";
 import { shown } from "../../components/numbers";
-import { useStudy } from "../../state/study";
+import { type Study, useStudy } from "../../state/study";
 import { signed } from "./shading";
 import type { Maps, MapsStore } from "./store";
 
@@ -13,14 +13,32 @@ interface Standing {
   sentence: string;
 }
 
-function standingOf(maps: Maps, store: MapsStore, isRunning: boolean): Standing {
+/** The verdict of a run that wrote its maps and yet failed elsewhere, as when the bench missed the model. */
+function objectionOf(study: Study): Standing | null {
+  const run = study.state.value.last_run;
+  const verdict = run?.overview.verdict;
+  const wroteMaps = run?.files.some(({ name }) => name === "maps.dcm" || name === "tables.dcm");
+  return wroteMaps && verdict?.tone === "bad" ? verdict : null;
+}
+
+function standingOf(maps: Maps, store: MapsStore, study: Study): Standing {
   if (store.error.value) {
     return { tone: "bad", headline: "The maps cannot be audited", sentence: store.error.value };
   }
   if (store.isChecking.value) return { tone: "checking", headline: "Checking…", sentence: "" };
   if (maps.is_stale) {
-    const headline = isRunning ? "Solving again…" : "Out of date";
-    return { tone: "stale", headline, sentence: "These values belong to earlier settings." };
+    const headline = study.isRunning.value ? "Solving again…" : "Out of date";
+    return { tone: "stale", headline, sentence: "These values belong to earlier settings or data." };
+  }
+  if (maps.judgement && !maps.judgement.passed) return maps.judgement;
+  if (store.hasRefusedText.value) {
+    const sentence = "It is in no audit and in no file. Correct it, or discard it.";
+    return { tone: "stale", headline: "Something you entered was refused", sentence };
+  }
+  const objection = objectionOf(study);
+  if (objection) {
+    const audit = maps.judgement ? " The maps pass their audit on the model." : "";
+    return { ...objection, sentence: objection.sentence + audit };
   }
   return (
     maps.judgement ?? {
@@ -36,9 +54,10 @@ export function VerdictBar({ store, onFiles }: { store: MapsStore; onFiles?: () 
   const study = useStudy();
   const maps = store.maps.value;
   if (!maps?.tables.length) return null;
-  const { tone, headline, sentence } = standingOf(maps, store, study.isRunning.value);
+  const { tone, headline, sentence } = standingOf(maps, store, study);
   const { judgement } = maps;
-  const isOld = maps.is_stale || store.isChecking.value || Boolean(store.error.value);
+  const isPending = store.isChecking.value || store.hasRefusedText.value;
+  const isOld = maps.is_stale || isPending || Boolean(store.error.value);
   const isUnwritten = !isOld && judgement?.passed && study.isStale.value;
 
   return (
@@ -74,9 +93,11 @@ export function VerdictBar({ store, onFiles }: { store: MapsStore; onFiles?: () 
 }
 
 /** In per cent, unless the sign changes. */
-function changeFrom(before: number, after: number): string {
-  if (before * after <= 0) return signed(after - before);
-  return `${signed((100 * (after - before)) / Math.abs(before), 2)}%`;
+function changeFrom(before: number, after: number, unit: string): string {
+  if (before * after <= 0) return `${signed(after - before)} ${unit}`.trimEnd();
+  const percent = (100 * (after - before)) / Math.abs(before);
+  // More digits would wrap the line, and move the table under the pointer.
+  return `${signed(Number(percent.toFixed(3)) + 0, 2)}%`;
 }
 
 function KeyFigure({ figure }: { figure: Schemas["KeyFigure"] }) {
@@ -86,8 +107,8 @@ function KeyFigure({ figure }: { figure: Schemas["KeyFigure"] }) {
       <dt>{name}</dt>
       <dd>
         <strong>{shown(value, 5)}</strong> {unit}
-        {base !== null && <small>{changeFrom(base, value)} from the base</small>}
-        <small>{unedited === null ? "predicted" : `${changeFrom(unedited, value)} by the edits`}</small>
+        {base !== null && <small>{changeFrom(base, value, unit)} from the base</small>}
+        <small>{unedited === null ? "predicted" : `${changeFrom(unedited, value, unit)} by the edits`}</small>
       </dd>
     </div>
   );
