@@ -144,7 +144,7 @@ def show_changes(text, both):
 
     # The first run of a process is not timed. It has solved the study once, as the workbench has.
     for version in both:
-        for cached in (version.folder / "bosch-run").rglob("maps-*.zip"):
+        for cached in (version.folder / "bosch-run").rglob("maps*.zip"):
             cached.unlink()
     texts = [text, *versions_of(text, in_process)]
     runs = [version.run_in_one_process(texts)[1:] for version in both]

@@ -73,8 +73,7 @@ def test_a_new_process_takes_predictions_from_the_run_folder_if_they_are_whole(
 
     def run_as_new_process():
         monkeypatch.setattr(cache, "_MEMORY", memory.Memory())
-        monkeypatch.setattr(cache, "_LAST_CALLS", memory.Memory())
-        for maps in folder.glob(".cache/maps-*"):
+        for maps in folder.glob(".cache/maps*"):
             maps.unlink()
         return points_asked(changed), (folder / "maps.dcm").read_text()
 

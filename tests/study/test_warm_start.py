@@ -36,7 +36,7 @@ def test_after_each_change_the_maps_are_as_good_as_those_from_the_beginning(stud
     assert "warm_start = false" in (result.folder / "report.html").read_text("utf-8")
 
 
-def test_only_the_same_process_folder_and_formulas_start_warm(study, tmp_path, monkeypatch):
+def test_only_the_same_folder_model_and_formulas_start_warm(study, tmp_path):
     def is_warm(text, out=None):
         return kf.run(study(text), out).calibration.is_warm_started
 
@@ -47,7 +47,8 @@ def test_only_the_same_process_folder_and_formulas_start_warm(study, tmp_path, m
     assert not is_warm(TIGHTER.replace('"polynomial"', '"polynomial"\ndegree = 3'))
     shutil.rmtree(folder / ".cache")
     assert not is_warm(TIGHTER)
-    monkeypatch.setattr(cache, "_LAST_CALLS", memory.Memory())
+    [file] = folder.glob(".cache/maps_start-*")
+    file.write_bytes(file.read_bytes()[:-50])
     assert not is_warm(STUDY)
 
 
@@ -55,7 +56,6 @@ def test_an_unchanged_study_keeps_its_warm_started_maps_in_a_new_process(study, 
     kf.run(study(STUDY))
     first = kf.run(study(TIGHTER)).calibration
     monkeypatch.setattr(cache, "_MEMORY", memory.Memory())
-    monkeypatch.setattr(cache, "_LAST_CALLS", memory.Memory())
     again = kf.run(study(TIGHTER)).calibration
     assert again.is_warm_started
     assert again.flat_values.tolist() == first.flat_values.tolist()

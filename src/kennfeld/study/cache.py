@@ -31,7 +31,6 @@ _GROWTH_WORTH_SAVING = 1.5
 
 # The state of this process.
 _MEMORY = Memory()
-_LAST_CALLS = Memory()
 _RESPONSES_WITH_PREDICTIONS: WeakSet[Response] = WeakSet()
 
 
@@ -59,19 +58,15 @@ class Cache:
     ) -> Computed:
         """`call` for a function that returns its result and a warm start, which it takes back as `earlier`.
 
-        It gets that of this process's last call with the same `shared` inputs, if this folder still has
-        that call's entry. The warm start is no part of the key, so the same arguments keep their result.
+        It gets the last one from a call with the same `shared` inputs. The warm start is no part of the
+        result's key, so the same arguments keep their result.
         """
-        call = _Call.of(function, arguments)
-        family = _Call.of(function, (str(self.store.folder.resolve()), shared)).key
-        earlier = None
-        last_call = _LAST_CALLS.get(family)
-        if last_call is not None and self.store.path(last_call.entry).is_file():
-            earlier = last_call.warm_start
+        name = f"{kind}_start-{_Call.of(function, (shared,)).key}"
         result: Computed
-        result, warm_start = self._stored(kind, call, earlier=earlier)
+        result, warm_start = self._stored(kind, _Call.of(function, arguments), earlier=self.store.get(name))
         if warm_start is not None:
-            _LAST_CALLS.put(family, _LastCall(entry=f"{kind}-{call.key}", warm_start=warm_start))
+            self.store.put(name, warm_start)
+            self.store.delete_oldest(f"{kind}_start", keep=MAX_ENTRIES_PER_KIND)
         return result
 
     def _stored(self, kind: str, call: "_Call", **keywords: object) -> Any:
@@ -114,14 +109,6 @@ class Cache:
         if prediction_count(model) > _GROWTH_WORTH_SAVING * count_before and not call.has_foreign_classes:
             self.store.put(name, call.result())
             self.store.delete_oldest("predictions", keep=2)
-
-
-@dataclass(frozen=True)
-class _LastCall:
-    """The name of its entry in the store, and the warm start that it returned."""
-
-    entry: str
-    warm_start: object
 
 
 @dataclass(frozen=True)

@@ -171,7 +171,8 @@ def _from_earlier_maps(
 
     _begin(2, progress)
     pointwise = work.generate_constraints(np.clip(earlier.pointwise, grid.low, grid.high), coupled=False)
-    if earlier.misses_a_valley(start.gains_over(problem, pointwise.values)):
+    search_gains = start.gains_over(problem, pointwise.values)
+    if earlier.misses_a_valley(search_gains, is_smooth=problem.settings.smoothness > 0):
         return None
     work.resume(smooth)
 

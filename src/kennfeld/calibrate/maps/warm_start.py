@@ -22,6 +22,8 @@ from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.stored import stored
 
 _MAX_NEW_GAIN = 0.005  # of the objective's scale, in the mean over the searched cells
+# A few cells cannot leave their neighbours' valley in a smooth map, however much they would gain.
+_SHARE_OF_LONE_CELLS = 0.02
 
 
 @stored("calibration.warm_start")
@@ -45,9 +47,12 @@ class WarmStart:
     supported: Flags
     search_gains: Floats
 
-    def misses_a_valley(self, search_gains: Floats) -> bool:
+    def misses_a_valley(self, search_gains: Floats, *, is_smooth: bool) -> bool:
         """Does the search gain more over the warm start's optima than it did over those of the first run?"""
         if len(search_gains) != len(self.search_gains):  # a pin has moved a cell out of the region
             return True
         new_gains = np.maximum(search_gains - self.search_gains, 0)
+        if is_smooth:
+            lone_count = int(_SHARE_OF_LONE_CELLS * len(new_gains))
+            new_gains = np.sort(new_gains)[: len(new_gains) - lone_count]
         return not new_gains.mean() <= _MAX_NEW_GAIN  # or is not a number

@@ -198,9 +198,9 @@ class Calibrate(Settings):
         cycle: What `cycle_mean(x)` is taken over.
         cycles: By name, what `cycle_mean(x, name)` is taken over.
         sweep: For the left side of one limit, further bounds to solve with, in the unit of its own.
-        warm_start: In a running process such as the workbench, start from the last maps after a limit's
-            bound or a pinned cell has changed. That is about twice as fast, and the maps are about as good.
-            Without it, the maps depend on the study alone.
+        warm_start: After a limit's bound or a pinned cell has changed, a study starts from the last maps in
+            its run folder. That is faster, and the maps are about as good. Without it, they depend on the
+            study alone.
 
     Example:
         >>> axes = {"speed": [1000, 3000, 5000]}
