@@ -162,6 +162,8 @@ def main():
     text = (SHARED / "studies/bosch_maps.toml").read_text().replace("../data", (SHARED / "data").as_posix())
     if IS_QUICK:
         text = text.replace('kind = "auto"', 'kind = "polynomial"')
+        # A polynomial cannot keep this limit beside the pins.
+        text = text.replace("NOx <= 1.0", "NOx <= 1.0 + 2")
     with tempfile.TemporaryDirectory() as name:
         both = [Version(Path(name, "release"), is_release=True), Version(Path(name, "now"), is_release=False)]
         print("The release first, then this version. Last is the objective, by each one's own models.")
