@@ -16,6 +16,7 @@ from pydantic import BaseModel
 
 import kennfeld as kf
 from kennfeld.cli.commands import Reading, app
+from kennfeld.core.docstrings import attribute_descriptions
 from kennfeld.formats.source import Source
 from kennfeld.models.recipe import Recipe
 from kennfeld.models.registry import model_kinds
@@ -82,12 +83,7 @@ def link(heading):
 
 def descriptions(settings):
     """The entries under `Attributes:` of a class and its bases, by key."""
-    found = {"kind": "Selects this kind of model."}
-    for base in reversed(settings.__mro__):
-        section = inspect.cleandoc(base.__doc__ or "").partition("Attributes:\n")[2].split("\n\n")[0]
-        for name, text in re.findall(r"^    (\w+): (.*(?:\n {8}.*)*)", section, re.MULTILINE):
-            found[name] = cell(text)
-    return found
+    return {"kind": "Selects this kind of model."} | attribute_descriptions(settings)
 
 
 def is_python_only(metadata):
@@ -221,8 +217,9 @@ def key_rows(settings, names, tables):
     for name in names:
         field = settings.model_fields[name]
         takes = type_in_words(field.annotation, tables)
+        meaning = cell(meanings.get(name, ""))
         if takes:
-            lines.append(f"| `{name}` | {cell(takes)} | {default(field)} | {meanings.get(name, '')} |")
+            lines.append(f"| `{name}` | {cell(takes)} | {default(field)} | {meaning} |")
     return [*lines, ""]
 
 

@@ -1,4 +1,5 @@
 import json
+import logging
 import signal
 import subprocess
 import sys
@@ -32,6 +33,16 @@ def test_the_demo_loses_under_one_per_cent_of_fuel(tmp_path, capsys):
     assert 0 < json.loads((tmp_path / "results.json").read_text("utf-8"))["true_loss"]["percent"] < 1
     assert "simulated, not measured" in capsys.readouterr().out
     assert "simulated" in (tmp_path / "maps.dcm").read_text("latin-1")
+
+
+def test_a_study_is_not_fitted_again_after_its_demo(tmp_path, caplog):
+    caplog.set_level(logging.INFO, "kennfeld")
+    assert call("demo", "ve-table", "--out", tmp_path) == 0
+    assert 'The cache has no "model"' in caplog.text
+    caplog.clear()
+    assert call("run", tmp_path / "study.toml") == 0
+    assert "The cache has no" not in caplog.text
+    assert (tmp_path / "study-run/tables.dcm").read_bytes() == (tmp_path / "tables.dcm").read_bytes()
 
 
 def test_demos_are_listed_and_an_edited_one_is_not_overwritten(tmp_path, capsys):

@@ -82,7 +82,7 @@ class Store:
             key: The `content_key` of everything that `compute` depends on.
             keep: How many entries of this kind remain, the most recently used. Default: all.
         """
-        name = f"{kind}-{key}"
+        name = entry_name(kind, key)
         found: Entry | None = self.get(name)
         if found is not None:
             with suppress(OSError):
@@ -101,6 +101,11 @@ class Store:
             paths.sort(key=lambda path: path.stat().st_mtime_ns, reverse=True)
             for path in paths[keep:]:
                 path.unlink()
+
+
+def entry_name(kind: str, key: str) -> str:
+    """The name under which `Store.get_or_compute` keeps a result."""
+    return f"{kind}-{key}"
 
 
 def content_key(*inputs: Any) -> str:

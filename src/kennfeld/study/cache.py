@@ -15,7 +15,7 @@ from pydantic import BaseModel
 from kennfeld.core.files import require_unchanged, stamps
 from kennfeld.core.generated import digest
 from kennfeld.core.progress import Progress
-from kennfeld.core.store import Store, content_key
+from kennfeld.core.store import Store, content_key, entry_name
 from kennfeld.models.base.response import Response
 from kennfeld.models.model import Model
 from kennfeld.models.prediction_cache import add_predictions, cached_predictions, prediction_count
@@ -40,10 +40,14 @@ class Cache:
 
     The key is made from all the arguments and the files that they name. A function must use nothing else,
     so a lambda or a local function is refused.
+
+    Attributes:
+        fallback: The folder of another cache, which is only read. A result found there is copied.
     """
 
     store: Store
     progress: Progress
+    fallback: Path | None = None
 
     def call(self, kind: str, function: Callable[..., Computed], *arguments: object) -> Computed:
         """The result of `function(*arguments, progress=...)`, which must be of stored types (`core.stored`).
@@ -51,15 +55,19 @@ class Cache:
         It is kept in the run folder.
         """
         call = _Call.of(function, arguments)
+        store = self.store
+        if not call.has_foreign_classes:
+            store = replace(store, entry_format=_MEMORY.archive_format())
 
         def compute() -> Computed:
+            if self.fallback:
+                found: Computed | None = replace(store, folder=self.fallback).get(entry_name(kind, call.key))
+                if found is not None:
+                    return found
             logger.info('The cache has no "%s" for these inputs; computing it', kind)
             result: Computed = call.result(progress=self.progress)
             return result
 
-        store = self.store
-        if not call.has_foreign_classes:
-            store = replace(store, entry_format=_MEMORY.archive_format())
         return store.get_or_compute(kind, call.key, compute, keep=MAX_ENTRIES_PER_KIND)
 
     def call_in_memory(self, function: Callable[..., Computed], *arguments: object) -> Computed:
@@ -82,7 +90,7 @@ class Cache:
             yield
             return
         call = _Call.of(cached_predictions, (model,))
-        name = f"predictions-{call.key}"
+        name = entry_name("predictions", call.key)
         earlier = None if call.has_foreign_classes else self.store.get(name)
         if earlier is not None:
             add_predictions(model, earlier)

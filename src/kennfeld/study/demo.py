@@ -33,5 +33,12 @@ def copy_demo(name: str, out: Path) -> list[tuple[Path, Path]]:
             )
     for copy, content in copies.items():
         write_atomically(copy, content)
-    further = [(copy, out / copy.stem) for copy in copies if copy.match("study?*.toml")]
-    return [(out / MAIN_STUDY, out), *further]
+    further = [copy for copy in copies if copy.match("study?*.toml")]
+    return [(study, demo_results_folder(study)) for study in [out / MAIN_STUDY, *further]]
+
+
+def demo_results_folder(study: Path) -> Path:
+    """Where `kennfeld demo` puts the results of a study file of this name."""
+    if study.name == MAIN_STUDY:
+        return study.parent
+    return study.with_name(study.stem)

@@ -21,6 +21,7 @@ from typing import Any, TypeAlias, TypeVar, get_args, get_type_hints
 from kennfeld.core.channels import ChannelSettings
 from kennfeld.core.errors import located
 from kennfeld.core.files import refuse_escapes
+from kennfeld.core.generated import CACHE
 from kennfeld.core.progress import Progress
 from kennfeld.core.settings import Settings
 from kennfeld.core.store import Store
@@ -28,6 +29,7 @@ from kennfeld.formats.ecu.dataset import EcuDataset
 from kennfeld.formats.prepare.combining import find_files
 from kennfeld.report.page import Section
 from kennfeld.study.cache import Cache
+from kennfeld.study.demo import demo_results_folder
 from kennfeld.study.folder import RunFolder
 
 logger = logging.getLogger(__name__)
@@ -62,8 +64,14 @@ class Job:
 
     @property
     def cache(self) -> Cache:
-        """Results of earlier runs into this folder."""
-        return Cache(Store(self.folder.cache), self.progress)
+        """Results of earlier runs into this folder, and of `kennfeld demo` if it has run this study."""
+        return Cache(Store(self.folder.cache), self.progress, fallback=self._demo_cache())
+
+    def _demo_cache(self) -> Path | None:
+        if self.path is None:
+            return None
+        folder = demo_results_folder(self.path) / CACHE
+        return self.folder.confine(folder) if folder.is_dir() else None
 
     def locate(self, name: str) -> Path:
         """The place that a name in the study stands for, if the run may touch it."""
