@@ -429,7 +429,8 @@ def _notes(
     for position, (channel, column) in enumerate(zip(channels, values.T, strict=True)):
         missing = rows[is_missing[:, position] & ~aborted]
         if len(missing):
-            effect = "no model uses them" if position < inputs else "the other responses keep them"
+            is_lost_to_all = position < inputs or not has_several_outputs
+            effect = "no model uses them" if is_lost_to_all else "the other responses keep them"
             notes.append(f'"{channel.name}" is missing in rows {listing(missing)}; {effect}.')
         levels = np.unique(column[usable & ~np.isnan(column)])
         if len(levels) == 1:
