@@ -141,6 +141,11 @@ def follow(guide, start):
             assert main(arguments) == expected_code, line
 
 
+def own_engine_example(guide):
+    """The TOML that a guide shows for the reader's own engine."""
+    return blocks(text_of(DOCS / guide).partition(OWN_ENGINE)[2], "toml")[0]
+
+
 @pytest.fixture
 def start(tmp_path, monkeypatch):
     """An empty working folder. The earlier one is restored afterwards."""
@@ -159,12 +164,34 @@ def test_the_tutorial_and_the_guides_on_its_demo_run_as_printed(start, capsys):
     follow("guides/compare-datasets.md", start)
     assert "The audit fails for proposal.dcm\n" in capsys.readouterr().out
 
+    shutil.copy("model.kfm", "engine.kfm")
+    Path("signed-off.toml").write_text(own_engine_example("guides/compare-datasets.md"), "utf-8")
+    assert main(["evaluate", "signed-off.toml", "series.dcm", "proposal.dcm"]) == 3
+    assert "The audit fails for proposal.dcm\n" in capsys.readouterr().out
+
     if not shutil.which("gcc"):
         pytest.skip("gcc is not installed")
     follow("guides/export.md", start)
     header, calls = blocks(text_of(DOCS / "guides/export.md"), "c")[0].split("\n\n", 1)
     Path("caller.c").write_text(f"{header}\nvoid use(float value);\nvoid call(void) {{\n{calls}}}\n")
     subprocess.run(["gcc", "-Wall", "-Werror", "-Igenerated", "-c", "caller.c"], check=True)
+
+
+def test_the_log_guide_corrects_the_table_from_a_loggers_file(start):
+    [(path, _)] = copy_demo("ve-table", start)
+    rows = text_of(start / "log.csv").splitlines()[1:]
+    lines = ["Time\tRPM\tMAP\tLambda\tCLT", "s\trpm\tkPa\t\tdegC"]
+    lines += [row.replace(",", "\t") + "\t88" for row in rows]
+    Path("logs").mkdir()
+    Path("logs/drive.msl").write_text("\n".join(lines) + "\n", "utf-8")
+    study = tomllib.loads(text_of(path)) | tomllib.loads(own_engine_example("guides/table-from-log.md"))
+    path.write_text(tomlkit.dumps(study), "utf-8")
+
+    assert main(["run", "study.toml"]) == 0
+    before = kf.read_calibration("ve.dcm")["VE"].values
+    after = kf.read_calibration("study-run/tables.dcm")["VE"].values
+    # The demo's engine breathes up to 10% differently from its table.
+    assert 0.05 < abs(after / before - 1).max() < 0.15
 
 
 def test_the_pressure_guide_recovers_the_engines_imep_and_ca50(start):
