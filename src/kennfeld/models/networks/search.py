@@ -42,6 +42,7 @@ _GENES: list[Gene] = [
     *[Choice(len(_ACTIVATIONS))] * _MAX_LAYERS,
 ]
 _DEFAULT_MAX_WEIGHTS = 1500
+_WEIGHTS_PER_CHANNEL = 50
 _DEFAULT_EPOCHS = 320
 _MIN_ERROR_RISE = 1.2  # without an input, for it to be kept
 _WIDTHS_PER_STEP = 4
@@ -55,6 +56,7 @@ class _Halving:
 
     Attributes:
         weights_per_value: The size of the largest network, over the number of measured values.
+        max_weights: The most for that size, unless the table has many channels.
         max_error_ratio: A network with more validation error than so many times the best is not averaged.
     """
 
@@ -62,16 +64,35 @@ class _Halving:
     generations: int
     halvings: int
     weights_per_value: float
+    max_weights: int
     ensemble: int
     max_error_ratio: float
 
+    def largest_network(self, rows: Rows) -> int:
+        """Its number of weights."""
+        for_channels = _WEIGHTS_PER_CHANNEL * (rows.x.shape[1] + rows.y.shape[1])
+        limit = np.clip(for_channels, self.max_weights, _DEFAULT_MAX_WEIGHTS)
+        return int(np.clip(self.weights_per_value * rows.counts().sum(), 60, limit))
+
 
 _LARGE_TABLE = _Halving(
-    population=12, generations=1, halvings=4, weights_per_value=1.0, ensemble=3, max_error_ratio=2
+    population=12,
+    generations=1,
+    halvings=4,
+    weights_per_value=1.0,
+    max_weights=_DEFAULT_MAX_WEIGHTS,
+    ensemble=3,
+    max_error_ratio=2,
 )
 # Few rows judge these networks, so the best one's error is partly luck.
 _SMALL_TABLE = _Halving(
-    population=24, generations=4, halvings=3, weights_per_value=0.75, ensemble=10, max_error_ratio=4
+    population=24,
+    generations=4,
+    halvings=3,
+    weights_per_value=0.75,
+    max_weights=500,
+    ensemble=10,
+    max_error_ratio=4,
 )
 
 
@@ -223,8 +244,7 @@ class MLPSearch(PerceptronRecipe):
         """Successive halving: try many networks briefly, then ever fewer for longer. Returns the best."""
         population = self.population or defaults.population
         finalists = self.ensemble or defaults.ensemble
-        suitable_weights = defaults.weights_per_value * search.problem.rows.counts().sum()
-        max_weights = self.max_weights or int(np.clip(suitable_weights, 60, _DEFAULT_MAX_WEIGHTS))
+        max_weights = self.max_weights or defaults.largest_network(search.problem.rows)
         strategy = self._strategy(population, defaults.generations)
         brief = self._share_of_epochs(2**defaults.halvings)
         best_small = self._evolve(search, strategy, "small", max_weights // 4, epochs=brief)
