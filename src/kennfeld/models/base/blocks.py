@@ -19,11 +19,15 @@ _MAX_SCATTER = 0.08  # of a held input within a block
 _MIN_JUMP = 0.005
 
 
+def moves(x: Floats) -> Flags:
+    """For each row but the last, whether the next has another setting."""
+    return np.asarray((abs(np.diff(x, axis=0)) > _SAME_SETTING).any(axis=1))
+
+
 def repeats(x: Floats) -> list[Integers]:
     """Rows at one setting. A row without a repeat is a block of its own."""
-    moves = (abs(np.diff(x, axis=0)) > _SAME_SETTING).any(axis=1)
     blocks = []
-    for rows in _split(np.asarray(moves)):
+    for rows in _split(moves(x)):
         if len(rows) == 1 or np.ptp(x[rows], axis=0).max() <= _SAME_SETTING:
             blocks.append(rows)
         else:
@@ -37,10 +41,12 @@ def ramps(x: Floats, swept: int) -> list[Integers]:
     direction = np.sign(steps[:, swept])
     # A step leaves the sweep if some other input makes a larger one, or if the swept input stands still.
     leaves = (abs(steps).max(axis=1) > np.maximum(abs(steps[:, swept]), _MAX_SCATTER)) | (direction == 0)
+    # The loop reads lists several times as fast as arrays. A direction of zero ends a block.
+    directions = [*np.where(leaves, 0, direction).tolist(), 0]
     blocks = []
     start = 0
-    for at in range(len(x)):
-        if at < len(steps) and not leaves[at] and direction[at] == direction[start]:
+    for at, onward in enumerate(directions):
+        if onward != 0 and onward == directions[start]:
             continue
         if at + 1 - start >= _MIN_SWEEP_ROWS:
             ranges = np.ptp(x[start : at + 1], axis=0)

@@ -7,11 +7,16 @@ a new operating point. Fits and scores must leave out whole groups.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from kennfeld.core.arrays import Flags, Floats, Integers
 from kennfeld.models.base import blocks
+
+if TYPE_CHECKING:
+    from scipy.spatial import KDTree
 
 # As a share of each input's range. A bench never hits a set point exactly, and an input that is
 # measured and not set, such as the load, moves a little during a sweep.
@@ -139,7 +144,10 @@ def shared_rows(codes: Integers) -> list[Integers]:
     """The positions of each code that occurs more than once."""
     order = np.argsort(codes, kind="stable")
     edges = np.r_[0, np.flatnonzero(np.diff(codes[order])) + 1, len(codes)]
-    return [order[edges[at] : edges[at + 1]] for at in np.flatnonzero(np.diff(edges) > 1)]
+    is_shared = np.diff(edges) > 1
+    starts = edges[:-1][is_shared].tolist()
+    stops = edges[1:][is_shared].tolist()
+    return [order[start:stop] for start, stop in zip(starts, stops, strict=True)]
 
 
 def independent_rows(codes: Integers) -> int:
@@ -194,16 +202,18 @@ def _preference(groups: Sequence[Integers]) -> tuple[int, int]:
 
 def _sweeps_of(x: Floats, varying: Sequence[int], swept: int) -> list[Integers]:
     """The groups of rows that agree in all inputs but one, at ever wider tolerances."""
+    from scipy.spatial import KDTree
+
     held = x[:, [column for column in varying if column != swept]]
+    tree = KDTree(held, balanced_tree=False, compact_nodes=False)  # which is quicker to build
     owners = np.full(len(x), -1)
-    for tolerance in _tolerances_worth_trying(held):
-        groups = [
-            rows
-            for rows in _clusters(held, tolerance)
-            if len(rows) >= _MIN_SWEEP_ROWS and np.ptp(x[rows, swept]) > 2 * tolerance
-        ]
-        for rows in _beyond_chance(held, groups):
-            if not _joins_strangers(held[rows], x[rows, swept], owners[rows]):
+    for tolerance in _tolerances_worth_trying(tree):
+        clusters = [rows for rows in _clusters(held, tolerance) if len(rows) >= _MIN_SWEEP_ROWS]
+        low, high = _bounds(x[:, swept], clusters)
+        groups = list(compress(clusters, high - low > 2 * tolerance))
+        for rows in _beyond_chance(tree, groups):
+            is_known = (owners[rows] == rows[0]).all()
+            if not is_known and not _joins_strangers(held[rows], x[rows, swept], owners[rows]):
                 owners[rows] = rows[0]
     return [rows for rows in shared_rows(owners) if owners[rows[0]] >= 0]
 
@@ -214,9 +224,9 @@ def _joins_strangers(held: Floats, swept: Floats, owners: Integers) -> bool:
     Args:
         owners: Of each row of the cluster, the sweep that it was in so far; -1 for none.
     """
-    known = np.unique(owners[owners >= 0])
-    if np.mean(owners >= 0) <= 0.5:
+    if np.count_nonzero(owners >= 0) <= len(owners) / 2:
         return False
+    known = np.unique(owners[owners >= 0])
     widest = max(np.ptp(held[owners == owner], axis=0).max() for owner in known)
     if widest > np.ptp(held, axis=0).max() / 8:
         return False
@@ -230,13 +240,11 @@ def _joins_strangers(held: Floats, swept: Floats, owners: Integers) -> bool:
     return share_values or bool(follow_each_other and overlap)
 
 
-def _tolerances_worth_trying(held: Floats) -> list[float]:
+def _tolerances_worth_trying(tree: "KDTree") -> list[float]:
     """Those at which some of a sample of the rows have enough neighbours. Most tables have none."""
-    from scipy.spatial import KDTree
-
-    sample = held[:: 1 + len(held) // _SCREENED_ROWS]
+    sample = tree.data[:: 1 + tree.n // _SCREENED_ROWS]
     widest = _SWEEP_TOLERANCES[-1]
-    distances = KDTree(held).query(sample, k=_MIN_SWEEP_ROWS, p=np.inf, distance_upper_bound=widest)[0]
+    distances = tree.query(sample, k=_MIN_SWEEP_ROWS, p=np.inf, distance_upper_bound=widest)[0]
     return [
         tolerance
         for tolerance in _SWEEP_TOLERANCES
@@ -251,36 +259,60 @@ def _clusters(points: Floats, tolerance: float) -> list[Integers]:
     from scipy.spatial import KDTree
 
     # Nearly equal rows are merged first, so that a few neighbours reach beyond a long sweep's own rows.
-    bins = np.round(points / (tolerance / 4))
-    _, first, members = np.unique(bins, axis=0, return_index=True, return_inverse=True)
+    first, members = _distinct_rows(np.round(points / (tolerance / 4)))
     distinct = points[first]
     found = KDTree(distinct).query(distinct, k=_NEIGHBOURS, p=np.inf, distance_upper_bound=tolerance)[1]
-    start, slot = np.nonzero(found < len(distinct))
-    links = sparse.coo_array((np.ones(len(start)), (start, found[start, slot])), shape=(len(distinct),) * 2)
+    is_link = found < len(distinct)
+    row_starts = np.r_[0, np.cumsum(is_link.sum(axis=1))]
+    links = sparse.csr_array(
+        (np.ones(row_starts[-1]), found[is_link], row_starts), shape=(len(distinct),) * 2
+    )
     labels = connected_components(links, directed=False)[1][members]
-    return [rows for rows in shared_rows(labels) if np.ptp(points[rows], axis=0).max() <= 3 * tolerance]
+    chains = shared_rows(labels)
+    low, high = _bounds(points, chains)
+    return list(compress(chains, (high - low).max(axis=1) <= 3 * tolerance))
 
 
-def _beyond_chance(held: Floats, groups: list[Integers]) -> list[Integers]:
+def _distinct_rows(bins: Floats) -> tuple[Integers, Integers]:
+    """The index and the inverse of `np.unique(bins, axis=0)` for whole numbers, many times as fast."""
+    counted = bins - bins.min()
+    keys = counted.astype(np.min_scalar_type(int(counted.max())))  # short integers get a radix sort
+    order = np.lexsort(keys.T[::-1])
+    is_first = np.r_[True, np.diff(keys[order], axis=0).any(axis=1)]
+    members = np.empty_like(order)
+    members[order] = np.cumsum(is_first) - 1
+    return order[is_first], members
+
+
+def _bounds(values: Floats, groups: Sequence[Integers]) -> tuple[Floats, Floats]:
+    """The minimum and the maximum of the values over the rows of each group."""
+    if not groups:
+        return values[:0], values[:0]
+    grouped = values[np.concatenate(groups)]
+    starts = np.cumsum([0, *map(len, groups[:-1])])
+    return np.minimum.reduceat(grouped, starts), np.maximum.reduceat(grouped, starts)
+
+
+def _beyond_chance(tree: "KDTree", groups: list[Integers]) -> list[Integers]:
     """The groups that rows scattered at random would not have formed.
 
     Let a group of m rows lie within a radius r of its centre, and the next row at the distance R. Of
     scattered rows, whatever their density, each of the m - 1 nearest to a given one would lie that
     close with the chance (r / R)^k, where k inputs scatter. That is multiplied by the count of rows.
     """
-    from scipy.spatial import KDTree
+    low, high = _bounds(tree.data, groups)
+    centres = (low + high) / 2
+    radius = (high - low).max(axis=1) / 2
+    sizes = np.array([len(rows) for rows in groups])
+    next_row = np.empty(len(groups))
+    for size in np.unique(sizes):
+        next_row[sizes == size] = tree.query(centres[sizes == size], k=[size + 1], p=np.inf)[0][:, 0]
 
-    tree = KDTree(held)
-    kept = []
-    for rows in groups:
-        low, high = held[rows].min(axis=0), held[rows].max(axis=0)
-        radius = (high - low).max() / 2
-        next_row = tree.query((low + high) / 2, k=[len(rows) + 1], p=np.inf)[0][0]
-        scattering = max(int(np.sum(high - low > radius / 10)), 1)
-        is_apart = next_row > _MIN_SEPARATION * radius
-        if is_apart and len(held) * (radius / next_row) ** (scattering * (len(rows) - 1)) < _MAX_CHANCE:
-            kept.append(rows)
-    return kept
+    is_apart = next_row > _MIN_SEPARATION * radius
+    ratio = np.divide(radius, next_row, out=np.ones(len(groups)), where=is_apart)
+    scattering = np.maximum(np.sum(high - low > radius[:, None] / 10, axis=1), 1)
+    chance = tree.n * ratio ** (scattering * (sizes - 1))
+    return list(compress(groups, chance < _MAX_CHANCE))
 
 
 def _by_settings(x: Floats, varying: Sequence[int]) -> Sweeps | None:
@@ -327,6 +359,9 @@ def _by_order(x: Floats, varying: Sequence[int]) -> list[Sweeps]:
 
 def _of_repeats(x: Floats) -> Sweeps | None:
     """Consecutive rows at one setting, if most rows are such; or the sweeps that those blocks form."""
+    # A block of several rows has a repeating step for at least every second row. Most tables end here.
+    if 2 * np.count_nonzero(~blocks.moves(x)) < _MIN_SHARE_IN_BLOCKS * len(x):
+        return None
     settings = blocks.repeats(x)
     repeated = [rows for rows in settings if len(rows) > 1]
     if len(repeated) < _MIN_GROUPS or sum(map(len, repeated)) < _MIN_SHARE_IN_BLOCKS * len(x):
