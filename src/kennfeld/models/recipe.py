@@ -153,7 +153,9 @@ class Recipe(Settings):
         return self._responses(training, workers, progress)
 
     def _responses(self, training: Training, workers: int | None, progress: Progress) -> tuple[Response, ...]:
-        candidates = self._fit_all(training, workers, progress)
+        return self._responses_of(self._fit_all(training, workers, progress), training)
+
+    def _responses_of(self, candidates: list[Candidate], training: Training) -> tuple[Response, ...]:
         return tuple(map(self._response, candidates, ~np.isnan(training.y.T)))
 
     def _fit_all(self, training: Training, workers: int | None, progress: Progress) -> list[Candidate]:

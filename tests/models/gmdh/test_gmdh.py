@@ -1,4 +1,6 @@
+import copy
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -6,6 +8,8 @@ import pytest
 import kennfeld as kf
 from kennfeld.core.channels import ChannelSettings, define_channels
 from kennfeld.models import GMDH, equations, recipe
+from kennfeld.models.gmdh import neurons
+from kennfeld.models.gmdh import recipe as gmdh_recipe
 
 A, B, C, IDLE = np.random.default_rng(0).uniform(
     [[1000], [0.05], [-1], [0]], [[5000], [0.09], [1], [1]], (4, 400)
@@ -43,7 +47,7 @@ def test_its_equations_give_its_predictions(transform):
 
 def test_predicting_does_not_wait_for_the_errors(monkeypatch):
     monkeypatch.setattr(recipe, "cross_checked", None)
-    monkeypatch.setattr(GMDH, "fit_target", None)
+    monkeypatch.setattr(gmdh_recipe, "linearised_fit", None)
     model = fit(A * B)
     assert model.predict(INPUTS)["y"] == pytest.approx(A * B)
     assert repr(model).endswith("-> y; 400 rows>")
@@ -58,17 +62,41 @@ def test_errors_that_are_computed_later_belong_to_the_same_predictions(transform
     assert np.std(response.leave_one_out - response.measured) > np.std(before - response.measured)
 
 
+def test_predictions_stay_the_same_where_the_errors_are_computed_with_other_rounding(monkeypatch):
+    model = fit(A * B + 20 * C**2 + 2 * NOISE)
+    before = model.predict(INPUTS)["y"].tolist()
+    monkeypatch.setattr(gmdh_recipe, "solve", lambda gram, right: neurons.solve(gram, right) * (1 + 1e-9))
+    model.predict_std(INPUTS)
+    assert model.predict(INPUTS)["y"].tolist() == before
+
+
+def test_errors_that_are_computed_later_are_those_of_a_whole_fit(monkeypatch):
+    y = A * B + 20 * C**2 + 2 * NOISE
+    columns = {name: values[:80].copy() for name, values in (INPUTS | {"y": y}).items()}
+    later = GMDH().fit(columns, inputs=list(INPUTS), outputs=["y"])
+    monkeypatch.setattr(GMDH, "_responses_now_or_later", GMDH._responses)
+    whole = GMDH().fit(columns, inputs=list(INPUTS), outputs=["y"])
+    for values in columns.values():
+        values[:] = 0  # the caller uses its arrays for something else
+
+    with ThreadPoolExecutor(2) as pool:
+        sigmas = list(pool.map(lambda model: model.predict_std(INPUTS), [later, later, copy.deepcopy(later)]))
+    for sigma in sigmas:
+        assert sigma["y"] == pytest.approx(whole.predict_std(INPUTS)["y"])
+    assert later.inside(INPUTS).tolist() == whole.inside(INPUTS).tolist()
+
+
 @pytest.mark.parametrize("way", ["file", "pickle"])
 def test_a_model_that_has_only_predicted_is_passed_on_with_its_sigma(way, tmp_path):
     model = fit(A * B + 2 * NOISE, layers=1)
     if way == "file":
         model.save(tmp_path / "model.kfm")
-        copy = kf.load(tmp_path / "model.kfm")
+        passed_on = kf.load(tmp_path / "model.kfm")
     else:
-        copy = pickle.loads(pickle.dumps(model))
-    response = copy.response("y")
+        passed_on = pickle.loads(pickle.dumps(model))
+    response = passed_on.response("y")
     assert response.noise * response.transform.scale == pytest.approx(2, rel=0.15)
-    assert copy.predict_std(INPUTS)["y"].tolist() == model.predict_std(INPUTS)["y"].tolist()
+    assert passed_on.predict_std(INPUTS)["y"].tolist() == model.predict_std(INPUTS)["y"].tolist()
 
 
 def test_an_input_with_two_levels_gives_no_wild_values_between_them():

@@ -2,15 +2,16 @@
 
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, cast
 
 import numpy as np
 from pydantic import Field
 
 from kennfeld.core.arrays import Floats
 from kennfeld.core.errors import located
-from kennfeld.core.parallel import one_blas_thread
-from kennfeld.core.progress import Progress, silent
+from kennfeld.core.parallel import one_blas_thread, parallel_map
+from kennfeld.core.progress import Progress
+from kennfeld.models.base.candidate import Candidate
 from kennfeld.models.base.groups import share_of_groups
 from kennfeld.models.base.least_squares import linearised_fit
 from kennfeld.models.base.regressor import Fit
@@ -62,28 +63,14 @@ class GMDH(Recipe):
     validation_share: float = Field(default=0.3, gt=0, le=0.5)
 
     def fit_target(self, sample: Sample, target: Floats, like: Fit | None = None) -> Fit:
-        network = self._network(sample, target)
-
-        def build(root: Floats, misfit: float) -> Neurons:
-            return replace(network, covariance_root=root, lack_of_fit=misfit)
-
-        return linearised_fit(
-            sample.x,
-            target,
-            fitted=network.mean(sample.x),
-            jacobian=network.jacobian(sample.x),
-            build=build,
-            ridge=1e-3,
-            choices=2 * len(network.sources),
-            min_diagonal=0.25,
-        )
+        return _linearised(self._network(sample, target), sample.x, target)
 
     def _responses_now_or_later(
         self, training: Training, workers: int | None, progress: Progress
     ) -> tuple[Response, ...] | PendingResponses:
         """Only the networks are fitted now, unless the errors have a say in them.
 
-        The whole fit later finds the same networks again. That costs little, but for a genetic search.
+        A genetic search is not put off either: its refits take so long that their progress should show.
         """
         if self.robust or self.topology == "genetic":
             return self._responses(training, workers, progress)
@@ -105,7 +92,27 @@ class GMDH(Recipe):
             )
             predictors.append(predictor)
         progress("Fitting", len(samples), len(samples))
-        return PendingResponses(tuple(predictors), finish=partial(self._responses, training, workers, silent))
+        finish = partial(self._with_errors, training, predictors, workers)
+        return PendingResponses(predictors=tuple(predictors), finish=finish)
+
+    def _with_errors(
+        self, training: Training, predictors: list[Predictor], workers: int | None
+    ) -> tuple[Response, ...]:
+        """The responses of these very networks.
+
+        The model may by now be on another machine, whose rounding could make a new search end elsewhere.
+        """
+
+        def check(task: tuple[Sample, Predictor]) -> Candidate:
+            sample, predictor = task
+            network = cast(Neurons, predictor.regressor)
+            unweighted = replace(sample, standard_errors=None)
+            with located(f'"{sample.channel.name}"'):
+                fit = _linearised(network, sample.x, predictor.transform.forward(sample.y))
+                return self._refine(Candidate(unweighted, predictor.transform, fit))
+
+        tasks = list(zip(self._samples(training), predictors, strict=True))
+        return self._responses_of(parallel_map(check, tasks, workers=workers), training)
 
     def _network(self, sample: Sample, target: Floats) -> Neurons:
         """The wiring and its coefficients, without their errors."""
@@ -125,7 +132,7 @@ class GMDH(Recipe):
             coefficients=np.array(final.coefficients),
             bounds=final.bounds,
             covariance_root=np.zeros(0),
-            lack_of_fit=np.nan,  # `fit_target` finds it, and the covariance
+            lack_of_fit=np.nan,  # `_linearised` finds it, and the covariance
         )
 
     def _grow(self, wiring: "_Wiring") -> Tree:
@@ -171,6 +178,24 @@ class GMDH(Recipe):
         leaves = [Choice(wiring.x.shape[1])] * 2**depth
         genes: list[Gene] = [Integer(1, depth), *leaves]
         return _decode(evolve(cost, genes, Genetic(), seed=self.seed, patience=15).x)
+
+
+def _linearised(network: Neurons, x: Floats, target: Floats) -> Fit:
+    """The network with the covariance of its coefficients, and its leave-one-out errors."""
+
+    def build(root: Floats, misfit: float) -> Neurons:
+        return replace(network, covariance_root=root, lack_of_fit=misfit)
+
+    return linearised_fit(
+        x,
+        target,
+        fitted=network.mean(x),
+        jacobian=network.jacobian(x),
+        build=build,
+        ridge=1e-3,
+        choices=2 * len(network.sources),
+        min_diagonal=0.25,
+    )
 
 
 @cache
