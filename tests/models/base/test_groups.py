@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.stats import qmc
 
 from kennfeld.models import Auto, GaussianProcess, validate
-from kennfeld.models.base.groups import find_sweeps
+from kennfeld.models.base.groups import _distinct_rows, find_sweeps
 
 
 def sweeps(count=30, length=7, held=3, scatter=0.0, seed=0):
@@ -143,3 +143,12 @@ def test_a_shuffled_factorial_and_a_sorted_plan_form_no_sweeps():
     assert find_sweeps(random.permutation(grid)) is None
     scattered = random.random((200, 4))
     assert find_sweeps(scattered[np.lexsort((scattered[:, 1], np.round(4 * scattered[:, 0])))]) is None
+
+
+@pytest.mark.parametrize("spread", [1, 200, 100_000])
+def test_equal_bins_are_merged_as_numpy_merges_them(spread):
+    random = np.random.default_rng(spread)
+    levels = np.round(spread * random.normal(size=5))
+    bins = random.choice(levels, (200, 3))
+    _, first, members = np.unique(bins, axis=0, return_index=True, return_inverse=True)
+    assert [part.tolist() for part in _distinct_rows(bins)] == [first.tolist(), members.tolist()]
