@@ -29,7 +29,8 @@ def analyse_traces(section: PressureSection, points: Path | None, out: Path, pro
     outputs = [out / name for name in (MEANS, CYCLES, PAGE)]
     other_inputs = [path for path in (motored, points) if path]
     earlier_outputs = [path for path in outputs if _is_ours(path)]
-    files = trace_files(Path(section.traces), [*other_inputs, *earlier_outputs])
+    not_traces = [*other_inputs, *earlier_outputs]
+    files = [file for name in section.trace_names for file in trace_files(name, not_traces)]
     refuse_overwriting(outputs, [*files, *other_inputs])
     refuse_foreign(outputs, _is_ours, "holds something other than results; move it, or choose another --out")
 

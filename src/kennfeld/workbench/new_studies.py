@@ -41,7 +41,7 @@ _REHEARSAL: Content = {
         "engine": "si",
         "noise": 1,
         "start": {"speed": 2500, "manifold_pressure": 60, "spark": 24},
-        "protect": ["knock <= 1.2"],
+        "protect": ["knock <= 1.2", "exhaust_temp <= 950"],
     },
 }
 _WITHOUT_FILES = {"plan": _PLAN, "live": _REHEARSAL, "study": {"title": "New study"}}
@@ -104,9 +104,11 @@ def _transient(source: Content, data: Dataset) -> Content:
 
 
 def _pressure(source: Content, _data: Dataset) -> Content:
-    if isinstance(source["file"], list):
+    # `[pressure]` has no other settings of the reader. Without them it might read other numbers.
+    if source.keys() - {"file", "sheet"}:
         raise InputError(
-            "traces are one file, or one folder", remedy="choose one file, and name its folder later"
+            "for pressure traces only the sheet can be chosen",
+            remedy="save them with one header row and decimal points",
         )
     return {"pressure": {"traces": source["file"], "sheet": source.get("sheet"), "cylinder": {}}}
 

@@ -3,9 +3,9 @@
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from kennfeld.combustion import TopDeadCentre, TraceFiles, TraceTable, find_tdc, trace_files
 from kennfeld.core.dataset import Dataset
@@ -29,11 +29,11 @@ class PressureSection(TraceFiles):
     """Traces to analyse. With `[data]`, their figures join its rows by its column `file`.
 
     Attributes:
-        traces: A file or a folder, relative to the study.
+        traces: A file or a folder, or a list of them, relative to the study.
         motored: A file of motored cycles, which gives `tdc_offset_deg`.
     """
 
-    traces: str
+    traces: str | Annotated[tuple[str, ...], Field(min_length=1)]
     motored: str | None = None
 
     @model_validator(mode="after")
@@ -41,6 +41,11 @@ class PressureSection(TraceFiles):
         if self.motored and self.tdc_offset_deg:
             raise InputError("motored and tdc_offset_deg both set top dead centre", remedy="keep one")
         return self
+
+    @property
+    def trace_names(self) -> tuple[str, ...]:
+        """The files and folders of `traces`."""
+        return (self.traces,) if isinstance(self.traces, str) else self.traces
 
     def table(
         self, files: list[Path], motored: Path | None, points: Dataset | None, progress: Progress
@@ -64,7 +69,7 @@ def analyse_pressure(job: Job, section: PressureSection, measurements: Measureme
     points = measurements.data if measurements else None
     with job.within("pressure"):
         motored = job.input(section.motored) if section.motored else None
-        traces, tdc = section.table(_find_traces(job, section.traces), motored, points, job.progress)
+        traces, tdc = section.table(_find_traces(job, section), motored, points, job.progress)
     write_table(job.output(MEANS), traces.table)
     write_table(job.output(CYCLES), traces.each_cycle())
     extended = replace(measurements, data=traces.table) if measurements else Measurements(traces.table)
@@ -73,12 +78,14 @@ def analyse_pressure(job: Job, section: PressureSection, measurements: Measureme
     return StageOutput(results=[traces, extended], entries=[entry])
 
 
-def _find_traces(job: Job, name: str) -> list[Path]:
-    place = job.locate(name)
-    files = trace_files(place, job.folder.inputs) if place.is_dir() else [place]
+def _find_traces(job: Job, section: PressureSection) -> list[Path]:
+    """A file that is named twice, or beside its folder, counts once."""
+    files = []
+    for name in section.trace_names:
+        files += trace_files(job.locate(name), job.folder.inputs)
     for file in files:
         job.folder.protect(file)
-    return files
+    return list(dict.fromkeys(files))
 
 
 def _offset_notes(traces: TraceTable, loss_angle_deg: float) -> list[str]:

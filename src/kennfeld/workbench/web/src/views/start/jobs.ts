@@ -40,7 +40,7 @@ export const JOBS: readonly Job[] = [
     key: "pressure",
     title: "Pressure analysis",
     purpose: "Heat release, IMEP and burn angles from cylinder pressure.",
-    files: "A table with the crank angle, and a column of pressure for each cycle.",
+    files: "A table for each operating point, with the crank angle and a column of pressure for each cycle.",
   },
   { key: "plan", title: "Plan a test", purpose: "Factors and constraints in, a run sheet out." },
   {
