@@ -28,6 +28,20 @@ class LiveReading(BaseModel):
     remark: str
 
 
+class LiveFactor(BaseModel):
+    """What the test moves, and how far.
+
+    Attributes:
+        safe: Its safe setting; None if the study lacks one, so that the test will not start.
+    """
+
+    name: str
+    unit: str
+    low: float
+    high: float
+    safe: float | None
+
+
 class LiveTestOut(BaseModel):
     """What a live test will do, and how far it has come.
 
@@ -37,8 +51,8 @@ class LiveTestOut(BaseModel):
     """
 
     adapter: str
-    factors: list[str]
-    start: dict[str, float]
+    factors: list[LiveFactor]
+    constraints: list[str]
     protect: list[str]
     is_complete: bool
     run_count: int
@@ -52,12 +66,18 @@ def live_test(study: OpenStudy) -> LiveTestOut:
     if found.study is None or found.study.bench is None or found.study.design is None:
         raise InputError(found.problem or "the study has no live test")
     bench = found.study.bench
-    journal = open_journal(_journal_path(study), bench, found.study.design, study.path.parent)
+    design = found.study.design
+    journal = open_journal(_journal_path(study), bench, design, study.path.parent)
     readings = journal.of_kind(Reading)
     return LiveTestOut(
         adapter=" ".join(bench.command) if bench.command else str(bench.function or ""),
-        factors=list(found.study.design.factors),
-        start=bench.start,
+        factors=[
+            LiveFactor(
+                name=name, unit=factor.unit, low=factor.low, high=factor.high, safe=bench.start.get(name)
+            )
+            for name, factor in design.factors.items()
+        ],
+        constraints=list(design.constraints),
         protect=list(bench.protect),
         is_complete=journal.is_complete,
         run_count=sum(reading.purpose == "run" for reading in readings),

@@ -25,6 +25,16 @@ start = { speed = 3000, spark = 10 }
 protect = ["knock <= 1.2"]
 max_step = { speed = 2000, spark = 20 }
 """
+REHEARSAL = """
+[design]
+runs = 4
+factors = { speed = [2000, 3000], manifold_pressure = [50, 95] }
+
+[bench]
+engine = "si"
+start = { speed = 2500, manifold_pressure = 55 }
+protect = ["torque <= 200"]
+"""
 # After three requests it waits for the file `go`. Reaching the safe settings waits for the file `safe`.
 ADAPTER = """
 import pathlib, time
@@ -110,6 +120,17 @@ def test_a_slow_click_is_not_lost_when_leaving_a_field_adds_a_row(user):
     assert user.saved()["design"]["constraints"] == ["load <= 90"]
 
 
+def test_rehearsing_again_tries_the_changed_limits(user):
+    runs = user.open_new(REHEARSAL, "plan").parent / "study-run/bench-runs.csv"
+    user.press("Rehearse the test")
+    user.wait_for_results()
+    assert kf.read(runs)["torque"].max() > 60
+    user.enter("Protective limits 1", "torque <= 55")
+    user.press("Rehearse again")
+    user.wait_for_results()
+    assert kf.read(runs)["torque"].max() <= 55
+
+
 @pytest.fixture
 def bench(user):
     """The folder of an open study whose adapter logs its requests."""
@@ -128,6 +149,7 @@ def confirm(user):
 def test_a_live_test_needs_a_confirmation_and_a_cancel_waits_for_the_safe_settings(user, bench):
     user.press("Run")
     user.sees("This will move the engine")
+    user.page.get_by_role("dialog").get_by_role("row", name="speed 3000 1000 to 5000").wait_for()
     user.page.keyboard.press("Enter")
     user.check_accessibility()
     user.study.write_text(LIVE.replace("1.2", "1.3"))

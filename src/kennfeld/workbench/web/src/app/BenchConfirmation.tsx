@@ -26,7 +26,6 @@ export function BenchConfirmation({ question }: { question: BenchQuestion }) {
     router.go("plan");
   }
 
-  const safeSettings = Object.entries(test.start).map(([name, value]) => `${name} ${value}`);
   const action = (
     <Button kind="primary" disabled={!isReady} onClick={start}>
       Drive the bench
@@ -37,11 +36,12 @@ export function BenchConfirmation({ question }: { question: BenchQuestion }) {
       <dl class="facts">
         <dt>Adapter</dt>
         <dd>{test.adapter}</dd>
-        <dt>Safe settings</dt>
-        <dd>{safeSettings.join(", ")}</dd>
+        <dt>Constraints</dt>
+        <dd>{test.constraints.join("; ") || "None"}</dd>
         <dt>Protective limits</dt>
         <dd>{test.protect.join("; ")}</dd>
       </dl>
+      <FactorTable factors={test.factors} />
       <p>
         The engine first goes to the safe settings, from wherever it is. It returns to them at the end, and if
         you stop the test. <strong>Closing this page does not stop the test.</strong>
@@ -52,5 +52,30 @@ export function BenchConfirmation({ question }: { question: BenchQuestion }) {
         onChange={setReady}
       />
     </Dialog>
+  );
+}
+
+function FactorTable({ factors }: { factors: BenchQuestion["test"]["factors"] }) {
+  return (
+    <table>
+      <thead>
+        <tr>
+          <th>Factor</th>
+          <th>Safe setting</th>
+          <th>Range</th>
+          <th>Unit</th>
+        </tr>
+      </thead>
+      <tbody>
+        {factors.map(({ name, safe, low, high, unit }) => (
+          <tr key={name}>
+            <td>{name}</td>
+            <td>{safe ?? "missing"}</td>
+            <td>{`${low} to ${high}`}</td>
+            <td>{unit}</td>
+          </tr>
+        ))}
+      </tbody>
+    </table>
   );
 }

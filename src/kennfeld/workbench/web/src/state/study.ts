@@ -113,6 +113,7 @@ export function createStudy({ api, runs, notices }: AppState, first: StudyState)
     amend,
     undo: () => amend((version) => answer(api.POST("/api/study/undo", { params, body: { version } }))),
     reload: () => inTurn(load),
+    requireReady,
     run,
     driveBench,
   };

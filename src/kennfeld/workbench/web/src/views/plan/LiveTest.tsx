@@ -31,24 +31,36 @@ export function LiveTest() {
 
   const { ask, dialog } = useQuestion();
 
-  async function beginAnew(): Promise<void> {
-    const body = (
-      <p>The readings so far are kept in a file of their own, and the next test does not use them.</p>
-    );
-    if (!(await ask({ title: "Begin a new test?", body, answers: ["Set the readings aside"] }))) return;
+  async function setReadingsAside(): Promise<void> {
     const kept = await answer(api.POST("/api/live/anew", { params: study.params }));
     notices.show(`The earlier readings are now in ${kept.name}.`);
     setPolls((count) => count + 1);
   }
 
+  async function beginAnew(): Promise<void> {
+    const body = (
+      <p>The readings so far are kept in a file of their own, and the next test does not use them.</p>
+    );
+    if (!(await ask({ title: "Begin a new test?", body, answers: ["Set the readings aside"] }))) return;
+    await setReadingsAside();
+  }
+
+  /** A run would only read the journal of a complete test, and so try none of the changes since. */
+  async function rehearseAgain(): Promise<void> {
+    await study.requireReady();
+    await setReadingsAside();
+    await study.run();
+  }
+
   const hasBegun = Boolean(test.error || test.data?.readings.length);
   const isEditedMeanwhile = isRunning && runs.status.value?.version !== study.state.value.version;
   const isRehearsal = !study.hasAdapter.value;
+  const rehearse = test.data?.is_complete ? rehearseAgain : study.run;
   let action = (
     <Button
       kind="primary"
       disabled={runs.isRunning.value}
-      onClick={isRehearsal ? study.run : study.driveBench}
+      onClick={isRehearsal ? rehearse : study.driveBench}
     >
       {startLabel(isRehearsal, test.data)}
     </Button>
@@ -80,13 +92,13 @@ export function LiveTest() {
 }
 
 function startLabel(isRehearsal: boolean, test: Test | undefined): string {
-  if (isRehearsal) return "Rehearse the test";
+  if (isRehearsal) return test?.is_complete ? "Rehearse again" : "Rehearse the test";
   return test?.readings.length ? "Resume the test…" : "Start the test…";
 }
 
 function standing(test: Test, isRunning: boolean): string {
   if (test.is_complete)
-    return `The test is complete, with ${test.run_count} runs. To measure more, raise its runs and resume it.`;
+    return `The test is complete, with ${test.run_count} runs. Changed factors and limits apply only to further runs, or to a new test.`;
   if (isRunning) return `${test.run_count} runs are measured so far.`;
   if (test.readings.length)
     return `The test was stopped after ${test.run_count} runs. It resumes from there.`;
@@ -102,6 +114,7 @@ function readingHeaders(test: Test): string[] {
 
 function Journal({ test, isRunning }: { test: Test; isRunning: boolean }) {
   const headers = readingHeaders(test);
+  const factors = test.factors.map(({ name, unit }) => (unit ? `${name} [${unit}]` : name));
   return (
     <div class="stack">
       <p>{standing(test, isRunning)}</p>
@@ -114,7 +127,7 @@ function Journal({ test, isRunning }: { test: Test; isRunning: boolean }) {
           <table>
             <thead>
               <tr>
-                {["Time", "For", ...test.factors, ...headers].map((header, at) => (
+                {["Time", "For", ...factors, ...headers].map((header, at) => (
                   <th key={at}>{header}</th>
                 ))}
               </tr>
