@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import kennfeld as kf
+from kennfeld.study.stages.prior import SimulatedPrior
 from kennfeld.workbench.forms import hints
 from kennfeld.workbench.forms.derivation import forms_of, model_form, study_forms
 from kennfeld.workbench.forms.sections import SECTIONS
@@ -17,7 +18,11 @@ DEMOS = sorted((Path(kf.__file__).parent / "study" / "demos").glob("*/study*.tom
 def classes():
     """The keys of each class of settings."""
     definitions = kf.Study.model_json_schema()["$defs"]
-    schemas = [*definitions.values(), *definitions["ModelSection"]["oneOf"]]
+    schemas = [
+        *definitions.values(),
+        *definitions["ModelSection"]["oneOf"],
+        SimulatedPrior.model_json_schema(),
+    ]
     return {each["title"]: each["properties"] for each in schemas if "properties" in each}
 
 
@@ -61,6 +66,13 @@ def test_a_new_setting_and_a_new_section_need_no_hint():
     assert (setting.label, setting.unit, setting.default) == ("Settling time", "s", 2.5)
     assert (setting.help, setting.tier) == ("How long “Measurements” waits.", "further")
     assert sections["wear"].shape.settings[0].tier == "everyday"
+
+
+def test_the_combustion_model_offers_what_only_reproduces_a_paper_on_request():
+    settings = {setting.key: setting for setting in study_forms().models["combustion"].settings}
+    for_paper = {key for key, setting in settings.items() if setting.tier == "paper"}
+    assert for_paper == {"delay", "wiebe_factor", "imep_constants", "corrector_trainer"}
+    assert [each.value for each in settings["corrector"].shape.options if each.is_for_paper] == ["output"]
 
 
 def test_descriptions_come_from_the_docstrings_of_a_class_and_its_bases(classes):

@@ -8,9 +8,15 @@ from kennfeld.workbench.wording import for_page, section_in
     [
         (
             'a.toml: [pressure.cylinder] lacks "rod_mm"; add it',
-            "“Cylinder pressure / cylinder” still needs its rod",
+            "“Cylinder pressure / cylinder” still needs its connecting rod",
         ),
         ("[model] outputs = []: should hold at least 1", "“Model” still needs its responses"),
+        ('[bench] lacks "start"; add it', "“Live test” still needs its safe settings"),
+        (
+            "[simulate]: give exactly one of engine, function, command, fmu, not none",
+            "“Simulator”: name a virtual engine; a program can be named only in the study file",
+        ),
+        ("it has 4 runs, not 100; remove runs", "it has 4 runs, not 100; leave “Runs” empty"),
         ("it has no unit; state it in [channels]", "it has no unit; state it in “Channels”"),
         ('"time [s]" of data.csv is empty', '"time [s]" of data.csv is empty'),
     ],

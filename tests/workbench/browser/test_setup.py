@@ -112,6 +112,17 @@ def test_options_that_only_reproduce_a_paper_are_offered_on_request(user):
     assert user.saved()["optimize"]["method"] == "gacmoo"
 
 
+def test_a_virtual_engine_as_the_prior_is_set_up_without_json(user):
+    user.open_new(QUICK_MODEL_STUDY.replace('"polynomial"', '"gp"'))
+    section(user, "Model")
+    unfold(user)
+    user.choose("Form of Prior", "With settings")
+    user.press("Set up Prior")
+    user.enter("Virtual engine", "si")
+    user.enter("Runs", "50")
+    assert user.saved()["model"]["prior"] == {"engine": "si", "runs": 50}
+
+
 def test_a_change_on_disk_is_not_overwritten_and_the_typed_text_is_kept(user):
     study = user.open_new()
     section(user, "Maps")

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from kennfeld.study.schema import Study, has_drives
 from kennfeld.study.stages.model import DEFAULT_KIND
+from kennfeld.study.stages.prior import SimulatedPrior
 from kennfeld.workbench.documents import PROGRAM_KEYS
 from kennfeld.workbench.forms import hints
 from kennfeld.workbench.forms.labels import in_words, label_and_unit
@@ -36,6 +37,11 @@ Hint = TypeVar("Hint")
 
 SAVED = "saved"
 DYNAMIC = "dynamic"
+
+_PRIOR_HELP = (
+    "An earlier engine: the file of its model or, with settings, a virtual engine. "
+    "Each response follows it as far as the new rows bear it out."
+)
 
 
 def model_form(content: dict[str, Any]) -> str:
@@ -249,6 +255,8 @@ def _model_shapes(derivation: _Derivation) -> dict[str, TableShape]:
     saved = derivation.table(definitions["SavedModelSection"])
     file = saved.settings[0].model_copy(update={"is_required": False, "tier": "further"})
     recipes = {each["properties"]["kind"]["const"]: each for each in definitions["ModelSection"]["oneOf"]}
+    # The study's schema says of a prior only that it may be a table.
+    simulated_prior = SimulatedPrior.model_json_schema()
 
     shapes = {DYNAMIC: derivation.table(definitions["DynamicModelSection"])}
     for kind, recipe in recipes.items():
@@ -256,7 +264,11 @@ def _model_shapes(derivation: _Derivation) -> dict[str, TableShape]:
         choice = {"enum": list(recipes), "default": DEFAULT_KIND, "description": summary}
         required = [key for key in recipe["required"] if key != "kind"]
         properties = recipe["properties"] | {"kind": choice}
+        if "prior" in properties:
+            properties["prior"] = {"description": _PRIOR_HELP, "anyOf": [{"type": "string"}, simulated_prior]}
         shapes[kind] = derivation.table(recipe | {"properties": properties, "required": required})
+        compare = next(setting for setting in shapes[kind].settings if setting.key == "compare")
+        compare.shape = ListShape(item=EitherShape(forms=[TextShape(suggestions=list(recipes)), FreeShape()]))
     for shape in shapes.values():
         shape.settings.append(file)
     return shapes | {SAVED: saved}

@@ -20,6 +20,7 @@ EVERYDAY = {
     "Factor": "range levels unit resolution",
     "TransientSection": "duration step factors rates constraints simulate",
     "SimulateSection": "engine noise outputs fixed",
+    "SimulatedPrior": "engine runs",
     "LiveBench": "engine start protect max_step runs",
     "DataSection": "file keep steady",
     "PressureSection": "traces cylinder speed_rpm unit tdc_offset_deg",
@@ -64,6 +65,13 @@ LABELS = {
     "tcn": "TCN",
     "convlstm": "ConvLSTM",
     "outputs": "Responses",
+    "compare": "Compare with",
+    "tdc_offset_deg": "TDC offset",
+    "motored": "Motored trace",
+    "rod_mm": "Connecting rod",
+    "ChannelSettings.source": "Column or formula",
+    "time": "Time channel",
+    "LogsSection.step": "Time step",
     "keep": "Keep rows where",
     "Steady.keep": "Keep points where",
     "steady": "Steady points",
@@ -157,11 +165,18 @@ SHORTHANDS = {
 NAME_LISTS = ("axes", "categories", "modes")
 
 # In Python these take an object too. A study gives only a name.
-OBJECTS_IN_PYTHON = ("SimulateSection.engine", "LiveBench.engine", "Calibrate.base")
+OBJECTS_IN_PYTHON = ("SimulateSection.engine", "SimulatedPrior.engine", "LiveBench.engine", "Calibrate.base")
 
 # What serves only to reproduce a publication: whole settings, and single options.
-PAPER_KEYS = ("Combustion.delay", "Combustion.corrector_trainer", "RBF.output", "RBF.shared", "GMDH.topology")
-PAPER_OPTIONS = {"scheme": ("published",), "Optimize.method": ("gacmoo",)}
+PAPER_KEYS = (
+    *("Combustion.delay", "Combustion.wiebe_factor", "Combustion.imep_constants"),
+    *("Combustion.corrector_trainer", "RBF.output", "RBF.shared", "GMDH.topology"),
+)
+PAPER_OPTIONS = {
+    "scheme": ("published",),
+    "Optimize.method": ("gacmoo",),
+    "Combustion.corrector": ("output",),
+}
 
 OPTION_LABELS = {
     "\t": "Tab",
@@ -181,5 +196,9 @@ OPTION_LABELS = {
     "bayes": "Bayesian regularisation",
     "nsga2": "NSGA-II",
     "convlstm": "ConvLSTM",
+    "relu": "ReLU",
+    "matern12": "Matérn 1/2",
+    "matern32": "Matérn 3/2",
+    "matern52": "Matérn 5/2",
     **{name: name.upper() for name in ("tcn", "onnx", "fmu", "anova", "gacmoo")},
 }
