@@ -123,31 +123,41 @@ def test_a_table_is_corrected_from_a_log_and_an_uploaded_dataset(user, tmp_path)
     user.field("Upload a file…").set_input_files(tmp_path / "ve.dcm")
     user.page.get_by_role("dialog").wait_for(state="detached")
     user.enter("Add to Channels", "needed")
-    user.enter("Source of needed", "VE(rpm, map) * lambda / LAMBDA_TARGET(rpm, map)")
-    for button in ("Add rpm to Inputs", "Add map to Inputs", "Add needed to Responses"):
+    user.enter("Column or formula of needed", "VE(rpm, map) * lambda / LAMBDA_TARGET(rpm, map)")
+    for button in ("Add map to Inputs", "Add rpm to Inputs", "Add needed to Responses"):
         user.press(button)
     user.enter("Add to Tables", "VE")
+
+    # With the axes swapped, the run stops, and the steps stay in view.
+    user.press("Run the study")
+    user.sees("The run stopped at the mistake")
+    user.press("Remove map from Inputs")
+    user.press("Add map to Inputs")
+    user.sees_no("The run stopped")
     assert "VE" in kf.read_calibration(results(user) / "tables.dcm")
 
 
 def test_logs_give_a_dynamic_model_and_no_steady_state_kind(user, tmp_path):
-    write_table(tmp_path / "drive.csv", bench_log(steps=300))
+    write_table(tmp_path / "drive.csv", bench_log())
     begin(user, "A transient model", tmp_path / "drive.csv")
     create(user)
     assert user.saved()["model"] == {"inputs": ["speed", "load"], "outputs": ["nox", "exhaust"]}
     user.page.get_by_role("navigation", name="Sections").get_by_role("link", name="Model").click()
     user.choose("Kind", "Delays and lags")
     assert "Gaussian" not in user.field("Kind").inner_text()
-    user.sees("Not run yet")
+    user.run()
+    assert kf.load(user.study.with_name("drive-run") / "model.kfm").outputs == ["nox", "exhaust"]
 
 
 def test_pressure_traces_need_only_the_cylinder(user, tmp_path):
     engine = kf.engines.load("diesel")
-    point = {"speed": [2000], "fuel": [20]}
+    point = {"speed": [2000, 2000], "fuel": [20, 30]}
     traces = engine.traces(point, step_deg=0.5)
-    columns = {"angle [deg]": traces.angle_deg, "p [bar]": np.ravel(traces.pressure_bar)}
-    write_table(tmp_path / "trace.csv", kf.Dataset(columns))
-    begin(user, "Pressure analysis", tmp_path / "trace.csv")
+    files = [tmp_path / "light.csv", tmp_path / "heavy.csv"]
+    for file, pressure in zip(files, traces.pressure_bar, strict=True):
+        write_table(file, kf.Dataset({"angle [deg]": traces.angle_deg, "p [bar]": np.ravel(pressure)}))
+    begin(user, "Pressure analysis", *files)
+    user.field("heavy.csv").wait_for()
     create(user)
     cylinder = engine.constants.cylinder
     user.field("Bore").fill(str(cylinder.bore_mm))

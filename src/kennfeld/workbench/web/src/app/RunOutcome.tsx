@@ -14,9 +14,12 @@ export function RunOutcome({ study }: { study?: StudyState }) {
 
   const isOfStudy = study?.name === run.study && study.version === run.version;
   const isShownAsProblem = run.message !== "" && run.message === study?.problem;
-  if (!run.drives_bench && (!isOfStudy || isShownAsProblem)) return null;
+  if (!run.drives_bench && !isOfStudy) return null;
 
-  let text = run.message;
+  let text =
+    isShownAsProblem && !run.drives_bench
+      ? "The run stopped at the mistake that is named here."
+      : run.message;
   if (run.state === "cancelled") {
     text = run.drives_bench
       ? `The test was stopped. ${text}`

@@ -34,7 +34,8 @@ export function RunCard({ title, result }: { title: string; result: Guide["resul
 
   async function runAndShow(): Promise<void> {
     await study.run();
-    router.go(result.view);
+    // The run will stop at a known mistake, and that is cured here.
+    if (!study.state.peek().problem) router.go(result.view);
   }
 
   const isCurrent = study.state.value.last_run?.is_current;

@@ -27,7 +27,7 @@ const TO_MAPS = { view: "maps", label: "See the maps" };
 
 const ROLES: Step = {
   title: "Check the inputs and responses",
-  text: "Inputs are what the bench sets, and responses what it measures. A new study guesses them from their names.",
+  text: "Inputs are what is set, and responses what is measured. A new study guesses them from their names.",
   form: { path: ["model"], only: ["inputs", "outputs"] },
 };
 const FACTORS: Step = {
@@ -84,7 +84,7 @@ const TABLE: Guide = {
     {
       title: "Choose the ECU dataset",
       text: "It holds the table as it was while the log was taken.",
-      form: { path: ["ecu"], only: ["dataset"] },
+      form: { path: ["ecu"], only: ["dataset", "a2l"] },
     },
     {
       title: "Say which value each row asks for",
@@ -112,8 +112,8 @@ const TRANSIENT: Guide = {
   steps: [
     {
       title: "Check the logs",
-      text: "The time step should be well below the fastest response that matters.",
-      form: { path: ["logs"], only: ["file", "test", "step"] },
+      text: "Without test logs, a part of the others is kept for testing. The time step should be well below the fastest response that matters.",
+      form: { path: ["logs"], only: ["file", "test", "time", "step"] },
       link: TO_DATA,
     },
     ROLES,
@@ -131,7 +131,7 @@ const PRESSURE: Guide = {
     },
     {
       title: "Check the traces",
-      text: "Name a folder in the place of a file to analyse all the files in it.",
+      text: "Each file gives a row of results. A folder stands for all the files in it.",
       form: { path: ["pressure"], only: ["traces", "unit", "speed_rpm", "tdc_offset_deg", "motored"] },
     },
   ],
