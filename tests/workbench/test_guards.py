@@ -35,6 +35,13 @@ def changed(call, served, text, path, value):
     return call("POST", "study", body, study="study.toml").json()
 
 
+def outcome_of_run(call, study):
+    call("POST", "run", study=study)
+    while call("GET", "run").json()["state"] == "running":
+        time.sleep(0.05)
+    return call("GET", "run").json()["message"]
+
+
 def test_only_the_token_the_host_and_the_page_itself_get_an_answer(call, served, browser):
     assert call("GET", "folder").ok
     for headers in (
@@ -62,10 +69,7 @@ def test_data_outside_the_folder_are_neither_shown_nor_run(call, served, name):
     assert "outside the folder" in (answer.get("message") or answer["problem"])
     (served.folder / "study.toml").write_text(f'[data]\nfile = "{name}"')
     assert "outside the folder" in call("GET", "study", study="study.toml").json()["problem"]
-    call("POST", "run", study="study.toml")
-    while (status := call("GET", "run").json())["state"] == "running":
-        time.sleep(0.05)
-    assert "outside the folder" in status["message"]
+    assert "outside the folder" in outcome_of_run(call, "study.toml")
 
 
 @pytest.mark.parametrize(
@@ -76,6 +80,10 @@ def test_data_outside_the_folder_are_neither_shown_nor_run(call, served, name):
         (["simulate"], {"fmu": "model.fmu"}),
         (["simulate", "depends_on"], ["bench.csv"]),
         (["model"], {"inputs": ["a"], "outputs": ["b"], "prior": {"command": ["true"]}}),
+        (["model"], {"compare": [{"kind": "gp", "prior": {"function": "engine.py:run"}}]}),
+        (["transient"], {"simulate": {"function": "engine.py:run"}}),
+        (["bench"], {"function": "engine.py:run"}),
+        (["simulate"], None),
     ],
 )
 def test_the_page_cannot_change_what_is_run(call, served, path, value):
@@ -83,6 +91,34 @@ def test_the_page_cannot_change_what_is_run(call, served, path, value):
     assert "cannot change a command" in changed(call, served, text, path, value)["message"]
     assert (served.folder / "study.toml").read_text() == text
     assert changed(call, served, text, ["design", "runs"], 6)["content"]["design"]["runs"] == 6
+
+
+@pytest.mark.parametrize(("path", "new_name"), [(["simulate"], "bench"), (["spare"], "bench")])
+def test_no_program_is_made_by_renaming(call, served, path, new_name):
+    text = '[simulate]\nfunction = "engine.py:run"\n[spare]\ncommand = ["true"]\n'
+    (served.folder / "study.toml").write_text(text)
+    version = call("GET", "study", study="study.toml").json()["version"]
+    body = {"version": version, "changes": [{"path": path, "new_name": new_name}]}
+    assert "cannot change a command" in call("POST", "study", body, study="study.toml").json()["message"]
+
+
+@pytest.mark.parametrize("traces", ['["bench.csv", "link.csv"]', '"."', '["up"]'])
+def test_pressure_traces_outside_the_folder_are_not_read(call, served, traces):
+    cylinder = "{ bore_mm = 80, stroke_mm = 90, rod_mm = 140, compression_ratio = 10 }"
+    (served.folder / "study.toml").write_text(f"[pressure]\ntraces = {traces}\ncylinder = {cylinder}")
+    assert "outside the folder" in outcome_of_run(call, "study.toml")
+
+
+def test_neither_a_dbc_file_nor_an_uploads_study_may_lie_outside(call):
+    new_study = {"job": "maps", "files": ["bench.csv"], "options": {"dbc": "up/private.csv"}}
+    assert "outside the folder" in call("POST", "new/study", new_study).json()["message"]
+    upload = call("PUT", "upload", b"a\n1", name="a.csv", study="up/outside.toml")
+    assert "outside the folder" in upload.json()["message"]
+
+
+def test_a_setting_of_the_reader_that_a_pressure_study_would_lose_is_refused(call):
+    new_study = {"job": "pressure", "files": ["bench.csv"], "options": {"header_row": "1"}}
+    assert "only the sheet" in call("POST", "new/study", new_study).json()["message"]
 
 
 def test_an_upload_stays_in_the_folder_and_replaces_nothing(call, served):
@@ -110,10 +146,7 @@ def test_a_bench_is_not_driven_without_a_confirmation(call, served):
         'bench = { function = "adapter.py:apply", start = { a = 0 }, protect = ["y <= 1"] }'
     )
     assert call("POST", "live", {"version": "another"}, study="live.toml").status == 409
-    call("POST", "run", study="live.toml")
-    while (status := call("GET", "run").json())["state"] == "running":
-        time.sleep(0.05)
-    assert "has not been run to its end; start it under Plan" in status["message"]
+    assert "has not been run to its end; start it under Plan" in outcome_of_run(call, "live.toml")
 
 
 def test_an_oversized_upload_is_refused_before_it_is_read(served):
