@@ -118,3 +118,10 @@ def test_the_model_error_is_sigma_times_the_root_of_parameters_over_rows():
         6,
         pytest.approx(2 * (6 / 400) ** 0.5, rel=0.1),
     )
+
+
+def test_four_noisy_rows_do_not_pass_for_exact():
+    random = np.random.default_rng(1)
+    a, b = random.random((2, 4))
+    model = GMDH().fit({"a": a, "b": b, "y": a + random.normal(0, 0.1, 4)}, inputs=["a", "b"], outputs=["y"])
+    assert model.predict_std({"a": 0.5, "b": 0.5})["y"][0] > 0.01

@@ -18,7 +18,7 @@ from kennfeld.models.base.training import Sample
 
 _FOLDS = 5
 _MAX_ROWS_PER_CHOICE = 40  # with more, the selection hardly biases the errors
-_MIN_REMAINING_ROWS = 4
+_MIN_REMAINING_ROWS = 3
 
 
 def cross_checked(candidate: Candidate, refit: Callable[[Sample, Floats], Fit]) -> Candidate:
