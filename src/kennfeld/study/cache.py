@@ -15,7 +15,7 @@ from pydantic import BaseModel
 from kennfeld.core.files import require_unchanged, stamps
 from kennfeld.core.generated import digest
 from kennfeld.core.progress import Progress
-from kennfeld.core.store import Store, content_key
+from kennfeld.core.store import Store, content_key, entry_name
 from kennfeld.models.base.response import Response
 from kennfeld.models.model import Model
 from kennfeld.models.prediction_cache import add_predictions, cached_predictions, prediction_count
@@ -40,10 +40,14 @@ class Cache:
 
     The key is made from all the arguments and the files that they name. A function must use nothing else,
     so a lambda or a local function is refused.
+
+    Attributes:
+        fallback: The folder of another cache, which is only read. A result found there is copied.
     """
 
     store: Store
     progress: Progress
+    fallback: Path | None = None
 
     def call(self, kind: str, function: Callable[..., Computed], *arguments: object) -> Computed:
         """The result of `function(*arguments, progress=...)`, which must be of stored types (`core.stored`).
@@ -61,7 +65,7 @@ class Cache:
         It gets the last one from a call with the same `shared` inputs. The warm start is no part of the
         result's key, so the same arguments keep their result.
         """
-        name = f"{kind}_start-{_Call.of(function, (shared,)).key}"
+        name = entry_name(f"{kind}_start", _Call.of(function, (shared,)).key)
         result: Computed
         result, warm_start = self._stored(kind, _Call.of(function, arguments), earlier=self.store.get(name))
         if warm_start is not None:
@@ -70,13 +74,18 @@ class Cache:
         return result
 
     def _stored(self, kind: str, call: "_Call", **keywords: object) -> Any:
-        def compute() -> Any:
-            logger.info('The cache has no "%s" for these inputs; computing it', kind)
-            return call.result(progress=self.progress, **keywords)
-
         store = self.store
         if not call.has_foreign_classes:
             store = replace(store, entry_format=_MEMORY.archive_format())
+
+        def compute() -> Any:
+            if self.fallback:
+                found = replace(store, folder=self.fallback).get(entry_name(kind, call.key))
+                if found is not None:
+                    return found
+            logger.info('The cache has no "%s" for these inputs; computing it', kind)
+            return call.result(progress=self.progress, **keywords)
+
         return store.get_or_compute(kind, call.key, compute, keep=MAX_ENTRIES_PER_KIND)
 
     def call_in_memory(self, function: Callable[..., Computed], *arguments: object) -> Computed:
@@ -99,7 +108,7 @@ class Cache:
             yield
             return
         call = _Call.of(cached_predictions, (model,))
-        name = f"predictions-{call.key}"
+        name = entry_name("predictions", call.key)
         earlier = None if call.has_foreign_classes else self.store.get(name)
         if earlier is not None:
             add_predictions(model, earlier)
