@@ -66,12 +66,13 @@ def versions_of(text, edits):
 class Version:
     """One version of kennfeld, with a folder of its own."""
 
-    def __init__(self, folder, *, is_release):
+    def __init__(self, folder, *, is_release=False, is_warm=False):
         self.folder = folder
+        self.is_warm = is_warm
         if is_release:
             release_environment(folder)
         else:
-            shutil.copytree(REPOSITORY / "src", folder / "src")
+            shutil.copytree(REPOSITORY / "src", folder / "src", ignore=shutil.ignore_patterns("web"))
         compileall.compile_dir(folder / "src", quiet=1)
         own = {"PYTHONPATH": str(folder / "src"), "JAX_COMPILATION_CACHE_DIR": str(folder / "jax")}
         self.environment = os.environ | own
@@ -94,13 +95,17 @@ class Version:
     def results(self, name="bosch-run"):
         return json.loads((self.folder / name / "results.json").read_text("utf-8"))
 
+    def own(self, text):
+        return text.replace("[calibrate]\n", "[calibrate]\nwarm_start = true\n") if self.is_warm else text
+
     def run(self, text):
         """The time of `kennfeld run`, and the objective."""
-        self.study.write_text(text)
+        self.study.write_text(self.own(text))
         return self.command("run", self.study), self.results()["calibration"]["objective"]
 
     def run_in_one_process(self, texts):
         """The same for each text in turn, by `kf.run`."""
+        texts = [self.own(text) for text in texts]
         printed = self.python(__file__, "--serve", self.study, stdin=json.dumps(texts).encode())
         return [(Time(wall, cpu), objective) for wall, cpu, objective in json.loads(printed)]
 
@@ -118,8 +123,8 @@ def serve(study):
     print(json.dumps(found))
 
 
-def show(label, release, ours):
-    """Each of the two is a time and a figure of merit, of which less is better."""
+def show(label, release, ours, warm=None):
+    """Each is a time and a figure of merit, of which less is better."""
     (before, merit_before), (now, merit_now) = release, ours
     print(
         f"{label:38}{before.wall:7.2f} s {now.wall:6.2f} s {before.wall / now.wall:5.1f}x"
@@ -127,6 +132,8 @@ def show(label, release, ours):
         f"   {merit_before:8.5f} {merit_now:8.5f}",
         flush=True,
     )
+    if warm:
+        show("  with warm_start", release, warm)
 
 
 def show_error_ratios(release, ours):
@@ -137,19 +144,19 @@ def show_error_ratios(release, ours):
     print(f"  held-out RMSE over the release's: geometric mean {mean:.3f}; {each}")
 
 
-def show_changes(text, both):
-    for_commands, in_process = changes(both[0].results())
+def show_changes(text, versions):
+    for_commands, in_process = changes(versions[0].results())
     for (kind, _, _), changed in zip(for_commands, versions_of(text, for_commands), strict=True):
-        show(f"command line, {kind}", *(version.run(changed) for version in both))
+        show(f"command line, {kind}", *(version.run(changed) for version in versions))
 
     # The first run of a process is not timed. It has solved the study once, as the workbench has.
-    for version in both:
+    for version in versions:
         for cached in (version.folder / "bosch-run").rglob("maps*.zip"):
             cached.unlink()
     texts = [text, *versions_of(text, in_process)]
-    runs = [version.run_in_one_process(texts)[1:] for version in both]
-    for (kind, _, _), release, ours in zip(in_process, *runs, strict=True):
-        show(f"running process, {kind}", release, ours)
+    runs = [version.run_in_one_process(texts)[1:] for version in versions]
+    for (kind, _, _), *times in zip(in_process, *runs, strict=True):
+        show(f"running process, {kind}", *times)
 
 
 def run_demo(version):
@@ -165,12 +172,13 @@ def main():
         # A polynomial cannot keep this limit beside the pins.
         text = text.replace("NOx <= 1.0", "NOx <= 1.0 + 2")
     with tempfile.TemporaryDirectory() as name:
-        both = [Version(Path(name, "release"), is_release=True), Version(Path(name, "now"), is_release=False)]
+        both = [Version(Path(name, "release"), is_release=True), Version(Path(name, "now"))]
+        versions = [*both, Version(Path(name, "warm"), is_warm=True)]
         print("The release first, then this version. Last is the objective, by each one's own models.")
-        show("Bosch study from cold", *(version.run(text) for version in both))
+        show("Bosch study from cold", *(version.run(text) for version in versions))
         show_error_ratios(*both)
 
-        show_changes(text, both)
+        show_changes(text, versions)
         if not IS_QUICK:
             show("demo from cold (simulated; % loss)", *map(run_demo, both))
 

@@ -32,7 +32,8 @@ def study_in(folder, name):
     else:
         shutil.copytree(REPOSITORY / "src/kennfeld/study/demos" / name, folder, dirs_exist_ok=True)
     study = load_study(folder / "study.toml")
-    settings = study.calibrate.model_copy(update={"sweep": {}}).with_paths(lambda file: folder / file)
+    settings = study.calibrate.model_copy(update={"sweep": {}, "warm_start": True})
+    settings = settings.with_paths(lambda file: folder / file)
     return study.model_copy(update={"calibrate": settings, "suggest": None})
 
 

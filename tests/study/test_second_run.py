@@ -26,8 +26,8 @@ CHANGES = [
 ]
 
 
-def test_without_warm_starts_the_maps_are_those_of_a_model_that_has_solved_nothing(study):
-    text = MAP_STUDY.replace("cam = {}", "cam = { resolution = 0.5 }") + "warm_start = false"
+def test_by_default_the_maps_are_those_of_a_model_that_has_solved_nothing(study):
+    text = MAP_STUDY.replace("cam = {}", "cam = { resolution = 0.5 }")
     kf.run(study(text))
     for old, new in CHANGES:
         assert old in text

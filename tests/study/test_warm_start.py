@@ -15,6 +15,7 @@ from kennfeld.study import cache, memory
 from kennfeld.study.schema import load_study
 
 STUDY = MAP_STUDY.replace('"gp"', '"polynomial"').replace("cam = {}", "cam = { resolution = 0.5 }")
+STUDY += "warm_start = true\n"
 TIGHTER = STUDY.replace("knock <= 1", "knock <= 0.9")
 PIN = "resolution = 0.75, pinned = [{ at = [3000, 0.4], value = 21 }]"
 TOLERANCE = 0.002  # of the objective's range over the cells
@@ -33,7 +34,7 @@ def test_after_each_change_the_maps_are_as_good_as_those_from_the_beginning(stud
         assert warm["cam"].values == pytest.approx(cold["cam"].values, abs=0.5)
     assert warm["spark"].values[0, 1] == 21
     assert result.summary["calibration"]["warm_started"]
-    assert "warm_start = false" in (result.folder / "report.html").read_text("utf-8")
+    assert "turn warm_start off" in (result.folder / "report.html").read_text("utf-8")
 
 
 def test_only_the_same_folder_model_and_formulas_start_warm(study, tmp_path):
@@ -83,6 +84,7 @@ def test_a_warm_start_is_given_up_if_a_nearby_valley_has_become_the_better_one(b
             limits=[f"cam <= {bound}"],
             axes={"speed": [0.3, 0.5, 0.7]},
             maps={"cam": {}},
+            warm_start=True,
         )
         calibration, earlier = optimise_maps_from(model, settings, earlier=earlier, progress=silent)
         assert earlier is not None

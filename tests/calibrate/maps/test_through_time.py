@@ -10,6 +10,7 @@ from scipy.optimize import minimize
 import kennfeld as kf
 from kennfeld.calibrate import Calibrate, evaluate_datasets, optimise_maps
 from kennfeld.calibrate.maps.problem import MapProblem
+from kennfeld.calibrate.problem.steady_model import steady_model
 from kennfeld.models.dynamic import DynamicModel
 from kennfeld.models.dynamic.experience import persistence
 from kennfeld.models.dynamic.system import DynamicSystem
@@ -88,6 +89,12 @@ def task(**changes):
 
 def dataset(cells):
     return {"egr": kf.Map("egr", LOADS, None, cells)}
+
+
+def test_the_steady_state_is_that_of_the_equations():
+    load, egr = np.random.default_rng(1).uniform([10, 0], [90, 1], (200, 2)).T
+    predicted = steady_model(model()).model.predict({"load": load, "egr": egr})
+    assert predicted["nox"] == pytest.approx(load * np.exp(-3 * egr), abs=0.2)
 
 
 def test_the_maps_reach_the_optimum_that_scipy_finds_through_the_true_equations():

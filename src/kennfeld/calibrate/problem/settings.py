@@ -198,9 +198,8 @@ class Calibrate(Settings):
         cycle: What `cycle_mean(x)` is taken over.
         cycles: By name, what `cycle_mean(x, name)` is taken over.
         sweep: For the left side of one limit, further bounds to solve with, in the unit of its own.
-        warm_start: After a limit's bound or a pinned cell has changed, a study starts from the last maps in
-            its run folder. That is faster, and the maps are about as good. Without it, they depend on the
-            study alone.
+        warm_start: After a limit's bound or a pinned cell has changed, start from the last maps in the run
+            folder. That is faster, and the maps are about as good, but they then depend on earlier runs.
 
     Example:
         >>> axes = {"speed": [1000, 3000, 5000]}
@@ -231,7 +230,7 @@ class Calibrate(Settings):
     sweep: dict[str, Annotated[tuple[float, ...], Field(min_length=1, max_length=20)]] = Field(
         default_factory=dict, max_length=1
     )
-    warm_start: bool = True
+    warm_start: bool = False
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

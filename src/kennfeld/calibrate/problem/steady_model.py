@@ -61,6 +61,8 @@ def steady_model(dynamic: DynamicModel) -> SteadyModel:
     channels = (*dynamic.input_channels, *dynamic.output_channels)
     columns = dict(zip(channels, np.hstack([experience.points, values]).T, strict=True))
     rows = Training.collect(Dataset(columns, source="the settled model"), dynamic.inputs, dynamic.outputs)
+    # Points along a ramp look like a sweep. But these values are computed, so no rows share an error.
+    rows = replace(rows, settings=rows.x, groups=None, grouping="", has_sweeps=False)
     fitted = GaussianProcess(region="hull", non_negative=()).train(rows)
     persistent_std = std * experience.persistence
     responses = [

@@ -260,7 +260,7 @@ class Trips:
                 held_out.append(last.started())
         if not held_out:
             raise InputError(
-                f"the last {share:.0%} of {self.trips[0].name} is too short or too uniform to test a model on",
+                f"the last {share:.0%} of {self.trips[0].name} is too short or too even for a test trip",
                 remedy="add another log, or change test_share",
             )
         return replace(self, trips=tuple(kept)), replace(self, trips=tuple(held_out))

@@ -46,7 +46,7 @@ _MAX_LAYERS = 8  # that are drawn of the axes after x and y
 
 _WARM_START = (
     "The solver started from the maps of an earlier run. In an empty folder it may end at other maps that "
-    "are about as good. For maps that depend on the study alone, set warm_start = false in [calibrate]."
+    "are about as good. For maps that depend on the study alone, turn warm_start off."
 )
 
 

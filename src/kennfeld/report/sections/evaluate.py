@@ -95,7 +95,7 @@ def diff_section(
 ) -> Section:
     """The labels that differ between two datasets, and the cells of those that are curves or maps."""
     before, after = names
-    sentence = f"{after} against {before}. No limit was checked; to check them, evaluate the datasets against a study."
+    sentence = f"{after} against {before}. No limit was checked; that needs a study."
     if not differences:
         return Section("Datasets", [Text(sentence)], verdict=Verdict("neutral", "No label differs", sentence))
     blocks: list[Block] = [_label_table(differences)]
