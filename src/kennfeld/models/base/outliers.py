@@ -96,6 +96,12 @@ def robust_fit(
     return _with_all_rows(final, sample, kept)
 
 
+def suspects_gross_errors(candidate: Candidate) -> bool:
+    """Would `robust_fit` set any of this fit's rows aside?"""
+    all_rows = np.ones(len(candidate.sample.y), dtype=bool)
+    return not _sound_rows(candidate, candidate.sample, all_rows).all()
+
+
 def _sound_rows(candidate: Candidate, sample: Sample, kept: Flags) -> Flags:
     """The rows that are no gross errors, judged by a fit to the `kept` ones."""
     residual, variance = _left_out(candidate, sample, kept)

@@ -8,6 +8,7 @@ import numpy as np
 from kennfeld.core.arrays import Floats, Integers
 from kennfeld.models.base.blend import blend
 from kennfeld.models.base.candidate import Candidate, best
+from kennfeld.models.base.outliers import suspects_gross_errors
 from kennfeld.models.base.regressor import Fit
 from kennfeld.models.base.training import Sample, Training
 from kennfeld.models.base.transforms import Kind
@@ -65,6 +66,13 @@ class Auto(RecipeWithPrior):
 
     def fit_target(self, sample: Sample, target: Floats, like: Fit | None = None) -> Fit:
         return GaussianProcess(seed=self.seed).draft(sample, target, like)
+
+    def _first_fit(self, sample: Sample) -> Candidate:
+        first = super()._first_fit(sample)
+        # A draft's few inducing points miss a narrow peak, whose rows then all look like gross errors.
+        if self.robust and _has_inducing_points(first.fit) and suspects_gross_errors(first):
+            return _refit(GaussianProcess(seed=self.seed), first, like=first.fit)
+        return first
 
     def _refine_without_prior(self, first: Candidate) -> Candidate:
         rows = tuning_rows(first.sample.x, self.seed)
@@ -184,6 +192,10 @@ def _gains_by_fine_detail(rough: Candidate, first: Candidate) -> bool:
     assert isinstance(process, Kriging)
     is_fine = process.covariance.scales[1].min() < _FINE_SCALE
     return bool(is_fine and rough.error < _MAX_FINE_DETAIL_RATIO * first.error)
+
+
+def _has_inducing_points(fit: Fit) -> bool:
+    return isinstance(fit.regressor, Kriging) and fit.regressor.sparse_whitening is not None
 
 
 def _has_drifting_part(fit: Fit) -> bool:
