@@ -30,6 +30,9 @@ from kennfeld.models.base.transforms import Transform
 MAX_ROWS = 800  # with more, a Gaussian process resolves the bend, and this fit would be slow
 _ROWS = range(30, MAX_ROWS + 1)
 _CURVED_FLOOR_RATIO = 0.6  # on a flat floor it is 1 or more, since no model predicts noise
+# With few rows near the border, an onset often has the better sigma even where the floor is a little curved.
+_FEW_ROWS = 250
+_CURVED_FLOOR_RATIO_OF_FEW = 0.15
 _MIN_FLAT_SHARE = 0.35
 _MIN_HEIGHT = 12  # of the highest row above the floor, in the floor's scatter
 _MIN_RAISED_ROWS = 2
@@ -197,7 +200,8 @@ def _floor_is_curved(rival: Candidate, target: Floats, plane: Floats, scatter: f
     heights = abs(target - plane[0] - sample.x @ plane[1:])
     flat = heights < 3 * scatter
     errors = abs(rival.transform.inverse(rival.target - rival.left_out) - sample.y) / sample.y.std()
-    return bool(np.median(errors[flat]) < _CURVED_FLOOR_RATIO * np.median(heights[flat]))
+    ratio = _CURVED_FLOOR_RATIO if len(target) > _FEW_ROWS else _CURVED_FLOOR_RATIO_OF_FEW
+    return bool(np.median(errors[flat]) < ratio * np.median(heights[flat]))
 
 
 def find_floor(x: Floats, target: Floats) -> tuple[Floats, float] | None:
