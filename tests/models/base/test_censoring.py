@@ -83,6 +83,7 @@ def test_a_bound_that_the_values_break_moves_the_model_and_one_that_they_meet_do
         assert np.isnan(model.responses[0].measured[is_bound]).all()
         return side * model.predict({"x": [9.0]})["y"][0]
 
+    assert predicted_beyond(x - 3) == pytest.approx(9, abs=0.3)
     unbounded = {"x": x[~is_bound], "y": (side * x + noise)[~is_bound], "y_standard_error": 0.05}
     alone = recipe.fit(listed(unbounded), inputs=["x"], outputs=["y"]).predict({"x": [9.0]})["y"][0]
     assert predicted_beyond(x - 3) == pytest.approx(side * alone, abs=0.1)

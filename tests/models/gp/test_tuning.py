@@ -5,8 +5,10 @@ import pytest
 from scipy.optimize import minimize
 from scipy.stats import multivariate_normal
 
+from kennfeld.core.dataset import as_dataset
 from kennfeld.models import Auto, GaussianProcess
 from kennfeld.models.base import latent
+from kennfeld.models.base.training import Training
 from kennfeld.models.gp import onset
 from kennfeld.models.gp.clusters import split_into_clusters
 from kennfeld.models.gp.likelihood import ParameterLayout, _Likelihood, tune
@@ -135,3 +137,55 @@ def test_an_onset_is_fitted_only_if_the_floor_is_flat(monkeypatch, is_flat, fits
     monkeypatch.setattr(onset, "fit_latent", counted)
     Auto().fit(columns(x, y), **CHANNELS)
     assert len(calls) == fits
+
+
+def test_two_kernels_share_the_inputs_of_a_sum():
+    random = np.random.default_rng(120)
+    x = random.uniform(-1, 1, (500, 3))
+    ripple = 0.2 * np.sin(7 * x[:, 1] + 4 * x[:, 2])
+    y = np.sin(2 * x[:, 0]) + x[:, 1] * x[:, 2] + ripple + random.normal(0, 0.03, 500)
+    layout = ParameterLayout(3, ("matern52", "matern32"), warped=False, varying_noise=False)
+    scales = tune(layout, x, (y - y.mean()) / y.std(), None, seed=0, cluster_rows=240).scales
+    # One kernel describes the first term alone, and the other the rest.
+    of_first, of_rest = sorted(scales, key=lambda lengths: lengths[0])
+    assert of_first[1:].min() > 10 * of_first[0]
+    assert of_rest[0] > 10 * of_rest[1:].max()
+
+
+def test_a_narrow_peak_among_many_rows_is_not_taken_for_gross_errors():
+    random = np.random.default_rng(112)
+    x = random.uniform(-1, 1, (3000, 4))
+    peak = np.exp(-((x[:, 0] - 0.3) ** 2 + x[:, 1] ** 2) / 0.08**2)
+    trend = np.sin(2 * x[:, 0]) + x[:, 1] * x[:, 2] + 0.5 * x[:, 1] ** 2 + 0.02 * x[:, 3]
+    data = dict(zip("abcd", x.T, strict=True)) | {"y": trend + peak + random.normal(0, 0.02, 3000)}
+    model = Auto().fit(data, inputs=list("abcd"), outputs=["y"])
+    assert len(model.response("y").discounted) == 0
+    top = model.predict({"a": [0.3], "b": [0.0], "c": [0.0], "d": [0.0]})["y"][0]
+    assert top == pytest.approx(np.sin(0.6) + 1, abs=0.2)
+
+
+def test_sweeps_are_tuned_all_together(monkeypatch):
+    x, _ = wave(600)
+    x[:, 0] = x[:100, 0].repeat(6)
+    x[:, 1] = np.tile(np.linspace(-1, 1, 6), 100)
+    y = np.sin(3 * x[:, 0]) + x[:, 1] + np.random.default_rng(1).normal(0, 0.05, 600)
+    counts = []
+
+    def counted(*arguments):
+        clusters = split_into_clusters(*arguments)
+        counts.append(len(clusters))
+        return clusters
+
+    monkeypatch.setattr("kennfeld.models.gp.likelihood.split_into_clusters", counted)
+    Auto(transform="none").fit(columns(x, y), **CHANNELS)
+    assert set(counts) == {1}
+
+
+def test_the_number_of_workers_changes_no_digit():
+    x, y = wave(300)
+    data = as_dataset(columns(x, y) | {"z": np.exp(y)})
+    training = Training.collect(data, ["a", "b"], ["y", "z"], None, None)
+    alone = Auto().train(training, workers=1).predict(data)
+    together = Auto().train(training, workers=2).predict(data)
+    assert np.array_equal(alone["y"], together["y"])
+    assert np.array_equal(alone["z"], together["z"])

@@ -32,6 +32,7 @@ import numpy as np
 
 from kennfeld.core.arrays import Flags, Floats, Integers
 from kennfeld.models.base.covariance import Covariance, warp
+from kennfeld.models.base.groups import independent_rows
 from kennfeld.models.base.kernels import Kernel
 from kennfeld.models.gp.clusters import Cluster, split_into_clusters
 from kennfeld.models.gp.newton_step import QuadraticModel, secant_update
@@ -44,6 +45,8 @@ _NEIGHBOURS = 8
 _MATERN_SCALE_RATIO = 2.5
 _HELD_ROUGH_START = 0.03  # the length scale at which a rough kernel starts along a held input
 CLUSTER_ROWS = 1000
+_MAX_IDLE_SHARE = 0.35  # of the noise's share: a rough kernel with less has found nothing
+_MIN_RESTART_GAIN = 3.0  # in nats on one cluster, for a second start to be pursued on all
 
 # For each kind of parameter its bounds, then the mean and standard deviation of a weak prior.
 _LOG_LENGTH = (np.log(0.01), np.log(1e3), np.log(3.0), 4.0)
@@ -51,7 +54,8 @@ _LOG_ROUGH_LENGTH = (np.log(0.002), np.log(1e3), np.log(0.5), 1.5)
 _LOG_SHARE = (np.log(1e-9), np.log(10), np.log(1e-2), 4.0)
 _LOG_NOISE = (np.log(1e-10), np.log(1e2), np.log(1e-3), 8.0)
 _LOG_OFFSET = (np.log(1e-12), np.log(1e2), np.log(1e-3), 8.0)
-_LOG_PRECISION = (np.log(1e-6), np.log(1e4), 0.0, 4.0)
+# Without known variances the signal variance has no prior. A narrow one here would bend trends back sooner.
+_LOG_PRECISION = (np.log(1e-6), np.log(1e4), 0.0, 8.0)
 _BEND = (-8.0, 8.0, 0.0, 1.5)
 _NOISE_SLOPE = (-3.0, 3.0, 0.0, 1.0)
 
@@ -63,6 +67,7 @@ _MAX_STEP = 1.5  # of any parameter
 _NEGLIGIBLE_GAIN = 0.05  # a step is not tried
 _SMALL_GAIN = 0.15  # a step is the last
 _ROWS_PER_COUNTED_PARAMETER = 40
+_CHEAP_ROWS = 150  # with fewer, a step costs next to nothing, and the search goes on to smaller gains
 _MAX_STEPS = 60
 _MAX_BACKTRACKS = 5
 
@@ -206,8 +211,30 @@ def tune(
             return like
     rows = tuning_rows(x, seed)
     positions = warp(x, like.bends) / like.scales[0]
-    final = likelihood(layout, split_into_clusters(positions, groups, rows, cluster_rows))
-    return layout.covariance(final.minimise(layout.parameters(like, x)))
+    clusters = split_into_clusters(positions, groups, rows, cluster_rows)
+    final = likelihood(layout, clusters)
+    found = final.minimise(layout.parameters(like, x))
+
+    covariance = layout.covariance(found)
+    has_new_kernel = len(layout.kernels) > len(like.kernels)
+    if has_new_kernel and covariance.shares[-1] < _MAX_IDLE_SHARE * covariance.noise_share:
+        # There is no fine detail. But the two kernels may share the inputs, if the response is a sum.
+        trial = likelihood(layout, clusters[:1])
+        other = trial.minimise(layout.parameters(_with_broad_kernel(like, layout.kernels), x))
+        if trial.cost(other) < trial.cost(found) - _MIN_RESTART_GAIN:
+            found = min(found, final.minimise(other), key=final.cost)
+    return layout.covariance(found)
+
+
+def _with_broad_kernel(like: Covariance, kernels: tuple[Kernel, ...]) -> Covariance:
+    """A start whose first kernel is too smooth for the data, so that the second must take over a part."""
+    return replace(
+        like,
+        kernels=kernels,
+        scales=np.array([3 * like.scales[0], like.scales[0] / 2]),
+        shares=np.array([1, 1.5 * like.noise_share]),
+        noise_share=like.noise_share / 2,
+    )
 
 
 def _first_guesses(plain: ParameterLayout) -> list[Floats]:
@@ -420,8 +447,7 @@ class _Likelihood:
             parameters[noise] += 2
             cost = self.cost(parameters)
 
-        # With few rows, one nat is a larger share of the error.
-        counted_parameters = min(len(start), len(self.y) / _ROWS_PER_COUNTED_PARAMETER)
+        counted_parameters = self._counted_parameters()
         step = np.zeros_like(start)
         last_gradient = np.zeros_like(start)
         for _ in range(_MAX_STEPS):
@@ -443,6 +469,12 @@ class _Likelihood:
             if max(gain, expected_gain) < _SMALL_GAIN * counted_parameters:
                 break
         return parameters
+
+    def _counted_parameters(self) -> float:
+        """What the gains that end the search are multiplied by. With few rows, a nat matters more."""
+        rows = len(self.y) if self.groups is None else independent_rows(self.groups)
+        counted = min(self.layout.size, rows / _ROWS_PER_COUNTED_PARAMETER)
+        return counted * min(len(self.y) / _CHEAP_ROWS, 1)
 
     def _backtrack(
         self, parameters: Floats, model: QuadraticModel, step: Floats, cost: float

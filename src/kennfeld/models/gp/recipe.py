@@ -17,6 +17,7 @@ from kennfeld.models.gp.prior.recipe import RecipeWithPrior
 MAX_ROWS = 250_000
 _MIN_CLUSTER_ROWS = 240
 _CLUSTER_ROWS_PER_INPUT = 60
+_MAX_WORTH_OF_SWEEPS = 0.8  # independent rows for each row
 _MAX_INDUCING_POINTS = 1500
 _MAX_DRAFT_INDUCING_POINTS = 400
 _DITHER = 3e-3  # of the response's standard deviation
@@ -61,7 +62,7 @@ class GaussianProcess(RecipeWithPrior):
             sample,
             target,
             like,
-            cluster_rows=_rows_worth(sample, CLUSTER_ROWS),
+            cluster_rows=_cluster_rows(sample, CLUSTER_ROWS),
             exact_rows=self.exact_rows,
             max_points=_MAX_INDUCING_POINTS,
         )
@@ -111,12 +112,14 @@ class GaussianProcess(RecipeWithPrior):
 def draft_cluster_rows(sample: Sample) -> int:
     """The most rows that a draft tunes together. More inputs need more to show their interactions."""
     wanted = _CLUSTER_ROWS_PER_INPUT * sample.x.shape[1]
-    return _rows_worth(sample, int(np.clip(wanted, _MIN_CLUSTER_ROWS, CLUSTER_ROWS)))
+    return _cluster_rows(sample, int(np.clip(wanted, _MIN_CLUSTER_ROWS, CLUSTER_ROWS)))
 
 
-def _rows_worth(sample: Sample, independent_rows: int) -> int:
-    """How many of the sample's rows are worth so many scattered ones. Those of a sweep count for less."""
-    return independent_rows * len(sample.y) // sample.independent_rows
+def _cluster_rows(sample: Sample, if_scattered: int) -> int:
+    """Sweeps are tuned all together: they lie at few places, and clusters would each hold too few."""
+    if sample.independent_rows < _MAX_WORTH_OF_SWEEPS * len(sample.y):
+        return MAX_TUNING_ROWS
+    return if_scattered
 
 
 def _dithered(target: Floats, groups: list[Integers], seed: int) -> Floats:
