@@ -158,7 +158,7 @@ def test_a_narrow_peak_among_many_rows_is_not_taken_for_gross_errors():
     peak = np.exp(-((x[:, 0] - 0.3) ** 2 + x[:, 1] ** 2) / 0.08**2)
     trend = np.sin(2 * x[:, 0]) + x[:, 1] * x[:, 2] + 0.5 * x[:, 1] ** 2 + 0.02 * x[:, 3]
     data = dict(zip("abcd", x.T, strict=True)) | {"y": trend + peak + random.normal(0, 0.02, 3000)}
-    model = Auto().fit(data, inputs=list("abcd"), outputs=["y"])
+    model = Auto(transform="none").fit(data, inputs=list("abcd"), outputs=["y"])
     assert len(model.response("y").discounted) == 0
     top = model.predict({"a": [0.3], "b": [0.0], "c": [0.0], "d": [0.0]})["y"][0]
     assert top == pytest.approx(np.sin(0.6) + 1, abs=0.2)
@@ -189,3 +189,12 @@ def test_the_number_of_workers_changes_no_digit():
     together = Auto().train(training, workers=2).predict(data)
     assert np.array_equal(alone["y"], together["y"])
     assert np.array_equal(alone["z"], together["z"])
+
+
+def test_a_network_that_is_slow_to_find_an_edge_is_trained_to_the_end():
+    random = np.random.default_rng(152)
+    x = random.uniform(-1, 1, (500, 4))
+    trend = np.sin(2 * x[:, 0]) + x[:, 1] * x[:, 2] + 0.5 * x[:, 1] ** 2
+    y = trend + 8 * np.maximum(x[:, :3].sum(axis=1) - 1.5, 0) + random.normal(0, 0.03, 500)
+    model = Auto().fit(dict(zip("abcd", x.T, strict=True)) | {"y": y}, inputs=list("abcd"), outputs=["y"])
+    assert "Network" in model.response("y").regressor.describe()

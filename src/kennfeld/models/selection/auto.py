@@ -32,9 +32,12 @@ _MAX_ERROR_RATIO = 1.05
 _MAX_ROUGH_RATIO = 0.9
 _MAX_FINE_DETAIL_RATIO = 0.98
 _FINE_SCALE = 0.1  # in coded inputs, whose ranges are 2
-# A network that is this far behind after a short training does not catch up.
+# A network that is this far behind after a short training does not catch up, unless the response has an edge.
 _TRIAL_EPOCHS = 15
 _MAX_TRIAL_RATIO = 1.15
+# The worst twentieth of the rows has 28% of the squared errors of Gaussian noise, and more at an edge.
+_EDGE_ERROR_SHARE = 0.6
+_SMALL_TABLE_ROWS = 200  # so few are quick to fit, and choosing among fewer kinds makes sigma less reliable
 
 
 class Auto(RecipeWithPrior):
@@ -124,12 +127,14 @@ class Auto(RecipeWithPrior):
                 recipes[candidate] = recipe
             return candidate
 
+        is_small = len(first.sample.y) < _SMALL_TABLE_ROWS
         start = first
-        if first.sample.groups:  # a second kernel may be refused as drift, so one must be able to be rough
+        # With groups, a second kernel may be refused as drift, so one must be able to be rough.
+        if is_small or first.sample.groups:
             start = add(first, kernel="matern32", warp=True)
         rough = add(start, rough="matern32", warp=True)
         varying = add(rough, rough="matern32", warp=True, varying_noise=True)
-        if varying.error < _MAX_ROUGH_RATIO * first.error:
+        if is_small or varying.error < _MAX_ROUGH_RATIO * first.error:
             add(varying, rough="matern12", warp=True, varying_noise=True)
         if rough not in recipes or not _gains_by_fine_detail(rough, first):
             smooth = add(first, kernel="squared-exponential")
@@ -141,7 +146,7 @@ class Auto(RecipeWithPrior):
         least_error = min(rival.error for rival in rivals)
         recipes = {}
         for recipe in self._other_kinds(first.sample):
-            if isinstance(recipe, MLP):
+            if isinstance(recipe, MLP) and not _misses_an_edge(best(rivals)):
                 trial = _refit(recipe.model_copy(update={"epochs": _TRIAL_EPOCHS}), first)
                 if trial.error > _MAX_TRIAL_RATIO * least_error:
                     continue
@@ -192,6 +197,13 @@ def _gains_by_fine_detail(rough: Candidate, first: Candidate) -> bool:
     assert isinstance(process, Kriging)
     is_fine = process.covariance.scales[1].min() < _FINE_SCALE
     return bool(is_fine and rough.error < _MAX_FINE_DETAIL_RATIO * first.error)
+
+
+def _misses_an_edge(candidate: Candidate) -> bool:
+    """Do a few rows have most of the error? A network can follow such an edge, but is slow to find it."""
+    squares = np.sort(candidate.left_out**2)[::-1]
+    worst = squares[: len(squares) // 20]
+    return bool(worst.sum() > _EDGE_ERROR_SHARE * squares.sum())
 
 
 def _has_inducing_points(fit: Fit) -> bool:
