@@ -32,7 +32,7 @@ _ROWS = range(30, MAX_ROWS + 1)
 _CURVED_FLOOR_RATIO = 0.6  # on a flat floor it is 1 or more, since no model predicts noise
 # With few rows near the border, an onset often has the better sigma even where the floor is a little curved.
 _FEW_ROWS = 250
-_CURVED_FLOOR_RATIO_OF_FEW = 0.15
+_CURVED_FLOOR_RATIO_OF_FEW = 0.23
 _MIN_FLAT_SHARE = 0.35
 _MIN_HEIGHT = 12  # of the highest row above the floor, in the floor's scatter
 _MIN_RAISED_ROWS = 2

@@ -37,7 +37,8 @@ _TRIAL_EPOCHS = 15
 _MAX_TRIAL_RATIO = 1.15
 # The worst twentieth of the rows has 28% of the squared errors of Gaussian noise, and more at an edge.
 _EDGE_ERROR_SHARE = 0.6
-_SMALL_TABLE_ROWS = 200  # so few are quick to fit, and choosing among fewer kinds makes sigma less reliable
+# With fewer rows every rough kernel is tried. Else the smoothest wins too often, with too small a sigma.
+_SMALL_TABLE_ROWS = 200
 
 
 class Auto(RecipeWithPrior):
