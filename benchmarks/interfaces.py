@@ -1,7 +1,7 @@
 """Whole jobs from cold, through Python, the command line and the workbench, at three sizes.
 
-Each job is a demo, so its data are simulated. Every time includes the start of a process: a script that
-calls `kf.run`, `kennfeld run`, or the worker of `kennfeld serve` from the click on Run to the report's
+Each job is a demo, so its data are simulated. The first two times are those of a new process: a script
+that calls `kf.run`, and `kennfeld run`. The workbench's runs from the request that Run sends to the report's
 arrival. Arguments pick jobs by a part of their name; `--sizes 0 1` picks sizes by position.
 """
 
@@ -99,10 +99,10 @@ def from_the_workbench(study):
                 with urllib.request.urlopen(request) as response:
                     return json.load(response)
 
-            call("study")
+            state = call("study")
             time.sleep(TIME_TO_OPEN_THE_PAGE_S)
             start = time.perf_counter()
-            status = call("run", {"drive_bench": True})
+            status = call("live" if "bench" in state["content"] else "run", {"version": state["version"]})
             while status["state"] == "running":
                 time.sleep(POLL_INTERVAL_S)
                 status = call("run")
