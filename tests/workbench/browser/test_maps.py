@@ -103,7 +103,7 @@ def test_maps_are_set_up_and_the_download_is_that_of_the_command_line(user, tmp_
     assert user.saved()["calibrate"]["limits"] == []  # none is made up
     user.enter("New limit", "knok <= 1")
     user.sees('did you mean "knock"')
-    user.enter("New limit", "knock <= 1")
+    user.enter("Limit 1", "knock <= 1")
     user.enter("Confidence", "90")
     user.sees("such as 0.9")
     user.enter("Confidence", "0,95")

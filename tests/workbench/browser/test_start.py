@@ -177,7 +177,7 @@ def test_from_an_uploaded_csv_to_the_dcm_of_the_command_line(user, tmp_path):
     user.page.get_by_role("tablist", name="Parts").wait_for()
     user.view("Setup")
     user.page.get_by_role("navigation", name="Sections").get_by_role("link", name="Maps").click()
-    user.enter("Limits 1", "knock <= 2")
+    user.enter("Add to Limits", "knock <= 2")
     user.run()
     user.view("Results")
     dcm = user.download("Download maps.dcm")
