@@ -1,8 +1,8 @@
-"""What the fits gain by the two places where kennfeld bypasses a library. The data are simulated.
+"""What the fits gain by the one place where kennfeld bypasses a library. The data are simulated.
 
 `solvers.cholesky` calls LAPACK through ctypes, which lets go of Python's interpreter lock. Its plain
-counterpart is `scipy.linalg.lapack`. `core.parallel` primes glibc's allocator. Each variant cross-validates
-`Auto` on 1,000 rows in a new process, three times in turn with the others. It takes about a minute.
+counterpart is `scipy.linalg.lapack`. Each variant cross-validates `Auto` on 1,000 rows in a new
+process, three times in turn with the other.
 """
 
 import resource
@@ -14,11 +14,10 @@ import numpy as np
 from auto_fit import emission
 from scipy.linalg import lapack
 
-from kennfeld.core import parallel
 from kennfeld.models import Auto, validate
 from kennfeld.solvers import cholesky
 
-VARIANTS = ("as it is", "SciPy's LAPACK", "allocator left alone")
+VARIANTS = ("as it is", "SciPy's LAPACK")
 REPEATS = 3
 
 
@@ -34,8 +33,6 @@ def work(variant):
     """Print the wall time, the processor time, and the part of that which the system took."""
     if variant == "SciPy's LAPACK":
         cholesky._call = call_through_scipy
-    if variant == "allocator left alone":
-        parallel._prime_allocator = lambda: None
     channels = {"inputs": list("abcde"), "outputs": ["y"]}
     validate(Auto(), emission(40, seed=0), **channels, folds=2)  # so that no import is timed
     start = time.perf_counter()

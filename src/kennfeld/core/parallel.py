@@ -197,14 +197,4 @@ def _controller() -> Any:
     import scipy.linalg  # noqa: F401  (SciPy's own BLAS must be loaded before it can be found)
     from threadpoolctl import ThreadpoolController
 
-    _prime_allocator()
     return ThreadpoolController()
-
-
-def _prime_allocator() -> None:
-    """Once glibc has freed a block this large, it reuses smaller ones instead of mapping each anew.
-
-    Array code with temporaries of a few megabytes then saves their page faults. `benchmarks/bypasses.py`
-    measures the gain.
-    """
-    bytes(30 << 20)
