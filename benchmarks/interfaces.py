@@ -54,8 +54,7 @@ def transient_test_of(study, size, _folder):
 
 
 def trips_of(study, size, _folder):
-    study["drive"]["duration"] = size
-    study["drive"]["trips"] = 6
+    study["drive"].update(trips=size, duration=600)
     study["thermal"].update(model="physics", compare=[])
 
 
@@ -73,7 +72,7 @@ JOBS = {
         (900, 1800, 18_000),
     ),
     "Combustion control, runs": ("combustion", "study-control.toml", plan_of, (60, 150, 1500)),
-    "Predictive cooling, seconds a trip": ("thermal", "study.toml", trips_of, (300, 600, 6000)),
+    "Predictive cooling, trips": ("thermal", "study.toml", trips_of, (6, 10, 100)),
 }
 
 
