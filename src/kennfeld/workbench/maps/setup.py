@@ -80,7 +80,7 @@ def first_calibration(study: OpenStudy) -> dict[str, Any]:
     if data is None or not all(_has_numbers(data, name) for name in inputs):
         raise InputError("the ranges of the inputs are not known yet", remedy="run the study first")
     # The example of a limit would pass for the user's own, and the maps for audited against it.
-    section = starting_calibration(data, inputs, outputs) | {"limits": []}
+    section: dict[str, Any] = starting_calibration(data, inputs, outputs) | {"limits": []}
     dataset = study.preview.study.ecu if study.preview.study else None
     if dataset:
         section["axes"] = list(section["axes"])  # the dataset has the breakpoints
