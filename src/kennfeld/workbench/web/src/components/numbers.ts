@@ -17,9 +17,9 @@ export function withUnit({ name, unit }: Quantity): string {
   return unit ? `${name} [${unit}]` : name;
 }
 
-/** Such as "20.3 g/kWh". */
+/** Such as "20.3 g/kWh". A pure number has the unit "-", which would read as a sign. */
 export function amountOf(value: number | null | undefined, unit: string, digits = 4): string {
-  return `${shown(value, digits)} ${unit}`.trim();
+  return `${shown(value, digits)} ${unit === "-" ? "" : unit}`.trim();
 }
 
 /** Such as "1 row" or "12,000 rows". */
