@@ -279,7 +279,7 @@ def test_the_plots_run_in_the_directions_of_the_table(editor):
 
 def test_moving_a_limit_solves_again_while_the_old_maps_stay_marked_as_stale(editor):
     held = []
-    editor.page.route("**/api/run?*", held.append, times=1)
+    editor.page.route("**/api/run?*", lambda route: held.append(route), times=1)
     with editor.page.expect_request("**/api/run?*"):
         editor.enter("Limit 1", "knock <= 0.81")
     editor.sees("These values belong to earlier settings")

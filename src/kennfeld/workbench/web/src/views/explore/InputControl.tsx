@@ -8,6 +8,14 @@ import type { Explorer } from "./explorer";
 import type { Input } from "./point";
 import { innerTicksOf, snapped } from "./scales";
 
+/** By how much of an input's range each key moves it. */
+const KEY_SHARES: Record<string, number> = {
+  ArrowLeft: -0.01,
+  ArrowDown: -0.01,
+  ArrowRight: 0.01,
+  ArrowUp: 0.01,
+};
+
 /** The foot of an input's column: its ticks, a slider, and a box that takes values beyond the range too. */
 export function InputControl({ explorer, input }: { explorer: Explorer; input: Input }) {
   const { notices } = useApp();
@@ -17,6 +25,15 @@ export function InputControl({ explorer, input }: { explorer: Explorer; input: I
   function slide(to: number): void {
     setTyped(null);
     void notices.attempt(() => explorer.move(input.name, snapped(to, input)));
+  }
+
+  /** Browsers differ in how far an arrow key moves a slider that has no step. */
+  function onKeyDown(event: KeyboardEvent): void {
+    const share = KEY_SHARES[event.key];
+    if (!share) return;
+    event.preventDefault();
+    slide(value + share * (input.high - input.low));
+    void notices.attempt(explorer.settle);
   }
 
   async function enter(text: string): Promise<void> {
@@ -45,6 +62,7 @@ export function InputControl({ explorer, input }: { explorer: Explorer; input: I
         value={value}
         onInput={(event) => slide(event.currentTarget.valueAsNumber)}
         onChange={() => notices.attempt(explorer.settle)}
+        onKeyDown={onKeyDown}
       />
       <label>
         {withUnit(input)}
