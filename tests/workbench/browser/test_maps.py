@@ -100,6 +100,7 @@ def test_maps_are_set_up_and_the_download_is_that_of_the_command_line(user, tmp_
 
     study = open_study(user, map_studies.MODEL)
     user.press("Set up maps")
+    user.field("New limit").wait_for()
     assert user.saved()["calibrate"]["limits"] == []  # none is made up
     user.enter("New limit", "knok <= 1")
     user.sees('did you mean "knock"')
