@@ -33,7 +33,8 @@ def study(served):
 
 
 def point_shown(user):
-    boxes = {name: user.page.get_by_role("textbox", name=name) for name in analytic.INPUTS}
+    plots = user.page.locator(".explore")
+    boxes = {name: plots.get_by_role("textbox", name=name) for name in analytic.INPUTS}
     return {name: float(box.input_value()) for name, box in boxes.items()}
 
 
