@@ -1,3 +1,3 @@
 """The package version. It is part of every result's provenance."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

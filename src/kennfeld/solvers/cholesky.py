@@ -2,7 +2,7 @@
 
 `scipy.linalg.lapack` holds the lock during a call, so fits on two threads would take turns. These
 are the same routines, reached through the function pointers that SciPy publishes for Cython.
-`benchmarks/cholesky_threads.py` measures the gain.
+`benchmarks/bypasses.py` measures the gain.
 
 Every function works on the lower triangle of a C-ordered matrix and leaves the upper one alone.
 """
