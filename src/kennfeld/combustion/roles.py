@@ -12,11 +12,13 @@ from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError, located, suggestion
 from kennfeld.core.settings import Settings
 from kennfeld.core.stored import stored
-from kennfeld.core.units import convert
+from kennfeld.core.units import convert, same_unit, says_more
 from kennfeld.models.base.training import Training
 
 ANGLES = ("soc", "burn_duration", "ca10", "ca50", "ca90")
 MEASURED = (*ANGLES, "imep")
+
+_ALTERNATIVES = (("injection_btdc", "injection_atdc"), ("fuel", "fuel_flow"))
 
 # The unit inside, one that a user would write, and the range of a plausible median in the unit inside.
 _QUANTITIES = {
@@ -88,7 +90,7 @@ class Roles(Settings):
 
     @model_validator(mode="after")
     def _unambiguous(self) -> Self:
-        for one, other in (("injection_btdc", "injection_atdc"), ("fuel", "fuel_flow")):
+        for one, other in _ALTERNATIVES:
             if getattr(self, one) and getattr(self, other):
                 raise InputError(f"{one} and {other} are the same role", remedy="keep one")
         names = [name.casefold() for name in self.model_dump(exclude_none=True).values()]
@@ -114,8 +116,10 @@ class Roles(Settings):
             # A channel that was given another role does not also take the role of its own name.
             if alike and (name or role not in taken):
                 found[role] = names.index(wanted) if wanted in names else alike[0]
-        if self.fuel_flow:
-            found.pop("fuel", None)
+        # Of two roles for one quantity, the one that was given wins over a channel's own name.
+        for one, other in _ALTERNATIVES:
+            if given[other]:
+                found.pop(one, None)
         return found
 
 
@@ -175,19 +179,18 @@ def unit_line(role: str, channel: Channel, values: Floats) -> tuple[float, float
             remedy = "check the unit"
             if role.endswith("pressure"):
                 remedy += ", and that it is absolute"
-            raise InputError(
-                f"its median of {median:.4g} {channel.unit} is not plausible", remedy=f"{remedy}"
-            )
+            raise InputError(f"its median of {median:.4g} {channel.unit} is not plausible", remedy=remedy)
         return one - zero, zero
 
 
 def _angle_gain(role: str, unit: str) -> float:
+    """The factor to degrees after top dead centre."""
     folded = unit.casefold().replace(" ", "")
     is_before = role == "injection_btdc"
     opposite = "atdc" if is_before else "btdc"
-    if opposite in folded:
+    if opposite in folded or (says_more(unit, "deg") and same_unit(unit, f"deg {opposite}")):
         remedy = "use the other injection role" if role.startswith("injection") else "negate it in [channels]"
-        raise InputError(f'its unit "{unit}" counts the other way from top dead centre', remedy=f"{remedy}")
+        raise InputError(f'its unit "{unit}" counts the other way from top dead centre', remedy=remedy)
     is_degrees = folded.startswith(("deg", "°", "ca", "atdc", "btdc"))
     gain = 1.0 if is_degrees else float(convert(np.ones(1), unit, "deg")[0])
     return -gain if is_before else gain

@@ -201,3 +201,14 @@ def test_the_bench_holds_a_demanded_torque(name, setting):
         [10, 60], abs=0.01
     )
     assert [failure.index for failure in run.failures] == [2]
+
+
+@pytest.mark.parametrize(
+    ("name", "point", "angle"),
+    [("si", {"manifold_pressure": 60}, "spark"), ("diesel", {"fuel": 20}, "injection")],
+)
+def test_an_angle_is_counted_as_its_unit_says(name, point, angle):
+    def ca50(unit, value):
+        return load(name).run({"speed": [2000], **point, f"{angle} [{unit}]": value})["ca50"][0]
+
+    assert ca50("deg ATDC", -7) == ca50("°KW nOT", -7) == ca50("deg BTDC", 7) == ca50("deg", 7)

@@ -140,6 +140,7 @@ class Plant:
         for channel, values in zip(self.conditions, self.schedule.T, strict=False):
             allowed = self._engine.inputs[channel.name]
             converted = Dataset({channel: values}).numbers(channel.name, allowed.unit)
+            converted = allowed.sign(channel.unit) * converted
             outside = converted[(converted < allowed.low) | (converted > allowed.high)]
             if len(outside):
                 raise InputError(

@@ -12,6 +12,7 @@ from kennfeld.core.arrays import Floats, Integers
 from kennfeld.core.dataset import Channel, Dataset, as_dataset
 from kennfeld.core.errors import InputError, located, suggestion
 from kennfeld.core.files import PathLike, read_bytes, write_atomically
+from kennfeld.core.units import same_unit, says_more
 from kennfeld.engines.bench.dynamometer import OUT_OF_REACH, TORQUE, hold_torque
 from kennfeld.engines.bench.faults import Bench
 from kennfeld.engines.bench.rules import BenchRules
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 MIN_STEP_DEG = 0.01
 MAX_STEP_DEG = 10
 _RANGE_TOLERANCE = 1e-9  # the share of a range by which a converted unit may overshoot it
+_BEFORE_TDC = ("spark", "injection")  # their unit, "deg", does not say so
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,11 @@ class Input:
     low: float
     high: float
     default: float | None
+
+    def sign(self, unit: str) -> float:
+        """-1 if values in this unit count the other way from top dead centre than the input does; else 1."""
+        counts_after_tdc = says_more(unit, "deg") and same_unit(unit, "deg ATDC")
+        return -1.0 if counts_after_tdc and self.name in _BEFORE_TDC else 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -257,7 +264,7 @@ class Engine:
             else:
                 remedy = suggestion(name, inputs)
             raise InputError(
-                f'"{name}" is not an input of {self.constants.name}', place=plan.source, remedy=f"{remedy}"
+                f'"{name}" is not an input of {self.constants.name}', place=plan.source, remedy=remedy
             )
         for name, entry in given.items():
             if not plan.unit(name):
@@ -272,22 +279,19 @@ class Engine:
         state = compiled.solve(self.constants, np.stack(list(point.values())), traces=traces)
 
         causes = self._out_of_range(plan, point)
-        for fault in state.faults:
-            for cause, where in fault.items():
-                add_cause(causes, where, cause)
-        is_finite = np.isfinite(np.stack(list(state.readings.values()))).all(axis=0)
-        add_cause(causes, ~is_finite, "the equations have no solution here; check the engine's constants")
+        add_faults(causes, state)
         return state._replace(readings=state.readings | {"speed": point["speed"]}), causes
 
     def _equation_inputs(self, plan: Dataset) -> dict[str, Floats]:
         """Every input of the equations, with NaN where the engine sets it itself."""
         point = {name: np.full(len(plan), np.nan) for name in self.constants.DOMAINS}
+        inputs = self.inputs
         for name, entry in self.constants.inputs.items():
             unit = self.constants.DOMAINS[name].unit
             if not isinstance(entry, Range):
                 point[name][:] = entry
             elif name in plan:
-                point[name] = plan.numbers(name, unit)
+                point[name] = inputs[name].sign(plan.unit(name)) * plan.numbers(name, unit)
             elif entry.default is not None:
                 point[name][:] = entry.default
             elif name != self.constants.SCHEDULED:
@@ -324,6 +328,15 @@ class Engine:
             "bmep": torque * 4 * math.pi / displacement / 1e5,
             "bsfc": 1000 * readings[self.constants.FUEL_FLOW] / np.where(power_kw > 0, power_kw, np.nan),
         }
+
+
+def add_faults(causes: dict[int, Cause], state: "SteadyState") -> None:
+    """Note a cause for each cycle that the equations flag, or that has a reading which is not finite."""
+    for fault in state.faults:
+        for cause, where in fault.items():
+            add_cause(causes, where, cause)
+    is_finite = np.isfinite(np.stack(list(state.readings.values()))).all(axis=0)
+    add_cause(causes, ~is_finite, "the equations have no solution here; check the engine's constants")
 
 
 def measure_by_rules(

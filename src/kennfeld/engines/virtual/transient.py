@@ -17,7 +17,7 @@ from kennfeld.engines.bench.faults import Bench
 from kennfeld.engines.simulation import Cause, Simulation, add_cause, assemble
 from kennfeld.engines.virtual.constants import Diesel
 from kennfeld.engines.virtual.dynamics import Dynamics
-from kennfeld.engines.virtual.engine import Engine, load
+from kennfeld.engines.virtual.engine import Engine, add_faults, load
 
 MAX_STEP_S = 0.1  # of the simulation
 BRAKE_TORQUE = Channel("brake_torque", "Nm")
@@ -145,11 +145,7 @@ class TransientEngine:
         cycles = diesel_in_time.run(constants, self.dynamics, np.stack(reached), demand, step)
 
         causes: dict[int, Cause] = {}
-        for fault in cycles.faults:
-            for cause, where in fault.items():
-                add_cause(causes, where, cause)
-        is_finite = np.isfinite(np.stack(list(cycles.readings.values()))).all(axis=0)
-        add_cause(causes, ~is_finite, "the equations have no solution here; check the engine's constants")
+        add_faults(causes, cycles)
         limited = {"lambda": np.minimum(cycles.readings["lambda"], _MAX_LAMBDA)}
         return cycles.readings | limited | {"speed": point["speed"]}, causes
 

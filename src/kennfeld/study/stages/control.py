@@ -98,7 +98,7 @@ def _with_constant_inputs(section: TrialSection, true_engine: TrueEngine) -> Tri
     for channel, value in true_engine.constant_inputs.items():
         if channel.name in inputs:
             (converted,) = convert(np.array([value]), channel.unit, inputs[channel.name].unit)
-            constants[channel.name] = float(converted)
+            constants[channel.name] = inputs[channel.name].sign(channel.unit) * float(converted)
     return section.model_copy(update={"steps": constants | section.steps})
 
 
