@@ -238,3 +238,42 @@ def test_a_pressure_is_not_taken_for_bar_against_its_name(tmp_path):
     kf.formats.write_table(tmp_path / "a.csv", kf.Dataset({"angle": ANGLE, "p_MPa": ideal() / 10}))
     with pytest.raises(kf.InputError, match="suggests MPa rather than bar"):
         TraceFiles(cylinder=CYLINDER).read(tmp_path / "a.csv")
+
+
+def test_angles_before_tdc_are_turned_round(tmp_path):
+    kf.formats.write_table(tmp_path / "a.csv", kf.Dataset({"angle [deg BTDC]": -ANGLE, "p": ideal()}))
+    assert TraceFiles(cylinder=CYLINDER).read(tmp_path / "a.csv")[0] == pytest.approx(ANGLE)
+    sorted_rows = kf.Dataset({"angle [°KW vOT]": -ANGLE[::-1], "p": ideal()[::-1]})
+    kf.formats.write_table(tmp_path / "b.csv", sorted_rows)
+    with pytest.raises(kf.InputError, match="not rising"):
+        TraceFiles(cylinder=CYLINDER).analyze(tmp_path / "b.csv")
+
+
+@pytest.mark.parametrize("marker", [-9999, -999, 9999])
+def test_the_marker_of_a_lost_sample_is_refused_until_it_is_declared(tmp_path, marker):
+    columns = {"angle": ANGLE, "p1": ideal(), "p2": np.where(ANGLE == 290, marker, ideal())}
+    kf.formats.write_table(tmp_path / "a.csv", kf.Dataset(columns))
+    with pytest.raises(kf.InputError, match=f'row 1302, "p2": {marker} lies far.*missing_values'):
+        TraceFiles(cylinder=CYLINDER).analyze(tmp_path / "a.csv")
+    cycles = TraceFiles(cylinder=CYLINDER, missing_values=[marker]).analyze(tmp_path / "a.csv")
+    assert np.isnan(cycles["imep_net"]).tolist() == [False, True]
+
+
+def test_the_settings_and_the_notes_of_the_reader_pass_through(tmp_path):
+    rows = [f"{angle};{ideal(angle):.3f}".replace(".", ",") for angle in range(-360, 360)]
+    (tmp_path / "a.csv").write_text("\n".join(["angle;p", *rows, "Mean;5"]))
+    with pytest.raises(kf.InputError, match="set decimal"):
+        TraceFiles(cylinder=CYLINDER).analyze(tmp_path / "a.csv")
+    cycles = TraceFiles(cylinder=CYLINDER, decimal=",", channels=["p"]).analyze(tmp_path / "a.csv")
+    assert cycles["peak_pressure"] == pytest.approx([ideal().max()], rel=1e-3)
+    assert '"Mean"' in cycles.notes[0]
+
+
+def test_a_folder_gives_every_table_that_can_be_read_and_numbers_name_them(tmp_path):
+    for name, rise in (("000.csv", 0.5), ("001.ascii", 1)):
+        np.savetxt(tmp_path / name, np.c_[ANGLE, ideal(rise=rise)], delimiter=",", header="a,p", comments="")
+    files = kf.combustion.trace_files(tmp_path)
+    traces = TraceFiles(cylinder=CYLINDER).tabulate(files, kf.Dataset({"file": [1, 0]}))
+    assert traces.table["peak_pressure"] == pytest.approx([ideal().max(), ideal(rise=0.5).max()], rel=1e-3)
+    with pytest.raises(kf.InputError, match="no traces"):
+        TraceFiles(cylinder=CYLINDER).tabulate([])

@@ -1,6 +1,7 @@
 """Pressure traces in files: one file gives its cycles, and a folder gives one row for each file."""
 
 import logging
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,19 +18,20 @@ from kennfeld.core.errors import InputError, listing, located, suggestion
 from kennfeld.core.files import PathLike
 from kennfeld.core.progress import Progress, silent
 from kennfeld.core.timebase import is_time_name
-from kennfeld.core.units import convert, is_unit, same_unit, unit_in_name
-from kennfeld.formats.reading import read
+from kennfeld.core.units import convert, is_unit, same_unit, says_more, unit_in_name
+from kennfeld.formats.reading import ReadOptions, read
+from kennfeld.formats.registry import MEASUREMENT_ENDINGS
 from kennfeld.physics import Cylinder
 
 logger = logging.getLogger(__name__)
 
 FILE = "file"
-_ENDINGS = (".csv", ".txt", ".tsv", ".dat", ".asc", ".xlsx", ".xls", ".ods", ".mat")
+_MAX_ISOLATED_GAP = 0.5  # from the lowest or highest value to the next, over the range of the others
 _MAX_GAS_EXCHANGE_SHARE = 0.15  # of the pressure at firing TDC, both above the lowest
 _PRESSURE_UNITS = ("bar", "Pa", "hPa", "kPa", "MPa", "psi")
 
 
-class TraceFiles(Analysis):
+class TraceFiles(Analysis, ReadOptions):
     """How to read and analyse files with a column of crank angles and one of pressure for each cycle.
 
     Attributes:
@@ -38,7 +40,6 @@ class TraceFiles(Analysis):
         channels: The columns of pressure. Default: those in a unit of pressure; if none is, all without a
             known unit but a clock.
         unit: The unit of the pressure, where a column states none.
-        sheet: The worksheet.
         loss_angle_deg: By how much the pressure of a motored cycle peaks before top dead centre.
 
     Example:
@@ -58,12 +59,18 @@ class TraceFiles(Analysis):
     angle: str | None = None
     channels: tuple[str, ...] = ()
     unit: str = "bar"
-    sheet: str | None = None
     loss_angle_deg: float = 0.7
 
     def read(self, path: PathLike) -> tuple[Floats, Floats]:
         """Angles in degrees, and pressure in bar with shape (cycles, angles)."""
-        data = read(path, sheet=self.sheet)
+        return self._traces(self._table(path))
+
+    def _table(self, path: PathLike) -> Dataset:
+        # All columns are loaded, since `channels` does not list the angle.
+        options = {name: getattr(self, name) for name in ReadOptions.model_fields if name != "channels"}
+        return read(path, **options)
+
+    def _traces(self, data: Dataset) -> tuple[Floats, Floats]:
         lead = data.channel(self.angle or data.names[0])
         others = [name for name in data.names if name != lead.name]
         if not others:
@@ -71,10 +78,7 @@ class TraceFiles(Analysis):
         pressures = [name for name in others if _is_pressure(data.unit(name))]
         without_unit = [name for name in others if not is_unit(data.unit(name)) and not is_time_name(name)]
         names = self.channels or pressures or without_unit or others
-        # Benches write degrees in many ways, such as "deg ATDC".
-        angle_unit = lead.unit.casefold()
-        is_degrees = angle_unit.startswith(("deg", "°", "ca")) and "btdc" not in angle_unit
-        angle = data.numbers(lead.name, "" if is_degrees else "deg")
+        angle = _degrees_after_tdc(data, lead)
         for name in names:
             suggested = unit_in_name(name)
             if not data.unit(name) and _is_pressure(suggested) and not same_unit(suggested, self.unit):
@@ -86,6 +90,7 @@ class TraceFiles(Analysis):
         columns = [(data.numbers(name), data.unit(name) or self.unit) for name in names]
         with located(data.source):
             pressure = np.stack([convert(column, unit, "bar") for column, unit in columns])
+        _refuse_isolated_extremes(data, names, pressure)
         return _split_repeats(_with_revolutions_paired(angle, pressure), pressure)
 
     def find_tdc(self, motored: PathLike) -> TopDeadCentre:
@@ -101,13 +106,15 @@ class TraceFiles(Analysis):
             path: The file.
             speed_rpm: The engine's speed in this file, in place of the setting.
         """
-        angle, pressure = self.read(path)
+        data = self._table(path)
+        angle, pressure = self._traces(data)
         settings = {name: getattr(self, name) for name in Analysis.model_fields}
         if speed_rpm is not None:
             settings["speed_rpm"] = speed_rpm
         with located(Path(path).name):
             cycles = analyze_with(angle, pressure, self.cylinder, Analysis(**settings))
         cycles.source = Path(path).name
+        cycles.notes = (*data.notes, *cycles.notes)
         return cycles
 
     def tabulate(
@@ -122,6 +129,8 @@ class TraceFiles(Analysis):
             progress: Called before each file.
         """
         chosen = list(files) if points is None else _named(files, points)
+        if not chosen:
+            raise InputError("there are no traces to analyse", remedy="give at least one file, or one point")
         speeds = np.full(len(chosen), np.nan)
         if points is not None and "speed" in points and points.unit("speed"):
             speeds = points.numbers("speed", "rpm")
@@ -190,16 +199,43 @@ def trace_files(path: PathLike, but: Sequence[Path] = ()) -> list[Path]:
     excluded = [other for other in but if other.exists()]
     files = []
     for file in sorted(path.iterdir()):
-        is_table = file.suffix.lower() in _ENDINGS and not file.name.startswith((".", "~"))
+        is_table = file.suffix.lower() in MEASUREMENT_ENDINGS and not file.name.startswith((".", "~"))
         if is_table and not any(file.samefile(other) for other in excluded):
             files.append(file)
     if not files:
-        raise InputError(f"{path} holds no traces", remedy=f"they are files that end in {listing(_ENDINGS)}")
+        raise InputError(
+            f"{path} holds no traces", remedy=f"they are files that end in {listing(MEASUREMENT_ENDINGS)}"
+        )
     return files
 
 
 def _is_pressure(unit: str) -> bool:
     return bool(unit) and any(same_unit(unit, known) for known in _PRESSURE_UNITS)
+
+
+def _degrees_after_tdc(data: Dataset, angle: Channel) -> Floats:
+    if says_more(angle.unit, "deg"):
+        return data.numbers(angle.name, "deg ATDC")
+    # Benches write degrees in more ways than the units know, such as "CA".
+    folded = angle.unit.casefold()
+    is_degrees = folded.startswith(("deg", "°", "ca")) and "btdc" not in folded
+    return data.numbers(angle.name, "" if is_degrees else "deg")
+
+
+def _refuse_isolated_extremes(data: Dataset, names: Sequence[str], pressure: Floats) -> None:
+    """Raise for a value far from all others, such as -9999 for a lost sample. `pressure` has a row a name."""
+    values = pressure[np.isfinite(pressure)]
+    if not len(values):
+        return
+    for extreme in (values.min(), values.max()):
+        others = values[values != extreme]
+        if len(others) and 0 < _MAX_ISOLATED_GAP * np.ptp(others) < abs(others - extreme).min():
+            column, row = np.argwhere(pressure == extreme)[0]
+            raise InputError(
+                f"{data[names[column]][row]:g} lies far from every other pressure",
+                place=f'{data.source}, row {data.rows[row]}, "{names[column]}"',
+                remedy="correct it, or add it to missing_values",
+            )
 
 
 def _with_revolutions_paired(angle: Floats, pressure: Floats) -> Floats:
@@ -241,16 +277,18 @@ def _named(files: Sequence[Path], points: Dataset) -> list[Path]:
     for row, cell in zip(points.rows, points[FILE].tolist(), strict=True):
         if isinstance(cell, float):
             name = f"{cell:.15g}"
-            matches = [file for file in files if name in (file.name, file.stem.lstrip("0"))]
+            matches = [file for file in files if name in (file.name, _without_leading_zeros(file.stem))]
         else:
             name = cell.strip()
             matches = [file for file in files if name in (file.name, file.stem)]
         if len(matches) != 1:
             remedy = "add the ending" if matches else suggestion(name, [file.name for file in files])
             raise InputError(
-                f'"{name}" names {len(matches)} traces',
-                place=f"{points.source}, row {row}",
-                remedy=f"{remedy}",
+                f'"{name}" names {len(matches)} traces', place=f"{points.source}, row {row}", remedy=remedy
             )
         chosen.append(matches[0])
     return chosen
+
+
+def _without_leading_zeros(name: str) -> str:
+    return re.sub(r"^0+(?=\d)", "", name)
