@@ -71,3 +71,9 @@ def test_no_model_or_corrector_sees_the_target_that_it_is_scored_on(rows):
 def test_a_wrong_setting_is_refused(rows, settings, message):
     with pytest.raises(kf.InputError, match=message):
         compare(rows, **settings)
+
+
+def test_a_row_that_is_left_out_is_named(rows):
+    gap = rows.with_column(rows.channel("vane"), np.where(np.arange(150) == 3, np.nan, rows["vane"]))
+    with pytest.warns(kf.models.DataWarning, match='"vane" is missing'):
+        compare(gap, families=["formula"], folds=0, robustness=False)

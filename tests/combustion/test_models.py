@@ -87,6 +87,14 @@ def test_the_formula_is_short_and_its_text_gives_the_prediction(fit, later):
     assert rmse(values, later, "ca50") < 0.5
 
 
+def test_a_corrected_formula_has_a_covariance_for_planning_runs(fit, later):
+    model = fit(outputs=["ca50"], family="formula", corrector="output")
+    x = model.boundary.code(model.input_matrix(later))[:3]
+    regressor = model.response("ca50").regressor
+    assert (np.sum(regressor.spread(x) ** 2, axis=1) > 0).all()
+    assert regressor.covariance_with(x)(x).shape == (3, 3)
+
+
 def test_a_network_has_no_formula(models):
     with pytest.raises(kf.InputError, match='family = "formula"'):
         models["direct"].formula("ca50")
@@ -239,6 +247,8 @@ def test_the_optimiser_holds_ca50_on_the_engine_itself(fit, diesel):
         ({"change": ("fuel [mg]", 8)}, "lambda"),
         ({"change": ("ca50 [rad]", np.pi / 180)}, "must be in degrees"),
         ({"change": ("ca50 [deg BTDC]", -1)}, "counts the other way"),
+        ({"change": ("ca50 [°KW vOT]", -1)}, "counts the other way"),
+        ({"change": ("injection [°KW nOT]", -1)}, "counts the other way"),
     ],
 )
 def test_a_missing_role_or_a_wrong_unit_is_named(fit, diesel, settings, message):

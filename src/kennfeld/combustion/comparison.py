@@ -1,6 +1,7 @@
 """The families side by side: static on held-out rows, adaptive in time order, and under disturbances."""
 
 import logging
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias, get_args
@@ -19,7 +20,7 @@ from kennfeld.core.parallel import parallel_map
 from kennfeld.core.progress import Progress, silent
 from kennfeld.core.settings import Settings
 from kennfeld.core.stored import stored
-from kennfeld.models.base.training import Training
+from kennfeld.models.base.training import DataWarning, Training
 
 ComparedFamily: TypeAlias = Literal["physics", "direct", "hybrid", "corrected", "formula"]
 
@@ -186,6 +187,8 @@ def compare(
 ) -> CombustionComparison:
     """Fit and score the families, each with the other settings of `recipe`. The rows are in time order.
 
+    Rows that cannot be used are named in a `DataWarning`.
+
     Args:
         recipe: The roles, the engine and the networks' settings. Its family is replaced.
         data: A Dataset, a dict of arrays or a data frame.
@@ -216,6 +219,8 @@ def compare(
         True
     """
     training = Training.collect(as_dataset(data), inputs, outputs, groups)
+    for note in training.notes:
+        warnings.warn(note, DataWarning, stacklevel=2)
     given: dict[str, Any] = {
         "families": families,
         "folds": folds,

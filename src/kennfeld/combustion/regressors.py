@@ -224,7 +224,7 @@ class Corrected(ParametricRegressor):
     def spread(self, x: Array) -> Array:
         """That of the model and of the corrector, side by side."""
         own = self.gain * self.corrector.spread(corrector_inputs(x, self.inputs, self.base.mean(x)))
-        assert isinstance(self.base, Correlation | FedNetwork | BurnAngle)
+        assert isinstance(self.base, ParametricRegressor)
         return x.__array_namespace__().concat([self.base.spread(x), own], axis=1)
 
     def smooth(self) -> "Corrected":
