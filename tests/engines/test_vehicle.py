@@ -93,3 +93,8 @@ def test_synthetic_trips_vary_only_the_set_points_that_are_asked_for_and_not_giv
     assert spread_at_half_stroke(VirtualVehicle(), vary=["valve", "fan"]) > 15
     with pytest.raises(InputError, match='no actuator "pump"'):
         VirtualVehicle().synthetic_trips(1, vary=["pump"])
+
+
+def test_an_unknown_road_is_not_taken_for_a_city():
+    with pytest.raises(InputError, match='no road "motorway"'):
+        synthetic_trace("motorway", 300)

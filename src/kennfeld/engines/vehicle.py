@@ -362,6 +362,8 @@ def synthetic_trace(road: Road, duration: int, seed: int | np.random.Generator =
         >>> trace.names, len(trace)
         (['time', 'speed'], 300)
     """
+    if road not in _ROADS:
+        raise InputError(f'there is no road "{road}"', remedy=suggestion(road, _ROADS))
     rng = np.random.default_rng(seed)
     speeds = [0.0] * 10
     while len(speeds) < duration:
