@@ -219,3 +219,16 @@ def test_a_process_of_a_smooth_noisy_response_exports_in_double_within_its_toler
     assert exported.parts[0].error <= 1e-9
     assert "passed" in self_test(tmp_path).stdout
     assert_agree(in_c(tmp_path, x, 1, np.float64)[0], model.predict(data).matrix(["y"]), 1e-9)
+
+
+def test_a_data_frame_is_refused():
+    with pytest.raises(kf.InputError, match="nothing to export"):
+        export(pytest.importorskip("pandas").DataFrame({"speed": [1000, 2000]}))
+
+
+def test_the_self_test_passes_where_an_output_is_infinite(tmp_path):
+    export(kf.export.Strategy.parse({"period": "60 / speed"}, inputs={"speed": (0, 1)}, tables={})).write(
+        tmp_path
+    )
+    assert "INFINITY" in (tmp_path / "model_test.c").read_text()
+    assert self_test(tmp_path).returncode == 0

@@ -111,7 +111,7 @@ def _maps_in(subject: Any) -> Sequence[Map]:
     if isinstance(subject, Map):
         return [subject]
     maps = getattr(subject, "maps", subject)
-    if hasattr(maps, "values"):
+    if isinstance(maps, Mapping):
         maps = list(maps.values())
     if isinstance(maps, Sequence) and maps and all(isinstance(table, Map) for table in maps):
         return maps
