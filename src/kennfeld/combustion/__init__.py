@@ -16,8 +16,7 @@ from kennfeld.combustion.recipe import Combustion
 from kennfeld.combustion.roles import Roles
 from kennfeld.combustion.settings import Adapt
 
-# Short names, which are clear after the package's own.
-Comparison = CombustionComparison
+Comparison = CombustionComparison  # as `combustion.Comparison`, the short name is clear
 
 __all__ = [
     "Adapt",

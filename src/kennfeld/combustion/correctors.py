@@ -17,7 +17,7 @@ from kennfeld.models.networks.network import Network
 
 CORRECTED = ("ca50", "imep")
 FOLDS = 4
-_MAX_ERROR_RATIO = 1.05
+_MAX_ERROR_RATIO = 1.05  # on the fitted rows, with the corrector over without it
 
 
 def fold_of_rows(training: Training, folds: int, seed: int) -> Floats:

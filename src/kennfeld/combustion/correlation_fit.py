@@ -41,7 +41,8 @@ def fit_correlation(
 ) -> Fit:
     """Fit one of `EQUATIONS` to values in its own unit, at coded inputs `x`."""
     evaluate = EQUATIONS[equation].evaluate
-    initial, low, high = np.array([unknown[1:] for unknown in EQUATIONS[equation].unknowns], dtype=float).T
+    unknowns = EQUATIONS[equation].unknowns
+    initial, low, high = np.array([(one.start, one.low, one.high) for one in unknowns], dtype=float).T
     count = len(initial)
     half_range = (high - low) / 2
     bounds = ((low - initial) / half_range, (high - initial) / half_range)

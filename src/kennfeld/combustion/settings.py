@@ -27,7 +27,7 @@ class Adapt(Settings):
     """How the constants follow measurements.
 
     Attributes:
-        forgetting: What a measurement's weight is multiplied by at each later one.
+        forgetting: The factor by which the weight of a measurement falls with each later one.
         outlier: A measurement this many standard deviations off is not learnt from.
         memory: For consecutive cycles: also predict from the errors of so many earlier cycles, and from
             the last change of the inputs. The training rows must then be in time order.
@@ -53,7 +53,8 @@ class CombustionSettings(Recipe):
             of the start and the duration of combustion into the Wiebe relation. "formula" gives each output
             a short quadratic, which `CombustionModel.formula` writes out.
         engine: The geometry and the fuel, which the physics family needs.
-        delay: The form of the ignition delay. "printed" adds the inverses of the reactions' times.
+        delay: The form of the chemical ignition delay. "corrected" is the inverse of the sum of the
+            reactions' rates. "printed" is that sum itself, taken as degrees.
         imep_constants: "regressor" lets the cycle's four constants vary with the operating point.
         wiebe_factor: "regressor" lets the Wiebe factor of each burn angle vary with the operating point.
         max_terms: The maximum number of terms in each polynomial of the formula family, the constant
@@ -63,13 +64,14 @@ class CombustionSettings(Recipe):
             from the "inputs" as well. Default: "inputs" for the hybrid, else "none".
         corrector_trainer: "bayes" is Levenberg-Marquardt with Bayesian regularisation. "swarm" is particle
             swarm optimisation, for a corrector of one hidden layer.
-        hidden: The units of each hidden layer, by network. Default: 5 for the Wiebe factor; and 5 for the
-            SOC, 30 for the burn duration and CA50 and 15 for the rest, but at most a weight for three rows.
+        hidden: The units of each hidden layer, by network. Default: one layer, with 5 units for the SOC
+            and the Wiebe factor, 30 for the burn duration and CA50, and 15 for the rest. With fewer than
+            three rows for each weight, all but the Wiebe factor get fewer units, down to 3.
         trainer: How all networks but the correctors are trained.
         direct_trainer: Replaces `trainer` for the direct family.
         epochs: The maximum number of training epochs of each network.
         adapt: How the constants follow measurements in `step` and `adapt`.
-        ensemble: How many networks are averaged for each.
+        ensemble: How many networks are trained and averaged in place of each one.
     """
 
     transform: Literal["none"] = "none"

@@ -135,14 +135,9 @@ def _check_bounds(engine: Engine, constants: Mapping[str, Sequence[float]]) -> N
             raise InputError(
                 f"{name}: give a lower and an upper bound around its value of {start:g}, not {bounds}"
             )
-        for bound in bounds:
-            _check_possible(engine, name, bound)
-
-
-def _check_possible(engine: Engine, name: str, bound: float) -> None:
-    """A bound is possible if an engine can be built with it."""
-    with located("bounds"):
-        engine.with_constants({name: bound})
+        with located("bounds"):
+            for bound in bounds:
+                engine.with_constants({name: bound})  # raises if no engine can have this value
 
 
 def _check_enough_values(measured: Dataset, unknowns: int, *, leave_one_out: bool) -> None:

@@ -34,7 +34,7 @@ def calibratable_model(model: FittedModel) -> Calibratable | None:
             values = {name: inputs[at : at + 1] for at, name in enumerate(regressor.inputs)}
             for label in labels:
                 reading = readings[label]
-                values[label.name] = reading if label.axes else partial(_everywhere, reading)
+                values[label.name] = reading if label.axes else partial(_constant_curve, reading)
             formula = parsed(regressor.formula, tuple(label.name for label in labels))
             result = formula(values, xp)
             results.append(xp.maximum(result, 0.0) if response.non_negative else result)
@@ -56,5 +56,5 @@ def _labels_of(regressor: Any) -> list[Label]:
     return labels
 
 
-def _everywhere(value: Array, *position: Array) -> Array:
+def _constant_curve(value: Array, *position: Array) -> Array:
     return value

@@ -113,9 +113,10 @@ class Controller:
         self.targets = self.settings.targets
 
         roles = _roles(model)
-        imep = [name for name, role in roles.items() if role == "imep"][:1]
-        self.sensors = tuple(dict.fromkeys([*self.targets, *imep]))
-        self.imep = imep[0] if imep else None
+        self.imep = next((name for name, role in roles.items() if role == "imep"), None)
+        self.sensors = self.targets
+        if self.imep and self.imep not in self.targets:
+            self.sensors += (self.imep,)
         self.inverse = Inverse.of(model, self.settings, list(self.sensors))
         self.conditions = tuple(model.inputs[at] for at in self.inverse.conditions)
         paired = [model.inputs[at] for at in self.inverse.actuators]
@@ -139,7 +140,11 @@ class Controller:
         )
 
     def __repr__(self) -> str:
-        return f"<Controller: {listing(f'{target} by {name}' for target, name in self.pairs.items())}>"
+        return f"<Controller: {self._pairs_in_words}>"
+
+    @property
+    def _pairs_in_words(self) -> str:
+        return listing(f"{target} by {name}" for target, name in self.pairs.items())
 
     def start(self, commands: Mapping[str, float] | None = None) -> ControlState:
         """The state for the first `step`.
@@ -245,10 +250,9 @@ class Controller:
             return [Channel(f"{word} {name}", self.channel(name).unit) for name in names]
 
         no_range = np.full(len(self.sensors), np.nan)
-        held = listing(f"{target} by {name}" for target, name in self.pairs.items())
         function = ModelFunction(
-            description=f"A controller that holds {held}. Step it once before each engine cycle, with the "
-            "measurements of the cycle before, or NaN where there are none",
+            description=f"A controller that holds {self._pairs_in_words}. Step it once before each engine "
+            "cycle, with the measurements of the cycle before, or NaN where there are none",
             inputs=(
                 *map(self.channel, self.conditions),
                 *labelled("target", self.targets),

@@ -75,9 +75,10 @@ class ControlTrial:
     def errors(self, strategy: str, target: str) -> Floats:
         """The true value less the target, in each cycle."""
         names = [channel.name for channel in self.targets]
-        for name, known in ((strategy, list(self.truth)), (target, names)):
-            if name not in known:
-                raise InputError(f'the trial has no "{name}"', remedy=suggestion(name, known))
+        if strategy not in self.truth:
+            raise InputError(f'the trial has no "{strategy}"', remedy=suggestion(strategy, self.truth))
+        if target not in names:
+            raise InputError(f'the trial has no "{target}"', remedy=suggestion(target, names))
         at = names.index(target)
         return np.asarray(self.truth[strategy][:, at] - self.schedule[:, len(self.conditions) + at])
 
@@ -146,7 +147,7 @@ def try_controller(
     logger.info("Trying the controller over %d cycles", len(from_map))
     proportional, integral = _tune(controller, plant, from_map, progress)
 
-    # The plain map is a PI controller without gains. The controller's lane comes after those two.
+    # The plain map is a PI controller without gains. The controller's row comes after those two.
     strategies = (MAP, MAP_WITH_PI, CONTROLLER)
     no_gain = np.zeros(len(integral))
     baselines = MapsWithPI(controller, np.stack([no_gain, proportional]), np.stack([no_gain, integral]))
@@ -180,8 +181,8 @@ def try_controller(
         targets=tuple(map(controller.channel, controller.targets)),
         actuators=tuple(map(controller.channel, controller.pairs.values())),
         schedule=plant.schedule,
-        commands={name: commands[:, lane] for lane, name in enumerate(strategies)},
-        truth={name: truth[:, lane] for lane, name in enumerate(strategies)},
+        commands={name: commands[:, at] for at, name in enumerate(strategies)},
+        truth={name: truth[:, at] for at, name in enumerate(strategies)},
         lost=plant.lost,
         misfired=plant.misfired,
         used=used[1:],  # a reading is used in the step after its cycle

@@ -93,7 +93,7 @@ class OperatingPoint(NamedTuple):
 @stored("combustion.intake")
 @dataclass(frozen=True, eq=False)
 class Intake:
-    """From coded inputs to a `OperatingPoint`.
+    """From coded inputs to an `OperatingPoint`.
 
     Attributes:
         engine: The values of `EngineData`, by name.
@@ -136,6 +136,7 @@ class Intake:
         floors = Conditions(*(MIN_RATIO * self.typical[at] for at in range(len(Conditions._fields))))
         raw = _conditions(readings, engine, floors)
         at = Conditions(*(xp.maximum(value, floor) for value, floor in zip(raw, floors, strict=True)))
+        # The typical value is floor / MIN_RATIO.
         ratio = Conditions(*(value * MIN_RATIO / floor for value, floor in zip(at, floors, strict=True)))
         return OperatingPoint(
             engine=engine,

@@ -2,6 +2,7 @@
 
 Quantities under a power are ratios to their typical values, and factors that span decades are held as
 logarithms. The constants `c` have the shape (constants, sets, 1), so many sets are evaluated at once.
+Some act only together, such as d1 + d11 and d5 / d6. The prior of the fit decides between those.
 """
 
 import math
@@ -100,7 +101,8 @@ def cycle_constants(c: Array, point: OperatingPoint) -> list[Array]:
     The regressor is `G1 (G3 z1^G4 + G5 z2^G6 + ... + G13 z6^G14)^G2`. Its variables z are the speed, the
     equivalence ratio, the charge flow, fuel over charge, the fuel flow, and a product of their powers.
     """
-    if c.shape[0] < _REGRESSOR_SIZE:
+    are_plain_constants = c.shape[0] < _REGRESSOR_SIZE
+    if are_plain_constants:
         return [c[at] for at in range(4)]
     xp = namespace(c, point.injection)
     # All of these are logarithms.
@@ -161,6 +163,7 @@ def _regressor(cycle_constant: BoundedConstant) -> tuple[BoundedConstant, ...]:
 
 
 _DELAY = (
+    # For each of the three reactions, a factor and two powers.
     BoundedConstant("ln c1", -1, -6, 4),
     BoundedConstant("c2", 0, -6, 6),
     BoundedConstant("c3", 0, -6, 6),
@@ -170,30 +173,34 @@ _DELAY = (
     BoundedConstant("ln c7", -1, -6, 4),
     BoundedConstant("c8", 0, -6, 6),
     BoundedConstant("c9", 0, -6, 6),
-    BoundedConstant("c10", 0, -20, 20),
-    BoundedConstant("c11", 0, -20, 20),
-    BoundedConstant("c12", 0, -20, 20),
+    # Their activation temperatures, over the typical intake temperature.
+    *(BoundedConstant(f"c{number}", 0, -20, 20) for number in (10, 11, 12)),
+    # The physical delay in degrees: for each bar, for each m/s of the piston, and a constant.
     BoundedConstant("c13", 0, -5, 5),
     BoundedConstant("c14", 0, -1.5, 1.5),
     BoundedConstant("c15", 0, -15, 15),
 )
 _DURATION = (
     BoundedConstant("d1", 0, -40, 40),
+    # Mixing.
     BoundedConstant("ln d2", 2.5, 0, 4.5),
     BoundedConstant("d3", 0, -6, 6),
     BoundedConstant("d4", 0, -6, 6),
     BoundedConstant("d5", 0, -10, 10),
     BoundedConstant("d6", 1, 0.5, 2),
     BoundedConstant("d7", 1, 0.1, 1.5),
+    # Timing.
     BoundedConstant("d8", 0.1, 0, 1),
     BoundedConstant("d9", 0, -2, 2),
     BoundedConstant("d10", 0.003, 0, 0.05),
     BoundedConstant("d11", 0, -40, 40),
+    # The mixture.
     BoundedConstant("d12", 0, -80, 80),
     BoundedConstant("d13", 5, -50, 50),
     BoundedConstant("d14", 2, -3, 5),
     BoundedConstant("d15", 5, -50, 50),
     BoundedConstant("d16", 0, -3, 3),
+    # The air path's actuators.
     BoundedConstant("d17", 0, -30, 30),
 )
 _FACTOR = (

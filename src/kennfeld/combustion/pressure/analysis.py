@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from kennfeld.combustion.pressure import checks, pegging
 from kennfeld.combustion.pressure.crank_angles import CrankAngles, as_cycles
-from kennfeld.combustion.pressure.heat_release import LAST_DEG, FirstLaw, burn_angle
+from kennfeld.combustion.pressure.heat_release import FIRST_DEG, LAST_DEG, FirstLaw, burn_angle
 from kennfeld.combustion.pressure.settings import Analysis
 from kennfeld.combustion.pressure.wiebe_fit import fit_wiebe
 from kennfeld.core.arrays import Array, Flags, Floats
@@ -22,6 +22,8 @@ CHUNK_CYCLES = 512  # whose arrays stay in the processor's cache
 POINTS_PER_DEG = 4  # for the peak and the rise rate
 EXPANSION_DEG = 35  # the end of the closed part, over which the index of expansion is fitted
 MIN_NOTED_SHIFT_BAR = 0.005
+MIN_START_BAR = 0.02  # at the bottom dead centre before compression; less is a dead sensor
+MIN_LEVEL_SHARE = 0.3  # of the pressure that the cycle's own polytrope gives
 _SHARES = {"soc": 0.01, "ca10": 0.1, "ca50": 0.5, "ca90": 0.9}
 _DEFAULTS = Analysis()
 
@@ -238,10 +240,12 @@ class _Analyser:
         # A dead sensor, or a cycle far off its level, gives no temperature. A plain polytrope stands in
         # for it during the arithmetic, and its results are discarded.
         start, _, _ = pegging.polytrope(law, closed)
-        usable = (start > 0.02) & (closed[:20].mean(axis=0) > 0.3 * start * law.polytrope[:20].mean())
+        floor = MIN_LEVEL_SHARE * start
+        is_on_level = closed[:FIRST_DEG].mean(axis=0) > floor * law.polytrope[:FIRST_DEG].mean()
+        usable = (start > MIN_START_BAR) & is_on_level
         if law.settings.peg == "none" and not usable.any():
             raise InputError("the pressure in compression is not absolute", remedy='remove peg = "none"')
-        closed = np.where(usable, np.maximum(closed, (0.3 * start).astype(np.float32)), law.polytrope)
+        closed = np.where(usable, np.maximum(closed, floor.astype(np.float32)), law.polytrope)
         fired = usable & pegging.has_fired(law, closed)
         with np.errstate(over="ignore"):
             ripple = 1e5 * raw[:, self._ripple_samples] @ self._to_ripple

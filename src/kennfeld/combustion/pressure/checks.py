@@ -69,6 +69,7 @@ def require_bar(law: FirstLaw, angles: CrankAngles, mean: Floats, closed: Array)
             "the pressure does not rise in compression", remedy="check the channel and the angles"
         )
     peak = mean.max() - offset
+    # The exhaust stroke, if it was recorded.
     weights = angles.shares(240, 330)
     exhaust = weights @ mean / weights.sum() - offset if weights.any() else 1.0
     # A throttled charge in bar looks like a boosted one in MPa, until its exhaust stroke.

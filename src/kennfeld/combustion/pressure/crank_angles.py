@@ -14,7 +14,7 @@ from kennfeld.core.errors import InputError
 from kennfeld.physics import Cylinder
 
 CYCLE = 720.0
-MAX_STEP_DEG = 10.0  # deg; a wider gap is an interval that was not recorded
+MAX_STEP_DEG = 10.0  # a wider gap is an interval that was not recorded
 FILTER_PERIODS = 1.5  # of the cutoff, on each side
 
 
@@ -84,6 +84,7 @@ class CrankAngles:
         if not self.covers(start, stop):
             return np.full(len(self.angle), np.nan)
         shares = self.shares(start, stop)
+        # The integral of p dV is the sum of p (dV/dθ) Δθ.
         weights = cylinder.volume_slope(np.radians(self.angle)) * np.radians(shares) / cylinder.displacement
         return np.asarray(weights - weights.sum() * shares / shares.sum())  # an offset does no work
 

@@ -29,6 +29,7 @@ WALL_PRIOR_STD = 0.4  # of Woschni's wall heat
 WALL_FACTOR_RANGE = (0.5, 1.8)
 # Ripple marks a real sensor, whose slow errors are far larger and would pass for wall heat.
 RIPPLE_WEIGHT = 6000
+FIRST_DEG = 20  # the start of the closed part, which gives the level of the pressure
 FLOOR_WINDOW_DEG = 9  # the level before combustion is a mean over this, or noise would set it
 
 
@@ -77,7 +78,7 @@ class FirstLaw:
         """For absolute pressure in Pa, shape (angles, cycles), with noise of this variance at its end."""
         cylinder = self.cylinder
         sensor_variance = RIPPLE_WEIGHT * ripple * self.volume[-1] ** 2
-        at_bottom = (pressure[:20] / self.polytrope[:20]).mean(axis=0)
+        at_bottom = (pressure[:FIRST_DEG] / self.polytrope[:FIRST_DEG]).mean(axis=0)
         charge = at_bottom * float(cylinder.volume(math.pi) / self.charge_temperature)  # m R
         mass = charge / AIR.constant
         work = self._work @ pressure

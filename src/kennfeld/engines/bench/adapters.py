@@ -288,5 +288,8 @@ def _confirmed_readings(answer: object) -> dict[str, float]:
         return {}
     if answer.get("aborted"):
         raise RunError(str(answer["aborted"]))
-    numbers = {str(header): float(value) for header, value in answer.items() if isinstance(value, Real)}
-    return {header: number for header, number in numbers.items() if math.isfinite(number)}
+    return {
+        str(header): float(value)
+        for header, value in answer.items()
+        if header != "aborted" and isinstance(value, Real) and math.isfinite(value)
+    }

@@ -32,7 +32,8 @@ class Range(Settings):
     Attributes:
         low: The lowest value, in the input's unit.
         high: The highest.
-        default: The value where a plan has none. Without one, the input must be given.
+        default: The value where a plan has none. Without one, the input must be given, unless the engine
+            sets it itself.
     """
 
     low: float

@@ -190,7 +190,8 @@ def _interpolated(table: Dataset, time: Floats, at: Floats) -> Dataset:
 def _lagged(values: Floats, instants: Floats, time_constant: float) -> Floats:
     """Through a first-order lag, which has settled at the first value.
 
-    The filter is exact for a signal that is linear between the instants.
+    The filter is exact for a signal u that is linear between the instants. With the time constant as n steps,
+    a = exp(-1 / n) and b = 1 - n (1 - a), it is y[k] = a y[k - 1] + b u[k] + (1 - a - b) u[k - 1].
     """
     from scipy.signal import lfilter
 

@@ -102,7 +102,7 @@ class _BurntCharge(NamedTuple):
 def solve(engine: Diesel, point: Mapping[str, Array]) -> SteadyState:
     """Steady running at a batch of points, given in the inputs' units. NaN marks an input that is not set."""
     speed = point["speed"] / 60
-    fuel = 1e-6 * jnp.where(jnp.isnan(point["fuel"]), full_load(engine, point), point["fuel"])
+    fuel = injected_fuel(engine, point)
     frequency = firing_frequency(engine, speed)
     path = air_path(engine.turbocharger, point)
     fuel_energy = heat_released(engine, fuel, 0.0)
@@ -287,7 +287,12 @@ def _burnt_charge(engine: Diesel, air: Array, fuel: Array) -> _BurntCharge:
     )
 
 
-def full_load(engine: Diesel, point: Mapping[str, Array]) -> Array:
+def injected_fuel(engine: Diesel, point: Mapping[str, Array]) -> Array:
+    """In kg: as given, or else that of full load."""
+    return 1e-6 * jnp.where(jnp.isnan(point["fuel"]), _full_load(engine, point), point["fuel"])
+
+
+def _full_load(engine: Diesel, point: Mapping[str, Array]) -> Array:
     """Fuel in mg."""
     schedule = engine.full_load
     below_rated = (schedule.rated_speed_rpm - point["speed"]) / 1000

@@ -45,7 +45,7 @@ _WORK_COEFFICIENT = 0.65  # psi
 _EXHAUST_FILLING_S = 0.08
 _SHARE_TO_WORK = 0.43  # of the heat of a little more fuel
 _SHARE_TO_EXHAUST = 0.36
-_LEAST_FUEL = 1e-8  # kg. The burn's equations need some fuel, so this much stands for none.
+_MIN_FUEL = 1e-8  # kg. The burn's equations need some fuel, so this much stands for none.
 _MAX_WALL_OFFSET = 150.0  # K
 
 
@@ -185,7 +185,7 @@ def _solve_stretch(
         )
         return corrected, (end, cycles)
 
-    given_fuel = 1e-6 * jnp.where(jnp.isnan(points["fuel"]), diesel.full_load(engine, points), points["fuel"])
+    given_fuel = diesel.injected_fuel(engine, points)
     fuel = jnp.where(holds_torque, 1.2 * demand / torque_per_kg, given_fuel)
     first = _Guess(
         fuel=fuel,
@@ -211,7 +211,7 @@ def _advance(
     air = trapped.fresh * (1 - state.recirculated)
     smoke_limit = air / (inertias.min_lambda * engine.fuel.stoichiometric_ratio)
     fuel = jnp.where(holds_torque, jnp.minimum(guess.fuel, smoke_limit), guess.fuel)
-    fuel = jnp.maximum(fuel, _LEAST_FUEL)
+    fuel = jnp.maximum(fuel, _MIN_FUEL)
     exhaust_heat = guess.exhaust_heat + _SHARE_TO_EXHAUST * heat_released(engine, fuel - guess.fuel, 0.0)
     all_fuel = fuel + trapped.fresh * state.burnt_fuel
     leaving = diesel.leaving_temperature(
@@ -272,7 +272,7 @@ def _run_cycles(
     found = diesel.outcome(engine, points, cycle, mismatch=jnp.zeros_like(conditions.fuel))
 
     # In overrun nothing burns, so nothing can burn badly.
-    is_fired = conditions.fuel > _LEAST_FUEL
+    is_fired = conditions.fuel > _MIN_FUEL
     readings = dict(found.readings)
     for name in ("fuel", "fuel_flow", "nox", "soot"):
         readings[name] = jnp.where(is_fired, readings[name], 0.0)
