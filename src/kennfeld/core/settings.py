@@ -2,9 +2,16 @@
 
 import inspect
 import json
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, GetJsonSchemaHandler, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    GetJsonSchemaHandler,
+    ValidationError,
+    model_validator,
+)
 from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import CoreSchema, ErrorDetails
 
@@ -22,6 +29,14 @@ _CAUSES = {
     "too_short": "should hold at least {min_length}",
     "too_long": "should hold at most {max_length}",
 }
+
+
+def _text_as_list(given: Any) -> Any:
+    return [given] if isinstance(given, str) else given
+
+
+# A list of texts, of which a single one needs no brackets.
+OneOrMoreTexts = Annotated[tuple[str, ...], BeforeValidator(_text_as_list)]
 
 
 class _SignatureOfFields:

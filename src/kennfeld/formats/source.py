@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, model_validator
 
 from kennfeld.core.arrays import Flags, Integers
 from kennfeld.core.channels import ChannelSettings, define_channels
@@ -16,7 +16,8 @@ from kennfeld.core.errors import InputError, listing, located
 from kennfeld.core.formulas.conditions import Condition
 from kennfeld.core.formulas.parsing import calls_time_function
 from kennfeld.core.maps import Map
-from kennfeld.core.timebase import advance, has_clock, time_channel
+from kennfeld.core.settings import OneOrMoreTexts
+from kennfeld.core.timebase import advance, has_clock, seconds, time_channel
 from kennfeld.formats.prepare.combining import align, find_files, stack
 from kennfeld.formats.prepare.exclusions import Exclusion
 from kennfeld.formats.prepare.steady import DURATION, SAMPLES, SPREAD_ENDING, Steady
@@ -113,7 +114,7 @@ class Source(ReadOptions):
     file: FileNames
     delay: dict[str, float] = Field(default_factory=dict)
     exclude: tuple[Exclusion, ...] = ()
-    keep: tuple[str, ...] = ()
+    keep: OneOrMoreTexts = ()
     steady: Steady | None = None
 
     @model_validator(mode="before")
@@ -121,13 +122,6 @@ class Source(ReadOptions):
     def _from_name(cls, given: Any) -> Any:
         if isinstance(given, str | Path):
             return {"file": given}
-        return given
-
-    @field_validator("keep", mode="before")
-    @classmethod
-    def _from_one_condition(cls, given: Any) -> Any:
-        if isinstance(given, str):
-            return [given]
         return given
 
     @model_validator(mode="after")
@@ -359,7 +353,9 @@ class _Preparer:
 
         Points are left out only once all are found, so that the others stay as they are.
         """
-        windows = steady.windows(self._with_channels(log, steady.band), self.source.time, usable)
+        watched = self._with_channels(log, steady.band)
+        self._refuse_points_named_as_rows(watched, usable, steady, exclusions)
+        windows = steady.windows(watched, self.source.time, usable)
         points = steady.points(log, windows, self.source.time)
         averaged = int(points[SAMPLES.name].sum())
         self.counts["Not settled", "left out"] += int(usable.sum()) - averaged
@@ -373,23 +369,54 @@ class _Preparer:
         kept = np.ones(len(points), bool)
         for exclusion in exclusions:
             if exclusion.points:
-                kept = self._exclude(kept, self._named_points(log, windows, exclusion), exclusion, log.source)
+                kept = self._exclude(kept, exclusion.windows_of(log, windows), exclusion, log.source)
+        excluded = ~kept
         with located("keep"):
             kept = self._meeting_conditions(points, kept, steady.keep)
+        self._refuse_partly_excluded_point(watched, windows, steady, excluded=excluded, kept=kept)
         for position in np.flatnonzero(kept):
             used_as[windows[position]] = points.rows[position]
         return points.select(kept), used_as
 
-    def _named_points(self, log: Dataset, windows: Sequence[slice], exclusion: Exclusion) -> Flags:
-        """Which windows hold a row that the entry names. Another band may leave a row in none."""
-        named = exclusion.rows_of(log, self.source.time)
-        settled_rows = np.concatenate([log.rows[window] for window in windows])
-        idle = np.setdiff1d(exclusion.points, settled_rows)
-        if len(idle):
-            self.notes.append(
-                f"Row {listing(idle)} of {log.source} lies in no settled window, so it excludes no point."
-            )
-        return np.array([named[window].any() for window in windows])
+    def _refuse_points_named_as_rows(
+        self, log: Dataset, usable: Flags, steady: Steady, exclusions: Sequence[Exclusion]
+    ) -> None:
+        """A point has the number of its first row. Without only that row, it would stay in the data."""
+        named = {row for exclusion in exclusions for row in exclusion.rows}
+        single_rows = [row for row in named if row - 1 not in named and row + 1 not in named]
+        if not single_rows:
+            return
+        windows = steady.windows(log, self.source.time, usable | np.isin(log.rows, single_rows))
+        point_numbers = steady.points(log, windows, self.source.time).rows
+        for window, number in zip(windows, point_numbers, strict=True):
+            if number in single_rows:
+                raise InputError(
+                    f"{number} is the number of a steady point of {log.source}, which would lose only its "
+                    "first row",
+                    place="exclude",
+                    remedy=f"write {{ points = [{_middle_row(log, window)}] }} to leave out the point, "
+                    "or give the seconds of that row",
+                )
+
+    def _refuse_partly_excluded_point(
+        self, log: Dataset, windows: list[slice], steady: Steady, *, excluded: Flags, kept: Flags
+    ) -> None:
+        """A narrower band or a new filter may split an excluded point, whose row then names only one part."""
+        if not excluded.any():
+            return
+        operating_points = steady.operating_points(log, windows, self.source.time)
+        for position in np.flatnonzero(excluded):
+            others = np.flatnonzero(kept & (operating_points == operating_points[position]))
+            if len(others):
+                times = seconds(log, self.source.time)[windows[position]]
+                rows = listing(_middle_row(log, windows[other]) for other in others)
+                raise InputError(
+                    f"the excluded point of {log.source} may have been split: the same operating point is "
+                    f"also settled around row {rows}",
+                    place="exclude",
+                    remedy=f"add {rows} to points or, to leave out only this part, replace it by "
+                    f"{{ seconds = [{times[0]:.15g}, {times[-1]:.15g}] }}",
+                )
 
     def _leave_out(self, kept: Flags, lost: Flags, action: str) -> Flags:
         self.counts[action, "left out"] += int((kept & lost).sum())
@@ -409,3 +436,7 @@ class _Preparer:
         while entries and entries[-1][0].casefold() not in wanted:
             entries.pop()
         return dict(entries)
+
+
+def _middle_row(log: Dataset, window: slice) -> int:
+    return int(log.rows[(window.start + window.stop) // 2])

@@ -47,9 +47,58 @@ def test_any_row_of_its_window_excludes_the_whole_point_and_no_other(log, row, a
     assert "Steady points excluded: drift: 1 left out" in prepared.counts()[0]
 
 
-def test_an_exclusion_that_names_no_point_says_so(log):
-    source = Source(file=log, steady=STEADY, keep="speed != 2000", exclude=[{"points": [30]}])
-    assert "Row 30 of log.csv lies in no settled window, so it excludes no point." in source.load().notes
+def three_plateaus(tmp_path, middle):
+    """The middle one has these 40 speeds, in the rows 22 to 61."""
+    speed = np.concatenate([np.full(20, 1000), middle, np.full(20, 3000)])
+    write_table(tmp_path / "log.csv", kf.Dataset({"time [s]": np.arange(80), "speed [rpm]": speed}))
+    return tmp_path / "log.csv"
+
+
+def speeds_without(log, exclude, band, **settings):
+    source = Source(file=log, steady={"band": {"speed": band}}, exclude=exclude, **settings)
+    return source.load().stacked()["speed"].tolist()
+
+
+def test_an_excluded_point_does_not_return_when_its_row_no_longer_settles(tmp_path):
+    log = three_plateaus(tmp_path, np.where(np.arange(40) == 20, 2015, 2000))
+    assert speeds_without(log, [{"points": [42]}], band=20) == [1000, 3000]
+    with pytest.raises(kf.InputError, match=r"row 42 of log.csv lies in no settled window"):
+        speeds_without(log, [{"points": [42]}], band=10)
+    with pytest.raises(kf.InputError, match=r"row 42 of log.csv lies in no settled window"):
+        speeds_without(log, [{"points": [42]}], band=20, keep="speed != 2015")
+
+
+@pytest.mark.parametrize(
+    "middle",
+    [np.where(np.arange(40) == 20, 2015, 2000), 2000 + np.arange(40) / 2],
+    ids=["noise", "drift"],
+)
+def test_an_excluded_point_does_not_return_in_part_when_a_narrower_band_splits_it(tmp_path, middle):
+    log = three_plateaus(tmp_path, middle)
+    assert speeds_without(log, [{"points": [30]}], band=20) == [1000, 3000]
+    with pytest.raises(kf.InputError, match=r"may have been split.* add 52 to points.* seconds = \[20, "):
+        speeds_without(log, [{"points": [30]}], band=10)
+    assert speeds_without(log, [{"points": [30, 52]}], band=10) == [1000, 3000]
+    assert len(speeds_without(log, [{"seconds": [20, 40]}], band=10)) == 3
+
+
+def test_a_small_step_beside_an_excluded_point_is_another_point(tmp_path):
+    log = three_plateaus(tmp_path, np.repeat([2000, 2015], 20))
+    assert speeds_without(log, [{"points": [30]}], band=10) == [1000, 2015, 3000]
+
+
+@pytest.mark.parametrize(("average", "number"), [(None, 22), (4, 37)])
+def test_the_number_of_a_point_is_not_taken_for_one_row_of_the_log(log, average, number):
+    steady = STEADY | {"average": average}
+    assert Source(file=log, steady=steady).load().stacked().rows[1] == number
+    with pytest.raises(kf.InputError, match=r"number of a steady point.*points = \[32\]"):
+        Source(file=log, steady=steady, exclude=[number]).load()
+
+
+@pytest.mark.parametrize(("rows", "samples"), [([24], 17), ([22, 23], 18)])
+def test_other_rows_of_the_log_only_shorten_their_window(log, rows, samples):
+    points = Source(file=log, steady=STEADY, exclude=rows).load().stacked()
+    assert points["steady_samples"].tolist() == [20, samples, 20]
 
 
 @pytest.mark.parametrize("condition", ["NOx_std <= 5", "NOx_std < 0.1 * NOx", "NOx_std <= 5 ppm"])

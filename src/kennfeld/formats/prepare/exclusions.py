@@ -21,11 +21,12 @@ class Exclusion(Settings):
     """What to leave out: `rows`, a stretch in `seconds`, or steady `points`. A bare number is one row.
 
     Attributes:
-        rows: Their numbers in the file.
+        rows: Their numbers in the file. With `steady`, they are rows of the log and not points.
         seconds: The first and the last second of a stretch, on the log's clock and after `delay` has moved
             its channels. In `[logs]`, it ends a trip.
-        points: Steady points, each by the number of any row in its settled window. A row in the middle
-            still names the point when `band` changes.
+        points: Steady points, each by the number of a row in its settled window. Give one in the middle,
+            since the ends move with `band`. It is an error if the row lies in no window, or if a point next
+            to it at the same operating point is kept.
         reason: Why, for the report.
         file: Whose rows they are; needed where there are several files.
     """
@@ -88,6 +89,23 @@ class Exclusion(Settings):
                 remedy=f"its clock runs from {times[0]:.15g} s to {times[-1]:.15g} s",
             )
         return is_within
+
+    def windows_of(self, log: Dataset, windows: Sequence[slice]) -> Flags:
+        """Which settled windows hold a row of `points`.
+
+        A row in none is an error. The settings have then changed, and a part of its point may still settle.
+        """
+        named = self.rows_of(log, time=None)
+        settled_rows = np.concatenate([log.rows[window] for window in windows])
+        unsettled = np.setdiff1d(self.points, settled_rows)
+        if len(unsettled):
+            raise InputError(
+                f"row {listing(unsettled)} of {log.source} lies in no settled window, so the point that was "
+                "excluded could return",
+                place="exclude",
+                remedy="exclude that point again or its stretch in seconds, and remove this row from points",
+            )
+        return np.array([named[window].any() for window in windows])
 
     def file_among(self, paths: Sequence[Path]) -> Path:
         """The one file that it belongs to."""

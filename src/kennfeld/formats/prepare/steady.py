@@ -12,12 +12,12 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from kennfeld.core.arrays import Flags, Floats, Integers
 from kennfeld.core.dataset import Channel, Dataset, as_dataset
 from kennfeld.core.errors import InputError
-from kennfeld.core.settings import Settings
+from kennfeld.core.settings import OneOrMoreTexts, Settings
 from kennfeld.core.timebase import longest_hold, readings, seconds, time_channel
 from kennfeld.core.units import difference_unit
 
@@ -42,14 +42,7 @@ class Steady(Settings):
     band: dict[str, NonNegativeFloat] = Field(min_length=1)
     duration: PositiveFloat = 10
     average: PositiveFloat | None = None
-    keep: tuple[str, ...] = ()
-
-    @field_validator("keep", mode="before")
-    @classmethod
-    def _from_one_condition(cls, given: Any) -> Any:
-        if isinstance(given, str):
-            return [given]
-        return given
+    keep: OneOrMoreTexts = ()
 
     @model_validator(mode="after")
     def _check_average_fits_window(self) -> Self:
@@ -74,6 +67,22 @@ class Steady(Settings):
             duration = self.average * (1 + _RELATIVE_TOLERANCE)
             windows = [_last_seconds(window, times, duration) for window in windows]
         return _averaged(log, times, windows, time_channel(log, time).name)
+
+    def operating_points(self, log: Dataset, windows: list[slice], time: str | None) -> Integers:
+        """A number for each window. It is that of the window before, if both could be parts of one.
+
+        That is so if their readings come within the band of each other in every watched channel, as when
+        noise or drift exceeds a narrow band.
+        """
+        times = seconds(log, time)
+        is_new = np.zeros(len(windows), bool)
+        for name, band in self.band.items():
+            signal = readings(times, log.numbers(name), times)
+            lows = np.array([signal[window].min() for window in windows])
+            highs = np.array([signal[window].max() for window in windows])
+            gaps = np.maximum(lows[1:] - highs[:-1], lows[:-1] - highs[1:])
+            is_new[1:] |= gaps > band
+        return np.cumsum(is_new)
 
     def explain_none(self, source: str) -> str:
         """The message for a log without a settled window."""
