@@ -87,3 +87,28 @@ def test_a_table_without_rows_gives_an_empty_frame():
     data = Dataset({"p [bar]": [], "T": []})
     assert data.to_pandas().shape == (0, 2)
     assert pd.DataFrame(data).empty
+
+
+@pytest.mark.parametrize("header", ["time", "time [s]", "time [ms]"])
+def test_durations_and_dates_become_seconds(header):
+    steps = np.array([0, 100, "NaT"], "timedelta64[ms]")
+    for column, start in ((steps, 0), (np.datetime64("2025-02-03T01:00") + steps, 3600)):
+        data = Dataset({header: column})
+        assert data.unit("time") == "s"
+        np.testing.assert_allclose(data["time"], [start, start + 0.1, np.nan])
+
+
+def test_the_times_of_a_data_frame_become_seconds():
+    pandas = pytest.importorskip("pandas")
+    stamps = pandas.date_range("2025-02-03 01:00", periods=2, freq="500ms", tz="UTC")
+    data = Dataset(pandas.DataFrame({"stamp": stamps, "elapsed": stamps - stamps[0]}))
+    assert data.matrix(["stamp", "elapsed"]).tolist() == [[3600, 0], [3600.5, 0.5]]
+
+
+def test_a_masked_value_is_missing():
+    np.testing.assert_array_equal(Dataset({"a": np.ma.masked_equal([1, -9999], -9999)})["a"], [1, np.nan])
+    assert Dataset({"a": np.ma.array([1, 2])})["a"].tolist() == [1, 2]
+
+
+def test_no_position_selects_no_row():
+    assert len(Dataset({"a": [1, 2]}).select([])) == 0

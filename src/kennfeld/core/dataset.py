@@ -56,7 +56,8 @@ class Dataset:
 
     Args:
         columns: Arrays by header, or a data frame. A header `torque [Nm]` gives name and unit;
-            a `Channel` as the key is taken as it is. A single number fills its column.
+            a `Channel` as the key is taken as it is. A single number fills its column. Durations
+            become seconds, and dates the seconds since the first one's midnight.
         rows: The number of each row in its file, as an editor or spreadsheet shows it. Default: from 1.
         source: The file's name, for messages.
         files: For a table that is stacked from several files, each file's name by the offset that was
@@ -93,11 +94,14 @@ class Dataset:
         self._channels: dict[str, Channel] = {}
         arrays: dict[str, NDArray[Any]] = {}
         for header, values in columns.items():
-            channel = _as_channel(header)
+            channel = as_channel(header)
             name = channel.name
             if name in arrays:
                 problem = f'two columns are named "{name}"'
                 raise InputError(problem, place=source, value=name, remedy="rename one")
+            if is_temporal(values):
+                channel = Channel(name, "s")
+                values = in_seconds(values)
             self._channels[name] = channel
             # A column with a fault stays text, even if Python could read its `1.234` or `1_0`.
             arrays[name] = _as_column(values, is_text=name in faults)
@@ -242,6 +246,8 @@ class Dataset:
             [3000.0, 1000.0]
         """
         picked = np.asarray(index)
+        if picked.size == 0:  # NumPy takes an empty list for floats
+            picked = picked.astype(int)
         columns = {channel: column[picked] for channel, column in self.items()}
         return self._like(columns, self.rows[picked])
 
@@ -322,7 +328,7 @@ def matching(name: str, channels: Iterable[Channel]) -> list[Channel]:
     if exact:
         return exact
     # The unit may be written as in the file: `Coolant (F)` finds `Coolant [F]`.
-    wanted = {_folded(name), _folded(_as_channel(name).header)}
+    wanted = {_folded(name), _folded(as_channel(name).header)}
     return [channel for channel in channels if wanted & {_folded(channel.name), _folded(channel.header)}]
 
 
@@ -334,6 +340,28 @@ def blank_like(column: NDArray[Any]) -> float | str:
 def as_dataset(data: Any) -> Dataset:
     """A Dataset, from one, a dict or a data frame."""
     return data if isinstance(data, Dataset) else Dataset(data)
+
+
+def as_channel(header: Any) -> Channel:
+    """A Channel, from one or from a header such as `torque [Nm]`."""
+    if isinstance(header, Channel):
+        return header
+    name, unit = split_header(str(header))
+    return Channel(name, unit)
+
+
+def is_temporal(values: Any) -> bool:
+    """Is it an array or a series of dates or durations?"""
+    return getattr(getattr(values, "dtype", None), "kind", "") in ("M", "m")
+
+
+def in_seconds(times: Any) -> Floats:
+    """Durations in seconds, or dates as the seconds since the first one's midnight. NaT becomes NaN."""
+    times = np.asarray(times, dtype=times.dtype.base)  # a series with a time zone is then in UTC
+    if times.dtype.kind == "M":
+        known = times[~np.isnat(times)]
+        times = times - (known[0].astype("datetime64[D]") if len(known) else times)
+    return np.asarray(times / np.timedelta64(1, "s"))
 
 
 def _as_records(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> list[Any]:
@@ -352,13 +380,6 @@ def _as_records(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> list[A
 
 def _folded(name: str) -> str:
     return "".join(unicodedata.normalize("NFKC", name).split()).casefold()
-
-
-def _as_channel(header: Any) -> Channel:
-    if isinstance(header, Channel):
-        return header
-    name, unit = split_header(str(header))
-    return Channel(name, unit)
 
 
 def _common_length(arrays: Mapping[str, NDArray[Any]], source: str) -> int:
@@ -389,6 +410,8 @@ def _as_column(values: Any, is_text: bool = False) -> NDArray[Any]:
     try:
         column = np.array(values, dtype=float)
         column[np.isinf(column)] = np.nan
+        if isinstance(values, np.ndarray) and hasattr(values, "mask"):  # a masked array
+            column[values.mask] = np.nan
     except (TypeError, ValueError):
         column = np.vectorize(str, otypes=[object])(np.array(values, dtype=object))
     column.flags.writeable = False

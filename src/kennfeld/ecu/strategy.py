@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 
 from kennfeld.core.arrays import Floats
-from kennfeld.core.dataset import Channel
+from kennfeld.core.dataset import Channel, as_channel
 from kennfeld.core.errors import InputError, located, suggestion
 from kennfeld.core.formulas.expressions import Expression
 from kennfeld.core.maps import Map
 from kennfeld.core.storable import StorableValues
 from kennfeld.core.stored import stored
-from kennfeld.core.units.headers import split_header
 from kennfeld.ecu.functions import EcuFunction, lookups_in
 from kennfeld.formats.ecu.dataset import EcuDataset
 
@@ -103,8 +102,8 @@ class Strategy:
         """
         if not functions or not inputs:
             raise InputError("a strategy needs a function and an input", remedy="give at least one of each")
-        channels = tuple(map(_channel, inputs))
-        outputs = tuple(map(_channel, functions))
+        channels = tuple(map(as_channel, inputs))
+        outputs = tuple(map(as_channel, functions))
         _check_inputs(channels, outputs, list(inputs.values()))
         scalars = _scalars(tables, parameters or {})
         input_names = [channel.name for channel in channels]
@@ -147,12 +146,6 @@ def shared_axes_of(dataset: object, labels: Iterable[str]) -> dict[str, tuple[st
     return {label: tuple(axis.reference for axis in entry.axes) for label, entry in entries.items()}
 
 
-def _channel(header: str | Channel) -> Channel:
-    if isinstance(header, Channel):
-        return header
-    return Channel(*split_header(header))
-
-
 def _check_inputs(
     inputs: tuple[Channel, ...], outputs: tuple[Channel, ...], ranges: list[tuple[float, float]]
 ) -> None:
@@ -174,7 +167,7 @@ def _scalars(tables: Mapping[str, Map], parameters: Mapping[Any, float]) -> dict
             if entry.kind == "value" and entry.values.dtype.kind == "f":
                 scalars[label] = Scalar(label=label, value=entry.values.item(), quantity=entry.quantity)
     for header, value in parameters.items():
-        quantity = _channel(header)
+        quantity = as_channel(header)
         label = quantity.name
         if label in scalars and not quantity.unit:
             quantity = scalars[label].quantity

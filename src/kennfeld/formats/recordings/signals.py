@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kennfeld.core.arrays import Floats
-from kennfeld.core.dataset import Channel, Dataset
+from kennfeld.core.dataset import Channel, Dataset, in_seconds, is_temporal
 from kennfeld.core.errors import InputError, listing, located
 from kennfeld.core.extras import install_remedy
 from kennfeld.core.timebase import TIME, even_times_over, hold, resample
@@ -129,14 +129,9 @@ def _channels(signals: Sequence[Signal], *, has_clock: bool) -> list[Channel]:
 
 def _with_times_in_seconds(signal: Signal) -> Signal:
     """Dates and durations as seconds, counted as for a clock in a text file."""
-    values = signal.values
-    if values.dtype.kind == "M":  # dates become the time since the first one's midnight
-        known = values[~np.isnat(values)]
-        origin = known[0].astype("datetime64[D]") if len(known) else values
-        values = values - origin
-    if values.dtype.kind != "m":
+    if not is_temporal(signal.values):
         return signal
-    return replace(signal, channel=Channel(signal.channel.name, "s"), values=values / np.timedelta64(1, "s"))
+    return replace(signal, channel=Channel(signal.channel.name, "s"), values=in_seconds(signal.values))
 
 
 def _are_equal(time_bases: Sequence[Floats]) -> bool:
