@@ -278,3 +278,22 @@ def test_a_new_file_that_sorts_first_never_changes_the_unit(tmp_path):
         assert (table.unit("T_exh"), table["T_exh"][0]) == ("K", pytest.approx(1073.15))
     with pytest.raises(InputError, match='no channel "T_ex"'):
         kf.formats.read_many(tmp_path / "day*.csv", units={"T_ex": "K"})
+
+
+def test_the_order_of_files_never_decides_what_a_condition_means(tmp_path):
+    (tmp_path / "a.csv").write_text("n,T_exh [K]\n1,1173.15\n2,973.15\n")
+    (tmp_path / "b.csv").write_text("n,T_exh [degC]\n3,900\n4,700\n")
+    with pytest.raises(InputError, match='"T_exh < 1000" could be in either'):
+        kf.formats.Source(file=tmp_path / "*.csv", keep="T_exh < 1000").load()
+    kept = kf.formats.Source(file=tmp_path / "*.csv", keep="T_exh < 1000 K").load().stacked()
+    assert kept["n"].tolist() == [2, 4]
+
+
+def test_reading_no_files_is_a_mistake(tmp_path):
+    with pytest.raises(InputError, match="no files to read"):
+        kf.formats.read_many(tmp_path.glob("*.csv"))
+
+
+def test_stacked_logs_remember_the_delays_that_were_undone():
+    logs = [kf.Dataset({"time [s]": [start, start + 1], "NOx": [1, 2]}) for start in (0, 2)]
+    assert kf.formats.stack([kf.formats.advance(log, {"NOx": 1}) for log in logs]).advanced == {"NOx"}

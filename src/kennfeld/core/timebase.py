@@ -108,7 +108,7 @@ def seconds(data: Dataset, name: str | None = None) -> Floats:
         raise InputError(
             f'"{clock.name}" is missing',
             place=f"{data.source}, row {listing(untimed)}",
-            remedy="exclude the row",
+            remedy="fill in the time, or delete the row from the file",
         )
     _require_plain_unit(data, clock.name, time)
     latest = np.maximum.accumulate(time)

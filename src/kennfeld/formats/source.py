@@ -18,7 +18,7 @@ from kennfeld.core.formulas.parsing import calls_time_function
 from kennfeld.core.maps import Map
 from kennfeld.core.settings import OneOrMoreTexts
 from kennfeld.core.timebase import advance, has_clock, seconds, time_channel
-from kennfeld.formats.prepare.combining import align, find_files, stack
+from kennfeld.formats.prepare.combining import align, find_files, require_stated_units, stack
 from kennfeld.formats.prepare.exclusions import Exclusion
 from kennfeld.formats.prepare.steady import DURATION, SAMPLES, SPREAD_ENDING, Steady
 from kennfeld.formats.reading import ReadOptions, read
@@ -175,7 +175,9 @@ class Source(ReadOptions):
 
     def load(self) -> PreparedTables:
         """Read the files, give them the same names and units, and prepare them."""
-        return self.prepare(align(self.tables()))
+        tables = self.tables()
+        require_stated_units(tables, self, {})
+        return self.prepare(align(tables))
 
 
 class _Preparer:

@@ -86,8 +86,8 @@ def read_many(
             channel's unit, since a new file could sort first and change what your numbers mean.
 
     Returns:
-        A table for each file. A channel has the same name and unit in all. Unless `units` has it, they are
-        those of the first file that has the channel.
+        A table for each file. A channel is converted to one unit in all: that of `units`, or else that of
+        the first file that states one. It is spelled as in the first file that has it.
 
     Example:
         >>> _ = Path("trip1.csv").write_text("time [s],boost [bar]\n0,1.5\n1,2.0\n")
@@ -95,7 +95,10 @@ def read_many(
         >>> [trip["boost"].tolist() for trip in read_many("trip*.csv", units={"boost": "bar"})]
         [[1.5, 2.0], [1.0, 2.0]]
     """
+    patterns = [patterns] if isinstance(patterns, str | os.PathLike) else list(patterns)
     paths = find_files(patterns)
+    if not paths:
+        raise InputError("there are no files to read", remedy="give at least one name or pattern")
     tables = []
     for number, path in enumerate(paths, start=1):
         logger.info("Reading %s (%d of %d)", path.name, number, len(paths))
@@ -116,8 +119,7 @@ def read_many(
         tables.append(table)
     for name, unit in (units or {}).items():
         tables = _in_unit(tables, name, unit)
-    given = [patterns] if isinstance(patterns, str | os.PathLike) else patterns
-    if not all(Path(pattern).exists() for pattern in given):
+    if not all(Path(pattern).exists() for pattern in patterns):
         _refuse_differing_units(tables)
     return align(tables)
 
@@ -213,7 +215,10 @@ def _converted(table: Dataset, originals: dict[str, Channel], common: dict[str, 
             notes.append(f'"{own.header}" of {table.source} is taken to be in {channel.unit}.')
         elif not same_unit(own.unit, channel.unit):
             notes.append(f'"{own.name}" of {table.source} is converted from {own.unit} to {channel.unit}.')
-    return Dataset(columns, rows=table.rows, source=table.source, faults=faults, notes=notes)
+    advanced = [name for name, own in originals.items() if own.name in table.advanced]
+    return Dataset(
+        columns, rows=table.rows, source=table.source, faults=faults, notes=notes, advanced=advanced
+    )
 
 
 def require_stated_units(
@@ -242,8 +247,9 @@ def _refuse_numbers_in_either_unit(
             if is_convertible(unit, other):  # else `align` reports the wrong unit
                 raise InputError(
                     f'"{use.name}" is in {unit} in {files[unit]} and in {other} in {files[other]}, so the '
-                    f"numbers of {use.place} could be in either; state their unit under [channels], as in "
-                    f'"{use.name}" = {{ unit = "{other}" }}'
+                    f"numbers of {use.place} could be in either",
+                    remedy=f'state their unit under [channels], as in "{use.name}" = {{ unit = "{other}" }}, '
+                    "or after each number of a formula",
                 )
 
 
@@ -322,6 +328,7 @@ def stack(tables: Sequence[Dataset]) -> Dataset:
         files={offset: table.source for offset, table in by_offset.items()},
         faults={name: fault for table in reversed(tables) for name, fault in table.faults.items()},
         notes=notes,
+        advanced=(name for table in tables for name in table.advanced),
     )
 
 
