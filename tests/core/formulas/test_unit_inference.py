@@ -94,6 +94,9 @@ def test_channels_in_different_units_are_converted(text, expected):
     [
         ("p_in <= 140 kPa", 10),
         ("p_in<=140kPa", 10),
+        ("p_in * 1.1 <= 0.16 MPa", 0.005),
+        ("0.16 MPa <= p_in * 1.1", -0.005),
+        ("p_in / 2 + 0.1 MPa <= 2 bar", -0.25),
         ("100 kPa <= p_in <= 2 bar", -0.5),
         ("p_in - p_exh <= 20 kPa", 10),
         ("p_in + 5 kPa <= 1.5", 0.05),
@@ -190,6 +193,8 @@ def test_what_is_right_as_written_stays_as_written(text):
         ("air / fuel / 14.7 <= 1", "write the conversion, 3.6, as a factor"),
         ("p_in <= 0.011 * p_exh", "not clear whether"),
         ("torque * speed / 9549 <= 50 PS", "not clear whether"),
+        ("p_in * 0.3 <= 0.5 MPa", "not clear whether"),
+        ("power * 1.3 <= 50 PS", "not clear whether"),
         ("egr / 100 <= 20 %", "may change the unit"),
         ("nox / fuel <= 30", 'write "30 g/kg"'),
         ("boost <= p_in", "gauge"),

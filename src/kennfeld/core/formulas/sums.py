@@ -150,7 +150,10 @@ def _of_one_dimension(
         if relation != "Compare" and source.factors and target.factors and not math.isclose(scale, 1):
             return _with_coefficients(source, target, relation)
         doubt = source.doubt or target.doubt
-        if doubt or (conversion != 1 and not cannot_include_conversion(scale, conversion)):
+        is_clear = conversion == 1 or cannot_include_conversion(scale, conversion)
+        if has_literal and is_modest(scale) and not is_modest(scale / conversion):
+            is_clear = True  # as in `1.1 * p <= 6.6 MPa`: with the conversion from bar, 1.1 would mean 11
+        if doubt or not is_clear:
             raise unclear_conversion(source.unit, target.unit, conversion, doubt)
     elif has_literal and not is_modest(scale):
         raise InputError(
