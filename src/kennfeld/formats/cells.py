@@ -77,6 +77,11 @@ Number: TypeAlias = tuple[NumberForm, float, float]
 class Percent(float):
     """A workbook's number that is shown as a percentage: 20.5 for a stored 0.205."""
 
+    @classmethod
+    def of_fraction(cls, fraction: float) -> "Percent":
+        """A hundred times the stored number, without the rounding error of that product."""
+        return cls(f"{100 * fraction:.15g}")
+
 
 @lru_cache(maxsize=2**14)
 def read_number(cell: str) -> Number | None:

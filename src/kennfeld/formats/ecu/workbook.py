@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,8 +12,10 @@ from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError, located
 from kennfeld.core.maps import Map, as_label
 from kennfeld.core.units import split_header
-from kennfeld.formats.cells import Cell, Row, is_number
+from kennfeld.core.units.spellings import meaning
+from kennfeld.formats.cells import Cell, Percent, Row, is_number
 from kennfeld.formats.ecu.parameters import Axis, CellMarks, Parameter
+from kennfeld.formats.excel.cell_formats import CellFormats, Place
 from kennfeld.formats.excel.workbook import Workbook
 from kennfeld.formats.writing import workbook_bytes
 
@@ -39,6 +41,14 @@ def _without_brackets(label: str) -> str:
 # Reading
 
 
+class _Grid(NamedTuple):
+    """A run of rows with several numbers, and the other rows directly above and below it."""
+
+    above: list[Row]
+    rows: list[Row]
+    below: list[Row]
+
+
 def parse(content: bytes, source: str, encoding: str | None = None) -> list[Parameter]:
     """The grids of every sheet. Sheets without a grid, such as notes, are passed over.
 
@@ -47,11 +57,21 @@ def parse(content: bytes, source: str, encoding: str | None = None) -> list[Para
     workbook = Workbook(content, source)
     parameters = []
     for sheet in workbook.sheets:
-        grids = list(_grids(workbook.rows(sheet)))
-        for above, rows in grids:
-            with located(f'{source}, sheet "{sheet}"'):
-                label, quantity = _label_and_quantity(above, sheet, is_only_grid=len(grids) == 1)
-                parameters.append(_parameter(rows, label, quantity))
+        rows = workbook.rows(sheet)
+        grids = _grids(rows)
+        if not grids:
+            continue
+        formats = workbook.cell_formats(sheet, rows) or CellFormats()
+        with located(f'{source}, sheet "{sheet}"'):
+            if formats.uncalculated:
+                row, column = min(formats.uncalculated)
+                raise InputError(
+                    f"row {row}, column {column + 1} has a formula without a saved value",
+                    remedy="open the file in a spreadsheet, and save it",
+                )
+            for grid in grids:
+                label, quantity = _label_and_quantity(grid.above, sheet, is_only_grid=len(grids) == 1)
+                parameters.append(_parameter(grid, label, quantity, formats.percent))
     if not parameters:
         raise InputError(
             f"{source} holds no map", remedy="put x across the top of a sheet and y down its side"
@@ -59,14 +79,13 @@ def parse(content: bytes, source: str, encoding: str | None = None) -> list[Para
     return parameters
 
 
-def _grids(rows: list[Row]) -> Iterator[tuple[list[Row], list[Row]]]:
-    """For each run of rows with several numbers: the other rows above it, and the run."""
-    above: list[Row] = []
-    for is_grid, run in groupby(rows, key=_has_several_numbers):
-        if is_grid:
-            yield above, list(run)
-        else:
-            above = list(run)
+def _grids(rows: list[Row]) -> list[_Grid]:
+    runs = [[], *(list(run) for _, run in groupby(rows, key=_has_several_numbers)), []]
+    return [
+        _Grid(above=runs[at - 1], rows=runs[at], below=runs[at + 1])
+        for at in range(1, len(runs) - 1)
+        if _has_several_numbers(runs[at][0])
+    ]
 
 
 def _has_several_numbers(row: Row) -> bool:
@@ -85,8 +104,8 @@ def _label_and_quantity(above: list[Row], sheet: str, *, is_only_grid: bool) -> 
     return as_label(sheet), Channel("")
 
 
-def _parameter(rows: list[Row], label: str, quantity: Channel) -> Parameter:
-    x_row, *body = rows
+def _parameter(grid: _Grid, label: str, quantity: Channel, percent: set[Place]) -> Parameter:
+    x_row, *body = grid.rows
     line, x_cells = x_row
     x_columns = [at for at, cell in enumerate(x_cells) if is_number(cell)]
     left = x_columns[0]
@@ -109,30 +128,40 @@ def _parameter(rows: list[Row], label: str, quantity: Channel) -> Parameter:
         if any(map(is_number, outside)):
             raise InputError(f"row {number} has more values than there are breakpoints in row {line}")
 
-    x = _numbers(x_row, left, right)
+    columns = range(left, right)
     channels = [_channel(name) for name in reversed(str(corner).split("\\"))]
     if not is_map:
-        x_axis = Axis(x, channels[0] if corner else Channel("x"))
-        values = _numbers(body[0], left, right)
-        return Parameter(
-            label=label, kind="curve", values=values, quantity=quantity, axes=(x_axis,), line=line
-        )
+        x_channel = channels[0] if corner else Channel("x")
+        axis = Axis(_numbers([x_row], columns, x_channel, percent)[0], x_channel)
+        values = _numbers(body, columns, quantity, percent)[0]
+        return Parameter(label=label, kind="curve", values=values, quantity=quantity, axes=(axis,), line=line)
 
-    if len(channels) != 2:
-        channels = [Channel("x"), Channel("y")]
-    grid = np.array([_numbers(row, left - 1, right) for row in body])
-    axes = (Axis(x, channels[0]), Axis(grid[:, 0], channels[1]))
-    return Parameter(label=label, kind="map", values=grid[:, 1:], quantity=quantity, axes=axes, line=line)
+    # A last row whose values are empty, text or errors still has its y breakpoint, and is refused below.
+    body += [(number, cells) for number, cells in grid.below[:1] if is_number(cells[left - 1])]
+    x_channel, y_channel = channels if len(channels) == 2 else (Channel("x"), Channel("y"))
+    axes = (
+        Axis(_numbers([x_row], columns, x_channel, percent)[0], x_channel),
+        Axis(_numbers(body, [left - 1], y_channel, percent)[:, 0], y_channel),
+    )
+    values = _numbers(body, columns, quantity, percent)
+    return Parameter(label=label, kind="map", values=values, quantity=quantity, axes=axes, line=line)
 
 
-def _numbers(row: Row, left: int, right: int) -> Floats:
-    number, cells = row
-    for column, cell in enumerate(cells[left:right], start=left + 1):
-        if not isinstance(cell, float):
-            raise InputError(
-                f'row {number}, column {column}: "{cell}" is empty or text', remedy="enter a number"
-            )
-    return np.array(cells[left:right], dtype=float)
+def _numbers(rows: list[Row], columns: Sequence[int], channel: Channel, percent: set[Place]) -> Floats:
+    """These cells in the channel's unit. One that shows 80% stores 0.8."""
+    is_in_percent = meaning(channel.unit) == "percent_"
+    numbers = []
+    for row, cells in rows:
+        for column in columns:
+            cell = cells[column]
+            if not isinstance(cell, float):
+                raise InputError(
+                    f'row {row}, column {column + 1}: "{cell}" is empty or text', remedy="enter a number"
+                )
+            if is_in_percent and (row, column) in percent:
+                cell = Percent.of_fraction(cell)
+            numbers.append(cell)
+    return np.reshape(numbers, (len(rows), len(columns)))
 
 
 def _channel(header: str) -> Channel:

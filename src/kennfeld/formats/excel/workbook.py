@@ -47,7 +47,7 @@ def read_workbook(path: Path, options: ReadOptions) -> Dataset:
     workbook = Workbook(read_document(path), path.name)
     sheet = workbook.choose(options.sheet)
     rows = workbook.rows(sheet)
-    formats = workbook.cell_formats(sheet, height=len(rows), width=_width(rows))
+    formats = workbook.cell_formats(sheet, rows)
     if formats is None:
         layout = find_layout(rows, path.name, options)
         return _with_ambiguous_percentages_as_text(_table(rows, layout, options))
@@ -63,7 +63,7 @@ def read_workbook(path: Path, options: ReadOptions) -> Dataset:
     for cells, column in _cells_at(rows, formats.percent):
         value = cells[column]
         if isinstance(value, float) and column not in fraction_columns:
-            cells[column] = Percent(f"{100 * value:.15g}")
+            cells[column] = Percent.of_fraction(value)
     return _table(rows, layout, options)
 
 
@@ -157,13 +157,11 @@ class Workbook:
         if not self._strays or self._archive is None:
             return []
         cells = self._strays.get(xlsx_sheet_member(self._archive, sheet))
-        return (
-            [f"Not read as data in {self._source}: cell {listing(cells)}, far from the table."]
-            if cells
-            else []
-        )
+        if not cells:
+            return []
+        return [f"Not read as data in {self._source}: cell {listing(cells)}, far from the table."]
 
-    def cell_formats(self, sheet: str, height: int, width: int) -> CellFormats | None:
+    def cell_formats(self, sheet: str, rows: list[Row]) -> CellFormats | None:
         """The sheet's percentages and uncalculated formulas; None if its formats cannot be read."""
         with self._refusing_damage(LookupError, SyntaxError, ValueError):
             if self._archive is None:
@@ -174,7 +172,7 @@ class Workbook:
             if XLSX_WORKBOOK in members:
                 return xlsx_formats(self._archive, sheet)
             if ODS_CONTENT in members:
-                return ods_formats(self._archive, sheet, height, width)
+                return ods_formats(self._archive, sheet, height=len(rows), width=_width(rows))
             return None
 
     def _count_numbers(self, sheet: str) -> int:
