@@ -111,6 +111,16 @@ def test_variants_are_listed_and_none_is_picked(base_file, tmp_path, ending):
     assert base["KL #box=auto"].values[0] == 4
     with pytest.raises(InputError, match="several variants"):
         base.with_maps([base["KL #box=auto"]], add=True)
+    with pytest.raises(InputError, match="several variants"):
+        base.with_values([replace(base.parameters["T_MAX"], label="KL")])
+
+
+def test_a_single_value_must_have_the_unit_of_its_label(base_file):
+    base = read_calibration(base_file())
+    hotter = replace(base.parameters["T_MAX"], values=np.array(140.0))
+    assert base.with_values([hotter]).parameters["T_MAX"].values == 140
+    with pytest.raises(InputError, match='T_MAX: its values are in "°C", not "K"'):
+        base.with_values([replace(hotter, quantity=Channel("", "K"))])
 
 
 def test_a_new_label_is_appended_on_request(base_file, tmp_path):

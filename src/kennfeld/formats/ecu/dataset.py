@@ -34,7 +34,7 @@ class EcuDataset(Mapping[str, Map]):
     Attributes:
         path: The file that it was read from.
         parameters: Every label, also single values, blocks, shared axes and enumerations.
-        changed: The labels that `with_maps` has added, or whose numbers it has made differ from the file's.
+        changed: The labels that were added, or whose numbers differ from the file's.
 
     Example:
         >>> from kennfeld.formats import write_maps
@@ -50,7 +50,7 @@ class EcuDataset(Mapping[str, Map]):
     path: Path
     parameters: Mapping[str, Parameter]
     changed: frozenset[str] = frozenset()
-    _content: bytes = field(default=b"")
+    _content: bytes = b""
     _encoding: str | None = None
     _as_read: Mapping[str, Parameter] = field(default_factory=dict)
 
@@ -112,43 +112,33 @@ class EcuDataset(Mapping[str, Map]):
             add: Append a map whose label is not in the dataset, which is otherwise an error.
         """
         parameters = self._editable_parameters()
-        changed = set(self.changed)
-        known = self.labels
+        labels = []
         for table in maps:
-            if table.label in known and table.label not in parameters:
-                raise InputError(
-                    f"{table.label} has several variants",
-                    place=f"{self.path.name}",
-                    remedy="export only one",
-                )
-            if add and table.label not in known:
+            self._require_one_variant(table.label)
+            if add and table.label not in self.labels:
                 parameters[table.label] = Parameter.from_map(table)
             else:
                 with located(self.place(table.label)):
                     parameters[table.label] = parameters[table.label].with_map(table)
-            original = self._as_read.get(table.label)
-            if original and original.has_numbers_of(parameters[table.label]):
-                changed.discard(table.label)
-            else:
-                changed.add(table.label)
-        return replace(self, parameters=parameters, changed=frozenset(changed))
+            labels.append(table.label)
+        return self._with_edits(parameters, labels)
 
     def with_values(self, values: Iterable[Parameter]) -> "EcuDataset":
-        """A copy with the numbers of these single values. One whose label is not in the dataset is added."""
+        """A copy with the numbers of these single values. One whose label is not in the dataset is added.
+
+        As in `with_maps`, a value must have the unit of its label, and the ECU must be able to store it.
+        """
         parameters = self._editable_parameters()
-        changed = set(self.changed)
+        labels = []
         for new in values:
-            if new.label in parameters:
-                with located(self.place(new.label)):
-                    parameters[new.label] = parameters[new.label].with_value(new.values.item())
-            else:
+            self._require_one_variant(new.label)
+            if new.label not in self.labels:
                 parameters[new.label] = new
-            original = self._as_read.get(new.label)
-            if original and original.has_numbers_of(parameters[new.label]):
-                changed.discard(new.label)
             else:
-                changed.add(new.label)
-        return replace(self, parameters=parameters, changed=frozenset(changed))
+                with located(self.place(new.label)):
+                    parameters[new.label] = parameters[new.label].with_value(new)
+            labels.append(new.label)
+        return self._with_edits(parameters, labels)
 
     def write(
         self,
@@ -211,6 +201,21 @@ class EcuDataset(Mapping[str, Map]):
             raise InputError(
                 f'{self.path.name} has no label "{label}"', remedy=suggestion(label, self.parameters)
             )
+
+    def _require_one_variant(self, label: str) -> None:
+        if label in self.labels and label not in self.parameters:
+            raise InputError(f"{label} has several variants", place=self.path.name, remedy="export only one")
+
+    def _with_edits(self, parameters: Mapping[str, Parameter], edited: Iterable[str]) -> "EcuDataset":
+        """A copy with these parameters. An edited label counts as changed if it differs from the file's."""
+        changed = set(self.changed)
+        for label in edited:
+            original = self._as_read.get(label)
+            if original and original.has_numbers_of(parameters[label]):
+                changed.discard(label)
+            else:
+                changed.add(label)
+        return replace(self, parameters=parameters, changed=frozenset(changed))
 
     def _select(self, keys: set[str] | frozenset[str]) -> list[Parameter]:
         """These labels, in the order of the file."""

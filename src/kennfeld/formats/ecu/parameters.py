@@ -185,20 +185,22 @@ class Parameter:
                 )
         cells = table.values[np.ix_(*(distinct.owners for distinct in reversed(distinct_axes)))]
         values = _exactly_storable("value", cells[self._order], self.values, self.storable)
+        return self._with_numbers(values, axes)
+
+    def with_value(self, new: "Parameter") -> "Parameter":
+        """This single value holding the other's number. Raises if the ECU could not take it."""
+        self.require_usable()
+        if self.kind != "value" or has_words(self.values):
+            raise InputError("it is not a single number", remedy="choose another label")
+        _require_same_unit("values", self.quantity, new.quantity)
+        number = np.full(self.values.shape, new.values.item())
+        return self._with_numbers(_exactly_storable("value", number, self.values, self.storable), self.axes)
+
+    def _with_numbers(self, values: Floats, axes: Sequence[Axis]) -> "Parameter":
         changed = replace(self, values=values, axes=tuple(axes))
         if self.is_read_only and not changed.has_numbers_of(self):
             raise InputError("the A2L marks it as read-only, or as computed", remedy="keep it as it is")
         return changed
-
-    def with_value(self, value: float) -> "Parameter":
-        """This single value holding another number. Raises if the ECU could not take it."""
-        self.require_usable()
-        if self.kind != "value" or has_words(self.values):
-            raise InputError("it is not a single number", remedy="choose another label")
-        values = _exactly_storable("value", np.full(self.values.shape, value), self.values, self.storable)
-        if self.is_read_only and not np.array_equal(values, self.values):
-            raise InputError("the A2L marks it as read-only, or as computed", remedy="keep it as it is")
-        return replace(self, values=values)
 
     def has_numbers_of(self, other: "Parameter") -> bool:
         """Are its values and breakpoints exactly those of this other version of the label?"""
@@ -243,14 +245,16 @@ def _check_size_and_units(old: Map, new: Map) -> None:
         raise InputError(
             f"it has {size_text(old.values)} cells, not {size_text(new.values)}", remedy="keep its size"
         )
-    parts = ("values", "x breakpoints", "y breakpoints")
-    old_units = [channel.unit for channel in (old.quantity, *old.axes)]
-    new_units = [channel.unit for channel in (new.quantity, *new.axes)]
-    for part, old_unit, new_unit in zip(parts, old_units, new_units, strict=False):
-        if not same_unit(old_unit, new_unit):
-            raise InputError(
-                f'its {part} are in "{old_unit}", not "{new_unit}"', remedy="use the unit of the file"
-            )
+    _require_same_unit("values", old.quantity, new.quantity)
+    for letter, old_axis, new_axis in zip(AXIS_LETTERS, old.axes, new.axes, strict=False):
+        _require_same_unit(f"{letter} breakpoints", old_axis, new_axis)
+
+
+def _require_same_unit(part: str, old: Channel, new: Channel) -> None:
+    if not same_unit(old.unit, new.unit):
+        raise InputError(
+            f'its {part} are in "{old.unit}", not "{new.unit}"', remedy="use the unit of the file"
+        )
 
 
 def by_label(parameters: Sequence[Parameter]) -> dict[str, Parameter]:
