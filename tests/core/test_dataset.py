@@ -112,3 +112,10 @@ def test_a_masked_value_is_missing():
 
 def test_no_position_selects_no_row():
     assert len(Dataset({"a": [1, 2]}).select([])) == 0
+
+
+def test_a_table_needs_finite_breakpoints_and_a_value_for_each_axis():
+    with pytest.raises(InputError, match="infinite"):
+        Map("KL", [0, np.inf], None, [1, 2])
+    with pytest.raises(InputError, match="KF is a map, but is looked up with 1 values"):
+        Map("KF", [0, 1], [0, 1], [[1, 2], [3, 4]])(0.5)

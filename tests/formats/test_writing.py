@@ -37,3 +37,8 @@ def test_text_is_no_formula(tmp_path):
 def test_an_unknown_ending_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"\.csv or \.xlsx"):
         write_table(tmp_path / "table.doc", DATA)
+
+
+def test_a_table_that_is_too_long_for_a_worksheet_is_not_cut_short(tmp_path):
+    with pytest.raises(InputError, match="1,048,576 rows of 1 channels do not fit"):
+        write_table(tmp_path / "long.xlsx", Dataset({"n": np.zeros(2**20)}))

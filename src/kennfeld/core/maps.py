@@ -70,6 +70,16 @@ class Map:
         """The x axis, then the y axis if there is one."""
         return (self.x,) if self.y is None else (self.x, self.y)
 
+    def check_operand_count(self, count: int) -> None:
+        """Raise unless it is looked up with one value for each axis."""
+        if count != len(self.breakpoints):
+            kind = "curve" if self.y is None else "map"
+            raise InputError(
+                f"{self.label} is a {kind}, but is looked up with {count} values",
+                value=self.label,
+                remedy="give one for each axis, x first",
+            )
+
     def check_axis_order(self, names: Sequence[str]) -> None:
         """Raise if one of these names, given x first, is the input quantity of only the other axis."""
         quantities = [_plain_name(quantity) for quantity in self.input_quantities]
@@ -91,6 +101,7 @@ class Map:
     def __call__(self, x: ArrayLike, y: ArrayLike | None = None) -> Floats:
         """Look up x (and y) as an ECU does: linear between breakpoints, constant beyond the ends."""
         position = [x] if y is None else [x, y]
+        self.check_operand_count(len(position))
         coordinates = np.broadcast_arrays(*position)
         points = np.column_stack([axis.ravel() for axis in coordinates]).astype(float)
         looked_up: Floats = interpolation(self.breakpoints, points) @ self.values.ravel()
@@ -160,6 +171,10 @@ def check_breakpoints(axis: ArrayLike) -> None:
     values = np.asarray(axis, dtype=float)
     if values.ndim != 1 or len(values) < 2:
         raise InputError("an axis needs a list of at least two breakpoints")
+    if np.isinf(values).any():
+        raise InputError(
+            "a breakpoint is infinite", remedy="end the axis earlier: values stay constant beyond"
+        )
     falls = np.flatnonzero(~(np.diff(values) > 0))
     if len(falls):
         before, after = values[falls[0] : falls[0] + 2]

@@ -11,7 +11,7 @@ from kennfeld.core.arrays import Array
 from kennfeld.core.errors import InputError, suggestion
 from kennfeld.core.formulas.expressions import Expression, Tree
 from kennfeld.core.formulas.parsing import further_calls
-from kennfeld.core.lookup import look_up
+from kennfeld.core.lookup import look_up_anywhere
 from kennfeld.core.maps import Map
 
 
@@ -109,12 +109,5 @@ def lookups_in(tree: Tree) -> list[Lookup]:
 
 
 def _read(table: Map, xp: Any, *position: Array) -> Array:
-    if len(position) != len(table.breakpoints):
-        raise InputError(
-            f"{table.label} has {len(table.breakpoints)} axes, but is looked up with {len(position)} values",
-            value=table.label,
-            remedy="give one for each axis",
-        )
-    columns = xp.broadcast_arrays(*position)
-    flat = [xp.reshape(column, (-1,)) for column in columns]
-    return xp.reshape(look_up(table.breakpoints, table.values, *flat), columns[0].shape)
+    table.check_operand_count(len(position))
+    return look_up_anywhere(table.breakpoints, table.values, xp, *position)

@@ -63,6 +63,8 @@ def invert_table(
     columns = table.values.reshape(len(axis), -1)  # one for each x of a map
     direction = _direction(table, columns)
     if isinstance(demands, int):
+        if demands < 2:
+            raise InputError(f"{label} cannot have {demands} breakpoints", remedy="give at least 2 demands")
         levels = np.linspace(columns.min(), columns.max(), demands)
         levels = round_to_step(levels, 10.0 ** np.floor(np.log10((levels[1] - levels[0]) / 10)))
     else:

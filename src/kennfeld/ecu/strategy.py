@@ -191,10 +191,5 @@ def _require_table(label: str, operand_count: int, tables: Mapping[str, Map]) ->
     if label not in tables and not isinstance(tables, EcuDataset):  # a dataset gives its own reason
         raise InputError(f'there is no table "{label}"', value=label, remedy=suggestion(label, tables))
     table = tables[label]
-    if len(table.breakpoints) != operand_count:
-        raise InputError(
-            f"{label} has {len(table.breakpoints)} axes, but is looked up with {operand_count} values",
-            value=label,
-            remedy="give one for each axis",
-        )
+    table.check_operand_count(operand_count)
     return table if table.label == label else replace(table, label=label)

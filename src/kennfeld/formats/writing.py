@@ -12,6 +12,8 @@ from kennfeld.core.errors import InputError
 from kennfeld.core.files import PathLike, write_atomically
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
+_MAX_SHEET_ROWS = 2**20  # Excel's limits
+_MAX_SHEET_COLUMNS = 2**14
 
 
 def write_table(path: PathLike, data: Dataset) -> None:
@@ -35,6 +37,12 @@ def table_bytes(path: PathLike, data: Dataset) -> bytes:
         case ".csv":
             return csv_bytes(data)
         case ".xlsx":
+            if len(data) >= _MAX_SHEET_ROWS or len(data.names) > _MAX_SHEET_COLUMNS:
+                raise InputError(
+                    f"{len(data):,} rows of {len(data.names):,} channels do not fit on a worksheet",
+                    place=f"{path}",
+                    remedy="write a .csv file",
+                )
             return workbook_bytes(lambda workbook: _add_sheet(workbook, data))
         case _:
             raise InputError(

@@ -97,3 +97,9 @@ def test_refusals_write_nothing(tmp_path, name, maps, message):
     with pytest.raises(InputError, match=message):
         write_maps(tmp_path / name, maps)
     assert not list(tmp_path.iterdir())
+
+
+def test_marks_must_have_the_shape_of_the_values(tmp_path):
+    table = Map("KF", [0, 1, 2], [0, 1], np.zeros((2, 3)))
+    with pytest.raises(InputError, match=r"marks of KF have the shape \(3, 2\)"):
+        write_maps(tmp_path / "maps.dcm", [table], marks=np.full((3, 2), "extrapolated"))

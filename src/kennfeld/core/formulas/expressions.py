@@ -222,13 +222,7 @@ def looked_up_in(texts: Iterable[str], base: Mapping[str, Map] | None) -> dict[s
 
 
 def _lookup(table: Map, *operands: Tree) -> Tree:
-    if len(operands) != len(table.breakpoints):
-        kind = "curve" if table.y is None else "map"
-        raise InputError(
-            f"{table.label} is a {kind}, but is looked up with {len(operands)} values",
-            value=table.label,
-            remedy="give one for each axis, x first",
-        )
+    table.check_operand_count(len(operands))
     table.check_axis_order([operand if isinstance(operand, str) else "" for operand in operands])
     return (table, *operands)
 

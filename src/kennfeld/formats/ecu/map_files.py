@@ -42,10 +42,17 @@ def write_maps(
             raise InputError(f'two maps are labelled "{label}"', place=f"{path}", remedy="rename one")
     if isinstance(marks, np.ndarray):
         marks = dict.fromkeys((table.label for table in maps), marks)
+    marks = marks or {}
+    for table in maps:
+        if table.label in marks and marks[table.label].shape != table.values.shape:
+            raise InputError(
+                f"the marks of {table.label} have the shape {marks[table.label].shape}",
+                remedy=f"give them that of its values, {table.values.shape}",
+            )
 
     file_format = MAP_WRITERS.get(Path(path).suffix.lower())
     if file_format and file_format.write_maps:
-        content = file_format.write_maps(maps, title, marks or {})
+        content = file_format.write_maps(maps, title, marks)
     elif file_format and file_format.write_dataset:
         content = file_format.write_dataset([Parameter.from_map(table) for table in maps], title)
     else:
