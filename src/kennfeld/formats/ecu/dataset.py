@@ -136,7 +136,8 @@ class EcuDataset(Mapping[str, Map]):
                 parameters[new.label] = new
             else:
                 with located(self.place(new.label)):
-                    parameters[new.label] = parameters[new.label].with_value(new)
+                    old = parameters[new.label]
+                    parameters[new.label] = old.with_value(new.values.item(), new.quantity.unit)
             labels.append(new.label)
         return self._with_edits(parameters, labels)
 

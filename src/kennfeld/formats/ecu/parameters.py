@@ -187,13 +187,13 @@ class Parameter:
         values = _exactly_storable("value", cells[self._order], self.values, self.storable)
         return self._with_numbers(values, axes)
 
-    def with_value(self, new: "Parameter") -> "Parameter":
-        """This single value holding the other's number. Raises if the ECU could not take it."""
+    def with_value(self, value: float, unit: str = "") -> "Parameter":
+        """This single value holding another number. Raises if the ECU could not take it."""
         self.require_usable()
         if self.kind != "value" or has_words(self.values):
             raise InputError("it is not a single number", remedy="choose another label")
-        _require_same_unit("values", self.quantity, new.quantity)
-        number = np.full(self.values.shape, new.values.item())
+        _require_same_unit("values", self.quantity.unit, unit)
+        number = np.full(self.values.shape, value)
         return self._with_numbers(_exactly_storable("value", number, self.values, self.storable), self.axes)
 
     def _with_numbers(self, values: Floats, axes: Sequence[Axis]) -> "Parameter":
@@ -245,16 +245,14 @@ def _check_size_and_units(old: Map, new: Map) -> None:
         raise InputError(
             f"it has {size_text(old.values)} cells, not {size_text(new.values)}", remedy="keep its size"
         )
-    _require_same_unit("values", old.quantity, new.quantity)
+    _require_same_unit("values", old.quantity.unit, new.quantity.unit)
     for letter, old_axis, new_axis in zip(AXIS_LETTERS, old.axes, new.axes, strict=False):
-        _require_same_unit(f"{letter} breakpoints", old_axis, new_axis)
+        _require_same_unit(f"{letter} breakpoints", old_axis.unit, new_axis.unit)
 
 
-def _require_same_unit(part: str, old: Channel, new: Channel) -> None:
-    if not same_unit(old.unit, new.unit):
-        raise InputError(
-            f'its {part} are in "{old.unit}", not "{new.unit}"', remedy="use the unit of the file"
-        )
+def _require_same_unit(part: str, old: str, new: str) -> None:
+    if not same_unit(old, new):
+        raise InputError(f'its {part} are in "{old}", not "{new}"', remedy="use the unit of the file")
 
 
 def by_label(parameters: Sequence[Parameter]) -> dict[str, Parameter]:
