@@ -138,7 +138,7 @@ def _from_format_1(node: Any) -> Any:
     }
 
 
-# The class names in models of format 1. They describe files that exist: a class's new name has no place here.
+# The class names in models of format 1. They describe existing files, so they stay when a class is renamed.
 FORMAT_1_TAGS = {
     "Adaptation": "combustion.adaptation",
     "Architecture": "network.architecture",

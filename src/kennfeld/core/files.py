@@ -21,7 +21,7 @@ def read_bytes(path: PathLike) -> bytes:
     except FileNotFoundError:
         siblings = sorted(other.name for other in path.parent.glob(f"*{path.suffix}") if other.is_file())
         remedy = suggestion(path.name, siblings) if siblings else "check the path"
-        raise InputError("no such file", place=f"{path}", remedy=f"{remedy}") from None
+        raise InputError("no such file", place=f"{path}", remedy=remedy) from None
     except OSError as error:
         raise InputError(f"cannot be read ({error.strerror})", place=f"{path}") from None
 

@@ -48,7 +48,7 @@ class TableSettings(Settings):
     """A curve or a map. An axis is named "x" or "y", or by the channel that it is looked up with.
 
     Attributes:
-        x: The breakpoints, or how many to spread evenly. Those of the dataset come first.
+        x: The breakpoints, or how many to spread evenly. A table that is in the dataset keeps its own.
         y: The same for a map's second axis.
         unit: The unit of its values.
         start: The values to start from: one, a list along x, or such a list for each y.

@@ -15,8 +15,6 @@ from kennfeld.formats.recordings.signals import as_table
 from kennfeld.formats.recordings.tables import signals_in
 from kennfeld.formats.registry import SIGNATURE_BYTES, is_dataset_file, measurement_format
 
-__all__ = ["ReadOptions", "WrongFormatError", "read"]
-
 _MEGASQUIRT_SIGNATURE = b"MLVLG"
 
 

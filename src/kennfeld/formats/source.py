@@ -18,10 +18,11 @@ from kennfeld.core.formulas.parsing import calls_time_function
 from kennfeld.core.maps import Map
 from kennfeld.core.settings import OneOrMoreTexts
 from kennfeld.core.timebase import advance, has_clock, seconds, time_channel
+from kennfeld.formats.options import ReadOptions
 from kennfeld.formats.prepare.combining import align, find_files, require_stated_units, stack
 from kennfeld.formats.prepare.exclusions import Exclusion
 from kennfeld.formats.prepare.steady import DURATION, SAMPLES, SPREAD_ENDING, Steady
-from kennfeld.formats.reading import ReadOptions, read
+from kennfeld.formats.reading import read
 
 FileNames = str | Path | Annotated[tuple[str | Path, ...], Field(min_length=1)]
 
@@ -260,7 +261,11 @@ class _Preparer:
         is_timed |= any(exclusion.seconds for exclusion in self.source.exclude)
         if not (self.source.delay or self.source.steady or (is_timed and has_clock(data, self.source.time))):
             return data
-        place = next((key for key in ("delay", "steady") if getattr(self.source, key)), "time")
+        place = "time"
+        if self.source.delay:
+            place = "delay"
+        elif self.source.steady:
+            place = "steady"
         with located(place):
             clock = time_channel(data, self.source.time)
         if data.unit(clock.name) or not data.is_numeric(clock.name):

@@ -193,7 +193,8 @@ def _beside_number(term: Term, number: float, relation: Relation) -> Term:
 
 def _with_coefficients(source: Term, target: Term, relation: Relation) -> tuple[Term, Term, Term]:
     """Terms of different kinds agree if bare factors can carry the units, as in `spark <= speed / 200`."""
-    source, target = cancelled(source), cancelled(target)
+    source = cancelled(source)
+    target = cancelled(target)
     plain = [term for term in (source, target) if not term.factors and not term.doubt]
     if len(plain) == 2 or (relation == "Compare" and (source.is_literal or target.is_literal)):
         raise InputError(

@@ -27,7 +27,7 @@ from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError, suggestion
 from kennfeld.core.maps import Map, check_label, grid_points
 from kennfeld.core.version import __version__
-from kennfeld.formats.ecu.encodings import decode_dataset
+from kennfeld.formats.ecu.encodings import CTRL_Z, decode_dataset
 from kennfeld.formats.ecu.parameters import (
     Axis,
     CellMarks,
@@ -78,7 +78,6 @@ _DECLARATIONS = ("FUNKTIONEN", "VARIANTENKODIERUNG")
 _AXIS_REFERENCE = re.compile(r"\*\s*(SST[XY])\s+(\S.*)")
 _QUOTED_WORD = re.compile(r'"((?:\\"|[^"])*)"')
 _SIZE = re.compile(r"0*[1-9][0-9]{0,17}")
-_CTRL_Z = "\x1a"  # ends the files of DOS programs
 _VALUES_PER_LINE = 6
 _UTF8_LINE = '* encoding="UTF-8"'
 
@@ -153,7 +152,7 @@ def parse(content: bytes, source: str, encoding: str | None = None) -> list[Para
 
 def _statements(text: str) -> Iterator[_Statement]:
     """The references to shared axes are among them, although they are written as comments."""
-    for number, raw in enumerate(_split_lines(text.rstrip(_CTRL_Z)), start=1):
+    for number, raw in enumerate(_split_lines(text.rstrip(CTRL_Z)), start=1):
         line = raw.strip()
         if line.startswith(("*", "!", ".")):
             reference = _AXIS_REFERENCE.fullmatch(line)
@@ -500,7 +499,7 @@ def _depends_on_code_page(text: str, encoding: str) -> bool:
 
 def _patch(text: str, changed: Sequence[Parameter]) -> str:
     """The text with new numbers in these labels, and new labels at its end. All other lines stay."""
-    lines = _split_lines(text.rstrip(_CTRL_Z))
+    lines = _split_lines(text.rstrip(CTRL_Z))
     line_ending = lines[0].removeprefix(lines[0].rstrip("\r\n")) or "\r\n"
     existing = [parameter for parameter in changed if not parameter.is_new]
     # From the bottom up, so that the blocks still to be patched keep their line numbers.

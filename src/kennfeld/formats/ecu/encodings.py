@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from kennfeld.core.errors import InputError
 from kennfeld.formats.encoding import find_encoding
 
+CTRL_Z = "\x1a"  # ends the files of DOS programs
+
 # In an XML declaration, or in a comment at the top of a DCM file.
 _DECLARATION = re.compile(rb"""^(?:<\?xml|\*)[^\n>]*?encoding\s*=\s*["']([\w.:-]+)["']""", re.MULTILINE)
 _HEAD_BYTES = 400

@@ -4,8 +4,8 @@ from bisect import bisect_right
 from dataclasses import dataclass
 
 from kennfeld.core.errors import InputError
+from kennfeld.formats.ecu.encodings import CTRL_Z
 
-_CTRL_Z = "\x1a"  # ends the files of DOS programs
 _END_OF_INTEL_HEX = ":00000001FF"
 
 
@@ -45,7 +45,7 @@ def read_memory(content: bytes, source: str) -> Memory:
     """Read an image in either format. The checksum of every line is checked."""
     import bincopy
 
-    lines = content.decode("utf-8-sig", errors="replace").replace(_CTRL_Z, "").split()
+    lines = content.decode("utf-8-sig", errors="replace").replace(CTRL_Z, "").split()
     if not lines or not lines[0].startswith((":", "S")):
         raise InputError("it is neither Intel HEX nor S-records", place=source, remedy="export it again")
     image = bincopy.BinFile()

@@ -9,6 +9,8 @@ from kennfeld.formats.ecu.memory import Memory, read_memory
 from kennfeld.formats.ecu.parameters import CellMarks, Parameter
 from kennfeld.formats.excel.workbook import WORKBOOK_ENDINGS
 
+_Rewrite = Callable[[bytes, Sequence[Parameter], Collection[str] | None, str, str | None], bytes]
+
 
 @dataclass(frozen=True, kw_only=True)
 class EcuFormat:
@@ -34,9 +36,7 @@ class EcuFormat:
     read_memory: Callable[[bytes, str], Memory] | None = None
     write_dataset: Callable[[Sequence[Parameter], str], bytes] | None = None
     write_maps: Callable[[Sequence[Map], str, CellMarks], bytes] | None = None
-    rewrite: Callable[[bytes, Sequence[Parameter], Collection[str] | None, str, str | None], bytes] | None = (
-        None
-    )
+    rewrite: _Rewrite | None = None
     refers_to_shared_axes: bool = False
     has_one_grid: bool = False
     line_word: str = "line"
@@ -81,6 +81,4 @@ MAP_WRITERS = {entry.ending: entry for entry in ECU_FORMATS if entry.write_maps 
 def endings_in_words(formats: Collection[EcuFormat]) -> str:
     """Such as `.dcm, .cdfx or .xlsx`, for messages."""
     *others, last = dict.fromkeys(entry.ending for entry in formats)
-    if not others:
-        return last
     return f"{', '.join(others)} or {last}"

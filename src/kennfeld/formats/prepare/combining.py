@@ -14,7 +14,7 @@ from pydantic import BaseModel
 
 from kennfeld.core.channels import ChannelSettings
 from kennfeld.core.dataset import Channel, Dataset, matching
-from kennfeld.core.errors import InputError, listing
+from kennfeld.core.errors import InputError, listing, suggestion
 from kennfeld.core.files import PathLike
 from kennfeld.core.formulas.bare_numbers import bare_numbers
 from kennfeld.core.units import is_convertible, is_proportional, same_unit, says_more
@@ -125,11 +125,13 @@ def read_many(
 
 
 def _in_unit(tables: Sequence[Dataset], name: str, unit: str) -> list[Dataset]:
-    having = [table for table in tables if name in table] or [tables[0]]  # which then names the mistake
+    if not any(name in table for table in tables):
+        known = (other for table in tables for other in table)
+        raise InputError(f'the files have no channel "{name}"', place="units", remedy=suggestion(name, known))
     _refuse_label_or_conversion(tables, name, unit, stated_by="units")
     return [
         table.with_column(Channel(table.channel(name).name, unit), table.numbers(name, unit))
-        if table in having
+        if name in table
         else table
         for table in tables
     ]
@@ -264,7 +266,7 @@ def _refuse_label_or_conversion(
         raise InputError(
             f'"{name}" has no unit, and could be in {stated_unit} as '
             f"{stated_by} says or in {other} as in {files[other]}",
-            place=f"{files['']}",
+            place=files[""],
             remedy="state its unit in the file",
         )
 

@@ -1,6 +1,7 @@
 """Step 2: Arrow parses a block of the body, if that holds nothing but rows of data."""
 
 from collections import Counter
+from string import digits
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -116,12 +117,12 @@ class ArrowParser:
     def _texts(self, array: Any, position: int) -> list[str] | None:
         cells = array.to_pylist()
         stripped = {cell: (cell or "").strip() for cell in set(cells)}
-        words = [cell for cell in stripped.values() if not "0" <= cell < ":"]  # all that start with no digit
-        head = {row[position] for row in self._row_filter.layout.head_cells if position < len(row)} - {""}
-        if any(
-            word in head or word[:1] == '"' or self._row_filter.could_mark_other_row(word) for word in words
-        ):
-            return None
+        head = {row[position] for row in self._row_filter.layout.head_cells if position < len(row)}
+        for cell in stripped.values():
+            if not cell or cell[0] in digits:
+                continue
+            if cell in head or cell.startswith('"') or self._row_filter.could_mark_other_row(cell):
+                return None
         return list(map(stripped.__getitem__, cells))
 
     def _timestamps(self, array: Any, position: int) -> Floats | None:

@@ -170,10 +170,7 @@ def _fault(
         return WORD, _why_no_number(column.seen[WORD][1])
     for kind in (CLOCK, DATE):
         if kind in column.seen and forms:
-            return (
-                kind,
-                "is a time or date among numbers, as when a spreadsheet takes 1.5 for 1 May; correct it",
-            )
+            return kind, "is a time or date among numbers, as when Excel takes 1.5 for 1 May; correct it"
     if set(column.seen) == {DATE}:
         return DATE, "is a date, not a number"
     for form in forms:

@@ -202,9 +202,9 @@ class HeadSearch:
             if self._roles[at] in ("names", "units") and 2 * len(lines[at].words) > len(self.measured)
         }
         fullest = [at for at in counts if counts[at] >= 0.75 * max(counts.values())]
-        candidates = [at for at in fullest if self._roles[at] == "names"] or fullest[
-            :1
-        ]  # `RPM` is a name too
+        candidates = [at for at in fullest if self._roles[at] == "names"]
+        if not candidates:  # names such as `RPM` look like units
+            candidates = fullest[:1]
         candidates = [at for at in candidates if not is_comment(lines[at].cells)] or candidates
         if not candidates:
             return None

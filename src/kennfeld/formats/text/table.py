@@ -164,10 +164,9 @@ class Table:
 
 def _timestamps(column: Column) -> Floats:
     """Seconds since midnight and dates, shape (rows, 2)."""
-    pieces = [
-        piece
-        if isinstance(piece, np.ndarray)
-        else read_timestamps(list(map(str, piece)), column.channel.unit)
-        for piece in column.pieces.values()
-    ]
+    pieces = []
+    for piece in column.pieces.values():
+        if not isinstance(piece, np.ndarray):
+            piece = read_timestamps(list(map(str, piece)), column.channel.unit)
+        pieces.append(piece)
     return np.concatenate(pieces)

@@ -160,12 +160,10 @@ class Conversion:
             slope, offset = self._stated("coeffs_linear")
             ratio = (slope, offset, 0.0, 1.0)
         elif self._kind == "RAT_FUNC":
-            upper_square, upper_slope, upper_offset, lower_square, lower_slope, lower_offset = self._stated(
-                "coeffs"
-            )
-            if upper_square or lower_square:
+            A, B, C, D, E, F = self._stated("coeffs")
+            if A or D:
                 return None
-            ratio = (lower_offset, 0.0 - upper_offset, 0.0 - lower_slope, upper_slope)
+            ratio = (F, 0.0 - C, 0.0 - E, B)  # subtracting from 0 avoids -0
         else:
             return None
         a, b, c, d = ratio
@@ -177,9 +175,11 @@ class Conversion:
 
     def _by_quadratic(self, raw: Floats) -> Floats:
         """Solve RAT_FUNC for the physical value. Of two roots, the one nearer to the limits is meant."""
-        square, slope, offset = (
-            upper - lower * raw for upper, lower in np.reshape(self._stated("coeffs"), (2, 3)).T
-        )
+        A, B, C, D, E, F = self._stated("coeffs")
+        # Multiplied out, it is square * p^2 + slope * p + offset = 0.
+        square = A - D * raw
+        slope = B - E * raw
+        offset = C - F * raw
         # This form of the roots loses no digits, and holds where the square term vanishes.
         half_sum = -(slope + np.copysign(np.sqrt(slope**2 - 4 * square * offset), slope)) / 2
         roots = np.stack([half_sum / square, offset / half_sum])
