@@ -150,7 +150,10 @@ def _of_one_dimension(
         if relation != "Compare" and source.factors and target.factors and not math.isclose(scale, 1):
             return _with_coefficients(source, target, relation)
         doubt = source.doubt or target.doubt
-        if doubt or (conversion != 1 and not cannot_include_conversion(scale, conversion)):
+        is_clear = conversion == 1 or cannot_include_conversion(scale, conversion)
+        if has_literal and is_modest(scale) and not is_modest(scale / conversion):
+            is_clear = True  # as in `1.1 * p <= 6.6 MPa`: with the conversion from bar, 1.1 would mean 11
+        if doubt or not is_clear:
             raise unclear_conversion(source.unit, target.unit, conversion, doubt)
     elif has_literal and not is_modest(scale):
         raise InputError(
@@ -190,7 +193,8 @@ def _beside_number(term: Term, number: float, relation: Relation) -> Term:
 
 def _with_coefficients(source: Term, target: Term, relation: Relation) -> tuple[Term, Term, Term]:
     """Terms of different kinds agree if bare factors can carry the units, as in `spark <= speed / 200`."""
-    source, target = cancelled(source), cancelled(target)
+    source = cancelled(source)
+    target = cancelled(target)
     plain = [term for term in (source, target) if not term.factors and not term.doubt]
     if len(plain) == 2 or (relation == "Compare" and (source.is_literal or target.is_literal)):
         raise InputError(

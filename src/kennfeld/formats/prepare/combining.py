@@ -14,7 +14,7 @@ from pydantic import BaseModel
 
 from kennfeld.core.channels import ChannelSettings
 from kennfeld.core.dataset import Channel, Dataset, matching
-from kennfeld.core.errors import InputError, listing
+from kennfeld.core.errors import InputError, listing, suggestion
 from kennfeld.core.files import PathLike
 from kennfeld.core.formulas.bare_numbers import bare_numbers
 from kennfeld.core.units import is_convertible, is_proportional, same_unit, says_more
@@ -86,8 +86,8 @@ def read_many(
             channel's unit, since a new file could sort first and change what your numbers mean.
 
     Returns:
-        A table for each file. A channel has the same name and unit in all. Unless `units` has it, they are
-        those of the first file that has the channel.
+        A table for each file. A channel is converted to one unit in all: that of `units`, or else that of
+        the first file that states one. It is spelled as in the first file that has it.
 
     Example:
         >>> _ = Path("trip1.csv").write_text("time [s],boost [bar]\n0,1.5\n1,2.0\n")
@@ -95,7 +95,10 @@ def read_many(
         >>> [trip["boost"].tolist() for trip in read_many("trip*.csv", units={"boost": "bar"})]
         [[1.5, 2.0], [1.0, 2.0]]
     """
+    patterns = [patterns] if isinstance(patterns, str | os.PathLike) else list(patterns)
     paths = find_files(patterns)
+    if not paths:
+        raise InputError("there are no files to read", remedy="give at least one name or pattern")
     tables = []
     for number, path in enumerate(paths, start=1):
         logger.info("Reading %s (%d of %d)", path.name, number, len(paths))
@@ -116,18 +119,19 @@ def read_many(
         tables.append(table)
     for name, unit in (units or {}).items():
         tables = _in_unit(tables, name, unit)
-    given = [patterns] if isinstance(patterns, str | os.PathLike) else patterns
-    if not all(Path(pattern).exists() for pattern in given):
+    if not all(Path(pattern).exists() for pattern in patterns):
         _refuse_differing_units(tables)
     return align(tables)
 
 
 def _in_unit(tables: Sequence[Dataset], name: str, unit: str) -> list[Dataset]:
-    having = [table for table in tables if name in table] or [tables[0]]  # which then names the mistake
+    if not any(name in table for table in tables):
+        known = (other for table in tables for other in table)
+        raise InputError(f'the files have no channel "{name}"', place="units", remedy=suggestion(name, known))
     _refuse_label_or_conversion(tables, name, unit, stated_by="units")
     return [
         table.with_column(Channel(table.channel(name).name, unit), table.numbers(name, unit))
-        if table in having
+        if name in table
         else table
         for table in tables
     ]
@@ -213,7 +217,10 @@ def _converted(table: Dataset, originals: dict[str, Channel], common: dict[str, 
             notes.append(f'"{own.header}" of {table.source} is taken to be in {channel.unit}.')
         elif not same_unit(own.unit, channel.unit):
             notes.append(f'"{own.name}" of {table.source} is converted from {own.unit} to {channel.unit}.')
-    return Dataset(columns, rows=table.rows, source=table.source, faults=faults, notes=notes)
+    advanced = [name for name, own in originals.items() if own.name in table.advanced]
+    return Dataset(
+        columns, rows=table.rows, source=table.source, faults=faults, notes=notes, advanced=advanced
+    )
 
 
 def require_stated_units(
@@ -242,8 +249,9 @@ def _refuse_numbers_in_either_unit(
             if is_convertible(unit, other):  # else `align` reports the wrong unit
                 raise InputError(
                     f'"{use.name}" is in {unit} in {files[unit]} and in {other} in {files[other]}, so the '
-                    f"numbers of {use.place} could be in either; state their unit under [channels], as in "
-                    f'"{use.name}" = {{ unit = "{other}" }}'
+                    f"numbers of {use.place} could be in either",
+                    remedy=f'state their unit under [channels], as in "{use.name}" = {{ unit = "{other}" }}, '
+                    "or after each number of a formula",
                 )
 
 
@@ -258,7 +266,7 @@ def _refuse_label_or_conversion(
         raise InputError(
             f'"{name}" has no unit, and could be in {stated_unit} as '
             f"{stated_by} says or in {other} as in {files[other]}",
-            place=f"{files['']}",
+            place=files[""],
             remedy="state its unit in the file",
         )
 
@@ -322,6 +330,7 @@ def stack(tables: Sequence[Dataset]) -> Dataset:
         files={offset: table.source for offset, table in by_offset.items()},
         faults={name: fault for table in reversed(tables) for name, fault in table.faults.items()},
         notes=notes,
+        advanced=(name for table in tables for name in table.advanced),
     )
 
 
