@@ -25,6 +25,8 @@ class Drive(NamedTuple):
 class Vehicle(Settings):
     """A car on a level road. It takes the highest gear that keeps `shift_rpm` and `max_torque_nm`.
 
+    It shifts down no further than `max_rpm` allows, even if the torque is then above `max_torque_nm`.
+
     Attributes:
         mass_kg: The mass, with the driver and the load.
         rolling: The coefficient of rolling resistance.
@@ -39,7 +41,8 @@ class Vehicle(Settings):
         idle_rpm: The lowest engine speed. Below it, the clutch slips or is open.
         idle_torque_nm: What the auxiliaries take whenever the engine fires.
         shift_rpm: The lowest engine speed at which a gear other than the first is used.
-        max_torque_nm: The highest engine torque at which a gear other than the first is used.
+        max_torque_nm: The engine torque above which the car shifts down.
+        max_rpm: The highest engine speed at which a gear other than the top one is used.
 
     Example:
         >>> drive = Vehicle().drive(time_s=np.arange(3.0), speed_kph=np.full(3, 100.0))
@@ -60,6 +63,7 @@ class Vehicle(Settings):
     idle_torque_nm: NonNegativeFloat = 10
     shift_rpm: PositiveFloat = 1300
     max_torque_nm: PositiveFloat = 250
+    max_rpm: PositiveFloat = 6500
 
     @model_validator(mode="after")
     def _check_gears_and_road_load(self) -> Self:
@@ -84,6 +88,9 @@ class Vehicle(Settings):
         is_usable = (rpm_by_gear >= self.shift_rpm) & (torque_by_gear <= self.max_torque_nm)
         gear_indices = np.arange(len(ratios))[:, None]
         gear = np.where(is_usable, gear_indices, 0).max(axis=0)
+        # The gears that would overspeed are the lowest, so their count is the index of the first safe one.
+        lowest_safe_gear = (rpm_by_gear[:-1] > self.max_rpm).sum(axis=0)
+        gear = np.maximum(gear, lowest_safe_gear)
         samples = np.arange(len(speed_kph))
         rpm = rpm_by_gear[gear, samples]
         torque = torque_by_gear[gear, samples]

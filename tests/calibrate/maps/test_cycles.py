@@ -221,6 +221,15 @@ def test_a_vehicle_cruises_and_brakes_as_worked_out_by_hand():
     assert (stopping.speed_rpm[4:].tolist(), stopping.torque_nm[4:].tolist()) == ([850] * 4, [10] * 4)
 
 
+def test_a_vehicle_that_lacks_torque_shifts_down_no_further_than_the_engine_can_turn():
+    """At 108 km/h the gears turn the engine at 900, 600 and 300 rad/s. Only the first has enough torque."""
+    car = {"road_load": (6000, 0, 0), "gears": (3, 2, 1), "final_drive": 3, "wheel_radius_m": 0.3}
+    drive = Vehicle(**car, efficiency=1, idle_torque_nm=0).drive(np.arange(2.0), np.full(2, 108.0))
+    assert drive.speed_rpm == pytest.approx(600 * 30 / np.pi)
+    assert drive.torque_nm == pytest.approx(6000 * 30 / 600)
+    assert Vehicle(**car, max_rpm=2000).drive(np.arange(2.0), np.full(2, 108.0)).gear.tolist() == [3, 3]
+
+
 def test_the_engines_work_on_the_wltc_is_the_road_loads(shared):
     trace = kf.read(shared / "data/cycles/wltc_class3b.csv")
     time, kph = trace["time_s"], trace["speed_kph"]

@@ -125,3 +125,16 @@ def test_the_whole_table_of_a_plan_runs():
         duration=40, parts=2, factors={"speed": [1000, 2000], "fuel": [5, 20]}
     ).plan()
     assert np.isfinite(TransientEngine().run(plan.table)["nox"]).all()
+
+
+def test_a_cycle_without_a_solution_leaves_no_trace_in_a_lagging_sensor(monkeypatch):
+    table = {"time [s]": [0, 5], "speed": 2000, "fuel": 20}
+    clean = TransientEngine().run(table, step=0.1)
+    simulate = TransientEngine._simulate
+
+    def with_a_gap(*arguments):
+        truth, causes = simulate(*arguments)
+        return truth | {"nox": np.where(np.arange(len(truth["nox"])) == 5, np.nan, truth["nox"])}, causes
+
+    monkeypatch.setattr(TransientEngine, "_simulate", with_a_gap)
+    assert TransientEngine().run(table, step=0.1)["nox"] == pytest.approx(clean["nox"], rel=1e-4)

@@ -91,7 +91,7 @@ class TransientEngine:
         sensed = {}
         for name, values in truth.items():
             sensor = self.dynamics.sensor(name)
-            lagged = _lagged(np.nan_to_num(values, posinf=0, neginf=0), instants, sensor.lag)
+            lagged = _lagged(_bridged(values, instants), instants, sensor.lag)
             sensed[name] = np.interp(logged - sensor.delay, instants, lagged)
         readings, lost = (bench or Bench()).disturb(sensed, self.engine.constants.noise, seed)
         readings |= self.engine._brake_figures(readings)
@@ -185,6 +185,14 @@ def _simulated_instants(time: Floats, logged: Floats) -> Floats:
 def _interpolated(table: Dataset, time: Floats, at: Floats) -> Dataset:
     columns = {channel: np.interp(at, time, column) for channel, column in table.items()}
     return Dataset(columns, source=table.source)
+
+
+def _bridged(values: Floats, instants: Floats) -> Floats:
+    """With a straight line across each cycle that has no solution, so that later readings stay right."""
+    is_solved = np.isfinite(values)
+    if not is_solved.any():
+        return np.zeros(len(values))  # every row is lost anyway
+    return np.where(is_solved, values, np.interp(instants, instants[is_solved], values[is_solved]))
 
 
 def _lagged(values: Floats, instants: Floats, time_constant: float) -> Floats:
