@@ -344,6 +344,8 @@ def combustion(
     channels: tuple[str, ...] = (),
     unit: str = "bar",
     sheet: str | None = None,
+    missing_values: tuple[str, ...] = (),
+    decimal: Literal[".", ","] | None = None,
 ) -> None:
     """Work out IMEP, heat release and burn angles from cylinder pressure.
 
@@ -366,6 +368,8 @@ def combustion(
         channels: A column of pressure. May be repeated.
         unit: The unit of the pressure, where the file states none.
         sheet: The worksheet, where several hold something.
+        missing_values: A cell that means "not measured", such as -9999. May be repeated.
+        decimal: The decimal sign, where the file does not show it.
     """
     from kennfeld.cli.terminal import progress_bars, show_result
     from kennfeld.study.stages.pressure import PressureSection
@@ -390,6 +394,8 @@ def combustion(
         "channels": channels,
         "unit": unit,
         "sheet": sheet,
+        "missing_values": missing_values,
+        "decimal": decimal,
     }
     with progress_bars() as progress:
         result = analyse_traces(PressureSection(**_given(keys)), points, out, progress)

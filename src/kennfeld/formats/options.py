@@ -24,8 +24,8 @@ _READING_COLUMNS = {
 }
 
 
-class ReadOptions(Settings):
-    """The arguments of `read`, as keys of a study's `[data]` section.
+class LayoutOptions(Settings):
+    """How the cells of a table are written.
 
     Attributes:
         sheet: The worksheet, MATLAB struct or TDMS group; needed where several hold a table.
@@ -34,6 +34,20 @@ class ReadOptions(Settings):
         header_row: The row that holds the names, counted from 1; needed only where it is not found.
         delimiter: What separates the cells; needed only where it is not found.
         encoding: The code page of a text file, such as "cp1250"; needed only where it is not found.
+    """
+
+    sheet: str | None = None
+    missing_values: tuple[float | str, ...] = ()
+    decimal: Literal[".", ","] | None = None
+    header_row: PositiveInt | None = None
+    delimiter: Literal[",", ";", "\t", "|", " "] | None = None
+    encoding: str | None = None
+
+
+class ReadOptions(LayoutOptions):
+    """The arguments of `read`, as keys of a study's `[data]` section.
+
+    Attributes:
         day_first: Is `01/02/2025` in February? Needed only where the dates do not show it.
         channels: Load only these, and the clock.
         dbc: The database that decodes a CAN log.
@@ -45,12 +59,6 @@ class ReadOptions(Settings):
         [-999.9]
     """
 
-    sheet: str | None = None
-    missing_values: tuple[float | str, ...] = ()
-    decimal: Literal[".", ","] | None = None
-    header_row: PositiveInt | None = None
-    delimiter: Literal[",", ";", "\t", "|", " "] | None = None
-    encoding: str | None = None
     day_first: bool | None = None
     channels: tuple[str, ...] = ()
     dbc: str | None = None

@@ -51,6 +51,16 @@ def test_the_command_turns_a_folder_into_a_table_and_can_run_again(bench, tmp_pa
     assert 'row 8: "4" names 0 traces' in capsys.readouterr().err
 
 
+def test_the_command_takes_the_marker_of_a_lost_sample(bench, tmp_path):
+    trace = kf.read(tmp_path / "traces/010.csv")
+    lost = np.where(trace["angle"] == 90, -9999, trace["p"])
+    kf.formats.write_table(tmp_path / "two.csv", trace.with_column(kf.Channel("p2", "kPa"), lost))
+    line = ["combustion", str(tmp_path / "two.csv"), *GEOMETRY, "--out", str(tmp_path / "out")]
+    assert main(line) == 2
+    assert main([*line, "--missing-values=-9999", "--decimal", "."]) == 0
+    assert kf.read(tmp_path / "out/pressure.csv")["imep_net"] == pytest.approx(bench["imep"][0], rel=2e-3)
+
+
 def test_the_command_reports_the_offset_of_a_motored_file(shared, tmp_path, capsys):
     geometry = ["--bore", "86", "--stroke", "75", "--rod", "118", "--compression-ratio", "21.2"]
     motored = shared / "data/pressure/YanmarL100vMotoringv2014.txt"

@@ -19,7 +19,7 @@ from kennfeld.core.files import PathLike
 from kennfeld.core.progress import Progress, silent
 from kennfeld.core.timebase import is_time_name
 from kennfeld.core.units import convert, is_unit, same_unit, says_more, unit_in_name
-from kennfeld.formats.reading import ReadOptions, read
+from kennfeld.formats.reading import LayoutOptions, read
 from kennfeld.formats.registry import MEASUREMENT_ENDINGS
 from kennfeld.physics import Cylinder
 
@@ -31,7 +31,7 @@ _MAX_GAS_EXCHANGE_SHARE = 0.15  # of the pressure at firing TDC, both above the 
 _PRESSURE_UNITS = ("bar", "Pa", "hPa", "kPa", "MPa", "psi")
 
 
-class TraceFiles(Analysis, ReadOptions):
+class TraceFiles(Analysis, LayoutOptions):
     """How to read and analyse files with a column of crank angles and one of pressure for each cycle.
 
     Attributes:
@@ -66,8 +66,7 @@ class TraceFiles(Analysis, ReadOptions):
         return self._traces(self._table(path))
 
     def _table(self, path: PathLike) -> Dataset:
-        # All columns are loaded, since `channels` does not list the angle.
-        options = {name: getattr(self, name) for name in ReadOptions.model_fields if name != "channels"}
+        options = {name: getattr(self, name) for name in LayoutOptions.model_fields}
         return read(path, **options)
 
     def _traces(self, data: Dataset) -> tuple[Floats, Floats]:
