@@ -169,13 +169,16 @@ def even_times(start: float, end: float, step: float, channels: int = 1) -> Floa
     )
 
 
-def even_times_over(time: Floats, step: float, channels: int) -> Floats:
-    """`even_times` from the first to the last of these times, unless a leap would make nearly all of them."""
+def even_times_over(time: Floats, step: float, channels: int, clock_start: float = 0.0) -> Floats:
+    """`even_times` from the first to the last of these times, unless a leap would make nearly all of them.
+
+    `clock_start` is what the log's clock shows at the time 0, for the error message.
+    """
     gaps = np.diff(time)
     if step > 0 and gaps.max(initial=0) / step > max(_MAX_ROWS_IN_A_GAP, 10 * len(time)):
-        before = gaps.argmax()
+        before, after = clock_start + time[gaps.argmax() :][:2]
         raise InputError(
-            f"its clock leaps from {time[before]:.10g} s to {time[before + 1]:.10g} s, which gives too many "
+            f"its clock leaps from {before:.10g} s to {after:.10g} s, which gives too many "
             f"rows at a step of {step:g} s",
             remedy="correct the clock, save each recording in a file of its own, or raise step",
         )

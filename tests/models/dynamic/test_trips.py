@@ -5,6 +5,8 @@ from hypothesis import strategies as st
 
 from kennfeld import Dataset, InputError
 from kennfeld.core.channels import ChannelSettings, define_channels
+from kennfeld.models.dynamic.lost_inputs import without_lost_inputs
+from kennfeld.models.dynamic.spikes import without_spikes
 from kennfeld.models.dynamic.trips import Sampling, Trips, forward_filled
 
 
@@ -49,6 +51,28 @@ def test_gaps_split_a_log_and_scraps_are_noted():
         ("a.csv from 700 s", 200, 90),
     ]
     assert "a.csv from 2000 s holds no drive" in found.notes[0]
+
+
+@pytest.mark.parametrize("start", [0, -250, 45_296.5, 1_700_000_000.25])
+def test_names_and_notes_give_times_on_the_clock_of_the_log(start):
+    time = np.r_[0:300, 700:900]
+    lost = np.where((time >= 100) & (time < 200), np.nan, np.cos(time))
+    spiked = np.where(time == 750, 999, 20 + time / 10)
+    found = trips(log(start + time, u=np.sin(time), B=lost, T=spiked), inputs=("u", "B"))
+    assert [trip.name for trip in found.trips] == [f"a.csv from {start} s", f"a.csv from {start + 700} s"]
+    assert found.trips[1].clock.tolist() == (start + time[300:]).tolist()
+    assert found.trips[1].time.tolist() == time[300:].tolist()
+    assert found.split_in_time(0.25)[1].trips[1].name.endswith(f" from {start + 850} s")
+
+    usable = without_spikes(without_lost_inputs(found))
+    assert usable.trips[1].name.endswith(f" from {start + 200} s")
+    assert f"from {start + 110} to {start + 199} s" in usable.notes[0]  # a reading stands for ten periods
+    assert f"at {start + 750} s of" in usable.notes[1]
+
+
+def test_a_leap_is_named_on_the_clock_of_the_log():
+    with pytest.raises(InputError, match="leaps from 5099 s to 9000000 s"):
+        trips(log(np.r_[5000:5100, 9_000_000:9_000_100]), gap=np.inf)
 
 
 def test_a_formula_joins_channels_that_never_share_a_row():

@@ -10,7 +10,7 @@ import numpy as np
 
 from kennfeld.core.arrays import Flags
 from kennfeld.core.errors import InputError
-from kennfeld.models.dynamic.trips import Trips
+from kennfeld.models.dynamic.trips import Trips, clock_text
 
 
 def without_lost_inputs(trips: Trips) -> Trips:
@@ -22,18 +22,18 @@ def without_lost_inputs(trips: Trips) -> Trips:
         is_lost = np.zeros(len(trip.time), dtype=bool)
         for channel, column in zip(trips.inputs, trip.x.T, strict=True):
             for rows in _spans(np.isnan(column)):
-                time = trip.time[rows]
-                if len(time) > longest_steps:
+                if rows.stop - rows.start > longest_steps:
                     is_lost[rows] = True
+                    first, last = map(clock_text, trip.clock[[rows.start, rows.stop - 1]])
                     notes.append(
-                        f'{trip.name} has no reading of "{channel.name}" from {time[0]:g} to {time[-1]:g} s, '
+                        f'{trip.name} has no reading of "{channel.name}" from {first} to {last} s, '
                         "and that stretch is left out."
                     )
         if not is_lost.any():
             kept.append(trip)
             continue
         for rows in _spans(~is_lost):
-            part = trip.part(rows, f"{trip.name} from {trip.time[rows.start]:g} s")
+            part = trip.named_part(rows)
             fault = trips.fault(part)
             if fault:
                 notes.append(f"{part.name} {fault}, and is left out.")

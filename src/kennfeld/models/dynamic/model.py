@@ -174,9 +174,7 @@ class DynamicModel(FittedModel):
         stds = []
         for run in runs:
             first = slice(0, _PERSISTENCE_STEPS // len(runs) + 1)
-            trip = Trip(
-                name=run.trip.name, time=run.trip.time[first], x=run.trip.x[first], y=run.trip.y[first]
-            )
+            trip = run.trip.part(first)
             errors.append(run.values[first] - trip.y)
             stds.append(self.run(trip).std)
         if not errors:
@@ -294,8 +292,8 @@ class DynamicModel(FittedModel):
             start: Each output's value at the start, in place of the log's first reading.
 
         Returns:
-            `time` in seconds, `<output>`, `<output>_std` and `inside`, at each time step. Rows before a
-            first reading are NaN.
+            `time` in seconds since the log's first row, `<output>`, `<output>_std` and `inside`, at each
+            time step. Rows before a first reading are NaN.
         """
         trips = self.trips(log, start)
         time = np.concatenate([trip.time for trip in trips])

@@ -19,7 +19,7 @@ import numpy as np
 from kennfeld.core.arrays import Flags, Floats, Integers
 from kennfeld.core.errors import listing
 from kennfeld.models.dynamic.timing import MAX_DELAY_S
-from kennfeld.models.dynamic.trips import Trip, Trips
+from kennfeld.models.dynamic.trips import Trip, Trips, clock_text
 
 _MEDIAN_READINGS = 7  # so a spike may last for three
 _MIN_SHARE_OF_RANGE = 0.5
@@ -83,7 +83,7 @@ def _readings_at(flags: list[Flags], columns: list[Floats]) -> Floats:
 def _places(flags: list[Flags], trips: Trips) -> str:
     places = []
     for trip, own in zip(trips.trips, flags, strict=True):
-        places += [f"{time:g} s of {trip.name}" for time in trip.time[own]]
+        places += [f"{clock_text(time)} s of {trip.name}" for time in trip.clock[own]]
     return listing(places)
 
 

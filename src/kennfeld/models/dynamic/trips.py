@@ -26,27 +26,39 @@ class Trip:
     """One drive. NaN marks an instant without a reading.
 
     Attributes:
-        name: Its file and, if that holds several trips, where it begins.
+        name: Its file and, if that holds several trips, where it begins on the log's clock.
         time: Seconds since the first row of its log.
         x: The inputs, shape (steps, inputs).
         y: The measured outputs, shape (steps, outputs).
+        clock_start: The log's own clock at its first row, in seconds.
     """
 
     name: str
     time: Floats
     x: Floats
     y: Floats
+    clock_start: float = 0.0
 
-    def part(self, rows: slice, name: str) -> "Trip":
-        """These rows, as a trip of its own."""
-        return Trip(name=name, time=self.time[rows], x=self.x[rows], y=self.y[rows])
+    @property
+    def clock(self) -> Floats:
+        """Each step on the log's own clock, by which users find a place in the file or exclude it."""
+        return self.clock_start + self.time
+
+    def part(self, rows: slice) -> "Trip":
+        """These rows, under the same name."""
+        return replace(self, time=self.time[rows], x=self.x[rows], y=self.y[rows])
+
+    def named_part(self, rows: slice) -> "Trip":
+        """These rows, with a name that says where they begin."""
+        part = self.part(rows)
+        return replace(part, name=f"{self.name} from {clock_text(part.clock[0])} s")
 
     def started(self) -> "Trip":
         """From the instant by which every output has been read. Its first row of `y` is complete."""
         first = int(np.isnan(self.y).argmin(axis=0).max())
         y = self.y[first:].copy()
         y[0] = forward_filled(self.y[: first + 1], self.y[0])[-1]
-        return Trip(name=self.name, time=self.time[first:], x=self.x[first:], y=y)
+        return replace(self, time=self.time[first:], x=self.x[first:], y=y)
 
 
 @stored("dynamic.sampling")
@@ -88,9 +100,13 @@ class Sampling:
             if first > time[-1]:  # it lies between two steps
                 continue
             with located(log.source):
-                instants = even_times_over(np.r_[first, time[time > first]], self.step, len(columns))
+                instants = even_times_over(
+                    np.r_[first, time[time > first]], self.step, len(columns), clock_start=stamps[0]
+                )
             sampled = {channel: readings(time, column[part], instants) for channel, column in columns.items()}
-            source = f"{log.source} from {first:g} s" if len(gaps) else log.source
+            source = log.source
+            if len(gaps):
+                source += f" from {clock_text(stamps[0] + first)} s"
             stretch = Dataset(sampled | {_CLOCK: instants}, source=source)
             tables.append(derive(stretch, names, [replace(d, clock=_CLOCK) for d in self.derivations]))
         if not tables:
@@ -100,12 +116,14 @@ class Sampling:
     def cut(self, log: Dataset, inputs: Sequence[Channel], outputs: Sequence[Channel]) -> list[Trip]:
         """Every stretch of the log, in these channels' units."""
         names = [channel.name for channel in (*inputs, *outputs)]
+        clock_start = float(seconds(log, self.time)[0])
         return [
             Trip(
                 name=table.source,
                 time=table[_CLOCK.name],
                 x=_matrix(table, inputs),
                 y=_matrix(table, outputs),
+                clock_start=clock_start,
             )
             for table in self.stretches(log, names)
         ]
@@ -251,8 +269,8 @@ class Trips:
         held_out = []
         for trip in self.trips:
             border = min(round((1 - share) * len(trip.time)), len(trip.time) - 1)
-            first = trip.part(slice(border), trip.name)
-            last = trip.part(slice(border, None), f"{trip.name} from {trip.time[border]:g} s")
+            first = trip.part(slice(border))
+            last = trip.named_part(slice(border, None))
             if border < MIN_STEPS or self.fault(first) or self.fault(last):
                 kept.append(trip)
             else:
@@ -347,6 +365,11 @@ def as_logs(logs: Any) -> list[Dataset]:
             table = Dataset(table, rows=table.rows, source=f"log {number}", faults=table.faults)
         tables.append(table)
     return tables
+
+
+def clock_text(second: float) -> str:
+    """A time to the microsecond, so that it can be copied even from a clock that counts from 1970."""
+    return np.format_float_positional(round(second, 6) + 0.0, precision=15, fractional=False, trim="-")
 
 
 def forward_filled(x: Floats, before: Floats) -> Floats:

@@ -19,6 +19,7 @@ _SETTLING_STEPS = (20, 3000)
 _SETTLING_OVER_MEMORY = 3
 _MIN_HOLD_OVER_MEMORY = 1.5  # 99% of a change has arrived by then
 _MAX_HOLD_STEPS = 20_000
+_MAX_SINGLE_SECONDS = 1e5  # up to here, single precision resolves a hundredth of a second
 _TIME = "Time [s]"
 
 
@@ -40,19 +41,19 @@ def free_run_figure(scores: TripEvaluation, position: int) -> Figure:
         measured = trip.y[:, at]
         predicted = run.values[:, at]
         shown = _extremes(np.where(np.isnan(measured), predicted, measured))
-        time = _single(trip.time[shown])
+        time = _compact_time(trip.clock[shown])
         centre = _single(predicted[shown])
         spread = _single(2 * run.std[shown, at])
         left = figure.panel(at, 0, time_title, label(channel.header, 18))
         left.band(time, centre - spread, centre + spread, name="± 2 std", showlegend=at == 0)
         _thin_line(left, time, measured[shown], ORANGE, name="measured", showlegend=at == 0)
         _thin_line(left, time, centre, BLUE, name="free run", showlegend=at == 0)
-        shade_steps(left, trip.time, ~run.inside)
+        shade_steps(left, trip.clock, ~run.inside)
 
         title, difference = _difference(channel, predicted, measured)
         right = figure.panel(at, 1, time_title, label(title, 18))
         shown = _extremes(np.nan_to_num(difference))
-        _thin_line(right, trip.time[shown], difference[shown], RED)
+        _thin_line(right, trip.clock[shown], difference[shown], RED)
         left.axis("x")["matches"] = right.axis("x")["matches"] = "x"
     del figure.layout["xaxis"]["matches"]
     figure.legend()
@@ -124,7 +125,14 @@ def _matrix_panel(figure: Figure, row: int, column: int, x_title: str, y_title: 
 
 def _thin_line(panel: Panel, time: Floats, values: Floats, colour: str, **trace: object) -> None:
     line = {"color": colour, "width": 1}
-    panel.add("scatter", x=_single(time), y=_single(values), mode="lines", line=line, **trace)
+    panel.add("scatter", x=_compact_time(time), y=_single(values), mode="lines", line=line, **trace)
+
+
+def _compact_time(time: Floats) -> Floats:
+    """In single precision, unless the clock is too large for that, as one that counts from 1970 is."""
+    if np.abs(time).max() > _MAX_SINGLE_SECONDS:
+        return time
+    return _single(time)
 
 
 def _single(values: Floats) -> Floats:

@@ -28,7 +28,7 @@ def trace_figure(scores: Mapping[str, TripEvaluation], chosen: str, position: in
     trip = trips.trips[position]
     run = scores[chosen].runs[position]
     shown = _thinned(trip)
-    time = trip.time[shown]
+    time = trip.clock[shown]
     figure = Figure(height=480, rows=2, columns=len(trips.outputs), gaps=(0.07, 0.07))
     for at, channel in enumerate(trips.outputs):
         top = figure.panel(0, at, y=label(channel.header))
@@ -44,7 +44,7 @@ def trace_figure(scores: Mapping[str, TripEvaluation], chosen: str, position: in
             top.line(time, values, colour, name=kind, legendgroup=kind, showlegend=at == 0)
             bottom.line(time, values - measured, colour, legendgroup=kind)
         top.line(time, measured, INK, name="measured", showlegend=at == 0)
-        shade_steps(top, trip.time, ~run.inside)
+        shade_steps(top, trip.clock, ~run.inside)
     figure.legend()
     return figure
 
@@ -58,7 +58,7 @@ def input_figure(trips: Trips, position: int) -> Figure:
     for at, channel in enumerate(trips.inputs):
         row, column = divmod(at, INPUT_COLUMNS)
         panel = figure.panel(row, column, _TIME if row == rows - 1 else "", label(channel.header, 16))
-        panel.line(trip.time[shown], trip.x[shown, at], BLUE)
+        panel.line(trip.clock[shown], trip.x[shown, at], BLUE)
     return figure
 
 
@@ -92,9 +92,9 @@ def energy_figure(model: DynamicModel, trip: Trip) -> Figure:
     for (name, sign), colour in zip(signs.items(), cycle(SERIES)):
         means = sign * np.add.reduceat(flows[name], edges) / np.diff(edges, append=len(flows)) / 1e3
         group = "in" if name in circuit.sources else "out"
-        panel.line(trip.time[edges], means, colour, name=label(name), stackgroup=group)
+        panel.line(trip.clock[edges], means, colour, name=label(name), stackgroup=group)
         stored += means
-    panel.line(trip.time[edges], stored, INK, "dash", name="stored")
+    panel.line(trip.clock[edges], stored, INK, "dash", name="stored")
     figure.legend()
     return figure
 
@@ -107,7 +107,7 @@ def strategy_figure(trips: Trips, position: int, runs: Mapping[str, Floats]) -> 
     for at, channel in enumerate(trips.outputs):
         panel = figure.panel(0, at, _TIME, label(channel.header))
         for (name, values), colour in zip(runs.items(), cycle(SERIES)):
-            panel.line(trip.time[shown], values[shown, at], colour, name=label(name), showlegend=at == 0)
+            panel.line(trip.clock[shown], values[shown, at], colour, name=label(name), showlegend=at == 0)
     figure.legend()
     return figure
 

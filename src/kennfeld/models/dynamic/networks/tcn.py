@@ -264,7 +264,7 @@ def _shuffled_pieces(trips: Trips, batch_rows: int, rng: np.random.Generator) ->
         starts = np.flatnonzero(~np.isnan(trip.y).any(axis=1))
         while len(starts):
             rows = slice(starts[0], starts[0] + room)
-            piece = Trip(name=trip.name, time=trip.time[rows], x=trip.x[rows], y=trip.y[rows])
+            piece = trip.part(rows)
             pieces.append(piece)
             starts = starts[starts >= rows.stop]
             room -= len(piece.x)
