@@ -75,3 +75,62 @@ def test_sharp_peaks_after_the_largest_load_steps_are_kept_though_few_and_uneven
     assert kept.trips[0].y[:, 0] == pytest.approx(real, nan_ok=True)
     assert 'follow large changes of "load"' in kept.notes[0]
     assert len(set(kept.notes)) == len(kept.notes)
+
+
+def sooty_trip(heights):
+    """Sharp peaks of these heights, each 4 s after a load step. The load steps every 10 s."""
+    random = np.random.default_rng(0)
+    log = trip(random, steps=2000)
+    log["soot"] = log["load"] + random.normal(0, 0.01, 2000)
+    log["soot"][104 + 150 * np.arange(len(heights))] += heights
+    return log
+
+
+def usable_soot(log):
+    kept = without_spikes(Trips.collect([log], ["load", "speed"], ["soot"], Sampling(step=1)))
+    return kept.trips[0].y[:, 0], " ".join(kept.notes)
+
+
+@pytest.mark.parametrize(
+    "faults",
+    [
+        {529: 999},
+        {529: 60},
+        {529: -15},
+        {524: 999},  # by chance 4 s after a load step
+        {524: 30, 679: 30, 831: 30, 987: 30},  # an error code as high as the real peaks
+    ],
+)
+def test_spikes_among_peaks_that_follow_an_input_are_left_out_and_named(faults):
+    log = sooty_trip(np.linspace(10, 20, 12))
+    real = log["soot"].copy()
+    log["soot"][list(faults)] = list(faults.values())
+    real[list(faults)] = np.nan
+    soot, notes = usable_soot(log)
+    assert soot == pytest.approx(real, nan_ok=True)
+    assert f"left out, at {min(faults)} s of log 1" in notes
+
+
+def test_a_peak_that_misses_the_delay_but_resembles_the_others_is_kept_and_named():
+    log = sooty_trip(np.linspace(10, 20, 12))
+    log["soot"][525] += 15
+    soot, notes = usable_soot(log)
+    assert soot == pytest.approx(log["soot"])
+    assert "resemble peaks that do, at 525 s of log 1." in notes
+
+
+def test_peaks_that_saturate_the_sensor_are_no_error_code():
+    log = sooty_trip(np.full(12, 20))
+    log["soot"][[525, 675]] += 20
+    log["soot"] = np.minimum(log["soot"], 10)
+    assert usable_soot(log)[0] == pytest.approx(log["soot"])
+
+
+def test_a_single_spike_among_peaks_after_the_largest_load_steps_is_left_out():
+    log = sooty_trip([])
+    tip_ins = np.argsort(-np.diff(log["load"], prepend=log["load"][0]))[:6]
+    log["soot"][tip_ins + 1 + np.arange(6) % 3] += np.linspace(2, 6, 6)
+    real = log["soot"].copy()
+    log["soot"][529] = 999
+    real[529] = np.nan
+    assert usable_soot(log)[0] == pytest.approx(real, nan_ok=True)

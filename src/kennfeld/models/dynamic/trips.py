@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kennfeld.core.arrays import Flags, Floats
+from kennfeld.core.arrays import Flags, Floats, Integers
 from kennfeld.core.channels import Derivation, derive
 from kennfeld.core.dataset import Channel, Dataset, as_dataset
 from kennfeld.core.errors import InputError, listing, located
@@ -44,7 +44,7 @@ class Trip:
         """Each step on the log's own clock, by which users find a place in the file or exclude it."""
         return self.clock_start + self.time
 
-    def part(self, rows: slice) -> "Trip":
+    def part(self, rows: slice | Integers) -> "Trip":
         """These rows, under the same name."""
         return replace(self, time=self.time[rows], x=self.x[rows], y=self.y[rows])
 
