@@ -185,3 +185,13 @@ def test_exact_logs_give_the_true_constants_whatever_the_guess(guess):
     logs = [exact_log(seed) for seed in range(3)]
     model = kf.thermal.HeatNetwork(network=network).fit(logs, inputs=["speed", "fuel", "air"], outputs=["T"])
     assert list(model.system.constants.values()) == pytest.approx([40e3, 2500, 20, 0.8], rel=0.005)
+
+
+def test_the_flows_begin_at_the_first_reading():
+    model = tiny_model("physics")
+    log = drive_log(9, steps=120)
+    late = log.with_column(log.channel("coolant"), np.where(log["time"] < 10, np.nan, log["coolant"]))
+    flows = energy_flows(model, model.trips(late)[0])
+    expected = energy_flows(model, model.trips(log.select(log["time"] >= 10))[0])
+    assert flows["time"][0] == 10
+    assert flows["bypass"] == pytest.approx(expected["bypass"])

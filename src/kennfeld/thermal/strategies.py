@@ -98,7 +98,8 @@ def energy_flows(model: DynamicModel, trip: Trip) -> Dataset:
         trip: One of `model.trips(log)`, or of an evaluation's trips.
 
     Returns:
-        `time` in seconds, and each flow in W. For a hybrid it is the mean of the members.
+        `time` in seconds, and each flow in W, from the first reading of the outputs on. For a hybrid it is
+        the mean of the members.
 
     Example:
         >>> from kennfeld.thermal import HeatNetwork
@@ -111,6 +112,7 @@ def energy_flows(model: DynamicModel, trip: Trip) -> Dataset:
         3500
     """
     network = network_of(model)
+    trip = trip.started()
     nodes, signals = _history(model, trip)
     temperatures = signals | nodes
     flows = network.sizes(nodes, signals, np)

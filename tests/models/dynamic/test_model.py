@@ -10,6 +10,7 @@ import pytest
 from thermal_models import INPUTS, KINDS, OUTPUTS, drive_log, tiny_model
 
 import kennfeld as kf
+from kennfeld.formats.prepare.preprocessing import Preprocessing
 from kennfeld.models.dynamic.system import DynamicSystem
 from kennfeld.models.dynamic.trips import Trip
 from kennfeld.thermal import evaluate
@@ -129,3 +130,15 @@ def test_a_run_stays_flagged_while_its_state_carries_a_wild_input_or_start():
     for start in (-40, 255, -3276.8):
         assert not model.inside(log, start={"coolant": start, "oil": 50})[:300].any()
     assert "starts at -40" in model.causes(model.trips(log, {"coolant": -40, "oil": 50}))[0]
+
+
+@pytest.mark.parametrize("is_moved_already", [False, True])
+def test_a_log_is_scored_with_the_delays_of_the_study_undone_once(is_moved_already):
+    plain = tiny_model("physics")
+    model = replace(plain, preprocessing=Preprocessing(delays={"coolant": 20}))
+    log = kf.Dataset(dict(LOG.items()))
+    moved = changed(log, coolant=np.r_[LOG["coolant"][20:], np.full(20, np.nan)])
+    error = evaluate(plain, [moved], horizon=None).free_run["coolant"].mae
+    if is_moved_already:
+        log = model.preprocessing.aligned(log)
+    assert evaluate(model, [log], horizon=None).free_run["coolant"].mae == pytest.approx(error)

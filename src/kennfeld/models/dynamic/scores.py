@@ -11,7 +11,7 @@ from kennfeld.core.dataset import Channel
 from kennfeld.core.units import convert, is_temperature, same_unit
 from kennfeld.models.dynamic.error_scale import Z_OF_COVERAGE
 from kennfeld.models.dynamic.model import DynamicModel, FreeRun
-from kennfeld.models.dynamic.trips import Trip, Trips
+from kennfeld.models.dynamic.trips import Trip, Trips, as_logs
 
 WARM_DEGC = 70.0
 HOT_DEGC = 85.0
@@ -99,7 +99,8 @@ def evaluate(
 
     Args:
         model: A dynamic model of any kind.
-        logs: Datasets, dicts or data frames with a clock; or `Trips`.
+        logs: Datasets, dicts or data frames with a clock; or `Trips`. In a log, the channels to which the
+            model's study gave a `delay` are first moved earlier, as for `predict`.
         horizon: How many steps ahead the middle mode predicts. With None, only the free run is scored.
         warm: The temperature that ends the warm-up, in degC.
         hot: From which temperature an underestimate counts, in degC.
@@ -122,7 +123,7 @@ def evaluate(
         empty = Trips(
             inputs=model.input_channels, outputs=model.output_channels, sampling=model.sampling, trips=()
         )
-        trips = empty.of(logs)
+        trips = empty.of([model.preprocessing.aligned(log) for log in as_logs(logs)])
     runs = tuple(model.run(trip) for trip in trips.trips)
     pairs = list(zip(trips.trips, runs, strict=True))
     modes = []

@@ -362,7 +362,9 @@ def as_logs(logs: Any) -> list[Dataset]:
     for number, log in enumerate(logs, start=1):
         table = as_dataset(log)
         if table.is_unnamed:
-            table = Dataset(table, rows=table.rows, source=f"log {number}", faults=table.faults)
+            table = Dataset(
+                table, rows=table.rows, source=f"log {number}", faults=table.faults, advanced=table.advanced
+            )
         tables.append(table)
     return tables
 
