@@ -30,9 +30,9 @@ class Search(Settings):
     """How the shapes of "tcn" and "convlstm" are searched.
 
     Attributes:
-        scheme: "published" trains the nine TCNs or ten ConvLSTMs of the paper's sweep.
+        scheme: "published" trains the nine TCNs or ten ConvLSTMs of a published comparison.
         population: The shapes in each generation of the genetic algorithm.
-        generations: How many follow the first.
+        generations: How many generations follow the first.
     """
 
     scheme: Literal["genetic", "published"] = "genetic"

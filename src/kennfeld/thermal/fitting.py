@@ -109,7 +109,7 @@ class FreeRunLoss:
         return loss
 
     def without(self, trips: Flags) -> "FreeRunLoss":
-        """The same, blind to the marked trips. Nothing is compiled again."""
+        """The same, without the readings of the marked trips. Nothing is compiled again."""
         y = np.where(trips[self.lanes.trip][:, None], np.nan, self.lanes.y)
         return replace(self, lanes=self.lanes._replace(y=y))
 

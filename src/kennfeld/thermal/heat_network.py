@@ -82,7 +82,7 @@ class HeatNetwork(CircuitRecipe):
     """A lumped heat network, whose positive constants are fitted so that its free runs match the logs.
 
     Attributes:
-        epochs: The most steps of Levenberg-Marquardt.
+        epochs: The maximum number of steps of Levenberg-Marquardt.
 
     Example:
         A mass of 10 kJ/K loses 50 W/K, and so cools with a time constant of 200 s:

@@ -5,7 +5,7 @@ Each member of the ensemble minimises, over the trips that it sees,
     mean √(e² + (0.5 K)²) + Σ penalty · |unknowns|² / number of trips
 
 The unknowns are its network's weights, the logarithms of factors on the plain network's constants, and
-for every other member a shift of the flows in each trip. At zero they give the plain network.
+for half of the members a shift of the flows in each trip. At zero they give the plain network.
 """
 
 import logging
@@ -93,9 +93,9 @@ class Hybrid(CircuitRecipe):
     standard deviation.
 
     Trips differ in ways that no input shows, such as the cabin heater's setting or a filter's regeneration.
-    Every other member therefore trains with factors for each trip, which are then thrown away. Those
-    members cannot blame the weather for an odd trip; the others learn more where the weather is to
-    blame. Their disagreement shows where the logs leave that open.
+    Half of the members therefore train with extra factors for each trip, which are then discarded. They
+    attribute a trip's offset to those factors, while the other half attribute it to the inputs, such as
+    the weather. The members disagree where the logs cannot tell which is right.
 
     Attributes:
         members: The size of the ensemble.
@@ -284,11 +284,11 @@ def _held_out_runs(
     """Each trip as run by the members that did not see it; and each output's factor on their variance."""
     runs = []
     variances = []
-    for trip, is_blind in zip(trips.trips, is_held_out.T, strict=True):
+    for trip, has_not_seen in zip(trips.trips, is_held_out.T, strict=True):
         rows = np.moveaxis(network.states(trip.y[0], trip.x), 0, 1)
         outputs = network.member_outputs(rows, np)[..., 0]  # (outputs, steps, members)
-        runs.append(HeldOutRun(trip=trip, values=outputs[:, :, is_blind].mean(axis=2).T))
-        variances.append(outputs[:, :, ~is_blind].var(axis=2))
+        runs.append(HeldOutRun(trip=trip, values=outputs[:, :, has_not_seen].mean(axis=2).T))
+        variances.append(outputs[:, :, ~has_not_seen].var(axis=2))
     errors = np.concatenate([run.values - run.trip.y for run in runs]).T
     inflation = [_inflation(*of_output) for of_output in zip(errors, np.hstack(variances), strict=True)]
     return runs, np.array(inflation)

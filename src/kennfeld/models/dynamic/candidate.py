@@ -1,4 +1,4 @@
-"""What the data-driven kinds share: folds, the outputs' timing, and ensembles with a member a fold."""
+"""What the data-driven kinds share: folds, the outputs' timing, and ensembles of one member per fold."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -57,8 +57,13 @@ class FoldedTrips:
         return sum(len(trip.x) for trip in self.trips.trips)
 
     @property
+    def time_constants(self) -> Floats:
+        """Those of the outputs, in steps."""
+        return np.array([timing.time_constant for timing in self.timing])
+
+    @property
     def usual_errors(self) -> Array:
-        """Those of each output's delay and lag, in standard deviations and in single precision."""
+        """For each output, the RMS error of a plain delay and lag, in its standard deviations."""
         return np.array([max(timing.error, _MIN_ERROR) for timing in self.timing], dtype=np.float32)
 
     def folds_of(self, output: int) -> Folds:

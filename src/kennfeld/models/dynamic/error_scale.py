@@ -80,12 +80,12 @@ class ErrorScale:
         tables = (_features_of_trip(trip, time_scales) for trip in signals)
         features = np.concatenate([table[:-1:stride].copy() for table in tables])
         sizes = np.abs(np.concatenate([trip[1::stride] for trip in errors])) + _MIN_ERROR
+        quantile = (1 + COVERAGE) / 2
         columns = []
         for size, own_folds, count in zip(sizes.T, folds, independent, strict=True):
             fold_of_row = np.concatenate([trip[1::stride] for trip in own_folds])
             is_read = np.isfinite(size)
             own_weights = _calibrated_weights(features[is_read], size[is_read], fold_of_row[is_read])
-            quantile = (1 + COVERAGE) / 2
             own_weights[0] += math.log(stdtrit(count, quantile) / ndtri(quantile))
             columns.append(own_weights)
         weights = np.column_stack(columns)

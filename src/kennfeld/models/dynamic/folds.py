@@ -6,7 +6,6 @@ hidden from it.
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -73,12 +72,7 @@ class Folds:
             sizes[fold] += len(piece)
         return Folds(count=len(sizes), of_steps=of_steps, has_whole_trips=len(pieces) == len(lengths))
 
-    def hidden(self, readings: Sequence[Floats], fold: int) -> list[Floats]:
-        """Each trip's readings, with NaN in this fold."""
-        pairs = zip(readings, self.of_steps, strict=True)
-        return [np.where(folds[:, None] == fold, np.nan, y) for y, folds in pairs]
-
     def held_out(self, members: Floats, trip: int) -> Floats:
-        """From a trip's outputs of shape (members, steps, outputs), those of the member that is blind."""
+        """From a trip's outputs of shape (members, steps, outputs), those that were held out."""
         folds = self.of_steps[trip]
         return members[folds, np.arange(len(folds))]

@@ -96,7 +96,6 @@ class DelayAndLag(FoldedRecipe):
         """The system, and its held-out free runs."""
         basis = StaticBasis.of(folded.trips)
         delays = tuple(timing.delay for timing in folded.timing)
-        time_constants = np.array([timing.time_constant for timing in folded.timing])
         folds = [folded.folds_of(output) for output in range(len(delays))]
         grams, moments = _normal_equations(folded, folds, basis, progress)
         weights = []
@@ -112,19 +111,19 @@ class DelayAndLag(FoldedRecipe):
             outputs=folded.outputs,
             basis=basis,
             weights=np.column_stack([own[-1] for own in weights]),
-            time_constants=time_constants,
+            time_constants=folded.time_constants,
             delays=delays,
         )
         held_out = [np.empty(trip.y.shape) for trip in folded.trips.trips]
         for fold in range(folded.folds.count):
             # An output with fewer folds holds nothing out here, so any of its weights will do.
-            blind = replace(
+            without_fold = replace(
                 system, weights=np.column_stack([own[min(fold, len(own) - 1)] for own in weights])
             )
             for position, (trip, values) in enumerate(zip(folded.trips.trips, held_out, strict=True)):
                 is_held_out = np.column_stack([own.of_steps[position] == fold for own in folds])
                 if is_held_out.any():
-                    values[is_held_out] = blind.run(trip.y[0], trip.x)[0][is_held_out]
+                    values[is_held_out] = without_fold.run(trip.y[0], trip.x)[0][is_held_out]
         return HeldOutFit(system=system, values=tuple(held_out))
 
 
@@ -170,7 +169,7 @@ def _normal_equations(
     """ΦᵀΦ and Φᵀy, with the folds on the first axis and the outputs on the second."""
     trips = folded.trips.trips
     delays = tuple(timing.delay for timing in folded.timing)
-    time_constants = np.array([timing.time_constant for timing in folded.timing])
+    time_constants = folded.time_constants
     size = len(basis(np.zeros(len(folded.trips.inputs))))
     grams = np.zeros((folded.folds.count, len(delays), size, size))
     moments = np.zeros((folded.folds.count, len(delays), size))

@@ -346,7 +346,7 @@ class DynamicModel(FittedModel):
             low=self.low,
             high=self.high,
             step=self.step,
-            probes=self._made_up_drive(),
+            probes=self._probe_inputs(),
             start=self.start,
             start_channels=self.output_channels,
             probe_start=self.usual_start,
@@ -356,8 +356,8 @@ class DynamicModel(FittedModel):
         )
         return [function]
 
-    def _made_up_drive(self) -> Floats:
-        """Every input jumps about its mean, mostly by little, and one reading is lost."""
+    def _probe_inputs(self) -> Floats:
+        """For checking an export: every input jumps about its mean, mostly by little, and one is lost."""
         shape = (DYNAMIC_PROBES // _PROBE_HOLD_STEPS, len(self.inputs))
         shares = np.random.default_rng(0).uniform(-1, 1, shape).repeat(_PROBE_HOLD_STEPS, axis=0) ** 3
         room = np.where(shares > 0, self.high - self.typical, self.typical - self.low)

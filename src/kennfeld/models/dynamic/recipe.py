@@ -82,7 +82,7 @@ class DynamicRecipe(Settings):
         raise NotImplementedError
 
     def usable(self, trips: Trips) -> Trips:
-        """What this kind can learn from."""
+        """The trips without the readings that this kind cannot learn from."""
         return trips
 
     def cautions(self, model: DynamicModel, trips: Trips) -> list[str]:

@@ -26,6 +26,7 @@ from kennfeld.models.dynamic.trips import Trips
 MAX_DELAY_S = 30.0
 MAX_PAIRED_INPUTS = 10  # more inputs have too many products
 TIME_CONSTANTS_REMEMBERED = 3
+NO_LAG = 0.1  # in steps: a time constant so short that it does not smooth
 
 _SLOW_STEPS = 30
 _SIGMOIDS = 48
@@ -36,7 +37,6 @@ _MIN_SCORED_ROWS = 20
 _CHANGE_STEPS = 3
 _PLAUSIBLE = 1.02
 _DENSE_DELAYS = 64  # beyond this many steps, the grid's delays are 2% apart
-_NO_LAG = 0.1  # a time constant in steps
 _TIME_CONSTANT_RATIO = 1.5
 _RIDGE = 1e-5
 _MIN_EXPLAINED_SHARE = 0.2
@@ -146,7 +146,7 @@ def estimate_timing(trips: Trips) -> tuple[Timing, ...]:
 def _best_timings(search: "_Search") -> tuple[Timing, ...]:
     longest_trip = max(len(terms) for terms in search.terms)
     count = int(np.log(_LONGEST_TIME_CONSTANT * longest_trip) / np.log(_TIME_CONSTANT_RATIO)) + 2
-    time_constants = np.r_[_NO_LAG, 0.5, _TIME_CONSTANT_RATIO ** np.arange(count)]
+    time_constants = np.r_[NO_LAG, 0.5, _TIME_CONSTANT_RATIO ** np.arange(count)]
     # Both have the shape (outputs, time constants, delays).
     of_levels, of_changes = np.stack([search.scores(constant) for constant in time_constants], axis=2)
 

@@ -109,7 +109,7 @@ class MLPSearch(PerceptronRecipe):
         generations: The generations after the first. Default: 1 for each size, or 4 on a small table; if
             "published", 16 with "lm" and 5 with "bayes".
         restarts: The starts of each network, of which the best goes on.
-        epochs: The most that one network gets. Default: 320, or 1000 if "published".
+        epochs: The maximum number of epochs for one network. Default: 320, or 1000 if "published".
         max_weights: Wider networks are narrowed to this many weights. Default: the number of measured values,
             from 60 to 1,500; on a small table three quarters of it, from 60 to 500; no limit if "published".
         ensemble: How many of the best networks are averaged. Default: for "halving" 3, or 10 on a small

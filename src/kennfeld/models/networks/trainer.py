@@ -35,12 +35,12 @@ Trainer: TypeAlias = Literal["lm", "bayes"]
 MAX_WEIGHTS = 12_000
 EPOCH_LIMIT = "epoch limit"
 
-_FIRST_DECAY = 0.1  # smooth at first: a network that has fitted the noise is slow to let go of it
+_FIRST_DECAY = 0.1  # high at first, since a network that has fitted the noise takes long to get smooth again
 _SMALL_TABLE_DECAY = 2.0
 _FIRST_DAMPING = 0.01  # for each row
 _WARM_DAMPING = 1e-5  # the same, from weights that fit already
 _EVIDENCE_EVERY = 5  # epochs; an update costs about as much as two of them
-_MAX_PRECISION_RATIO = 1e3  # at most, between outputs: an exact one must not starve the others
+_MAX_PRECISION_RATIO = 1e3  # at most, between outputs: an exact one must not outweigh the others
 _SETTLED_NATS = 0.02
 
 

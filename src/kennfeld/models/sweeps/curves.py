@@ -190,7 +190,7 @@ def _without_worst_outlier(curve: Curve) -> Points:
     points = curve.points
     fit = curve.residuals
     has_lost_enough = np.sum(~points.used) + 1 > _MAX_OUTLIER_SHARE * len(points.x)
-    # With one degree of freedom, every point is equally to blame.
+    # With one degree of freedom, all studentised residuals are equal.
     if has_lost_enough or fit.freedom < 1.5 or points.settings <= MIN_SETTINGS:
         return points
     remainders = np.maximum(1 - fit.leverages, 1e-6)

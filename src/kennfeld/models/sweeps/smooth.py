@@ -95,9 +95,10 @@ def _kinds(sweeps: Sequence[Points]) -> list[_Kind]:
     usual_settings = int(np.median([points.settings for points in sweeps]))
     max_terms = int(np.clip(usual_settings - 1, 2, _MAX_SPLINE_TERMS))
     is_positive = all(points.y[points.used].min() > 0 for points in sweeps)
+    scales = (False, True) if is_positive else (False,)
     kinds = []
     for terms in range(2, max_terms + 1):
-        for is_logarithmic in (False, True) if is_positive else (False,):
+        for is_logarithmic in scales:
             if terms <= _MAX_POLYNOMIAL_TERMS:
                 kinds.append(_Kind(terms=terms, is_spline=False, is_logarithmic=is_logarithmic))
             if terms >= _MAX_POLYNOMIAL_TERMS:

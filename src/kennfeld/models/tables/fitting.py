@@ -55,18 +55,21 @@ class Fitting:
         return list(map(Rules.of, with_hits(self.start, self.x).tables, self.settings))
 
     @cached_property
+    def fitted_labels(self) -> list[str]:
+        """Those of the tables that are not fixed."""
+        pairs = zip(self.start.tables, self.settings, strict=True)
+        return [table.label for table, settings in pairs if not settings.fixed]
+
+    @cached_property
     def peaks(self) -> dict[str, int]:
         """For each curve that could slide along its axis, the pinned cell at which it must be level.
 
         The range alone would place the peak only to within half the gap between two breakpoints.
         """
-        fitted = [
-            table.label for table, own in zip(self.start.tables, self.settings, strict=True) if not own.fixed
-        ]
         cells = {}
         for table, settings in zip(self.start.tables, self.settings, strict=True):
             cell = peak_cell(table, settings)
-            if cell is not None and self.start.moving_axes(table, fitted):
+            if cell is not None and self.start.moving_axes(table, self.fitted_labels):
                 cells[table.label] = cell
         return cells
 

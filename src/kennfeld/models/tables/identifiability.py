@@ -79,9 +79,7 @@ class Identifiability:
     @classmethod
     def of(cls, fitting: Fitting, lookups: Lookups) -> "Identifiability":
         """That of the tables which solve a problem."""
-        free = [
-            table.label for table, own in zip(lookups.tables, fitting.settings, strict=True) if not own.fixed
-        ]
+        free = fitting.fitted_labels
         noise = float(np.sqrt(np.mean(fitting.residuals(lookups) ** 2)))
         given = {
             t.label: ~np.isnan(rules.given) for t, rules in zip(lookups.tables, fitting.rules, strict=True)

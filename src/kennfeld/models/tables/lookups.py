@@ -25,7 +25,7 @@ _NUDGE = 1e-6  # of a table's largest value
 @stored("tables.table")
 @dataclass(frozen=True, eq=False)
 class FittedTable:
-    """A table, and how the data back it.
+    """A table, and how well the data support it.
 
     Attributes:
         hits: For each cell, the rows that lie nearer to it than to any other.

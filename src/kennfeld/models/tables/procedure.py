@@ -26,8 +26,8 @@ _FOLDS = 5
 _STRETCHES = 50
 _SHAPE_BREAKPOINTS = 10
 _REWEIGHTINGS = 2
-# Smoothness and steps. Stiff tables have fewer local optima, and single steps wake a table that lies
-# inside a flat one.
+# Smoothness and steps. Very smooth tables have fewer local optima. A table whose value is looked up in a
+# flat one has no effect yet, so the first stages take single steps, which give the outer table a slope.
 _FIRST_STAGES = ((10.0, 1), (10.0, 1), (10.0, 3), (1.0, 30), (0.1, 30))
 _WITHOUT_LIMITS: dict[str, object] = {
     "max_change": None,
@@ -92,7 +92,7 @@ class Procedure:
         return Transform.fit("none", self.sample.y)
 
     def _first_fit(self, rows: Sample, weights: Floats) -> tuple[Fitting, Lookups]:
-        """From stiff to supple tables, with the breakpoints following the rows."""
+        """From a high smoothness to a low one, with the breakpoints following the rows."""
         settings = list(self.structure.tables.values())
         lookups = first_lookups(self.training, self.sample, self.structure, self._transform)
         if self.relative:

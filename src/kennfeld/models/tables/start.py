@@ -117,7 +117,7 @@ def _first_values(table: Table, breakpoints: tuple[Floats, ...], default: float)
 def spread_over_use(
     lookups: Lookups, settings: Sequence[Table], x: Floats, *, resample: bool = True
 ) -> Lookups:
-    """Where only their count is given, spread the breakpoints over where the formula now looks."""
+    """Where only their count is given, spread the breakpoints over the positions that are looked up."""
     for at, (table, own) in enumerate(zip(lookups.tables, settings, strict=True)):
         used = np.hstack([position for other, position in lookups.positions(x) if other.label == table.label])
         with located(table.label):

@@ -129,7 +129,9 @@ def used_part(dataset: Any, formula: str | None, tables: Mapping[str, Table]) ->
                 value=label,
                 remedy=f"{suggestion(label, entries)} A new table needs its breakpoints, under x",
             )
-    for name in parsed(formula, formula_labels(formula)).names if formula else ():
+    if not formula:
+        return used
+    for name in parsed(formula, formula_labels(formula)).names:
         entry = entries.get(name)
         if isinstance(entry, Parameter) and entry.kind == "value" and entry.values.dtype.kind == "f":
             used[name] = entry

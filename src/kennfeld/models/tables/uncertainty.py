@@ -54,8 +54,8 @@ def standard_errors(solution: Solution, groups: Integers) -> list[Floats]:
     _, codes = np.unique(groups, return_inverse=True)
     by_group = sparse.csr_array((residuals, (codes, np.arange(len(codes))))) @ jacobian
     with_next = by_group[:-1].T @ by_group[1:]
-    filling = (by_group.T @ by_group + (with_next + with_next.T) / 2).toarray()
-    sandwich = np.sum((inverse @ filling) * inverse, axis=1)
+    score_products = (by_group.T @ by_group + (with_next + with_next.T) / 2).toarray()
+    sandwich = np.sum((inverse @ score_products) * inverse, axis=1)
     errors = np.full(len(fitting.free), np.nan)
     errors[fitting.free] = np.sqrt(np.maximum(np.maximum(independent, sandwich), 0))
     return [table.values for table in solution.lookups.with_values(errors).tables]

@@ -8,8 +8,7 @@ from kennfeld.core.arrays import Floats, Integers
 from kennfeld.core.stored import stored
 from kennfeld.models.base.groups import shared_rows
 
-COVERAGE_LEVEL = 0.9
-_COVERAGE_Z = 1.6448536269514722
+_COVERAGE_Z = 1.6448536269514722  # 90% of a normal distribution lie within so many standard deviations
 
 
 @stored("validation.scores")

@@ -20,10 +20,10 @@ from kennfeld.thermal.predictive.estimator import ErrorEstimate, margins
 from kennfeld.thermal.predictive.planner import Planner
 from kennfeld.thermal.predictive.settings import PredictiveCooling
 
-MAX_BLIND_S = 10.0
+MAX_BLIND_S = 10.0  # without a reading of a limited output for longer, the controller cools fully
 MAX_HORIZON_STEPS = 2000
 
-_ALARM = 0.02  # of an output's range in training: so far above its limit, the model is no longer asked
+_ALARM = 0.02  # of an output's range in training: so far above its limit, the controller cools fully
 _MAX_DROP = 0.2  # of that range: a reading so far below the expected one comes from a broken sensor
 _RANGE_TOLERANCE = 0.05  # of an actuator's range: one that lags seldom quite reaches its ends in a log
 

@@ -55,7 +55,7 @@ def margins(model: DynamicModel, trips: Sequence[Trip], steps: int, confidence: 
     """
     count = len(model.outputs)
     hot = np.nanquantile(np.concatenate([trip.y for trip in trips]), 1 - _HOT_SHARE, axis=0)
-    surprises: list[list[Floats]] = [[] for _ in range(steps)]
+    prediction_errors: list[list[Floats]] = [[] for _ in range(steps)]
     for trip in trips:
         errors = trip.y - model.run(trip).values
         estimate = ErrorEstimate(offset=np.zeros(count), drift=np.zeros(count))
@@ -67,10 +67,10 @@ def margins(model: DynamicModel, trips: Sequence[Trip], steps: int, confidence: 
         hot_errors = np.where(trip.y >= hot, errors, np.nan)
         for ahead in range(1, steps + 1):
             expected = estimates.ahead(ahead * model.time_step)
-            surprises[ahead - 1].append(hot_errors[ahead:] - expected[:-ahead])
+            prediction_errors[ahead - 1].append(hot_errors[ahead:] - expected[:-ahead])
 
     quantiles = np.zeros((steps + 1, count))
-    for ahead, parts in enumerate(surprises, start=1):
+    for ahead, parts in enumerate(prediction_errors, start=1):
         for output, column in enumerate(np.concatenate(parts).T):
             seen = column[np.isfinite(column)]
             is_enough = len(seen) * (1 - confidence) >= 1

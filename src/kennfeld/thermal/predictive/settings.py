@@ -90,7 +90,7 @@ class PredictiveCooling(Settings):
 
     @property
     def reaction_time(self) -> float:
-        """The seconds from a surprise until the actuators have mostly answered it."""
+        """The seconds from a disturbance until the actuators have mostly responded to it."""
         return self.interval + max(actuator.lag for actuator in self.actuators.values())
 
     def broken_by(self, peaks: Mapping[str, float]) -> dict[str, float]:

@@ -1,1 +1,1 @@
-"""Sequence networks: the TCN and the ConvLSTM, their training, and the search for their shape."""
+"""Networks with a memory: filter banks, state-space models, TCNs and ConvLSTMs, and their training."""

@@ -76,7 +76,7 @@ class Bank:
     @classmethod
     def of(cls, folded: FoldedTrips) -> "Bank":
         """Filters at even ratios, of which the nearest is moved to each output's own time constant."""
-        of_outputs = [timing.time_constant for timing in folded.timing]
+        of_outputs = folded.time_constants.tolist()
         longest_trip = max(len(trip.x) for trip in folded.trips.trips)
         slowest = max(min(_SLOWEST_OVER_OUTPUT * max(of_outputs), longest_trip / 2), 2 * _TAPS[-1])
         even = np.geomspace(_FASTEST_FILTER, slowest, _FILTERS)
@@ -254,15 +254,17 @@ class FilterBank(FoldedRecipe):
             floor=folded.floor,
             bank=bank,
             weights=self._trained(folded, bank, delays, progress),
-            time_constants=np.array([timing.time_constant for timing in folded.timing]),
+            time_constants=folded.time_constants,
             smoothing=np.zeros((len(_SMOOTHING_LAGS), len(delays))),
             smoothing_lags=np.array(_SMOOTHING_LAGS),
             delays=delays,
         )
         trips = folded.trips.trips
-        blind = [folded.folds.held_out(system.networks(trip.x), at) for at, trip in enumerate(trips)]
-        system = replace(system, smoothing=_fitted_smoothing(system, folded, blind))
-        values = (system.finished(networks, trip.y[0]) for networks, trip in zip(blind, trips, strict=True))
+        held_out = [folded.folds.held_out(system.networks(trip.x), at) for at, trip in enumerate(trips)]
+        system = replace(system, smoothing=_fitted_smoothing(system, folded, held_out))
+        values = (
+            system.finished(networks, trip.y[0]) for networks, trip in zip(held_out, trips, strict=True)
+        )
         return HeldOutFit(system=system, values=tuple(values))
 
     def _trained(
@@ -334,12 +336,12 @@ def _loss(errors: Array, widths: Array) -> Array:
     return xp.mean(xp.sqrt(xp.mean(squares, axis=0) + 1e-6))
 
 
-def _fitted_smoothing(system: FilterBankSystem, folded: FoldedTrips, blind: list[Floats]) -> Floats:
+def _fitted_smoothing(system: FilterBankSystem, folded: FoldedTrips, held_out: list[Floats]) -> Floats:
     """The weights of the lagged copies, by least squares on the held-out errors."""
     lags, outputs = system.smoothing.shape
     grams = np.zeros((outputs, lags, lags))
     moments = np.zeros((outputs, lags, 1))
-    for trip, readings, networks in zip(folded.trips.trips, folded.readings(), blind, strict=True):
+    for trip, readings, networks in zip(folded.trips.trips, folded.readings(), held_out, strict=True):
         anchored = system.anchored(networks, trip.y[0])
         errors = (advanced(readings, system.delays) - anchored).T[:, :, None]
         differences = np.where(np.isnan(errors), 0, system.lag_differences(anchored).transpose(2, 0, 1))

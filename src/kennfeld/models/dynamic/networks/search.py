@@ -39,7 +39,7 @@ _CHOICES: dict[str, dict[str, tuple[Any, ...]]] = {
         "activation": ("relu", "softplus", "tanh"),
     },
 }
-# The shapes of the paper's sweep, with their values in the order of those settings.
+# The shapes of the published comparison, with their values in the order of those settings.
 PUBLISHED: dict[str, tuple[tuple[Any, ...], ...]] = {
     "tcn": (
         (128, 2, _doubling(6)),
@@ -88,9 +88,9 @@ class SequenceSearch(DynamicRecipe):
 
     Attributes:
         network: Every setting that is not searched. With its `store`, a stopped search resumes.
-        scheme: "published" trains the nine TCNs or ten ConvLSTMs of the paper's sweep.
+        scheme: "published" trains the nine TCNs or ten ConvLSTMs of a published comparison.
         population: The shapes in each generation of the genetic algorithm.
-        generations: How many follow the first.
+        generations: How many generations follow the first.
 
     Example:
         >>> search = SequenceSearch(network=TCN(epochs=50), population=6)

@@ -41,9 +41,9 @@ from kennfeld.models.dynamic.signals import (
     lagged,
 )
 from kennfeld.models.dynamic.system import DynamicSystem
+from kennfeld.models.dynamic.timing import NO_LAG
 from kennfeld.models.protocol import State
 
-_NO_LAG = 0.1  # a time constant in steps
 _RATE_RANGE = 3.0  # a rate lies within a factor of e to this power of its usual value
 _WINDOW_STRIDES = (48, 320)
 _WINDOW_OVER_TIME_CONSTANT = 6
@@ -52,8 +52,8 @@ _STRIDES_PER_TIME_CONSTANT = 8
 _USUAL_MAX_STRIDE = 8
 _WINDOWS = 16  # in a batch
 _SHARE_FROM_FIRST_READING = 0.25
-# The updates times the strides of a window are _EFFORT · rows ** _EFFORT_POWER. Few rows need nearly as
-# many as a lot of rows do.
+# The default number of updates is _EFFORT · rows ** _EFFORT_POWER over the strides of a window. The power is
+# small because a short log needs nearly as many updates as a long one.
 _EFFORT = 46_000
 _EFFORT_POWER = 0.15
 _WEIGHT_DECAY = 0.05
@@ -207,7 +207,7 @@ class StateSpace(FoldedRecipe):
         """The system, and its held-out free runs."""
         stride, strides = _window(folded)
         delays = tuple(max(timing.certain_delay - stride, 0) for timing in folded.timing)
-        input_lags = np.array([max((stride - 1) / 2, _NO_LAG), 2.0 * stride])
+        input_lags = np.array([max((stride - 1) / 2, NO_LAG), 2.0 * stride])
         of_outputs = [max(timing.time_constant, 0.2) for timing in folded.timing]
         of_hidden = np.geomspace(2 * stride, stride * strides / 2, self.states)
         rates = 1 / np.r_[of_outputs, of_hidden]
@@ -299,7 +299,7 @@ def _window(folded: FoldedTrips) -> tuple[int, int]:
     would then be too short for the slowest output. Outputs that are slow enough for strides get longer
     windows, since a temperature mostly has further, much slower parts.
     """
-    time_constants = [timing.time_constant for timing in folded.timing]
+    time_constants = folded.time_constants.tolist()
     longest_trip = max(len(trip.x) for trip in folded.trips.trips)
     fewest, most = _WINDOW_STRIDES
     longest_stride = min(min(time_constants) / _STRIDES_PER_TIME_CONSTANT, longest_trip / (2 * fewest))

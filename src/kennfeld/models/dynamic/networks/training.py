@@ -122,7 +122,7 @@ class SequenceRecipe(DynamicRecipe):
     """A sequence network. It trains on a GPU if JAX has one.
 
     Attributes:
-        epochs: The most passes over the trips.
+        epochs: The maximum number of passes over the trips.
         patience: Stop after so many epochs without a smaller error on the held-out trips.
         learning_rate: The peak learning rate of Adam. It rises over three epochs, and falls linearly to a
             tenth.
