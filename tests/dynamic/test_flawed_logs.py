@@ -20,7 +20,7 @@ from analyser_logs import (
 import kennfeld as kf
 from kennfeld.models import DataWarning
 from kennfeld.models.dynamic.responses import steady_curves
-from kennfeld.report.plots.dynamic import holding_steps
+from kennfeld.report.plots.dynamic import free_run_figure, holding_steps
 
 LAG = kf.dynamic.Auto(candidates=["lag"])
 
@@ -105,3 +105,14 @@ def test_the_steady_states_of_a_slow_output_have_settled_at_a_fine_step():
     _, of_load = steady_curves(model, holding_steps(model))
     truth = steady_exhaust(log["speed"].mean(), of_load.levels)
     assert of_load.values[1:-1, 0] == pytest.approx(truth[1:-1], abs=10)
+
+
+@pytest.mark.parametrize("start", [45_000, 1_700_000_000])
+def test_a_run_is_plotted_on_the_clock_of_its_log_and_predicted_from_its_first_row(start):
+    log = bench_log(steps=200)
+    model = fitted(LAG, [bench_log()])
+    later = log.with_column(log.channel("time"), start + log["time"])
+    assert model.predict(later)["time"].tolist() == log["time"].tolist()
+    figure = free_run_figure(kf.dynamic.evaluate(model, [later], horizon=None), 0)
+    times = np.concatenate([trace["x"] for trace in figure.data])
+    assert set(times.tolist()) == set(later["time"].tolist())

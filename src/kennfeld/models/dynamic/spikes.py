@@ -104,7 +104,7 @@ def _judged(peaks: list[_SharpPeak], trips: Trips) -> tuple[list[_SharpPeak], li
 
 
 def _selected(peaks: Sequence[_SharpPeak], flags: Flags) -> list[_SharpPeak]:
-    return [peaks[position] for position in np.flatnonzero(flags)]
+    return [peak for peak, is_selected in zip(peaks, flags, strict=True) if is_selected]
 
 
 def _places(peaks: Sequence[_SharpPeak], trips: Trips) -> str:
