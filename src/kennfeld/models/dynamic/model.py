@@ -174,9 +174,7 @@ class DynamicModel(FittedModel):
         stds = []
         for run in runs:
             first = slice(0, _PERSISTENCE_STEPS // len(runs) + 1)
-            trip = Trip(
-                name=run.trip.name, time=run.trip.time[first], x=run.trip.x[first], y=run.trip.y[first]
-            )
+            trip = run.trip.part(first)
             errors.append(run.values[first] - trip.y)
             stds.append(self.run(trip).std)
         if not errors:
@@ -294,8 +292,8 @@ class DynamicModel(FittedModel):
             start: Each output's value at the start, in place of the log's first reading.
 
         Returns:
-            `time` in seconds, `<output>`, `<output>_std` and `inside`, at each time step. Rows before a
-            first reading are NaN.
+            `time` in seconds since the log's first row, `<output>`, `<output>_std` and `inside`, at each
+            time step. Rows before a first reading are NaN.
         """
         trips = self.trips(log, start)
         time = np.concatenate([trip.time for trip in trips])
@@ -348,7 +346,7 @@ class DynamicModel(FittedModel):
             low=self.low,
             high=self.high,
             step=self.step,
-            probes=self._made_up_drive(),
+            probes=self._probe_inputs(),
             start=self.start,
             start_channels=self.output_channels,
             probe_start=self.usual_start,
@@ -358,8 +356,8 @@ class DynamicModel(FittedModel):
         )
         return [function]
 
-    def _made_up_drive(self) -> Floats:
-        """Every input jumps about its mean, mostly by little, and one reading is lost."""
+    def _probe_inputs(self) -> Floats:
+        """For checking an export: every input jumps about its mean, mostly by little, and one is lost."""
         shape = (DYNAMIC_PROBES // _PROBE_HOLD_STEPS, len(self.inputs))
         shares = np.random.default_rng(0).uniform(-1, 1, shape).repeat(_PROBE_HOLD_STEPS, axis=0) ** 3
         room = np.where(shares > 0, self.high - self.typical, self.typical - self.low)
