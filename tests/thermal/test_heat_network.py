@@ -195,3 +195,17 @@ def test_the_flows_begin_at_the_first_reading():
     expected = energy_flows(model, model.trips(log.select(log["time"] >= 10))[0])
     assert flows["time"][0] == 10
     assert flows["bypass"] == pytest.approx(expected["bypass"])
+
+
+def test_a_sensors_spikes_change_neither_the_fit_nor_its_band():
+    logs = drive_logs()
+    spiked = logs[0].with_column(
+        logs[0].channel("coolant"), np.where(logs[0]["time"] == 99, 999, logs[0]["coolant"])
+    )
+    with pytest.warns(kf.DataWarning, match="99 s"):
+        model = HeatNetwork().fit([spiked, *logs[1:]], inputs=INPUTS, outputs=OUTPUTS)
+    clean, unseen = tiny_model("physics"), drive_log(seed=9, start=35.0)
+    assert model.predict(unseen)["coolant"] == pytest.approx(clean.predict(unseen)["coolant"], abs=0.1)
+    assert model.predict_std(unseen)["coolant"] == pytest.approx(
+        clean.predict_std(unseen)["coolant"], rel=0.1
+    )

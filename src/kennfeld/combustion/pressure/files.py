@@ -19,7 +19,8 @@ from kennfeld.core.files import PathLike
 from kennfeld.core.progress import Progress, silent
 from kennfeld.core.timebase import is_time_name
 from kennfeld.core.units import convert, is_unit, same_unit, says_more, unit_in_name
-from kennfeld.formats.reading import LayoutOptions, read
+from kennfeld.formats.options import LayoutOptions
+from kennfeld.formats.reading import read
 from kennfeld.formats.registry import MEASUREMENT_ENDINGS
 from kennfeld.physics import Cylinder
 

@@ -31,6 +31,11 @@ class Signals(Settings):
     outputs: tuple[str, ...] = Field(min_length=1)
 
 
+def usable_for_training(trips: Trips) -> Trips:
+    """The stretches in which the inputs are known, without a sensor's spikes."""
+    return without_spikes(without_lost_inputs(trips))
+
+
 class DynamicRecipe(Settings):
     """Frozen settings, whose `fit` returns an immutable `DynamicModel`.
 
@@ -69,7 +74,7 @@ class DynamicRecipe(Settings):
         if not (0 < step < np.inf and gap > 0):
             raise InputError(f"step and gap must be positive numbers of seconds, not {step} and {gap}")
         sampling = Sampling(step=step, gap=gap, time=time)
-        trips = self.usable(Trips.collect(logs, inputs, outputs, sampling))
+        trips = usable_for_training(Trips.collect(logs, inputs, outputs, sampling))
         for note in trips.notes:
             warnings.warn(note, DataWarning, stacklevel=2)
         model = self.fit_trips(trips, progress)
@@ -81,10 +86,6 @@ class DynamicRecipe(Settings):
         """`fit`, for trips that are cut already."""
         raise NotImplementedError
 
-    def usable(self, trips: Trips) -> Trips:
-        """The trips without the readings that this kind cannot learn from."""
-        return trips
-
     def cautions(self, model: DynamicModel, trips: Trips) -> list[str]:
         """A sentence for each output whose memory is longer than the fitted model's."""
         if np.isinf(model.system.memory).all():
@@ -94,10 +95,6 @@ class DynamicRecipe(Settings):
 
 class AnySignalRecipe(DynamicRecipe):
     """A kind that knows no physics, so that all its knowledge of the dynamics comes from the logs."""
-
-    def usable(self, trips: Trips) -> Trips:
-        """The stretches in which the inputs are known, without a sensor's spikes."""
-        return without_spikes(without_lost_inputs(trips))
 
     def cautions(self, model: DynamicModel, trips: Trips) -> list[str]:
         """Also for each output whose memory is longer than the trips."""

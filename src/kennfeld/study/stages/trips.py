@@ -7,8 +7,7 @@ from kennfeld.core.channels import define_channels
 from kennfeld.core.errors import located
 from kennfeld.formats.prepare.preprocessing import Preprocessing
 from kennfeld.formats.writing import write_table
-from kennfeld.models.dynamic.lost_inputs import without_lost_inputs
-from kennfeld.models.dynamic.spikes import without_spikes
+from kennfeld.models.dynamic.recipe import usable_for_training
 from kennfeld.models.dynamic.trips import Trips
 from kennfeld.report.sections.logs import trips_section
 from kennfeld.study.stage import Job, ReportEntry
@@ -34,7 +33,6 @@ def cut_trips(
 
     Args:
         may_cut_trips: If one whole trip would be more than the test's share, test on the end of each.
-            And cut the training trips where an input is lost.
     """
     with located(job.name):
         first_log, derivations = define_channels(
@@ -48,8 +46,7 @@ def cut_trips(
         else:
             trips, test = trips.split(drives.test_share, job.seed)
         test.require_unseen(trips)
-        if may_cut_trips:
-            trips = without_spikes(without_lost_inputs(trips))
+        trips = usable_for_training(trips)
     preprocessing = with_delays_of_short_names(drives.preprocessing, first_log, derivations)
     return StudyTrips(training=trips, test=test, preprocessing=preprocessing)
 
