@@ -202,7 +202,7 @@ def test_a_sensors_spikes_change_neither_the_fit_nor_its_band():
     spiked = logs[0].with_column(
         logs[0].channel("coolant"), np.where(logs[0]["time"] == 99, 999, logs[0]["coolant"])
     )
-    with pytest.warns(kf.DataWarning, match="99 s"):
+    with pytest.warns(kf.models.DataWarning, match="99 s"):
         model = HeatNetwork().fit([spiked, *logs[1:]], inputs=INPUTS, outputs=OUTPUTS)
     clean, unseen = tiny_model("physics"), drive_log(seed=9, start=35.0)
     assert model.predict(unseen)["coolant"] == pytest.approx(clean.predict(unseen)["coolant"], abs=0.1)
