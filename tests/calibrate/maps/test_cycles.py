@@ -292,3 +292,28 @@ def test_a_sweep_and_a_price_are_in_the_unit_of_the_bound(lever_with_units):
     assert [point.bound for point in calibration.sweep] == [5.4, 7.2]
     assert [point.objective for point in calibration.sweep] == pytest.approx([3, 9 / 4], rel=2e-3)
     assert calibration.prices["cycle_mean(y) <= 5.4 kg/h"] == pytest.approx(2 / 3.6, rel=5e-3)
+
+
+@pytest.mark.parametrize(
+    "axes",
+    [
+        ("mode", "altitude [m]"),
+        ("T_oil [degC]", "speed", "mode"),
+        ("mode", "coolant"),
+        ("speed", "mode", "T_air"),
+        ("torque [Nm]", "T_air"),
+    ],
+)
+def test_only_a_negative_load_is_motoring_and_not_frost_or_a_road_below_sea_level(axes):
+    *columns, n = (grid.ravel() for grid in np.meshgrid(*[[0, 10, 20]] * len(axes), [1, 2, 3]))
+    data = kf.Dataset(dict(zip(axes, columns, strict=True)) | {"n": n, "y": 100 * n})
+    names = list(data.names)[: len(axes)]
+    model = Polynomial(degree=1).fit(data, inputs=[*names, "n"], outputs=["y"])
+    rows = {"mode": [5, 5, 5, -1], "torque": [5, 5, 5, -1], "speed": [5, 5, 5, 5]}
+    cycle = {name: rows.get(name, [5, 5, -1, 5]) for name in names} | {"time": [0, 1, 2, 3]}
+    chosen = on_lever(
+        minimize="cycle_mean(y)", limits=[], axes={name: [0, 20] for name in names}, cycle=cycle
+    )
+    calibration = optimise_maps(model, chosen)
+    assert calibration.cycles[""].motoring == 0.25
+    assert calibration.objective == pytest.approx(75, abs=0.5)

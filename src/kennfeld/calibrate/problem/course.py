@@ -1,17 +1,22 @@
 """A cycle as a dynamic model runs it: the operating point at each of the model's time steps."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from kennfeld.calibrate.problem.cycles import Cycle, Trace, clock_of, is_speed, require_clock_in_seconds
+from kennfeld.calibrate.problem.cycles import (
+    Cycle,
+    Trace,
+    clock_of,
+    is_load,
+    is_speed,
+    require_clock_in_seconds,
+)
 from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError, suggestion
 from kennfeld.core.timebase import even_times
-from kennfeld.core.units.conversion import is_convertible
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +75,7 @@ class Course:
         rows = np.column_stack([table.numbers(axis.name, axis.unit) for axis in axes])
         stands = ((rows == 0) & [is_speed(axis) for axis in axes] & (least > 0)).any(axis=1)
         is_motored = ~trace.fired & ~stands
-        are_loads = np.array([_is_load(axis) for axis in axes])
+        are_loads = np.array([is_load(axis) for axis in axes])
         is_only_marked = is_motored[:, None] & are_loads & (rows >= 0)
         rows = np.where(np.isnan(rows) | is_only_marked, least, rows)
 
@@ -101,10 +106,3 @@ class Course:
     def weights(self) -> Floats:
         """Each step's share of a mean over the cycle."""
         return np.asarray(self.running / len(self.time))
-
-
-def _is_load(axis: Channel) -> bool:
-    """Does it fall below zero in overrun, as a torque or a mean effective pressure does?"""
-    if axis.unit and is_convertible(axis.unit, "Nm"):
-        return True
-    return bool(re.search("torque|load|mep", axis.name, re.IGNORECASE))

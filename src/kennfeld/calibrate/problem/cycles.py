@@ -16,7 +16,7 @@ from kennfeld.core.channels import Derivation, derive
 from kennfeld.core.dataset import Channel, Dataset, as_dataset
 from kennfeld.core.errors import InputError, listing
 from kennfeld.core.timebase import has_clock, has_time_unit, is_time_name, seconds, time_channel
-from kennfeld.core.units import convert, same_unit
+from kennfeld.core.units import convert, is_convertible, same_unit
 from kennfeld.formats.source import Source
 from kennfeld.physics.vehicle import Vehicle
 
@@ -133,9 +133,10 @@ class Trace:
         least, greatest = measured
         are_speeds = [is_speed(axis) for axis in axes]
         stopped = (positions == 0) & are_speeds & (least > 0)
-        braked = (positions < 0) & (least >= 0)
+        is_negative = (positions < 0) & (least >= 0)
+        braked = is_negative & _show_motoring(axes)
         motoring = marked | (stopped | braked).any(axis=1)
-        absurd = braked & (are_speeds | (positions < -greatest))
+        absurd = is_negative & (are_speeds | (positions < -greatest))
         cause = "it is too far below zero to be motoring; correct it, or mark the row in a column motoring"
         _refuse(table, absurd.any(axis=1) & ~marked, cause)
         for axis, column in zip(axes, positions.T, strict=True):
@@ -160,6 +161,31 @@ class Trace:
 def is_speed(axis: Channel) -> bool:
     """Is it the engine's speed, by its unit?"""
     return bool(axis.unit) and same_unit(axis.unit, "rpm")
+
+
+def is_load(axis: Channel) -> bool:
+    """Does it fall below zero in overrun, as a torque or a mean effective pressure does?"""
+    if axis.unit and is_convertible(axis.unit, "Nm"):
+        return True
+    return bool(re.search("torque|load|mep", axis.name, re.IGNORECASE))
+
+
+def _is_temperature_or_altitude(axis: Channel) -> bool:
+    if axis.unit:
+        return is_convertible(axis.unit, "K") or is_convertible(axis.unit, "m")
+    return bool(re.search("temp|coolant|altitude", axis.name, re.IGNORECASE))
+
+
+def _show_motoring(axes: Sequence[Channel]) -> list[bool]:
+    """For each axis: does a negative value mean that the engine is motored?
+
+    It does for a load. If no axis is known as one, the load is taken to be among the first two. But an
+    engine also fires in frost and below sea level, so temperatures and altitudes never count.
+    """
+    loads = [axis for axis in axes if is_load(axis)]
+    if not loads:
+        loads = [axis for axis in axes if not _is_temperature_or_altitude(axis)][:2]
+    return [axis in loads for axis in axes]
 
 
 def pooled(positions: Floats, weights: Floats, max_count: int) -> tuple[Floats, Floats]:
