@@ -15,7 +15,7 @@ from kennfeld.calibrate.maps.through_time import ThroughTime
 from kennfeld.calibrate.problem.course import Course
 from kennfeld.calibrate.problem.cycles import Trace
 from kennfeld.calibrate.problem.formulas import Formulas
-from kennfeld.calibrate.problem.inputs import far_outside
+from kennfeld.calibrate.problem.inputs import category_levels, far_outside
 from kennfeld.calibrate.problem.model_checks import measured_region, require_skill_in_time
 from kennfeld.calibrate.problem.quantities import Constraint, Quantity, scope_of
 from kennfeld.calibrate.problem.settings import UNNAMED_CYCLE, Calibrate
@@ -189,6 +189,7 @@ def check(settings: Calibrate, scope: Scope, boundary: Boundary) -> CheckedMaps:
     """The grid, formulas and cycles. This needs no fitted model, so mistakes show before the wait."""
     _require_same_modes(settings, scope)
     grid = Grid(settings, scope.inputs, boundary)
+    _require_levels_for_categories(grid, scope)
     low = grid.with_demands(boundary).low[grid.axis_columns]
     high = grid.with_demands(boundary).high[grid.axis_columns]
 
@@ -250,6 +251,23 @@ def _require_same_modes(settings: Calibrate, scope: Scope) -> None:
                         value=mode,
                         remedy="give it the same value",
                     )
+
+
+def _require_levels_for_categories(grid: Grid, scope: Scope) -> None:
+    """An interpolated table would ask for a setting between two categories, which does not exist."""
+    categories = category_levels(scope.derivations)
+    for at, (control, table) in enumerate(zip(grid.controls, grid.direct_tables, strict=True)):
+        is_optimised = bool(grid.logic.readings_of[at])
+        if control.name not in categories or not is_optimised:
+            continue
+        levels = table.settings.levels if table else None
+        if not levels or not set(levels) <= set(categories[control.name]):
+            values = ", ".join(f"{value:g}" for value in categories[control.name])
+            raise InputError(
+                f'"{control.name}" has categories, and nothing between them can be set',
+                place=grid.source.functions.places[at],
+                remedy=f"make it one map with levels = [{values}], or with some of those",
+            )
 
 
 def _key_of_cycle(name: str) -> str:

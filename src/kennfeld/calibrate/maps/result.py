@@ -103,7 +103,7 @@ class Calibration:
         derived: The tables that are filled with predictions.
         round_trip: For each equality on an axis that is no input, its largest error at any audit point.
         added: The labels that the base does not have.
-        strategy: With `functions`: all formulas, with the tables and parameters that they read.
+        strategy: With `functions`, or a map over the modes: all formulas, with their tables and parameters.
         scalars: The optimised parameters, whether or not they passed. Flash only `parameters`.
         stepped: The labels of the maps with levels, which are not interpolated.
         unaudited: For each function, its largest change from the base beyond the axes and fixed inputs.
@@ -330,9 +330,12 @@ def _fields_from_values(problem: MapProblem, values: Floats) -> dict[str, Any]:
     by_cell = problem.means[0].evaluate(grid.looked_up(values)[grid.cell_points])
     filled = [derived.filled(problem.model, grid, values) for derived in problem.derived]
     derived = tuple(table for table, _ in filled)
+    strategy = None
+    if problem.settings.functions or _runs_over_modes(problem, [*grid.maps(values), *derived]):
+        strategy = strategy_of(grid, values, derived)
     return {
         "derived": derived,
-        "strategy": strategy_of(grid, values, derived) if problem.settings.functions else None,
+        "strategy": strategy,
         "round_trip": _round_trip(problem, audited),
         "tables": grid.maps(values),
         "scalars": grid.scalars(values),
@@ -346,6 +349,15 @@ def _fields_from_values(problem: MapProblem, values: Floats) -> dict[str, Any]:
         "cell_objective": by_cell.reshape(grid.shape),
         "holes": audited.holes.ravel()[grid.cell_points].reshape(grid.shape),
     }
+
+
+def _runs_over_modes(problem: MapProblem, tables: list[Map]) -> bool:
+    """Is the mode an axis of any table? Exported as a plain map, that would interpolate between modes."""
+    grid = problem.grid
+    if grid.mode_axis is None:
+        return False
+    mode = grid.axes[grid.mode_axis].name
+    return any(axis.name == mode for table in tables for axis in table.axes)
 
 
 def _unaudited_changes(problem: MapProblem, values: Floats) -> tuple[UnauditedChange, ...]:

@@ -6,6 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from kennfeld.calibrate.maps.cells import Cells
+from kennfeld.calibrate.problem.inputs import category_levels
+from kennfeld.calibrate.problem.settings import Calibrate
 from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.boundary import Boundary
 from kennfeld.core.dataset import Channel, Dataset
@@ -42,12 +45,14 @@ class BenchSpace:
     measured: MeasuredRegion | None = None
 
     @classmethod
-    def of(cls, model: Model, design: Design | None, boundary: Any, seed: int) -> "BenchSpace":
+    def of(
+        cls, model: Model, settings: Calibrate, design: Design | None, boundary: Any, seed: int
+    ) -> "BenchSpace":
         box = model.boundary
         varied = [name for name, low, high in zip(model.inputs, box.low, box.high, strict=True) if low < high]
         if design is None:
             columns = [model.inputs.index(name) for name in varied]
-            factors = {model.inputs[at]: Factor.model_validate([box.low[at], box.high[at]]) for at in columns}
+            factors = _measured_factors(model, settings, columns)
             return cls(
                 model, region=Region(factors), columns=columns, slow=[], seed=seed, measured=model.region()
             )
@@ -107,9 +112,9 @@ class BenchSpace:
             allowed[allowed] = self.measured.contains(x[allowed])
         return np.asarray(allowed)
 
-    def run_sheet(self, x: Floats, earlier: Dataset | None, seed: int) -> Dataset:
+    def run_sheet(self, x: Floats, earlier: Dataset | None) -> Dataset:
         """The rows in a random order, or one that spares slow inputs, numbered on from the earlier runs."""
-        x = np.random.default_rng(seed).permutation(x)
+        x = np.random.default_rng(self.seed).permutation(x)
         if self.slow:
             x = x[short_path(self.model.boundary.code(x)[:, self.slow] / 2)]
         numbers = 1 + np.arange(len(x))
@@ -119,3 +124,27 @@ class BenchSpace:
         return Dataset(
             {Channel(RUN): numbers, **columns, Channel(ROLE): [DESIGN] * len(x)}, source="suggested runs"
         )
+
+
+def _measured_factors(model: Model, settings: Calibrate, columns: list[int]) -> dict[str, Factor]:
+    """These inputs over their measured ranges. Categories, modes and maps with levels keep their values."""
+    box = model.boundary
+    cells = Cells(settings, model.input_channels, box)
+    levels = category_levels(model.derivations)
+    for control, table in zip(cells.controls, cells.direct_tables, strict=True):
+        if table and table.settings.levels:
+            levels.setdefault(control.name, table.settings.levels)
+    if cells.mode_axis is not None:
+        levels.setdefault(cells.axes[cells.mode_axis].name, tuple(cells.breakpoints[cells.mode_axis]))
+
+    factors = {}
+    for column in columns:
+        name = model.inputs[column]
+        low = box.low[column]
+        high = box.high[column]
+        measured_levels = {level for level in levels.get(name, ()) if low <= level <= high}
+        if len(measured_levels) > 1:
+            factors[name] = Factor(levels=tuple(measured_levels))
+        else:
+            factors[name] = Factor(range=(low, high))
+    return factors

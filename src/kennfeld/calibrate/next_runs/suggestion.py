@@ -76,7 +76,7 @@ def suggest(
         settings: The calibration that the runs are to improve.
         count: How many runs, from 1 to 500.
         design: The runs keep its ranges, resolutions and constraints. Without one, they stay in the
-            measured region.
+            measured region, and on the values of any categories, modes and maps with levels.
         runs: All runs so far. One with none of the model's responses was aborted, and is steered clear of.
             Default: the runs that the model was fitted on.
         boundary: The measured boundary of the design, if it has one.
@@ -122,7 +122,7 @@ def next_batch(
     if runs is not None:
         runs = derive(as_dataset(runs), model.outputs, model.derivations)
     with one_blas_thread():
-        space = BenchSpace.of(model, design, boundary, seed)
+        space = BenchSpace.of(model, settings, design, boundary, seed)
         return _best_runs(model, settings, space, runs, allowed, count)
 
 
@@ -213,7 +213,7 @@ def _best_runs(
     with np.errstate(all="ignore"):
         percent = float(100 * loss / abs(objective))
     return Suggestion(
-        runs=space.run_sheet(chosen, runs, space.seed),
+        runs=space.run_sheet(chosen, runs),
         expected_loss_percent=percent,
         unmeasured_share=outside.unmeasured_share,
     )

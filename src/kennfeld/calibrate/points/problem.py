@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 
 import numpy as np
 
 from kennfeld.calibrate.points.settings import Optimize, Variable
-from kennfeld.calibrate.problem.inputs import AllowedValues, assign_roles, far_outside
+from kennfeld.calibrate.problem.inputs import AllowedValues, assign_roles, category_levels, far_outside
 from kennfeld.calibrate.problem.model_checks import is_convex
 from kennfeld.calibrate.problem.quantities import Constraint, Quantity
 from kennfeld.core.arrays import Flags, Floats
@@ -41,8 +41,9 @@ class Space:
 
     @classmethod
     def of(
-        cls, settings: Optimize, held: Mapping[str, float], names: Sequence[str], region: MeasuredRegion
+        cls, settings: Optimize, held: Mapping[str, float], scope: Scope, region: MeasuredRegion
     ) -> "Space":
+        names = scope.input_names
         roles = assign_roles({"fixed": settings.fixed, "at": held, "variables": settings.variables}, names)
         held_columns = roles["fixed"] + roles["at"]
         base = region.low.copy()
@@ -55,10 +56,13 @@ class Space:
             raise _outside(names, base, free)
 
         variables = dict(zip(roles["variables"], settings.variables.values(), strict=True))
+        categories = category_levels(scope.derivations)
         ends = []
         levels = {}
         for at, column in enumerate(np.flatnonzero(free).tolist()):
             allowed = variables.get(column, Variable()).allowed
+            if not allowed.is_discrete:
+                allowed = replace(allowed, levels=categories.get(names[column]))
             with located(f"variables.{names[column]}"):
                 values = _listed(allowed, region.low[column], region.high[column])
             ends.append((values[0], values[-1]))
@@ -107,7 +111,7 @@ def check(
     """Each operating point's space, the objectives and the limits. This needs no fitted model."""
     inputs = scope.input_names
     objectives = [scope.objective(text, sense) for text, sense in settings.objectives.items()]
-    spaces = [Space.of(settings, held, inputs, boundary) for held in settings.at or [{}]]
+    spaces = [Space.of(settings, held, scope, boundary) for held in settings.at or [{}]]
     for objective in objectives:
         if not {*scope.output_names, *np.array(inputs)[spaces[0].free]} & set(objective.names):
             raise InputError(f'no free input can change "{objective.text}"; name a response or a free input')

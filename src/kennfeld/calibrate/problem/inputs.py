@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from kennfeld.core.arrays import Flags, Floats
+from kennfeld.core.channels import Derivation
 from kennfeld.core.errors import InputError, located
 from kennfeld.core.formulas.scope import match_name
 from kennfeld.core.maps import round_to_step
@@ -36,6 +37,15 @@ def assign_roles(roles: Mapping[str, Iterable[str]], inputs: Sequence[str]) -> d
             role_of[name] = role
             columns[role].append(inputs.index(name))
     return columns
+
+
+def category_levels(derivations: Iterable[Derivation]) -> dict[str, tuple[float, ...]]:
+    """By channel, the numbers that stand for its words. Nothing between those can be set."""
+    return {
+        derivation.channel.name: tuple(sorted(value for _, value in derivation.categories))
+        for derivation in derivations
+        if derivation.categories
+    }
 
 
 def far_outside(points: Floats, low: Floats, high: Floats) -> Flags:
