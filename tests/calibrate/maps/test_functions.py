@@ -176,6 +176,8 @@ def test_a_study_adds_new_labels_to_its_dataset_and_keeps_the_others(model, tmp_
     written = kf.read_calibration("study-run/maps.dcm")
     assert written["KF"].values.tolist() == best_spark(SPEED, LOAD, 0).tolist()
     assert written["KF_ALT"].values == pytest.approx(6 * LOAD, abs=0.15)
+    assert written["KF_ALT"].quantity.name == "correction of spark"
+    assert written["KL_ALT"].quantity.name == "factor on a correction of spark"
     assert result.calibration.added == ("KF_ALT", "KL_ALT")
     assert "Added to the base" in (tmp_path / "study-run/report.html").read_text()
 

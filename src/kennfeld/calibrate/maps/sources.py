@@ -20,6 +20,17 @@ from kennfeld.formats.ecu.dataset import EcuDataset
 
 _Wanted = int | Sequence[float] | None  # breakpoints, or how many
 
+# The long name of a table that is only a part of an input's function.
+_LONG_NAMES = {
+    Role.MAIN: "base value of {}",
+    Role.TERM: "correction of {}",
+    Role.FACTOR: "factor on a correction of {}",
+    Role.GAIN: "factor on {}",
+    Role.CEILING: "upper limit of {}",
+    Role.FLOOR: "lower limit of {}",
+    Role.INNER: "position in a table of {}",
+}
+
 
 @dataclass(frozen=True, eq=False)
 class TableSource:
@@ -113,7 +124,7 @@ class TableSource:
             if stored.kind != "value" or stored.values.dtype.kind != "f":
                 raise InputError("it is not a single number", value=label, remedy="choose another label")
             if use.is_summand:
-                self._named("values", stored.quantity, self._quantity(use))
+                self._require_unit("values", stored.quantity, self.controls[use.control])
         value = float(stored.values.item())
         unit = stored.quantity.unit
         if stored.is_read_only and not settings.locked:
@@ -213,9 +224,10 @@ class TableSource:
         if as_lookup(self.functions.trees[use.control]) == use.lookup:
             return control
         unit = control.unit if use.is_summand or use.leads_product else ""
-        return Channel(f"part of {control.name}", unit)
+        return Channel(_LONG_NAMES[use.role].format(control.name), unit)
 
-    def _from_base(self, use: Use, wanted: Sequence[_Wanted], quantity: Channel | None = None) -> Map:
+    def _from_base(self, use: Use, wanted: Sequence[_Wanted], response: Channel | None = None) -> Map:
+        """The dataset's table, checked against its use. A derived table holds a `response`."""
         base = self.base
         assert base is not None
         label = use.lookup.label
@@ -223,10 +235,12 @@ class TableSource:
             raise InputError(f'the base has no label "{label}"', value=label, remedy=suggestion(label, base))
         table = base[label]
         axes = [self._axis(operand) for operand in use.lookup.operands]
-        if quantity is None:
+        if response is not None:
+            quantity = response
+        elif use.is_summand:
             quantity = self._quantity(use)
-            if not use.is_summand:  # the formula may scale it, so any unit can be right
-                quantity = Channel(quantity.name)
+        else:  # the formula may scale it, so any unit can be right
+            quantity = Channel(self._quantity(use).name)
         with located(base.place(label) if isinstance(base, EcuDataset) else label):
             if len(table.axes) != len(axes):
                 raise InputError(
@@ -235,8 +249,10 @@ class TableSource:
                     remedy="name its own under axes, or in the function",
                 )
             table.check_axis_order([axis.name for axis in axes])
-            parts = ("values", "x breakpoints", "y breakpoints")
-            named = list(map(self._named, parts, (table.quantity, *table.axes), (quantity, *axes)))
+            served = response or self.controls[use.control]
+            self._require_unit("values", table.quantity, Channel(served.name, quantity.unit))
+            for letter, stored, axis in zip("xy", table.axes, axes, strict=False):
+                self._require_unit(f"{letter} breakpoints", stored, axis)
             for axis, given, points in zip(axes, wanted, table.breakpoints, strict=True):
                 found = len(points) if isinstance(given, int) else points
                 if given is not None and not np.array_equal(given, found):
@@ -247,18 +263,24 @@ class TableSource:
                     raise InputError(
                         f"{len(points)} breakpoints are more than the limit of {MAX_BREAKPOINTS}"
                     )
-        return replace(table, quantity=named[0], axes=tuple(named[1:]))
+        return replace(
+            table,
+            quantity=self._renamed(table.quantity, quantity),
+            axes=tuple(map(self._renamed, table.axes, axes)),
+        )
 
-    def _named(self, part: str, stored: Channel, ours: Channel) -> Channel:
-        """A part of a table of the dataset under our name, if its unit is ours."""
+    def _require_unit(self, part: str, stored: Channel, ours: Channel) -> None:
+        """Raise unless this part of a table of the dataset is in the unit of our channel."""
         if not same_unit(self.unit_names.get(stored.unit, stored.unit), ours.unit):
             remedy = f'if they are the same, add unit_names = {{ "{stored.unit}" = "{ours.unit}" }}'
-            name = ours.name.removeprefix("part of ")
             if is_convertible(stored.unit, ours.unit):
-                remedy = f'add {name} = {{ unit = "{stored.unit}" }} to [channels]'
+                remedy = f'add {ours.name} = {{ unit = "{stored.unit}" }} to [channels]'
             raise InputError(
-                f'its {part} are in "{stored.unit}", but "{name}" is in "{ours.unit}"',
+                f'its {part} are in "{stored.unit}", but "{ours.name}" is in "{ours.unit}"',
                 remedy=f"check the order of the axes, or {remedy}",
             )
+
+    def _renamed(self, stored: Channel, ours: Channel) -> Channel:
+        """A part of a table of the dataset, under our name."""
         is_ours = ours.name in self.channels and stored.unit not in self.unit_names
         return Channel(ours.name, ours.unit if is_ours else stored.unit or ours.unit)
