@@ -1,9 +1,13 @@
+from typing import get_args
+
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
 from kennfeld import Dataset, InputError
 from kennfeld.design import Design
+from kennfeld.design.design import Kind
+from kennfeld.report.sections.design import plan_section
 
 FACTORS = {"speed": {"range": [1000, 6000], "unit": "rpm", "resolution": 50}, "spark": [0, 40]}
 
@@ -127,3 +131,12 @@ def test_a_design_survives_being_written_as_json():
         full_load={"factor": "spark", "over": "speed", "points": [[1000, 30], [6000, 40]]},
     )
     assert Design.model_validate_json(design.model_dump_json()) == design
+
+
+@pytest.mark.parametrize("kind", get_args(Kind))
+def test_the_report_names_each_kind_in_plain_words(kind):
+    runs = 10 if kind in ("latin_hypercube", "sobol", "halton", "d_optimal") else None
+    plan = Design(kind=kind, runs=runs, factors=dict.fromkeys("abc", (0, 1))).plan()
+    sentence = plan_section(plan).verdict.sentence
+    assert "_" not in sentence
+    assert kind.replace("_", " ") in sentence.casefold().replace("-", " ")

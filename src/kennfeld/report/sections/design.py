@@ -21,6 +21,17 @@ from kennfeld.report.page import (
 from kennfeld.report.plots.design import coverage_figure, order_figure
 
 MAX_CORRELATION = 0.7
+_KINDS = {
+    "latin_hypercube": "A Latin hypercube",
+    "sobol": "A Sobol sequence",
+    "halton": "A Halton sequence",
+    "d_optimal": "A D-optimal design",
+    "full_factorial": "A full factorial design",
+    "fractional_factorial": "A fractional factorial design",
+    "orthogonal_array": "An orthogonal array",
+    "central_composite": "A central composite design",
+    "box_behnken": "A Box-Behnken design",
+}
 _CRITERIA = {
     "min_distance": "Minimum distance between two runs",
     "largest_gap": "Largest gap: the farthest that an allowed point lies from a run",
@@ -62,7 +73,7 @@ def _summary(plan: Plan) -> str:
         runs += f" runs, in {count(len(sweeps), 'sweep')}"
     if len(plan.existing):
         runs += f", added to {count(len(plan.existing), 'existing run')}"
-    return f'Kind "{plan.kind}" in {count(len(plan.factors), "factor")}: {runs}.'
+    return f"{_KINDS[plan.kind]} in {count(len(plan.factors), 'factor')}: {runs}."
 
 
 def _factor_table(plan: Plan) -> ReportTable:
