@@ -12,8 +12,7 @@ from kennfeld.design.region import FullLoad
 from kennfeld.design.sweeps import SweepPlan
 from kennfeld.design.transient import TransientDesign, TransientPlan
 
-# Short names, which are clear after the package's own.
-Sensitivity = OutputSensitivity
+Sensitivity = OutputSensitivity  # a short name
 
 __all__ = [
     "Design",

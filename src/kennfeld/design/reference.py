@@ -43,7 +43,7 @@ class Reference(Settings):
             return point
         if self.at:
             raise InputError(
-                f"{region.describe_violation(point)}", place="reference", remedy="move it with reference.at"
+                region.describe_violation(point), place="reference", remedy="move it with reference.at"
             )
         scaled = region.scaled(sample)
         distances_from_middle = np.linalg.norm(scaled - scaled.mean(axis=0), axis=1)

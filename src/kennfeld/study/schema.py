@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Discriminator, Field, NonNegativeInt, Tag, ValidationError, model_validator
 
-from kennfeld.calibrate.live.settings import LiveBench
+from kennfeld.calibrate.live.settings import LiveBench, require_single_points
 from kennfeld.calibrate.points.settings import Optimize
 from kennfeld.calibrate.problem.settings import Calibrate
 from kennfeld.combustion import Compare
@@ -257,11 +257,8 @@ class Study(Settings):
         """A live test may reorder its runs, or stop short of one in any factor, and does not name sweeps."""
         if self.bench is None:
             return self
-        if self.design and self.design.sweep:
-            raise InputError(
-                "[bench] drives to single points, and cannot keep the sweeps of [design] together",
-                remedy="remove sweep. Or remove [bench], measure plan.csv, and name the results in [data]",
-            )
+        if self.design:
+            require_single_points(self.design)
         if self.sweeps:
             raise InputError(
                 "[sweeps] needs whole sweeps, but [bench] measures single points",

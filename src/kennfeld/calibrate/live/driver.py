@@ -59,7 +59,7 @@ class Driver:
         self._checked_headers: set[str] = set()
 
     def begin(self, protect: Sequence[str]) -> None:
-        """Take a reading at the safe settings, and learn from the readings of earlier sittings."""
+        """Take a reading at the safe settings, and learn from those from before the test was resumed."""
         earlier = self._journal.of_kind(Reading)
         reading = self._request(self._start, "step")
         if reading.aborted:

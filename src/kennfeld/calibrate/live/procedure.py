@@ -22,7 +22,7 @@ from kennfeld.calibrate.live.driver import Driver
 from kennfeld.calibrate.live.interrupts import signals_as_interrupts, signals_deferred
 from kennfeld.calibrate.live.journal import Batch, End, Fault, Journal, Point, Reading
 from kennfeld.calibrate.live.result import LiveTest, factor_channels, open_journal, run_table
-from kennfeld.calibrate.live.settings import LiveBench
+from kennfeld.calibrate.live.settings import LiveBench, require_single_points
 from kennfeld.calibrate.next_runs.suggestion import Suggestion, next_batch
 from kennfeld.calibrate.problem.settings import Calibrate
 from kennfeld.core.arrays import Flags, Floats
@@ -98,8 +98,7 @@ def run_live_test(
     """
     if (fit is None) != (settings is None):
         raise InputError("runs are chosen with both fit and settings", remedy="give both, or neither")
-    if design.sweep:
-        raise InputError("a live test measures single points", remedy="remove sweep from the design")
+    require_single_points(design)
     folder = Path(folder).resolve()
     chooser = None
     if fit is not None and settings is not None:

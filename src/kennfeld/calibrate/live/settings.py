@@ -14,6 +14,7 @@ from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError, listing, located, suggestion
 from kennfeld.core.formulas.expressions import parse_limits
 from kennfeld.core.settings import Settings
+from kennfeld.design.design import Design
 from kennfeld.design.factors import Factor
 from kennfeld.design.region import Region
 from kennfeld.engines.bench.adapters import REQUEST, Adapter, EngineAdapter, FunctionAdapter, ProgramAdapter
@@ -143,6 +144,15 @@ class LiveBench(Settings):
         if factor.resolution and not factor.choices:
             return float(np.floor(limit / gap + 1e-9) * gap)
         return limit
+
+
+def require_single_points(design: Design) -> None:
+    """A live test may reorder its runs, or stop short of one in any factor, which would break up a sweep."""
+    if design.sweep:
+        raise InputError(
+            "[bench] drives to single points, and cannot keep the sweeps of [design] together",
+            remedy="remove sweep. Or remove [bench], measure plan.csv, and name the results in [data]",
+        )
 
 
 def _require_factors(names: dict[str, float], region: Region) -> None:

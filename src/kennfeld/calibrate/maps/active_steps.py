@@ -23,15 +23,16 @@ from scipy import sparse
 from kennfeld.calibrate.maps.audit import LIMIT_ROUND_OFF
 from kennfeld.calibrate.maps.kinks import nearest_points
 from kennfeld.calibrate.maps.limits_in_time import LimitInTime, limits_in_time
-from kennfeld.calibrate.maps.nlp import LimitTerm
+from kennfeld.calibrate.maps.nlp import (
+    MARGIN_GROWTH,
+    MAX_SHARE_OF_TOLERANCE,
+    NEARLY_BROKEN,
+    NEGLIGIBLE,
+    LimitTerm,
+)
 from kennfeld.calibrate.maps.problem import MapProblem
 from kennfeld.calibrate.maps.smoothness import SOLVER_MARGIN
 from kennfeld.core.arrays import Flags, Floats, Integers
-
-_NEARLY_BROKEN = 0.15  # of a limit's scale
-_MARGIN_GROWTH = 1.5  # times the excess that remains
-_MAX_MARGIN_GROWTH = 0.01  # of a limit's scale in one round: the next linearisation mends a larger excess
-_MAX_SHARE_OF_TOLERANCE = 0.9  # that the margin for rounding may take of an equality's band
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,10 +97,11 @@ class ActiveSteps:
             still_broken = steps.active & (excess > 0)
             # Where the solver cannot keep the present margins, wider ones would not help.
             if shortfall == 0 and still_broken.any():
-                growth = np.minimum(_MARGIN_GROWTH * excess[still_broken], _MAX_MARGIN_GROWTH)
+                # A larger excess is left to the next linearisation.
+                growth = np.minimum(MARGIN_GROWTH * excess[still_broken], NEGLIGIBLE)
                 steps.margins[still_broken] += growth
                 can_mend = True
-            can_mend |= bool(excess.max() + granted[limit.index] > shortfall + _MAX_MARGIN_GROWTH)
+            can_mend |= bool(excess.max() + granted[limit.index] > shortfall + NEGLIGIBLE)
             can_mend |= self._activate_worst(limit, excess)
         return can_mend
 
@@ -125,7 +127,7 @@ class ActiveSteps:
         """
         steps = self._steps[limit.index, limit.cycle]
         is_at_new_cell = ~np.isin(steps.cells, steps.cells[steps.active])
-        threshold = np.where(is_at_new_cell, -_NEARLY_BROKEN, 0.0)
+        threshold = np.where(is_at_new_cell, -NEARLY_BROKEN, 0.0)
         candidates = np.flatnonzero(~steps.active & (excess > threshold))
         worst_first = candidates[np.argsort(-excess[candidates], kind="stable")]
         _, first_at_each_cell = np.unique(steps.cells[worst_first], return_index=True)
@@ -149,7 +151,7 @@ class ActiveSteps:
 
         rounding = abs(gradients) @ grid.half_steps(values)
         if written.tolerance:
-            rounding = np.minimum(rounding, _MAX_SHARE_OF_TOLERANCE * written.tolerance)
+            rounding = np.minimum(rounding, MAX_SHARE_OF_TOLERANCE * written.tolerance)
         margins = (offsets + rounding) / term.scale + self._steps[limit.index, limit.cycle].margins[steps]
         return replace(
             term,

@@ -371,9 +371,8 @@ def _violations_around(grid: Grid, values: Floats) -> Iterator[Violation]:
 def _step_violations(problem: MapProblem, values: Floats) -> Iterator[Violation]:
     grid = problem.grid
     for table, own, span in zip(grid.tables, grid.split(values), grid.table_scales, strict=True):
-        differences = own[table.edges.upper] - own[table.edges.lower]
         for rule in table.rules:
-            excess = np.maximum(rule.low - differences, differences - rule.high)
+            excess = table.step_excess(rule, own)
             is_broken = excess > STEP_ROUND_OFF * span
             if is_broken.any():
                 yield Violation(

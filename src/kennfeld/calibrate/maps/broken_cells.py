@@ -89,10 +89,8 @@ def _cells_beyond_step_rules(
 ) -> Iterator[tuple[str, Flags]]:
     """Both cells of each pair that breaks a rule between neighbours."""
     edges = table.edges
-    differences = values[edges.upper] - values[edges.lower]
     for rule in table.rules:
-        excess = np.maximum(rule.low - differences, differences - rule.high)
-        is_broken = excess > STEP_ROUND_OFF * scale
+        is_broken = table.step_excess(rule, values) > STEP_ROUND_OFF * scale
         cells = np.zeros(table.size, dtype=bool)
         cells[edges.lower[is_broken]] = True
         cells[edges.upper[is_broken]] = True

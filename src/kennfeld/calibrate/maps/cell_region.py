@@ -99,10 +99,11 @@ class CellRegion:
 
         A fixed parameter holds none, like any other constant of a function.
         """
-        held = [table.locked | bool(table.settings.max_change) for table in self.grid.tables]
-        is_base = np.array([table.is_direct or table.has_base for table in self.grid.tables])[self.grid.owner]
-        has_axes = np.array([bool(table.axes) for table in self.grid.tables])[self.grid.owner]
-        return np.asarray(self.grid.share_at_cells(np.concatenate(held) & is_base & has_axes).any(axis=1))
+        grid = self.grid
+        held = [table.locked | bool(table.settings.max_change) for table in grid.tables]
+        is_base = grid.is_setting | grid.has_base
+        has_axes = np.array([bool(table.axes) for table in grid.tables])[grid.owner]
+        return np.asarray(grid.share_at_cells(np.concatenate(held) & is_base & has_axes).any(axis=1))
 
     def without(self, cells: Flags) -> "CellRegion":
         """The same region, with these cells counted as extrapolated."""

@@ -48,9 +48,8 @@ class Derived:
         region = model.region([response.channel.name for response in quantity.responses])
         is_outside = ~region.contains(grid.model_inputs(x))
         shape = self.table.values.shape
-        return replace(self.table, values=self.allowed.rounded(predicted).reshape(shape)), is_outside.reshape(
-            shape
-        )
+        table = replace(self.table, values=self.allowed.rounded(predicted).reshape(shape))
+        return table, is_outside.reshape(shape)
 
 
 def derived_tables(settings: Calibrate, grid: Grid, scope: Scope) -> tuple[Derived, ...]:

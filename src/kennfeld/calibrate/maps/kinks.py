@@ -16,6 +16,7 @@ from itertools import combinations
 import numpy as np
 
 from kennfeld.calibrate.maps.uses import as_lookup
+from kennfeld.calibrate.problem.inputs import midpoints
 from kennfeld.core.arrays import Floats, Integers
 from kennfeld.core.formulas.expressions import Tree
 from kennfeld.core.formulas.trees import evaluate, names_in
@@ -169,7 +170,7 @@ def nearest_points(axes: tuple[Floats, ...], positions: Floats) -> Integers:
     nearest = np.zeros(len(positions), dtype=np.int64)
     stride = 1
     for at, axis in enumerate(axes):
-        nearest += stride * np.searchsorted((axis[:-1] + axis[1:]) / 2, positions[:, at])
+        nearest += stride * np.searchsorted(midpoints(axis), positions[:, at])
         stride *= len(axis)
     return nearest
 

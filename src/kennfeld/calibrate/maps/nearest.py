@@ -11,7 +11,7 @@ from scipy.sparse.linalg import spsolve
 
 from kennfeld.calibrate.maps.structure import Grid
 from kennfeld.calibrate.maps.uses import Role
-from kennfeld.core.arrays import Floats
+from kennfeld.core.arrays import Floats, Integers
 
 _STEPS = 25
 _ANCHOR_WEIGHT = 1e-4  # for each cell that a value serves
@@ -22,14 +22,13 @@ _ENOUGH_GAIN = 1e-3  # of the cost, for another step
 def nearest_values(grid: Grid, settings: Floats) -> Floats:
     """The values that come nearest to these settings at the cells, within their bounds and levels."""
     values = _first_guess(grid, settings)
-    is_direct = np.array([table.is_direct for table in grid.tables])[grid.owner]
     by_reading = np.zeros((grid.cell_count, grid.logic.width))
     for control in np.flatnonzero(grid.is_direct):
         by_reading[:, grid.logic.readings_of[control][0]] = settings[:, control]
-    values = np.where(is_direct, grid.mean_by_value(by_reading), values)
+    values = np.where(grid.is_setting, grid.mean_by_value(by_reading), values)
     values = np.clip(values, grid.low, grid.high)
     values = np.where(grid.movable, values, grid.rounded(values))
-    free = np.flatnonzero(grid.movable & ~is_direct)
+    free = np.flatnonzero(grid.movable & ~grid.is_setting)
     if len(free):
         return _fitted(grid, settings, values, free)
     return values
@@ -68,7 +67,7 @@ def _wanted_of(grid: Grid, number: int, settings: Floats) -> Floats:
     return ends
 
 
-def _fitted(grid: Grid, settings: Floats, values: Floats, free: np.ndarray) -> Floats:
+def _fitted(grid: Grid, settings: Floats, values: Floats, free: Integers) -> Floats:
     """Minimise |r|^2 + d'Pd, with r the scaled misses, and d the scaled distance from the anchor."""
     penalty = sparse.diags_array(_ANCHOR_WEIGHT * grid.cells_served)
     penalty = sparse.csr_array(penalty + _CURVATURE_WEIGHT * (grid.curvature.T @ grid.curvature))

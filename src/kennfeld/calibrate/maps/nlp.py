@@ -45,6 +45,12 @@ from kennfeld.core.maps import interpolation
 from kennfeld.core.stored import stored
 from kennfeld.solvers.nlp import ProgrammeValues
 
+# How the points of a `LimitTerm` are chosen and tightened, in steady running and in time alike.
+NEARLY_BROKEN = 0.15  # of a limit's scale: a point this close to the limit is shown to the solver
+NEGLIGIBLE = 0.01  # of a limit's scale or a control's range: left for the rounding loop to mend
+MARGIN_GROWTH = 1.5  # times the excess that remains
+MAX_SHARE_OF_TOLERANCE = 0.9  # that the margin for rounding may take of an equality's band
+
 _BOUNDARY_PRIORITY = 30.0  # leaving the measured region costs this many times more than breaking a limit
 
 

@@ -16,11 +16,12 @@ import numpy as np
 
 from kennfeld.calibrate.maps.audit import audit
 from kennfeld.calibrate.maps.binding import binding_causes, limit_prices, relaxations
+from kennfeld.calibrate.maps.nlp import NEGLIGIBLE
 from kennfeld.calibrate.maps.obstacles import find_obstacles
 from kennfeld.calibrate.maps.problem import MapProblem
 from kennfeld.calibrate.maps.result import Calibration, SweepPoint, calibration_of, edited
 from kennfeld.calibrate.maps.rounding import RoundedMaps, round_maps
-from kennfeld.calibrate.maps.solve import NEGLIGIBLE, SolvedMaps, WorkingSet
+from kennfeld.calibrate.maps.solve import SolvedMaps, WorkingSet
 from kennfeld.calibrate.maps.start import Start, find_start
 from kennfeld.calibrate.maps.structure import Grid
 from kennfeld.calibrate.maps.warm_start import WarmStart

@@ -55,7 +55,7 @@ class MapProblem:
     traces: dict[str, Trace]
     means: tuple[Quantity, ...]
     constraints: tuple[Constraint, ...]
-    derived: tuple[Derived, ...] = ()
+    derived: tuple[Derived, ...]
     dynamics: ThroughTime | None = None
 
     @classmethod
@@ -190,8 +190,9 @@ def check(settings: Calibrate, scope: Scope, boundary: Boundary) -> CheckedMaps:
     _require_same_modes(settings, scope)
     grid = Grid(settings, scope.inputs, boundary)
     _require_levels_for_categories(grid, scope)
-    low = grid.with_demands(boundary).low[grid.axis_columns]
-    high = grid.with_demands(boundary).high[grid.axis_columns]
+    known = grid.with_demands(boundary)
+    low = known.low[grid.axis_columns]
+    high = known.high[grid.axis_columns]
 
     traces = {}
     for name, cycle in settings.all_cycles.items():

@@ -1,7 +1,7 @@
 """Each operating point's best setting without derivatives: a wide sample, then ever smaller random steps.
 
-All points are searched at once, since a budget couples them; see `pricing`. `search_points` serves the next
-runs and the true loss. `obstacles` takes the same `random_steps`, and `start` the same `Trials`.
+All points are searched at once, since a budget couples them; see `lagrangian`. `search_points` serves the
+next runs and the true loss. `obstacles` takes the same `random_steps`, and `start` the same `Trials`.
 """
 
 from collections.abc import Callable

@@ -7,7 +7,7 @@ the model can say nothing of it. So along each cycle, and over each of some span
 
 where rise_h and fall_h are the largest changes of that input in training. For maps these are linear in
 the values, and for other functions they are linearised anew for each solve. The solver is shown only
-those that are nearly broken, and that are so more than their neighbours in time.
+the rules that are nearly broken, at the steps where the change peaks.
 """
 
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ from kennfeld.calibrate.maps.through_time import ThroughTime
 from kennfeld.core.arrays import Floats
 from kennfeld.core.boundary import TOLERANCE
 
-_NEARLY = 0.9  # of the largest change in training
+_NEARLY_BROKEN = 0.9  # of the largest change in training
 _RESERVE = 0.01  # of it, for the curvature of a function
 
 
@@ -89,7 +89,7 @@ class ActiveRates:
             sizes = np.where(active, 0, abs(changes))
             is_peak = sizes == maximum_filter1d(sizes, 9, axis=1)
             # No setting can change by more than its range, so such a bound needs no rule.
-            is_new = is_peak & (sizes > _NEARLY * bounds) & (bounds < (1 - TOLERANCE) * grid.span)
+            is_new = is_peak & (sizes > _NEARLY_BROKEN * bounds) & (bounds < (1 - TOLERANCE) * grid.span)
             active |= is_new
             largest = max(largest, float(((sizes - bounds) / grid.span)[is_new].max(initial=0)))
         return largest
@@ -120,12 +120,8 @@ class ActiveRates:
             constant = changes - slopes @ (values / grid.value_span)
 
             rounding = abs(slopes) @ half_steps
-            rise, fall = (
-                np.maximum(
-                    (1 - _RESERVE) * (bounds[:, grid.columns] / grid.span)[spans, controls] - rounding, 0
-                )
-                for bounds in (experience.rises, experience.falls)
-            )
+            trained = np.array([experience.rises, experience.falls])[..., grid.columns] / grid.span
+            rise, fall = np.maximum((1 - _RESERVE) * trained[:, spans, controls] - rounding, 0)
             rows.append(slopes)
             lows.append(-fall - constant)
             highs.append(rise - constant)

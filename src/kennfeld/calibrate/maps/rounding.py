@@ -42,8 +42,9 @@ from kennfeld.calibrate.maps.audit import (
     excesses,
     range_excess,
 )
+from kennfeld.calibrate.maps.nlp import MARGIN_GROWTH, NEGLIGIBLE
 from kennfeld.calibrate.maps.problem import MapProblem
-from kennfeld.calibrate.maps.solve import MARGIN_GROWTH, MAX_ROUNDS, NEGLIGIBLE, SolvedMaps, WorkingSet
+from kennfeld.calibrate.maps.solve import MAX_ROUNDS, SolvedMaps, WorkingSet
 from kennfeld.calibrate.maps.structure import Grid
 from kennfeld.calibrate.maps.uses import Role
 from kennfeld.core.arrays import Flags, Floats, Integers
@@ -148,12 +149,9 @@ def _tighten_until_met(work: WorkingSet, solved: SolvedMaps) -> _Inspection:
     for round_number in range(MAX_ROUNDS + 1):  # one inspection more than solves
         broken_count = int((found.excess > 0).sum() + (found.kink_excess > 0).sum())
         budgets_open = found.overspent.any() or (found.misjudged and round_number < _MAX_BUDGET_ROUNDS)
-        is_in_range = not (range_excess(work.problem.grid, found.values) > 0).any()
-        is_in_range &= not (work.problem.grid.excess_around(found.values) > 0).any()
-        is_in_range &= not work.is_too_fast(found.values)
+        leaves_measurements = _leaves_measurements(work, found)
         is_open_in_time = work.tighten_in_time(found.solved, found.values, found.unreachable_limits)
-        is_in_range &= not is_open_in_time
-        if not broken_count and is_in_range and not found.outside.any() and not budgets_open:
+        if not (broken_count or leaves_measurements or is_open_in_time or budgets_open):
             break
         logger.info("After rounding, limits are broken at %d audit points; tightening", broken_count)
 
@@ -170,6 +168,17 @@ def _tighten_until_met(work: WorkingSet, solved: SolvedMaps) -> _Inspection:
         work.allow_for_rounding(found.solved.values)
         found = _inspect(work, work.solve(found.solved.values))
     return found
+
+
+def _leaves_measurements(work: WorkingSet, found: _Inspection) -> bool:
+    """Does a setting lie outside the measured region or range, or change faster than in training?"""
+    grid = work.problem.grid
+    return bool(
+        found.outside.any()
+        or (range_excess(grid, found.values) > 0).any()
+        or (grid.excess_around(found.values) > 0).any()
+        or work.is_too_fast(found.values)
+    )
 
 
 def _inspect(work: WorkingSet, solved: SolvedMaps) -> _Inspection:

@@ -114,14 +114,13 @@ def _is_correction(grid: Grid) -> Flags:
 
 def _anchoring(grid: Grid, extrapolated: Flags, weight: float) -> tuple[Any, Floats]:
     """What gives a value to the cells that the objective leaves open. `weight` is for extrapolated ones."""
-    is_direct = np.array([table.is_direct for table in grid.tables])[grid.owner]
     of_correction = _CORRECTION_WEIGHT / np.maximum(grid.seen_effects, _LEAST_SEEN_EFFECT)[grid.owner] ** 2
-    pull = np.where(_is_correction(grid) & ~extrapolated, of_correction, _MAIN_WEIGHT) * grid.cells_served
-    pull[is_direct] = 0
-    pull += weight * _BASE_FIRMNESS * (extrapolated & grid.has_base)
+    weights = np.where(_is_correction(grid) & ~extrapolated, of_correction, _MAIN_WEIGHT) * grid.cells_served
+    weights[grid.is_setting] = 0
+    weights[extrapolated & grid.has_base] += weight * _BASE_FIRMNESS
     edges = grid.steps[_touches(grid.steps, extrapolated & ~grid.has_base)]
-    matrix = (edges.T @ edges) * weight + sparse.diags_array(pull, format="csr")
-    return matrix, pull * (grid.anchor / grid.value_span)
+    matrix = (edges.T @ edges) * weight + sparse.diags_array(weights, format="csr")
+    return matrix, weights * (grid.anchor / grid.value_span)
 
 
 def _step_rules(grid: Grid) -> tuple[sparse.csr_array, Floats, Floats]:

@@ -34,7 +34,17 @@ from kennfeld.calibrate.maps.audit import KinkAudit, excesses
 from kennfeld.calibrate.maps.cycle_means import sample, totals
 from kennfeld.calibrate.maps.derivatives import Differentiator
 from kennfeld.calibrate.maps.kinks import nearest_points
-from kennfeld.calibrate.maps.nlp import BoundaryCuts, LimitTerm, MapProgramme, MeanFormulas, MeanTerm
+from kennfeld.calibrate.maps.nlp import (
+    MARGIN_GROWTH,
+    MAX_SHARE_OF_TOLERANCE,
+    NEARLY_BROKEN,
+    NEGLIGIBLE,
+    BoundaryCuts,
+    LimitTerm,
+    MapProgramme,
+    MeanFormulas,
+    MeanTerm,
+)
 from kennfeld.calibrate.maps.problem import MapProblem
 from kennfeld.calibrate.maps.rates import ActiveRates
 from kennfeld.calibrate.maps.smoothness import SOLVER_MARGIN, smoothness_of, with_rules
@@ -43,17 +53,13 @@ from kennfeld.core.arrays import Flags, Floats, Integers
 from kennfeld.solvers.nlp import NlpSolution, minimise
 
 MAX_ROUNDS = 30
-NEGLIGIBLE = 0.01  # of a limit's scale or a control's range: left for the rounding loop to mend
 MIN_MULTIPLIER = 1e-3  # of a constraint that binds
-MARGIN_GROWTH = 1.5  # times the excess that remains
 
-_NEARLY_BROKEN = 0.15  # of a limit's scale: a cell this close to the limit is shown to the solver
 _LOW_SLACK_PRICE = 1e3
 _HIGH_SLACK_PRICE = 1e5
 _MAX_SLACK_BOUGHT = 0.2  # no objective gains enough to pay for more slack than this at the low price
 _BOUNDARY_MARGIN = 1e-3  # lets a finite number of cuts keep a cell inside
 _FIRST_RESERVE = 2e-4  # of a budget's scale
-_MAX_SHARE_OF_TOLERANCE = 0.9  # that the margin for rounding may take of an equality's band
 _MAX_TILTS = 10
 _DAMPING = 0.3
 _STANDSTILL = 0.005  # of the controls' ranges
@@ -231,7 +237,7 @@ class WorkingSet:
         excess = np.full(self.active.shape, -np.inf)
         excess[:, points] = excesses(problem, values, points)
         unseen_excess = float(excess[~self.active].max(initial=0))
-        self.activate(excess > -_NEARLY_BROKEN)
+        self.activate(excess > -NEARLY_BROKEN)
         excess_in_time = self._steps.add_near(values, solved.limit_shortfalls if solved else None)
         unseen_excess = max(unseen_excess, excess_in_time)
 
@@ -243,7 +249,7 @@ class WorkingSet:
         outside = problem.cell_region.cells_outside_boundary(values)
         distance_outside = self.add_boundary_cuts(outside, values)
         if not coupled:
-            distance_outside *= outside.mean() ** 2
+            distance_outside *= outside.mean() ** 2  # a few cells outside hardly change the comparison
         too_fast = self.add_rates(values) if coupled else 0.0
         return max(unseen_excess, budget_error, distance_outside, self.add_bounds_around(values), too_fast)
 
@@ -263,7 +269,7 @@ class WorkingSet:
         """Add the surroundings' bounds near these values. Returns how far a setting lies beyond a new one."""
         grid = self.problem.grid
         excess = grid.excess_around(values) / grid.span
-        is_new = (excess > -_NEARLY_BROKEN) & ~self._active_around
+        is_new = (excess > -NEARLY_BROKEN) & ~self._active_around
         self._active_around |= is_new
         return float(excess[is_new].max(initial=0))
 
@@ -318,7 +324,7 @@ class WorkingSet:
         is_near = np.zeros(len(cuts.cells), dtype=bool)
         for values in solutions:
             reach = np.sum(cuts.normals * grid.settings(values)[cuts.cells] / grid.span, axis=1)
-            is_near |= reach - cuts.offsets > -_NEARLY_BROKEN
+            is_near |= reach - cuts.offsets > -NEARLY_BROKEN
         return BoundaryCuts(
             cells=cuts.cells[is_near], normals=cuts.normals[is_near], offsets=cuts.offsets[is_near]
         )
@@ -357,7 +363,7 @@ class WorkingSet:
             needed = np.sum(abs(gradient) * reach[points], axis=1)
             tolerance = self.problem.constraints[index].limit.tolerance
             if tolerance:
-                needed = np.minimum(needed, _MAX_SHARE_OF_TOLERANCE * tolerance)
+                needed = np.minimum(needed, MAX_SHARE_OF_TOLERANCE * tolerance)
             self.margins[index, points] = np.maximum(self.margins[index, points], needed / term.scale)
 
     def raise_margins(self, points: Flags, amounts: Floats) -> None:

@@ -93,7 +93,7 @@ def _search(problem: MapProblem, reserves: Floats) -> Start:
     level_penalty = _level_penalty(problem, searched, candidates)
     if grid.discrete.any():  # the solver brings other settings into the region, but never changes a level
         is_outside = ~region.measured.contains(x).reshape(level_penalty.shape)
-        level_penalty += _OUTSIDE_PENALTY * is_outside
+        level_penalty[is_outside] += _OUTSIDE_PENALTY
     penalty = _penalty(problem, positions, candidates, at_confidence=False) + level_penalty
     pricing = price(problem.formulas, values, np.array(weights), penalty, reserves)
     trials = Trials(x=x.reshape(*penalty.shape, -1), values=values, penalty=penalty, pricing=pricing)
@@ -106,7 +106,7 @@ def _search(problem: MapProblem, reserves: Floats) -> Start:
 
     best_values = np.nan_to_num(values[:, cells[:, 0], best], posinf=0)
     best_penalty = final_penalty[cells[:, 0], final_merit.argmin(axis=1)]
-    best_penalty += _OUTSIDE_PENALTY * ~region.measured.contains(trials.x[cells[:, 0], best])
+    best_penalty[~region.measured.contains(trials.x[cells[:, 0], best])] += _OUTSIDE_PENALTY
 
     def as_values(picks: Integers) -> Floats:
         outline = region.outline[region.nearest_supported]

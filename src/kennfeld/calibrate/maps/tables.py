@@ -241,6 +241,11 @@ class CalibratedTable:
             high = np.where(is_within, levels, -np.inf).max(axis=1)
         return low, high
 
+    def step_excess(self, rule: StepRule, values: Floats) -> Floats:
+        """By how much these values break one of its rules, across each of its edges."""
+        differences = values[self.edges.upper] - values[self.edges.lower]
+        return np.asarray(np.maximum(rule.low - differences, differences - rule.high))
+
     def distance_from_allowed(self, values: Floats, low: Floats, high: Floats) -> Floats:
         """How far each value lies from the nearest that its bounds and steps allow; 0 for NaN."""
         known = np.where(np.isnan(values), low, values)

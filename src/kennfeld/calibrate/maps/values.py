@@ -29,7 +29,8 @@ class TableValues(Cells):
     Attributes:
         discrete: For each control, whether it has levels.
         owner: The table of each value. `low`, `high`, `resolution`, `value_span`, `has_levels`, `anchor`,
-            `has_base` and `base` go by value.
+            `has_base`, `is_setting` and `base` go by value.
+        is_setting: The values of the tables that are their control's whole function.
         anchor: The values of the base or, for a table without one, its neutral value.
         base: The same, if they say what the dataset sets every control to; else None.
         movable: The values that the solver may change: neither locked nor discrete.
@@ -42,6 +43,7 @@ class TableValues(Cells):
         self.owner = np.repeat(np.arange(len(tables)), [table.size for table in tables])
         self.anchor = flat_values([table.table for table in tables])
         self.has_base: Flags = np.array([table.has_base for table in tables])[self.owner]
+        self.is_setting: Flags = np.array([table.is_direct for table in tables])[self.owner]
         self.base: Floats | None = None
         has_dataset = settings.base is not None
         if has_dataset and all(table.has_base or table.role is not Role.MAIN for table in tables):

@@ -190,6 +190,7 @@ def _best_runs(
         high=high,
         rounds=_SEARCH_ROUNDS,
     )
+    # `evaluate` gives a forbidden run the excess INFEASIBLE, and the search multiplies it by that again.
     can_be_run = trials.penalty.min(axis=1) < INFEASIBLE**2
     weights = np.where(can_be_run, weights, 0)
 

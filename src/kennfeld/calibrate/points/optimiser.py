@@ -44,7 +44,8 @@ class Optimum:
             worse of the two models' values.
         predicted: Each response as the optimiser saw it, and `sigma` its uncertainty.
         knee: The position of the front's knee, and `chosen` that of the compromise.
-        history: The hypervolume of each generation of "nsga2", or C4 of each cycle of "gacmoo".
+        history: The hypervolume of each generation of "nsga2", or for each cycle of "gacmoo" the sum of
+            the squared relative changes of its goals.
         failure: The nearest point and each shortfall, if the limits cannot be met.
         disputes: The optima that were rejected on the way, because a second model contradicted them.
         from_second_model: Which values of `predicted` are that model's. None if nothing was disputed.

@@ -1,6 +1,6 @@
 """The objective and the limits, taken apart: means over cycles, formulas of those, and local limits."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -100,6 +100,14 @@ class Formulas:
         up = self.totals(means[:, None] + np.diag(steps))
         down = self.totals(means[:, None] - np.diag(steps))
         return np.asarray(np.nan_to_num((up - down) / (2 * steps), posinf=0, neginf=0))
+
+
+def worst_sides(limits: Sequence[Limit], excesses: Iterable[Floats]) -> dict[str, Floats]:
+    """By its text, each limit's excess. A range or an equality has two, of which the larger counts."""
+    worst: dict[str, Floats] = {}
+    for limit, excess in zip(limits, excesses, strict=True):
+        worst[limit.text] = np.maximum(excess, worst.get(limit.text, excess))
+    return worst
 
 
 class _Binder:

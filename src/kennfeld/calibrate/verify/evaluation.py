@@ -36,9 +36,10 @@ from kennfeld.formats.ecu.dataset import read_calibration
 from kennfeld.models.dynamic import DynamicModel
 from kennfeld.models.model import Model
 
-# These keys steer the optimiser, and say nothing on whether a given table is safe.
-_UNSTEERED = {"resolution": None, "max_change": None, "locked": False, "pinned": (), "edits": ()}
-_OF_NEW = {"x": None, "y": None, "start": None, "unit": ""}  # which a dataset's own table replaces
+# Keys of a table that an evaluation resets. These guide the optimiser, and do not make a given table unsafe.
+_OPTIMISER_KEYS = {"resolution": None, "max_change": None, "locked": False, "pinned": (), "edits": ()}
+# These describe a new table, and a dataset has its own.
+_NEW_TABLE_KEYS = {"x": None, "y": None, "start": None, "unit": ""}
 _ROUND_OFF = 1e-12  # of a table's largest value
 
 
@@ -294,12 +295,15 @@ def _with_base(settings: Calibrate, base: Mapping[str, Map]) -> Calibrate:
     mapped_axes: set[str] = set()
     for name, table in settings.maps.items():
         own_axes = dict.fromkeys(table.axes) if table.axes else None
-        maps[name] = table.model_copy(update=_UNSTEERED | {"axes": own_axes, "new": False} | _OF_NEW)
+        maps[name] = table.model_copy(
+            update=_OPTIMISER_KEYS | {"axes": own_axes, "new": False} | _NEW_TABLE_KEYS
+        )
         mapped_axes |= {axis.casefold() for axis in own_axes or list(settings.axes)[:2]}
     tables = {}
     for label, own in settings.tables.items():
         # A correction that the dataset lacks is neutral, since the ECU then runs without it.
-        tables[label] = own.model_copy(update=_UNSTEERED | (_OF_NEW if label in base else {"start": None}))
+        reset = _NEW_TABLE_KEYS if label in base else {"start": None}
+        tables[label] = own.model_copy(update=_OPTIMISER_KEYS | reset)
     mapped_axes -= {name.casefold() for name in settings.modes}
     axes = {name: None if name.casefold() in mapped_axes else at for name, at in settings.axes.items()}
     parameters = {

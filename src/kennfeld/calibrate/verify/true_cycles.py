@@ -8,6 +8,7 @@ from kennfeld.calibrate.maps.cycle_run import integral
 from kennfeld.calibrate.maps.limits_in_time import limits_in_time
 from kennfeld.calibrate.maps.problem import MapProblem
 from kennfeld.calibrate.maps.result import Calibration
+from kennfeld.calibrate.problem.formulas import worst_sides
 from kennfeld.calibrate.problem.settings import Calibrate
 from kennfeld.core.arrays import Floats
 from kennfeld.core.errors import InputError
@@ -59,12 +60,12 @@ def true_cycles(
         }
         cumulative[cycle] = {name: found[1] for name, found in integrals.items() if found}
 
-    margins: dict[str, float] = {}
-    for budget, excess in zip(formulas.budgets, formulas.totals(means)[1:], strict=True):
-        margins[budget.text] = float(np.minimum(-excess, margins.get(budget.text, np.inf)))
+    limits = list(formulas.budgets)
+    excesses = list(formulas.totals(means)[1:])
     for limit in limits_in_time(problem, calibration.flat_values):
         written = problem.constraints[limit.index].limit
-        excesses = dynamics.evaluate(written.excess, true_channels[limit.cycle])
-        excess = excesses[limit.excess > -np.inf].max(initial=-np.inf)
-        margins[written.text] = float(np.minimum(-excess, margins.get(written.text, np.inf)))
+        by_step = dynamics.evaluate(written.excess, true_channels[limit.cycle])
+        limits.append(written)
+        excesses.append(by_step[limit.excess > -np.inf].max(initial=-np.inf))
+    margins = {text: -float(excess) for text, excess in worst_sides(limits, excesses).items()}
     return TrueCycles(means=formulas.cycle_means_by_text(means), margins=margins, cumulative=cumulative)

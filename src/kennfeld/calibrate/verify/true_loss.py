@@ -10,13 +10,13 @@ from kennfeld.calibrate.maps.random_search import search_points
 from kennfeld.calibrate.maps.result import Calibration
 from kennfeld.calibrate.maps.structure import Grid
 from kennfeld.calibrate.problem.cycles import Trace, pooled
-from kennfeld.calibrate.problem.formulas import Formulas
+from kennfeld.calibrate.problem.formulas import Formulas, worst_sides
 from kennfeld.calibrate.problem.quantities import scope_of
 from kennfeld.calibrate.problem.settings import Calibrate
 from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.channels import derive
 from kennfeld.core.dataset import Dataset
-from kennfeld.core.formulas.expressions import Expression, Limit
+from kennfeld.core.formulas.expressions import Expression
 from kennfeld.core.progress import Progress, silent
 from kennfeld.core.stored import stored
 from kennfeld.models.model import Model
@@ -140,8 +140,8 @@ def true_loss(
         cell_percent = 100 * settings.sign * (cell_achieved - cell_best) / abs(cell_best)
 
     _, cell_excess = run(grid.looked_up(values)[grid.cell_points])
-    excess = _worst_sides(formulas.limits, cell_excess)
-    budgets = _worst_sides(formulas.budgets, formulas.totals(means)[1:])
+    excess = worst_sides(formulas.limits, cell_excess)
+    budgets = worst_sides(formulas.budgets, formulas.totals(means)[1:])
     return TrueLoss(
         achieved=cell_achieved,
         best=cell_best,
@@ -169,14 +169,6 @@ def _points_to_search(
         parts = [np.where(cycle == mean.cycle, own, 0) for cycle, (_, own) in by_cycle.items()]
         weights.append(np.concatenate(parts))
     return np.vstack([positions for positions, _ in by_cycle.values()]), np.array(weights)
-
-
-def _worst_sides(limits: Sequence[Limit], excesses: Floats) -> dict[str, Floats]:
-    """By its text, each limit's excess. A range or an equality has two, of which the larger counts."""
-    worst: dict[str, Floats] = {}
-    for limit, excess in zip(limits, excesses, strict=True):
-        worst[limit.text] = np.maximum(excess, worst.get(limit.text, excess))
-    return worst
 
 
 def simulated(
