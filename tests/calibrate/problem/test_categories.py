@@ -8,7 +8,7 @@ import pytest
 from exported import in_onnx
 
 import kennfeld as kf
-from kennfeld.calibrate import Calibrate, Optimize, optimise_maps, optimise_points, suggest
+from kennfeld.calibrate import Calibrate, Optimize, confirmation_plan, optimise_maps, optimise_points, suggest
 from kennfeld.core.channels import ChannelSettings, define_channels
 from kennfeld.export import Export, export
 from kennfeld.models import Polynomial
@@ -70,6 +70,12 @@ def test_suggested_runs_can_be_set_without_a_design_too(model, has_words, keys):
     if not has_words:
         model = replace(model, derivations=())
     assert set(suggest(model, task(**keys), 12)["mode"]) <= {0, 1, 2}
+
+
+def test_a_confirmation_plan_lists_no_point_between_the_categories_of_an_axis(model):
+    settings = task(axes=AXES | {"mode": [0, 1, 2]}, limits=["fuel <= 400"])
+    plan = confirmation_plan(optimise_maps(model, settings), model, settings, count=20)
+    assert set(plan["mode"]) == {0, 1, 2}
 
 
 def test_an_exported_map_takes_the_nearest_mode_and_flags_a_value_between(model, tmp_path):
