@@ -151,7 +151,7 @@ def _blocking_locks(problem: MapProblem, point: int, start: Floats) -> tuple[str
     locks = []
     shares = grid.split(grid.at_points[grid.rows(np.array([point]))].sum(axis=0))
     for table, share, low in zip(grid.tables, shares, grid.split(grid.low), strict=True):
-        pinned = ~np.isnan(table.given(table.settings.pinned))
+        pinned = ~np.isnan(table.pins)
         for cell in np.flatnonzero(share).tolist():
             place = f"the cell of {table.table.label} at {table.place(cell)}"
             if table.locked[cell]:

@@ -22,6 +22,7 @@ from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InfeasibleError, InputError, listing, located, suggestion
 from kennfeld.core.maps import Map, grid_points, interpolation
 from kennfeld.core.stored import stored
+from kennfeld.ecu.cells import given_values
 from kennfeld.ecu.strategy import Scalar, Strategy
 
 
@@ -308,7 +309,7 @@ def edited(calibration: Calibration, problem: MapProblem, settings: Calibrate) -
     parts = []
     for own, table in zip(settings.optimised, grid.tables, strict=True):
         with located(f"{table.key}: edits"):
-            parts.append(table.given(own.edits))
+            parts.append(given_values(table.table.breakpoints, own.edits))
     edits = np.concatenate(parts)
     optimised = flat_values([*calibration.tables, *calibration.scalars])
     values = np.where(np.isnan(edits), optimised, edits)

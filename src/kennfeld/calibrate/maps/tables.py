@@ -9,26 +9,17 @@ import numpy as np
 from kennfeld.calibrate.maps.uses import Role, axis_number
 from kennfeld.calibrate.problem.inputs import STEP_TOLERANCE, AllowedValues, midpoints
 from kennfeld.calibrate.problem.settings import OptimisedTable
-from kennfeld.core.arrays import Flags, Floats, Integers
+from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InputError, located
 from kennfeld.core.maps import Map, grid_points, interpolation, round_to_step
-from kennfeld.ecu.settings import Cell
+from kennfeld.ecu.cells import Edges, given_values, locked_cells, pinned_values
 from kennfeld.ecu.strategy import Scalar
 
 _NEAR = 0.05  # of a measured range: a plan seldom reaches the very end, where a base may well lie
 _LEAST_ROOM = 1e-5  # of a table's scale: the solver needs bounds that differ
 _SINGLE_PRECISION = 1e-7
 _FAR = 100  # times a table's scale: the bounds of a part of a function that has no range
-
-
-@dataclass(frozen=True, eq=False)
-class Edges:
-    """For each pair of neighbouring cells: the lower one, the upper one, and the axis between them."""
-
-    lower: Integers
-    upper: Integers
-    axis: Integers
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +44,7 @@ class CalibratedTable:
         is_direct: It is that input's whole function, so its values are settings.
         has_base: Its values are the dataset's, or its `start`.
         positions: Each cell's place on the table's own axes.
+        pins: The value of each pinned cell, and NaN for the others.
         locked: The cells that keep the base's values, or are pinned.
     """
 
@@ -69,6 +61,7 @@ class CalibratedTable:
     positions: Floats
     edges: Edges
     rules: list[StepRule]
+    pins: Floats
     locked: Flags
 
     @classmethod
@@ -93,10 +86,11 @@ class CalibratedTable:
         else:
             _require_a_choice(AllowedValues(), *measured)
             settings.refuse(["levels"], "a table that is only a part of a function")
-        positions = grid_points(table.breakpoints)
-        edges = _edges(table)
-        for cell in settings.edits:
-            _require_cell(positions, cell)
+        edges = Edges.of(table.breakpoints)
+        with located("edits"):
+            given_values(table.breakpoints, settings.edits)
+        pins = pinned_values(table.breakpoints, settings)
+        locked = locked_cells(table.breakpoints, settings, lambda name: _position(name, table.axes))
         return cls(
             table=table,
             settings=settings,
@@ -108,10 +102,11 @@ class CalibratedTable:
             is_direct=is_direct,
             is_in_dataset=is_in_dataset,
             has_base=is_in_dataset or settings.start is not None,
-            positions=positions,
+            positions=grid_points(table.breakpoints),
             edges=edges,
             rules=_step_rules(table, settings, edges),
-            locked=_locked_cells(table, settings),
+            pins=pins,
+            locked=locked | ~np.isnan(pins),
         )
 
     @property
@@ -162,13 +157,6 @@ class CalibratedTable:
             own = np.column_stack([axis[np.searchsorted(midpoints(axis), at, "right")] for axis, at in pairs])
         return interpolation(self.table.breakpoints, own)
 
-    def given(self, cells: Sequence[Cell]) -> Floats:
-        """The values of these cells, and NaN for the others."""
-        values = np.full(self.size, np.nan)
-        for cell in cells:
-            values[_require_cell(self.positions, cell)] = cell.value
-        return values
-
     def require_base_near_measurements(self, ranges: Sequence[tuple[float, float]]) -> None:
         """Refuse a base whose values, or breakpoints, all miss what was measured, as in another unit.
 
@@ -190,7 +178,7 @@ class CalibratedTable:
     def bounds(self, is_measured: Flags, scale: float) -> tuple[Floats, Floats]:
         """Each cell's least and greatest value. They are equal where it is locked or pinned."""
         low, high = self._unlocked_bounds(is_measured, scale)
-        pins = self.given(self.settings.pinned)
+        pins = self.pins
         is_wrong = self.distance_from_allowed(pins, low, high) > 0
         if is_wrong.any():
             at = int(is_wrong.argmax())
@@ -300,48 +288,9 @@ def _require_a_choice(allowed: AllowedValues, least: float, greatest: float) -> 
         )
 
 
-def _require_cell(positions: Floats, cell: Cell) -> Flags:
-    """Which of a map's positions is this cell's? Raises if none is."""
-    if len(cell.at) == positions.shape[1]:
-        is_there = np.isclose(positions, cell.at, rtol=1e-12, atol=0).all(axis=1)
-        if is_there.any():
-            return np.asarray(is_there)
-    raise InputError(f"no cell lies at {list(cell.at)}; give its breakpoints, x first")
-
-
-def _locked_cells(table: Map | Scalar, settings: OptimisedTable) -> Flags:
-    positions = grid_points(table.breakpoints)
-    locked = np.zeros(len(positions), dtype=bool)
-    for cell in settings.pinned:
-        locked |= _require_cell(positions, cell)
-    if isinstance(settings.locked, bool):
-        return locked | settings.locked
-    for block in settings.locked:
-        inside = np.ones(len(positions), dtype=bool)
-        for name, ends in block.items():
-            with located("locked"):
-                along = positions[:, _position(name, table.axes)]
-            inside &= (along >= np.min(ends)) & (along <= np.max(ends))
-        if not inside.any():
-            raise InputError(f"locked: no cell lies at {block}; give a breakpoint, or [from, to]")
-        locked |= inside
-    return locked
-
-
-def _edges(table: Map | Scalar) -> Edges:
-    """Those along x, and then those along y."""
-    cells = np.arange(table.values.size).reshape(-1, table.values.shape[-1])
-    return Edges(
-        lower=np.append(cells[:, :-1], cells[:-1]),
-        upper=np.append(cells[:, 1:], cells[1:]),
-        axis=np.repeat([0, 1], [cells[:, 1:].size, cells[1:].size]),
-    )
-
-
 def _step_rules(table: Map | Scalar, settings: OptimisedTable, edges: Edges) -> list[StepRule]:
     """`max_step`, `max_slope` and `monotonic`."""
-    positions = grid_points(table.breakpoints)
-    gaps = (positions[edges.upper] - positions[edges.lower]).sum(axis=1)
+    gaps = edges.gaps
     unbounded = np.full(len(gaps), np.inf)
     step = settings.resolution or 0.0
     rules = []

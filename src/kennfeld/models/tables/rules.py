@@ -13,6 +13,7 @@ from kennfeld.core.arrays import Flags, Floats, Integers
 from kennfeld.core.errors import InputError, located
 from kennfeld.core.maps import grid_points, round_to_step
 from kennfeld.core.storable import StorableValues
+from kennfeld.ecu.cells import Edges, locked_cells, pinned_values
 from kennfeld.models.tables.lookups import FittedTable
 from kennfeld.models.tables.settings import Table
 from kennfeld.solvers.quadratic import minimise_quadratic
@@ -68,8 +69,9 @@ class Rules:
             return cls(given=values, unvisited=nowhere, low=values, high=values, edges=no_edges)
         with located(table.label):
             base = _base_values(table, settings)
-            pins = _pinned_values(table, settings)
-            given = np.where(np.isnan(pins) & _locked_cells(table, settings), base, pins)
+            pins = pinned_values(table.breakpoints, settings)
+            locked = locked_cells(table.breakpoints, settings, "xy".index)
+            given = np.where(np.isnan(pins) & locked, base, pins)
             unvisited = np.zeros(len(base), dtype=bool)
             if table.base is not None:
                 unvisited = np.isnan(given) & (table.hits.ravel() < settings.min_hits)
@@ -200,7 +202,7 @@ def peak_cell(table: FittedTable, settings: Table) -> int | None:
     """The inner cell of a curve that is pinned to an end of its `range`, and so is its peak or trough."""
     if table.values.ndim != 1 or not settings.range or settings.monotonic:
         return None
-    cells = np.flatnonzero(np.isin(_pinned_values(table, settings), settings.range))
+    cells = np.flatnonzero(np.isin(pinned_values(table.breakpoints, settings), settings.range))
     if len(cells) == 1 and 0 < cells[0] < table.values.size - 1:
         return int(cells[0])
     return None
@@ -213,21 +215,6 @@ def _base_values(table: FittedTable, settings: Table) -> Floats:
     if settings.locked or settings.max_change:
         return np.broadcast_to(np.array(settings.start, dtype=float), table.values.shape).ravel()
     return np.full(table.values.size, np.nan)
-
-
-def _pinned_values(table: FittedTable, settings: Table) -> Floats:
-    positions = grid_points(table.breakpoints)
-    values = np.full(len(positions), np.nan)
-    for cell in settings.pinned:
-        is_there: Flags = np.zeros(len(positions), dtype=bool)
-        if len(cell.at) == len(table.breakpoints):
-            is_there = np.asarray(np.isclose(positions, cell.at, rtol=1e-12, atol=0).all(axis=1))
-        if not is_there.any():
-            raise InputError(
-                f"no cell lies at {list(cell.at)}", place="pinned", remedy="give its breakpoints, x first"
-            )
-        values[is_there] = cell.value
-    return values
 
 
 def _check_pins(table: FittedTable, pins: Floats, low: Floats, high: Floats, step: float | None) -> None:
@@ -247,36 +234,13 @@ def _check_pins(table: FittedTable, pins: Floats, low: Floats, high: Floats, ste
         )
 
 
-def _locked_cells(table: FittedTable, settings: Table) -> Flags:
-    positions = grid_points(table.breakpoints)
-    locked = np.zeros(len(positions), dtype=bool)
-    if isinstance(settings.locked, bool):
-        return locked | settings.locked
-    for block in settings.locked:
-        inside = np.ones(len(positions), dtype=bool)
-        for letter, ends in block.items():
-            along = positions[:, "xy".index(letter)]
-            inside &= (along >= np.min(ends)) & (along <= np.max(ends))
-        if not inside.any():
-            raise InputError(
-                f"no cell lies at {block}", place="locked", remedy="give a breakpoint, or [from, to]"
-            )
-        locked |= inside
-    return locked
-
-
 def _edges(table: FittedTable, settings: Table) -> CellPairs:
     """`max_step`, `max_slope` and `monotonic`, for the pairs of cells that they concern."""
-    cells = np.arange(table.values.size).reshape(-1, len(table.breakpoints[0]))
-    lower = np.append(cells[:, :-1], cells[:-1])
-    upper = np.append(cells[:, 1:], cells[1:])
-    letters = np.repeat(["x", "y"], [cells[:, 1:].size, cells[1:].size])
-    positions = grid_points(table.breakpoints)
-    gaps = (positions[upper] - positions[lower]).sum(axis=1)
-
-    largest = np.full(len(gaps), settings.max_step or np.inf)
+    edges = Edges.of(table.breakpoints)
+    letters = np.take(["x", "y"], edges.axis)
+    largest = np.full(len(letters), settings.max_step or np.inf)
     for letter, slope in settings.max_slope.items():
-        largest = np.where(letters == letter, np.minimum(largest, slope * gaps), largest)
+        largest = np.where(letters == letter, np.minimum(largest, slope * edges.gaps), largest)
     step = table.storable.step if table.storable else settings.resolution
     if step:
         largest = _floor_to_step(largest, step)
@@ -290,7 +254,7 @@ def _edges(table: FittedTable, settings: Table) -> CellPairs:
     for letter, direction in settings.monotonic.items():
         side = least if direction == "rising" else most
         side[letters == letter] = 0.0
-    return CellPairs(lower=lower, upper=upper, least=least, most=most).select(
+    return CellPairs(lower=edges.lower, upper=edges.upper, least=least, most=most).select(
         np.isfinite(least) | np.isfinite(most)
     )
 
