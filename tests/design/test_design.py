@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 from kennfeld import Dataset, InputError
 from kennfeld.design import Design
 from kennfeld.design.design import Kind
-from kennfeld.report.sections.design import plan_section
+from kennfeld.report.sections.design import _summary
 
 FACTORS = {"speed": {"range": [1000, 6000], "unit": "rpm", "resolution": 50}, "spark": [0, 40]}
 
@@ -137,6 +137,6 @@ def test_a_design_survives_being_written_as_json():
 def test_the_report_names_each_kind_in_plain_words(kind):
     runs = 10 if kind in ("latin_hypercube", "sobol", "halton", "d_optimal") else None
     plan = Design(kind=kind, runs=runs, factors=dict.fromkeys("abc", (0, 1))).plan()
-    sentence = plan_section(plan).verdict.sentence
+    sentence = _summary(plan)
     assert "_" not in sentence
     assert kind.replace("_", " ") in sentence.casefold().replace("-", " ")
