@@ -10,7 +10,8 @@ from scipy.interpolate import RegularGridInterpolator
 from scipy.spatial import Delaunay
 
 from kennfeld import InfeasibleError, InputError
-from kennfeld.calibrate import optimise_maps
+from kennfeld.calibrate import evaluate_datasets, optimise_maps
+from kennfeld.core.maps import Map
 from kennfeld.models import Auto, DataWarning, Polynomial
 
 
@@ -158,3 +159,16 @@ def test_a_torque_demand_is_met_on_one_side_of_the_best_spark(settings):
     roles = {"axes": {"speed": [0, 0.3, 0.6, 1]}, "maps": {"spark": {}}}
     maps = optimise_maps(model, settings(minimize="cost", limits=["torque == 95 +- 0.1"], **roles))
     assert maps["spark"].values == pytest.approx(10, abs=0.11)
+
+
+def test_limits_hold_over_the_listed_axes_also_where_a_map_ends_sooner(settings):
+    n, x = (axis.ravel() for axis in np.meshgrid(np.linspace(0, 1, 5), np.linspace(0, 1, 5)))
+    model = Polynomial(degree=1).fit({"n": n, "x": x, "y": x + n}, inputs=["n", "x"], outputs=["y"])
+    maps = {"x": {"axes": {"n": [0, 0.5]}}}
+    chosen = settings(minimize="-x", limits=["y <= 1.2"], axes={"n": [0, 1]}, maps=maps)
+    # The last cell's value is held up to n = 1.
+    assert optimise_maps(model, chosen)["x"].values == pytest.approx([1, 0.2], abs=1e-3)
+
+    short = {"x": Map("x", [0, 0.5], None, [0.6, 0.6])}
+    [violation] = evaluate_datasets(model, chosen, {"short": short})["short"].audit.violations
+    assert (violation.place, violation.shortfall) == ("n = 1", pytest.approx(0.4, abs=1e-3))

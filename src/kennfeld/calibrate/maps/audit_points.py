@@ -1,4 +1,8 @@
-"""Where maps are checked: a grid that is finer than their cells, and reaches as far as the cycles do."""
+"""Where maps are checked: a grid that is finer than their cells.
+
+Beyond its breakpoints a map holds its edge values, which may break a limit there. So the grid reaches as far
+as the cycles do, and as far as the breakpoints that the settings list under `axes`.
+"""
 
 from collections.abc import Mapping, Sequence
 
@@ -8,6 +12,7 @@ from kennfeld.calibrate.maps.cells import Cells
 from kennfeld.calibrate.maps.kinks import kinks_of_limits
 from kennfeld.calibrate.problem.cycles import Trace
 from kennfeld.calibrate.problem.inputs import midpoints
+from kennfeld.calibrate.problem.settings import Calibrate
 from kennfeld.core.arrays import Floats
 from kennfeld.core.formulas.expressions import Limit
 
@@ -17,12 +22,13 @@ _MAX_AUDIT_POINTS = 200_000  # beyond them, each gap has only half as many
 
 
 def audit_breakpoints(
-    cells: Cells, traces: Mapping[str, Trace], limits: Sequence[Limit]
+    cells: Cells, settings: Calibrate, traces: Mapping[str, Trace], limits: Sequence[Limit]
 ) -> tuple[Floats, ...]:
     """Those of the audit grid, along each axis. They include the cells' own."""
     visited = np.vstack([cells.cell_positions, *(trace.positions for trace in traces.values())])
+    reach = [np.append(visited[:, at], listed or []) for at, listed in enumerate(settings.axes.values())]
     for refinement in (REFINEMENT, REFINEMENT // 2):
-        lines = [_refined(cells, at, visited[:, at], refinement) for at in range(len(cells.axes))]
+        lines = [_refined(cells, at, along, refinement) for at, along in enumerate(reach)]
         if np.prod([len(line) for line in lines]) <= _MAX_AUDIT_POINTS:
             break
     # A limit that is itself a table may be strictest at one of that table's breakpoints.
@@ -33,7 +39,7 @@ def audit_breakpoints(
     return tuple(lines)
 
 
-def _refined(cells: Cells, at: int, visited: Floats, refinement: int) -> Floats:
+def _refined(cells: Cells, at: int, reach: Floats, refinement: int) -> Floats:
     """Each gap of one axis, cut so that each gap of each map has `refinement` audit points."""
     axis = cells.breakpoints[at]
     if at == cells.mode_axis:
@@ -49,9 +55,8 @@ def _refined(cells: Cells, at: int, visited: Floats, refinement: int) -> Floats:
         start + gap * np.arange(count) / count
         for start, gap, count in zip(axis[:-1], gaps, counts, strict=True)
     ]
-    # A cycle may run beyond the breakpoints, where the ECU holds the edge values.
-    parts.append(np.linspace(visited.min(), axis[0], refinement + 1))
-    parts.append(np.linspace(axis[-1], visited.max(), refinement + 1))
+    parts.append(np.linspace(reach.min(), axis[0], refinement + 1))
+    parts.append(np.linspace(axis[-1], reach.max(), refinement + 1))
     for table in cells.tables:
         if table.settings.levels and at in table.axes:  # both sides of each switch
             own = table.breakpoints_along(at)

@@ -169,6 +169,11 @@ class MapProblem:
         """The same problem, with these cells counted as extrapolated."""
         return replace(self, cell_region=self.cell_region.without(cells))
 
+    def covering(self, settings: Calibrate) -> "MapProblem":
+        """The same problem, audited as far as the axes of these other settings reach."""
+        grid = self.grid.covering(settings, self.traces, self.formulas.limits)
+        return replace(self, grid=grid, cell_region=replace(self.cell_region, grid=grid))
+
     def weighted_points(self, cycle: str | None) -> tuple[Floats, Floats]:
         """The positions and weights of a cycle; for None, of the cells in the measured region."""
         if cycle is not None:
@@ -206,7 +211,7 @@ def check(settings: Calibrate, scope: Scope, boundary: Boundary) -> CheckedMaps:
     if scope.tables is None:
         scope = scope.with_tables(settings.called_tables())
     formulas = Formulas.of(settings, grid.scope_with_demands(scope), traces)
-    grid = grid.covering(traces, formulas.limits)
+    grid = grid.covering(settings, traces, formulas.limits)
     derived_tables(settings, grid, scope)
     changing = {*scope.output_names, *(control.name for control in grid.controls)}
     if not any(changing & set(term.names) for term in formulas.objective_terms):

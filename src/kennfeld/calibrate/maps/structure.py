@@ -52,16 +52,18 @@ class Grid(TableValues):
         limits: Sequence[Limit] = (),
     ) -> None:
         super().__init__(settings, inputs, region)
-        self._lay_out_audit_points(traces or {}, limits)
+        self._lay_out_audit_points(settings, traces or {}, limits)
 
-    def covering(self, traces: Mapping[str, Trace], limits: Sequence[Limit]) -> "Grid":
-        """The same grid, whose audit points reach as far as these cycles and visit the limits' kinks."""
+    def covering(self, settings: Calibrate, traces: Mapping[str, Trace], limits: Sequence[Limit]) -> "Grid":
+        """The same grid, whose audit points cover these axes and cycles, and visit the limits' kinks."""
         grid = copy(self)
-        grid._lay_out_audit_points(traces, limits)
+        grid._lay_out_audit_points(settings, traces, limits)
         return grid
 
-    def _lay_out_audit_points(self, traces: Mapping[str, Trace], limits: Sequence[Limit]) -> None:
-        self.fine_breakpoints = audit_breakpoints(self, traces, limits)
+    def _lay_out_audit_points(
+        self, settings: Calibrate, traces: Mapping[str, Trace], limits: Sequence[Limit]
+    ) -> None:
+        self.fine_breakpoints = audit_breakpoints(self, settings, traces, limits)
         self.fine_shape = tuple(len(axis) for axis in reversed(self.fine_breakpoints))
         self.positions = grid_points(self.fine_breakpoints)
         self.cell_weights: Any = interpolation(self.breakpoints, self.positions)

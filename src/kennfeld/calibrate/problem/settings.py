@@ -180,7 +180,8 @@ class Calibrate(Settings):
         confidence: The probability with which each inequality holds at each point, or over its cycle;
             0.5 means on the mean.
         axes: The operating variables with their breakpoints: first x, then y, then any others. With a base,
-            their names are enough. One that is no input, but that a limit names, makes an inverse table.
+            their names are enough. The limits hold over their whole range, also where a map ends sooner. One
+            that is no input, but that a limit names, makes an inverse table.
         maps: The inputs that are one map each.
         functions: For other inputs, how the ECU computes them, such as "KF(speed, load) + KL(altitude)".
             Or one such formula for each mode, by its name.

@@ -1,8 +1,8 @@
 """Existing ECU datasets, audited against a calibration's limits and set side by side.
 
 Nothing is optimised. Each dataset becomes the base of the calibration, and that base is audited on its own
-breakpoints. The means of all datasets are taken at the same operating points, so they can be compared
-where the breakpoints differ.
+breakpoints, and beyond them as far as the settings' axes reach. The means of all datasets are taken at the
+same operating points, so they can be compared where the breakpoints differ.
 
 A figure f of the means has, to first order, the error g'e: e holds the model's errors at the points, and g
 the slopes of f by them. Its variance is g'Cg. For the difference between two datasets, their points are
@@ -224,7 +224,8 @@ def evaluate_datasets(
             else:
                 base = read_calibration(dataset, a2l=settings.a2l, encoding=settings.encoding)
             with located(name):
-                problems[name] = MapProblem.of(model, _with_base(settings, base), called_tables)
+                problem = MapProblem.of(model, _with_base(settings, base), called_tables)
+                problems[name] = problem.covering(settings)
                 _require_main_tables(problems[name])
 
         first = next(iter(problems.values()))
