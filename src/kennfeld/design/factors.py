@@ -32,7 +32,7 @@ class Factor(Settings):
     range: tuple[float, float] | None = None
     levels: int | tuple[float, ...] | None = None
     unit: str = ""
-    resolution: float | None = Field(None, gt=0)
+    resolution: float | None = Field(default=None, gt=0)
 
     @model_validator(mode="before")
     @classmethod
