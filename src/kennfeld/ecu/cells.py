@@ -50,6 +50,12 @@ def given_values(breakpoints: tuple[Floats, ...], cells: Sequence[Cell]) -> Floa
             is_there[:] = np.isclose(positions, cell.at, rtol=1e-12, atol=0).all(axis=1)
         if not is_there.any():
             raise InputError(f"no cell lies at {list(cell.at)}", remedy="give its breakpoints, x first")
+        earlier = values[is_there][0]
+        if not np.isnan(earlier) and earlier != cell.value:
+            raise InputError(
+                f"the cell at {list(cell.at)} is given both {earlier:g} and {cell.value:g}",
+                remedy="remove one",
+            )
         values[is_there] = cell.value
     return values
 

@@ -317,3 +317,15 @@ def test_only_a_negative_load_is_motoring_and_not_frost_or_a_road_below_sea_leve
     calibration = optimise_maps(model, chosen)
     assert calibration.cycles[""].motoring == 0.25
     assert calibration.objective == pytest.approx(75, abs=0.5)
+
+
+@pytest.mark.parametrize("key", ["pinned", "edits"])
+def test_two_values_for_one_cell_are_refused(lever, key):
+    cells = [{"at": [0], "value": 1}, {"at": [1], "value": 2}, {"at": [0], "value": 0.5}]
+    with pytest.raises(kf.InputError, match=rf"{key}: the cell at \[0.0\] is given both 1 and 0.5"):
+        optimise_maps(lever, on_lever(maps={"n": {key: cells}}))
+
+
+def test_a_cell_may_be_pinned_twice_to_one_value(lever):
+    pinned = [{"at": [0], "value": 1}] * 2
+    assert optimise_maps(lever, on_lever(maps={"n": {"pinned": pinned}}))["n"].values[0] == 1
