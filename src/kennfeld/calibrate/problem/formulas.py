@@ -65,7 +65,9 @@ class Formulas:
             if not any(mean.cycle == name for mean in means):
                 call = f"{CYCLE_MEAN}(..., {name})" if name else f"{CYCLE_MEAN}(...)"
                 raise InputError(
-                    f"no formula uses the cycle {trace.table.source}; write {call}, or remove it"
+                    "no formula uses the cycle",
+                    place=trace.table.source,
+                    remedy=f"write {call}, or remove it",
                 )
         return cls(means=means, objective=objective, budgets=tuple(budgets), limits=tuple(limits))
 
