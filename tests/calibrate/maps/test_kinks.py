@@ -129,3 +129,25 @@ def test_many_fixed_inputs_are_continued_singly_and_to_their_joint_ends():
     assert len(points) == 3**6 + 6 * 13
     assert [15] * 6 in points
     assert [5, 5, 9, 5, 5, 5] in points
+
+
+@pytest.mark.parametrize(
+    ("term", "at_3000_m", "place"),
+    [
+        ("1 / AIR(altitude)", 0, "speed = 1000, altitude = 3000"),
+        ("sqrt(AIR(altitude))", -1, "speed = 1000, altitude = 3000"),
+        ("1 / AIR(altitude)", -0.5, "a point near speed = 1000, altitude = 3000"),
+    ],
+)
+def test_a_function_without_a_value_beyond_the_axes_fails_the_audit(model, term, at_3000_m, place):
+    settings = task(f"KL(speed) + {term}", [curve("AIR", [0, 3000], [1, at_3000_m])], **AT_200_M)
+    found = optimise_maps(model, settings)
+    [violation] = found.audit.violations
+    assert str(violation).startswith(f'"the function of spark" has no value at {place}')
+    assert "division by zero" in found.remedy
+    assert all(abs(unaudited.change) < 40 for unaudited in found.unaudited)
+
+
+def test_a_divisor_that_keeps_its_sign_passes(model):
+    settings = task("KL(speed) + 1 / AIR(altitude)", [curve("AIR", [0, 3000], [-1, -0.5])], **AT_200_M)
+    assert optimise_maps(model, settings).audit.passed

@@ -28,6 +28,8 @@ STEP_ROUND_OFF = 1e-12  # of a control's range
 _MAX_EXTRAPOLATION = 0.25  # beyond a control's measured range, as a share of it
 _ALL = slice(None)
 
+FUNCTION_RULE = "the function of "  # how the rule begins that a function has a value everywhere
+
 
 @stored("audit.violation")
 @dataclass(frozen=True)
@@ -216,6 +218,7 @@ def audit(problem: MapProblem, values: Floats) -> Audit:
         violations += _violation_at(problem, rule, excess, points, positions)
     violations += _far_settings(problem, x)
     violations += _violations_around(grid, values)
+    violations += _undefined_settings(grid, values)
     violations += _step_violations(problem, values)
     violations += _rate_violations(problem, values)
     if values is not grid.base:  # a base need not lie within the ranges and on the steps of the new maps
@@ -362,8 +365,34 @@ def _violations_around(grid: Grid, values: Floats) -> Iterator[Violation]:
             yield Violation(
                 rule=f"the measured range of {control.name}, wherever its tables act",
                 count=int((excess > 0).sum()),
-                shortfall=float(np.nanmax(excess)),
-                place=grid.surroundings.place(int(np.nanargmax(excess))),
+                shortfall=float(excess.max()),
+                place=grid.surroundings.place(int(excess.argmax())),
+                extrapolated=False,
+            )
+
+
+def _undefined_settings(grid: Grid, values: Floats) -> Iterator[Violation]:
+    """Functions that have no value in the surroundings, or between any two points that are checked.
+
+    A divisor is continuous. So if it takes both signs, it is zero somewhere between the points.
+    """
+    surroundings = grid.surroundings
+    positions = np.vstack([surroundings.positions, surroundings.widened(grid.positions)])
+    evaluate = grid.logic.evaluator(grid.split(values))
+    around = grid.settings_around(values).T
+    for control, settings, divisors in zip(grid.controls, around, grid.logic.divisors, strict=True):
+        is_undefined = ~np.isfinite(settings)
+        places = [surroundings.place(point) for point in np.flatnonzero(is_undefined)[:1]]
+        for divisor in divisors:
+            found = evaluate(divisor, positions)
+            if found.min() < 0 < found.max():
+                places.append(f"a point near {surroundings.describe(positions[abs(found).argmin()])}")
+        if places:
+            yield Violation(
+                rule=FUNCTION_RULE + control.name,
+                count=max(int(is_undefined.sum()), 1),
+                shortfall=np.inf,
+                place=places[0],
                 extrapolated=False,
             )
 

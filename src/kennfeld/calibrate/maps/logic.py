@@ -65,6 +65,7 @@ class Logic:
         readings_of: For each control, the numbers of the readings that it depends on.
         is_identity: Each setting is simply the reading of the same number.
         switches: The parts of the formulas that make kinks.
+        divisors: For each control, the parts of its formula that it divides by, other than numbers.
         computed_with: The names that the formulas use other than as the whole position in a table.
     """
 
@@ -99,6 +100,7 @@ class Logic:
         breakpoints = {label: table.breakpoints for label, table in kept.items()}
         breakpoints |= {table.table.label: table.table.breakpoints for table in tables}
         self.switches = switches_in(trees, breakpoints)
+        self.divisors = [_divisors(tree) for tree in trees]
         self.computed_with = {name for tree in trees for name in _computed_with(tree)}
 
     def evaluator(self, parts: Sequence[Floats]) -> Evaluator:
@@ -235,7 +237,8 @@ class Logic:
             moves = _DIFFERENCE_STEP * np.diag(scales)[own, None]
             up = self._setting(control, positions, readings + moves)
             down = self._setting(control, positions, readings - moves)
-            slopes[:, control, own] = ((up - down) / (2 * _DIFFERENCE_STEP)).T
+            with np.errstate(invalid="ignore"):  # the audit reports a setting without a value
+                slopes[:, control, own] = ((up - down) / (2 * _DIFFERENCE_STEP)).T
         return np.asarray(np.nan_to_num(slopes, posinf=0, neginf=0))
 
     def weighted_curvature(
@@ -259,6 +262,15 @@ class Logic:
             hessian[:, first, second] += entries
             hessian[:, second, first] += entries * (first != second)
         return hessian
+
+
+def _divisors(tree: Tree) -> list[Tree]:
+    if not isinstance(tree, tuple):
+        return []
+    found = [divisor for operand in tree[1:] for divisor in _divisors(operand)]
+    if tree[0] == "Div" and isinstance(tree[2], tuple | str):
+        found.append(tree[2])
+    return found
 
 
 def _computed_with(tree: Tree) -> list[str]:

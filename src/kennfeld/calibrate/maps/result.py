@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kennfeld.calibrate.maps.audit import Audit, audit
+from kennfeld.calibrate.maps.audit import FUNCTION_RULE, Audit, audit
 from kennfeld.calibrate.maps.cycle_means import sigma_of_change, totals
 from kennfeld.calibrate.maps.cycle_run import Z_OF_90_PERCENT, CycleRun, cycle_runs
 from kennfeld.calibrate.maps.obstacles import Obstacle
@@ -219,6 +219,11 @@ class Calibration:
             return ""
         if self.edits:
             return "Cells were edited by hand; take those edits back."
+        if any(violation.rule.startswith(FUNCTION_RULE) for violation in self.audit.violations):
+            return (
+                "Look for a division by zero, or a root or logarithm of a negative number. If the ECU guards "
+                "against it, write that in the function too, as in 1 / max(x, 0.01)."
+            )
         remedy = (
             "The maps must stay within the measured settings, so first check whether those reach far enough "
             "there. Else narrow the axes, allow larger steps, or relax the limit or the confidence."
@@ -353,19 +358,19 @@ def _fields_from_values(problem: MapProblem, values: Floats) -> dict[str, Any]:
 
 
 def _runs_over_modes(problem: MapProblem, tables: list[Map]) -> bool:
-    """Is the mode an axis of any table? Exported as a plain map, that would interpolate between modes."""
+    """Has a table an axis of modes or categories? Exported as a plain map, it would interpolate there."""
     grid = problem.grid
-    if grid.mode_axis is None:
-        return False
-    mode = grid.axes[grid.mode_axis].name
-    return any(axis.name == mode for table in tables for axis in table.axes)
+    names = {grid.axes[at].name for at in grid.discrete_axes}
+    return any(axis.name in names for table in tables for axis in table.axes)
 
 
 def _unaudited_changes(problem: MapProblem, values: Floats) -> tuple[UnauditedChange, ...]:
     grid = problem.grid
     if grid.base is None:
         return ()
-    changes = np.nan_to_num(grid.settings_around(values) - grid.settings_around(grid.base))
+    with np.errstate(invalid="ignore"):
+        changes = grid.settings_around(values) - grid.settings_around(grid.base)
+    changes[~np.isfinite(changes)] = 0  # the audit reports a setting without a value
     found = []
     for control, own, is_direct in zip(grid.controls, changes.T, grid.is_direct, strict=True):
         if own.any() and not is_direct:

@@ -155,10 +155,15 @@ class Grid(TableValues):
         )
 
     def excess_around(self, values: Floats) -> Floats:
-        """How far the settings lie below and above those bounds, shape (2, positions, controls)."""
+        """How far the settings lie below and above those bounds, shape (2, positions, controls).
+
+        It is minus infinity where no excess can be told. The audit finds those settings without a value.
+        """
         low, high = self.bounds_around
         settings = self.settings_around(values)
-        return np.array([low - settings, settings - high]) - TOLERANCE * self.span
+        with np.errstate(invalid="ignore"):
+            excess = np.array([low - settings, settings - high]) - TOLERANCE * self.span
+        return np.where(np.isnan(excess), -np.inf, excess)
 
     def setting_bounds(self, positions: Floats) -> tuple[Floats, Floats]:
         """The least and greatest setting that the tables' bounds allow, each of shape (positions, controls).

@@ -4,7 +4,8 @@ A study may fix the altitude at 200 m, while a factor in its function runs to 30
 factor multiplies hardly shows in the audit, and has its full effect at 3000 m. The *surroundings* are such
 points: the cells, continued along every axis and fixed input as far as the functions' tables reach.
 
-The limits do not apply there. But a setting that the base keeps within its measured range must stay in it.
+The limits do not apply there. But a setting that the base keeps within its measured range must stay in it,
+and every function must have a value.
 """
 
 from collections.abc import Sequence
@@ -69,10 +70,14 @@ class Surroundings:
         return np.hstack([positions, np.tile(fixed, (len(positions), 1))])
 
     def place(self, point: int) -> str:
-        """One of the positions in words, without the fixed inputs that have their own value."""
+        """One of the positions in words."""
+        return self.describe(self.positions[point])
+
+    def describe(self, position: Floats) -> str:
+        """Any such position in words, without the fixed inputs that have their own value."""
         channels = []
         values = []
-        for variable, value in zip(self.variables, self.positions[point], strict=True):
+        for variable, value in zip(self.variables, position, strict=True):
             if variable.cells.tolist() != [value]:
                 channels.append(variable.channel)
                 values.append(value)
