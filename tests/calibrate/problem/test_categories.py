@@ -8,8 +8,18 @@ import pytest
 from exported import in_onnx
 
 import kennfeld as kf
-from kennfeld.calibrate import Calibrate, Optimize, confirmation_plan, optimise_maps, optimise_points, suggest
+from kennfeld.calibrate import (
+    Calibrate,
+    Cycle,
+    Optimize,
+    confirmation_plan,
+    optimise_maps,
+    optimise_points,
+    suggest,
+)
+from kennfeld.calibrate.problem.cycles import Trace
 from kennfeld.core.channels import ChannelSettings, define_channels
+from kennfeld.core.dataset import Channel
 from kennfeld.export import Export, export
 from kennfeld.models import Polynomial
 
@@ -84,3 +94,69 @@ def test_an_exported_map_takes_the_nearest_mode_and_flags_a_value_between(model,
     found, status = in_onnx(tmp_path, [[3000, 1], [3000, 0.4], [3000, 1.7]], np.float32)
     assert found[:, 0].tolist() == [20, 10, 30]
     assert status.ravel().tolist() == [0, 1, 1]
+
+
+def test_a_category_as_an_axis_is_audited_and_exported_only_at_its_values(model, tmp_path):
+    # The limit holds in each mode, and is broken between any two.
+    limits = ["spark <= 50 - 200 * abs(sin(3.14159265 * mode))"]
+    settings = task(axes=AXES | {"mode": [0, 2]}, maps={"spark": {"resolution": 1}}, limits=limits)
+    calibration = optimise_maps(model, settings)
+    assert calibration.audit.breakpoints[1].tolist() == [0, 1, 2]
+    export(calibration, Export(to=["onnx"])).write(tmp_path)
+    found, status = in_onnx(tmp_path, [[3000, 1], [3000, 0.4], [3000, 1.7]], np.float32)
+    assert found[:, 0].tolist() == [20, 10, 30]
+    assert status.ravel().tolist() == [0, 1, 1]
+
+
+def test_the_audit_visits_the_categories_that_only_a_cycle_reaches(model):
+    cycle = {"speed": [3000] * 2, "mode": ["eco", "sport"], "weight": [1, 1]}
+    settings = task(minimize="cycle_mean(fuel)", axes=AXES | {"mode": [0, 1]}, cycle=cycle)
+    calibration = optimise_maps(model, settings)
+    assert calibration.audit.breakpoints[1].tolist() == [0, 1, 2]
+
+
+def test_a_long_cycle_is_not_pooled_across_categories():
+    far_apart = {"eco": 0, "normal": 1, "sport": 1000}
+    _, derivations = define_channels(
+        kf.Dataset({"mode": WORDS}), {"mode": ChannelSettings(categories=far_apart)}
+    )
+    rows = {"time": range(6000), "speed": np.linspace(1000, 5000, 6000), "mode": WORDS * 2000}
+    measured = (np.array([1000, 0]), np.array([5000, 1000]))
+    trace = Trace.of(Cycle(data=rows), [Channel("speed"), Channel("mode")], measured, derivations)
+    assert set(trace.positions[:, 1].round(6)) == {0, 1, 1000}
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"axes": AXES | {"mode": [0, 0.5, 2]}}, 'breakpoint 0.5 of "mode" is not one of its categories'),
+        ({"cycle": {"speed": [3000], "mode": [0.5], "weight": [1]}}, 'row 1: "mode" is not one of its'),
+        ({"derived": {"KL": {"response": "fuel", "axes": ["speed"], "at": {"mode": 0.5}}}}, "not a mode"),
+        ({"axes": AXES, "fixed": {"mode": 0.5}}, '"mode" = 0.5 is not one of its categories'),
+    ],
+)
+def test_a_value_between_two_categories_is_refused(model, keys, message):
+    with pytest.raises(kf.InputError, match=message):
+        optimise_maps(model, task(**{"axes": AXES | {"mode": [0, 1, 2]}} | keys))
+
+
+def test_a_datasets_spare_breakpoints_beyond_the_categories_keep_their_values(model):
+    base = {"spark": kf.Map("spark", [1000, 5000], [0, 1, 2, 3], np.full((4, 2), 15.0))}
+    calibration = optimise_maps(
+        model, task(axes=["speed", "mode"], base=base, smoothness=0, maps={"spark": {"resolution": 1}})
+    )
+    assert calibration["spark"].values[:, 0].tolist() == [10, 20, 30, 15]
+
+
+def test_an_exported_map_with_levels_over_categories_is_not_interpolated(model, tmp_path):
+    maps = {"spark": {"levels": [10, 20, 30]}}
+    settings = task(axes=AXES | {"mode": [0, 1, 2]}, maps=maps, limits=["spark <= 10 + speed / 200"])
+    calibration = optimise_maps(model, settings)
+    export(calibration, Export(to=["onnx"])).write(tmp_path)
+    found, _ = in_onnx(tmp_path, [[2000, 2], [4000, 2]], np.float32)
+    assert found[:, 0].tolist() == [10, 20]
+
+
+def test_an_optimum_is_not_sought_between_two_categories(model):
+    with pytest.raises(kf.InputError, match=r'"mode" = 0\.5 is not one of its categories'):
+        optimise_points(model, Optimize(minimize="fuel", fixed={"speed": 3000, "mode": 0.5}))

@@ -34,7 +34,7 @@ def audit_breakpoints(
     # A limit that is itself a table may be strictest at one of that table's breakpoints.
     trees = [limit.excess.tree for limit in limits]
     for at, axis in enumerate(cells.axes):
-        if at != cells.mode_axis:
+        if at not in cells.discrete_axes:
             lines[at] = np.union1d(lines[at], kinks_of_limits(trees, axis.name, lines[at]))
     return tuple(lines)
 
@@ -42,8 +42,9 @@ def audit_breakpoints(
 def _refined(cells: Cells, at: int, reach: Floats, refinement: int) -> Floats:
     """Each gap of one axis, cut so that each gap of each map has `refinement` audit points."""
     axis = cells.breakpoints[at]
-    if at == cells.mode_axis:
-        return axis
+    if at in cells.discrete_axes:
+        levels = cells.discrete_axes[at]
+        return levels[(reach.min() <= levels) & (levels <= reach.max())]
     gaps = np.diff(axis)
     enclosing_gaps = []
     for own in cells.merged_from[at]:

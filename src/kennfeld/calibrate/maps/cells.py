@@ -1,6 +1,6 @@
 """The ECU's logic and tables in a calibration, and the cells at which any table has breakpoints."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +11,7 @@ from kennfeld.calibrate.maps.kinks import SAME_PLACE
 from kennfeld.calibrate.maps.surroundings import Surroundings, Variable
 from kennfeld.calibrate.maps.tables import CalibratedTable
 from kennfeld.calibrate.maps.unknowns import Unknowns, unknowns_of
+from kennfeld.calibrate.problem.inputs import require_category
 from kennfeld.calibrate.problem.settings import Calibrate, MapSettings
 from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.dataset import Channel
@@ -37,8 +38,14 @@ class Cells(InputRows):
         surroundings: The positions beyond the cells at which the tables still act.
     """
 
-    def __init__(self, settings: Calibrate, inputs: Sequence[Channel], region: MeasuredRegion) -> None:
-        super().__init__(settings, inputs, region)
+    def __init__(
+        self,
+        settings: Calibrate,
+        inputs: Sequence[Channel],
+        region: MeasuredRegion,
+        categories: Mapping[str, Sequence[float]],
+    ) -> None:
+        super().__init__(settings, inputs, region, categories)
         measured = np.column_stack([region.low, region.high])
         unknowns = unknowns_of(
             settings,
@@ -174,6 +181,8 @@ class Cells(InputRows):
                 f'no map has the axis "{self.axes[at].name}"', remedy="list the values at which to judge them"
             )
         ends = np.concatenate(found or kinks)
+        if at in self.discrete_axes:
+            return self._categories_within(at, ends, listed=found), []
         merged = np.unique(np.concatenate([*found, *kinks]))
         merged = merged[(ends.min() <= merged) & (merged <= ends.max())]
 
@@ -185,3 +194,21 @@ class Cells(InputRows):
         if len(cells) > len(merged):
             found.append(np.union1d(np.setdiff1d(cells, merged), merged[[0, -1]]))
         return cells, [*found, *kinks]
+
+    def _categories_within(self, at: int, ends: Floats, listed: Sequence[Floats]) -> Floats:
+        """An axis with categories has a cell at each of them, also where its tables skip one.
+
+        A dataset's table may have spare breakpoints beyond the categories. No cell lies on those.
+        """
+        name = self.axes[at].name
+        levels = self.discrete_axes[at]
+        for points in listed:
+            for point in points[(levels[0] <= points) & (points <= levels[-1])]:
+                require_category(f'the breakpoint {point:g} of "{name}"', point, levels.tolist())
+        within = levels[(ends.min() <= levels) & (levels <= ends.max())]
+        if len(within) < 2:
+            raise InputError(
+                f'no table tells the categories of "{name}" apart',
+                remedy="list the values at which to judge them",
+            )
+        return np.asarray(within)

@@ -69,7 +69,7 @@ def _require_measured(grid: Grid, axis: int, value: float) -> None:
     """An axis is held within its measured range, as a fixed input is, and the mode at one of the modes."""
     name = grid.axes[axis].name
     breakpoints = grid.breakpoints[axis]
-    if axis == grid.mode_axis and value not in breakpoints:
+    if axis in grid.discrete_axes and value not in breakpoints:
         raise InputError(
             f'"{name}" = {value:g} is not a mode',
             place="at",

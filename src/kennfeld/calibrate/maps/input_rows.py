@@ -1,12 +1,12 @@
 """The role of each input in a calibration, and the rows of inputs that the model is given."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from kennfeld.calibrate.maps.demands import demand_names
 from kennfeld.calibrate.maps.tables import place
-from kennfeld.calibrate.problem.inputs import assign_roles
+from kennfeld.calibrate.problem.inputs import assign_roles, require_category
 from kennfeld.calibrate.problem.settings import Calibrate
 from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.dataset import Channel
@@ -23,12 +23,19 @@ class InputRows:
         input_count: How many inputs the model has.
         axis_columns: The column of each axis.
         mode_axis: Which of the axes is the operating mode, if one is.
+        discrete_axes: For that axis and for those with categories, the only values that they take.
         columns: The column of each control.
         is_control: For each column.
         span: Each control's measured range.
     """
 
-    def __init__(self, settings: Calibrate, inputs: Sequence[Channel], region: MeasuredRegion) -> None:
+    def __init__(
+        self,
+        settings: Calibrate,
+        inputs: Sequence[Channel],
+        region: MeasuredRegion,
+        categories: Mapping[str, Sequence[float]],
+    ) -> None:
         input_names = [channel.name for channel in inputs]
         self.input_count = len(inputs)
         self.demand_names = demand_names(settings, input_names)
@@ -37,13 +44,23 @@ class InputRows:
         roles = assign_roles(given | {"functions": settings.functions, "fixed": settings.fixed}, names)
         fixed_inputs = _fixed_row(settings, roles, input_names, region)
         self._fixed_row = np.append(fixed_inputs, np.zeros(len(self.demand_names)))
+        for column in roles["fixed"]:
+            name = names[column]
+            value = self._fixed_row[column]
+            require_category(f'fixed: "{name}" = {value:g}', value, categories.get(name))
 
         self.axis_columns = roles["axes"]
         channels = [*inputs, *map(Channel, self.demand_names)]
         self.axes = tuple(channels[column] for column in self.axis_columns)
+        self.discrete_axes: dict[int, Floats] = {
+            at: np.array(categories[axis.name], dtype=float)
+            for at, axis in enumerate(self.axes)
+            if axis.name in categories
+        }
         self.mode_axis: int | None = None
         for variable in settings.modes:
             self.mode_axis = list(settings.axes).index(variable)
+            self.discrete_axes[self.mode_axis] = np.array(settings.axes[variable])
 
         self.columns = roles["maps"] + roles["functions"]
         self.controls = tuple(inputs[column] for column in self.columns)

@@ -87,7 +87,7 @@ class MapProblem:
                     problem.traces[name],
                     axes=grid.axes,
                     least=least,
-                    mode_axis=grid.mode_axis,
+                    discrete_axes=list(grid.discrete_axes),
                     step=model.time_step,
                     outputs=model.outputs,
                 )
@@ -105,7 +105,8 @@ class MapProblem:
         model = with_cached_predictions(model)
         _, formulas, traces = check(settings, scope_of(model).with_tables(tables), model.boundary)
         region = measured_region(model, formulas.objective_terms, formulas.expressions)
-        grid = Grid(settings, model.input_channels, region, traces, formulas.limits)
+        categories = category_levels(model.derivations)
+        grid = Grid(settings, model.input_channels, region, categories, traces, formulas.limits)
         for name, trace in traces.items():
             with located(_key_of_cycle(name)):
                 _require_mostly_measured(trace, ~grid.is_measured(trace.positions, region), grid, region)
@@ -193,7 +194,7 @@ class CheckedMaps(NamedTuple):
 def check(settings: Calibrate, scope: Scope, boundary: Boundary) -> CheckedMaps:
     """The grid, formulas and cycles. This needs no fitted model, so mistakes show before the wait."""
     _require_same_modes(settings, scope)
-    grid = Grid(settings, scope.inputs, boundary)
+    grid = Grid(settings, scope.inputs, boundary, category_levels(scope.derivations))
     _require_levels_for_categories(grid, scope)
     known = grid.with_demands(boundary)
     low = known.low[grid.axis_columns]

@@ -104,7 +104,7 @@ class Calibration:
         derived: The tables that are filled with predictions.
         round_trip: For each equality on an axis that is no input, its largest error at any audit point.
         added: The labels that the base does not have.
-        strategy: With `functions`, or a map over the modes: all formulas, with their tables and parameters.
+        strategy: With `functions`, or a map over modes or categories: all formulas, tables and parameters.
         scalars: The optimised parameters, whether or not they passed. Flash only `parameters`.
         stepped: The labels of the maps with levels, which are not interpolated.
         unaudited: For each function, its largest change from the base beyond the axes and fixed inputs.

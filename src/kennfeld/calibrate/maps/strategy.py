@@ -38,7 +38,5 @@ def strategy_of(grid: Grid, values: Floats, derived: Sequence[Map]) -> Strategy:
 
     tables = grid.kept | {table.label: table for table in (*grid.maps(values), *derived)}
     strategy = Strategy.parse(formulas, inputs=inputs, tables=tables, parameters=parameters)
-    modes = {}
-    if grid.mode_axis is not None:
-        modes[grid.axes[grid.mode_axis].name] = tuple(sorted(grid.breakpoints[grid.mode_axis].tolist()))
+    modes = {grid.axes[at].name: tuple(grid.breakpoints[at].tolist()) for at in grid.discrete_axes}
     return replace(strategy, shared_axes=shared_axes_of(source.base, tables), modes=modes)

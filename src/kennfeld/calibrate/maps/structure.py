@@ -48,10 +48,11 @@ class Grid(TableValues):
         settings: Calibrate,
         inputs: Sequence[Channel],
         region: MeasuredRegion,
+        categories: Mapping[str, Sequence[float]],
         traces: Mapping[str, Trace] | None = None,
         limits: Sequence[Limit] = (),
     ) -> None:
-        super().__init__(settings, inputs, region)
+        super().__init__(settings, inputs, region, categories)
         self._lay_out_audit_points(settings, traces or {}, limits)
 
     def covering(self, settings: Calibrate, traces: Mapping[str, Trace], limits: Sequence[Limit]) -> "Grid":
@@ -73,7 +74,7 @@ class Grid(TableValues):
 
     def crossings(self, values: Floats) -> Crossings:
         """The kinks that the functions have between the audit points, with these values."""
-        along = [at for at in range(len(self.axes)) if at != self.mode_axis]
+        along = [at for at in range(len(self.axes)) if at not in self.discrete_axes]
         if self.is_direct.all() and self.logic.is_identity:  # every kink lies on a breakpoint
             along = []
         evaluate = self.logic.evaluator(self.split(values))

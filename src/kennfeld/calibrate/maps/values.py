@@ -1,6 +1,6 @@
 """The unknowns of a calibration: the values of all optimised tables, as one array."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -37,8 +37,14 @@ class TableValues(Cells):
         seen_effects: For each table, its largest effect at a cell, as a share of its largest anywhere.
     """
 
-    def __init__(self, settings: Calibrate, inputs: Sequence[Channel], region: MeasuredRegion) -> None:
-        super().__init__(settings, inputs, region)
+    def __init__(
+        self,
+        settings: Calibrate,
+        inputs: Sequence[Channel],
+        region: MeasuredRegion,
+        categories: Mapping[str, Sequence[float]],
+    ) -> None:
+        super().__init__(settings, inputs, region, categories)
         tables = self.tables
         self.owner = np.repeat(np.arange(len(tables)), [table.size for table in tables])
         self.anchor = flat_values([table.table for table in tables])

@@ -129,8 +129,8 @@ class BenchSpace:
 def _measured_factors(model: Model, settings: Calibrate, columns: list[int]) -> dict[str, Factor]:
     """These inputs over their measured ranges. Categories, modes and maps with levels keep their values."""
     box = model.boundary
-    cells = Cells(settings, model.input_channels, box)
     levels = category_levels(model.derivations)
+    cells = Cells(settings, model.input_channels, box, levels)
     for control, table in zip(cells.controls, cells.direct_tables, strict=True):
         if table and table.settings.levels:
             levels.setdefault(control.name, table.settings.levels)

@@ -9,7 +9,13 @@ from itertools import product
 import numpy as np
 
 from kennfeld.calibrate.points.settings import Optimize, Variable
-from kennfeld.calibrate.problem.inputs import AllowedValues, assign_roles, category_levels, far_outside
+from kennfeld.calibrate.problem.inputs import (
+    AllowedValues,
+    assign_roles,
+    category_levels,
+    far_outside,
+    require_category,
+)
 from kennfeld.calibrate.problem.model_checks import is_convex
 from kennfeld.calibrate.problem.quantities import Constraint, Quantity
 from kennfeld.core.arrays import Flags, Floats
@@ -57,6 +63,9 @@ class Space:
 
         variables = dict(zip(roles["variables"], settings.variables.values(), strict=True))
         categories = category_levels(scope.derivations)
+        for column in held_columns:
+            name = names[column]
+            require_category(f'"{name}" = {base[column]:g}', base[column], categories.get(name))
         ends = []
         levels = {}
         for at, column in enumerate(np.flatnonzero(free).tolist()):

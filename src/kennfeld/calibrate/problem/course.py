@@ -11,6 +11,7 @@ from kennfeld.calibrate.problem.cycles import (
     clock_of,
     is_load,
     is_speed,
+    may_be_loads,
     require_clock_in_seconds,
 )
 from kennfeld.core.arrays import Flags, Floats
@@ -48,15 +49,17 @@ class Course:
         *,
         axes: Sequence[Channel],
         least: Floats,
-        mode_axis: int | None,
+        discrete_axes: Sequence[int],
         step: float,
         outputs: Sequence[str],
     ) -> "Course":
         """Sample a cycle that has a clock.
 
         Args:
-            least: Each axis's least value in training. A motored row runs no lower, since the fuel is cut
-                however hard the vehicle brakes. One that is only marked as motored runs at the least load.
+            least: Each axis's least value in training. A motored row runs at no lower a load, since the fuel
+                is cut however hard the vehicle brakes. One that is only marked as motored runs at the least
+                load, and an engine that stands at the least speed too.
+            discrete_axes: The axes of modes or categories, which change in steps.
         """
         for name in cycle.start:
             if name not in outputs:
@@ -73,11 +76,14 @@ class Course:
             )
         time = time - time[0]
         rows = np.column_stack([table.numbers(axis.name, axis.unit) for axis in axes])
-        stands = ((rows == 0) & [is_speed(axis) for axis in axes] & (least > 0)).any(axis=1)
+        are_speeds = np.array([is_speed(axis) for axis in axes])
+        stands = ((rows == 0) & are_speeds & (least > 0)).any(axis=1)
         is_motored = ~trace.fired & ~stands
         are_loads = np.array([is_load(axis) for axis in axes])
         is_only_marked = is_motored[:, None] & are_loads & (rows >= 0)
-        rows = np.where(np.isnan(rows) | is_only_marked, least, rows)
+        fall_in_overrun = np.array(may_be_loads(axes))
+        rows = np.where((np.isnan(rows) & fall_in_overrun) | is_only_marked, least, rows)
+        rows = np.column_stack([_gaps_filled(column) for column in rows.T])
 
         # The last row lasts as long as the others usually do.
         end = time[-1] + np.median(np.diff(time))
@@ -86,9 +92,12 @@ class Course:
         next_row = np.minimum(latest_row + 1, len(time) - 1)
         positions = np.column_stack([np.interp(instants, time, column) for column in rows.T])
         near_motoring = ~(trace.fired[latest_row] & trace.fired[next_row])
-        positions[near_motoring] = np.maximum(positions[near_motoring], least)
-        if mode_axis is not None:
-            positions[:, mode_axis] = rows[latest_row, mode_axis]
+        has_no_speed = ((rows <= 0) & are_speeds).any(axis=1) & ~trace.fired
+        near_standing = has_no_speed[latest_row] | has_no_speed[next_row]
+        is_raised = np.outer(near_motoring, fall_in_overrun) | np.outer(near_standing, are_speeds)
+        positions = np.where(is_raised, np.maximum(positions, least), positions)
+        for axis in discrete_axes:
+            positions[:, axis] = rows[latest_row, axis]
         motored_as_fired = 0.0
         if are_loads.any() and (least[are_loads] >= 0).all():
             motored_as_fired = float(is_motored[latest_row].mean())
@@ -106,3 +115,10 @@ class Course:
     def weights(self) -> Floats:
         """Each step's share of a mean over the cycle."""
         return np.asarray(self.running / len(self.time))
+
+
+def _gaps_filled(column: Floats) -> Floats:
+    """A motored row may lack a value. It takes the latest one before it, or else the first."""
+    known = np.flatnonzero(~np.isnan(column))
+    latest = np.searchsorted(known, np.arange(len(column)), side="right") - 1
+    return np.asarray(column[known[np.maximum(latest, 0)]])

@@ -10,9 +10,10 @@ import numpy as np
 from pydantic import Field, InstanceOf, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
+from kennfeld.calibrate.problem.inputs import category_levels
 from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.categories import category_values
-from kennfeld.core.channels import Derivation, derive
+from kennfeld.core.channels import Derivation, derive, is_derivable
 from kennfeld.core.dataset import Channel, Dataset, as_dataset
 from kennfeld.core.errors import InputError, listing
 from kennfeld.core.timebase import has_clock, has_time_unit, is_time_name, seconds, time_channel
@@ -38,7 +39,8 @@ class Cycle(Source):
     Attributes:
         file: The table, relative to the study.
         data: Or its columns.
-        vehicle: Makes the operating points from a table of `time` and `speed_kph`.
+        vehicle: Makes the engine's speed and torque from a table of `time` and `speed_kph`. Any further axis
+            is a column of that table.
         start: For a dynamic model, the values at which outputs start, such as the coolant's in a cold start.
             Default: the engine has settled at the first row.
 
@@ -124,7 +126,7 @@ class Trace:
         shares = _shares(table, cycle.time)
         if cycle.vehicle:
             _require_possible_accelerations(table, cycle.time)
-            table = _driven(table, seconds(table, cycle.time), cycle.vehicle, axes)
+            table = _driven(table, seconds(table, cycle.time), cycle.vehicle, axes, derivations)
         for variable, values in (modes or {}).items():
             table = _with_numbered_modes(table, variable, values)
         table, marked = _without_marks(table)
@@ -134,22 +136,25 @@ class Trace:
         are_speeds = [is_speed(axis) for axis in axes]
         stopped = (positions == 0) & are_speeds & (least > 0)
         is_negative = (positions < 0) & (least >= 0)
-        braked = is_negative & _show_motoring(axes)
+        are_loads = np.array(may_be_loads(axes))
+        braked = is_negative & (are_loads | are_speeds)
         motoring = marked | (stopped | braked).any(axis=1)
         absurd = is_negative & (are_speeds | (positions < -greatest))
         cause = "it is too far below zero to be motoring; correct it, or mark the row in a column motoring"
-        _refuse(table, absurd.any(axis=1) & ~marked, cause)
-        for axis, column in zip(axes, positions.T, strict=True):
+        _refuse(table, (absurd & braked).any(axis=1) & ~marked, cause)
+        categories = category_levels(derivations)
+        for axis, column, is_absurd in zip(axes, positions.T, (absurd & ~braked).T, strict=True):
+            _refuse(table, is_absurd, f'"{axis.name}" is far below its measured range; correct it')
             _refuse(table, np.isnan(column) & ~motoring, f'"{axis.name}" is missing; fill it in')
+            if axis.name in categories:
+                is_between = ~np.isnan(column) & ~np.isin(column, categories[axis.name])
+                _refuse(table, is_between, f'"{axis.name}" is not one of its categories; correct it')
         fired = ~motoring & (shares > 0)
         if not fired.any():
             raise InputError(f"{table.source}: the engine never fires; check the signs and units of its axes")
-        mode_of_row = np.zeros(len(table))
-        for variable in modes or ():
-            mode_of_row = table.numbers(variable)
-        in_modes = [fired & (mode_of_row == mode) for mode in np.unique(mode_of_row[fired])]
-        parts = [pooled(positions[rows], shares[rows], MAX_POINTS) for rows in in_modes]
-        distinct, weights = (np.concatenate(part) for part in zip(*parts, strict=True))
+        discrete = [table.numbers(name) for name in modes or ()]
+        discrete += [table.numbers(axis.name) for axis in axes if axis.name in categories]
+        distinct, weights = _pooled_by_mode(positions[fired], shares[fired], [own[fired] for own in discrete])
         return cls(positions=distinct, weights=weights, table=table, shares=shares, fired=fired)
 
     @property
@@ -176,16 +181,16 @@ def _is_temperature_or_altitude(axis: Channel) -> bool:
     return bool(re.search("temp|coolant|altitude", axis.name, re.IGNORECASE))
 
 
-def _show_motoring(axes: Sequence[Channel]) -> list[bool]:
+def may_be_loads(axes: Sequence[Channel]) -> list[bool]:
     """For each axis: does a negative value mean that the engine is motored?
 
-    It does for a load. If no axis is known as one, the load is taken to be among the first two. But an
-    engine also fires in frost and below sea level, so temperatures and altitudes never count.
+    It does for a load. If no axis is known as one, the load is taken to be among the first two, and not to
+    be in rpm. An engine also fires in frost and below sea level, so temperatures and altitudes never count.
     """
     loads = [axis for axis in axes if is_load(axis)]
     if not loads:
         loads = [axis for axis in axes if not _is_temperature_or_altitude(axis)][:2]
-    return [axis in loads for axis in axes]
+    return [axis in loads and not is_speed(axis) for axis in axes]
 
 
 def pooled(positions: Floats, weights: Floats, max_count: int) -> tuple[Floats, Floats]:
@@ -198,6 +203,20 @@ def pooled(positions: Floats, weights: Floats, max_count: int) -> tuple[Floats, 
     bins = np.unique(np.minimum(scaled * count // 1, count - 1), axis=0, return_inverse=True)[1]
     sums = np.bincount(bins, weights).astype(float)
     return np.column_stack([np.bincount(bins, weights * column) / sums for column in positions.T]), sums
+
+
+def _pooled_by_mode(positions: Floats, weights: Floats, discrete: Sequence[Floats]) -> tuple[Floats, Floats]:
+    """Pool only rows that agree in the `discrete` columns, since nothing lies between two modes."""
+    if not discrete:
+        return pooled(positions, weights, MAX_POINTS)
+    groups = np.unique(np.column_stack(discrete), axis=0, return_inverse=True)[1]
+    points = []
+    sums = []
+    for group in np.unique(groups):
+        own_points, own_sums = pooled(positions[groups == group], weights[groups == group], MAX_POINTS)
+        points.append(own_points)
+        sums.append(own_sums)
+    return np.concatenate(points), np.concatenate(sums)
 
 
 def _with_numbered_modes(table: Dataset, variable: str, modes: Mapping[str, float]) -> Dataset:
@@ -306,7 +325,9 @@ def _require_possible_accelerations(table: Dataset, clock: str | None) -> None:
         raise _unclear_clock(table, clock, other_unit)
 
 
-def _driven(table: Dataset, time: Floats, vehicle: Vehicle, axes: Sequence[Channel]) -> Dataset:
+def _driven(
+    table: Dataset, time: Floats, vehicle: Vehicle, axes: Sequence[Channel], derivations: Sequence[Derivation]
+) -> Dataset:
     """A vehicle's speed trace with the engine's operating points, under the names of the axes."""
     name = next((name for name in _ROAD_SPEEDS if name in table), None)
     if name is None or len(table) < 2:
@@ -316,14 +337,25 @@ def _driven(table: Dataset, time: Floats, vehicle: Vehicle, axes: Sequence[Chann
     drive = vehicle.drive(time, speed)
     by_unit = {"rpm": drive.speed_rpm, "Nm": drive.torque_nm}
     table = table.with_column(Channel("vehicle_speed", "km/h"), speed)
+    further_axes = []
     for axis in axes:
         unit = _vehicle_unit(axis)
-        if unit is None:
+        if unit and unit in by_unit:  # only the first axis in each unit is the engine's
+            table = table.with_column(Channel(axis.name, unit), by_unit.pop(unit))
+        else:
+            further_axes.append(axis)
+    for axis in further_axes:
+        if by_unit:  # this axis may be the missing one, in a unit that is not known
             raise InputError(
-                f'a vehicle gives the speed in rpm and the torque in Nm, and "{axis.header}" is neither; '
-                "give the axis its unit in [channels], or give the cycle as operating points"
+                f'a vehicle gives the speed in rpm and the torque in Nm, and "{axis.header}" is neither',
+                remedy="give the axis its unit in [channels], or give the cycle as operating points",
             )
-        table = table.with_column(Channel(axis.name, unit), by_unit[unit])
+        if not is_derivable(table, axis.name, derivations):
+            raise InputError(
+                f'a vehicle gives only the engine\'s speed and torque, and not "{axis.name}"',
+                place=table.source,
+                remedy=f'add a column "{axis.name}" to its trace',
+            )
     return table.with_column(Channel("motoring"), drive.torque_nm < 0)
 
 

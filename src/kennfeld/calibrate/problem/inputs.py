@@ -48,6 +48,16 @@ def category_levels(derivations: Iterable[Derivation]) -> dict[str, tuple[float,
     }
 
 
+def require_category(what: str, value: float, levels: Sequence[float] | None) -> None:
+    """Refuse a value between two categories. `levels` is None for an input that has none."""
+    if levels and value not in levels:
+        raise InputError(
+            f"{what} is not one of its categories",
+            value=value,
+            remedy=f"choose from {', '.join(f'{level:g}' for level in levels)}",
+        )
+
+
 def far_outside(points: Floats, low: Floats, high: Floats) -> Flags:
     """The points that are outside the measured region, whatever its shape within these ranges."""
     margin = _FAR_OUTSIDE * (high - low)

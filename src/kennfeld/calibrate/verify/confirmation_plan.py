@@ -7,7 +7,6 @@ import numpy as np
 from kennfeld.calibrate.maps.problem import check
 from kennfeld.calibrate.maps.result import Calibration
 from kennfeld.calibrate.maps.structure import Grid
-from kennfeld.calibrate.problem.inputs import category_levels
 from kennfeld.calibrate.problem.quantities import scope_of
 from kennfeld.calibrate.problem.settings import Calibrate
 from kennfeld.calibrate.problem.steady_model import steady_model
@@ -59,12 +58,7 @@ def confirmation_plan(
     positions = grid_points(calibration.audit.breakpoints)
     x = grid.looked_up(calibration.flat_values, positions)
     priorities = _priorities(calibration, model, grid, x)
-    available = ~calibration.audit.extrapolated.ravel()
-    categories = category_levels(model.derivations)
-    for axis, along in zip(grid.axes, positions.T, strict=True):
-        if axis.name in categories:
-            available &= np.isin(along, categories[axis.name])
-    reasons = _chosen(priorities, positions, available, count)
+    reasons = _chosen(priorities, positions, ~calibration.audit.extrapolated.ravel(), count)
     points = sorted(reasons, key=lambda point: tuple(positions[point]))
 
     inputs = model.as_data(np.vectorize(lambda value: float(f"{value:.6g}"))(grid.model_inputs(x[points])))

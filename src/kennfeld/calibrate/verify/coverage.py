@@ -12,6 +12,7 @@ import numpy as np
 from kennfeld.calibrate.maps.audit import Violation
 from kennfeld.calibrate.maps.problem import MapProblem
 from kennfeld.calibrate.maps.structure import Grid
+from kennfeld.calibrate.problem.inputs import category_levels
 from kennfeld.calibrate.problem.settings import Calibrate
 from kennfeld.core.arrays import Flags, Floats
 from kennfeld.core.boundary import TOLERANCE
@@ -100,7 +101,7 @@ def _left_outside_by(study: Calibrate, problem: MapProblem, settings: Floats, ne
     tolerance = TOLERANCE * grid.span
     is_base = np.zeros(settings.shape, dtype=bool)
     try:
-        own = Grid(study, problem.model.input_channels, region)
+        own = Grid(study, problem.model.input_channels, region, category_levels(problem.model.derivations))
     except InputError:  # an evaluation needs no base and no breakpoints, and then the study holds nothing
         low = region.low[grid.columns]
         high = region.high[grid.columns]
