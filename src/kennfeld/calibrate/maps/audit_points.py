@@ -44,7 +44,7 @@ def _refined(cells: Cells, at: int, reach: Floats, refinement: int) -> Floats:
     axis = cells.breakpoints[at]
     if at in cells.discrete_axes:
         levels = cells.discrete_axes[at]
-        return levels[(reach.min() <= levels) & (levels <= reach.max())]
+        return np.asarray(levels[(reach.min() <= levels) & (levels <= reach.max())])
     gaps = np.diff(axis)
     enclosing_gaps = []
     for own in cells.merged_from[at]:
