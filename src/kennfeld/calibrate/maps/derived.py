@@ -48,9 +48,8 @@ class Derived:
         region = model.region([response.channel.name for response in quantity.responses])
         is_outside = ~region.contains(grid.model_inputs(x))
         shape = self.table.values.shape
-        return replace(self.table, values=self.allowed.rounded(predicted).reshape(shape)), is_outside.reshape(
-            shape
-        )
+        table = replace(self.table, values=self.allowed.rounded(predicted).reshape(shape))
+        return table, is_outside.reshape(shape)
 
 
 def derived_tables(settings: Calibrate, grid: Grid, scope: Scope) -> tuple[Derived, ...]:
@@ -70,7 +69,7 @@ def _require_measured(grid: Grid, axis: int, value: float) -> None:
     """An axis is held within its measured range, as a fixed input is, and the mode at one of the modes."""
     name = grid.axes[axis].name
     breakpoints = grid.breakpoints[axis]
-    if axis == grid.mode_axis and value not in breakpoints:
+    if axis in grid.discrete_axes and value not in breakpoints:
         raise InputError(
             f'"{name}" = {value:g} is not a mode',
             place="at",

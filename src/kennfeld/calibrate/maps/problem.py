@@ -15,7 +15,7 @@ from kennfeld.calibrate.maps.through_time import ThroughTime
 from kennfeld.calibrate.problem.course import Course
 from kennfeld.calibrate.problem.cycles import Trace
 from kennfeld.calibrate.problem.formulas import Formulas
-from kennfeld.calibrate.problem.inputs import far_outside
+from kennfeld.calibrate.problem.inputs import category_levels, far_outside
 from kennfeld.calibrate.problem.model_checks import measured_region, require_skill_in_time
 from kennfeld.calibrate.problem.quantities import Constraint, Quantity, scope_of
 from kennfeld.calibrate.problem.settings import UNNAMED_CYCLE, Calibrate
@@ -55,7 +55,7 @@ class MapProblem:
     traces: dict[str, Trace]
     means: tuple[Quantity, ...]
     constraints: tuple[Constraint, ...]
-    derived: tuple[Derived, ...] = ()
+    derived: tuple[Derived, ...]
     dynamics: ThroughTime | None = None
 
     @classmethod
@@ -87,7 +87,7 @@ class MapProblem:
                     problem.traces[name],
                     axes=grid.axes,
                     least=least,
-                    mode_axis=grid.mode_axis,
+                    discrete_axes=list(grid.discrete_axes),
                     step=model.time_step,
                     outputs=model.outputs,
                 )
@@ -105,7 +105,8 @@ class MapProblem:
         model = with_cached_predictions(model)
         _, formulas, traces = check(settings, scope_of(model).with_tables(tables), model.boundary)
         region = measured_region(model, formulas.objective_terms, formulas.expressions)
-        grid = Grid(settings, model.input_channels, region, traces, formulas.limits)
+        categories = category_levels(model.derivations)
+        grid = Grid(settings, model.input_channels, region, categories, traces, formulas.limits)
         for name, trace in traces.items():
             with located(_key_of_cycle(name)):
                 _require_mostly_measured(trace, ~grid.is_measured(trace.positions, region), grid, region)
@@ -169,6 +170,11 @@ class MapProblem:
         """The same problem, with these cells counted as extrapolated."""
         return replace(self, cell_region=self.cell_region.without(cells))
 
+    def covering(self, settings: Calibrate) -> "MapProblem":
+        """The same problem, audited as far as the axes of these other settings reach."""
+        grid = self.grid.covering(settings, self.traces, self.formulas.limits)
+        return replace(self, grid=grid, cell_region=replace(self.cell_region, grid=grid))
+
     def weighted_points(self, cycle: str | None) -> tuple[Floats, Floats]:
         """The positions and weights of a cycle; for None, of the cells in the measured region."""
         if cycle is not None:
@@ -188,9 +194,11 @@ class CheckedMaps(NamedTuple):
 def check(settings: Calibrate, scope: Scope, boundary: Boundary) -> CheckedMaps:
     """The grid, formulas and cycles. This needs no fitted model, so mistakes show before the wait."""
     _require_same_modes(settings, scope)
-    grid = Grid(settings, scope.inputs, boundary)
-    low = grid.with_demands(boundary).low[grid.axis_columns]
-    high = grid.with_demands(boundary).high[grid.axis_columns]
+    grid = Grid(settings, scope.inputs, boundary, category_levels(scope.derivations))
+    _require_levels_for_categories(grid, scope)
+    known = grid.with_demands(boundary)
+    low = known.low[grid.axis_columns]
+    high = known.high[grid.axis_columns]
 
     traces = {}
     for name, cycle in settings.all_cycles.items():
@@ -204,7 +212,7 @@ def check(settings: Calibrate, scope: Scope, boundary: Boundary) -> CheckedMaps:
     if scope.tables is None:
         scope = scope.with_tables(settings.called_tables())
     formulas = Formulas.of(settings, grid.scope_with_demands(scope), traces)
-    grid = grid.covering(traces, formulas.limits)
+    grid = grid.covering(settings, traces, formulas.limits)
     derived_tables(settings, grid, scope)
     changing = {*scope.output_names, *(control.name for control in grid.controls)}
     if not any(changing & set(term.names) for term in formulas.objective_terms):
@@ -250,6 +258,23 @@ def _require_same_modes(settings: Calibrate, scope: Scope) -> None:
                         value=mode,
                         remedy="give it the same value",
                     )
+
+
+def _require_levels_for_categories(grid: Grid, scope: Scope) -> None:
+    """An interpolated table would ask for a setting between two categories, which does not exist."""
+    categories = category_levels(scope.derivations)
+    for at, (control, table) in enumerate(zip(grid.controls, grid.direct_tables, strict=True)):
+        is_optimised = bool(grid.logic.readings_of[at])
+        if control.name not in categories or not is_optimised:
+            continue
+        levels = table.settings.levels if table else None
+        if not levels or not set(levels) <= set(categories[control.name]):
+            values = ", ".join(f"{value:g}" for value in categories[control.name])
+            raise InputError(
+                f'"{control.name}" has categories, and nothing between them can be set',
+                place=grid.source.functions.places[at],
+                remedy=f"make it one map with levels = [{values}], or with some of those",
+            )
 
 
 def _key_of_cycle(name: str) -> str:

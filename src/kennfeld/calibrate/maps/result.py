@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kennfeld.calibrate.maps.audit import Audit, audit
+from kennfeld.calibrate.maps.audit import FUNCTION_RULE, Audit, audit
 from kennfeld.calibrate.maps.cycle_means import sigma_of_change, totals
 from kennfeld.calibrate.maps.cycle_run import Z_OF_90_PERCENT, CycleRun, cycle_runs
 from kennfeld.calibrate.maps.obstacles import Obstacle
@@ -22,6 +22,7 @@ from kennfeld.core.dataset import Channel
 from kennfeld.core.errors import InfeasibleError, InputError, listing, located, suggestion
 from kennfeld.core.maps import Map, grid_points, interpolation
 from kennfeld.core.stored import stored
+from kennfeld.ecu.cells import given_values
 from kennfeld.ecu.strategy import Scalar, Strategy
 
 
@@ -103,7 +104,7 @@ class Calibration:
         derived: The tables that are filled with predictions.
         round_trip: For each equality on an axis that is no input, its largest error at any audit point.
         added: The labels that the base does not have.
-        strategy: With `functions`: all formulas, with the tables and parameters that they read.
+        strategy: With `functions`, or a map over modes or categories: all formulas, tables and parameters.
         scalars: The optimised parameters, whether or not they passed. Flash only `parameters`.
         stepped: The labels of the maps with levels, which are not interpolated.
         unaudited: For each function, its largest change from the base beyond the axes and fixed inputs.
@@ -218,6 +219,11 @@ class Calibration:
             return ""
         if self.edits:
             return "Cells were edited by hand; take those edits back."
+        if any(violation.rule.startswith(FUNCTION_RULE) for violation in self.audit.violations):
+            return (
+                "Look for a division by zero, or a root or logarithm of a negative number. If the ECU guards "
+                "against it, write that in the function too, as in 1 / max(x, 0.01)."
+            )
         remedy = (
             "The maps must stay within the measured settings, so first check whether those reach far enough "
             "there. Else narrow the axes, allow larger steps, or relax the limit or the confidence."
@@ -308,7 +314,7 @@ def edited(calibration: Calibration, problem: MapProblem, settings: Calibrate) -
     parts = []
     for own, table in zip(settings.optimised, grid.tables, strict=True):
         with located(f"{table.key}: edits"):
-            parts.append(table.given(own.edits))
+            parts.append(given_values(table.table.breakpoints, own.edits))
     edits = np.concatenate(parts)
     optimised = flat_values([*calibration.tables, *calibration.scalars])
     values = np.where(np.isnan(edits), optimised, edits)
@@ -330,9 +336,12 @@ def _fields_from_values(problem: MapProblem, values: Floats) -> dict[str, Any]:
     by_cell = problem.means[0].evaluate(grid.looked_up(values)[grid.cell_points])
     filled = [derived.filled(problem.model, grid, values) for derived in problem.derived]
     derived = tuple(table for table, _ in filled)
+    strategy = None
+    if problem.settings.functions or _runs_over_modes(problem, [*grid.maps(values), *derived]):
+        strategy = strategy_of(grid, values, derived)
     return {
         "derived": derived,
-        "strategy": strategy_of(grid, values, derived) if problem.settings.functions else None,
+        "strategy": strategy,
         "round_trip": _round_trip(problem, audited),
         "tables": grid.maps(values),
         "scalars": grid.scalars(values),
@@ -348,11 +357,20 @@ def _fields_from_values(problem: MapProblem, values: Floats) -> dict[str, Any]:
     }
 
 
+def _runs_over_modes(problem: MapProblem, tables: list[Map]) -> bool:
+    """Has a table an axis of modes or categories? Exported as a plain map, it would interpolate there."""
+    grid = problem.grid
+    names = {grid.axes[at].name for at in grid.discrete_axes}
+    return any(axis.name in names for table in tables for axis in table.axes)
+
+
 def _unaudited_changes(problem: MapProblem, values: Floats) -> tuple[UnauditedChange, ...]:
     grid = problem.grid
     if grid.base is None:
         return ()
-    changes = np.nan_to_num(grid.settings_around(values) - grid.settings_around(grid.base))
+    with np.errstate(invalid="ignore"):
+        changes = grid.settings_around(values) - grid.settings_around(grid.base)
+    changes[~np.isfinite(changes)] = 0  # the audit reports a setting without a value
     found = []
     for control, own, is_direct in zip(grid.controls, changes.T, grid.is_direct, strict=True):
         if own.any() and not is_direct:

@@ -48,20 +48,23 @@ class Grid(TableValues):
         settings: Calibrate,
         inputs: Sequence[Channel],
         region: MeasuredRegion,
+        categories: Mapping[str, Sequence[float]],
         traces: Mapping[str, Trace] | None = None,
         limits: Sequence[Limit] = (),
     ) -> None:
-        super().__init__(settings, inputs, region)
-        self._lay_out_audit_points(traces or {}, limits)
+        super().__init__(settings, inputs, region, categories)
+        self._lay_out_audit_points(settings, traces or {}, limits)
 
-    def covering(self, traces: Mapping[str, Trace], limits: Sequence[Limit]) -> "Grid":
-        """The same grid, whose audit points reach as far as these cycles and visit the limits' kinks."""
+    def covering(self, settings: Calibrate, traces: Mapping[str, Trace], limits: Sequence[Limit]) -> "Grid":
+        """The same grid, whose audit points cover these axes and cycles, and visit the limits' kinks."""
         grid = copy(self)
-        grid._lay_out_audit_points(traces, limits)
+        grid._lay_out_audit_points(settings, traces, limits)
         return grid
 
-    def _lay_out_audit_points(self, traces: Mapping[str, Trace], limits: Sequence[Limit]) -> None:
-        self.fine_breakpoints = audit_breakpoints(self, traces, limits)
+    def _lay_out_audit_points(
+        self, settings: Calibrate, traces: Mapping[str, Trace], limits: Sequence[Limit]
+    ) -> None:
+        self.fine_breakpoints = audit_breakpoints(self, settings, traces, limits)
         self.fine_shape = tuple(len(axis) for axis in reversed(self.fine_breakpoints))
         self.positions = grid_points(self.fine_breakpoints)
         self.cell_weights: Any = interpolation(self.breakpoints, self.positions)
@@ -71,7 +74,7 @@ class Grid(TableValues):
 
     def crossings(self, values: Floats) -> Crossings:
         """The kinks that the functions have between the audit points, with these values."""
-        along = [at for at in range(len(self.axes)) if at != self.mode_axis]
+        along = [at for at in range(len(self.axes)) if at not in self.discrete_axes]
         if self.is_direct.all() and self.logic.is_identity:  # every kink lies on a breakpoint
             along = []
         evaluate = self.logic.evaluator(self.split(values))
@@ -153,10 +156,15 @@ class Grid(TableValues):
         )
 
     def excess_around(self, values: Floats) -> Floats:
-        """How far the settings lie below and above those bounds, shape (2, positions, controls)."""
+        """How far the settings lie below and above those bounds, shape (2, positions, controls).
+
+        It is minus infinity where no excess can be told. The audit finds those settings without a value.
+        """
         low, high = self.bounds_around
         settings = self.settings_around(values)
-        return np.array([low - settings, settings - high]) - TOLERANCE * self.span
+        with np.errstate(invalid="ignore"):
+            excess = np.array([low - settings, settings - high]) - TOLERANCE * self.span
+        return np.where(np.isnan(excess), -np.inf, excess)
 
     def setting_bounds(self, positions: Floats) -> tuple[Floats, Floats]:
         """The least and greatest setting that the tables' bounds allow, each of shape (positions, controls).
