@@ -105,8 +105,19 @@ def test_ctrl_c_stops_cleanly_and_keeps_earlier_results(study, stop):
         assert "Optimising" in process.stderr.readline()
         process.send_signal(stop)
         rest = process.stderr.read()
-    assert (process.returncode, "Traceback" in rest, "Stopped." in rest) == (130, False, True)
+    assert process.returncode == 130
+    assert "Traceback" not in rest
+    assert "Stopped. Earlier results are untouched" in rest
     assert (folder / "results.json").read_bytes() == before
+
+
+def test_a_stopped_workbench_says_nothing_of_results(monkeypatch, capsys):
+    def interrupted(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("kennfeld.workbench.server.serve", interrupted)
+    assert call("serve") == 130
+    assert capsys.readouterr().err == "Stopped.\n"
 
 
 def test_predict_replaces_only_predictions_and_guesses_no_unit(study, tmp_path, capsys):

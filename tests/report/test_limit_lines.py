@@ -1,9 +1,11 @@
 """Which limits become lines in a plot, and at what level."""
 
+import numpy as np
 import pytest
 
 import kennfeld as kf
 from kennfeld.report.plots.limit_lines import limit_lines
+from kennfeld.report.plots.transient import over_time_figure
 
 
 def test_a_limit_is_drawn_in_the_unit_of_its_response():
@@ -27,3 +29,15 @@ def test_a_limit_is_drawn_in_the_unit_of_its_response():
 def test_any_constant_gets_its_line(limit, levels):
     lines = limit_lines([limit], [kf.Channel("x"), kf.Channel("other")])
     assert sorted(lines.get("x", [])) == levels
+
+
+@pytest.mark.parametrize("steps", [1, 7, 3601, 20_000])
+def test_a_trace_keeps_its_peak_beside_its_limit(steps):
+    soot = np.zeros(steps)
+    soot[steps // 3] = 9
+    curves = {"New": {kf.Channel("soot"): soot}}
+    trace, limit = over_time_figure(np.arange(steps), curves, {"soot": [10]}).data
+    assert max(trace["y"]) == 9
+    assert (trace["x"][0], trace["x"][-1]) == (0, steps - 1)
+    assert len(trace["y"]) < 2100
+    assert limit["y"] == [10, 10]

@@ -2,7 +2,8 @@
 
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -12,6 +13,7 @@ from cyclopts import App, CycloptsError, Parameter
 from kennfeld.core.compiled import keep_compiled_code
 from kennfeld.core.errors import InfeasibleError, KennfeldError, listing
 from kennfeld.core.garbage import collect_rarely
+from kennfeld.core.progress import Progress
 from kennfeld.core.version import __version__
 
 # Exit codes.
@@ -149,10 +151,10 @@ def run(
         scheduler: The address of a Dask scheduler, for candidates, folds and simulator runs.
         verbose: Show each stage, and the steps of long solves.
     """
-    from kennfeld.cli.terminal import progress_bars, show_result
+    from kennfeld.cli.terminal import show_result
     from kennfeld.study import runner
 
-    with progress_bars(verbose=verbose) as progress:
+    with _running_study(verbose=verbose) as progress:
         result = runner.run(study, out, scheduler=scheduler, progress=progress)
     show_result(result)
 
@@ -252,10 +254,10 @@ def suggest(
         out: The run folder. Default: STUDY-run, beside the study.
         verbose: Show each stage, and the steps of long solves.
     """
-    from kennfeld.cli.terminal import progress_bars, show_result
+    from kennfeld.cli.terminal import show_result
     from kennfeld.study import runner
 
-    with progress_bars(verbose=verbose) as progress:
+    with _running_study(verbose=verbose) as progress:
         result = runner.run_and_suggest(study, out, count=count, rounds=rounds, progress=progress)
     show_result(result)
 
@@ -270,10 +272,10 @@ def evaluate(study: Path, /, *datasets: Path, out: Path | None = None, verbose: 
         out: The folder for evaluation.html and evaluation.json. Default: STUDY-evaluation, beside the study.
         verbose: Show each stage.
     """
-    from kennfeld.cli.terminal import progress_bars, show_result
+    from kennfeld.cli.terminal import show_result
     from kennfeld.study import evaluation
 
-    with progress_bars(verbose=verbose) as progress:
+    with _running_study(verbose=verbose) as progress:
         result = evaluation.evaluate(study, datasets, out, progress=progress)
     show_result(result)
     return InfeasibleError.exit_code if result.failure else _DONE
@@ -417,6 +419,18 @@ def serve(
     server.serve(folder, host, port, announce, browse=not no_browser and sys.stdout.isatty())
 
 
+@contextmanager
+def _running_study(*, verbose: bool) -> Iterator[Progress]:
+    """Show the progress of a study. If it is interrupted, tell what became of its results."""
+    from kennfeld.cli.terminal import progress_bars
+
+    try:
+        with progress_bars(verbose=verbose) as progress:
+            yield progress
+    except KeyboardInterrupt:
+        raise KeyboardInterrupt("Earlier results are untouched, and finished stages are kept.") from None
+
+
 def _given(options: dict[str, Any]) -> dict[str, Any]:
     """Without the options that were left out, so that their settings keep their defaults."""
     return {key: value for key, value in options.items() if value is not None}
@@ -443,7 +457,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         name = ascii(error.object[max(error.start - 20, 0) : error.end + 20])
         sys.stderr.write(f"{name} does not fit the locale's encoding; rename it, or set PYTHONUTF8=1\n")
         return _BAD_INPUT
-    except KeyboardInterrupt:
-        sys.stderr.write("Stopped. Earlier results are untouched, and finished stages are kept.\n")
+    except KeyboardInterrupt as interrupt:
+        sys.stderr.write(f"Stopped. {interrupt}".rstrip() + "\n")
         return _INTERRUPTED
     return int(code or _DONE)

@@ -1,6 +1,7 @@
 """Figures as plain plotly dictionaries, which are built many times faster than plotly's objects."""
 
 import html
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -63,6 +64,18 @@ def subsample_of(marked: Flags, limit: int = MAX_POINTS) -> Integers:
     """As `subsample`, among the marked points."""
     positions = np.flatnonzero(marked)
     return positions[subsample(len(positions), limit)]
+
+
+def extremes(values: Floats, limit: int = MAX_POINTS) -> Integers:
+    """About `limit` positions of a trace: its ends, and the minimum and maximum of each stretch.
+
+    A line through these loses no peak.
+    """
+    length = math.ceil(2 * len(values) / limit)
+    stretches = np.pad(values, (0, -len(values) % length), mode="edge").reshape(-1, length)
+    firsts = length * np.arange(len(stretches))
+    ends = [0, len(values) - 1]
+    return np.unique(np.r_[ends, firsts + stretches.argmin(axis=1), firsts + stretches.argmax(axis=1)])
 
 
 def unit_suffix(unit: str) -> str:

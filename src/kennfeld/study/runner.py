@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from kennfeld.core.errors import InfeasibleError, InputError
+from kennfeld.core.errors import InfeasibleError, InputError, located
 from kennfeld.core.files import PathLike, require_unchanged, write_atomically
 from kennfeld.core.generated import RESULTS, digest
 from kennfeld.core.parallel import cluster
@@ -19,7 +19,7 @@ from kennfeld.study.folder import CONFIRMATION, DONE, INCOMPLETE, INFEASIBLE, RE
 from kennfeld.study.purposes import with_purposes
 from kennfeld.study.record import write_record
 from kennfeld.study.result import Result, plain
-from kennfeld.study.schema import Study, load_study
+from kennfeld.study.schema import Study, load_study, validated_study
 from kennfeld.study.stage import Job, Pipeline, ReportEntry, Stage
 from kennfeld.study.stages import (
     bench,
@@ -173,17 +173,15 @@ def run_and_suggest(
     """`run`, with these keys in `[suggest]`. Limits that are missed are no error: more runs may help."""
     study = load_study(path)
     if study.calibrate is None:
-        raise InputError(
-            "runs are suggested for a calibration", place=f"{path.name}", remedy="add [calibrate]"
-        )
-    own = study.suggest or suggest.SuggestSection()
-    section = suggest.SuggestSection(
-        count=own.count if count is None else count,
-        rounds=own.rounds if rounds is None else rounds,
-        protect=own.protect,
-    )
-    folder = RunFolder(out or default_folder(path))
-    return execute(study.model_copy(update={"suggest": section}), path, folder, None, progress)
+        raise InputError("runs are suggested for a calibration", place=path.name, remedy="add [calibrate]")
+    section = dict(study.suggest or suggest.SuggestSection())
+    if count is not None:
+        section["count"] = count
+    if rounds is not None:
+        section["rounds"] = rounds
+    with located(path.name):
+        study = validated_study(dict(study) | {"suggest": section})
+    return execute(study, path, RunFolder(out or default_folder(path)), None, progress)
 
 
 def default_folder(study: Path) -> Path:

@@ -350,16 +350,21 @@ def parse_study(text: str, name: str) -> Study:
     """The checked content of that text, or one plain message for whatever is wrong in it."""
     with located(name):
         try:
-            document = tomllib.loads(text)
-            return Study.model_validate(document)
+            return validated_study(tomllib.loads(text))
         except tomllib.TOMLDecodeError as error:
             raise InputError(_syntax_message(str(error), text)) from None
         except RecursionError:
             raise InputError(
                 "its brackets are nested too deeply", remedy="this is not a study file"
             ) from None
-        except ValidationError as error:
-            raise InputError(explain(error, document)) from None
+
+
+def validated_study(keys: dict[str, Any]) -> Study:
+    """The study with these keys, or one plain message for the first mistake in them."""
+    try:
+        return Study.model_validate(keys)
+    except ValidationError as error:
+        raise InputError(explain(error, keys)) from None
 
 
 def _either(sections: tuple[str, ...]) -> str:

@@ -97,20 +97,36 @@ def test_suggest_writes_a_run_sheet_even_if_the_limits_are_missed(study, tmp_pat
     assert not (tmp_path / "study-run/maps.dcm").exists()
 
 
-def test_with_a_simulator_the_loop_runs_by_itself(study, tmp_path):
+def test_the_suggest_command_refuses_a_dynamic_model_as_the_section_does(study, capsys):
+    text = """
+    logs = { file = "bench.csv" }
+    model = { inputs = ["speed", "spark"], outputs = ["fuel"] }
+    calibrate = { minimize = "fuel", axes = { speed = [1000, 3000] }, maps = { spark = {} } }
+    """
+    assert main(["suggest", str(study(text))]) == 2
+    assert "study.toml: [suggest] needs a steady-state model" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("has_run_sheet", [False, True])
+def test_with_a_simulator_the_loop_runs_by_itself(study, tmp_path, has_run_sheet):
     (tmp_path / "engine.py").write_text(
         "def run(p):\n    return {'fuel': (p['spark'] - 10 - p['speed'] / 500) ** 2 + p['speed'] / 50}\n"
     )
+    plan = "design = { runs = 12, factors = { speed = [1000, 5000], spark = [0, 40] } }"
+    if has_run_sheet:
+        kf.run(study(plan), tmp_path / "planned")
+        plan = 'simulate.plan = "planned/plan.csv"'
     text = """
-    design = { runs = 12, factors = { speed = [1000, 5000], spark = [0, 40] } }
-    simulate = { function = "engine.py:run" }
+    simulate.function = "engine.py:run"
     model = { kind = "gp", inputs = ["speed", "spark"], outputs = ["fuel"] }
     calibrate = { minimize = "fuel", axes = { speed = [1000, 3000, 5000] }, maps = { spark = {} } }
     suggest = { count = 4, rounds = 2 }
     """
-    result = kf.run(study(text))
+    result = kf.run(study(plan + text))
+    assert result.summary["suggestion"]["added_by_the_loop"] == 8
     assert kf.read(result.folder / "simulated.csv")["run"].tolist() == list(range(1, 21))
-    assert result.calibration["spark"].values == pytest.approx([12, 16, 20], abs=1)
+    if not has_run_sheet:  # without [design], no run reaches the outer breakpoints
+        assert result.calibration["spark"].values == pytest.approx([12, 16, 20], abs=1)
 
 
 def test_tables_are_fitted_to_a_production_engines_map(shared, tmp_path):

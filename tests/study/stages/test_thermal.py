@@ -89,6 +89,7 @@ def test_the_virtual_vehicle_is_tested_on_a_cycle_and_labelled(study, tmp_path):
     """
     result = kf.run(study(text))
     assert result.simulated
+    assert kf.load(result.folder / "model.kfm").simulated
     assert result.summary["trips"]["test"] == ["ramp.csv"]
     assert len(result.dynamic_model.predict(kf.read(result.folder / "test-trip.csv"))) == 201
 

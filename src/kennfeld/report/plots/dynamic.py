@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from kennfeld.core.arrays import Floats, Integers
+from kennfeld.core.arrays import Floats
 from kennfeld.core.dataset import Channel
 from kennfeld.dynamic.auto import has_selection, selection_of
 from kennfeld.models.dynamic import DynamicModel
 from kennfeld.models.dynamic.responses import steady_curves, step_responses
 from kennfeld.models.dynamic.scores import TripEvaluation, error_unit, has_total
-from kennfeld.report.figure import BLUE, ORANGE, RED, Figure, Panel, label, unit_suffix
+from kennfeld.report.figure import BLUE, ORANGE, RED, Figure, Panel, extremes, label, unit_suffix
 from kennfeld.report.plots.thermal import response_figure, shade_steps
 
 MAX_TRACE_POINTS = 1000
@@ -39,7 +39,7 @@ def free_run_figure(scores: TripEvaluation, position: int) -> Figure:
         time_title = _TIME if at == len(outputs) - 1 else ""
         measured = trip.y[:, at]
         predicted = run.values[:, at]
-        shown = _extremes(np.where(np.isnan(measured), predicted, measured))
+        shown = extremes(np.where(np.isnan(measured), predicted, measured), MAX_TRACE_POINTS)
         time = _single(trip.time[shown])
         centre = _single(predicted[shown])
         spread = _single(2 * run.std[shown, at])
@@ -51,7 +51,7 @@ def free_run_figure(scores: TripEvaluation, position: int) -> Figure:
 
         title, difference = _difference(channel, predicted, measured)
         right = figure.panel(at, 1, time_title, label(title, 18))
-        shown = _extremes(np.nan_to_num(difference))
+        shown = extremes(np.nan_to_num(difference), MAX_TRACE_POINTS)
         _thin_line(right, trip.time[shown], difference[shown], RED)
         left.axis("x")["matches"] = right.axis("x")["matches"] = "x"
     del figure.layout["xaxis"]["matches"]
@@ -130,11 +130,3 @@ def _thin_line(panel: Panel, time: Floats, values: Floats, colour: str, **trace:
 def _single(values: Floats) -> Floats:
     """Half as many bytes in the page."""
     return values.astype(np.float32)
-
-
-def _extremes(values: Floats) -> Integers:
-    """The positions of the smallest and the largest value of each stretch, so that no peak is lost."""
-    length = math.ceil(2 * len(values) / MAX_TRACE_POINTS)
-    stretches = np.pad(values, (0, -len(values) % length), mode="edge").reshape(-1, length)
-    firsts = length * np.arange(len(stretches))
-    return np.unique(np.r_[firsts + stretches.argmin(axis=1), firsts + stretches.argmax(axis=1)])

@@ -15,7 +15,7 @@ from kennfeld.models.sweeps.result import FittedSweeps
 from kennfeld.models.validation import Validation
 from kennfeld.models.validation.acceptance import LearningCurve
 from kennfeld.report.figure import GREY, RED, Figure, label
-from kennfeld.report.page import Block, Figures, Section, Tabs
+from kennfeld.report.page import Block, Figures, Overview, Section, Tabs
 from kennfeld.report.plots.bench import limit_figure
 from kennfeld.report.plots.combustion import overlay_figure
 from kennfeld.report.plots.control import tracking_figure
@@ -244,9 +244,14 @@ def _ecu_figure(dataset: formats.Calibration) -> Figure:
 
 
 def _leading_figure(sections: Sequence[Section]) -> Figure:
-    """The first figure of the last section that has a verdict, or else of the last that has a figure."""
+    """The first figure of the section that gives the verdict; failing that, of the latest that has one."""
+    verdict = Overview.of(sections).verdict
+
+    def rank(section: Section) -> tuple[bool, bool]:
+        return section.verdict is not verdict, section.verdict is None
+
     latest_first = sections[::-1]
-    for section in sorted(latest_first, key=lambda section: section.verdict is None):
+    for section in sorted(latest_first, key=rank):
         for figure in _figures(section.blocks):
             return figure
     raise InputError("this run's report has no figure", remedy="plot one of its results, such as result.data")

@@ -78,7 +78,7 @@ def calibration_section(
         blocks += _map_blocks(calibration)
     blocks += cycle_blocks(calibration, settings, units)
     if calibration.audit.passed:
-        blocks += _blocks_in_time(calibration)
+        blocks += _blocks_in_time(calibration, settings)
     blocks += _constraint_blocks(calibration, settings)
     blocks += _margin_blocks(calibration, settings, units)
     blocks += _price_blocks(calibration, settings, units)
@@ -100,11 +100,11 @@ def calibration_section(
     )
 
 
-def _blocks_in_time(calibration: Calibration) -> list[Block]:
+def _blocks_in_time(calibration: Calibration, settings: Calibrate) -> list[Block]:
     runs = {"New": calibration.runs}
     if calibration.base:
         runs["Base"] = calibration.base.runs
-    return cycle_run_blocks(runs)
+    return cycle_run_blocks(runs, settings)
 
 
 def _function_blocks(settings: Calibrate) -> list[Block]:

@@ -47,7 +47,7 @@ def evaluation_section(
     """
     first, *others = evaluation.datasets
     blocks = [*_limit_blocks(evaluation, settings, units), *_figure_blocks(evaluation, settings, units)]
-    blocks += cycle_run_blocks({dataset.name: dataset.runs for dataset in evaluation.datasets})
+    blocks += cycle_run_blocks({dataset.name: dataset.runs for dataset in evaluation.datasets}, settings)
     for position, table in enumerate(first.tables):
         views = [
             (f"{each.name} less {first.name}", _view_of_change(first, each, table.label)) for each in others

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from kennfeld.calibrate.maps.cycle_run import CycleRun
 from kennfeld.calibrate.maps.result import Calibration
+from kennfeld.calibrate.problem.settings import Calibrate
 from kennfeld.calibrate.verify.true_cycles import TrueCycles
 from kennfeld.core.errors import listing
 from kennfeld.design.transient import TransientDesign, TransientPlan
@@ -77,8 +78,9 @@ def saved_dynamic_model_section(model: DynamicModel, file: str) -> Section:
     return Section("Model", blocks, cautions=cautions)
 
 
-def cycle_run_blocks(runs_by_name: Mapping[str, Mapping[str, CycleRun]]) -> list[Block]:
+def cycle_run_blocks(runs_by_name: Mapping[str, Mapping[str, CycleRun]], settings: Calibrate) -> list[Block]:
     """The cumulative results and the traces of each cycle, for some named sets of maps."""
+    limits_in_time = [text for text in settings.limits if text not in settings.steady_only]
     blocks: list[Block] = []
     for cycle, first in next(iter(runs_by_name.values())).items():
         runs = {name: own[cycle] for name, own in runs_by_name.items()}
@@ -89,7 +91,7 @@ def cycle_run_blocks(runs_by_name: Mapping[str, Mapping[str, CycleRun]]) -> list
                 "step. While the engine is motored, what the model predicts counts too."
             ),
         ]
-        views: list[tuple[str, list[Block]]] = [("Traces", [Figures([trace_figure(runs)])])]
+        views: list[tuple[str, list[Block]]] = [("Traces", [Figures([trace_figure(runs, limits_in_time)])])]
         if first.cumulative:
             blocks.append(_cumulative_table(runs))
             curves = {name: cumulative_curves(run) for name, run in runs.items()}

@@ -16,7 +16,7 @@ from kennfeld.core.errors import InputError
 from kennfeld.core.maps import Map
 from kennfeld.core.progress import Progress
 from kennfeld.core.settings import Settings
-from kennfeld.design.plan import DESIGN, ROLE, VALIDATION, Plan, has_role
+from kennfeld.design.plan import DESIGN, ROLE, VALIDATION, has_role
 from kennfeld.engines import Engine, Simulation
 from kennfeld.formats.writing import write_table
 from kennfeld.models.base.training import Training
@@ -56,6 +56,13 @@ class SuggestedRuns:
     """The batch to measure next."""
 
     runs: Dataset
+
+
+@dataclass(frozen=True)
+class SimulatedRounds:
+    """How many suggested runs the simulator has added to the study's data."""
+
+    runs: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,7 +139,8 @@ def simulate_rounds(
             simulated = simulate_runs(job, simulate, engine, batch, job.seed + 1 + done)
             simulation = _joined(simulation, simulated)
             job.progress(_TASK, done + 1, rounds)
-    return StageOutput(results=[simulation, replace(measurements, data=simulation.data)])
+    added = SimulatedRounds(runs=rounds * section.count)
+    return StageOutput(results=[simulation, replace(measurements, data=simulation.data), added])
 
 
 def suggest_runs(
@@ -142,8 +150,7 @@ def suggest_runs(
     model: Model,
     measurements: Measurements | None,
     design: DesignSection | None,
-    plan: Plan | None,
-    simulation: Simulation | None,
+    rounds: SimulatedRounds | None,
 ) -> StageOutput:
     """Write the batch to measure next."""
     measured = measurements.data if measurements else None
@@ -151,15 +158,12 @@ def suggest_runs(
         runs = _Planner.of(job, calibrate, section, design).batch(model, measured, job.seed)
     write_table(job.output(SUGGESTED), runs)
 
-    data = (
-        _rows_of(model)
-        if measured is None
-        else derive(measured, model.inputs + model.outputs, model.derivations)
-    )
+    if measured is None:
+        data = _rows_of(model)
+    else:
+        data = derive(measured, model.inputs + model.outputs, model.derivations)
     aborted = np.asarray(np.isnan(data.matrix(model.outputs)).all(axis=1))
-    added = 0
-    if plan and simulation:
-        added = len(data) - len(plan.runs)
+    added = rounds.runs if rounds else 0
     summary = {"runs": len(runs), "aborted": int(aborted.sum()), "added_by_the_loop": added}
     report = suggestion_section(runs, data, aborted, added, design is not None, section.protect)
     return StageOutput(results=[SuggestedRuns(runs)], entries=[ReportEntry("suggestion", summary, report)])

@@ -33,7 +33,8 @@ def model_trips(job: Job, settings: Thermal, drives: Drives, virtual: DriveSecti
         _check(settings, cut.training)
         comparison = _compare(job, settings, cut.training, cut.test)
 
-    model = replace(comparison.models[settings.model], preprocessing=cut.preprocessing)
+    chosen = comparison.models[settings.model]
+    model = replace(chosen, preprocessing=cut.preprocessing, simulated=drives.simulated)
     model.save(job.output(MODEL))
     entries = [
         describe_trips(drives, cut),
