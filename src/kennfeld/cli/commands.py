@@ -43,9 +43,9 @@ class Reading:
         missing_values: A cell that means "not measured", such as -9999. May be repeated.
         decimal: The decimal sign, where the file does not show it.
         header_row: The row that holds the names, where it is not found.
-        delimiter: What parts the cells, where it is not found.
+        delimiter: The character between the cells, where it is not found.
         encoding: The code page of a text file, such as cp1250, where it is not found.
-        day_first: Is 01/02/2025 in February? Only where the dates do not show it.
+        day_first: Read 01/02/2025 as 1 February. It is needed only where the dates do not show it.
         channels: Load only this channel, and the clock. May be repeated.
         dbc: The database that decodes a CAN log.
         step: Give a row every so many seconds.

@@ -1,4 +1,9 @@
-"""What each kind of model is, in plain words."""
+"""What each kind of model is, in plain words.
+
+A kind is recognised in the text of `describe()`, and not by its class, for two reasons. The workbench has only
+that text from the record of a run. And the text names just the parts that predict, while the objects also
+hold helpers of other kinds, such as the earlier engine's Gaussian process within co-kriging.
+"""
 
 import re
 from dataclasses import dataclass
@@ -11,7 +16,7 @@ class KindInWords:
     """A kind of model.
 
     Attributes:
-        pattern: How the description of a fitted model names it.
+        pattern: A regular expression that finds it in the description of a fitted model.
     """
 
     pattern: str

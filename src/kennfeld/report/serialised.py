@@ -132,7 +132,7 @@ def report_out(
     """The report of these sections, which are in the order of their stages."""
     serialised = [
         SectionOut(
-            key=section.key, topic=topic_of(section), title=section.title, blocks=blocks_out(section.blocks)
+            key=section.key, topic=topic_of(section), title=section.title, blocks=_blocks_out(section.blocks)
         )
         for section in in_reading_order(sections)
     ]
@@ -145,8 +145,7 @@ def report_out(
     )
 
 
-def blocks_out(blocks: Sequence[Block]) -> list[BlockOut]:
-    """Blocks of any kind, for a page that shows them outside a report."""
+def _blocks_out(blocks: Sequence[Block]) -> list[BlockOut]:
     return [_block_out(block) for block in blocks]
 
 
@@ -177,7 +176,7 @@ def _block_out(block: Block) -> BlockOut:
         case Figures():
             return FiguresOut(figures=[figure_out(figure) for figure in block.figures])
         case Tabs():
-            return TabsOut(tabs=[TabOut(name=name, blocks=blocks_out(inner)) for name, inner in block.tabs])
+            return TabsOut(tabs=[TabOut(name=name, blocks=_blocks_out(inner)) for name, inner in block.tabs])
 
 
 def _table_out(table: ReportTable) -> TableOut:

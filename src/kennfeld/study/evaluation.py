@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -23,9 +22,18 @@ from kennfeld.report.html import render
 from kennfeld.report.page import Section
 from kennfeld.report.sections.evaluate import diff_section, evaluation_section
 from kennfeld.report.serialised import report_out
-from kennfeld.study.folder import DONE, INFEASIBLE, RunFolder
-from kennfeld.study.result import Result, plain
-from kennfeld.study.runner import STAGES, UNNAMED, default_folder, make_job, provenance_entry, study_hash
+from kennfeld.study.file_names import distinct_name
+from kennfeld.study.folder import RunFolder
+from kennfeld.study.result import Result
+from kennfeld.study.runner import (
+    STAGES,
+    UNNAMED,
+    default_folder,
+    make_job,
+    provenance_entry,
+    sections_and_summary,
+    study_hash,
+)
 from kennfeld.study.schema import Study, load_study
 from kennfeld.study.source import with_notes
 from kennfeld.study.stage import Job, Pipeline, ReportEntry, StageOutput
@@ -135,8 +143,9 @@ def evaluate(
 
 def write_diff(old: EcuDataset, new: EcuDataset, differences: Sequence[Difference], out: Path) -> list[Path]:
     """Write the page of these differences into `out`. Returns where an edited one was moved to."""
-    before, after = _names([old.path, new.path])
-    page = render(report_out(_DIFF_TITLE, "", [describe_differences(old, new, differences, (before, after))]))
+    paths = [old.path, new.path]
+    names = (distinct_name(old.path, paths), distinct_name(new.path, paths))
+    page = render(report_out(_DIFF_TITLE, "", [describe_differences(old, new, differences, names)]))
     return write_generated(out, {DIFF_PAGE: page.encode()})
 
 
@@ -182,18 +191,7 @@ def _by_name(datasets: Sequence[PathLike]) -> dict[str, Path]:
     for path in paths:
         if resolved.count(path.resolve()) > 1:
             raise InputError(f"{path} is named twice", value=str(path), remedy="name each dataset once")
-    return dict(zip(_names(resolved), paths, strict=True))
-
-
-def _names(paths: Sequence[Path]) -> list[str]:
-    """The files' names. Where different files have one name, with as many folders as tell them apart."""
-    names = []
-    for path in paths:
-        depth = 1
-        while any(other != path and other.parts[-depth:] == path.parts[-depth:] for other in paths):
-            depth += 1
-        names.append(Path(*path.parts[-depth:]).as_posix())
-    return names
+    return {distinct_name(path.resolve(), resolved): path for path in paths}
 
 
 def _audit_datasets(
@@ -236,10 +234,7 @@ def _summary(dataset: DatasetAudit, differences: Mapping[str, Sequence[Differenc
 
 
 def _publish(job: Job, study: Study, pipeline: Pipeline, provenance: ReportEntry, out: Path) -> Result:
-    entries = [*pipeline.entries, provenance]
-    sections = [replace(entry.section, key=entry.key) for entry in entries]
-    summary = {"title": job.title, "status": INFEASIBLE if pipeline.failures else DONE}
-    summary |= {entry.key: plain(entry.summary) for entry in entries if entry.key}
+    sections, summary = sections_and_summary(job, pipeline, provenance)
     contents = {
         PAGE: render(report_out(job.title, study.description, sections)).encode(),
         FIGURES: json.dumps(summary, indent=2, ensure_ascii=False, allow_nan=False).encode(),

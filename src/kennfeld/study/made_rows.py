@@ -17,6 +17,7 @@ from kennfeld.study.folder import RunFolder
 from kennfeld.study.schema import Study
 from kennfeld.study.stages.bench import RUNS
 from kennfeld.study.stages.pressure import MEANS
+from kennfeld.study.stages.simulate import SIMULATED_RUNS
 
 NUMBERING = "record-rows.json"
 
@@ -31,13 +32,13 @@ class Numbering(BaseModel):
 
 
 def table_of_made_rows(study: Study) -> str | None:
-    """Its name in the run folder. None if the study reads its rows from files, or has none."""
+    """The file of these rows in the run folder. None if the study makes no rows."""
     if study.pressure:
         return MEANS
     if study.data or study.logs:
         return None
     if study.simulate:
-        return "simulated.csv"
+        return SIMULATED_RUNS
     return RUNS if study.bench else None
 
 

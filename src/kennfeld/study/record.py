@@ -4,7 +4,6 @@ Every run writes the record, whether it was started from Python, the command lin
 File names in it are relative to the study, so it stays true when both are moved together.
 """
 
-import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,6 +17,7 @@ from kennfeld.core.store import content_key
 from kennfeld.formats.prepare.combining import find_files
 from kennfeld.report.page import Overview
 from kennfeld.report.serialised import FileOut, OverviewOut, ReportOut
+from kennfeld.study.file_names import relative_name
 from kennfeld.study.made_rows import NUMBERING, Numbering, table_of_made_rows
 from kennfeld.study.residuals import residuals_of
 from kennfeld.study.result import Result
@@ -28,10 +28,10 @@ from kennfeld.study.stages.data import Measurements
 RECORD = "record.json"
 REPORT_DATA = "record-report.json"
 OPTIMISED_MAPS = "record-maps.zip"
+RESIDUALS = "record-residuals.zip"
 
 # The sections of the report that a hand edit of the maps makes out of date.
 _ABOUT_THE_MAPS = ("calibration", "true_loss", "true_cycles")
-RESIDUALS = "record-residuals.zip"
 
 
 class RunRecord(BaseModel):
@@ -68,7 +68,7 @@ class RunRecord(BaseModel):
     def has_same_inputs(self, home: Path) -> bool:
         """Would a study in the folder `home` read the same files, with the same content?"""
         try:
-            matching = {_relative(path, home) for path in find_files(self.patterns, home)}
+            matching = {relative_name(path, home) for path in find_files(self.patterns, home)}
         except InputError:
             return False
         now = stamps(home / name for name in self.inputs)
@@ -83,11 +83,11 @@ def write_record(job: Job, study: Study, result: Result, report: ReportOut) -> N
     optima = result.optimisation.optima if result.optimisation else []
     beside_maps = [section for section in result.sections if section.key not in _ABOUT_THE_MAPS]
     record = RunRecord(
-        study=_relative(job.home / job.name, folder.path),
+        study=relative_name(job.home / job.name, folder.path),
         results=hashes.get(RESULTS, ""),
         settings=settings_key(study),
         unedited_settings=settings_key(unedited(study)),
-        inputs={_relative(path, job.home): folder.stamps[str(path)] for path in inputs},
+        inputs={relative_name(path, job.home): folder.stamps[str(path)] for path in inputs},
         patterns=folder.patterns,
         hashes={file.name: hashes.get(file.name, "") for file in result.files},
         files=report.files,
@@ -120,10 +120,3 @@ def unedited(study: Study) -> Study:
     if study.calibrate is None:
         return study
     return study.model_copy(update={"calibrate": study.calibrate.unedited()})
-
-
-def _relative(path: Path, home: Path) -> str:
-    try:
-        return os.path.relpath(path.resolve(), home.resolve())
-    except ValueError:  # on Windows, the file is on another drive
-        return str(path.resolve())

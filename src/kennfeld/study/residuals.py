@@ -213,11 +213,7 @@ def _log_and_start(trip: Trip, drives: Drives) -> tuple[str, float]:
 
     A trip is known only by its name, so one that could be from several logs gets none.
     """
-    logs = [
-        log
-        for log in (*drives.logs, *drives.test_logs)
-        if trip.name == log.source or trip.name.startswith(f"{log.source} from ")
-    ]
+    logs = drives.logs_of(trip)
     if len(logs) != 1:
         return "", 0.0
     return logs[0].source, float(seconds(logs[0], drives.sampling.time)[0])

@@ -86,7 +86,7 @@ class Result:
 
     @property
     def comparison(self) -> Comparison | None:
-        """The simulator against the bench; after a fit, by the least flattering errors there are."""
+        """The simulator against the bench; after a fit, by its left-out errors if it has any."""
         return self.find(Comparison)
 
     @property

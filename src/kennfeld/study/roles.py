@@ -68,7 +68,7 @@ def guess_roles(data: Dataset) -> tuple[list[str], list[str]]:
 
 
 def _inputs(data: Dataset, roles: dict[str, Role]) -> list[str]:
-    """None if no name or unit shows one."""
+    """The channels that were set. The list is empty if no name or unit shows one."""
     inputs = [name for name in roles if roles[name] == "input"]
     is_fuel_set = any(data.unit(name).startswith(("mg", "mm³", "mm3")) for name in inputs)
     if not is_fuel_set:

@@ -22,6 +22,7 @@ from kennfeld.core.errors import InputError, located
 from kennfeld.core.timebase import seconds
 from kennfeld.formats.prepare.exclusions import Exclusion
 from kennfeld.formats.source import UNUSED, PreparationStep, PreparedFile, PreparedTables
+from kennfeld.study.file_names import distinct_name
 from kennfeld.study.made_rows import read_made_rows
 from kennfeld.study.schema import Study
 from kennfeld.study.stage import Job
@@ -138,12 +139,7 @@ class StudyRows:
         """The shortest end of the file's path that tells it from the others; None if it is the only one."""
         if len(self.files) == 1:
             return None
-        others = [other.path.parts for other in self.files if other.path != file.path]
-        parts = file.path.parts
-        length = 1
-        while any(other[-length:] == parts[-length:] for other in others):
-            length += 1
-        return Path(*parts[-length:]).as_posix()
+        return distinct_name(file.path, [other.path for other in self.files])
 
     @property
     def _offsets(self) -> list[int]:

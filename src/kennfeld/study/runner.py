@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 from kennfeld.core.errors import InfeasibleError, InputError, located
 from kennfeld.core.files import PathLike, require_unchanged, write_atomically
@@ -13,6 +14,7 @@ from kennfeld.core.parallel import cluster
 from kennfeld.core.progress import Progress, silent
 from kennfeld.core.version import __version__
 from kennfeld.report.html import render
+from kennfeld.report.page import Section
 from kennfeld.report.sections.provenance import Provenance, provenance_section
 from kennfeld.report.serialised import report_out
 from kennfeld.study.folder import CONFIRMATION, DONE, INCOMPLETE, INFEASIBLE, REPORT, SUGGESTED, RunFolder
@@ -224,7 +226,7 @@ def execute(
 
 
 def _refuse_run_sheets_as_inputs(job: Job, study: Study) -> None:
-    """Users fill them in where they lie. That the run would replace them must show before the fit."""
+    """Users fill in a run sheet inside the run folder. Refuse before the fit if the run would replace it."""
     if study.calibrate:
         job.folder.planned.add(CONFIRMATION)
     if study.suggest:
@@ -244,7 +246,8 @@ def study_hash(study: Study, path: Path | None) -> str:
 def provenance_entry(job: Job, study_digest: str, further: Sequence[tuple[str, str]] = ()) -> ReportEntry:
     """The names and hashes of the files that the study names, and of `further` ones.
 
-    The study was read once, so it may be edited during a run. Other files may be read again, so not.
+    The study is read only once, so it may be edited during a run. Other files may be read again, so a
+    change to one of them is an error.
     """
     inputs = [path for path in dict.fromkeys(job.folder.inputs) if path != job.path]
     digests = [(path.name, digest(path)) for path in inputs]
@@ -258,14 +261,22 @@ def provenance_entry(job: Job, study_digest: str, further: Sequence[tuple[str, s
     return ReportEntry("provenance", provenance, section)
 
 
-def _publish(job: Job, study: Study, pipeline: Pipeline, provenance: ReportEntry) -> Result:
+def sections_and_summary(
+    job: Job, pipeline: Pipeline, provenance: ReportEntry
+) -> tuple[list[Section], dict[str, Any]]:
+    """What the stages reported: the sections of the page, and the figures as JSON values."""
     entries = [*pipeline.entries, provenance]
     sections = [replace(entry.section, key=entry.key) for entry in entries]
+    summary = {"title": job.title, "status": _status(pipeline)}
+    summary |= {entry.key: plain(entry.summary) for entry in entries if entry.key}
+    return sections, summary
+
+
+def _publish(job: Job, study: Study, pipeline: Pipeline, provenance: ReportEntry) -> Result:
+    sections, summary = sections_and_summary(job, pipeline, provenance)
     listed = with_purposes([*job.folder.staged_names(), REPORT, RESULTS])
     report = report_out(job.title, study.description, sections, listed)
     write_atomically(job.output(REPORT), render(report).encode())
-    summary = {"title": job.title, "status": _status(pipeline)}
-    summary |= {entry.key: plain(entry.summary) for entry in entries if entry.key}
     files, kept = job.folder.publish(summary)
     result = Result(
         title=job.title,

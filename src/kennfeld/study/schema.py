@@ -92,7 +92,7 @@ def _section_of(study: Any, name: str) -> Any:
 
 
 def has_drives(keys: dict[str, Any]) -> bool:
-    """Do these keys of a study give it logs or drives, and so a model with a memory?"""
+    """Do these keys of a study give it logs or drives, and so a dynamic model?"""
     return any(_section_of(keys, section) is not None for section in _GIVE_DRIVES)
 
 
@@ -136,7 +136,7 @@ class Study(Settings):
         validation: The rows on which the models are scored.
         combustion: A comparison of the families of combustion models.
         control: A cycle-to-cycle controller that inverts the model, and its trial.
-        thermal: Models with a memory, fitted to drives.
+        thermal: Dynamic models of temperatures, fitted to drives.
         cooling: A predictive strategy for valve and fan, over the study's thermal or dynamic model.
         optimize: The best settings at single operating points.
         confirm: New bench results to set beside the model.
@@ -220,9 +220,10 @@ class Study(Settings):
         return self
 
     def _refuse_work_of_a_fit(self) -> None:
-        for section in self._present(_NEED_A_FIT):
+        need_a_fit = self._present(_NEED_A_FIT)
+        if need_a_fit:
             raise InputError(
-                f"[{section}] belongs to a fit, but [model] names a saved file",
+                f"[{need_a_fit[0]}] belongs to a fit, but [model] names a saved file",
                 remedy="remove it. To set new measurements beside a saved model, name them in [confirm]",
             )
         if self.suggest and self.suggest.rounds:
@@ -298,19 +299,19 @@ class Study(Settings):
                 f"[{drives[-1]}] gives trips for a dynamic model",
                 remedy="add [thermal], or [model] with inputs and outputs",
             )
-        for section in self._present(_NEED_A_STEADY_MODEL):
+        steady = self._present(_NEED_A_STEADY_MODEL)
+        if steady:
             raise InputError(
-                f"[{section}] needs a steady-state model, and [{drives[-1]}] gives a dynamic one",
+                f"[{steady[0]}] needs a steady-state model, and [{drives[-1]}] gives a dynamic one",
                 remedy="remove it, or take steady points from the logs with [data]",
             )
         return self
 
     @model_validator(mode="after")
     def _bench_alone(self) -> Self:
-        if self.bench is None:
-            return self
-        for section in self._present(("data", "simulate", "pressure")):
-            raise InputError(f"[bench] and [{section}] are two sources of data", remedy="keep one")
+        others = self._present(("data", "simulate", "pressure"))
+        if self.bench and others:
+            raise InputError(f"[bench] and [{others[0]}] are two sources of data", remedy="keep one")
         return self
 
     @model_validator(mode="after")
@@ -325,9 +326,8 @@ class Study(Settings):
                 "[simulate] and [data] are two sources of data",
                 remedy="keep one. To compare the simulator with measurements, name them in [simulate.bench]",
             )
-        lacks_rows = not self.data and bool(
-            isinstance(self.model, ModelSection) or self.screen or self.channels
-        )
+        needs_rows = isinstance(self.model, ModelSection) or self.screen or self.channels
+        lacks_rows = needs_rows and not self.data
         if not has_plan and (lacks_rows or not self.simulate.bench):
             raise InputError("[simulate] has no runs to make", remedy='add [design], or plan = "a run sheet"')
         return self

@@ -1,7 +1,6 @@
 """A commented starting study for a data file."""
 
 import json
-import os
 import re
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ from kennfeld.core.files import write_atomically
 from kennfeld.core.formulas.expressions import as_operand
 from kennfeld.core.timebase import has_clock
 from kennfeld.formats.reading import read
+from kennfeld.study.file_names import relative_name
 from kennfeld.study.roles import guess_roles
 
 _TO_BE_MAXIMISED = re.compile("torque|moment|power|leistung|mep|efficiency|wirkungsgrad")
@@ -118,11 +118,7 @@ def _calibration_lines(section: dict[str, Any]) -> list[str]:
 
 def relative_to_study(file: Path, study: Path) -> str:
     """The name by which this study finds the file."""
-    folder = study.resolve().parent
-    file = file.resolve()
-    if folder.anchor != file.anchor:  # on another drive
-        return file.as_posix()
-    return Path(os.path.relpath(file, folder)).as_posix()
+    return relative_name(file, study.resolve().parent)
 
 
 def _levels(data: Dataset, name: str) -> Floats:

@@ -138,7 +138,7 @@ def test_a_simulator_cannot_be_the_prior_of_features_alone(study, tmp_path):
         ('"bench.csv"', "not a usable model"),
         ('"sii"', "no file and no bundled engine"),
         ('"study-run/model.kfm"', "what this run would replace"),
-        ('"tcn.kfm"', "a model with a memory"),
+        ('"tcn.kfm"', "holds a dynamic model"),
         ('{ engin = "si" }', r'prior.*unknown key "engin"'),
         ('{ engine = "si", runs = 2 }', "runs = 2"),
         ("true", "no static model"),

@@ -100,7 +100,7 @@ def test_a_model_of_the_release_opens(study, tmp_path):
         (DATA + SAVED + '[channels]\nspark = { unit = "rad" }', '"spark" has another formula or unit'),
         (SAVED.replace("engine.kfm", "bench.csv"), "bench.csv is not a usable model"),
         (SAVED.replace("engine", "study-run/model"), "copy it beside the study"),
-        (SAVED.replace("engine.kfm", (STORED / "tcn.kfm").as_posix()), "a model with a memory"),
+        (SAVED.replace("engine.kfm", (STORED / "tcn.kfm").as_posix()), "holds a dynamic model"),
         ("[model]\nfile = 3", r"\[model\] file = 3: should be text"),
     ],
 )

@@ -3,10 +3,8 @@
 import math
 from itertools import cycle
 
-from kennfeld.report.figure import INK, SERIES, Figure, label
+from kennfeld.report.figure import INK, MAX_POINTS, SERIES, Figure, label
 from kennfeld.thermal.predictive.trials import CoolingTrial
-
-MAX_TRACE_POINTS = 2000
 
 
 def cooling_figure(trial: CoolingTrial) -> Figure:
@@ -14,7 +12,7 @@ def cooling_figure(trial: CoolingTrial) -> Figure:
     settings = trial.settings
     names = [*trial.predictive.peaks, *settings.actuators]
     table = trial.predictive.table
-    shown = slice(None, None, math.ceil(len(table) / MAX_TRACE_POINTS))
+    shown = slice(None, None, math.ceil(len(table) / MAX_POINTS))
     time = table["time"][shown]
     figure = Figure(height=170 * len(names) + 70, rows=len(names), gaps=(0, 0.03))
     for row, name in enumerate(names):

@@ -27,7 +27,7 @@ _MAX_LISTED_RUNS = 200
 def live_test_section(test: LiveTest, factors: Sequence[str], target_loss_percent: float | None) -> Section:
     """The course of the test, the record of each `protect` limit, and the runs that stopped short."""
     blocks: list[Block] = [
-        Text(_course(test, target_loss_percent)),
+        Text(_course(test)),
         ReportTable(
             ["Limit", "Readings beyond it", "Nearest or worst reading", "Runs that stopped short of it"],
             [[limit.text, limit.exceeded, _worst(limit), limit.stopped_runs] for limit in test.limits],
@@ -55,7 +55,7 @@ def live_test_section(test: LiveTest, factors: Sequence[str], target_loss_percen
     return Section(title, blocks, tiles=[tile], cautions=_cautions(test, target_loss_percent))
 
 
-def _course(test: LiveTest, target_loss_percent: float | None) -> str:
+def _course(test: LiveTest) -> str:
     text = f"The test made {count(test.run_count, 'run')}, and {count(test.step_count, 'step')} between them."
     if test.reached_target:
         text += f" It ended when the maps' expected loss had fallen to {test.expected_losses[-1][1]:.2g}%."

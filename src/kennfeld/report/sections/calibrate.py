@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kennfeld.calibrate.maps.audit import Audit
 from kennfeld.calibrate.maps.result import Base, Calibration
@@ -13,8 +14,9 @@ from kennfeld.calibrate.verify.true_loss import TrueLoss
 from kennfeld.core.arrays import Flags
 from kennfeld.core.dataset import Channel, Dataset
 from kennfeld.core.errors import listing
-from kennfeld.core.maps import grid_points
+from kennfeld.core.maps import Map, grid_points
 from kennfeld.ecu.functions import called_labels
+from kennfeld.report.figure import unit_suffix
 from kennfeld.report.page import (
     Block,
     Bullets,
@@ -73,10 +75,10 @@ def calibration_section(
     if settings.functions:
         blocks += _function_blocks(settings)
     if calibration.audit.passed:
-        blocks += gain_blocks(calibration, settings, units)
+        blocks += _gain_blocks(calibration, settings, units)
         blocks += _parameter_blocks(calibration, settings)
         blocks += _map_blocks(calibration)
-    blocks += cycle_blocks(calibration, settings, units)
+    blocks += _cycle_blocks(calibration, settings, units)
     if calibration.audit.passed:
         blocks += _blocks_in_time(calibration, settings)
     blocks += _constraint_blocks(calibration, settings)
@@ -285,12 +287,20 @@ def _parameter_blocks(calibration: Calibration, settings: Calibrate) -> list[Blo
     return blocks
 
 
+def marked_table_blocks(table: Map, marks: NDArray[np.str_]) -> list[Block]:
+    """A table's figures and values, with the cells that lack measurements marked."""
+    named = {"Extrapolated": marks == "extrapolated", "Hole in the data": marks == "hole"}
+    blocks: list[Block] = [Figures(map_figures(table, named)), map_table(table, marks != "")]
+    if (marks != "").any():
+        blocks.append(Text("A shaded cell lies outside the measured region, or in a hole of the data."))
+    return blocks
+
+
 def _map_blocks(calibration: Calibration) -> list[Block]:
     blocks: list[Block] = []
     for at, table in enumerate(calibration.tables):
         marks = calibration.marks_of(table)
-        named = {"Extrapolated": marks == "extrapolated", "Hole in the data": marks == "hole"}
-        views: list[Block] = [Figures(map_figures(table, named)), map_table(table, marks != "")]
+        views = marked_table_blocks(table, marks)
         if calibration.base:
             before = calibration.base.tables[at]
             change = replace(table, values=(table.values - before.values).round(9))
@@ -331,14 +341,11 @@ def _gain_tile(calibration: Calibration, base: Base) -> Tile:
 
 def figure_header(text: str, settings: Calibrate, units: FormulaUnits) -> str:
     """The objective or a `cycle_mean` with its unit, such as "cycle_mean(nox) [g/h]"."""
-    return _header(text, units.of_objective(text) if text == settings.goal else units.of_figure(text))
+    unit = units.of_objective(text) if text == settings.goal else units.of_figure(text)
+    return f"{text}{unit_suffix(unit)}"
 
 
-def _header(text: str, unit: str) -> str:
-    return f"{text} [{unit}]" if unit else text
-
-
-def gain_blocks(calibration: Calibration, settings: Calibrate, units: FormulaUnits) -> list[Block]:
+def _gain_blocks(calibration: Calibration, settings: Calibrate, units: FormulaUnits) -> list[Block]:
     """The base's figures beside those of the new maps."""
     base = calibration.base
     if base is None:
@@ -367,7 +374,7 @@ def gain_blocks(calibration: Calibration, settings: Calibrate, units: FormulaUni
     return blocks
 
 
-def cycle_blocks(calibration: Calibration, settings: Calibrate, units: FormulaUnits) -> list[Block]:
+def _cycle_blocks(calibration: Calibration, settings: Calibrate, units: FormulaUnits) -> list[Block]:
     """Where each cycle spends its time, and the margin of each budget."""
     if not calibration.cycles:
         return []
@@ -499,8 +506,8 @@ def _cost_table(calibration: Calibration, settings: Calibrate, units: FormulaUni
         cost = sign * (value - best)
         percent = 100 * cost / abs(best) if has_one_sign else None
         rows.append([stage, number(value, 6), cost, percent])
-    unit = units.of_objective(settings.goal)
-    return ReportTable(["Maps", _header("Objective", unit), _header("Cost", unit), "Cost, %"], rows)
+    unit = unit_suffix(units.of_objective(settings.goal))
+    return ReportTable(["Maps", f"Objective{unit}", f"Cost{unit}", "Cost, %"], rows)
 
 
 def _confirmation_blocks(plan: Dataset, *, is_dynamic: bool) -> list[Block]:

@@ -60,14 +60,14 @@ def comparison_section(comparison: CombustionComparison, roles: Roles, *, is_vir
     ]
     blocks += _wiebe_error_blocks(comparison, positions)
     if comparison.folded:
-        blocks += [Heading("Static, by cross-validation"), score_table(comparison.folded)]
+        blocks += [Heading("Static, by cross-validation"), _score_table(comparison.folded)]
     blocks += [
         Heading("In time order"),
         Text(
             f"Fitted on the first {count(int(comparison.earlier.sum()), 'row')}, "
             f"and run over the other {len(in_time.rows):,}."
         ),
-        score_table(in_time),
+        _score_table(in_time),
         Tabs(predictions),
         Heading("Adaptive constants"),
         Tabs([(family, [Figures([constant_figure(comparison, family)])]) for family in comparison.models]),
@@ -94,7 +94,7 @@ def comparison_section(comparison: CombustionComparison, roles: Roles, *, is_vir
     return Section("Combustion models compared", blocks, tiles=tiles, cautions=cautions)
 
 
-def score_table(scored: Scored) -> ReportTable:
+def _score_table(scored: Scored) -> ReportTable:
     """The RMSE of each model and output. One that is no better than both baselines is shaded."""
     models = list(scored.predicted)
     errors = np.array([list(row.values()) for row in scored.table().values()])
@@ -226,7 +226,7 @@ def _drift_blocks(comparison: CombustionComparison, named: list[tuple[str, int]]
         "Errors are against the readings: a model follows a drifting feedback sensor, and cannot detect it."
     )
     tabs = [(name, [Figures([overlay_figure(drift, at)])]) for name, at in named]
-    return [Heading("Sensor drift"), Text(text), score_table(drift), Tabs(tabs)]
+    return [Heading("Sensor drift"), Text(text), _score_table(drift), Tabs(tabs)]
 
 
 def _extrapolation_blocks(comparison: CombustionComparison) -> list[Block]:
@@ -234,4 +234,4 @@ def _extrapolation_blocks(comparison: CombustionComparison) -> list[Block]:
         return []
     rows = count(len(comparison.beyond.rows), "row")
     text = f"Scored on the {rows} with the highest {comparison.extrapolated}, and fitted on the others."
-    return [Heading("Extrapolation"), Text(text), score_table(comparison.beyond)]
+    return [Heading("Extrapolation"), Text(text), _score_table(comparison.beyond)]

@@ -1,10 +1,10 @@
 """The report on `[design]`: what a test plan covers, and in what order."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
+from kennfeld.design.design import Design
 from kennfeld.design.plan import DESIGN, REFERENCE, SWEEP, VALIDATION, Plan, has_role
+from kennfeld.design.transient import TransientDesign
 from kennfeld.report.page import (
     Block,
     Bullets,
@@ -31,11 +31,9 @@ _CRITERIA = {
 }
 
 
-def plan_section(plan: Plan, constraints: Sequence[str] = ()) -> Section:
+def plan_section(plan: Plan, design: Design) -> Section:
     """Everything about the plan, and the constraints that it obeys."""
-    sentence = _summary(plan)
-    if constraints:
-        sentence += f" Constraints: {'; '.join(constraints)}."
+    sentence = f"{_summary(plan)} {constraints_sentence(design)}".rstrip()
     blocks: list[Block] = [Text(sentence), _factor_table(plan)]
     cautions = []
     if plan.notes:
@@ -52,6 +50,16 @@ def plan_section(plan: Plan, constraints: Sequence[str] = ()) -> Section:
     verdict = Verdict("neutral", f"{count(len(plan.runs), 'run')} planned", sentence)
     tile = Tile(f"{len(plan.runs):,}", "planned runs")
     return Section("Plan", blocks, verdict=verdict, tiles=[tile], cautions=cautions)
+
+
+def constraints_sentence(design: Design | TransientDesign) -> str:
+    """What a plan keeps to; empty if nothing constrains it."""
+    rules = list(design.constraints)
+    if design.full_load:
+        rules.append(f"{design.full_load.factor} below its full-load curve over {design.full_load.over}")
+    if not rules:
+        return ""
+    return f"It keeps {'; '.join(rules)}."
 
 
 def _summary(plan: Plan) -> str:

@@ -46,8 +46,8 @@ def dynamic_section(model: DynamicModel, scores: TripEvaluation, warnings: Seque
     blocks: list[Block] = [
         Text(f"The model: {model.system.describe()}. It takes a step every {model.time_step:g} s."),
         *_free_run_blocks(scores),
-        *timing_blocks(model),
-        *selection_blocks(model),
+        *_timing_blocks(model),
+        *_selection_blocks(model),
         Heading("Step responses"),
         Text(
             "The model settles with every input at its training mean, and then one input jumps. "
@@ -70,7 +70,7 @@ def dynamic_section(model: DynamicModel, scores: TripEvaluation, warnings: Seque
     return Section("Dynamic model", blocks, verdict=_verdict(scores), tiles=tiles, cautions=cautions)
 
 
-def timing_blocks(model: DynamicModel) -> list[Block]:
+def _timing_blocks(model: DynamicModel) -> list[Block]:
     """The dead times and time constants that the training logs show."""
     seconds = model.time_step
     rows: list[Row] = []
@@ -90,7 +90,7 @@ def timing_blocks(model: DynamicModel) -> list[Block]:
     return [Heading("Delays and lags"), Text(text), ReportTable(header, rows)]
 
 
-def selection_blocks(model: DynamicModel) -> list[Block]:
+def _selection_blocks(model: DynamicModel) -> list[Block]:
     """Each kind's held-out error, and its share in the blend."""
     selection = selection_of(model)
     rows: list[Row] = []

@@ -26,8 +26,13 @@ from kennfeld.report.page import (
     with_unit,
 )
 from kennfeld.report.plots.calibration import margin_figure
-from kennfeld.report.plots.maps import change_figures, map_figures, map_table
-from kennfeld.report.sections.calibrate import confidence_in_words, figure_header, margin_table
+from kennfeld.report.plots.maps import change_figures, map_table
+from kennfeld.report.sections.calibrate import (
+    confidence_in_words,
+    figure_header,
+    margin_table,
+    marked_table_blocks,
+)
 from kennfeld.report.sections.transient import cycle_run_blocks, cycle_run_findings, qualified_by_cycles
 
 MAX_DRAWN_TABLES = 40  # of a diff
@@ -272,12 +277,7 @@ def _interval(estimate: Estimate, digits: int) -> str:
 
 def _view_of_table(dataset: DatasetAudit, position: int) -> list[Block]:
     table = dataset.tables[position]
-    marks = dataset.marks[table.label]
-    named = {"Extrapolated": marks == "extrapolated", "Hole in the data": marks == "hole"}
-    blocks: list[Block] = [Figures(map_figures(table, named)), map_table(table, marks != "")]
-    if (marks != "").any():
-        blocks.append(Text("A shaded cell lies outside the measured region, or in a hole of the data."))
-    return blocks
+    return marked_table_blocks(table, dataset.marks[table.label])
 
 
 def _view_of_change(first: DatasetAudit, other: DatasetAudit, label: str) -> list[Block]:

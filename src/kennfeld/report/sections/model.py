@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 
-from kennfeld.core.arrays import Floats
 from kennfeld.core.errors import listing
 from kennfeld.models.gmdh.equations import Equations
 from kennfeld.models.model import Model
@@ -49,10 +48,8 @@ HELD_OUT = "Held-out predictions"
 OUTLIERS = "Suspected outliers"
 
 
-def model_section(
-    validation: Validation, at: Floats | None = None, limits: Mapping[str, Sequence[float]] | None = None
-) -> Section:
-    """Everything about the models. The intersection plots pass through `at`."""
+def model_section(validation: Validation, limits: Mapping[str, Sequence[float]] | None = None) -> Section:
+    """Everything about the models. The intersection plots show the levels of the `limits`."""
     model = validation.model
     residuals = [
         (held_out.channel.name, [Figures([residual_figure([held_out], validation.source)])])
@@ -64,12 +61,12 @@ def model_section(
             f"{validation.method}. "
             "Pure error is the scatter of repeated points; no model can be expected to beat it."
         ),
-        scorecard(validation),
+        _scorecard(validation),
         *_kind_blocks(model),
         Heading(HELD_OUT),
         Tabs(residuals),
         *_outlier_blocks(validation),
-        *_intersection_blocks(model, at, limits),
+        *_intersection_blocks(model, limits),
     ]
     sentence = f"Fitted on {count(len(model.rows), 'row')} and scored by {validation.method}."
     verdict = Verdict(
@@ -104,7 +101,7 @@ def saved_model_section(
         ReportTable(["Response", "Model"], kinds),
         ReportTable(["Input", "Measured from", "to"], ranges),
         *_kind_blocks(model),
-        *_intersection_blocks(model, None, limits),
+        *_intersection_blocks(model, limits),
     ]
     verdict = Verdict("neutral", "A saved model was used", f"{origin} {unscored}")
     tile = Tile(count(len(model.rows), "row"), f"behind the saved model {file}")
@@ -137,11 +134,8 @@ def comparison_section(comparison: ModelComparison) -> Section:
     return Section("Kinds of model compared", blocks)
 
 
-def _intersection_blocks(
-    model: Model, at: Floats | None, limits: Mapping[str, Sequence[float]] | None
-) -> list[Block]:
-    if at is None:
-        at = centre(model)
+def _intersection_blocks(model: Model, limits: Mapping[str, Sequence[float]] | None) -> list[Block]:
+    at = centre(model)
     place = ", ".join(
         f"{channel.name} = {with_unit(value, channel.unit)}"
         for channel, value in zip(model.input_channels, at, strict=True)
@@ -153,7 +147,7 @@ def _intersection_blocks(
     ]
 
 
-def scorecard(validation: Validation) -> ReportTable:
+def _scorecard(validation: Validation) -> ReportTable:
     """One row of held-out scores for each response."""
     header = [
         "Response",

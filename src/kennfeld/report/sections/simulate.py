@@ -70,14 +70,10 @@ def comparison_section(comparison: Comparison) -> Section:
 
 
 def fit_section(
-    fit: EngineFit,
-    start: Engine,
-    bounds: Mapping[str, Sequence[float]],
-    before: Comparison,
-    held_out: Comparison | None = None,
+    fit: EngineFit, start: Engine, bounds: Mapping[str, Sequence[float]], before: Comparison
 ) -> Section:
     """The fitted constants, and the errors before the fit, on its own points and on unseen ones."""
-    unseen = [comparison for comparison in (fit.left_out, held_out) if comparison]
+    unseen = [fit.left_out] if fit.left_out else []
     rows: list[Row] = [
         [name, start.constant(name), value, *bounds[name]] for name, value in fit.constants.items()
     ]

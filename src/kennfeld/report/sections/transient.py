@@ -29,9 +29,9 @@ from kennfeld.report.plots.transient import (
     time_table_figure,
     trace_figure,
 )
+from kennfeld.report.sections.design import constraints_sentence
 
 _MAX_DRAWN_PARTS = 8
-
 _MAX_OUTSIDE_SHARE = 0.05  # of a cycle's time beyond the training, for a good verdict
 
 
@@ -41,11 +41,7 @@ def transient_plan_section(plan: TransientPlan, design: TransientDesign) -> Sect
     minutes = number(len(table) * plan.step / 60, 3)
     kinds = ", ".join(f"{plan.signals.count(kind)} of {kind}" for kind in dict.fromkeys(plan.signals))
     sentence = f"{count(len(plan.parts), 'part')} ({kinds}), with a row every {plan.step:g} s."
-    rules = list(design.constraints)
-    if design.full_load:
-        rules.append(f"{design.full_load.factor} below its full-load curve over {design.full_load.over}")
-    if rules:
-        sentence += f" Constraints: {'; '.join(rules)}."
+    sentence = f"{sentence} {constraints_sentence(design)}".rstrip()
     rows: list[Row] = [
         [table.channel(name).header, table[name].min(), table[name].max(), rate, design.rates.get(name)]
         for name, rate in plan.largest_rates.items()

@@ -11,10 +11,10 @@ from kennfeld.core.dataset import Dataset
 from kennfeld.core.errors import InputError, located
 from kennfeld.design.plan import Plan
 from kennfeld.engines import Simulation
-from kennfeld.engines.virtual.engine_file import BUNDLED
 from kennfeld.formats.writing import write_table
 from kennfeld.models.model import Model
 from kennfeld.report.sections.bench import live_test_section
+from kennfeld.study.loading import open_engine
 from kennfeld.study.stage import Job, ReportEntry, StageOutput
 from kennfeld.study.stages.data import Measurements
 from kennfeld.study.stages.design import DesignSection, load_points
@@ -58,8 +58,8 @@ def drive_bench(
                 data.matrix([*model.inputs, *model.outputs])
 
     with job.within("bench"):
-        if isinstance(bench.engine, str | Path) and bench.engine not in BUNDLED:
-            job.input(str(bench.engine))
+        if bench.engine is not None:
+            open_engine(job, bench.engine)  # so that its file counts as an input of the run
         boundary, _ = load_points(job, design.boundary)
         run_live_test(
             bench,

@@ -58,7 +58,7 @@ class UneditedMaps:
 
 
 def check_calibration(job: Job, section: Calibrate, rows: Training, measurements: Measurements) -> None:
-    """Refuse settings that no fit could rescue."""
+    """Find the mistakes in the settings that show before the fit."""
     with job.within("calibrate"):
         settings = section.with_paths(job.input)
         scope = Scope.of(rows.inputs, rows.x, rows.outputs, rows.y, measurements.derivations)

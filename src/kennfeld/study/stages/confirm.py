@@ -36,13 +36,9 @@ def confirm_at_bench(
 ) -> StageOutput:
     """Compare the model with the new measurements."""
     limits = limits_of(optimize, calibrate)
-    if calibrate:  # the bench has no demand to set its results against
+    if calibrate:  # a bench file has no column for a demand, so a limit that uses one cannot be checked
         demands = set(demand_names(calibrate, model.inputs))
-        limits = [
-            text
-            for text in limits
-            if not demands & set(parse_limits(text, further_calls(text))[0].excess.names)
-        ]
+        limits = [text for text in limits if demands.isdisjoint(_names_in(text))]
     with job.within("confirm"):
         bench, notes = load_table(job, section, job.channels)
         tables = _called_tables(job, optimize, calibrate)
@@ -57,6 +53,10 @@ def confirm_at_bench(
     }
     entry = ReportEntry("confirmation", summary, with_notes(confirmation_section(confirmation), notes))
     return StageOutput(results=[confirmation], entries=[entry], failure=confirmation.failure)
+
+
+def _names_in(limit: str) -> set[str]:
+    return set(parse_limits(limit, further_calls(limit))[0].excess.names)
 
 
 def _called_tables(job: Job, optimize: Optimize | None, calibrate: Calibrate | None) -> dict[str, Map]:

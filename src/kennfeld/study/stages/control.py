@@ -10,12 +10,12 @@ from kennfeld.combustion.control.settings import ControlSettings
 from kennfeld.core.errors import InputError
 from kennfeld.core.progress import Progress
 from kennfeld.core.units import convert
-from kennfeld.engines import Engine, load
-from kennfeld.engines.virtual.engine_file import BUNDLED
+from kennfeld.engines import Engine
 from kennfeld.formats.writing import write_table
 from kennfeld.models.base.training import Training
 from kennfeld.models.model import Model
 from kennfeld.report.sections.control import control_section
+from kennfeld.study.loading import open_engine
 from kennfeld.study.stage import Job, ReportEntry, StageOutput
 from kennfeld.study.stages.simulate import TrueEngine
 
@@ -82,10 +82,8 @@ def build_controller(
 
 
 def _trial_engine(job: Job, section: TrialSection, simulated: Engine | None) -> Engine:
-    if section.engine in BUNDLED:
-        return load(str(section.engine))
     if section.engine:
-        return load(job.input(section.engine))
+        return open_engine(job, section.engine)
     if simulated is None:
         raise InputError("the study has no virtual engine", remedy='name one, as in engine = "diesel"')
     return simulated

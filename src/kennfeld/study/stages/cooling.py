@@ -26,7 +26,7 @@ _TASK = "Cooling in closed loop"
 def check_cooling(
     job: Job, settings: PredictiveCooling, signals: Signals, virtual: DriveSection | None
 ) -> None:
-    """Refuse settings that no fit could rescue."""
+    """Find the mistakes in the settings that show before the fit."""
     with job.within("cooling"):
         settings.check_names(signals.inputs, signals.outputs)
         if virtual:

@@ -30,11 +30,8 @@ def plan_runs(job: Job, section: DesignSection) -> StageOutput:
     for name in ("plan.csv", "plan.xlsx"):
         write_table(job.output(name), plan.runs)
 
-    rules = list(section.constraints)
-    if section.full_load:
-        rules.append(f"{section.full_load.factor} below its full-load curve over {section.full_load.over}")
     summary = {"kind": plan.kind, "runs": len(plan.runs), "quality": plan.quality, "notes": plan.notes}
-    report = with_notes(plan_section(plan, rules), [*existing_notes, *boundary_notes])
+    report = with_notes(plan_section(plan, section), [*existing_notes, *boundary_notes])
     return StageOutput(results=[plan], entries=[ReportEntry("design", summary, report)])
 
 

@@ -8,7 +8,6 @@ from pydantic import Field, model_validator
 from kennfeld.core.errors import InputError, located
 from kennfeld.core.progress import Progress
 from kennfeld.dynamic.auto import Auto, Kind, selection_of
-from kennfeld.model_files import load
 from kennfeld.models.dynamic import DynamicModel
 from kennfeld.models.dynamic.candidate import DEFAULT_FOLDS
 from kennfeld.models.dynamic.memory import memory_warnings
@@ -21,6 +20,7 @@ from kennfeld.models.dynamic.trips import Trips
 from kennfeld.models.model import Model
 from kennfeld.report.sections.dynamic import dynamic_section
 from kennfeld.study.folder import MODEL
+from kennfeld.study.loading import open_steady_model
 from kennfeld.study.stage import Job, ReportEntry, StageOutput
 from kennfeld.study.stages.drive import DriveSection
 from kennfeld.study.stages.logs import Drives
@@ -82,7 +82,8 @@ def fit_dynamic_model(
     if virtual:
         write_sample_log(job, drives, cut.test)
     with job.within("model"):
-        base = _load_base(job, section.base) if section.base else None
+        with located("base"):
+            base = open_steady_model(job, section.base) if section.base else None
         fitted = job.cache.call("dynamic_model", _fit, section.recipe(job.seed), base, cut.training)
     model = replace(fitted, preprocessing=cut.preprocessing, simulated=drives.simulated)
     model.save(job.output(MODEL))
@@ -93,16 +94,6 @@ def fit_dynamic_model(
         ReportEntry("dynamic", _summary(model, scores), dynamic_section(model, scores, warnings)),
     ]
     return StageOutput(results=[cut, model, scores], entries=entries)
-
-
-def _load_base(job: Job, name: str) -> Model:
-    with located("base"):
-        model = load(job.input(name))
-        if not isinstance(model, Model):
-            raise InputError(
-                f"{name} holds no steady-state model", remedy="name one from a study with [data]"
-            )
-    return model
 
 
 def _fit(recipe: Auto, base: Model | None, trips: Trips, *, progress: Progress) -> DynamicModel:

@@ -1,10 +1,9 @@
 """The `[ecu]` section: the dataset that the study starts from."""
 
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 
 from kennfeld.core.settings import Settings
-from kennfeld.formats.ecu.dataset import EcuDataset, read_calibration
+from kennfeld.formats.ecu.dataset import read_calibration
 from kennfeld.study.stage import Job, StageOutput
 
 
@@ -22,25 +21,10 @@ class EcuSection(Settings):
     encoding: str | None = None
 
 
-@dataclass(frozen=True, eq=False)
-class Ecu:
-    """The study's dataset, for the stages that look up its tables.
-
-    Attributes:
-        path: The file that it was read from.
-        a2l: The file that describes it, with which other datasets of this ECU are read too.
-    """
-
-    dataset: EcuDataset
-    path: Path
-    a2l: Path | None = None
-
-
 def read_ecu(job: Job, section: EcuSection) -> StageOutput:
     """Read the dataset once, and hand later stages a job whose formulas can look it up."""
     with job.within("ecu"):
         path = job.input(section.dataset)
         a2l = job.input(section.a2l) if section.a2l else None
         dataset = read_calibration(path, a2l=a2l, encoding=section.encoding)
-        ecu = Ecu(dataset=dataset, path=path, a2l=a2l)
-    return StageOutput(results=[ecu, replace(job, base=ecu.dataset)])
+    return StageOutput(results=[replace(job, base=dataset)])

@@ -14,7 +14,7 @@ from kennfeld.design.plan import ORIGIN, SIMULATED
 from kennfeld.formats.prepare.combining import require_stated_units
 from kennfeld.formats.prepare.preprocessing import Preprocessing
 from kennfeld.formats.source import UNUSED, FileNames, PreparedFile, PreparedTables, Source
-from kennfeld.models.dynamic.trips import GAP_S, MIN_STEPS, Sampling
+from kennfeld.models.dynamic.trips import GAP_S, MIN_STEPS, Sampling, Trip
 from kennfeld.study.source import preprocessing_of, with_paths
 from kennfeld.study.stage import Job, StageOutput
 
@@ -74,6 +74,14 @@ class Drives:
         """Is a log labelled as simulated?"""
         return any(ORIGIN in log.names and log[ORIGIN][0] == SIMULATED for log in self.logs)
 
+    def logs_of(self, trip: Trip) -> list[Dataset]:
+        """The logs that a trip can have been cut from, going by its name. Test logs come first."""
+        return [
+            log
+            for log in (*self.test_logs, *self.logs)
+            if trip.name == log.source or trip.name.startswith(f"{log.source} from ")
+        ]
+
 
 def read_logs(job: Job, section: LogsSection) -> StageOutput:
     """Read the logs as they were recorded: trips are found before anything is resampled."""
@@ -93,8 +101,8 @@ def drives_of(job: Job, section: LogsSection) -> tuple[Drives, PreparedTables]:
             tables += source.model_copy(update={"file": tuple(test_paths)}).tables()
         require_stated_units(tables, job.settings, job.channels)
         prepared = source.prepare(tables, job.channels, paths=[*paths, *test_paths], base=job.base)
-        logs, notes = _logs_of(prepared.files[: len(paths)], sampling, "file")
-        test_logs, test_notes = _logs_of(prepared.files[len(paths) :], sampling, "test")
+        logs, notes = _usable_logs(prepared.files[: len(paths)], sampling, "file")
+        test_logs, test_notes = _usable_logs(prepared.files[len(paths) :], sampling, "test")
         preprocessing = preprocessing_of(source, prepared)
     drives = Drives(
         logs=logs,
@@ -107,7 +115,9 @@ def drives_of(job: Job, section: LogsSection) -> tuple[Drives, PreparedTables]:
     return drives, prepared
 
 
-def _logs_of(files: Sequence[PreparedFile], sampling: Sampling, key: str) -> tuple[list[Dataset], list[str]]:
+def _usable_logs(
+    files: Sequence[PreparedFile], sampling: Sampling, key: str
+) -> tuple[list[Dataset], list[str]]:
     """What the preparation left of these files, and notes on parts that are too short for a trip."""
     logs = []
     notes = []

@@ -21,7 +21,7 @@ from kennfeld.study.stages.simulate import TrueEngine
 
 
 def check_optimisation(job: Job, settings: Optimize, rows: Training, measurements: Measurements) -> None:
-    """Refuse settings that no fit could rescue."""
+    """Find the mistakes in the settings that show before the fit."""
     scope = Scope.of(rows.inputs, rows.x, rows.outputs, rows.y, measurements.derivations)
     with job.within("optimize"):
         check(settings, scope.with_tables(job.base), rows.boundary)

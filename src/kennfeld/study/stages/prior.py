@@ -16,21 +16,20 @@ from kennfeld.core.errors import InputError, listing, located
 from kennfeld.core.progress import Progress
 from kennfeld.core.settings import settings_error
 from kennfeld.design.design import Design
-from kennfeld.engines import Engine, Simulate, load
+from kennfeld.engines import Engine, Simulate
 from kennfeld.engines.bench.dynamometer import TORQUE
 from kennfeld.engines.virtual.engine_file import BUNDLED
 from kennfeld.formats.source import Source
-from kennfeld.model_files import load as load_model
 from kennfeld.models.base.training import Training
 from kennfeld.models.gp.prior.earlier_process import MAX_EARLIER_ROWS
 from kennfeld.models.gp.prior.matching import position_of
 from kennfeld.models.model import Model
 from kennfeld.models.selection.auto import Auto
 from kennfeld.models.sweeps.recipe import Sweeps
-from kennfeld.study.folder import MODEL
+from kennfeld.study.loading import open_steady_model
 from kennfeld.study.source import load_table
 from kennfeld.study.stage import Job
-from kennfeld.study.stages.simulate import simulator_files
+from kennfeld.study.stages.simulate import open_simulator
 
 
 class SimulatedPrior(Simulate):
@@ -75,24 +74,13 @@ def open_prior(job: Job, name: str) -> Model:
     """The model in this file."""
     with located("prior"):
         path = job.locate(name)
-        if path.resolve() == (job.folder.path / MODEL).resolve():
-            raise InputError(
-                f"{name} is what this run would replace",
-                value=name,
-                remedy="copy it beside the study and name the copy, or choose another --out",
-            )
         if not path.suffix and not path.is_file():
             raise InputError(
                 f'"{name}" is no file and no bundled engine',
                 value=name,
                 remedy=f"name a .kfm file, an engine's .toml file, or one of {listing(BUNDLED)}",
             )
-        model = load_model(job.input(name))
-        if not isinstance(model, Model):
-            raise InputError(
-                f"{path.name} holds a model with a memory", value=name, remedy="name a model of steady points"
-            )
-    return model
+        return open_steady_model(job, name)
 
 
 def simulate_prior(
@@ -101,11 +89,7 @@ def simulate_prior(
     """A model of the simulator, with those of the channels that it has."""
     with located("prior"):
         _refuse_only_features(job, outputs)
-        for name in simulator_files(simulator):
-            job.input(str(name))
-        engine = simulator.engine
-        if engine is not None and not isinstance(engine, Engine):
-            engine = load(engine, folder=job.home)
+        engine = open_simulator(job, simulator)
         plan = _plan(job, simulator.runs, inputs, rows)
         if engine:
             plan = _settings_of(engine, plan)

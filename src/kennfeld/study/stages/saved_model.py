@@ -13,13 +13,13 @@ from kennfeld.core.errors import InputError, listing
 from kennfeld.core.generated import digest
 from kennfeld.core.settings import Settings
 from kennfeld.core.units import same_unit
-from kennfeld.model_files import load
 from kennfeld.models.dynamic import DynamicModel
 from kennfeld.models.model import Model
 from kennfeld.report.plots.limit_lines import limit_lines
 from kennfeld.report.sections.model import saved_model_section
 from kennfeld.report.sections.transient import saved_dynamic_model_section
 from kennfeld.study.folder import MODEL
+from kennfeld.study.loading import open_model
 from kennfeld.study.stage import Job, ReportEntry, StageOutput
 from kennfeld.study.stages.confirm import ConfirmSection
 from kennfeld.study.stages.control import ControlSection
@@ -69,20 +69,13 @@ def load_model(
 ) -> StageOutput:
     """Open the file. Where the study has rows, its further `[channels]` can be used in formulas too."""
     with job.within("model"):
-        path = job.locate(section.file)
-        if path.resolve() == (job.folder.path / MODEL).resolve():
-            raise InputError(
-                f"{section.file} is what this run would replace",
-                value=section.file,
-                remedy="copy it beside the study and name the copy, or choose another --out",
-            )
-        model = load(job.input(section.file))
+        model = open_model(job, section.file)
         assert isinstance(model, Model | DynamicModel)
         steady_work = (measurements, optimize, confirm, suggest, control, torque_structure)
         only_calibrates = calibrate and not any(steady_work)
         if not isinstance(model, Model) and not only_calibrates:
             raise InputError(
-                f"{path.name} holds a model with a memory, which a study can only calibrate maps with",
+                f"{section.file} holds a dynamic model, which a study can use only to calibrate maps",
                 value=section.file,
                 remedy="keep just [calibrate] beside it, or use `kennfeld predict` or `kennfeld export`",
             )
@@ -128,7 +121,7 @@ def describe_saved_model(
 
 
 def describe_saved_dynamic_model(job: Job, section: SavedModelSection, model: DynamicModel) -> StageOutput:
-    """The same for a model with a memory."""
+    """The same for a dynamic model."""
     model.save(job.output(MODEL))
     summary = {
         "file": section.file,

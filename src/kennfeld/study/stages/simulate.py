@@ -3,7 +3,6 @@
 import glob
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -16,17 +15,19 @@ from kennfeld.core.errors import InputError
 from kennfeld.core.settings import join_dotted_keys
 from kennfeld.design import Plan
 from kennfeld.design.plan import ORIGIN, SIMULATED
-from kennfeld.engines import Comparison, Engine, Simulate, Simulation, compare, fit, load
+from kennfeld.engines import Comparison, Engine, Simulate, Simulation, compare, fit
 from kennfeld.engines.bench.dynamometer import TORQUE
-from kennfeld.engines.virtual.engine_file import BUNDLED
 from kennfeld.formats.source import Source
 from kennfeld.formats.writing import write_table
 from kennfeld.models.model import Model
 from kennfeld.models.sweeps.result import FittedSweeps
 from kennfeld.report.sections.simulate import comparison_section, fit_section, simulation_section
+from kennfeld.study.loading import open_engine
 from kennfeld.study.source import load_table, with_notes
 from kennfeld.study.stage import Job, ReportEntry, StageOutput
 from kennfeld.study.stages.data import Measurements
+
+SIMULATED_RUNS = "simulated.csv"
 
 
 class BenchSection(Source):
@@ -95,13 +96,8 @@ class TrueEngine:
 def load_engine(job: Job, section: SimulateSection) -> StageOutput | None:
     """Protect the simulator's files, and load it if it is a virtual engine."""
     with job.within("simulate"):
-        for name in simulator_files(section):
-            job.input(str(name))
-        if isinstance(section.engine, str | Path):
-            return StageOutput(results=[load(section.engine, folder=job.home)])
-    if section.engine is None:
-        return None
-    return StageOutput(results=[section.engine])
+        engine = open_simulator(job, section)
+    return StageOutput(results=[engine]) if engine else None
 
 
 def compare_with_bench(job: Job, section: SimulateSection, engine: Engine | None) -> StageOutput | None:
@@ -148,7 +144,7 @@ def simulate_plan(
 def describe_simulation(job: Job, section: SimulateSection, simulation: Simulation) -> StageOutput:
     """Write and report all runs that were simulated."""
     data = simulation.data
-    write_table(job.output("simulated.csv"), data)
+    write_table(job.output(SIMULATED_RUNS), data)
     others = (*section.keep, *simulation.responses)
     numeric = [name for name in data if data.is_numeric(name) and name not in others]
     varied = [name for name in numeric if np.ptp(data[name]) != 0]
@@ -172,16 +168,19 @@ def find_true_engine(
     runs = simulation.data
     planned = [name for name in (*engine.inputs, TORQUE) if name in runs and name not in simulation.responses]
     unmodelled = [name for name in planned if runs.channel(name).name not in model.inputs]
-    if len(planned) != len(unmodelled) + len(model.inputs):
+    if len(planned) - len(unmodelled) != len(model.inputs):  # the model has an input that the engine lacks
         return None
     if any(np.ptp(runs[name]) for name in unmodelled):
         return None
     constant_inputs = {runs.channel(name): runs[name][0] for name in unmodelled}
-    features = tuple(
-        channel for channel in (sweeps.features if sweeps else ()) if channel.name in model.outputs
-    )
+    features: tuple[Channel, ...] = ()
+    if sweeps:
+        features = tuple(channel for channel in sweeps.features if channel.name in model.outputs)
+    # The engine runs single points, so it cannot judge an objective or a limit that uses a feature.
+    if features and optimize:
+        return None
     named = {name.casefold() for name in calibrate.names_used} if calibrate else set()
-    if any(optimize or channel.name.casefold() in named for channel in features):
+    if any(channel.name.casefold() in named for channel in features):
         return None
     return StageOutput(results=[TrueEngine(engine, constant_inputs, features)])
 
@@ -195,18 +194,18 @@ def simulate_runs(
     return replace(simulation, data=simulation.data.with_column(Channel(ORIGIN), SIMULATED))
 
 
-def simulator_files(section: Simulate) -> list[str | Path]:
-    """The files that make up the simulator, as far as the study names them."""
-    files: list[str | Path] = []
-    if isinstance(section.engine, str | Path) and section.engine not in BUNDLED:
-        files.append(section.engine)
-    if section.fmu:
-        files.append(section.fmu)
+def open_simulator(job: Job, section: Simulate) -> Engine | None:
+    """Note the simulator's files as inputs of the run. Returns its virtual engine, if it is one."""
+    engine = None if section.engine is None else open_engine(job, section.engine)
+    files = [section.fmu]
     if isinstance(section.function, str):
         script = section.function.rpartition(":")[0]
         if script.endswith(".py"):
             files.append(script)
-    return [name for name in (*files, *section.depends_on) if name]
+    for name in (*files, *section.depends_on):
+        if name:
+            job.input(str(name))
+    return engine
 
 
 def _simulator(job: Job, section: SimulateSection, engine: Engine | None) -> SimulateSection:
@@ -233,7 +232,7 @@ def _fit_engine(
     )
     fitted.engine.save(job.output("engine-fitted.toml"))
     comparisons = [each for each in (before, fitted.training, fitted.left_out) if each]
-    after = comparisons[-1]  # the least flattering errors that there are
+    after = comparisons[-1]  # the left-out errors if there are any, or else the training errors
     _write_comparison(job, after)
     summary = {
         "constants": fitted.constants,

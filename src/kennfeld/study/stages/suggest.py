@@ -117,7 +117,7 @@ def simulate_rounds(
     """Fit, suggest and simulate in turn, and add the runs to the study's data."""
     rounds = DEFAULT_ROUNDS if section.rounds is None else section.rounds
     with job.within("suggest"):
-        # A further round must not void the earlier ones in the cache.
+        # A further round must not change the cache keys of the earlier ones.
         planner = _Planner.of(job, calibrate, section.model_copy(update={"rounds": None}), design)
         model = model.model_copy(update={"recipe": model.recipe_for(job)})
         tables = dict(job.base or {})

@@ -10,12 +10,13 @@ from kennfeld.core.errors import InputError
 from kennfeld.core.settings import Settings
 from kennfeld.design.plan import ORIGIN, SIMULATED
 from kennfeld.design.transient import TransientDesign, TransientPlan
-from kennfeld.engines import BUNDLED, Bench, Dynamics, Simulation, TransientEngine, load
+from kennfeld.engines import Bench, Dynamics, Simulation, TransientEngine
 from kennfeld.formats.writing import write_table
 from kennfeld.models.dynamic import DynamicModel
 from kennfeld.models.dynamic.trips import Sampling
 from kennfeld.report.page import Section, Text
 from kennfeld.report.sections.transient import transient_plan_section, true_cycles_section
+from kennfeld.study.loading import open_engine
 from kennfeld.study.stage import Job, ReportEntry, StageOutput
 from kennfeld.study.stages.logs import Drives
 
@@ -67,9 +68,7 @@ def simulate_transients(job: Job, section: TransientSection, plan: TransientPlan
     if bench is None:
         return None
     with job.within("transient.simulate"):
-        if bench.engine not in BUNDLED:
-            job.input(bench.engine)
-        engine = TransientEngine(load(bench.engine, folder=job.home), bench.dynamics)
+        engine = TransientEngine(open_engine(job, bench.engine), bench.dynamics)
         runs = []
         for number, part in enumerate(plan.parts):
             job.progress("Simulating the transient plan", number, len(plan.parts))

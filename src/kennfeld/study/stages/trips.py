@@ -30,11 +30,12 @@ class StudyTrips:
 def cut_trips(
     job: Job, drives: Drives, inputs: Sequence[str], outputs: Sequence[str], *, may_cut_trips: bool = False
 ) -> StudyTrips:
-    """Cut the logs, with the study's `[channels]`.
+    """Cut the logs into trips, with the study's `[channels]`.
 
     Args:
-        may_cut_trips: If one whole trip would be more than the test's share, test on the end of each.
-            And cut the training trips where an input is lost.
+        may_cut_trips: Whether a trip may be split. If one whole trip would be more than the test's share, the
+            end of each trip is then used to test. The training trips are also cut where an input is lost, and
+            their spikes are removed.
     """
     with located(job.name):
         first_log, derivations = define_channels(
@@ -56,10 +57,7 @@ def cut_trips(
 
 def write_sample_log(job: Job, drives: Drives, test: Trips) -> None:
     """A file to try `kennfeld predict` on: the log of the first test trip."""
-    name = test.trips[0].name
-    logs = (*drives.test_logs, *drives.logs)
-    first = next(log for log in logs if name == log.source or name.startswith(f"{log.source} from "))
-    write_table(job.output(SAMPLE_LOG), first)
+    write_table(job.output(SAMPLE_LOG), drives.logs_of(test.trips[0])[0])
 
 
 def describe_trips(drives: Drives, cut: StudyTrips) -> ReportEntry:

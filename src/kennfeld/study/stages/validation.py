@@ -131,7 +131,7 @@ def split_rows(
 
 
 def check_tolerances(job: Job, section: ValidationSection, training: Training) -> None:
-    """Refuse a wrong one before the fit."""
+    """Refuse a wrong tolerance before the fit."""
     outputs = [channel.name for channel in training.outputs]
     for name, given in section.tolerances.items():
         with job.within("validation"), located(f"tolerances.{name}"):
