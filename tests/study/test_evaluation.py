@@ -174,7 +174,7 @@ def test_the_verdict_counts_the_cells_at_unmeasured_operating_points(folder):
     kf.formats.write_maps("wide.dcm", [spark_map(10, x=(2000, 4000, 7000))])
     result = kf.evaluate("study.toml", ["old.dcm", "wide.dcm"])
     assert not result.failure
-    assert "Not judged: 2 of 6 cells of wide.dcm." in result.files[0].read_text("utf-8")
+    assert "That leaves out 2 of 6 cells of wide.dcm." in result.files[0].read_text("utf-8")
 
 
 @pytest.mark.parametrize("rule", ["locked = [{ speed = 4000, load = 80 }]", "max_change = 3"])

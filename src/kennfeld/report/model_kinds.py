@@ -1,8 +1,8 @@
 """What each kind of model is, in plain words.
 
-A kind is recognised in the text of `describe()`, and not by its class, for two reasons. The workbench has only
-that text from the record of a run. And the text names just the parts that predict, while the objects also
-hold helpers of other kinds, such as the earlier engine's Gaussian process within co-kriging.
+A kind is recognised in the text of `describe()`, and not by its class, for two reasons. The workbench has
+only that text, from the record of a run. And the text names just the parts that predict, while the objects
+also hold parts of other kinds, such as the earlier engine's Gaussian process within co-kriging.
 """
 
 import re

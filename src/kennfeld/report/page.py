@@ -1,10 +1,11 @@
 """The report as a tree of simple blocks."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
+from kennfeld.core.errors import listing
 from kennfeld.report.figure import Figure
 
 Tone: TypeAlias = Literal["good", "bad", "neutral"]
@@ -74,7 +75,7 @@ class Section:
     """One stage's part of the report, and what it adds to the verdict.
 
     Attributes:
-        verdict: The last section that has one leads the page.
+        verdict: That of the last section leads the page, unless an earlier one is bad.
         tiles: Key figures, each a value and a caption.
         cautions: What a reader must know before trusting the result.
         key: The stage's entry in `results.json`.
@@ -90,7 +91,7 @@ class Section:
 
 @dataclass(frozen=True)
 class Overview:
-    """What leads the page and the terminal's summary: the later a stage, the earlier its part."""
+    """The head of the page and of the terminal's summary. Later stages come first in it."""
 
     verdict: Verdict | None
     tiles: Sequence[Tile]
@@ -127,3 +128,8 @@ def with_unit(value: float, unit: str, digits: int = 4) -> str:
 def count(amount: int, noun: str) -> str:
     """An amount with its noun, as in "1 row" and "2 rows"."""
     return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+def numbered_rows(numbers: Collection[int]) -> str:
+    """Rows by their numbers, as in "row 3" and "rows 3, 8"."""
+    return f"{'row' if len(numbers) == 1 else 'rows'} {listing(numbers)}"

@@ -29,7 +29,7 @@ def predict_file(model_file: Path, file: Path, out: Path, **options: Any) -> tup
     notes = list(predictions.notes)
     units = ", ".join(channel.header for channel in predictions.outputs if channel.unit)
     if units:
-        notes.insert(0, f"Units: {units}")
+        notes.insert(0, f"The units are {units}")
     complaint = "holds something other than predictions; delete it, or choose another --out"
     refuse_foreign([out], _holds_predictions, complaint)
     for path in write_generated(out.parent, {out.name: table_bytes(out, table)}):

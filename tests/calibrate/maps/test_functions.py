@@ -177,7 +177,7 @@ def test_a_study_adds_new_labels_to_its_dataset_and_keeps_the_others(model, tmp_
     assert written["KF"].values.tolist() == best_spark(SPEED, LOAD, 0).tolist()
     assert written["KF_ALT"].values == pytest.approx(6 * LOAD, abs=0.15)
     assert result.calibration.added == ("KF_ALT", "KL_ALT")
-    assert "Added to the base" in (tmp_path / "study-run/report.html").read_text()
+    assert "added to the base" in (tmp_path / "study-run/report.html").read_text()
 
     both = evaluate_datasets(model, calibrate, {"old": "base.dcm", "new": written})
     missed = np.mean([(6 * LOAD * share) ** 2 for share in (0, 0.5, 1)])

@@ -75,7 +75,7 @@ def test_gross_errors_are_discounted_named_and_doubted():
     assert model.rows[model.response("y").discounted].tolist() == [6, 51, 121]
     assert error(model, probes) < 1.1 * clean
     assert model.predict_std(data)["y"][5] == pytest.approx(3, rel=0.05)
-    assert any("no weight to row 6, 51, 121" in text for text in model_section(validation).cautions)
+    assert any("no weight to rows 6, 51, 121" in text for text in model_section(validation).cautions)
 
 
 def test_the_optimiser_gets_no_drift_and_the_report_warns_of_it():

@@ -93,7 +93,7 @@ def test_a_saved_dynamic_model_evaluates_and_calibrates_alike(result, tmp_path):
 @pytest.mark.parametrize("section", [CONTROL, INVERSE])
 def test_a_section_that_a_saved_dynamic_model_cannot_serve_is_refused(result, tmp_path, section):
     text = f'[model]\nfile = "{(result.folder / "model.kfm").as_posix()}"\n{CALIBRATE}{section}'
-    with pytest.raises(kf.InputError, match="can only calibrate maps"):
+    with pytest.raises(kf.InputError, match="only to calibrate maps"):
         kf.run(study(tmp_path, text))
 
 

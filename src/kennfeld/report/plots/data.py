@@ -56,7 +56,9 @@ def scatter_matrix(data: Dataset, names: Sequence[str]) -> Figure:
     else:
         figure = pair_grid([data.channel(name) for name in names], draw_pair)
     if len(sample) < len(data):
-        _add_note(figure, f"A sample of the {len(data):,} rows, with every point that lies apart from it.")
+        _add_note(
+            figure, f"This is a sample of the {len(data):,} rows, with every point that lies apart from it."
+        )
     return figure
 
 

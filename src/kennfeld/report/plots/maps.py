@@ -48,7 +48,7 @@ def _surface_figure(table: Map) -> Figure:
         "zaxis": {"title": {"text": label(table.label)}},
         "aspectratio": {"x": 1, "y": 1, "z": 0.6},
         # Seen from the front: x rises to the right, and y towards the viewer, as down the table.
-        "camera": {"eye": {"x": -0.7, "y": -1.75, "z": 0.9}, "center": {"z": -0.15}},
+        "camera": {"eye": {"x": -1.1, "y": -1.6, "z": 0.95}, "center": {"z": -0.15}},
     }
     return Figure(height=HEIGHT, data=[surface], layout={"scene": scene, "margin": dict.fromkeys("lrtb", 0)})
 

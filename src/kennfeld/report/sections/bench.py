@@ -40,7 +40,7 @@ def live_test_section(test: LiveTest, factors: Sequence[str], target_loss_percen
             Heading("Expected loss of the maps"),
             Text(
                 "Before each batch, the models estimate how much worse than the engine's optimum the maps "
-                "would be, for what is not known yet."
+                "would be, given the models' uncertainty."
             ),
             Figures([expected_loss_figure(test.expected_losses, target_loss_percent)]),
         ]

@@ -45,10 +45,16 @@ from kennfeld.report.plots.maps import change_figures, corner_label, flagged_cel
 from kennfeld.report.sections.transient import cycle_run_blocks, cycle_run_findings, qualified_by_cycles
 
 _MAX_LAYERS = 8  # that are drawn of the axes after x and y
+_PREDICTED = "predicted_"  # how the names of predictions begin in confirmation.csv
 
 _WARM_START = (
     "The solver started from the maps of an earlier run. In an empty folder it may end at other maps that "
     "are about as good. For maps that depend on the study alone, turn warm_start off."
+)
+_CONSTRAINTS_GUIDE = (
+    'The first plot shows what holds each cell back. Besides a limit, that can be the "boundary" of the '
+    'measured region, a "max_step" to a neighbour, or the end of a map\'s "range". The second plot shows the '
+    "predicted objective."
 )
 
 
@@ -204,8 +210,8 @@ def cautions(calibration: Calibration) -> list[str]:
         cells = count(int(calibration.holes.sum()), "cell")
         points = count(int(audit.holes.sum()), "audit point")
         found.append(
-            "In holes of the data, where a model's uncertainty is larger than at any measured point: "
-            f"{cells} ({points})."
+            f"The maps have {cells} and {points} in holes of the data, where a model's uncertainty is larger "
+            "than at any measured point."
         )
     for limit in audit.limits:
         unassured = int((limit.caution < 1).sum())
@@ -216,9 +222,7 @@ def cautions(calibration: Calibration) -> list[str]:
             )
     for cycle in calibration.cycles.values():
         if cycle.outside:
-            found.append(
-                f"The models extrapolate for {cycle.outside:.1%} of {cycle.source}, which was not measured."
-            )
+            found.append(f"The models extrapolate for {cycle.outside:.1%} of {cycle.source}.")
     found += [f"With these maps, {finding}." for finding in cycle_run_findings(calibration.runs)]
     for each in calibration.unaudited:
         found.append(
@@ -227,11 +231,10 @@ def cautions(calibration: Calibration) -> list[str]:
             f"at {each.place}."
         )
     if calibration.added:
-        found.append(f"Added to the base, which did not have these labels: {listing(calibration.added)}.")
+        found.append(f"These labels were added to the base, which lacked them: {listing(calibration.added)}.")
     if calibration.edits:
-        found.append(
-            f"Changed by hand after the optimisation, and audited again: {count(calibration.edits, 'cell')}."
-        )
+        cells = count(calibration.edits, "cell")
+        found.append(f"The maps were changed by hand in {cells} after the optimisation, and audited again.")
     if not calibration.converged:
         found.append(
             "The solver stopped before an optimum: the maps meet the limits, but better ones may exist."
@@ -242,14 +245,14 @@ def cautions(calibration: Calibration) -> list[str]:
 def _extrapolation_caution(calibration: Calibration) -> str:
     cells = count(int(calibration.extrapolated.sum()), "cell")
     points = count(int(calibration.audit.extrapolated.sum()), "audit point")
-    amount = f"{cells} ({points}). They are marked as extrapolated."
+    amount = f"The maps have {cells} and {points} outside the measured region, marked as extrapolated."
     if calibration.strategy is not None:
         return (
-            f"Outside the measured region: {amount} A table's cell that serves measured points too is "
-            "optimised for those, so the settings outside may have changed."
+            f"{amount} A table's cell that serves measured points too is optimised for those, "
+            "so the settings outside may have changed."
         )
     if calibration.base is None:
-        return f"Outside the measured region, following their neighbours: {amount}"
+        return f"{amount} Such cells follow their neighbours."
     changes = []
     for table, before in zip(calibration.tables, calibration.base.tables, strict=True):
         outside = calibration.marks_of(table) == "extrapolated"
@@ -257,10 +260,8 @@ def _extrapolation_caution(calibration: Calibration) -> str:
         if largest:
             changes.append(f"{table.label} by up to {with_unit(largest, table.quantity.unit)}")
     if changes:
-        return (
-            f"Outside the measured region: {amount} There, these differ from the base: {', '.join(changes)}."
-        )
-    return f"Outside the measured region: {amount} They keep the base."
+        return f"{amount} There, these differ from the base: {', '.join(changes)}."
+    return f"{amount} Such cells keep the base."
 
 
 def _parameter_blocks(calibration: Calibration, settings: Calibrate) -> list[Block]:
@@ -279,7 +280,7 @@ def _parameter_blocks(calibration: Calibration, settings: Calibrate) -> list[Blo
     blocks: list[Block] = [
         Heading("Parameters"),
         ReportTable(["Parameter", "Start", "New", "Range"], rows),
-        Text("They belong to the maps, and are in the DCM and CDFX files only."),
+        Text("The parameters belong to the maps, but only the DCM and CDFX files hold them."),
     ]
     for scalar in calibration.scalars:
         if scalar.storable:
@@ -317,7 +318,7 @@ def _map_blocks(calibration: Calibration) -> list[Block]:
     if calibration.round_trip:
         blocks += [
             Heading("The round trip"),
-            Text("The largest difference between a demand and the prediction at the settings that it gets."),
+            Text("The error is the difference between a demand and the prediction at the settings it gets."),
             ReportTable(["Limit", "Largest error"], list(calibration.round_trip.items())),
         ]
     return blocks
@@ -333,7 +334,7 @@ def _gain_tile(calibration: Calibration, base: Base) -> Tile:
 
     change = calibration.objective - base.objective
     low, high = calibration.change_interval or (change, change)
-    caption = f"against the base, predicted; 90% interval {text(low)} to {text(high)}"
+    caption = f"against the base, predicted with a 90% interval of {text(low)} to {text(high)}"
     if low < 0 < high:
         caption += ", so it may be no gain"
     return Tile(text(change), caption)
@@ -360,7 +361,7 @@ def _gain_blocks(calibration: Calibration, settings: Calibrate, units: FormulaUn
     blocks: list[Block] = [
         Heading("Against the base"),
         ReportTable(["Predicted", "Base", "New", "Change", "%"], rows),
-        Text(f"{settings.goal}: {gain.value} {gain.caption}."),
+        Text(f"{settings.goal} changes by {gain.value} {gain.caption}."),
     ]
     if base.cells_outside:
         text = (
@@ -420,10 +421,10 @@ def _constraint_blocks(calibration: Calibration, settings: Calibrate) -> list[Bl
     for at in np.unique(np.linspace(0, len(titles) - 1, _MAX_LAYERS).round().astype(int)).tolist():
         figures = [constraint_figure(calibration, at), objective_figure(calibration, objective, at)]
         tabs.append((titles[at], [Figures(figures)]))
-    heading = Heading("The active constraint in each cell")
+    blocks: list[Block] = [Heading("The active constraint in each cell"), Text(_CONSTRAINTS_GUIDE)]
     if len(tabs) == 1:
-        return [heading, *tabs[0][1]]
-    return [heading, Tabs(tabs)]
+        return [*blocks, *tabs[0][1]]
+    return [*blocks, Tabs(tabs)]
 
 
 def _margin_blocks(calibration: Calibration, settings: Calibrate, units: FormulaUnits) -> list[Block]:
@@ -431,9 +432,11 @@ def _margin_blocks(calibration: Calibration, settings: Calibrate, units: Formula
     if not audit.limits:
         return []
     text = (
-        f"The distance from each limit {confidence_in_words(settings)}, for the rounded maps interpolated at "
-        f"{count(audit.extrapolated.size, 'point')}. It is negative where a limit is violated."
+        f"A margin is the distance from a limit {confidence_in_words(settings)}, and is negative where the "
+        f"limit is violated. The rounded maps are interpolated at {count(audit.extrapolated.size, 'point')}."
     )
+    if audit.margins_in_time:
+        text += " These points are in steady running. Only the last column is from the time steps of a cycle."
     tabs = [
         (limit.text, [Figures([margin_figure(audit, limit, calibration.axes)])]) for limit in audit.limits
     ]
@@ -466,7 +469,7 @@ def _price_blocks(calibration: Calibration, settings: Calibrate, units: FormulaU
         prices = [(text, price, units.of_margin(text)) for text, price in calibration.prices.items()]
         blocks += [
             Heading("What each limit costs"),
-            Text(f"The gain in {goal} for each unit by which a limit is relaxed, to first order."),
+            Text(f"To first order, {goal} improves by this much for each unit by which a limit is relaxed."),
             ReportTable(["Limit", "Gain for one unit", "Unit of the limit"], prices),
         ]
     if calibration.relaxations:
@@ -512,16 +515,22 @@ def _cost_table(calibration: Calibration, settings: Calibrate, units: FormulaUni
 
 def _confirmation_blocks(plan: Dataset, *, is_dynamic: bool) -> list[Block]:
     """The points at which to confirm the maps."""
-    shown = {
-        channel.header: column.tolist()
-        for channel, column in plan.items()
-        if not channel.name.endswith("_std")
-    }
-    text = "Run these points (confirmation.csv), add the measured columns, and name the file in [confirm]."
+    shown = {}
+    for channel, column in plan.items():
+        if not channel.name.startswith(_PREDICTED):
+            shown[channel.header] = column.tolist()
+        elif not channel.name.endswith("_std"):
+            shown[f"predicted {channel.header.removeprefix(_PREDICTED)}"] = (
+                column.tolist()
+            )  # so that it wraps
+    text = (
+        "Run these points, add the measured columns to a copy of confirmation.csv, "
+        "and name that copy in [confirm]."
+    )
     if is_dynamic:
         text = (
-            "Run each cycle with the new maps: cycle-run.csv has their settings and the predictions in time. "
-            "These steady points (confirmation.csv) tell where a difference arises."
+            "Run each cycle with the new maps. Its cycle-run file has the settings and the predictions in "
+            "time. If the bench differs, these steady points from confirmation.csv show where."
         )
     return [
         Heading("Confirm at the bench"),
@@ -549,6 +558,8 @@ def truth_section(loss: TrueLoss, calibration: Calibration, objective: str) -> S
     if loss.compared.any() and has_percent:
         any_violated = np.any([np.zeros_like(loss.compared), *violated.values()], axis=0)
         blocks += [Heading("Loss in each cell, %"), _loss_table(loss, calibration, any_violated)]
+        if any_violated.any():
+            blocks.append(Text("A shaded cell is beyond a limit, or the engine does not run there."))
     if loss.means:
         means = [(text, calibration.means[text], value) for text, value in loss.means.items()]
         blocks.append(ReportTable(["Mean", "Predicted", "True"], means))
@@ -567,10 +578,7 @@ def truth_section(loss: TrueLoss, calibration: Calibration, objective: str) -> S
             )
     if rows:
         blocks += [
-            Text(
-                "A shaded cell is beyond a limit, or the engine does not run there. "
-                "Extrapolated cells count too."
-            ),
+            Text("Each limit is checked in all cells, including those outside the measured region."),
             ReportTable(["Limit", "Cells where it is truly met", "Largest excess"], rows),
         ]
     for text, excess in loss.budgets.items():

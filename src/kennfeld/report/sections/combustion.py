@@ -64,7 +64,7 @@ def comparison_section(comparison: CombustionComparison, roles: Roles, *, is_vir
     blocks += [
         Heading("In time order"),
         Text(
-            f"Fitted on the first {count(int(comparison.earlier.sum()), 'row')}, "
+            f"The models are fitted on the first {count(int(comparison.earlier.sum()), 'row')}, "
             f"and run over the other {len(in_time.rows):,}."
         ),
         _score_table(in_time),
@@ -148,8 +148,8 @@ def _constant_blocks(constants: Sequence[Constant]) -> list[Block]:
             line += f" ({listing(unidentified)})"
         lines.append(f"{line}.")
     text = (
-        "A constant is identified if it lies inside its bounds, with a standard error below 5% of "
-        "their range. Other values of the rest fit as well, so they have no physical meaning. "
+        "A constant is identified if it lies inside its bounds, with a standard error below 5% of their "
+        "range. For any other constant, different values fit equally well, so it has no physical meaning. "
         "CA50 alone determines only the Wiebe factor k, not a and n."
     )
     return [Heading("Constants of the physics model"), Text(text), Bullets(lines), Tabs(tabs)]
@@ -205,7 +205,7 @@ def _noise_tab(comparison: CombustionComparison, place: str, name: str, output: 
     return [
         ReportTable([f"RMSE of {name}", "No noise", *(f"{level:g}" for level in comparison.levels)], rows),
         Figures([noise_figure(comparison, place, output)]),
-        Text(f"Row by row at the level {comparison.levels[highest]:g}:"),
+        Text(f"The next plot shows each row at the level {comparison.levels[highest]:g}."),
         Figures([overlay_figure(trials[highest], output)]),
     ]
 
@@ -233,5 +233,8 @@ def _extrapolation_blocks(comparison: CombustionComparison) -> list[Block]:
     if comparison.beyond is None:
         return []
     rows = count(len(comparison.beyond.rows), "row")
-    text = f"Scored on the {rows} with the highest {comparison.extrapolated}, and fitted on the others."
+    text = (
+        f"The models are scored on the {rows} with the highest {comparison.extrapolated}, "
+        "and fitted on the others."
+    )
     return [Heading("Extrapolation"), Text(text), _score_table(comparison.beyond)]

@@ -3,8 +3,7 @@
 import numpy as np
 
 from kennfeld.calibrate.verify.confirmation import Confirmation, in_words
-from kennfeld.core.errors import listing
-from kennfeld.report.page import ReportTable, Row, Section, Text, Tile, Verdict, count
+from kennfeld.report.page import ReportTable, Row, Section, Text, Tile, Verdict, count, numbered_rows
 
 
 def confirmation_section(confirmation: Confirmation) -> Section:
@@ -19,11 +18,11 @@ def confirmation_section(confirmation: Confirmation) -> Section:
 
     cautions = []
     if not confirmation.inside.all():
-        rows = listing(points.rows[~confirmation.inside])
-        cautions.append(f"Confirmation row {rows} lies outside the measured region.")
+        rows = numbered_rows(points.rows[~confirmation.inside])
+        cautions.append(f"The confirmation leaves the measured region in {rows}.")
     if confirmation.fitted.any():
-        rows = listing(points.rows[confirmation.fitted])
-        cautions.append(f"The model was fitted at the settings of confirmation row {rows}.")
+        rows = numbered_rows(points.rows[confirmation.fitted])
+        cautions.append(f"The model was fitted at the settings of confirmation {rows}.")
 
     verdict = None
     if not confirmation.passed:

@@ -51,7 +51,7 @@ def control_section(controller: Controller, scenario: Scenario | None, trial: Co
         Text(
             "Errors are of the engine's true outputs, in all cycles that fired. The map is the model's exact "
             "inverse. The PI controller's gains are the best of a grid on this very run, and it is told "
-            "which cycles misfired. Its proportional and integral gains: "
+            "which cycles misfired. Its proportional and integral gains are "
             f"{listing(f'{p:g} and {i:g} for {name}' for name, p, i in gains)}."
         ),
         Tabs([(name, [Figures([tracking_figure(trial, at)])]) for at, name in enumerate(names)]),
@@ -78,16 +78,19 @@ def _pair_table(controller: Controller) -> ReportTable:
         slope = float(controller.inverse.slopes[at, at])
         rows.append([*headers, slope, *settings.actuators[actuator], settings.rate_limits.get(actuator)])
     return ReportTable(
-        ["Target", "Actuator", "Typical slope", "Lowest", "Highest", "Largest change a cycle"], rows
+        ["Target", "Actuator", "Typical slope", "Lowest", "Highest", "Largest change per cycle"], rows
     )
 
 
 def _describe(scenario: Scenario, trial: ControlTrial) -> str:
-    changes = listing(f"{name} = {value:g}" for name, value in scenario.changes.items()) or "none"
+    steps = count(scenario.step_count, "step")
+    text = f"The trial has {steps} of {count(scenario.cycles, 'cycle')}, {trial.source}."
+    if scenario.changes:
+        changes = listing(f"{name} = {value:g}" for name, value in scenario.changes.items())
+        text += f" The model does not know of these changes to the engine: {changes}."
     return (
-        f"{count(scenario.step_count, 'step')} of {count(scenario.cycles, 'cycle')}, {trial.source}. "
-        f"Changes that the model does not know: {changes}. The noise is that of a good bench, times "
-        f"{scenario.noise:g}. Cycles without readings: {trial.lost.sum()}. Misfires: {trial.misfired.sum()}."
+        f"{text} The noise is {scenario.noise:g} times that of a good bench. The readings are lost in "
+        f"{count(int(trial.lost.sum()), 'cycle')}, and the engine misfires in {trial.misfired.sum():,}."
     )
 
 

@@ -36,8 +36,8 @@ _ON_VEHICLE = (
     "hindsight on each trip to just keep the limits."
 )
 _ON_MODEL = (
-    "The controller's own model stands for the engine, so it meets no surprises. Nothing here was measured, "
-    "and a real engine will do worse."
+    "The controller's own model stands for the engine, so its predictions are exact. Nothing here was "
+    "measured, and a real engine will do worse."
 )
 
 
@@ -50,7 +50,7 @@ def cooling_section(found: CoolingTrials) -> Section:
     method = (
         f"Every {settings.interval:g} s the controller plans {listing(settings.actuators)} for the next "
         f"{settings.horizon:g} s. Its margins below the limits, from the model's errors on the training "
-        f"trips, are: {listing(margins)}."
+        f"trips, are {listing(margins)}."
     )
     plant = _ON_VEHICLE if found.on_vehicle else _ON_MODEL
     tabs = [(trial.name, _trial_blocks(found, trial)) for trial in found.trials[:MAX_TABS]]

@@ -34,7 +34,10 @@ def data_section(
     simulated: bool,
 ) -> Section:
     """What was read, what was left out and why, and where the points lie."""
-    blocks: list[Block] = [Text(f"{count(len(data), 'row')} ({data.source})."), channel_table(data)]
+    blocks: list[Block] = [
+        Text(f"The study uses {count(len(data), 'row')} ({data.source})."),
+        channel_table(data),
+    ]
     if len(steps) > 1:
         rows = [[step.action, f"{step.rows:,} {step.effect}"] for step in steps]
         blocks += [Heading("From the files to these rows"), ReportTable(["Step", "Rows"], rows)]

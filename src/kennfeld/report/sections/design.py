@@ -38,7 +38,7 @@ def plan_section(plan: Plan, design: Design) -> Section:
     cautions = []
     if plan.notes:
         blocks.append(Bullets(plan.notes))
-        cautions.append(f"The Plan section has {count(len(plan.notes), 'note')} on rows.")
+        cautions.append(f"The Plan section has {count(len(plan.notes), 'note')} on the plan.")
     blocks += [Heading("Coverage"), _quality_table(plan), Figures([coverage_figure(plan)])]
     if len(plan.factors) > 1:
         blocks += [Heading("Run order"), Figures([order_figure(plan)])]
@@ -64,13 +64,13 @@ def constraints_sentence(design: Design | TransientDesign) -> str:
 
 def _summary(plan: Plan) -> str:
     amounts = {role: int(has_role(plan.runs, role).sum()) for role in (DESIGN, VALIDATION, REFERENCE)}
-    runs = ", ".join(f"{amount:,} {role}" for role, amount in amounts.items() if amount)
+    runs = ", ".join(count(amount, f"{role} run") for role, amount in amounts.items() if amount)
     if SWEEP in plan.runs and SWEEP not in plan.factors:
         sweeps = set(plan.runs[SWEEP][~has_role(plan.runs, REFERENCE)])
-        runs += f" runs, in {count(len(sweeps), 'sweep')}"
+        runs += f", in {count(len(sweeps), 'sweep')}"
     if len(plan.existing):
         runs += f", added to {count(len(plan.existing), 'existing run')}"
-    return f'Kind "{plan.kind}" in {count(len(plan.factors), "factor")}: {runs}.'
+    return f'The "{plan.kind}" plan varies {count(len(plan.factors), "factor")}, and has {runs}.'
 
 
 def _factor_table(plan: Plan) -> ReportTable:

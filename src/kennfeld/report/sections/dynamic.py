@@ -44,7 +44,9 @@ _ERRORS = ("RMSE", "MAE", "Worst", "R²", "Cumulative error [%]", "Within the 90
 def dynamic_section(model: DynamicModel, scores: TripEvaluation, warnings: Sequence[str]) -> Section:
     """For a model that `Auto` fitted, and its scores on the test trips."""
     blocks: list[Block] = [
-        Text(f"The model: {model.system.describe()}. It takes a step every {model.time_step:g} s."),
+        Text(
+            f"This model was chosen: {model.system.describe()}. It takes a step every {model.time_step:g} s."
+        ),
         *_free_run_blocks(scores),
         *_timing_blocks(model),
         *_selection_blocks(model),
@@ -81,11 +83,17 @@ def _timing_blocks(model: DynamicModel) -> list[Block]:
             delay = [seconds * timing.delay, " to ".join(dict.fromkeys(ends))]
         time_constant = number(seconds * timing.time_constant, 2) if timing.fits else "not determined"
         rows.append([name, *delay, time_constant, round(100 * timing.explained)])
-    header = ["Output", "Dead time [s]", "As plausible [s]", "Time constant [s]", "Changes explained [%]"]
+    header = [
+        "Output",
+        "Dead time [s]",
+        "Plausible dead times [s]",
+        "Time constant [s]",
+        "Changes explained [%]",
+    ]
     text = (
-        "From a static function of the inputs, followed by a dead time and one lag. The dead time is that "
-        "of the engine, the sample line and the analyser together. The model includes it: it predicts what "
-        "the instrument reads."
+        "These figures come from a static function of the inputs, followed by a dead time and one lag. The "
+        "dead time is that of the engine, the sample line and the analyser together. The model includes it, "
+        "and so predicts what the instrument reads."
     )
     return [Heading("Delays and lags"), Text(text), ReportTable(header, rows)]
 
@@ -102,9 +110,9 @@ def _selection_blocks(model: DynamicModel) -> list[Block]:
         rows.append([_error_header(channel), *cells, number(selection.blend_errors[at], 3)])
     held_out = "training trips" if selection.has_whole_trips else "stretches of the training trips"
     text = (
-        f"The RMSE of free runs over held-out {held_out}, and in brackets the kind's share in the model. "
-        "An ensemble is scored here by the one member that held the rows out, so it does somewhat better "
-        "on new trips."
+        f"Each figure is the RMSE of free runs over held-out {held_out}, with the kind's share in the model "
+        "in brackets. An ensemble is scored here by the one member that held the rows out, so it does "
+        "somewhat better on new trips."
     )
     return [Heading("Choice of model"), Text(text), ReportTable(["Output", *selection.errors, "Blend"], rows)]
 
@@ -148,7 +156,7 @@ def _verdict(scores: TripEvaluation) -> Verdict:
         return Verdict("neutral", f"No output varies in the {trips}", sentence)
     ranked = sorted(r2, key=lambda name: r2[name])
     if len(ranked) > 1:
-        sentence = f"The model follows {ranked[-1]} best and {ranked[0]} least. {sentence}"
+        sentence = f"The model follows {ranked[-1]} best and {ranked[0]} worst. {sentence}"
     headline = f"R² of free runs over {trips}: {_span([number(r2[name], 3) for name in ranked])}"
     return Verdict("neutral", headline, sentence)
 

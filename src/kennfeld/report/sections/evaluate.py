@@ -100,7 +100,7 @@ def diff_section(
 ) -> Section:
     """The labels that differ between two datasets, and the cells of those that are curves or maps."""
     before, after = names
-    sentence = f"{after} against {before}. No limit was checked; that needs a study."
+    sentence = f"{after} is compared with {before}. No limit was checked; that needs a study."
     if not differences:
         return Section("Datasets", [Text(sentence)], verdict=Verdict("neutral", "No label differs", sentence))
     blocks: list[Block] = [_label_table(differences)]
@@ -134,7 +134,7 @@ def _verdict(evaluation: Evaluation, settings: Calibrate) -> Verdict:
     audit = evaluation[0].audit
     limits = len(audit.limits) + len(audit.budgets)
     if not limits:
-        return Verdict("neutral", "There are no limits to check", f"Evaluated: {names}.")
+        return Verdict("neutral", "There are no limits to check", f"These datasets were evaluated: {names}.")
     sentence = (
         f"Interpolated as in an ECU, the maps meet {count(limits, 'limit')} {confidence_in_words(settings)}"
     )
@@ -146,10 +146,10 @@ def _verdict(evaluation: Evaluation, settings: Calibrate) -> Verdict:
         if each.cells_unjudged
     ]
     if unjudged:
-        sentence += f", except in cells outside the measured region. Not judged: {listing(unjudged)}"
+        sentence += f", except in cells outside the measured region. That leaves out {listing(unjudged)}"
     if settings.steady_only and evaluation[0].runs:
         steady_only = listing(f'"{text}"' for text in settings.steady_only)
-        sentence += f". Checked in steady running only: {steady_only}"
+        sentence += f". These limits were checked in steady running only: {steady_only}"
     verdict = Verdict("good", f"The audit passes for {names}", f"{sentence}.")
     return qualified_by_cycles(verdict, [run for each in evaluation.datasets for run in each.runs.values()])
 
@@ -213,8 +213,8 @@ def _limit_blocks(evaluation: Evaluation, settings: Calibrate, units: FormulaUni
         rows.append([text, *(own[text] for own in margins), units.of_margin(text)])
     header = ["Limit", *(dataset.name for dataset in evaluation.datasets), "Unit"]
     text = (
-        f"The least distance from each limit {confidence_in_words(settings)}, with each dataset's maps "
-        "interpolated between its own breakpoints. It is negative where a limit is violated."
+        f"Each figure is the smallest distance from a limit {confidence_in_words(settings)}, and is negative "
+        "where the limit is violated. Each dataset's maps are interpolated between its own breakpoints."
     )
     blocks: list[Block] = [Heading("Limits"), Text(text), ReportTable(header, rows, frozenset(flagged))]
     details = [(dataset.name, _margin_blocks(dataset, units)) for dataset in evaluation.datasets]
@@ -290,7 +290,8 @@ def _change_blocks(change: TableChange, names: tuple[str, str]) -> list[Block]:
     text = "The values are the same."
     if changed:
         largest = with_unit(float(abs(difference.values).max()), difference.quantity.unit)
-        text = f"Differences in {changed:,} of {count(difference.values.size, 'cell')}, by up to {largest}."
+        cells = count(difference.values.size, "cell")
+        text = f"The values differ in {changed:,} of {cells}, by up to {largest}."
     if change.is_resampled:
         text += " The breakpoints differ, so both tables are looked up at all that either has."
     if not changed:

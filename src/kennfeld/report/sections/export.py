@@ -33,7 +33,7 @@ def export_section(exports: Sequence[Exported]) -> Section:
         header = ["Output", "Added RMSE", "Worst added error", "The full model's leave-one-out RMSE"]
         blocks += [
             Heading("The error that distillation adds"),
-            Text("The exported model against the full one, at new points in the measured region."),
+            Text("The exported model is compared with the full one at new points in the measured region."),
             ReportTable(header, added),
         ]
     cautions = [f"{part.files[0]}: {part.note}" for part in parts if part.note]

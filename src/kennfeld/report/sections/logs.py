@@ -31,8 +31,8 @@ def trips_section(training: Trips, test: Trips, notes: Sequence[str], *, simulat
             held = int(np.isnan(trip.x).any(axis=1).sum())
             rows.append([trip.name, use, minutes, *trip.y[0], held])
     text = (
-        f"{count(len(training), 'trip')} to fit on and {len(test)} to test on, sampled every "
-        f"{test.sampling.step:g} s. Each value is the latest reading, never a later one."
+        f"The model is fitted on {count(len(training), 'trip')} and tested on {len(test)}. They are sampled "
+        f"every {test.sampling.step:g} s. Each value is the latest reading, never a later one."
     )
     blocks: list[Block] = [Text(text), ReportTable(header, rows)]
     if notes:

@@ -25,6 +25,7 @@ from kennfeld.report.page import (
     Verdict,
     count,
     number,
+    numbered_rows,
     with_unit,
 )
 from kennfeld.report.plots.cross_sections import centre
@@ -68,7 +69,9 @@ def model_section(validation: Validation, limits: Mapping[str, Sequence[float]] 
         *_outlier_blocks(validation),
         *_intersection_blocks(model, limits),
     ]
-    sentence = f"Fitted on {count(len(model.rows), 'row')} and scored by {validation.method}."
+    sentence = (
+        f"The models were fitted on {count(len(model.rows), 'row')}, and scored by {validation.method}."
+    )
     verdict = Verdict(
         tone="neutral",
         headline=f"{count(len(validation.responses), 'response')} modelled",
@@ -241,16 +244,16 @@ def _outlier_cautions(validation: Validation) -> list[str]:
                 f'The fit of "{response.channel.name}" leaves out {spikes} as spikes, which are still scored.'
             )
         elif len(response.discounted):
-            rows = listing(model.rows[response.discounted])
+            rows = numbered_rows(model.rows[response.discounted])
             cautions.append(
-                f'The fit of "{response.channel.name}" gives no weight to row {rows}, far from what all '
+                f'The fit of "{response.channel.name}" gives no weight to {rows}, far from what all '
                 "others predict. Correct a typing error; if it is real, such as knock, measure around it."
             )
     weighted = {
         outlier.row for held_out, outlier in _outliers(validation) if _has_weight(model, held_out, outlier)
     }
     if weighted:
-        cautions.append(f"Suspected outliers are still in the data: row {listing(sorted(weighted))}.")
+        cautions.append(f"Suspected outliers are still in the data: {numbered_rows(sorted(weighted))}.")
     return cautions
 
 
@@ -270,13 +273,16 @@ def _outlier_blocks(validation: Validation) -> list[Block]:
     outliers = _outliers(validation)
     if not outliers:
         return [Text("No measurement stands out from its held-out prediction.")]
-    header = ["File", "Row", "Response", "Measured", "Predicted", "Standard deviations", "Has weight"]
+    header = ["Source", "Row", "Response", "Measured", "Predicted", "Standard deviations", "Has weight"]
     rows: list[Row] = []
     for held_out, outlier in outliers[:MAX_OUTLIERS]:
         has_weight = "yes" if _has_weight(validation.model, held_out, outlier) else "no"
         values = [outlier.measured, outlier.predicted, round(outlier.deviations, 1)]
         rows.append([outlier.source, outlier.row, held_out.channel.header, *values, has_weight])
-    text = "All count in the scores. Check them, and list faulty rows under exclude in [data]."
+    text = (
+        "These rows lie far from what the other rows predict, and none was removed from the scores. "
+        "To leave out a faulty row of a file, list it under exclude in [data]."
+    )
     if len(outliers) > MAX_OUTLIERS:
         text += f" These are the worst {MAX_OUTLIERS}; results.json has all."
     return [Heading(OUTLIERS), Text(text), ReportTable(header, rows)]
@@ -318,7 +324,8 @@ def network_section(network: Network, inputs: list[str]) -> Section:
         blocks += [
             Heading("The search"),
             Text(
-                f"{count(len(tried), 'network')} had {search.epochs.sum():,} epochs in all; {search.ended}."
+                f"The search trained {count(len(tried), 'network')} for {search.epochs.sum():,} epochs "
+                f"in all, and then stopped ({search.ended})."
             ),
             Figures([generation_figure(search)]),
             ReportTable(["Best networks", "Epochs", "Validation error"], tried[:MAX_NETWORKS]),

@@ -70,7 +70,10 @@ def _dispute_sentence(found: Optimisation, dispute: Dispute) -> str:
         f"{name} = {number(first)} where {dispute.second_kinds[name]} has {number(second)}"
         for name, (first, second) in dispute.predictions.items()
     ]
-    return f'Rejected for "{dispute.formula}": at {place}, the model predicts {" and ".join(differences)}.'
+    return (
+        f'The point {place} was rejected for "{dispute.formula}": '
+        f"the model predicts {' and '.join(differences)}."
+    )
 
 
 def _optima_section(found: Optimisation, settings: Optimize, true_front: Floats | None) -> Section:
@@ -112,7 +115,8 @@ def _problem_sentence(settings: Optimize) -> str:
     problem = " and ".join(f"{_VERBS[sense]} {text}" for text, sense in settings.objectives.items())
     if settings.limits:
         problem += f" under {listing(settings.limits)} at {100 * settings.confidence:g}% confidence"
-    return f'{problem[0].upper()}{problem[1:]}, within the measured region, by "{settings.chosen_method}".'
+    method = settings.chosen_method
+    return f'{problem[0].upper()}{problem[1:]}, within the measured region. The method is "{method}".'
 
 
 def _optimum_blocks(

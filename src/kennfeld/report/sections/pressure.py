@@ -53,8 +53,8 @@ def pressure_section(traces: TraceTable, tdc: TopDeadCentre | None) -> Section:
     rows: list[Row] = [[cycles.source, *values] for cycles, values in means]
     blocks += [
         Text(
-            "Means over the cycles of each file. "
-            "Angles are degrees after firing top dead centre; soc is 1% burnt."
+            "Each row holds the means over the cycles of one file. Angles are in degrees after firing top "
+            "dead centre, and soc is the angle at which 1% has burnt."
         ),
         ReportTable(["File", *(table.channel(name).header for name in _COLUMNS)], rows),
     ]
@@ -68,11 +68,13 @@ def pressure_section(traces: TraceTable, tdc: TopDeadCentre | None) -> Section:
 
     cautions = list(traces.notes[:MAX_QUOTED_NOTES])
     if len(traces.notes) > MAX_QUOTED_NOTES:
-        cautions.append(f"The report has {len(traces.notes) - MAX_QUOTED_NOTES} more notes.")
+        more = count(len(traces.notes) - MAX_QUOTED_NOTES, "more note")
+        cautions.append(f"The report has {more}.")
+    fired = int(table["fired"].sum())
     verdict = Verdict(
         tone="neutral",
         headline=f"{count(int(table['cycles'].sum()), 'cycle')} analysed",
-        sentence=f"{int(table['fired'].sum()):,} fired, in {count(len(table), 'file')}.",
+        sentence=f"They come from {count(len(table), 'file')}, and {fired:,} of them fired.",
     )
     return Section("Cylinder pressure", blocks, verdict=verdict, tiles=tiles, cautions=cautions)
 

@@ -14,8 +14,8 @@ def prior_section(comparison: PriorComparison, source: str) -> Section:
     header = ["Response", "Weight of the joint model", "Gain"]
     blocks: list[Block] = [
         Text(
-            f"The prior is {source}, with {rows}. A joint model of both engines predicts a response as far "
-            "as its held-out errors earn it a weight. Its gain is the factor on the earlier response, "
+            f"The prior is {source}, with {rows}. For each response, a joint model of both engines is "
+            "weighted by its held-out errors. Its gain is the factor on the earlier response, "
             "and is 1 where both engines vary alike."
         ),
         ReportTable(header, [_trust_row(difference) for difference in comparison.differences]),
@@ -27,7 +27,7 @@ def prior_section(comparison: PriorComparison, source: str) -> Section:
     blocks += [
         Heading("Where the new engine differs"),
         Text(
-            "The new model less the prior, at the new rows. "
+            "A difference is the new model minus the prior, at the new rows. "
             "A trend is how much that difference rises over the range of an input."
         ),
         ReportTable(header, [_difference_row(difference) for difference in comparison.differences]),
@@ -61,10 +61,10 @@ def _difference_row(difference: Difference) -> list[str]:
 def _notes(comparison: PriorComparison) -> list[str]:
     notes = []
     if comparison.new_responses:
-        notes.append(f"Responses that the prior lacks: {listing(comparison.new_responses)}.")
+        notes.append(f"The prior lacks these responses: {listing(comparison.new_responses)}.")
     if comparison.new_inputs:
         notes.append(
-            f"Inputs that the prior lacks or never varied: {listing(comparison.new_inputs)}. "
+            f"The prior lacks these inputs, or never varied them: {listing(comparison.new_inputs)}. "
             "Their effect is learnt from the new rows alone."
         )
     if comparison.held_inputs:
@@ -72,7 +72,7 @@ def _notes(comparison: PriorComparison) -> list[str]:
         notes.append(f"Inputs that only the prior has are taken at their medians there: {held}.")
     if comparison.rows_beyond:
         rows = count(comparison.rows_beyond, "new row")
-        notes.append(f"Beyond the prior's ranges, where it counts for less: {rows}.")
+        notes.append(f"The prior counts for less at {rows} beyond its ranges.")
     if len(comparison.model.rows) > MAX_ROWS:
         notes.append(f"A response with more than {MAX_ROWS:,} new rows is fitted without the prior.")
     return notes

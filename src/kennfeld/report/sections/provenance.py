@@ -21,5 +21,5 @@ class Provenance:
 
 def provenance_section(provenance: Provenance) -> Section:
     """The report's last section."""
-    made = f"Made by kennfeld {provenance.version} with seed {provenance.seed}, {provenance.finished}."
+    made = f"kennfeld {provenance.version} made this with seed {provenance.seed}, on {provenance.finished}."
     return Section("Provenance", [Text(made), ReportTable(["File", "SHA-256"], provenance.inputs)])

@@ -102,8 +102,8 @@ def sobol_section(indices: SobolIndices) -> Section:
     box = ", ".join(f"{name} {number(low)} to {number(high)}" for name, (low, high) in indices.ranges.items())
     outside = f"{indices.outside_share:.0%} of the box lies outside the measured region"
     guide = (
-        f"Sobol indices of the models, for inputs spread uniformly and independently over this box: {box}. "
-        f"{outside}. The 95% margins cover sampling only, not the models' error."
+        "These are the Sobol indices of the models, for inputs that are spread uniformly and independently "
+        f"over this box: {box}. {outside}. The 95% margins cover sampling only, not the models' error."
     )
     cautions = []
     if indices.outside_share > MAX_OUTSIDE_SHARE:
@@ -143,8 +143,8 @@ def drift_section(drifts: Sequence[Drift], notes: Sequence[str] = ()) -> Section
                 f"over {count(len(drift.values), 'reference run')} (p = {number(drift.p_value, 2)})."
             )
     guide = (
-        f"A line through the reference runs. A shaded p is below {DRIFT_SIGNIFICANCE}. "
-        "The data are not corrected."
+        f"A line is fitted through the reference runs. A shaded p is below {DRIFT_SIGNIFICANCE}, which shows "
+        "a drift. The data are not corrected for it."
     )
     blocks: list[Block] = [Text(guide), ReportTable(header, rows, frozenset(flagged))]
     if notes:

@@ -32,10 +32,10 @@ def simulation_section(simulation: Simulation, inputs: Sequence[str], bench: str
     """What was run, and which runs failed where. `bench` says what a virtual bench added to the truth."""
     data = simulation.data
     failures = simulation.failures
-    sentence = f"{count(len(data), 'run')} {data.source}; {len(failures) or 'none'} failed."
+    sentence = f"Of {count(len(data), 'run')} {data.source}, {len(failures) or 'none'} failed."
     if simulation.reused:
         sentence += (
-            f" Taken from an earlier run: {simulation.reused:,}; "
+            f" The stored results of {count(simulation.reused, 'run')} were reused; "
             "if the simulator reads a file outside its folder, list that in depends_on."
         )
     if simulation.changed:
@@ -59,7 +59,10 @@ def comparison_section(comparison: Comparison) -> Section:
     """A simulator, as it was given, beside the bench."""
     points = comparison.points
     worst = _percent(comparison)
-    sentence = f"Over {count(len(points), 'point')} of {points.source}: {listing(comparison.responses)}."
+    sentence = (
+        f"The simulator is compared with {count(len(points), 'point')} of {points.source} "
+        f"in {listing(comparison.responses)}."
+    )
     return Section(
         "Simulator and bench",
         [Text(sentence), *_error_blocks([comparison])],
@@ -80,7 +83,8 @@ def fit_section(
     flagged = frozenset((at, 2) for at, name in enumerate(fit.constants) if name in fit.at_bounds)
     points = fit.training.points
     sentence = (
-        f"Fitted to {listing(fit.training.responses)} at {count(len(points), 'point')} of {points.source}."
+        f"The engine was fitted to {listing(fit.training.responses)} "
+        f"at {count(len(points), 'point')} of {points.source}."
     )
     blocks: list[Block] = [
         Text(f"{sentence} The training error is optimistic: the fit saw those points."),
@@ -90,7 +94,7 @@ def fit_section(
     cautions = [*before.notes, *_failure_cautions([*unseen, fit.training])]
     if fit.idle:
         cautions.append(
-            f"These constants hardly change the responses, so the data do not determine them: "
+            "These constants hardly change the responses, so the data do not determine them: "
             f"{listing(fit.idle)}."
         )
     if fit.at_bounds:

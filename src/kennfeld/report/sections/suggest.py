@@ -19,7 +19,8 @@ def suggestion_section(
     pairs = zip(channels[::2], [*channels[1::2], channels[0]], strict=False)
     figures = [suggestion_figure(runs, data, aborted, x, y) for x, y in pairs]
     within = "the design's constraints" if has_design else "the measured region (a [design] would allow more)"
-    text = f"The {count(len(runs), 'run')} in suggested.csv should help the maps most, and keep to {within}."
+    batch = count(len(runs), "run")
+    text = f"suggested.csv has the {batch} that should improve the maps most, within {within}."
     if protect:
         text += f" The models are {PROTECT_CONFIDENCE:.0%} sure that they keep {' and '.join(protect)}."
     if aborted.any():

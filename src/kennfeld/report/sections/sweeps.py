@@ -38,13 +38,14 @@ def sweeps_section(
     sentence = "None is marked."
     cautions = list(cautions)
     if statuses[DOUBTFUL] or statuses[REJECTED]:
-        sentence = f"{statuses[REJECTED]:,} rejected, and {statuses[DOUBTFUL]:,} doubtful."
-        cautions.append(f"Of the {headline}: {sentence} The Sweeps section says why.")
+        marks = f"{statuses[REJECTED]:,} as rejected and {statuses[DOUBTFUL]:,} as doubtful"
+        sentence = f"The checks marked {marks}."
+        cautions.append(f"Of the {headline}, the checks marked {marks}. The Sweeps section says why.")
 
     blocks: list[Block] = [
         Text(
-            f"{headline}. {sentence} A feature that lies beyond the end of a sweep is given as a bound. "
-            "sweeps.csv has a row for each sweep."
+            f"The data hold {headline}. {sentence} A feature that lies beyond the end of a sweep is given as "
+            "a bound. sweeps.csv has a row for each sweep."
         )
     ]
     if fitted.notes:
@@ -116,7 +117,8 @@ def _curve_blocks(fitted: FittedSweeps, response: Channel, drawn: Sequence[int])
     scatter = with_unit(float(np.sqrt(np.mean(used**2))), response.unit, 2)
     blocks: list[Block] = [
         Text(
-            f"Curve: {kind}. The points lie {scatter} RMS from it. Point at a sweep's name for its settings."
+            f"The curve is a {kind}. The points lie {scatter} RMS from it. "
+            "Point at a sweep's name for its settings."
         )
     ]
     for start in range(0, len(drawn), SWEEPS_PER_FIGURE):

@@ -84,11 +84,12 @@ def _is_kept(table: FittedTable) -> bool:
 def _description(table: FittedTable) -> str:
     if _is_kept(table):
         return "It was not fitted."
-    text = f"Smoothness {number(table.smoothness, 2)}."
+    text = f"Its smoothness is {number(table.smoothness, 2)}."
     if table.base is not None:
         change = table.values - table.base
         largest = with_unit(float(change.flat[np.abs(change).argmax()]), table.quantity.unit)
-        text = f"The largest change is {largest}. Smoothness of the change: {number(table.smoothness, 2)}."
+        smoothness = number(table.smoothness, 2)
+        text = f"The largest change is {largest}. The smoothness of the change is {smoothness}."
     if table.spikes:
         text += f" The fit left out {count(table.spikes, 'row')} as spikes."
     if table.storable:

@@ -88,8 +88,9 @@ def _free_run_blocks(comparison: ThermalComparison, settings: Thermal) -> list[B
     test = comparison.test
     text = (
         "Each model gets a test trip's first reading, and then only its inputs. "
-        f"Hot is from {settings.hot:g} °C. The warm-up error is how much later the model reaches "
-        f"{settings.warm:g} °C; over all trips, its mean size. Outside (shaded in the plots) are "
+        f"Readings from {settings.hot:g} °C count as hot. The warm-up error is how much later the model "
+        f"reaches {settings.warm:g} °C. For all trips together, it is the mean absolute value. "
+        "Outside (shaded in the plots) are "
         "steps with an input that is held or beyond its training range, or with a command that follows "
         "its output otherwise than in training, and the later steps that these still affect."
     )
@@ -134,7 +135,7 @@ def _verdict(comparison: ThermalComparison) -> Verdict:
         trip = test.trips[int(np.argmax([each.worst for each in scores.per_trip[channel.name]]))]
         worst.append(f"{_size(errors.worst, channel)} in {channel.name}")
         sentences.append(
-            f"For {channel.name} it is in {trip.name}, "
+            f"For {channel.name} the worst error is in {trip.name}, "
             f"where 2 std are {_size(2 * errors.worst_std, channel)}. "
             f"The bands of 2 std hold {errors.within_2_std:.0%} of the readings, and "
             f"{errors.large_within_2_std:.0%} of the largest {LARGE_PERCENT}% of the errors "
@@ -260,8 +261,9 @@ def _network_blocks(comparison: ThermalComparison) -> list[Block]:
     return [
         Heading("Constants of the heat network"),
         Text(
-            "In J/K, W, W/K, °C and s, per unit of the formula in brackets. The standard error is from "
-            "leaving out whole trips. The logs do not determine a shaded constant on its own."
+            "The constants are in J/K, W, W/K, °C and s, per unit of the formula in brackets. The standard "
+            "error is from leaving out whole trips. "
+            "The logs do not determine a shaded constant on its own."
         ),
         ReportTable(["Constant", "Guess", "Fitted", "Standard error [%]"], rows, frozenset(flagged)),
         Heading(f"Energy flows ({kind})"),
@@ -276,8 +278,9 @@ def _strategy_blocks(comparison: ThermalComparison) -> list[Block]:
     trips = comparison.test.trips[:MAX_PLOTTED_TRIPS]
     tabs = [(trip.name, _strategy_tab(comparison, at)) for at, trip in enumerate(trips)]
     text = (
-        f"Predictions of the {flow_kind(comparison.models)} model, with controllers in place of the logged "
-        "commands. Nothing here was measured, and a strategy may reach temperatures that no log did."
+        f"These are predictions of the {flow_kind(comparison.models)} model, with controllers in place of "
+        "the logged commands. "
+        "Nothing here was measured, and a strategy may reach temperatures that no log did."
     )
     return [Heading("Strategies"), Text(text), Tabs(tabs)]
 

@@ -38,7 +38,7 @@ def _efficiency_blocks(efficiency: Efficiency) -> list[Block]:
     return [
         Heading(table.label),
         Text(
-            "The median curve of the sweeps that pass their peak. "
+            "This is the median curve of the sweeps that pass their peak. "
             "One curve serves all operating points, so it is off by as much as they differ."
         ),
         Figures([efficiency_figure(efficiency)]),

@@ -40,7 +40,7 @@ def transient_plan_section(plan: TransientPlan, design: TransientDesign) -> Sect
     table = plan.table
     minutes = number(len(table) * plan.step / 60, 3)
     kinds = ", ".join(f"{plan.signals.count(kind)} of {kind}" for kind in dict.fromkeys(plan.signals))
-    sentence = f"{count(len(plan.parts), 'part')} ({kinds}), with a row every {plan.step:g} s."
+    sentence = f"The plan has {count(len(plan.parts), 'part')} ({kinds}), with a row every {plan.step:g} s."
     sentence = f"{sentence} {constraints_sentence(design)}".rstrip()
     rows: list[Row] = [
         [table.channel(name).header, table[name].min(), table[name].max(), rate, design.rates.get(name)]
@@ -52,7 +52,7 @@ def transient_plan_section(plan: TransientPlan, design: TransientDesign) -> Sect
     ]
     blocks: list[Block] = [
         Text(sentence),
-        ReportTable(["Factor", "Minimum", "Maximum", "Fastest change a second", "Its limit"], rows),
+        ReportTable(["Factor", "Minimum", "Maximum", "Fastest change per second", "Its limit"], rows),
         Tabs(tabs),
     ]
     verdict = Verdict("neutral", f"{minutes} minutes of transients planned", sentence)
@@ -64,7 +64,10 @@ def saved_dynamic_model_section(model: DynamicModel, file: str) -> Section:
     inputs = zip(model.input_channels, model.low, model.high, strict=True)
     outputs = zip(model.output_channels, model.error, strict=True)
     blocks: list[Block] = [
-        Text(f"From {file}, and not fitted again: {model.system.describe()}, every {model.time_step:g} s."),
+        Text(
+            f"The model comes from {file}, and was not fitted again: {model.system.describe()}. "
+            f"It takes a step every {model.time_step:g} s."
+        ),
         ReportTable(
             ["Input", "Trained from", "To"], [[channel.header, low, high] for channel, low, high in inputs]
         ),
@@ -156,8 +159,8 @@ def true_cycles_section(truth: TrueCycles, calibration: Calibration) -> Section:
     means = [(text, calibration.means[text], value) for text, value in truth.means.items()]
     blocks: list[Block] = [
         Text(
-            "The maps on the noise-free transient engine. All of this is simulated: a real engine has no "
-            "such check, so run the cycle at the bench."
+            "The maps were run on the noise-free transient engine. All of this is simulated: a real engine "
+            "has no such check, so run the cycle at the bench."
         ),
         ReportTable(["Mean", "Predicted", "True"], means),
     ]
