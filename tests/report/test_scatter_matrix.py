@@ -22,7 +22,7 @@ def test_of_many_rows_every_outlier_is_drawn_even_one_within_the_range_of_each_c
     assert 7_002 in x_y
     assert 31_338 in x_z & y_z
     assert len(x_y) < 2_000
-    assert "A sample of the 50,000 rows" in figure.layout["title"]["text"]
+    assert "a sample of the 50,000 rows" in figure.layout["title"]["text"]
 
 
 def test_few_rows_of_eight_channels_are_all_drawn():

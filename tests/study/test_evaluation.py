@@ -254,8 +254,8 @@ def test_diff_exits_as_git_does_and_writes_its_page(folder):
     assert main(["diff", "old.dcm", "absent.dcm", "--exit-code"]) == 2
     assert "No label differs" in (folder / "same/diff.html").read_text("utf-8")
     page = (folder / "out/diff.html").read_text("utf-8")
-    assert "Differences in 6 of 6 cells, by up to 18 deg. The breakpoints differ" in page
-    assert "Differences in 1 of 2 cells, by up to 0.5." in page
+    assert "The values differ in 6 of 6 cells, by up to 18 deg. The breakpoints differ" in page
+    assert "The values differ in 1 of 2 cells, by up to 0.5." in page
 
 
 def test_diff_subtracts_no_values_in_different_units(folder):

@@ -388,7 +388,7 @@ def test_uploaded_datasets_are_compared_without_a_study(user, tmp_path):
     user.page.locator("input[type=file]").set_input_files(
         [tmp_path / "series.dcm", tmp_path / "proposal.cdfx"]
     )
-    user.sees("Differences in 1 of 6 cells, by up to 1.5")
+    user.sees("The values differ in 1 of 6 cells, by up to 1.5")
     user.sees("kennfeld diff series.dcm proposal.cdfx")
 
 

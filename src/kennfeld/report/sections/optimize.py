@@ -71,7 +71,7 @@ def _dispute_sentence(found: Optimisation, dispute: Dispute) -> str:
         for name, (first, second) in dispute.predictions.items()
     ]
     return (
-        f'The point {place} was rejected for "{dispute.formula}": '
+        f'The point at {place} was rejected for "{dispute.formula}": '
         f"the model predicts {' and '.join(differences)}."
     )
 
