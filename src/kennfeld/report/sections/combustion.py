@@ -60,14 +60,14 @@ def comparison_section(comparison: CombustionComparison, roles: Roles, *, is_vir
     ]
     blocks += _wiebe_error_blocks(comparison, positions)
     if comparison.folded:
-        blocks += [Heading("Static, by cross-validation"), score_table(comparison.folded)]
+        blocks += [Heading("Static, by cross-validation"), _score_table(comparison.folded)]
     blocks += [
         Heading("In time order"),
         Text(
-            f"Fitted on the first {count(int(comparison.earlier.sum()), 'row')}, "
+            f"The models are fitted on the first {count(int(comparison.earlier.sum()), 'row')}, "
             f"and run over the other {len(in_time.rows):,}."
         ),
-        score_table(in_time),
+        _score_table(in_time),
         Tabs(predictions),
         Heading("Adaptive constants"),
         Tabs([(family, [Figures([constant_figure(comparison, family)])]) for family in comparison.models]),
@@ -94,7 +94,7 @@ def comparison_section(comparison: CombustionComparison, roles: Roles, *, is_vir
     return Section("Combustion models compared", blocks, tiles=tiles, cautions=cautions)
 
 
-def score_table(scored: Scored) -> ReportTable:
+def _score_table(scored: Scored) -> ReportTable:
     """The RMSE of each model and output. One that is no better than both baselines is shaded."""
     models = list(scored.predicted)
     errors = np.array([list(row.values()) for row in scored.table().values()])
@@ -148,8 +148,8 @@ def _constant_blocks(constants: Sequence[Constant]) -> list[Block]:
             line += f" ({listing(unidentified)})"
         lines.append(f"{line}.")
     text = (
-        "A constant is identified if it lies inside its bounds, with a standard error below 5% of "
-        "their range. Other values of the rest fit as well, so they have no physical meaning. "
+        "A constant is identified if it lies inside its bounds, with a standard error below 5% of their "
+        "range. For any other constant, different values fit equally well, so it has no physical meaning. "
         "CA50 alone determines only the Wiebe factor k, not a and n."
     )
     return [Heading("Constants of the physics model"), Text(text), Bullets(lines), Tabs(tabs)]
@@ -205,7 +205,7 @@ def _noise_tab(comparison: CombustionComparison, place: str, name: str, output: 
     return [
         ReportTable([f"RMSE of {name}", "No noise", *(f"{level:g}" for level in comparison.levels)], rows),
         Figures([noise_figure(comparison, place, output)]),
-        Text(f"Row by row at the level {comparison.levels[highest]:g}:"),
+        Text(f"The next plot shows each row at the level {comparison.levels[highest]:g}."),
         Figures([overlay_figure(trials[highest], output)]),
     ]
 
@@ -226,12 +226,15 @@ def _drift_blocks(comparison: CombustionComparison, named: list[tuple[str, int]]
         "Errors are against the readings: a model follows a drifting feedback sensor, and cannot detect it."
     )
     tabs = [(name, [Figures([overlay_figure(drift, at)])]) for name, at in named]
-    return [Heading("Sensor drift"), Text(text), score_table(drift), Tabs(tabs)]
+    return [Heading("Sensor drift"), Text(text), _score_table(drift), Tabs(tabs)]
 
 
 def _extrapolation_blocks(comparison: CombustionComparison) -> list[Block]:
     if comparison.beyond is None:
         return []
     rows = count(len(comparison.beyond.rows), "row")
-    text = f"Scored on the {rows} with the highest {comparison.extrapolated}, and fitted on the others."
-    return [Heading("Extrapolation"), Text(text), score_table(comparison.beyond)]
+    text = (
+        f"The models are scored on the {rows} with the highest {comparison.extrapolated}, "
+        "and fitted on the others."
+    )
+    return [Heading("Extrapolation"), Text(text), _score_table(comparison.beyond)]

@@ -1,10 +1,10 @@
 """The report on `[design]`: what a test plan covers, and in what order."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
+from kennfeld.design.design import Design
 from kennfeld.design.plan import DESIGN, REFERENCE, SWEEP, VALIDATION, Plan, has_role
+from kennfeld.design.transient import TransientDesign
 from kennfeld.report.page import (
     Block,
     Bullets,
@@ -42,16 +42,14 @@ _CRITERIA = {
 }
 
 
-def plan_section(plan: Plan, constraints: Sequence[str] = ()) -> Section:
+def plan_section(plan: Plan, design: Design) -> Section:
     """Everything about the plan, and the constraints that it obeys."""
-    sentence = _summary(plan)
-    if constraints:
-        sentence += f" Constraints: {'; '.join(constraints)}."
+    sentence = f"{_summary(plan)} {constraints_sentence(design)}".rstrip()
     blocks: list[Block] = [Text(sentence), _factor_table(plan)]
     cautions = []
     if plan.notes:
         blocks.append(Bullets(plan.notes))
-        cautions.append(f"The Plan section has {count(len(plan.notes), 'note')} on rows.")
+        cautions.append(f"The Plan section has {count(len(plan.notes), 'note')} on the plan.")
     blocks += [Heading("Coverage"), _quality_table(plan), Figures([coverage_figure(plan)])]
     if len(plan.factors) > 1:
         blocks += [Heading("Run order"), Figures([order_figure(plan)])]
@@ -65,15 +63,25 @@ def plan_section(plan: Plan, constraints: Sequence[str] = ()) -> Section:
     return Section("Plan", blocks, verdict=verdict, tiles=[tile], cautions=cautions)
 
 
+def constraints_sentence(design: Design | TransientDesign) -> str:
+    """What a plan keeps to; empty if nothing constrains it."""
+    rules = list(design.constraints)
+    if design.full_load:
+        rules.append(f"{design.full_load.factor} below its full-load curve over {design.full_load.over}")
+    if not rules:
+        return ""
+    return f"It keeps {'; '.join(rules)}."
+
+
 def _summary(plan: Plan) -> str:
     amounts = {role: int(has_role(plan.runs, role).sum()) for role in (DESIGN, VALIDATION, REFERENCE)}
-    runs = ", ".join(f"{amount:,} {role}" for role, amount in amounts.items() if amount)
+    runs = ", ".join(count(amount, f"{role} run") for role, amount in amounts.items() if amount)
     if SWEEP in plan.runs and SWEEP not in plan.factors:
         sweeps = set(plan.runs[SWEEP][~has_role(plan.runs, REFERENCE)])
-        runs += f" runs, in {count(len(sweeps), 'sweep')}"
+        runs += f", in {count(len(sweeps), 'sweep')}"
     if len(plan.existing):
         runs += f", added to {count(len(plan.existing), 'existing run')}"
-    return f"{_KINDS[plan.kind]} in {count(len(plan.factors), 'factor')}: {runs}."
+    return f"{_KINDS[plan.kind]} varies {count(len(plan.factors), 'factor')}, and has {runs}."
 
 
 def _factor_table(plan: Plan) -> ReportTable:

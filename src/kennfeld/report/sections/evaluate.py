@@ -26,8 +26,13 @@ from kennfeld.report.page import (
     with_unit,
 )
 from kennfeld.report.plots.calibration import margin_figure
-from kennfeld.report.plots.maps import change_figures, map_figures, map_table
-from kennfeld.report.sections.calibrate import confidence_in_words, figure_header, margin_table
+from kennfeld.report.plots.maps import change_figures, map_table
+from kennfeld.report.sections.calibrate import (
+    confidence_in_words,
+    figure_header,
+    margin_table,
+    marked_table_blocks,
+)
 from kennfeld.report.sections.transient import cycle_run_blocks, cycle_run_findings, qualified_by_cycles
 
 MAX_DRAWN_TABLES = 40  # of a diff
@@ -47,7 +52,7 @@ def evaluation_section(
     """
     first, *others = evaluation.datasets
     blocks = [*_limit_blocks(evaluation, settings, units), *_figure_blocks(evaluation, settings, units)]
-    blocks += cycle_run_blocks({dataset.name: dataset.runs for dataset in evaluation.datasets})
+    blocks += cycle_run_blocks({dataset.name: dataset.runs for dataset in evaluation.datasets}, settings)
     for position, table in enumerate(first.tables):
         views = [
             (f"{each.name} less {first.name}", _view_of_change(first, each, table.label)) for each in others
@@ -95,7 +100,7 @@ def diff_section(
 ) -> Section:
     """The labels that differ between two datasets, and the cells of those that are curves or maps."""
     before, after = names
-    sentence = f"{after} against {before}. No limit was checked; that needs a study."
+    sentence = f"{after} is compared with {before}. No limit was checked; that needs a study."
     if not differences:
         return Section("Datasets", [Text(sentence)], verdict=Verdict("neutral", "No label differs", sentence))
     blocks: list[Block] = [_label_table(differences)]
@@ -129,7 +134,7 @@ def _verdict(evaluation: Evaluation, settings: Calibrate) -> Verdict:
     audit = evaluation[0].audit
     limits = len(audit.limits) + len(audit.budgets)
     if not limits:
-        return Verdict("neutral", "There are no limits to check", f"Evaluated: {names}.")
+        return Verdict("neutral", "There are no limits to check", f"These datasets were evaluated: {names}.")
     sentence = (
         f"Interpolated as in an ECU, the maps meet {count(limits, 'limit')} {confidence_in_words(settings)}"
     )
@@ -141,10 +146,10 @@ def _verdict(evaluation: Evaluation, settings: Calibrate) -> Verdict:
         if each.cells_unjudged
     ]
     if unjudged:
-        sentence += f", except in cells outside the measured region. Not judged: {listing(unjudged)}"
+        sentence += f", except in cells outside the measured region. That leaves out {listing(unjudged)}"
     if settings.steady_only and evaluation[0].runs:
         steady_only = listing(f'"{text}"' for text in settings.steady_only)
-        sentence += f". Checked in steady running only: {steady_only}"
+        sentence += f". These limits were checked in steady running only: {steady_only}"
     verdict = Verdict("good", f"The audit passes for {names}", f"{sentence}.")
     return qualified_by_cycles(verdict, [run for each in evaluation.datasets for run in each.runs.values()])
 
@@ -208,8 +213,8 @@ def _limit_blocks(evaluation: Evaluation, settings: Calibrate, units: FormulaUni
         rows.append([text, *(own[text] for own in margins), units.of_margin(text)])
     header = ["Limit", *(dataset.name for dataset in evaluation.datasets), "Unit"]
     text = (
-        f"The least distance from each limit {confidence_in_words(settings)}, with each dataset's maps "
-        "interpolated between its own breakpoints. It is negative where a limit is violated."
+        f"Each figure is the smallest distance from a limit {confidence_in_words(settings)}, and is negative "
+        "where the limit is violated. Each dataset's maps are interpolated between its own breakpoints."
     )
     blocks: list[Block] = [Heading("Limits"), Text(text), ReportTable(header, rows, frozenset(flagged))]
     details = [(dataset.name, _margin_blocks(dataset, units)) for dataset in evaluation.datasets]
@@ -272,12 +277,7 @@ def _interval(estimate: Estimate, digits: int) -> str:
 
 def _view_of_table(dataset: DatasetAudit, position: int) -> list[Block]:
     table = dataset.tables[position]
-    marks = dataset.marks[table.label]
-    named = {"Extrapolated": marks == "extrapolated", "Hole in the data": marks == "hole"}
-    blocks: list[Block] = [Figures(map_figures(table, named)), map_table(table, marks != "")]
-    if (marks != "").any():
-        blocks.append(Text("A shaded cell lies outside the measured region, or in a hole of the data."))
-    return blocks
+    return marked_table_blocks(table, dataset.marks[table.label])
 
 
 def _view_of_change(first: DatasetAudit, other: DatasetAudit, label: str) -> list[Block]:
@@ -290,7 +290,8 @@ def _change_blocks(change: TableChange, names: tuple[str, str]) -> list[Block]:
     text = "The values are the same."
     if changed:
         largest = with_unit(float(abs(difference.values).max()), difference.quantity.unit)
-        text = f"Differences in {changed:,} of {count(difference.values.size, 'cell')}, by up to {largest}."
+        cells = count(difference.values.size, "cell")
+        text = f"The values differ in {changed:,} of {cells}, by up to {largest}."
     if change.is_resampled:
         text += " The breakpoints differ, so both tables are looked up at all that either has."
     if not changed:

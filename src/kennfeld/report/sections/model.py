@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 
-from kennfeld.core.arrays import Floats
 from kennfeld.core.errors import listing
 from kennfeld.models.gmdh.equations import Equations
 from kennfeld.models.model import Model
@@ -26,6 +25,7 @@ from kennfeld.report.page import (
     Verdict,
     count,
     number,
+    numbered_rows,
     with_unit,
 )
 from kennfeld.report.plots.cross_sections import centre
@@ -49,10 +49,8 @@ HELD_OUT = "Held-out predictions"
 OUTLIERS = "Suspected outliers"
 
 
-def model_section(
-    validation: Validation, at: Floats | None = None, limits: Mapping[str, Sequence[float]] | None = None
-) -> Section:
-    """Everything about the models. The intersection plots pass through `at`."""
+def model_section(validation: Validation, limits: Mapping[str, Sequence[float]] | None = None) -> Section:
+    """Everything about the models. The intersection plots show the levels of the `limits`."""
     model = validation.model
     residuals = [
         (held_out.channel.name, [Figures([residual_figure([held_out], validation.source)])])
@@ -64,14 +62,16 @@ def model_section(
             f"{validation.method}. "
             "Pure error is the scatter of repeated points; no model can be expected to beat it."
         ),
-        scorecard(validation),
+        _scorecard(validation),
         *_kind_blocks(model),
         Heading(HELD_OUT),
         Tabs(residuals),
         *_outlier_blocks(validation),
-        *_intersection_blocks(model, at, limits),
+        *_intersection_blocks(model, limits),
     ]
-    sentence = f"Fitted on {count(len(model.rows), 'row')} and scored by {validation.method}."
+    sentence = (
+        f"The models were fitted on {count(len(model.rows), 'row')}, and scored by {validation.method}."
+    )
     verdict = Verdict(
         tone="neutral",
         headline=f"{count(len(validation.responses), 'response')} modelled",
@@ -104,7 +104,7 @@ def saved_model_section(
         ReportTable(["Response", "Model"], kinds),
         ReportTable(["Input", "Measured from", "to"], ranges),
         *_kind_blocks(model),
-        *_intersection_blocks(model, None, limits),
+        *_intersection_blocks(model, limits),
     ]
     verdict = Verdict("neutral", "A saved model was used", f"{origin} {unscored}")
     tile = Tile(count(len(model.rows), "row"), f"behind the saved model {file}")
@@ -137,11 +137,8 @@ def comparison_section(comparison: ModelComparison) -> Section:
     return Section("Kinds of model compared", blocks)
 
 
-def _intersection_blocks(
-    model: Model, at: Floats | None, limits: Mapping[str, Sequence[float]] | None
-) -> list[Block]:
-    if at is None:
-        at = centre(model)
+def _intersection_blocks(model: Model, limits: Mapping[str, Sequence[float]] | None) -> list[Block]:
+    at = centre(model)
     place = ", ".join(
         f"{channel.name} = {with_unit(value, channel.unit)}"
         for channel, value in zip(model.input_channels, at, strict=True)
@@ -153,7 +150,7 @@ def _intersection_blocks(
     ]
 
 
-def scorecard(validation: Validation) -> ReportTable:
+def _scorecard(validation: Validation) -> ReportTable:
     """One row of held-out scores for each response."""
     header = [
         "Response",
@@ -247,16 +244,16 @@ def _outlier_cautions(validation: Validation) -> list[str]:
                 f'The fit of "{response.channel.name}" leaves out {spikes} as spikes, which are still scored.'
             )
         elif len(response.discounted):
-            rows = listing(model.rows[response.discounted])
+            rows = numbered_rows(model.rows[response.discounted])
             cautions.append(
-                f'The fit of "{response.channel.name}" gives no weight to row {rows}, far from what all '
+                f'The fit of "{response.channel.name}" gives no weight to {rows}, far from what all '
                 "others predict. Correct a typing error; if it is real, such as knock, measure around it."
             )
     weighted = {
         outlier.row for held_out, outlier in _outliers(validation) if _has_weight(model, held_out, outlier)
     }
     if weighted:
-        cautions.append(f"Suspected outliers are still in the data: row {listing(sorted(weighted))}.")
+        cautions.append(f"Suspected outliers are still in the data: {numbered_rows(sorted(weighted))}.")
     return cautions
 
 
@@ -276,13 +273,16 @@ def _outlier_blocks(validation: Validation) -> list[Block]:
     outliers = _outliers(validation)
     if not outliers:
         return [Text("No measurement stands out from its held-out prediction.")]
-    header = ["File", "Row", "Response", "Measured", "Predicted", "Standard deviations", "Has weight"]
+    header = ["Source", "Row", "Response", "Measured", "Predicted", "Standard deviations", "Has weight"]
     rows: list[Row] = []
     for held_out, outlier in outliers[:MAX_OUTLIERS]:
         has_weight = "yes" if _has_weight(validation.model, held_out, outlier) else "no"
         values = [outlier.measured, outlier.predicted, round(outlier.deviations, 1)]
         rows.append([outlier.source, outlier.row, held_out.channel.header, *values, has_weight])
-    text = "All count in the scores. Check them, and list faulty rows under exclude in [data]."
+    text = (
+        "These rows lie far from what the other rows predict, and none was removed from the scores. "
+        "To leave out a faulty row of a file, list it under exclude in [data]."
+    )
     if len(outliers) > MAX_OUTLIERS:
         text += f" These are the worst {MAX_OUTLIERS}; results.json has all."
     return [Heading(OUTLIERS), Text(text), ReportTable(header, rows)]
@@ -324,7 +324,8 @@ def network_section(network: Network, inputs: list[str]) -> Section:
         blocks += [
             Heading("The search"),
             Text(
-                f"{count(len(tried), 'network')} had {search.epochs.sum():,} epochs in all; {search.ended}."
+                f"The search trained {count(len(tried), 'network')} for {search.epochs.sum():,} epochs "
+                f"in all, and then stopped ({search.ended})."
             ),
             Figures([generation_figure(search)]),
             ReportTable(["Best networks", "Epochs", "Validation error"], tried[:MAX_NETWORKS]),

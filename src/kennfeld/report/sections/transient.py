@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from kennfeld.calibrate.maps.cycle_run import CycleRun
 from kennfeld.calibrate.maps.result import Calibration
+from kennfeld.calibrate.problem.settings import Calibrate
 from kennfeld.calibrate.verify.true_cycles import TrueCycles
 from kennfeld.core.errors import listing
 from kennfeld.design.transient import TransientDesign, TransientPlan
@@ -28,9 +29,9 @@ from kennfeld.report.plots.transient import (
     time_table_figure,
     trace_figure,
 )
+from kennfeld.report.sections.design import constraints_sentence
 
 _MAX_DRAWN_PARTS = 8
-
 _MAX_OUTSIDE_SHARE = 0.05  # of a cycle's time beyond the training, for a good verdict
 
 
@@ -39,12 +40,8 @@ def transient_plan_section(plan: TransientPlan, design: TransientDesign) -> Sect
     table = plan.table
     minutes = number(len(table) * plan.step / 60, 3)
     kinds = ", ".join(f"{plan.signals.count(kind)} of {kind}" for kind in dict.fromkeys(plan.signals))
-    sentence = f"{count(len(plan.parts), 'part')} ({kinds}), with a row every {plan.step:g} s."
-    rules = list(design.constraints)
-    if design.full_load:
-        rules.append(f"{design.full_load.factor} below its full-load curve over {design.full_load.over}")
-    if rules:
-        sentence += f" Constraints: {'; '.join(rules)}."
+    sentence = f"The plan has {count(len(plan.parts), 'part')} ({kinds}), with a row every {plan.step:g} s."
+    sentence = f"{sentence} {constraints_sentence(design)}".rstrip()
     rows: list[Row] = [
         [table.channel(name).header, table[name].min(), table[name].max(), rate, design.rates.get(name)]
         for name, rate in plan.largest_rates.items()
@@ -55,7 +52,7 @@ def transient_plan_section(plan: TransientPlan, design: TransientDesign) -> Sect
     ]
     blocks: list[Block] = [
         Text(sentence),
-        ReportTable(["Factor", "Minimum", "Maximum", "Fastest change a second", "Its limit"], rows),
+        ReportTable(["Factor", "Minimum", "Maximum", "Fastest change per second", "Its limit"], rows),
         Tabs(tabs),
     ]
     verdict = Verdict("neutral", f"{minutes} minutes of transients planned", sentence)
@@ -67,7 +64,10 @@ def saved_dynamic_model_section(model: DynamicModel, file: str) -> Section:
     inputs = zip(model.input_channels, model.low, model.high, strict=True)
     outputs = zip(model.output_channels, model.error, strict=True)
     blocks: list[Block] = [
-        Text(f"From {file}, and not fitted again: {model.system.describe()}, every {model.time_step:g} s."),
+        Text(
+            f"The model comes from {file}, and was not fitted again: {model.system.describe()}. "
+            f"It takes a step every {model.time_step:g} s."
+        ),
         ReportTable(
             ["Input", "Trained from", "To"], [[channel.header, low, high] for channel, low, high in inputs]
         ),
@@ -77,8 +77,9 @@ def saved_dynamic_model_section(model: DynamicModel, file: str) -> Section:
     return Section("Model", blocks, cautions=cautions)
 
 
-def cycle_run_blocks(runs_by_name: Mapping[str, Mapping[str, CycleRun]]) -> list[Block]:
+def cycle_run_blocks(runs_by_name: Mapping[str, Mapping[str, CycleRun]], settings: Calibrate) -> list[Block]:
     """The cumulative results and the traces of each cycle, for some named sets of maps."""
+    limits_in_time = [text for text in settings.limits if text not in settings.steady_only]
     blocks: list[Block] = []
     for cycle, first in next(iter(runs_by_name.values())).items():
         runs = {name: own[cycle] for name, own in runs_by_name.items()}
@@ -89,7 +90,7 @@ def cycle_run_blocks(runs_by_name: Mapping[str, Mapping[str, CycleRun]]) -> list
                 "step. While the engine is motored, what the model predicts counts too."
             ),
         ]
-        views: list[tuple[str, list[Block]]] = [("Traces", [Figures([trace_figure(runs)])])]
+        views: list[tuple[str, list[Block]]] = [("Traces", [Figures([trace_figure(runs, limits_in_time)])])]
         if first.cumulative:
             blocks.append(_cumulative_table(runs))
             curves = {name: cumulative_curves(run) for name, run in runs.items()}
@@ -158,8 +159,8 @@ def true_cycles_section(truth: TrueCycles, calibration: Calibration) -> Section:
     means = [(text, calibration.means[text], value) for text, value in truth.means.items()]
     blocks: list[Block] = [
         Text(
-            "The maps on the noise-free transient engine. All of this is simulated: a real engine has no "
-            "such check, so run the cycle at the bench."
+            "The maps were run on the noise-free transient engine. All of this is simulated: a real engine "
+            "has no such check, so run the cycle at the bench."
         ),
         ReportTable(["Mean", "Predicted", "True"], means),
     ]
