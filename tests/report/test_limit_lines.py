@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import kennfeld as kf
+from kennfeld.report.figure import extremes
 from kennfeld.report.plots.limit_lines import limit_lines
 from kennfeld.report.plots.transient import over_time_figure
 
@@ -41,3 +42,12 @@ def test_a_trace_keeps_its_peak_beside_its_limit(steps):
     assert (trace["x"][0], trace["x"][-1]) == (0, steps - 1)
     assert len(trace["y"]) < 2100
     assert limit["y"] == [10, 10]
+
+
+def test_traces_that_share_their_positions_keep_each_peak_even_beside_a_gap():
+    traces = np.zeros((5000, 3))
+    traces[[101, 2503, 4998], [0, 1, 2]] = [7, -7, 7]
+    traces[[100, 2502]] = np.nan
+    shown = extremes(traces, 300)
+    assert {0, 101, 2503, 4998, 4999} <= set(shown.tolist())
+    assert len(shown) <= 302

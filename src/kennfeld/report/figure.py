@@ -69,13 +69,20 @@ def subsample_of(marked: Flags, limit: int = MAX_POINTS) -> Integers:
 def extremes(values: Floats, limit: int = MAX_POINTS) -> Integers:
     """About `limit` positions of a trace: its ends, and the minimum and maximum of each stretch.
 
-    A line through these loses no peak.
+    A line through these loses no peak. Several traces, as the columns of `values`, share the positions.
     """
-    length = math.ceil(2 * len(values) / limit)
-    stretches = np.pad(values, (0, -len(values) % length), mode="edge").reshape(-1, length)
-    firsts = length * np.arange(len(stretches))
-    ends = [0, len(values) - 1]
-    return np.unique(np.r_[ends, firsts + stretches.argmin(axis=1), firsts + stretches.argmax(axis=1)])
+    steps = len(values)
+    if steps <= limit:
+        return np.arange(steps)
+    positions = [np.array([0, steps - 1])]
+    traces = np.reshape(values, (steps, -1)).T
+    length = math.ceil(2 * len(traces) * steps / limit)
+    firsts = np.arange(0, steps, length)
+    for trace in traces:
+        stretches = np.pad(trace, (0, -steps % length), mode="edge").reshape(-1, length)
+        positions.append(firsts + np.nan_to_num(stretches, nan=np.inf).argmin(axis=1))
+        positions.append(firsts + np.nan_to_num(stretches, nan=-np.inf).argmax(axis=1))
+    return np.unique(np.concatenate(positions))
 
 
 def unit_suffix(unit: str) -> str:

@@ -1,12 +1,10 @@
 """Plots of a controller's trial."""
 
-import math
-
 import numpy as np
 
 from kennfeld.combustion import ControlTrial
 from kennfeld.combustion.control.trial import CONTROLLER, MAP, MAP_WITH_PI
-from kennfeld.report.figure import BLUE, GREY, INK, MAX_POINTS, ORANGE, Figure, label, unit_suffix
+from kennfeld.report.figure import BLUE, GREY, INK, ORANGE, Figure, extremes, label, unit_suffix
 
 _COLOURS = {MAP: GREY, MAP_WITH_PI: ORANGE, CONTROLLER: BLUE}
 
@@ -14,7 +12,8 @@ _COLOURS = {MAP: GREY, MAP_WITH_PI: ORANGE, CONTROLLER: BLUE}
 def tracking_figure(trial: ControlTrial, target: int) -> Figure:
     """Cycle by cycle: one target's true value, its error, and the commands of its actuator."""
     channel = trial.targets[target]
-    cycles, shown = _cycles(trial)
+    shown = extremes(np.column_stack([trial.errors(strategy, channel.name) for strategy in _COLOURS]))
+    cycles = shown + 1
     figure = Figure(height=620, rows=3, gaps=(0, 0.04))
     titles = (f"True {channel.header}", f"Error{unit_suffix(channel.unit)}", trial.actuators[target].header)
     values, errors, commands = (
@@ -36,15 +35,8 @@ def schedule_figure(trial: ControlTrial) -> Figure:
     titles = [channel.header for channel in trial.conditions]
     titles += [f"Disturbance of {channel.header}" for channel in trial.targets]
     columns = np.hstack([trial.schedule[:, : len(trial.conditions)], trial.disturbances])
-    cycles, shown = _cycles(trial)
     figure = Figure(height=140 * len(titles) + 70, rows=len(titles), gaps=(0, 0.12 / len(titles)))
     for row, title in enumerate(titles):
-        figure.outer_panel(row, 0, x="Cycle", y=label(title, 16)).line(cycles, columns[shown, row])
+        shown = extremes(columns[:, row])
+        figure.outer_panel(row, 0, x="Cycle", y=label(title, 16)).line(shown + 1, columns[shown, row])
     return figure
-
-
-def _cycles(trial: ControlTrial) -> tuple[np.ndarray, slice]:
-    """The numbers of the cycles that are drawn, and their rows."""
-    count = len(trial.schedule)
-    shown = slice(None, None, math.ceil(count / MAX_POINTS))
-    return np.arange(1, count + 1)[shown], shown

@@ -10,7 +10,19 @@ from kennfeld.core.arrays import Flags, Floats
 from kennfeld.models.dynamic import DynamicModel
 from kennfeld.models.dynamic.scores import TripEvaluation
 from kennfeld.models.dynamic.trips import Trip, Trips
-from kennfeld.report.figure import BLUE, GREEN, INK, ORANGE, PURPLE, RED, SERIES, Figure, Panel, label
+from kennfeld.report.figure import (
+    BLUE,
+    GREEN,
+    INK,
+    ORANGE,
+    PURPLE,
+    RED,
+    SERIES,
+    Figure,
+    Panel,
+    extremes,
+    label,
+)
 from kennfeld.thermal.strategies import energy_flows, network_of
 
 _COLOURS = {"physics": ORANGE, "tcn": GREEN, "convlstm": PURPLE, "residual": RED, "hybrid": BLUE}
@@ -27,13 +39,14 @@ def trace_figure(scores: Mapping[str, TripEvaluation], chosen: str, position: in
     trips = scores[chosen].trips
     trip = trips.trips[position]
     run = scores[chosen].runs[position]
-    shown = _thinned(trip)
-    time = trip.clock[shown]
     figure = Figure(height=480, rows=2, columns=len(trips.outputs), gaps=(0.07, 0.07))
     for at, channel in enumerate(trips.outputs):
         top = figure.panel(0, at, y=label(channel.header))
         bottom = figure.panel(1, at, x=_TIME, y="Error")
         bottom.axis("x")["matches"] = f"x{top.suffix}"
+        errors = run.values[:, at] - trip.y[:, at]
+        shown = extremes(np.column_stack([trip.y[:, at], run.values[:, at], errors]), MAX_TRACE_POINTS)
+        time = trip.clock[shown]
         measured = trip.y[shown, at]
         centre = run.values[shown, at]
         spread = 2 * run.std[shown, at]
@@ -52,12 +65,12 @@ def trace_figure(scores: Mapping[str, TripEvaluation], chosen: str, position: in
 def input_figure(trips: Trips, position: int) -> Figure:
     """Each input over one trip."""
     trip = trips.trips[position]
-    shown = _thinned(trip)
     rows = math.ceil(len(trips.inputs) / INPUT_COLUMNS)
     figure = Figure(height=150 * rows + 60, rows=rows, columns=INPUT_COLUMNS, gaps=(0.07, 0.3 / rows))
     for at, channel in enumerate(trips.inputs):
         row, column = divmod(at, INPUT_COLUMNS)
         panel = figure.panel(row, column, _TIME if row == rows - 1 else "", label(channel.header, 16))
+        shown = extremes(trip.x[:, at], MAX_TRACE_POINTS)
         panel.line(trip.clock[shown], trip.x[shown, at], BLUE)
     return figure
 
@@ -80,7 +93,7 @@ def energy_figure(model: DynamicModel, trip: Trip) -> Figure:
     """Heat that enters, stacked above zero; heat that leaves, below; and their sum, which is stored."""
     circuit = network_of(model).circuit
     flows = energy_flows(model, trip)
-    edges = np.arange(0, len(trip.time), _stride(trip, MAX_FLOW_POINTS))
+    edges = np.arange(0, len(trip.time), math.ceil(len(trip.time) / MAX_FLOW_POINTS))
     # A flow counts as it changes the heat in all nodes together, so one between two nodes does not.
     signs = dict.fromkeys(circuit.sources, 1)
     for name, (origin, target) in circuit.paths.items():
@@ -102,11 +115,11 @@ def energy_figure(model: DynamicModel, trip: Trip) -> Figure:
 def strategy_figure(trips: Trips, position: int, runs: Mapping[str, Floats]) -> Figure:
     """The outputs under each strategy."""
     trip = trips.trips[position]
-    shown = _thinned(trip)
     figure = Figure(height=340, columns=len(trips.outputs))
     for at, channel in enumerate(trips.outputs):
         panel = figure.panel(0, at, _TIME, label(channel.header))
         for (name, values), colour in zip(runs.items(), cycle(SERIES)):
+            shown = extremes(values[:, at], MAX_TRACE_POINTS)
             panel.line(trip.clock[shown], values[shown, at], colour, name=label(name), showlegend=at == 0)
     figure.legend()
     return figure
@@ -125,14 +138,6 @@ def response_figure(model: DynamicModel) -> Figure:
         panel = figure.panel(0, at, f"{_TIME}, with every input at its training mean", label(channel.header))
         panel.line(time, values)
     return figure
-
-
-def _stride(trip: Trip, points: int) -> int:
-    return math.ceil(len(trip.time) / points)
-
-
-def _thinned(trip: Trip) -> slice:
-    return slice(None, None, _stride(trip, MAX_TRACE_POINTS))
 
 
 def shade_steps(panel: Panel, time: Floats, marked: Flags) -> None:
