@@ -237,7 +237,7 @@ def test_a_dataset_gives_a_strategy_its_parameters(tmp_path):
     [
         ("KL(sped)", RANGES, '"sped" is not an input.*speed'),
         ("KLL(speed)", RANGES, 'no table "KLL"'),
-        ("KL(speed, load)", RANGES, "KL has 1 axes"),
+        ("KL(speed, load)", RANGES, "KL is a curve, but is looked up with 2 values"),
         ("log(-KL(speed))", RANGES, "no finite value"),
         ("KL(speed)", {"speed": (5, 1)}, "is no range"),
         ("KL(KL)", {"KL": (0, 1)}, "both a table and a value"),
