@@ -65,8 +65,8 @@ def test_selected_points_of_files_with_the_same_name_are_excluded_in_their_own_f
     assert rows.logs[1].used_as.tolist() == [2002] * 20 + [2022] * 20
 
     first, second = rows.exclusions_of_rows([1022, 2002], "drift")
-    assert (first.points, second.points) == ((32,), (12,))
-    entries = [f'{{ file = "{entry.file}", points = {list(entry.points)} }}' for entry in (first, second)]
+    assert (first.seconds, second.seconds) == ((20, 39), (0, 19))
+    entries = [f'{{ file = "{entry.file}", seconds = {list(entry.seconds)} }}' for entry in (first, second)]
     assert previewed(f"{study}exclude = [{', '.join(entries)}]").data["speed"].tolist() == [1000, 4000]
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -101,7 +101,7 @@ class Source(ReadOptions):
     Attributes:
         file: A name, a pattern or a list of these, relative to the study file.
         delay: For a channel that lags, such as an analyser's, by how many seconds.
-        exclude: Rows, stretches of a log or steady points to leave out.
+        exclude: Rows or stretches of a log to leave out.
         keep: Conditions that a row must meet.
         steady: Reduce a log to its settled windows.
 
@@ -124,16 +124,6 @@ class Source(ReadOptions):
         if isinstance(given, str | Path):
             return {"file": given}
         return given
-
-    @model_validator(mode="after")
-    def _points_need_steady(self) -> Self:
-        for exclusion in self.exclude:
-            if exclusion.points and not self.steady:
-                raise InputError(
-                    f"exclude names {exclusion.subject}, but no steady points are taken",
-                    remedy="remove that entry, or add steady",
-                )
-        return self
 
     @property
     def patterns(self) -> list[str]:
@@ -219,7 +209,7 @@ class _Preparer:
         if not (self.source.steady and self.is_any_row_kept):
             return InputError(f"keep and exclude leave no row of {sources}", remedy=remedy)
         if self.counts["Steady points", "made"]:
-            return InputError(f"keep and exclude leave no point of {sources}", place="steady", remedy=remedy)
+            return InputError(f"keep leaves no point of {sources}", place="steady", remedy=remedy)
         return InputError(self.source.steady.explain_none(sources), place="steady")
 
     def _exclusions_by_file(self, paths: Sequence[Path]) -> list[list[Exclusion]]:
@@ -319,8 +309,6 @@ class _Preparer:
         kept = np.ones(len(data), bool)
         in_stretch = np.zeros(len(data), bool)
         for exclusion in exclusions:
-            if exclusion.points:
-                continue
             named = exclusion.rows_of(data, self.source.time)
             kept = self._exclude(kept, named, exclusion, data.source)
             if exclusion.seconds:
@@ -341,8 +329,7 @@ class _Preparer:
         reason = f": {exclusion.reason.rstrip('.')}" if exclusion.reason else ""
         place = f" of {source}" if exclusion.file else ""
         self.notes.append(f"The study excludes {exclusion.subject}{place}{reason}.")
-        action = "Steady points excluded" if exclusion.points else "Excluded"
-        return self._leave_out(kept, named, f"{action}{reason}")
+        return self._leave_out(kept, named, f"Excluded{reason}")
 
     def _meeting_conditions(self, data: Dataset, kept: Flags, texts: Sequence[str]) -> Flags:
         for text in texts:
@@ -356,10 +343,7 @@ class _Preparer:
     def _steady_points(
         self, log: Dataset, usable: Flags, steady: Steady, exclusions: Sequence[Exclusion]
     ) -> tuple[Dataset, Integers]:
-        """The points that are kept, and for each row of the log the number of its point.
-
-        Points are left out only once all are found, so that the others stay as they are.
-        """
+        """The points that are kept, and for each row of the log the number of its point."""
         watched = self._with_channels(log, steady.band)
         self._refuse_points_named_as_rows(watched, usable, steady, exclusions)
         windows = steady.windows(watched, self.source.time, usable)
@@ -373,14 +357,8 @@ class _Preparer:
             self.notes.append(f"{log.source} has no steady point.")
             return points, used_as
 
-        kept = np.ones(len(points), bool)
-        for exclusion in exclusions:
-            if exclusion.points:
-                kept = self._exclude(kept, exclusion.windows_of(log, windows), exclusion, log.source)
-        excluded = ~kept
         with located("keep"):
-            kept = self._meeting_conditions(points, kept, steady.keep)
-        self._refuse_partly_excluded_point(watched, windows, steady, excluded=excluded, kept=kept)
+            kept = self._meeting_conditions(points, np.ones(len(points), bool), steady.keep)
         for position in np.flatnonzero(kept):
             used_as[windows[position]] = points.rows[position]
         return points.select(kept), used_as
@@ -397,32 +375,13 @@ class _Preparer:
         point_numbers = steady.points(log, windows, self.source.time).rows
         for window, number in zip(windows, point_numbers, strict=True):
             if number in single_rows:
+                times = seconds(log, self.source.time)[window]
                 raise InputError(
                     f"{number} is the number of a steady point of {log.source}, which would lose only its "
                     "first row",
                     place="exclude",
-                    remedy=f"write {{ points = [{_middle_row(log, window)}] }} to leave out the point, "
-                    "or give the seconds of that row",
-                )
-
-    def _refuse_partly_excluded_point(
-        self, log: Dataset, windows: list[slice], steady: Steady, *, excluded: Flags, kept: Flags
-    ) -> None:
-        """A narrower band or a new filter may split an excluded point, whose row then names only one part."""
-        if not excluded.any():
-            return
-        operating_points = steady.operating_points(log, windows, self.source.time)
-        for position in np.flatnonzero(excluded):
-            others = np.flatnonzero(kept & (operating_points == operating_points[position]))
-            if len(others):
-                times = seconds(log, self.source.time)[windows[position]]
-                rows = listing(_middle_row(log, windows[other]) for other in others)
-                raise InputError(
-                    f"the excluded point of {log.source} may have been split: the same operating point is "
-                    f"also settled around row {rows}",
-                    place="exclude",
-                    remedy=f"add {rows} to points or, to leave out only this part, replace it by "
-                    f"{{ seconds = [{times[0]:.15g}, {times[-1]:.15g}] }}",
+                    remedy=f"write {{ seconds = [{times[0]:.15g}, {times[-1]:.15g}] }} to leave out the point, "
+                    "or give the seconds of that row alone",
                 )
 
     def _leave_out(self, kept: Flags, lost: Flags, action: str) -> Flags:
@@ -443,7 +402,3 @@ class _Preparer:
         while entries and entries[-1][0].casefold() not in wanted:
             entries.pop()
         return dict(entries)
-
-
-def _middle_row(log: Dataset, window: slice) -> int:
-    return int(log.rows[(window.start + window.stop) // 2])

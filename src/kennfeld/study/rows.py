@@ -103,7 +103,11 @@ class StudyRows:
         return digest.hexdigest()
 
     def exclusions_of_rows(self, numbers: Sequence[int], reason: str) -> list[Exclusion]:
-        """The entries of `exclude` that leave out these of the study's rows: one for each file."""
+        """The entries of `exclude` that leave out these of the study's rows.
+
+        There is one for each file, or one for each steady point. A point is named by the seconds of its
+        window, which stay excluded when other settings move or split the windows.
+        """
         self._require_files()
         unknown = np.setdiff1d(numbers, self.data.rows)
         if len(unknown):
@@ -116,8 +120,11 @@ class StudyRows:
                 continue
             name = self.name_of(file)
             if self.are_steady_points:
-                middle_rows = tuple(_middle_row(file, point) for point in own)
-                entries.append(Exclusion(points=middle_rows, reason=reason, file=name))
+                assert self.source
+                times = seconds(file.whole, self.source.time)
+                for point in own:
+                    window = times[file.used_as == point]
+                    entries.append(Exclusion(seconds=(window[0], window[-1]), reason=reason, file=name))
             else:
                 entries.append(Exclusion(rows=own, reason=reason, file=name))
         return entries
@@ -226,9 +233,3 @@ def _with_channels(job: Job, data: Dataset, time: str | None) -> tuple[Dataset, 
             extended, _ = define_channels(data, working | {name: entry}, time=time, base=job.base)
             working[name] = entry
     return extended, problem
-
-
-def _middle_row(file: PreparedFile, point: int) -> int:
-    """The row in the middle of a steady point's window."""
-    window = file.whole.rows[file.used_as == point]
-    return int(window[len(window) // 2])

@@ -5,6 +5,7 @@ import pytest
 
 import kennfeld as kf
 from kennfeld.formats import Source, write_table
+from kennfeld.study.preview import preview
 
 STEADY = {"band": {"speed": 10}, "duration": 10}
 
@@ -37,14 +38,12 @@ def test_a_stretch_ends_a_steady_window(log):
     assert points.matrix(["speed", "steady_samples"]).tolist() == [[1000, 18], [3000, 20]]
 
 
-@pytest.mark.parametrize("row", [22, 30, 41])
 @pytest.mark.parametrize("average", [None, 4])
-def test_any_row_of_its_window_excludes_the_whole_point_and_no_other(log, row, average):
+def test_the_seconds_of_its_window_exclude_the_whole_point_and_change_no_other(log, average):
     steady = STEADY | {"average": average}
     all_points = Source(file=log, steady=steady).load().stacked()
-    prepared = Source(file=log, steady=steady, exclude=[{"points": [row], "reason": "drift"}]).load()
+    prepared = Source(file=log, steady=steady, exclude=[{"seconds": [20, 39]}]).load()
     assert prepared.stacked().digest() == all_points.select([0, 2]).digest()
-    assert "Steady points excluded: drift: 1 left out" in prepared.counts()[0]
 
 
 def three_plateaus(tmp_path, middle):
@@ -54,44 +53,30 @@ def three_plateaus(tmp_path, middle):
     return tmp_path / "log.csv"
 
 
-def speeds_without(log, exclude, band, **settings):
-    source = Source(file=log, steady={"band": {"speed": band}}, exclude=exclude, **settings)
+def speeds_without(log, exclude, band):
+    source = Source(file=log, steady={"band": {"speed": band}}, exclude=exclude)
     return source.load().stacked()["speed"].tolist()
-
-
-def test_an_excluded_point_does_not_return_when_its_row_no_longer_settles(tmp_path):
-    log = three_plateaus(tmp_path, np.where(np.arange(40) == 20, 2015, 2000))
-    assert speeds_without(log, [{"points": [42]}], band=20) == [1000, 3000]
-    with pytest.raises(kf.InputError, match=r"row 42 of log.csv lies in no settled window"):
-        speeds_without(log, [{"points": [42]}], band=10)
-    with pytest.raises(kf.InputError, match=r"row 42 of log.csv lies in no settled window"):
-        speeds_without(log, [{"points": [42]}], band=20, keep="speed != 2015")
 
 
 @pytest.mark.parametrize(
     "middle",
-    [np.where(np.arange(40) == 20, 2015, 2000), 2000 + np.arange(40) / 2],
-    ids=["noise", "drift"],
+    [np.where(np.arange(40) == 20, 2015, 2000), 2000 + np.arange(40) / 2, np.repeat([2000, 2015], 20)],
+    ids=["noise", "drift", "step"],
 )
 def test_an_excluded_point_does_not_return_in_part_when_a_narrower_band_splits_it(tmp_path, middle):
     log = three_plateaus(tmp_path, middle)
-    assert speeds_without(log, [{"points": [30]}], band=20) == [1000, 3000]
-    with pytest.raises(kf.InputError, match=r"may have been split.* add 52 to points.* seconds = \[20, "):
-        speeds_without(log, [{"points": [30]}], band=10)
-    assert speeds_without(log, [{"points": [30, 52]}], band=10) == [1000, 3000]
-    assert len(speeds_without(log, [{"seconds": [20, 40]}], band=10)) == 3
-
-
-def test_a_small_step_beside_an_excluded_point_is_another_point(tmp_path):
-    log = three_plateaus(tmp_path, np.repeat([2000, 2015], 20))
-    assert speeds_without(log, [{"points": [30]}], band=10) == [1000, 2015, 3000]
+    study = tmp_path / "study.toml"
+    study.write_text('data = { file = "log.csv", steady.band.speed = 20 }')
+    exclude = preview(study, tmp_path).rows.exclusions_of_rows([22], "knock")
+    assert len(speeds_without(log, [], band=10)) == 4
+    assert speeds_without(log, exclude, band=10) == [1000, 3000]
 
 
 @pytest.mark.parametrize(("average", "number"), [(None, 22), (4, 37)])
 def test_the_number_of_a_point_is_not_taken_for_one_row_of_the_log(log, average, number):
     steady = STEADY | {"average": average}
     assert Source(file=log, steady=steady).load().stacked().rows[1] == number
-    with pytest.raises(kf.InputError, match=r"number of a steady point.*points = \[32\]"):
+    with pytest.raises(kf.InputError, match=r"number of a steady point.*seconds = \[20, 39\]"):
         Source(file=log, steady=steady, exclude=[number]).load()
 
 
@@ -115,11 +100,10 @@ def test_points_are_filtered_on_their_spread(log, condition):
         ({"exclude": [{"seconds": [8, 7]}]}, "ends before it begins"),
         ({"exclude": [{"reason": "cold"}]}, "excludes nothing"),
         ({"exclude": [{"rows": [3], "seconds": [1, 2]}]}, "both rows and seconds"),
-        ({"exclude": [{"points": [3]}]}, "no steady points are taken"),
-        ({"exclude": [{"points": [99]}], "steady": STEADY}, "no data in row 99"),
+        ({"exclude": [99]}, "no data in row 99"),
         ({"steady": STEADY | {"keep": "NOx_sd < 1"}}, 'steady: keep: .*did you mean "NOx_std"'),
         ({"steady": STEADY, "keep": "NOx_std < 5"}, 'only steady points have "NOx_std".*keep of steady'),
-        ({"steady": STEADY | {"keep": "NOx_std < 0"}}, "leave no point of log.csv"),
+        ({"steady": STEADY | {"keep": "NOx_std < 0"}}, "leaves no point of log.csv"),
     ],
 )
 def test_mistakes(log, settings, message):
@@ -132,7 +116,7 @@ def test_the_report_counts_what_a_study_leaves_out(log):
     study.write_text(
         """[data]
         file = "log.csv"
-        exclude = [{ points = [50], reason = "knock" }, { seconds = [0, 1], reason = "start" }]
+        exclude = [{ seconds = [40, 59], reason = "knock" }, { seconds = [0, 1], reason = "start" }]
         steady = { band = { speed = 10 }, keep = ["scatter < 0.1"] }
         [channels]
         scatter = "NOx_std / NOx"
@@ -141,6 +125,6 @@ def test_the_report_counts_what_a_study_leaves_out(log):
     result = kf.run(study)
     assert result.data["speed"].tolist() == [1000]
     report = (result.folder / "report.html").read_text("utf-8")
-    assert "excludes the steady point at row 50: knock" in report
+    assert "excludes the stretch from 40 s to 59 s: knock" in report
     assert "excludes the stretch from 0 s to 1 s: start" in report
     assert {"action": "Not scatter < 0.1", "effect": "left out", "rows": 1} in result.summary["data"]["steps"]

@@ -193,8 +193,9 @@ def test_steady_points_are_filtered_on_their_spread_excluded_and_downloaded(user
 
     user.enter("Band of speed", "")
     user.press("Remove them")
-    user.sees("bench.csv: 240 rows")
-    assert user.saved()["data"] == {"file": "bench.csv"}
+    user.sees("bench.csv: 220 rows")
+    excluded = [{"seconds": [100, 119], "reason": "drift"}]
+    assert user.saved()["data"] == {"file": "bench.csv", "exclude": excluded}
 
 
 def test_a_stretch_of_a_drive_is_dragged_or_typed_and_excluded(user):

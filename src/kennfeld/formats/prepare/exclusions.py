@@ -1,4 +1,4 @@
-"""The entries of `exclude`: rows, stretches of a log and steady points that a study leaves out."""
+"""The entries of `exclude`: rows and stretches of a log that a study leaves out."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,22 +18,18 @@ _TOLERANCE_S = 1e-6
 
 
 class Exclusion(Settings):
-    """What to leave out: `rows`, a stretch in `seconds`, or steady `points`. A bare number is one row.
+    """What to leave out: `rows`, or a stretch in `seconds`. A bare number is one row.
 
     Attributes:
         rows: Their numbers in the file. With `steady`, they are rows of the log and not points.
         seconds: The first and the last second of a stretch, on the log's clock and after `delay` has moved
-            its channels. In `[logs]`, it ends a trip.
-        points: Steady points, each by the number of a row in its settled window. Give one in the middle,
-            since the ends move with `band`. It is an error if the row lies in no window, or if a point next
-            to it at the same operating point is kept.
+            its channels. In `[logs]`, it ends a trip. A steady point is excluded by the seconds of its window.
         reason: Why, for the report.
         file: Whose rows they are; needed where there are several files.
     """
 
     rows: tuple[PositiveInt, ...] = ()
     seconds: tuple[float, float] | None = None
-    points: tuple[PositiveInt, ...] = ()
     reason: str = ""
     file: str | None = None
 
@@ -46,11 +42,10 @@ class Exclusion(Settings):
 
     @model_validator(mode="after")
     def _check_subject(self) -> Self:
-        given = [key for key in ("rows", "seconds", "points") if getattr(self, key)]
-        if not given:
-            raise InputError("an entry excludes nothing", remedy="give it rows, seconds or points")
-        if len(given) > 1:
-            raise InputError(f"an entry has both {given[0]} and {given[1]}", remedy="give each its own entry")
+        if not self.rows and not self.seconds:
+            raise InputError("an entry excludes nothing", remedy="give it rows or seconds")
+        if self.rows and self.seconds:
+            raise InputError("an entry has both rows and seconds", remedy="give each its own entry")
         if self.seconds and self.seconds[0] > self.seconds[1]:
             raise InputError(f"{self.subject} ends before it begins", remedy="put the earlier time first")
         return self
@@ -61,23 +56,20 @@ class Exclusion(Settings):
         if self.seconds:
             start, end = self.seconds
             return f"the stretch from {start:.15g} s to {end:.15g} s"
-        if self.points:
-            return f"the steady point at row {listing(self.points)}"
         return f"row {listing(self.rows)}"
 
     def rows_of(self, data: Dataset, time: str | None) -> Flags:
-        """Which rows of a file it names. Those of `points` stand for their windows."""
+        """Which rows of a file it names."""
         with located("exclude"):
             if self.seconds:
                 return self._stretch_of(data, self.seconds, time)
-            numbers = self.rows or self.points
-            unknown = np.setdiff1d(numbers, data.rows)
+            unknown = np.setdiff1d(self.rows, data.rows)
             if len(unknown):
                 raise InputError(
                     f"{data.source} has no data in row {unknown[0]}",
                     remedy=f"rows are numbered as in the file, from {data.rows[0]} to {data.rows[-1]}",
                 )
-        return np.isin(data.rows, numbers)
+        return np.isin(data.rows, self.rows)
 
     def _stretch_of(self, log: Dataset, stretch: tuple[float, float], time: str | None) -> Flags:
         start, end = stretch
@@ -89,23 +81,6 @@ class Exclusion(Settings):
                 remedy=f"its clock runs from {times[0]:.15g} s to {times[-1]:.15g} s",
             )
         return is_within
-
-    def windows_of(self, log: Dataset, windows: Sequence[slice]) -> Flags:
-        """Which settled windows hold a row of `points`.
-
-        A row in none is an error. The settings have then changed, and a part of its point may still settle.
-        """
-        named = self.rows_of(log, time=None)
-        settled_rows = np.concatenate([log.rows[window] for window in windows])
-        unsettled = np.setdiff1d(self.points, settled_rows)
-        if len(unsettled):
-            raise InputError(
-                f"row {listing(unsettled)} of {log.source} lies in no settled window, so the point that was "
-                "excluded could return",
-                place="exclude",
-                remedy="exclude that point again or its stretch in seconds, and remove this row from points",
-            )
-        return np.array([named[window].any() for window in windows])
 
     def file_among(self, paths: Sequence[Path]) -> Path:
         """The one file that it belongs to."""

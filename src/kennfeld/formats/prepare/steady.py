@@ -68,22 +68,6 @@ class Steady(Settings):
             windows = [_last_seconds(window, times, duration) for window in windows]
         return _averaged(log, times, windows, time_channel(log, time).name)
 
-    def operating_points(self, log: Dataset, windows: list[slice], time: str | None) -> Integers:
-        """A number for each window. It is that of the window before, if both could be parts of one.
-
-        That is so if their readings come within the band of each other in every watched channel, as when
-        noise or drift exceeds a narrow band.
-        """
-        times = seconds(log, time)
-        is_new = np.zeros(len(windows), bool)
-        for name, band in self.band.items():
-            signal = readings(times, log.numbers(name), times)
-            lows = np.array([signal[window].min() for window in windows])
-            highs = np.array([signal[window].max() for window in windows])
-            gaps = np.maximum(lows[1:] - highs[:-1], lows[:-1] - highs[1:])
-            is_new[1:] |= gaps > band
-        return np.cumsum(is_new)
-
     def explain_none(self, source: str) -> str:
         """The message for a log without a settled window."""
         return (

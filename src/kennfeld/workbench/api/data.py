@@ -126,7 +126,6 @@ class ExclusionOut(BaseModel):
 
     file: str | None = None
     rows: list[int] | None = None
-    points: list[int] | None = None
     seconds: list[float] | None = None
     reason: str | None = None
 

@@ -18,7 +18,6 @@ import { SPREAD_ENDING, spreadLimit, withSpreadLimit } from "./spread";
 const STEADY = ["data", "steady"];
 const BAND = [...STEADY, "band"];
 const KEEP = [...STEADY, "keep"];
-const EXCLUDE = ["data", "exclude"];
 
 /** `data` is null while the files cannot be read. */
 export function SteadyPoints({ data }: { data: Data | null }) {
@@ -70,18 +69,11 @@ function Bands({ data }: { data: Data | null }) {
     if (width !== null || !isLastBand)
       return study.change(() => sourceChanges(study, [...BAND, name], width));
 
-    const isOfPoints = (entry: unknown) => isTable(entry) && entry.points !== undefined;
-    if (study.valueAt(KEEP) !== undefined || asList(study.valueAt(EXCLUDE)).some(isOfPoints)) {
-      const body = <p>Without a band there are no steady points. Their filters and exclusions go too.</p>;
+    if (study.valueAt(KEEP) !== undefined) {
+      const body = <p>Without a band there are no steady points. Their filters go too.</p>;
       if (!(await ask({ title: "Use every row of the log?", body, answers: ["Remove them"] }))) return;
     }
-    await study.change(() => {
-      const others = asList(study.valueAt(EXCLUDE)).filter((entry) => !isOfPoints(entry));
-      return [
-        { path: STEADY, value: null },
-        { path: EXCLUDE, value: others.length > 0 ? others : null },
-      ];
-    });
+    await study.change(() => [{ path: STEADY, value: null }]);
   }
 
   const unlisted = names.filter((name) => !listed.has(name));

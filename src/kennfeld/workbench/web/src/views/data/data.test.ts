@@ -27,13 +27,8 @@ test("a limit on the spread leaves other conditions on the same channel alone", 
 });
 
 test("every form of an exclusion is put into words", () => {
-  const entries = [7, { rows: [3, 4], file: "a.csv" }, { seconds: [1.5, 20] }, { points: [30] }];
-  expect(entries.map(subjectOf)).toEqual([
-    "Row 7",
-    "Rows 3 to 4 of a.csv",
-    "1.5 s to 20 s",
-    "Steady point around row 30",
-  ]);
+  const entries = [7, { rows: [3, 4], file: "a.csv" }, { seconds: [1.5, 20] }];
+  expect(entries.map(subjectOf)).toEqual(["Row 7", "Rows 3 to 4 of a.csv", "1.5 s to 20 s"]);
 });
 
 test("restoring removes one entry, and nothing if it is gone already", () => {

@@ -10,7 +10,6 @@ export type Exclusion =
   | {
       readonly file?: string;
       readonly rows?: readonly number[];
-      readonly points?: readonly number[];
       readonly seconds?: readonly number[];
       readonly reason?: string;
     };
@@ -23,10 +22,6 @@ export function subjectOf(entry: Exclusion): string {
   const place = entry.file ? ` of ${entry.file}` : "";
   if (entry.seconds) {
     return `${shown(entry.seconds[0], 13)} s to ${shown(entry.seconds[1], 13)} s${place}`;
-  }
-  if (entry.points) {
-    const noun = entry.points.length === 1 ? "Steady point around row" : "Steady points around rows";
-    return `${noun} ${listRows(entry.points)}${place}`;
   }
   const rows = entry.rows ?? [];
   return `${rows.length === 1 ? "Row" : "Rows"} ${listRows(rows)}${place}`;
