@@ -106,6 +106,7 @@ class Strategy:
         outputs = tuple(map(as_channel, functions))
         _check_inputs(channels, outputs, list(inputs.values()))
         scalars = _scalars(tables, parameters or {})
+        given_values = {as_channel(header).name for header in parameters or {}}
         input_names = [channel.name for channel in channels]
 
         formulas: dict[str, Expression] = {}
@@ -114,12 +115,18 @@ class Strategy:
         for output, given in zip(outputs, functions.values(), strict=True):
             with located(output.name):
                 formula = EcuFunction.parse(given).expression if isinstance(given, str) else given
+                as_written = formula
                 formula = formula.substitute(formulas)
                 for name in formula.names:
                     if name not in input_names:
+                        if name not in given_values:
+                            _require_usable(name, tables)
                         used_scalars[name] = _require_scalar(name, scalars, [*input_names, *formulas])
                 for lookup in lookups_in(formula.tree):
                     used_tables[lookup.label] = _require_table(lookup.label, len(lookup.operands), tables)
+                # An axis may be named by an earlier output, or by the input that such an output stands for.
+                EcuFunction(as_written).check_axis_order(used_tables)
+                EcuFunction(formula).check_axis_order(used_tables)
             formulas[output.name] = formula
         for label in used_tables:
             if label in input_names or label in used_scalars:
@@ -173,6 +180,13 @@ def _scalars(tables: Mapping[str, Map], parameters: Mapping[Any, float]) -> dict
             quantity = scalars[label].quantity
         scalars[label] = Scalar(label=label, value=float(value), quantity=quantity)
     return scalars
+
+
+def _require_usable(label: str, tables: Mapping[str, Map]) -> None:
+    """Raise if a dataset's label cannot be read, or disagrees with its A2L file."""
+    if isinstance(tables, EcuDataset) and label in tables.parameters:
+        with located(tables.place(label)):
+            tables.parameters[label].require_usable()
 
 
 def _require_scalar(name: str, scalars: Mapping[str, Scalar], others: list[str]) -> Scalar:

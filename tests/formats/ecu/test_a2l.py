@@ -13,6 +13,7 @@ from kennfeld import InputError, Map, read_calibration
 from kennfeld.cli.commands import main
 from kennfeld.core.dataset import Channel
 from kennfeld.ecu.functions import EcuFunction
+from kennfeld.ecu.strategy import Strategy
 from kennfeld.formats import compare_calibrations, write_maps
 
 CONVERSIONS = (
@@ -295,6 +296,36 @@ def test_swapped_input_quantities_are_refused(read):
     assert EcuFunction.parse("KF_SPARK(speed, RL)")(point, dataset).tolist() == [10.125]
     with pytest.raises(InputError, match=r'"RL" is given as the x axis of KF_SPARK.*nmot and then rl'):
         EcuFunction.parse("KF_SPARK(RL, speed)")(point, dataset)
+
+
+@pytest.mark.parametrize(
+    ("functions", "load"),
+    [
+        ({"y": "KF_SPARK(rl, speed)"}, "rl"),
+        ({"rl": "100 * share", "y": "KF_SPARK(rl, speed)"}, "share"),
+        ({"load": "rl", "y": "KF_SPARK(load, speed)"}, "rl"),
+    ],
+)
+def test_a_strategy_with_swapped_input_quantities_is_refused(read, functions, load):
+    inputs = {"speed": (1000, 3000), load: (0, 1)}
+    with pytest.raises(InputError, match=r'y: "rl" is given as the x axis of KF_SPARK'):
+        Strategy.parse(functions, inputs=inputs, tables=read())
+    assert Strategy.parse({"y": f"KF_SPARK(speed, {load})"}, inputs=inputs, tables=read()).tables
+
+
+def test_a_strategy_takes_no_single_value_that_disagrees_with_its_description(tmp_path):
+    offset = block("CHARACTERISTIC", 'K_OFFSET "" VALUE 0x1000 RL 0 SPEED 0 60')
+    layout = block("RECORD_LAYOUT", "RL FNC_VALUES 1 UBYTE ROW_DIR DIRECT")
+    _, a2l = write_ecu(tmp_path, CONVERSIONS + layout + offset, b"\0")
+    (tmp_path / "base.dcm").write_text(
+        'KONSERVIERUNG_FORMAT 2.0\nFESTWERT K_OFFSET\n EINHEIT_W "rad/s"\n WERT 3\nEND\n'
+    )
+    given = {"inputs": {"nmot": (1000, 3000)}, "tables": read_calibration(tmp_path / "base.dcm", a2l=a2l)}
+    with pytest.raises(InputError, match=r'K_OFFSET: its values are in "rad/s", but in "rpm"'):
+        Strategy.parse({"y": "nmot + K_OFFSET"}, **given)
+    assert not Strategy.parse({"y": "2 * nmot"}, **given).parameters
+    replaced = Strategy.parse({"y": "nmot + K_OFFSET"}, parameters={"K_OFFSET [rpm]": 30}, **given)
+    assert replaced.parameters[0].value == 30
 
 
 def printed_dataset(tmp_path, ending, **changes):
