@@ -65,6 +65,11 @@ def test_cells_that_are_shown_as_percentages_are_read_in_the_stated_unit(tmp_pat
     assert (table.x.tolist(), table.y.tolist(), table.values.tolist()) == ([1000, 2000], [20, 80], expected)
 
 
+def test_a_formula_without_a_saved_value_is_no_fault_away_from_the_map(tmp_path):
+    found = read_sheets(tmp_path, KF=[*GRID, [], ["Highest", "=MAX(B2:D3)"]])
+    assert found["KF"].values.tolist() == [[1, 2, 3], [4, 5, 6]]
+
+
 def test_the_zero_that_a_program_wrote_for_a_formula_is_no_value(tmp_path):
     with xlsxwriter.Workbook(tmp_path / "maps.xlsx") as workbook:
         sheet = workbook.add_worksheet("KF")

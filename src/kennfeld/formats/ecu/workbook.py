@@ -63,13 +63,8 @@ def parse(content: bytes, source: str, encoding: str | None = None) -> list[Para
             continue
         formats = workbook.cell_formats(sheet, rows) or CellFormats()
         with located(f'{source}, sheet "{sheet}"'):
-            if formats.uncalculated:
-                row, column = min(formats.uncalculated)
-                raise InputError(
-                    f"row {row}, column {column + 1} has a formula without a saved value",
-                    remedy="open the file in a spreadsheet, and save it",
-                )
             for grid in grids:
+                _require_saved_values(grid, formats.uncalculated)
                 label, quantity = _label_and_quantity(grid.above, sheet, is_only_grid=len(grids) == 1)
                 parameters.append(_parameter(grid, label, quantity, formats.percent))
     if not parameters:
@@ -86,6 +81,18 @@ def _grids(rows: list[Row]) -> list[_Grid]:
         for at in range(1, len(runs) - 1)
         if _has_several_numbers(runs[at][0])
     ]
+
+
+def _require_saved_values(grid: _Grid, uncalculated: set[Place]) -> None:
+    """A row of such formulas can look empty, so those next to the grid count too."""
+    first, _ = grid.rows[0]
+    last, _ = grid.rows[-1]
+    for row, column in sorted(uncalculated):
+        if first - 1 <= row <= last + 1:
+            raise InputError(
+                f"row {row}, column {column + 1} has a formula without a saved value",
+                remedy="open the file in a spreadsheet, and save it",
+            )
 
 
 def _has_several_numbers(row: Row) -> bool:
