@@ -3,13 +3,14 @@
 import hashlib
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy as shallow_copy
 from dataclasses import dataclass, fields, make_dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from kennfeld.core.arrays import Floats, Integers
+from kennfeld.core.arrays import Flags, Floats, Integers
 from kennfeld.core.errors import InputError, listing, located, suggestion
 from kennfeld.core.notebook import html_table
 from kennfeld.core.stored import stored
@@ -47,6 +48,21 @@ class RowOrigin:
 
     file: str
     row: int
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """Where a channel's readings come from, in a table whose rows hold the latest of them.
+
+    Attributes:
+        seconds: The time of each reading, never decreasing.
+        rows: The number of the row that it came in.
+        held_at: The time of each row of the table.
+    """
+
+    seconds: Floats
+    rows: Integers
+    held_at: Floats
 
 
 class Dataset:
@@ -90,6 +106,7 @@ class Dataset:
         self.files = dict(files or {})
         self.notes = tuple(notes)
         self.advanced = frozenset(advanced)
+        self.samples: Mapping[str, Samples] = {}
 
         self._channels: dict[str, Channel] = {}
         arrays: dict[str, NDArray[Any]] = {}
@@ -268,6 +285,12 @@ class Dataset:
         marked.advanced |= frozenset(names)
         return marked
 
+    def with_samples(self, samples: Mapping[str, Samples]) -> "Dataset":
+        """A copy that knows the `Samples` of these channels. Tables that are made from it do not."""
+        traced = shallow_copy(self)
+        traced.samples = samples
+        return traced
+
     def with_alias(self, channel: Channel, original: Channel) -> "Dataset":
         """A copy in which `original` also goes by the name, and in the unit, of `channel`.
 
@@ -276,10 +299,10 @@ class Dataset:
         source = self.channel(original.name)
         column = self[source.name]
         if not self.is_numeric(source.name):
-            copy = self._like(self, self.rows)
+            texts = self._like(self, self.rows)
             if source.name in self._faults:
-                copy._faults[channel.name] = self._faults[source.name]
-            return copy.with_column(channel, column)
+                texts._faults[channel.name] = self._faults[source.name]
+            return texts.with_column(channel, column)
         # Either name can raise the question whether the values are differences of temperatures.
         name = channel.name if could_be_a_difference(channel.name) else source.name
         with located(f'{self.source}, "{source.name}"'):
@@ -330,6 +353,12 @@ def matching(name: str, channels: Iterable[Channel]) -> list[Channel]:
     # The unit may be written as in the file: `Coolant (F)` finds `Coolant [F]`.
     wanted = {_folded(name), _folded(as_channel(name).header)}
     return [channel for channel in channels if wanted & {_folded(channel.name), _folded(channel.header)}]
+
+
+def has_reading(column: NDArray[Any]) -> Flags:
+    """Which cells of a column are not empty?"""
+    is_read: Flags = ~np.isnan(column) if column.dtype.kind == "f" else column != ""
+    return is_read
 
 
 def blank_like(column: NDArray[Any]) -> float | str:

@@ -5,13 +5,14 @@ No value here ever depends on a later sample, except where `advance` is asked to
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kennfeld.core.arrays import Floats
-from kennfeld.core.dataset import Channel, Dataset, blank_like
+from kennfeld.core.dataset import Channel, Dataset, Samples, blank_like, has_reading
 from kennfeld.core.errors import InputError, listing, located
 from kennfeld.core.units import convert, is_convertible
 
@@ -44,7 +45,7 @@ _DOUBTFUL_STEP = 50
 _DOUBTFUL_STAMP_STEP = 5
 
 # Times that differ by less are one instant: 3 * 0.05 is not 0.15 in floating point.
-_INSTANT_S = 1e-6
+INSTANT_S = 1e-6
 
 # For how long a sample stands, and how many steps show that a signal is cyclic.
 _MIN_HOLD_S = 2.0
@@ -144,7 +145,7 @@ def hold(time: Floats, values: NDArray[Any], at: Floats, longest: float | None =
     if longest is None:
         longest = longest_hold(time)
     steps = np.diff(time)
-    slack = min(_INSTANT_S, steps[steps > 0].min(initial=1.0) / 4)
+    slack = min(INSTANT_S, steps[steps > 0].min(initial=1.0) / 4)
     latest = np.searchsorted(time, at + slack, side="right") - 1
     is_too_old = at - time[latest] > longest + slack
     held = values[latest]
@@ -154,14 +155,14 @@ def hold(time: Floats, values: NDArray[Any], at: Floats, longest: float | None =
 
 def readings(time: Floats, column: NDArray[Any], at: Floats, longest: float | None = None) -> NDArray[Any]:
     """Like `hold`, for a column of a table, in which an empty cell is a moment without a reading."""
-    is_read = ~np.isnan(column) if column.dtype.kind == "f" else column != ""
+    is_read = has_reading(column)
     return hold(time[is_read], column[is_read], at, longest)
 
 
 def even_times(start: float, end: float, step: float, channels: int = 1) -> Floats:
     """`start`, `start + step` and so on, up to `end`."""
     if step > 0:
-        steps = (end - start + min(_INSTANT_S, step / 4)) / step
+        steps = (end - start + min(INSTANT_S, step / 4)) / step
         if steps < MAX_VALUES / channels:
             return start + step * np.arange(int(steps) + 1)
     raise InputError(
@@ -208,12 +209,22 @@ def resample(data: Dataset, step: float, time: str | None = None, longest: float
         at = even_times_over(stamps, step, len(data.names))
     positions = np.arange(len(data), dtype=float)
     latest_rows = data.select(hold(stamps, positions, at, math.inf).astype(int))
-    columns = {
-        channel: readings(stamps, column, at, longest)
-        for channel, column in data.items()
-        if channel.name != clock.name
-    }
-    return latest_rows.with_columns(columns | {Channel(clock.name, "s"): at})
+    every_row = Samples(seconds=stamps, rows=data.rows, held_at=at)
+    columns = {}
+    samples = {}
+    for channel, column in data.items():
+        if channel.name == clock.name:
+            continue
+        columns[channel] = readings(stamps, column, at, longest)
+        is_read = has_reading(column)
+        earlier = data.samples.get(channel.name)
+        if earlier and np.array_equal(earlier.held_at, stamps):
+            samples[channel.name] = replace(earlier, held_at=at)
+        elif is_read.all():
+            samples[channel.name] = every_row
+        else:
+            samples[channel.name] = Samples(seconds=stamps[is_read], rows=data.rows[is_read], held_at=at)
+    return latest_rows.with_columns(columns | {Channel(clock.name, "s"): at}).with_samples(samples)
 
 
 def advance(data: Dataset, delays: Mapping[str, float], time: str | None = None) -> Dataset:
@@ -236,7 +247,7 @@ def advance(data: Dataset, delays: Mapping[str, float], time: str | None = None)
     columns = {}
     for name, delay in delays.items():
         moved = readings(stamps, data.numbers(name), stamps + delay)
-        is_after_the_log = stamps + delay > stamps[-1] + _INSTANT_S
+        is_after_the_log = stamps + delay > stamps[-1] + INSTANT_S
         columns[data.channel(name)] = np.where(is_after_the_log, np.nan, moved)
     return data.with_columns(columns).marked_advanced(channel.name for channel in columns)
 

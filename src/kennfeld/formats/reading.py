@@ -111,7 +111,8 @@ def read(
     if signals:
         joined = as_table(signals, path.name, options)
         note = f"Each channel of {path.name} has its own times, and holds its latest reading in every row."
-        return Dataset(joined, source=path.name, faults=content.faults, notes=[*content.notes, note])
+        noted = Dataset(joined, source=path.name, faults=content.faults, notes=[*content.notes, note])
+        return noted.with_samples(joined.samples)
     if options.channels:
         content = _only_wanted(content, options)
     if step:

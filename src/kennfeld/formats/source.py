@@ -9,9 +9,9 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field, model_validator
 
-from kennfeld.core.arrays import Flags, Integers
+from kennfeld.core.arrays import Flags, Floats, Integers
 from kennfeld.core.channels import ChannelSettings, define_channels
-from kennfeld.core.dataset import Channel, Dataset
+from kennfeld.core.dataset import Channel, Dataset, blank_like, has_reading
 from kennfeld.core.errors import InputError, listing, located
 from kennfeld.core.formulas.conditions import Condition
 from kennfeld.core.formulas.parsing import calls_time_function
@@ -20,6 +20,7 @@ from kennfeld.core.settings import OneOrMoreTexts
 from kennfeld.core.timebase import advance, has_clock, seconds, time_channel
 from kennfeld.formats.options import ReadOptions
 from kennfeld.formats.prepare.combining import align, find_files, require_stated_units, stack
+from kennfeld.formats.prepare.excluded_readings import excluded_cells
 from kennfeld.formats.prepare.exclusions import Exclusion
 from kennfeld.formats.prepare.steady import DURATION, SAMPLES, SPREAD_ENDING, Steady
 from kennfeld.formats.reading import read
@@ -43,7 +44,7 @@ class PreparedFile:
     """One file of a source, and what became of each of its rows.
 
     Attributes:
-        whole: All its rows, with their delays undone.
+        whole: All its rows, with their delays undone. Only the excluded ones hold excluded readings.
         used: The rows that are kept, or the steady points.
         used_as: For each row of `whole`, its number in `used`: its own, that of the steady point whose
             settled window it lies in, or `UNUSED`.
@@ -97,6 +98,7 @@ class Source(ReadOptions):
     r"""Tables or logs, how to read them, and how to prepare their rows. A bare name is short for `file`.
 
     Each file is read, and then goes through `delay`, `exclude`, `keep` and `steady`, in this order.
+    An excluded reading is left out wherever `step` or `delay` has put it, and no function of time sees it.
 
     Attributes:
         file: A name, a pattern or a list of these, relative to the study file.
@@ -247,8 +249,9 @@ class _Preparer:
 
     def _with_clock_unit(self, data: Dataset) -> Dataset:
         """A clock without a unit takes that of its own entry in `[channels]`."""
-        is_timed = any(map(calls_time_function, self.source.keep)) or bool(self._timed_entries())
-        is_timed |= any(exclusion.seconds for exclusion in self.source.exclude)
+        is_timed = self._has_functions_of_time() or any(
+            exclusion.seconds for exclusion in self.source.exclude
+        )
         if not (self.source.delay or self.source.steady or (is_timed and has_clock(data, self.source.time))):
             return data
         place = "time"
@@ -289,32 +292,46 @@ class _Preparer:
         """The entries of `[channels]` that call a function of time."""
         return [name for name, entry in self.channels.items() if calls_time_function(entry.source or "")]
 
-    def _with_timed_channels(self, data: Dataset) -> Dataset:
-        """The functions of time in `[channels]` need the rows that are about to be left out or averaged."""
+    def _has_functions_of_time(self) -> bool:
+        return any(map(calls_time_function, self.source.keep)) or bool(self._timed_entries())
+
+    def _timed_channels(self, data: Dataset) -> dict[Channel, Floats]:
+        """The functions of time in `[channels]` need the rows that `keep` or `steady` will take away."""
         names = self._timed_entries()
         if not names or not has_clock(data, self.source.time):
-            return data
+            return {}
         extended, derivations = define_channels(
             data, self._entries_up_to(names), time=self.source.time, base=self.base
         )
         timed = [derivation.channel for derivation in derivations if derivation.is_timed]
-        return data.with_columns({channel: extended[channel.name] for channel in timed})
+        return {channel: extended[channel.name] for channel in timed}
 
     def _prepare_file(self, table: Dataset, path: Path, exclusions: Sequence[Exclusion]) -> PreparedFile:
         self.counts["Files", "read"] += len(table)
-        data = self._with_clock_unit(table)
-        data = self._without_delays(data)
-        data = self._with_timed_channels(data)
+        log = self._with_clock_unit(table)
+        data = self._without_delays(log)
 
         kept = np.ones(len(data), bool)
         in_stretch = np.zeros(len(data), bool)
         for exclusion in exclusions:
-            named = exclusion.rows_of(data, self.source.time)
+            named = exclusion.rows_of(data, self.source.time, table.samples.values())
             kept = self._exclude(kept, named, exclusion, data.source)
             if exclusion.seconds:
                 in_stretch |= named
+
+        # `cleared` has no excluded reading. `data` keeps those of the excluded rows, to show them.
+        cleared = data
+        if exclusions and (table.samples or self.source.delay or self._has_functions_of_time()):
+            cells = excluded_cells(log, table.samples, exclusions, delays=self.delays, time=self.source.time)
+            cleared = _emptied(data, cells)
+            data = self._without_carried_readings(data, cells, kept)
+        timed = self._timed_channels(cleared)
+        if timed:
+            cleared = cleared.with_columns(timed)
+            data = data.with_columns(timed)
+
         with located("keep"):
-            kept = self._meeting_conditions(data, kept, self.source.keep)
+            kept = self._meeting_conditions(cleared, kept, self.source.keep)
         self.is_any_row_kept |= bool(kept.any())
 
         if self.source.steady:
@@ -324,6 +341,19 @@ class _Preparer:
             used = data if kept.all() else data.select(kept)
             used_as = np.where(kept, data.rows, UNUSED)
         return PreparedFile(path=path, whole=data, used=used, used_as=used_as, in_excluded_stretch=in_stretch)
+
+    def _without_carried_readings(
+        self, data: Dataset, cells: Mapping[Channel, Flags], kept: Flags
+    ) -> Dataset:
+        """Empty the excluded cells of the kept rows, and count the rows that lose a reading."""
+        carried = {
+            channel: is_excluded & kept & has_reading(data[channel.name])
+            for channel, is_excluded in cells.items()
+        }
+        count = int(np.any(list(carried.values()), axis=0).sum())
+        if count:
+            self.counts["Excluded readings in other rows", "without a value"] += count
+        return _emptied(data, carried)
 
     def _exclude(self, kept: Flags, named: Flags, exclusion: Exclusion, source: str) -> Flags:
         reason = f": {exclusion.reason.rstrip('.')}" if exclusion.reason else ""
@@ -380,8 +410,8 @@ class _Preparer:
                     f"{number} is the number of a steady point of {log.source}, which would lose only its "
                     "first row",
                     place="exclude",
-                    remedy=f"write {{ seconds = [{times[0]:.15g}, {times[-1]:.15g}] }} to leave out the point, "
-                    "or give the seconds of that row alone",
+                    remedy=f"write {{ seconds = [{times[0]:.15g}, {times[-1]:.15g}] }} to leave out the "
+                    "point, or give the seconds of that row alone",
                 )
 
     def _leave_out(self, kept: Flags, lost: Flags, action: str) -> Flags:
@@ -402,3 +432,13 @@ class _Preparer:
         while entries and entries[-1][0].casefold() not in wanted:
             entries.pop()
         return dict(entries)
+
+
+def _emptied(data: Dataset, cells: Mapping[Channel, Flags]) -> Dataset:
+    columns = {}
+    for channel, is_emptied in cells.items():
+        if is_emptied.any():
+            column = data[channel.name].copy()
+            column[is_emptied] = blank_like(column)
+            columns[channel] = column
+    return data.with_columns(columns)

@@ -218,9 +218,11 @@ def _converted(table: Dataset, originals: dict[str, Channel], common: dict[str, 
         elif not same_unit(own.unit, channel.unit):
             notes.append(f'"{own.name}" of {table.source} is converted from {own.unit} to {channel.unit}.')
     advanced = [name for name, own in originals.items() if own.name in table.advanced]
-    return Dataset(
+    samples = {name: table.samples[own.name] for name, own in originals.items() if own.name in table.samples}
+    converted = Dataset(
         columns, rows=table.rows, source=table.source, faults=faults, notes=notes, advanced=advanced
     )
+    return converted.with_samples(samples)
 
 
 def require_stated_units(

@@ -1,20 +1,17 @@
 """The entries of `exclude`: rows and stretches of a log that a study leaves out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from pydantic import PositiveInt, model_validator
 
-from kennfeld.core.arrays import Flags
-from kennfeld.core.dataset import Dataset
+from kennfeld.core.arrays import Flags, Floats
+from kennfeld.core.dataset import Dataset, Samples
 from kennfeld.core.errors import InputError, listing, located, suggestion
 from kennfeld.core.settings import Settings
-from kennfeld.core.timebase import seconds
-
-# So that the end of a stretch holds a row whose time differs from it only by rounding.
-_TOLERANCE_S = 1e-6
+from kennfeld.core.timebase import INSTANT_S, seconds
 
 
 class Exclusion(Settings):
@@ -22,8 +19,9 @@ class Exclusion(Settings):
 
     Attributes:
         rows: Their numbers in the file. With `steady`, they are rows of the log and not points.
+            Their readings are also left out of the rows to which `step` or `delay` takes them.
         seconds: The first and the last second of a stretch, on the log's clock and after `delay` has moved
-            its channels. In `[logs]`, it ends a trip. A steady point is excluded by the seconds of its window.
+            its channels. In `[logs]`, it ends a trip. For a steady point, give the seconds of its window.
         reason: Why, for the report.
         file: Whose rows they are; needed where there are several files.
     """
@@ -58,12 +56,14 @@ class Exclusion(Settings):
             return f"the stretch from {start:.15g} s to {end:.15g} s"
         return f"row {listing(self.rows)}"
 
-    def rows_of(self, data: Dataset, time: str | None) -> Flags:
-        """Which rows of a file it names."""
+    def rows_of(self, data: Dataset, time: str | None, samples: Iterable[Samples] = ()) -> Flags:
+        """Which rows of a file it names. It may also name a row of `samples` that `step` has passed over."""
         with located("exclude"):
             if self.seconds:
-                return self._stretch_of(data, self.seconds, time)
+                return self._stretch_of(data, time)
             unknown = np.setdiff1d(self.rows, data.rows)
+            for own in samples:
+                unknown = unknown[~np.isin(unknown, own.rows)]
             if len(unknown):
                 raise InputError(
                     f"{data.source} has no data in row {unknown[0]}",
@@ -71,10 +71,15 @@ class Exclusion(Settings):
                 )
         return np.isin(data.rows, self.rows)
 
-    def _stretch_of(self, log: Dataset, stretch: tuple[float, float], time: str | None) -> Flags:
-        start, end = stretch
+    def contains(self, times: Floats) -> Flags:
+        """Which of these times lie in its `seconds`."""
+        assert self.seconds
+        start, end = self.seconds
+        return (times >= start - INSTANT_S) & (times <= end + INSTANT_S)
+
+    def _stretch_of(self, log: Dataset, time: str | None) -> Flags:
         times = seconds(log, time)
-        is_within = (times >= start - _TOLERANCE_S) & (times <= end + _TOLERANCE_S)
+        is_within = self.contains(times)
         if not is_within.any():
             raise InputError(
                 f"{log.source} has no row in {self.subject}",

@@ -1,5 +1,6 @@
 """From a recording's signals, each on its own time base, to one table."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -10,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kennfeld.core.arrays import Floats
-from kennfeld.core.dataset import Channel, Dataset, in_seconds, is_temporal
+from kennfeld.core.dataset import Channel, Dataset, Samples, in_seconds, is_temporal
 from kennfeld.core.errors import InputError, listing, located
 from kennfeld.core.extras import install_remedy
-from kennfeld.core.timebase import TIME, even_times_over, hold, resample
+from kennfeld.core.timebase import INSTANT_S, TIME, even_times_over, hold, longest_hold, resample
 from kennfeld.formats.limits import check_table
 from kennfeld.formats.options import ReadOptions, number_duplicates
 
@@ -95,7 +96,24 @@ def _on_one_time_base(
             instants = even_times_over(instants, options.step, len(channels))
     check_table(len(instants), len(channels), source)
     columns = [instants, *(_held(signal, instants, options) for signal in signals)]
-    return Dataset(dict(zip(channels, columns, strict=True)), source=source)
+    table = Dataset(dict(zip(channels, columns, strict=True)), source=source)
+
+    by_time_base = {id(time): _samples(time, instants) for time in time_bases}
+    samples = {}
+    for channel, signal in zip(channels[1:], signals, strict=True):
+        own = by_time_base[id(signal.time)]
+        if own:
+            samples[channel.name] = own
+    return table.with_samples(samples)
+
+
+def _samples(time: Floats, instants: Floats) -> Samples | None:
+    """A sample belongs to the first row that holds it. Events have none: they are as true of later rows."""
+    time = np.sort(time)
+    if math.isinf(longest_hold(time)):
+        return None
+    positions = np.searchsorted(instants, time - INSTANT_S)
+    return Samples(seconds=time, rows=np.minimum(positions + 1, len(instants)), held_at=instants)
 
 
 def _held(signal: Signal, instants: Floats, options: ReadOptions) -> NDArray[Any]:
