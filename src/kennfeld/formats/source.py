@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field, model_validator
 
-from kennfeld.core.arrays import Flags, Integers
+from kennfeld.core.arrays import Flags, Floats, Integers
 from kennfeld.core.channels import ChannelSettings, define_channels
-from kennfeld.core.dataset import Channel, Dataset
+from kennfeld.core.dataset import Channel, Dataset, blank_like, has_reading
 from kennfeld.core.errors import InputError, listing, located
 from kennfeld.core.formulas.conditions import Condition
 from kennfeld.core.formulas.parsing import calls_time_function
@@ -20,6 +20,7 @@ from kennfeld.core.settings import OneOrMoreTexts
 from kennfeld.core.timebase import advance, has_clock, seconds, time_channel
 from kennfeld.formats.options import ReadOptions
 from kennfeld.formats.prepare.combining import align, find_files, require_stated_units, stack
+from kennfeld.formats.prepare.excluded_readings import excluded_cells
 from kennfeld.formats.prepare.exclusions import Exclusion
 from kennfeld.formats.prepare.steady import DURATION, SAMPLES, SPREAD_ENDING, Steady
 from kennfeld.formats.reading import read
@@ -43,7 +44,7 @@ class PreparedFile:
     """One file of a source, and what became of each of its rows.
 
     Attributes:
-        whole: All its rows, with their delays undone.
+        whole: All its rows, with their delays undone. Only the excluded ones hold excluded readings.
         used: The rows that are kept, or the steady points.
         used_as: For each row of `whole`, its number in `used`: its own, that of the steady point whose
             settled window it lies in, or `UNUSED`.
@@ -97,11 +98,12 @@ class Source(ReadOptions):
     r"""Tables or logs, how to read them, and how to prepare their rows. A bare name is short for `file`.
 
     Each file is read, and then goes through `delay`, `exclude`, `keep` and `steady`, in this order.
+    An excluded reading is left out wherever `step` or `delay` has put it, and no function of time sees it.
 
     Attributes:
         file: A name, a pattern or a list of these, relative to the study file.
         delay: For a channel that lags, such as an analyser's, by how many seconds.
-        exclude: Rows, stretches of a log or steady points to leave out.
+        exclude: Rows or stretches of a log to leave out.
         keep: Conditions that a row must meet.
         steady: Reduce a log to its settled windows.
 
@@ -124,16 +126,6 @@ class Source(ReadOptions):
         if isinstance(given, str | Path):
             return {"file": given}
         return given
-
-    @model_validator(mode="after")
-    def _points_need_steady(self) -> Self:
-        for exclusion in self.exclude:
-            if exclusion.points and not self.steady:
-                raise InputError(
-                    f"exclude names {exclusion.subject}, but no steady points are taken",
-                    remedy="remove that entry, or add steady",
-                )
-        return self
 
     @property
     def patterns(self) -> list[str]:
@@ -219,7 +211,7 @@ class _Preparer:
         if not (self.source.steady and self.is_any_row_kept):
             return InputError(f"keep and exclude leave no row of {sources}", remedy=remedy)
         if self.counts["Steady points", "made"]:
-            return InputError(f"keep and exclude leave no point of {sources}", place="steady", remedy=remedy)
+            return InputError(f"keep leaves no point of {sources}", place="steady", remedy=remedy)
         return InputError(self.source.steady.explain_none(sources), place="steady")
 
     def _exclusions_by_file(self, paths: Sequence[Path]) -> list[list[Exclusion]]:
@@ -257,8 +249,9 @@ class _Preparer:
 
     def _with_clock_unit(self, data: Dataset) -> Dataset:
         """A clock without a unit takes that of its own entry in `[channels]`."""
-        is_timed = any(map(calls_time_function, self.source.keep)) or bool(self._timed_entries())
-        is_timed |= any(exclusion.seconds for exclusion in self.source.exclude)
+        is_timed = self._has_functions_of_time() or any(
+            exclusion.seconds for exclusion in self.source.exclude
+        )
         if not (self.source.delay or self.source.steady or (is_timed and has_clock(data, self.source.time))):
             return data
         place = "time"
@@ -299,34 +292,46 @@ class _Preparer:
         """The entries of `[channels]` that call a function of time."""
         return [name for name, entry in self.channels.items() if calls_time_function(entry.source or "")]
 
-    def _with_timed_channels(self, data: Dataset) -> Dataset:
-        """The functions of time in `[channels]` need the rows that are about to be left out or averaged."""
+    def _has_functions_of_time(self) -> bool:
+        return any(map(calls_time_function, self.source.keep)) or bool(self._timed_entries())
+
+    def _timed_channels(self, data: Dataset) -> dict[Channel, Floats]:
+        """The functions of time in `[channels]` need the rows that `keep` or `steady` will take away."""
         names = self._timed_entries()
         if not names or not has_clock(data, self.source.time):
-            return data
+            return {}
         extended, derivations = define_channels(
             data, self._entries_up_to(names), time=self.source.time, base=self.base
         )
         timed = [derivation.channel for derivation in derivations if derivation.is_timed]
-        return data.with_columns({channel: extended[channel.name] for channel in timed})
+        return {channel: extended[channel.name] for channel in timed}
 
     def _prepare_file(self, table: Dataset, path: Path, exclusions: Sequence[Exclusion]) -> PreparedFile:
         self.counts["Files", "read"] += len(table)
-        data = self._with_clock_unit(table)
-        data = self._without_delays(data)
-        data = self._with_timed_channels(data)
+        log = self._with_clock_unit(table)
+        data = self._without_delays(log)
 
         kept = np.ones(len(data), bool)
         in_stretch = np.zeros(len(data), bool)
         for exclusion in exclusions:
-            if exclusion.points:
-                continue
-            named = exclusion.rows_of(data, self.source.time)
+            named = exclusion.rows_of(data, self.source.time, table.samples.values())
             kept = self._exclude(kept, named, exclusion, data.source)
             if exclusion.seconds:
                 in_stretch |= named
+
+        # `cleared` has no excluded reading. `data` keeps those of the excluded rows, to show them.
+        cleared = data
+        if exclusions and (table.samples or self.source.delay or self._has_functions_of_time()):
+            cells = excluded_cells(log, table.samples, exclusions, delays=self.delays, time=self.source.time)
+            cleared = _emptied(data, cells)
+            data = self._without_carried_readings(data, cells, kept)
+        timed = self._timed_channels(cleared)
+        if timed:
+            cleared = cleared.with_columns(timed)
+            data = data.with_columns(timed)
+
         with located("keep"):
-            kept = self._meeting_conditions(data, kept, self.source.keep)
+            kept = self._meeting_conditions(cleared, kept, self.source.keep)
         self.is_any_row_kept |= bool(kept.any())
 
         if self.source.steady:
@@ -337,12 +342,24 @@ class _Preparer:
             used_as = np.where(kept, data.rows, UNUSED)
         return PreparedFile(path=path, whole=data, used=used, used_as=used_as, in_excluded_stretch=in_stretch)
 
+    def _without_carried_readings(
+        self, data: Dataset, cells: Mapping[Channel, Flags], kept: Flags
+    ) -> Dataset:
+        """Empty the excluded cells of the kept rows, and count the rows that lose a reading."""
+        carried = {
+            channel: is_excluded & kept & has_reading(data[channel.name])
+            for channel, is_excluded in cells.items()
+        }
+        count = int(np.any(list(carried.values()), axis=0).sum())
+        if count:
+            self.counts["Excluded readings in other rows", "without a value"] += count
+        return _emptied(data, carried)
+
     def _exclude(self, kept: Flags, named: Flags, exclusion: Exclusion, source: str) -> Flags:
         reason = f": {exclusion.reason.rstrip('.')}" if exclusion.reason else ""
         place = f" of {source}" if exclusion.file else ""
         self.notes.append(f"The study excludes {exclusion.subject}{place}{reason}.")
-        action = "Steady points excluded" if exclusion.points else "Excluded"
-        return self._leave_out(kept, named, f"{action}{reason}")
+        return self._leave_out(kept, named, f"Excluded{reason}")
 
     def _meeting_conditions(self, data: Dataset, kept: Flags, texts: Sequence[str]) -> Flags:
         for text in texts:
@@ -356,10 +373,7 @@ class _Preparer:
     def _steady_points(
         self, log: Dataset, usable: Flags, steady: Steady, exclusions: Sequence[Exclusion]
     ) -> tuple[Dataset, Integers]:
-        """The points that are kept, and for each row of the log the number of its point.
-
-        Points are left out only once all are found, so that the others stay as they are.
-        """
+        """The points that are kept, and for each row of the log the number of its point."""
         watched = self._with_channels(log, steady.band)
         self._refuse_points_named_as_rows(watched, usable, steady, exclusions)
         windows = steady.windows(watched, self.source.time, usable)
@@ -373,14 +387,8 @@ class _Preparer:
             self.notes.append(f"{log.source} has no steady point.")
             return points, used_as
 
-        kept = np.ones(len(points), bool)
-        for exclusion in exclusions:
-            if exclusion.points:
-                kept = self._exclude(kept, exclusion.windows_of(log, windows), exclusion, log.source)
-        excluded = ~kept
         with located("keep"):
-            kept = self._meeting_conditions(points, kept, steady.keep)
-        self._refuse_partly_excluded_point(watched, windows, steady, excluded=excluded, kept=kept)
+            kept = self._meeting_conditions(points, np.ones(len(points), bool), steady.keep)
         for position in np.flatnonzero(kept):
             used_as[windows[position]] = points.rows[position]
         return points.select(kept), used_as
@@ -397,32 +405,13 @@ class _Preparer:
         point_numbers = steady.points(log, windows, self.source.time).rows
         for window, number in zip(windows, point_numbers, strict=True):
             if number in single_rows:
+                times = seconds(log, self.source.time)[window]
                 raise InputError(
                     f"{number} is the number of a steady point of {log.source}, which would lose only its "
                     "first row",
                     place="exclude",
-                    remedy=f"write {{ points = [{_middle_row(log, window)}] }} to leave out the point, "
-                    "or give the seconds of that row",
-                )
-
-    def _refuse_partly_excluded_point(
-        self, log: Dataset, windows: list[slice], steady: Steady, *, excluded: Flags, kept: Flags
-    ) -> None:
-        """A narrower band or a new filter may split an excluded point, whose row then names only one part."""
-        if not excluded.any():
-            return
-        operating_points = steady.operating_points(log, windows, self.source.time)
-        for position in np.flatnonzero(excluded):
-            others = np.flatnonzero(kept & (operating_points == operating_points[position]))
-            if len(others):
-                times = seconds(log, self.source.time)[windows[position]]
-                rows = listing(_middle_row(log, windows[other]) for other in others)
-                raise InputError(
-                    f"the excluded point of {log.source} may have been split: the same operating point is "
-                    f"also settled around row {rows}",
-                    place="exclude",
-                    remedy=f"add {rows} to points or, to leave out only this part, replace it by "
-                    f"{{ seconds = [{times[0]:.15g}, {times[-1]:.15g}] }}",
+                    remedy=f"write {{ seconds = [{times[0]:.15g}, {times[-1]:.15g}] }} to leave out the "
+                    "point, or give the seconds of that row alone",
                 )
 
     def _leave_out(self, kept: Flags, lost: Flags, action: str) -> Flags:
@@ -445,5 +434,11 @@ class _Preparer:
         return dict(entries)
 
 
-def _middle_row(log: Dataset, window: slice) -> int:
-    return int(log.rows[(window.start + window.stop) // 2])
+def _emptied(data: Dataset, cells: Mapping[Channel, Flags]) -> Dataset:
+    columns = {}
+    for channel, is_emptied in cells.items():
+        if is_emptied.any():
+            column = data[channel.name].copy()
+            column[is_emptied] = blank_like(column)
+            columns[channel] = column
+    return data.with_columns(columns)

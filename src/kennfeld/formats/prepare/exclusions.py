@@ -1,39 +1,33 @@
-"""The entries of `exclude`: rows, stretches of a log and steady points that a study leaves out."""
+"""The entries of `exclude`: rows and stretches of a log that a study leaves out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from pydantic import PositiveInt, model_validator
 
-from kennfeld.core.arrays import Flags
-from kennfeld.core.dataset import Dataset
+from kennfeld.core.arrays import Flags, Floats
+from kennfeld.core.dataset import Dataset, Samples
 from kennfeld.core.errors import InputError, listing, located, suggestion
 from kennfeld.core.settings import Settings
-from kennfeld.core.timebase import seconds
-
-# So that the end of a stretch holds a row whose time differs from it only by rounding.
-_TOLERANCE_S = 1e-6
+from kennfeld.core.timebase import INSTANT_S, seconds
 
 
 class Exclusion(Settings):
-    """What to leave out: `rows`, a stretch in `seconds`, or steady `points`. A bare number is one row.
+    """What to leave out: `rows`, or a stretch in `seconds`. A bare number is one row.
 
     Attributes:
         rows: Their numbers in the file. With `steady`, they are rows of the log and not points.
+            Their readings are also left out of the rows to which `step` or `delay` takes them.
         seconds: The first and the last second of a stretch, on the log's clock and after `delay` has moved
-            its channels. In `[logs]`, it ends a trip.
-        points: Steady points, each by the number of a row in its settled window. Give one in the middle,
-            since the ends move with `band`. It is an error if the row lies in no window, or if a point next
-            to it at the same operating point is kept.
+            its channels. In `[logs]`, it ends a trip. For a steady point, give the seconds of its window.
         reason: Why, for the report.
         file: Whose rows they are; needed where there are several files.
     """
 
     rows: tuple[PositiveInt, ...] = ()
     seconds: tuple[float, float] | None = None
-    points: tuple[PositiveInt, ...] = ()
     reason: str = ""
     file: str | None = None
 
@@ -46,11 +40,10 @@ class Exclusion(Settings):
 
     @model_validator(mode="after")
     def _check_subject(self) -> Self:
-        given = [key for key in ("rows", "seconds", "points") if getattr(self, key)]
-        if not given:
-            raise InputError("an entry excludes nothing", remedy="give it rows, seconds or points")
-        if len(given) > 1:
-            raise InputError(f"an entry has both {given[0]} and {given[1]}", remedy="give each its own entry")
+        if not self.rows and not self.seconds:
+            raise InputError("an entry excludes nothing", remedy="give it rows or seconds")
+        if self.rows and self.seconds:
+            raise InputError("an entry has both rows and seconds", remedy="give each its own entry")
         if self.seconds and self.seconds[0] > self.seconds[1]:
             raise InputError(f"{self.subject} ends before it begins", remedy="put the earlier time first")
         return self
@@ -61,51 +54,38 @@ class Exclusion(Settings):
         if self.seconds:
             start, end = self.seconds
             return f"the stretch from {start:.15g} s to {end:.15g} s"
-        if self.points:
-            return f"the steady point at row {listing(self.points)}"
         return f"row {listing(self.rows)}"
 
-    def rows_of(self, data: Dataset, time: str | None) -> Flags:
-        """Which rows of a file it names. Those of `points` stand for their windows."""
+    def rows_of(self, data: Dataset, time: str | None, samples: Iterable[Samples] = ()) -> Flags:
+        """Which rows of a file it names. It may also name a row of `samples` that `step` has passed over."""
         with located("exclude"):
             if self.seconds:
-                return self._stretch_of(data, self.seconds, time)
-            numbers = self.rows or self.points
-            unknown = np.setdiff1d(numbers, data.rows)
+                return self._stretch_of(data, time)
+            unknown = np.setdiff1d(self.rows, data.rows)
+            for own in samples:
+                unknown = unknown[~np.isin(unknown, own.rows)]
             if len(unknown):
                 raise InputError(
                     f"{data.source} has no data in row {unknown[0]}",
                     remedy=f"rows are numbered as in the file, from {data.rows[0]} to {data.rows[-1]}",
                 )
-        return np.isin(data.rows, numbers)
+        return np.isin(data.rows, self.rows)
 
-    def _stretch_of(self, log: Dataset, stretch: tuple[float, float], time: str | None) -> Flags:
-        start, end = stretch
+    def contains(self, times: Floats) -> Flags:
+        """Which of these times lie in its `seconds`."""
+        assert self.seconds
+        start, end = self.seconds
+        return (times >= start - INSTANT_S) & (times <= end + INSTANT_S)
+
+    def _stretch_of(self, log: Dataset, time: str | None) -> Flags:
         times = seconds(log, time)
-        is_within = (times >= start - _TOLERANCE_S) & (times <= end + _TOLERANCE_S)
+        is_within = self.contains(times)
         if not is_within.any():
             raise InputError(
                 f"{log.source} has no row in {self.subject}",
                 remedy=f"its clock runs from {times[0]:.15g} s to {times[-1]:.15g} s",
             )
         return is_within
-
-    def windows_of(self, log: Dataset, windows: Sequence[slice]) -> Flags:
-        """Which settled windows hold a row of `points`.
-
-        A row in none is an error. The settings have then changed, and a part of its point may still settle.
-        """
-        named = self.rows_of(log, time=None)
-        settled_rows = np.concatenate([log.rows[window] for window in windows])
-        unsettled = np.setdiff1d(self.points, settled_rows)
-        if len(unsettled):
-            raise InputError(
-                f"row {listing(unsettled)} of {log.source} lies in no settled window, so the point that was "
-                "excluded could return",
-                place="exclude",
-                remedy="exclude that point again or its stretch in seconds, and remove this row from points",
-            )
-        return np.array([named[window].any() for window in windows])
 
     def file_among(self, paths: Sequence[Path]) -> Path:
         """The one file that it belongs to."""
