@@ -119,7 +119,7 @@ def _with_bounds_as_rows(sample: Sample, bounds: Bounds, first: Candidate) -> Sa
     kept: Flags = precisions * (covariance.diagonal() + noise_variance) > _MIN_RELATIVE_PRECISION
     means = means[kept]
     sigmas = precisions[kept] ** -0.5
-    errors = (transform.inverse(means + sigmas) - transform.inverse(means - sigmas)) / 2
+    errors = transform.spread(means, sigmas)
     own_errors = np.zeros(len(sample.y)) if sample.standard_errors is None else sample.standard_errors
     return replace(
         sample,

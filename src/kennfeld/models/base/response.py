@@ -99,8 +99,8 @@ class Response(Predictor):
         return corrected
 
     def spread(self, mean: Floats, sigma: Floats) -> Floats:
-        """A standardised sigma in the response's units: half the width of `mean +- sigma`."""
-        return np.asarray((self.transform.inverse(mean + sigma) - self.transform.inverse(mean - sigma)) / 2)
+        """A standardised sigma in the response's units; see `Transform.spread`."""
+        return self.transform.spread(mean, sigma)
 
     def scores(self, coded: Floats, measured: Floats, mean: Floats, sigma: Floats) -> Floats:
         """How many standard deviations of a new measurement lie between prediction and `measured`."""

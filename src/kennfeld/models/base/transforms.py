@@ -11,6 +11,9 @@ from kennfeld.core.stored import stored
 
 Kind: TypeAlias = Literal["none", "log", "shifted-log", "sqrt", "reciprocal"]
 
+_MAX_LOGARITHM = 300.0  # so that the square of its exponential does not overflow
+_FAR_BELOW = -6.0  # standardised
+
 
 @stored("transform")
 @dataclass(frozen=True)
@@ -62,12 +65,38 @@ class Transform:
         raw = standardised * self.scale + self.centre
         match self.kind:
             case "log" | "shifted-log":
-                return xp.exp(xp.minimum(raw, 300.0)) - self.shift
+                return xp.exp(xp.minimum(raw, _MAX_LOGARITHM)) - self.shift
             case "sqrt":
                 return xp.maximum(raw, 0.0) ** 2
             case "reciprocal":
                 return -1 / xp.minimum(raw, -1 / self.shift)
         return raw
+
+    def spread(self, mean: Floats, sigma: Floats) -> Floats:
+        """A standardised sigma in the response's units: half the width of `mean +- sigma`.
+
+        Where the inverse is flat, that width would be zero however large sigma is. So a mean that lies there
+        is moved to the nearest place where the inverse still rises.
+        """
+        if not self.scale:  # the response was constant
+            return np.zeros(np.shape(mean))
+        mean = np.clip(mean, *self._rising_range())
+        return np.asarray((self.inverse(mean + sigma) - self.inverse(mean - sigma)) / 2)
+
+    def _rising_range(self) -> tuple[float, float]:
+        """The standardised values between which the inverse is neither cut off nor all but flat."""
+
+        def standardised(raw: float) -> float:
+            return (raw - self.centre) / self.scale
+
+        match self.kind:
+            case "log" | "shifted-log":
+                return _FAR_BELOW, standardised(_MAX_LOGARITHM)
+            case "sqrt":
+                return standardised(0.0), np.inf
+            case "reciprocal":
+                return _FAR_BELOW, standardised(-1 / self.shift)
+        return -np.inf, np.inf
 
     def describe(self) -> str:
         """The transform as a formula."""
