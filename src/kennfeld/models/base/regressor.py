@@ -133,6 +133,21 @@ def _regressors_in(node: object) -> Iterator[Regressor]:
         yield from _regressors_in(child)
 
 
+@dataclass(frozen=True)
+class Gap:
+    """A wide stretch of one coded input in which no row lies.
+
+    Attributes:
+        column: The position of that input.
+        added_variance: What the regressor's own variance lacks in the middle of the stretch.
+    """
+
+    column: int
+    start: float
+    end: float
+    added_variance: float
+
+
 @dataclass(frozen=True, eq=False)
 class Fit:
     """A regressor with what is known of its errors, in standardised units.
@@ -144,6 +159,7 @@ class Fit:
             with the row's whole group left out.
         held_out: The held-out residuals that this fit's tuning gives any target and groups.
         choices: How many numbers were tuned on all rows, which makes the residuals optimistic.
+        gaps: Where other fits to the same rows show that the regressor is too sure.
     """
 
     regressor: Regressor
@@ -152,3 +168,4 @@ class Fit:
     loo_variance: Floats
     held_out: HeldOutResiduals
     choices: int
+    gaps: tuple[Gap, ...] = ()

@@ -8,15 +8,18 @@ of that bias is added to it. Chance alone seldom causes a correction.
 
 The model's own variance had spread those local errors over all rows. Once they have their place, the
 overall factor is lowered to what the other rows need.
+
+No held-out error speaks for a gap in the rows. Any variance that the fit itself finds lacking there is added.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from kennfeld.core.arrays import Array, Flags, Floats, Integers
 from kennfeld.core.stored import stored
 from kennfeld.models.base.candidate import Candidate
+from kennfeld.models.base.regressor import Gap
 
 _MIN_NEIGHBOURS = 12
 _NEIGHBOURHOODS = 40  # of each of the two kinds
@@ -25,6 +28,7 @@ _MIN_FACTOR = 0.6
 _MAX_SCORE = 4.0  # one wild row says little about its neighbours
 _QUANTILE = 0.9
 _QUANTILE_Z = 1.645  # that quantile of the size of a standard Gaussian
+_MAX_SHARE_AT_GAP_ENDS = 0.05  # of the variance that is added in the middle
 
 
 @stored("sigma_correction")
@@ -68,7 +72,42 @@ class _Neighbourhood:
 
 
 def fit_correction(candidate: Candidate) -> SigmaCorrection | None:
-    """The correction that a fit's held-out errors call for; None if they call for none."""
+    """The correction that a fit's held-out errors and its gaps call for; None if they call for none."""
+    correction = _by_held_out_errors(candidate)
+    for gap in candidate.fit.gaps:
+        correction = correction or _neutral(inputs=candidate.sample.x.shape[1])
+        correction = _with_gap(correction, gap, usual_variance=float(candidate.fit.loo_variance.mean()))
+    return correction
+
+
+def _neutral(inputs: int) -> SigmaCorrection:
+    """The correction that changes nothing."""
+    no_places = np.empty((0, inputs + 1))
+    return SigmaCorrection(
+        factor=1.0, centres=no_places, inverse_widths=no_places, log_factors=np.empty(0), biases=np.empty(0)
+    )
+
+
+def _with_gap(correction: SigmaCorrection, gap: Gap, usual_variance: float) -> SigmaCorrection:
+    """The correction with a further neighbourhood, which is bounded only along the gap's input.
+
+    Its weight fades so that the rows at the ends of the gap get no more than the usual variance of a row.
+    """
+    share_at_ends = np.clip(usual_variance / gap.added_variance, 1e-12, _MAX_SHARE_AT_GAP_ENDS)
+    half_width = (gap.end - gap.start) / 2
+    is_along = np.arange(correction.centres.shape[1]) == gap.column
+    centre = np.where(is_along, gap.start + half_width, 0.0)
+    inverse_widths = np.where(is_along, np.sqrt(-np.log(share_at_ends)) / half_width, 0.0)
+    return replace(
+        correction,
+        centres=np.vstack([correction.centres, centre]),
+        inverse_widths=np.vstack([correction.inverse_widths, inverse_widths]),
+        log_factors=np.append(correction.log_factors, 0.0),
+        biases=np.append(correction.biases, gap.added_variance),
+    )
+
+
+def _by_held_out_errors(candidate: Candidate) -> SigmaCorrection | None:
     if not candidate.transform.scale:
         return None
     rows = np.setdiff1d(np.arange(len(candidate.target)), candidate.discounted)

@@ -22,6 +22,7 @@ from kennfeld.models.gp.recipe import GaussianProcess, draft_cluster_rows
 from kennfeld.models.networks.mlp import MLP
 from kennfeld.models.polynomial import Polynomial
 from kennfeld.models.recipe import Recipe
+from kennfeld.models.selection.gaps import with_gaps
 
 _MAX_POLYNOMIAL_DEGREE = 4
 _MAX_POLYNOMIAL_TERMS = 300
@@ -84,7 +85,8 @@ class Auto(RecipeWithPrior):
             candidates = self._compare_on_all_rows(first)
         else:
             candidates = self._compare_on_subset(first, rows)
-        return best([*candidates, blend(candidates)])
+        chosen = best([*candidates, blend(candidates)])
+        return with_gaps(chosen, candidates)
 
     def _compare_on_all_rows(self, first: Candidate) -> list[Candidate]:
         """A fit of each kind. Of the drafts, only the leader is tuned precisely."""
