@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from kennfeld.models import Auto
+from kennfeld.models import Auto, DataWarning
 from kennfeld.models.gp.onset import Onset, OnsetLikelihood
 
 NAMES = {"inputs": ["speed", "load", "spark"], "outputs": ["knock"]}
@@ -70,3 +70,15 @@ def test_a_high_reading_that_no_moved_border_explains_still_widens_sigma():
     knock[0] = 1.2
     model = Auto(prior=prior).fit(table(x, knock), **NAMES)
     assert model.predict_quantile(table(x[:1]), 0.9)["knock"][0] > 1.2
+
+
+def test_where_runs_abort_at_the_foot_of_a_cliff_the_bound_still_rises_behind_it():
+    random = np.random.default_rng(0)
+    x = random.random((200, 3))
+    knock = 0.3 + 4 * np.maximum(0, beyond_the_border(x))
+    readings = np.where(knock > 0.55, np.nan, knock + random.normal(0, 0.03, 200))
+    with pytest.warns(DataWarning):
+        model = Auto().fit(table(x, readings), **NAMES)
+    assert isinstance(model.responses[0].regressor, Onset)
+    behind = (knock > 0.7) & (knock < 1.2)
+    assert np.mean(model.predict_quantile(table(x[behind]), 0.9)["knock"] > knock[behind]) > 0.8

@@ -42,6 +42,7 @@ _MIN_GAIN = 2.0  # in the held-out log density, over the other kinds of model
 _MAX_ERROR_RATIO = 1.25
 # Few rows lie near the border, so its bends may well be larger than their most probable size.
 WIDENING = 1.6
+_ENOUGH_RAISED_ROWS = 12
 
 _RAISED = 3.0  # times the floor's scatter
 _GAPS = 5  # between the highest rows, whose mean is taken
@@ -117,15 +118,15 @@ def with_onset(rival: Candidate) -> Candidate:
         return rival
     transform = Transform.fit("none", sample.y)
     target = transform.forward(sample.y)
-    floor = find_floor(sample.x, target)
+    x, groups = with_aborted(sample)
+    floor = find_floor(sample.x, target, runs_abort=len(x) > len(target))
     if floor is None or _floor_is_curved(rival, target, *floor):
         return rival
-    x, groups = with_aborted(sample)
     plane, scatter = floor
     likelihood = OnsetLikelihood(
         x=sample.x, target=target, aborted=len(x) - len(target), plane=plane, scatter=scatter
     )
-    latent = fit_latent(x, likelihood, groups, widening=WIDENING)
+    latent = fit_latent(x, likelihood, groups, widening=_widening(likelihood))
     candidate = Candidate(sample, transform, as_fit(latent, likelihood, sample))
 
     gain = gain_over(rival, candidate, likelihood.held_out_log_density(latent, sample.groups))
@@ -133,6 +134,14 @@ def with_onset(rival: Candidate) -> Candidate:
     if gain <= _MIN_GAIN or not is_accurate:
         return rival
     return _with_doubted_rows(candidate, likelihood.chance_of_gross_error(latent))
+
+
+def _widening(likelihood: "OnsetLikelihood") -> float:
+    """Only the raised rows show how the border bends. With few, the factor grows as a standard error does."""
+    raised_rows = np.sum(
+        likelihood.target - likelihood.terms @ likelihood.plane > _RAISED * likelihood.scatter
+    )
+    return WIDENING * float(np.sqrt(max(_ENOUGH_RAISED_ROWS / raised_rows, 1)))
 
 
 def _with_doubted_rows(candidate: Candidate, chances: Floats) -> Candidate:
@@ -204,8 +213,12 @@ def _floor_is_curved(rival: Candidate, target: Floats, plane: Floats, scatter: f
     return bool(np.median(errors[flat]) < ratio * np.median(heights[flat]))
 
 
-def find_floor(x: Floats, target: Floats) -> tuple[Floats, float] | None:
-    """The plane that many rows lie on and hardly any below, and their scatter; None if there is none."""
+def find_floor(x: Floats, target: Floats, *, runs_abort: bool = False) -> tuple[Floats, float] | None:
+    """The plane that many rows lie on and hardly any below, and their scatter; None if there is none.
+
+    Args:
+        runs_abort: The rows may then show only the foot of the rise, so its height does not matter.
+    """
     terms = np.column_stack([np.ones(len(x)), x])
     # If there is a floor, it holds at least this share of the rows, so the lowest ones are a first guess.
     flat = target <= np.quantile(target, _MIN_FLAT_SHARE)
@@ -223,9 +236,10 @@ def find_floor(x: Floats, target: Floats) -> tuple[Floats, float] | None:
         flat = abs(heights) < 3 * scatter
     # Noise does not reach five sigmas below a floor. 2% allows for gross errors; more means a curved surface.
     has_floor = flat.mean() >= _MIN_FLAT_SHARE and np.mean(heights < -5 * scatter) < 0.02
-    # The rise must dwarf the noise, or an ordinary model can follow it. Noise passes four sigmas in one row
-    # of 30,000, but a single raised row could still be a gross error.
-    has_rise = heights.max() > _MIN_HEIGHT * scatter and np.sum(heights > 4 * scatter) >= _MIN_RAISED_ROWS
+    # The rise must dwarf the noise, or an ordinary model can follow it.
+    is_high = runs_abort or heights.max() > _MIN_HEIGHT * scatter
+    # Noise passes four sigmas in one row of 30,000, but a single raised row could still be a gross error.
+    has_rise = is_high and np.sum(heights > 4 * scatter) >= _MIN_RAISED_ROWS
     return (plane, scatter) if has_floor and has_rise else None
 
 
