@@ -154,7 +154,10 @@ def _with_all_rows(candidate: Candidate, sample: Sample, kept: Flags) -> Candida
     )
 
     def held_out(values: Floats, groups: list[Integers]) -> Floats:
-        kept_groups = replace(sample, groups=groups).select(kept).groups
+        if groups is sample.groups:  # a cross-checked fit has its errors only for its own list of groups
+            kept_groups = candidate.sample.groups
+        else:
+            kept_groups = replace(sample, groups=groups).select(kept).groups
         residuals = np.zeros(len(kept))
         residuals[kept] = fit.held_out(values[kept], kept_groups)
         return residuals
