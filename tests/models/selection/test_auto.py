@@ -26,10 +26,8 @@ def error(model, probes):
 
 
 def test_the_gradient_of_the_likelihood_equals_its_differences():
-    data, form = (
-        table(90),
-        ParameterLayout(2, ("matern52", "matern12"), warped=True, varying_noise=True, grouped=True),
-    )
+    data = table(90)
+    form = ParameterLayout(2, ("matern52", "matern12"), warped=True, varying_noise=True, grouped=True)
     likelihood = _Likelihood(form, np.c_[data["a"], data["b"]], data["y"], np.arange(90) % 13)
     at = np.random.default_rng(0).normal(-0.5, 0.5, form.priors().shape[1])
     expected = [(likelihood.cost(at + h) - likelihood.cost(at - h)) / 2e-5 for h in 1e-5 * np.eye(len(at))]
@@ -66,7 +64,7 @@ def test_inducing_points_agree_with_the_exact_process(tmp_path):
     assert sparse.response("y").leave_one_out == pytest.approx(exact.response("y").leave_one_out, abs=1e-3)
 
 
-def test_gross_errors_are_discounted_named_and_doubted():
+def test_gross_errors_are_discounted_and_named_and_widen_sigma():
     data, probes = table(), table(300, 1, 0)
     clean = error(Auto().fit(data, **CHANNELS), probes)
     data["y"][[5, 50, 120]] += [3, -4, 2.5]

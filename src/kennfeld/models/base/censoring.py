@@ -78,9 +78,9 @@ def input_mask(regressor: Regressor, inputs: int) -> Floats:
 def fit_estimates(
     sample: Sample, first_fit: Callable[[Sample], Candidate], full_fit: Callable[[Sample], Candidate]
 ) -> Candidate:
-    """`full_fit`, with the sample's bounds and shared error, and without its swept input. Most have none.
+    """`full_fit`, with the sample's bounds and shared error, and without its swept input.
 
-    Both fits must heed the rows' standard errors.
+    A sample with none of these just gets `full_fit`. Both fits must heed the rows' standard errors.
     """
     mask = np.ones(sample.x.shape[1])
     mask[list(sample.swept)] = 0

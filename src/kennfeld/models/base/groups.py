@@ -27,6 +27,7 @@ _MIN_SWEEP_ROWS = 3
 _MIN_GROUPS = 5  # with fewer, too little is left when one is held out
 _MIN_GROUPED_SHARE = 0.15  # of all rows
 _MIN_SHARE_IN_BLOCKS = 0.7  # the same where only their order joins them
+_CLEARLY_MORE = 1.1  # the order of the rows decides only if it joins this many times as many
 _MAX_CHANCE = 0.002
 _MIN_SEPARATION = 2.5  # the distance to the next row, over a group's radius
 _NEIGHBOURS = 12
@@ -61,7 +62,7 @@ def find_sweeps(x: Floats) -> Sweeps | None:
         return best
     best = _by_settings(x, varying)
     for found in _by_order(x, varying):
-        if best is None or _joined_steps(found) > 1.1 * _joined_steps(best):
+        if best is None or _joined_steps(found) > _CLEARLY_MORE * _joined_steps(best):
             best = found
     return best
 
@@ -80,9 +81,7 @@ def sweeps_along(x: Floats, swept: int) -> list[Integers]:
         return [np.arange(len(x))]
     by_settings = _sweeps_of(x, varying, swept)
     by_order = blocks.ramps(x[:, varying], varying.index(swept))
-    links_by_settings = sum(len(rows) - 1 for rows in by_settings)
-    links_by_order = sum(len(rows) - 1 for rows in by_order)
-    return by_order if links_by_order > 1.1 * links_by_settings else by_settings
+    return by_order if _links(by_order) > _CLEARLY_MORE * _links(by_settings) else by_settings
 
 
 def without_scatter(x: Floats, sweeps: Sweeps) -> Floats:
@@ -195,9 +194,17 @@ def _are_enough(groups: Sequence[Integers], rows: int) -> bool:
 
 def _preference(groups: Sequence[Integers]) -> tuple[int, int]:
     """In a full grid every input could be the swept one. It is the one that changes from row to row."""
-    consecutive = sum(int(np.sum(np.diff(rows) == 1)) for rows in groups)
-    links = sum(len(rows) - 1 for rows in groups)
-    return links + consecutive, -len(groups)
+    return _links(groups) + _consecutive_links(groups), -len(groups)
+
+
+def _links(groups: Sequence[Integers]) -> int:
+    """How many rows join an earlier row of their group."""
+    return sum(len(rows) - 1 for rows in groups)
+
+
+def _consecutive_links(groups: Sequence[Integers]) -> int:
+    """How many rows are in the group of the row just before them."""
+    return sum(int(np.sum(np.diff(rows) == 1)) for rows in groups)
 
 
 def _sweeps_of(x: Floats, varying: Sequence[int], swept: int) -> list[Integers]:
@@ -340,9 +347,8 @@ def _by_settings(x: Floats, varying: Sequence[int]) -> Sweeps | None:
 
 def _is_shuffled_grid(groups: Sequence[Integers], rivals: Sequence[Integers]) -> bool:
     """In a factorial plan that was run in random order, the short lines along each input are no sweeps."""
-    links, rival_links = (sum(len(rows) - 1 for rows in lines) for lines in (groups, rivals))
-    consecutive = sum(int(np.sum(np.diff(rows) == 1)) for rows in groups)
-    return consecutive < links / 2 and rival_links > 0.9 * links and max(map(len, groups)) <= 5
+    is_shuffled = _consecutive_links(groups) < _links(groups) / 2
+    return is_shuffled and _links(rivals) > 0.9 * _links(groups) and max(map(len, groups)) <= 5
 
 
 def _by_order(x: Floats, varying: Sequence[int]) -> list[Sweeps]:

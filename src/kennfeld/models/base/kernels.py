@@ -8,7 +8,7 @@ Matérn 5/2            (1 + s + s^2 / 3) exp(-s)    s = sqrt(5) r
 
 from typing import Literal, TypeAlias
 
-from kennfeld.core.arrays import Array
+from kennfeld.core.arrays import Array, Floats
 
 Kernel: TypeAlias = Literal["matern12", "matern32", "matern52", "squared-exponential"]
 
@@ -47,3 +47,17 @@ def correlation(kernel: Kernel, r2: Array, *, with_slope: bool = False) -> tuple
         return first_terms, slope
     slope = first_terms * (5 / 3) if with_slope else None
     return first_terms + s2 * decay * (1 / 3), slope
+
+
+def length_scale_gradient(weighted_slopes: Floats, z: Floats) -> Floats:
+    """The gradient of sum(A * correlations) / 2 by the log length scales, for a symmetric matrix A.
+
+    The derivative of a correlation by a log length scale is its slope times (z_i - z_j)^2. Expanding that
+    square turns the sum into matrix products.
+
+    Args:
+        weighted_slopes: A times the slopes, element by element.
+        z: The inputs, in length scales.
+    """
+    gradient: Floats = weighted_slopes.sum(axis=0) @ z**2 - (z * (weighted_slopes @ z)).sum(axis=0)
+    return gradient

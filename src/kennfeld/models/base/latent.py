@@ -1,9 +1,10 @@
 """A Gaussian process that is seen only through observations which are not Gaussian in it.
 
-The latent function f is a nearly linear trend plus a smooth deviation from it, and where rows
-come in groups, an offset for each. Its posterior is
-approximated by expectation propagation (EP): each row's likelihood is replaced by a Gaussian "site"
-with precision tau and precision times mean nu. A site is fitted so that, with the posterior of all the
+The latent function f is a nearly linear trend plus a smooth deviation from it. Where rows come in groups,
+each group adds an offset.
+
+The posterior is approximated by expectation propagation (EP): each row's likelihood is replaced by a Gaussian
+"site" with precision tau and precision times mean nu. A site is fitted so that, with the posterior of all the
 other rows (the "cavity"), it gives the mean and variance that the true likelihood gives with it.
 Hyperparameters maximise EP's marginal likelihood under weak priors. See Rasmussen and Williams,
 Gaussian Processes for Machine Learning, 2006, sections 3.6 and 5.5.
@@ -19,7 +20,7 @@ from kennfeld.core.arrays import Array, Floats, Integers
 from kennfeld.core.stored import stored
 from kennfeld.models.base.covariance import Covariance
 from kennfeld.models.base.distances import squared_distances
-from kennfeld.models.base.kernels import Kernel, correlation
+from kennfeld.models.base.kernels import Kernel, correlation, length_scale_gradient
 from kennfeld.models.base.regressor import Regressor
 
 _TREND_SCALE = 6.0  # in coded inputs, whose ranges are 2
@@ -243,10 +244,7 @@ class _Approximation:
             deviation_variance * np.vdot(contrast, self.deviation),
             self.signal_variance * self.offset_share * np.vdot(contrast, self.same_group),
         ]
-        # The derivative of the deviation by a log length scale is its slopes times (z_i - z_j)^2.
-        weighted = deviation_variance * contrast * self.slopes
-        z = self.x / self.scales
-        by_lengths = weighted.sum(axis=0) @ z**2 - np.sum(z * (weighted @ z), axis=0)
+        by_lengths = length_scale_gradient(deviation_variance * contrast * self.slopes, self.x / self.scales)
         steps = 1e-3 * np.eye(len(self.own_parameters))
         by_own = [
             self._log_integrals(self.own_parameters + step) - self._log_integrals(self.own_parameters - step)

@@ -109,6 +109,19 @@ def leave_groups_out(
     return held_out
 
 
+def held_out_variances(
+    diagonal: Floats, block: Callable[[Integers], Floats], groups: list[Integers]
+) -> Floats:
+    """The variances of `leave_groups_out`, where P is an inverse covariance.
+
+    Given all other rows, the rows g have the covariance inverse(P[g, g]).
+    """
+    variances = 1 / diagonal
+    for rows in groups:
+        variances[rows] = np.linalg.inv(block(rows)).diagonal()
+    return variances
+
+
 def lack_of_fit(
     residual: Floats, neighbour: Integers, variance: float, anticorrelation: Floats | float
 ) -> float:

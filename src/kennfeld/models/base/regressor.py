@@ -157,7 +157,8 @@ class Fit:
         loo_residual: Each row's error when it is left out.
         loo_variance: The variance of that prediction, without noise; where the kind of model can tell,
             with the row's whole group left out.
-        held_out: The held-out residuals that this fit's tuning gives any target and groups.
+        held_out: The held-out residuals that this fit's tuning gives any target and groups. Given the very
+            list `Sample.groups`, a fit that was cross-checked returns the errors of that check.
         choices: How many numbers were tuned on all rows, which makes the residuals optimistic.
         gaps: Where other fits to the same rows show that the regressor is too sure.
     """

@@ -173,7 +173,7 @@ def _neighbourhoods(places: Floats, counted: Flags) -> list[_Neighbourhood]:
         return []
     ranks = np.linspace(0, len(places) - 1, _NEIGHBOURHOODS).astype(int)
     seeds = np.unique(np.argsort(places[:, -1], kind="stable")[ranks])
-    places = places * counted
+    places = np.where(counted, places, 0.0)
     found = []
     for seed in seeds:
         members = np.argpartition(np.linalg.norm(places - places[seed], axis=1), count)[:count]

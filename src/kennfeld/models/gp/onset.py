@@ -37,9 +37,9 @@ _MIN_FLAT_SHARE = 0.35
 _MIN_HEIGHT = 12  # of the highest row above the floor, in the floor's scatter
 _MIN_RAISED_ROWS = 2
 _GROSS_SHARE = 0.002  # of the rows, that may hold any value
-_DOUBTED_CHANCE = 0.1  # of being a gross error, from which on the mean no longer follows a row in full
+_SUSPECT_CHANCE = 0.1  # of being a gross error, from which on the mean no longer follows a row in full
 _MIN_GAIN = 2.0  # in the held-out log density, over the other kinds of model
-_MAX_ERROR_RATIO = 1.25
+_MAX_ERROR_RATIO = 1.25  # of its held-out error to theirs
 # Few rows lie near the border, so its bends may well be larger than their most probable size.
 WIDENING = 1.6
 _ENOUGH_RAISED_ROWS = 12
@@ -105,9 +105,8 @@ class Onset(Regressor):
 
     def spread_of(self, latent_mean: Array, latent_variance: Array) -> Array:
         """The sigma that the latent process gives the response."""
-        upper = latent_mean + _MATCHED_SIGMAS * latent_mean.__array_namespace__().sqrt(
-            latent_variance + 1e-12
-        )
+        xp = latent_mean.__array_namespace__()
+        upper = latent_mean + _MATCHED_SIGMAS * xp.sqrt(latent_variance + 1e-12)
         return self.rise * (_softplus(upper) - _softplus(latent_mean)) / _MATCHED_SIGMAS
 
 
@@ -133,18 +132,16 @@ def with_onset(rival: Candidate) -> Candidate:
     is_accurate = _error(candidate) <= _MAX_ERROR_RATIO * _error(rival)
     if gain <= _MIN_GAIN or not is_accurate:
         return rival
-    return _with_doubted_rows(candidate, likelihood.chance_of_gross_error(latent))
+    return _with_gross_errors(candidate, likelihood.chance_of_gross_error(latent))
 
 
 def _widening(likelihood: "OnsetLikelihood") -> float:
     """Only the raised rows show how the border bends. With few, the factor grows as a standard error does."""
-    raised_rows = np.sum(
-        likelihood.target - likelihood.terms @ likelihood.plane > _RAISED * likelihood.scatter
-    )
+    raised_rows = np.sum(likelihood.heights > _RAISED * likelihood.scatter)
     return WIDENING * float(np.sqrt(max(_ENOUGH_RAISED_ROWS / raised_rows, 1)))
 
 
-def _with_doubted_rows(candidate: Candidate, chances: Floats) -> Candidate:
+def _with_gross_errors(candidate: Candidate, chances: Floats) -> Candidate:
     """Name the rows that were taken for gross errors, and widen sigma around those that are too high.
 
     The variance is added to the latent function, so that the response's upper bound keeps rising beyond such
@@ -157,17 +154,17 @@ def _with_doubted_rows(candidate: Candidate, chances: Floats) -> Candidate:
     x = candidate.sample.x
     candidate = replace(candidate, discounted=tuple(np.flatnonzero(chances > 0.5).tolist()))
     residuals = candidate.target - onset.mean(x)
-    is_doubted = (chances > _DOUBTED_CHANCE) & (residuals > 0)
-    if not is_doubted.any():
+    is_suspect = (chances > _SUSPECT_CHANCE) & (residuals > 0)
+    if not is_suspect.any():
         return candidate
 
     # This inverts `Onset.spread_of`, for a sigma of the size of the residual.
-    latent_mean = onset.process.mean(x[is_doubted])
-    upper = _inverse_softplus(_softplus(latent_mean) + _MATCHED_SIGMAS * residuals[is_doubted] / onset.rise)
-    distances = KDTree(x[~is_doubted]).query(x[is_doubted])[0]
+    latent_mean = onset.process.mean(x[is_suspect])
+    upper = _inverse_softplus(_softplus(latent_mean) + _MATCHED_SIGMAS * residuals[is_suspect] / onset.rise)
+    distances = KDTree(x[~is_suspect]).query(x[is_suspect])[0]
     process = OutlierInflated(
         regressor=onset.process,
-        points=x[is_doubted],
+        points=x[is_suspect],
         squared_radii=distances**2 + 1e-8,
         added_variances=((upper - latent_mean) / _MATCHED_SIGMAS) ** 2,
     )
@@ -244,8 +241,10 @@ def find_floor(x: Floats, target: Floats, *, runs_abort: bool = False) -> tuple[
 
 
 def as_fit(latent: LatentFit[Regressor], likelihood: "OnsetLikelihood", sample: Sample) -> Fit:
+    """The `Onset` of a fitted latent process, with its held-out errors."""
     link = likelihood.link(latent.parameters)
     rows, inputs = sample.x.shape
+    # That of a least-squares plane through the flat rows. A group counts as one row.
     floor_variance = link.noise**2 * (inputs + 1) / (_MIN_FLAT_SHARE * rows)
     if sample.groups:
         floor_variance *= rows / len(np.unique(sample.group_codes()))
@@ -303,9 +302,14 @@ class OnsetLikelihood:
         return np.column_stack([np.ones(len(self.x)), self.x])
 
     @cached_property
+    def heights(self) -> Floats:
+        """Of each measured row above the first guess of the floor."""
+        return np.asarray(self.target - self.terms @ self.plane)
+
+    @cached_property
     def height(self) -> float:
         """Of the highest row above the floor."""
-        return float(np.max(self.target - self.terms @ self.plane))
+        return float(self.heights.max())
 
     @cached_property
     def least_log_abort_height(self) -> float:
@@ -316,7 +320,7 @@ class OnsetLikelihood:
         the border, however far beyond it lies. So the level is set higher by some multiple of the mean gap
         between the highest rows, which estimates the gap from the highest to the end.
         """
-        heights = np.sort(self.target - self.terms @ self.plane)[::-1]
+        heights = np.sort(self.heights)[::-1]
         lowest_raised = _RAISED * self.scatter
         if heights[0] <= lowest_raised:
             return _MIN_LOG_ABORT_HEIGHT

@@ -22,7 +22,7 @@ from kennfeld.core.stored import RECOMPUTED, stored
 from kennfeld.models.base.covariance import Covariance, warp
 from kennfeld.models.base.distances import squared_distances
 from kennfeld.models.base.kernels import TITLES, correlation
-from kennfeld.models.base.least_squares import least_squares_residuals, leave_groups_out
+from kennfeld.models.base.least_squares import held_out_variances, least_squares_residuals, leave_groups_out
 from kennfeld.models.base.regressor import Fit, Regressor
 from kennfeld.models.base.training import Sample
 from kennfeld.models.gp.likelihood import MAX_WEIGHT_SUM
@@ -177,10 +177,7 @@ def exact_fit(covariance: Covariance, sample: Sample, target: Floats, choices: i
         whitening=whitening,
     )
 
-    # With P = inv(R), the rows g have the covariance inv(P[g, g]) given all the others.
-    with_noise = 1 / diagonal
-    for rows in sample.groups:
-        with_noise[rows] = np.linalg.inv(block(rows)).diagonal()
+    with_noise = held_out_variances(diagonal, block, sample.groups)
     noise = covariance.noise(sample.x, sample.known_variances)
     without_noise = np.maximum(with_noise - noise - covariance.offset_share, 0)
     return Fit(

@@ -68,7 +68,7 @@ class GaussianProcess(RecipeWithPrior):
         )
 
     def draft(self, sample: Sample, target: Floats, like: Fit | None = None) -> Fit:
-        """A quick `fit_target`, to compare with others and to start from. Its held-out errors are honest."""
+        """A quick `fit_target`, to compare with others and to start from. Its held-out errors are exact."""
         return self._fit(
             sample,
             target,

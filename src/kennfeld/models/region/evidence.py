@@ -67,7 +67,8 @@ def gather_evidence(training: Training) -> Evidence:
     aborts = fit_aborts(box.code(training.x), ~completed)
 
     # The space that the plan or the aborted runs explain is not searched for voids.
-    probes = spread_probes(len(training.inputs)) * (box.high > box.low)
+    probes = spread_probes(len(training.inputs))
+    probes[:, box.high == box.low] = 0
     for constraint in constraints:
         probes = probes[constraint.beyond(box.decode(probes)) <= 0]
     tried = ~completed if aborts is not None else np.zeros_like(completed)

@@ -20,6 +20,7 @@ from kennfeld.models.region.evidence import Coverage, Evidence
 
 # A run is taken to be completed where the chance of an abort is below 5%.
 _ABORT_SIGMAS = 1.645
+_ABORT_SIGMAS_PER_DISTANCE = 20  # roughly, so that this excess compares with those in coded inputs
 
 _NEAREST_RUNS = 24
 _SPREAD_SETTINGS = 48
@@ -147,7 +148,8 @@ class EvidenceRegion:
         parts += [constraint.beyond(x) for constraint in self.evidence.constraints]
         parts += [voids.depth(coded) for coverage in self.coverages for voids in coverage.voids]
         if aborts is not None:
-            parts.append((aborts.mean(coded) / np.sqrt(aborts.variance(coded)) + _ABORT_SIGMAS) / 20)
+            sigmas = aborts.mean(coded) / np.sqrt(aborts.variance(coded))
+            parts.append((sigmas + _ABORT_SIGMAS) / _ABORT_SIGMAS_PER_DISTANCE)
         return np.asarray(np.max(parts, axis=0))
 
     def _is_known(self, x: Floats, tolerance: float) -> Flags:
@@ -180,9 +182,8 @@ class EvidenceRegion:
         best = np.where(free, settings[:, :4].mean(axis=1), held)
         possible = np.flatnonzero(self._within_ranges(best))
         shallow = possible[self._excess(best[possible]) > -_DEEP_ENOUGH]
-        spread = self.low + (self.high - self.low) * np.random.default_rng(0).random(
-            (_SPREAD_SETTINGS, len(free))
-        )
+        shares = np.random.default_rng(0).random((_SPREAD_SETTINGS, len(free)))
+        spread = self.low + (self.high - self.low) * shares
         for rows in np.array_split(shallow, 1 + len(shallow) // 100):
             trials = np.concatenate(
                 [best[rows, None], settings[rows], np.broadcast_to(spread, (len(rows), *spread.shape))],

@@ -83,7 +83,8 @@ def find_voids(runs: Floats, probes: Floats, sweeps: Integers | None) -> tuple[V
     for size in sorted({1, 2, 3, len(varying)}):
         if is_open.sum() < _MIN_OPEN_PROBES:
             break
-        counted = is_open | (size <= 4 or sweeps is not None)
+        counts_whole_balls = size <= 4 or sweeps is not None
+        counted = np.ones_like(is_open) if counts_whole_balls else is_open
         earlier = len(found)
         for columns in _projections(varying, size):
             search = _Search(

@@ -17,8 +17,8 @@ import numpy as np
 from kennfeld.core.arrays import Floats, Integers
 from kennfeld.models.base.candidate import Candidate
 from kennfeld.models.base.distances import squared_distances
-from kennfeld.models.base.kernels import correlation
-from kennfeld.models.base.least_squares import leave_groups_out
+from kennfeld.models.base.kernels import correlation, length_scale_gradient
+from kennfeld.models.base.least_squares import held_out_variances, leave_groups_out
 from kennfeld.models.base.regressor import Fit
 from kennfeld.models.base.training import Sample
 from kennfeld.models.base.transforms import Transform
@@ -218,10 +218,8 @@ class _Rows:
         of_fixed = np.tensordot(self.matrices, contrast)
         of_varying = np.tensordot(self.matrices, contrast * correlations)
         by_parts = np.exp(2 * parameters[: len(_PARTS)]) * np.where(self.is_varying, of_varying, of_fixed)
-        # The derivative of a correlation by a log length scale is its slope times (z_i - z_j)^2.
         z = self.sample.x / np.exp(parameters[len(_PARTS) :])
-        weighted = contrast * slopes
-        by_lengths = weighted.sum(axis=0) @ z**2 - np.sum(z * (weighted @ z), axis=0)
+        by_lengths = length_scale_gradient(contrast * slopes, z)
         return float(cost), np.concatenate([by_parts, by_lengths])
 
     def _covariance(self, parameters: Floats) -> JointCovariance:
@@ -272,10 +270,7 @@ class _Rows:
         def held_out(values: Floats, groups: list[Integers]) -> Floats:
             return leave_groups_out(inverse @ values, inverse.diagonal(), block, groups)
 
-        # The rows of a group have the covariance inv(block) given all the others.
-        with_noise = 1 / inverse.diagonal()
-        for rows in sample.groups:
-            with_noise[rows] = np.linalg.inv(block(rows)).diagonal()
+        with_noise = held_out_variances(inverse.diagonal(), block, sample.groups)
         without_noise = with_noise - covariance.noise - covariance.offset - self.known_variances
         return Fit(
             regressor=regressor,

@@ -2,7 +2,7 @@
 
 The joint model has one size of difference for the whole region, which the many rows that agree with the prior
 keep small. Two or three rows in a corner cannot overrule them. The mean then follows those rows only in part,
-and between and beyond them sigma is far too small. Such rows give themselves away by their held-out errors.
+and between and beyond them sigma is far too small. Such rows are found by their held-out errors.
 They partly explain each other, so each is held out together with its nearest neighbours. Around it, the
 variance that its error then shows to be lacking is added, out to the nearest row that was expected.
 """

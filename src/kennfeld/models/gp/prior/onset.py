@@ -164,7 +164,7 @@ class _MovedOnsetLikelihood(OnsetLikelihood):
 
     @property
     def height(self) -> float:
-        return max(self.earlier_height, float(np.max(self.target - self.terms @ self.plane)))
+        return max(self.earlier_height, float(self.heights.max()))
 
     @property
     def priors(self) -> tuple[Prior, ...]:

@@ -32,7 +32,7 @@ from kennfeld.models.recipe import Recipe
 _CLEAR_LEAD = 0.6
 # With n rows, a fit to them alone is charged this over n further tuned choices, which raises its error by
 # exp(600 / n^2): 4.5 times at 20 rows, 1.45 times at 40, and 1.06 times at 100.
-_HANDICAP = 600
+_PENALTY = 600
 
 
 def _checked_prior(given: Any) -> Any:
@@ -118,9 +118,9 @@ class RecipeWithPrior(Recipe):
         sample = first.sample
         assert isinstance(sample, SampleWithPrior)
         plain = super()._first_fit(sample)
-        if first.error < _CLEAR_LEAD * _handicapped(plain).error:
+        if first.error < _CLEAR_LEAD * _penalised(plain).error:
             return first
-        own = _handicapped(self._refine_without_prior(plain))
+        own = _penalised(self._refine_without_prior(plain))
         joint = first if own.transform == first.transform else fit_joint(sample, own.transform)
         if joint is None:
             return best([first, own])
@@ -131,12 +131,12 @@ class RecipeWithPrior(Recipe):
         return super()._refine(first)
 
 
-def _handicapped(candidate: Candidate) -> Candidate:
+def _penalised(candidate: Candidate) -> Candidate:
     """A fit to the new rows alone, as it competes with the joint model.
 
     It is the best of many that were tuned freely, so with few rows its held-out errors flatter it more.
     """
-    further_choices = round(_HANDICAP / candidate.sample.independent_rows)
+    further_choices = round(_PENALTY / candidate.sample.independent_rows)
     return replace(candidate, fit=replace(candidate.fit, choices=candidate.fit.choices + further_choices))
 
 
