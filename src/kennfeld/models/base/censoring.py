@@ -78,9 +78,9 @@ def input_mask(regressor: Regressor, inputs: int) -> Floats:
 def fit_estimates(
     sample: Sample, first_fit: Callable[[Sample], Candidate], full_fit: Callable[[Sample], Candidate]
 ) -> Candidate:
-    """`full_fit`, with the sample's bounds and shared error, and without its swept input. Most have none.
+    """`full_fit`, with the sample's bounds and shared error, and without its swept input.
 
-    Both fits must heed the rows' standard errors.
+    A sample with none of these just gets `full_fit`. Both fits must heed the rows' standard errors.
     """
     mask = np.ones(sample.x.shape[1])
     mask[list(sample.swept)] = 0
@@ -119,7 +119,7 @@ def _with_bounds_as_rows(sample: Sample, bounds: Bounds, first: Candidate) -> Sa
     kept: Flags = precisions * (covariance.diagonal() + noise_variance) > _MIN_RELATIVE_PRECISION
     means = means[kept]
     sigmas = precisions[kept] ** -0.5
-    errors = (transform.inverse(means + sigmas) - transform.inverse(means - sigmas)) / 2
+    errors = transform.spread(means, sigmas)
     own_errors = np.zeros(len(sample.y)) if sample.standard_errors is None else sample.standard_errors
     return replace(
         sample,

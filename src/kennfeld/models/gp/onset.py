@@ -37,11 +37,12 @@ _MIN_FLAT_SHARE = 0.35
 _MIN_HEIGHT = 12  # of the highest row above the floor, in the floor's scatter
 _MIN_RAISED_ROWS = 2
 _GROSS_SHARE = 0.002  # of the rows, that may hold any value
-_DOUBTED_CHANCE = 0.1  # of being a gross error, from which on the mean no longer follows a row in full
+_SUSPECT_CHANCE = 0.1  # of being a gross error, from which on the mean no longer follows a row in full
 _MIN_GAIN = 2.0  # in the held-out log density, over the other kinds of model
-_MAX_ERROR_RATIO = 1.25
+_MAX_ERROR_RATIO = 1.25  # of its held-out error to theirs
 # Few rows lie near the border, so its bends may well be larger than their most probable size.
 WIDENING = 1.6
+_ENOUGH_RAISED_ROWS = 12
 
 _RAISED = 3.0  # times the floor's scatter
 _GAPS = 5  # between the highest rows, whose mean is taken
@@ -104,9 +105,8 @@ class Onset(Regressor):
 
     def spread_of(self, latent_mean: Array, latent_variance: Array) -> Array:
         """The sigma that the latent process gives the response."""
-        upper = latent_mean + _MATCHED_SIGMAS * latent_mean.__array_namespace__().sqrt(
-            latent_variance + 1e-12
-        )
+        xp = latent_mean.__array_namespace__()
+        upper = latent_mean + _MATCHED_SIGMAS * xp.sqrt(latent_variance + 1e-12)
         return self.rise * (_softplus(upper) - _softplus(latent_mean)) / _MATCHED_SIGMAS
 
 
@@ -117,25 +117,31 @@ def with_onset(rival: Candidate) -> Candidate:
         return rival
     transform = Transform.fit("none", sample.y)
     target = transform.forward(sample.y)
-    floor = find_floor(sample.x, target)
+    x, groups = with_aborted(sample)
+    floor = find_floor(sample.x, target, runs_abort=len(x) > len(target))
     if floor is None or _floor_is_curved(rival, target, *floor):
         return rival
-    x, groups = with_aborted(sample)
     plane, scatter = floor
     likelihood = OnsetLikelihood(
         x=sample.x, target=target, aborted=len(x) - len(target), plane=plane, scatter=scatter
     )
-    latent = fit_latent(x, likelihood, groups, widening=WIDENING)
+    latent = fit_latent(x, likelihood, groups, widening=_widening(likelihood))
     candidate = Candidate(sample, transform, as_fit(latent, likelihood, sample))
 
     gain = gain_over(rival, candidate, likelihood.held_out_log_density(latent, sample.groups))
     is_accurate = _error(candidate) <= _MAX_ERROR_RATIO * _error(rival)
     if gain <= _MIN_GAIN or not is_accurate:
         return rival
-    return _with_doubted_rows(candidate, likelihood.chance_of_gross_error(latent))
+    return _with_gross_errors(candidate, likelihood.chance_of_gross_error(latent))
 
 
-def _with_doubted_rows(candidate: Candidate, chances: Floats) -> Candidate:
+def _widening(likelihood: "OnsetLikelihood") -> float:
+    """Only the raised rows show how the border bends. With few, the factor grows as a standard error does."""
+    raised_rows = np.sum(likelihood.heights > _RAISED * likelihood.scatter)
+    return WIDENING * float(np.sqrt(max(_ENOUGH_RAISED_ROWS / raised_rows, 1)))
+
+
+def _with_gross_errors(candidate: Candidate, chances: Floats) -> Candidate:
     """Name the rows that were taken for gross errors, and widen sigma around those that are too high.
 
     The variance is added to the latent function, so that the response's upper bound keeps rising beyond such
@@ -148,17 +154,17 @@ def _with_doubted_rows(candidate: Candidate, chances: Floats) -> Candidate:
     x = candidate.sample.x
     candidate = replace(candidate, discounted=tuple(np.flatnonzero(chances > 0.5).tolist()))
     residuals = candidate.target - onset.mean(x)
-    is_doubted = (chances > _DOUBTED_CHANCE) & (residuals > 0)
-    if not is_doubted.any():
+    is_suspect = (chances > _SUSPECT_CHANCE) & (residuals > 0)
+    if not is_suspect.any():
         return candidate
 
     # This inverts `Onset.spread_of`, for a sigma of the size of the residual.
-    latent_mean = onset.process.mean(x[is_doubted])
-    upper = _inverse_softplus(_softplus(latent_mean) + _MATCHED_SIGMAS * residuals[is_doubted] / onset.rise)
-    distances = KDTree(x[~is_doubted]).query(x[is_doubted])[0]
+    latent_mean = onset.process.mean(x[is_suspect])
+    upper = _inverse_softplus(_softplus(latent_mean) + _MATCHED_SIGMAS * residuals[is_suspect] / onset.rise)
+    distances = KDTree(x[~is_suspect]).query(x[is_suspect])[0]
     process = OutlierInflated(
         regressor=onset.process,
-        points=x[is_doubted],
+        points=x[is_suspect],
         squared_radii=distances**2 + 1e-8,
         added_variances=((upper - latent_mean) / _MATCHED_SIGMAS) ** 2,
     )
@@ -204,8 +210,12 @@ def _floor_is_curved(rival: Candidate, target: Floats, plane: Floats, scatter: f
     return bool(np.median(errors[flat]) < ratio * np.median(heights[flat]))
 
 
-def find_floor(x: Floats, target: Floats) -> tuple[Floats, float] | None:
-    """The plane that many rows lie on and hardly any below, and their scatter; None if there is none."""
+def find_floor(x: Floats, target: Floats, *, runs_abort: bool = False) -> tuple[Floats, float] | None:
+    """The plane that many rows lie on and hardly any below, and their scatter; None if there is none.
+
+    Args:
+        runs_abort: The rows may then show only the foot of the rise, so its height does not matter.
+    """
     terms = np.column_stack([np.ones(len(x)), x])
     # If there is a floor, it holds at least this share of the rows, so the lowest ones are a first guess.
     flat = target <= np.quantile(target, _MIN_FLAT_SHARE)
@@ -223,15 +233,18 @@ def find_floor(x: Floats, target: Floats) -> tuple[Floats, float] | None:
         flat = abs(heights) < 3 * scatter
     # Noise does not reach five sigmas below a floor. 2% allows for gross errors; more means a curved surface.
     has_floor = flat.mean() >= _MIN_FLAT_SHARE and np.mean(heights < -5 * scatter) < 0.02
-    # The rise must dwarf the noise, or an ordinary model can follow it. Noise passes four sigmas in one row
-    # of 30,000, but a single raised row could still be a gross error.
-    has_rise = heights.max() > _MIN_HEIGHT * scatter and np.sum(heights > 4 * scatter) >= _MIN_RAISED_ROWS
+    # The rise must dwarf the noise, or an ordinary model can follow it.
+    is_high = runs_abort or heights.max() > _MIN_HEIGHT * scatter
+    # Noise passes four sigmas in one row of 30,000, but a single raised row could still be a gross error.
+    has_rise = is_high and np.sum(heights > 4 * scatter) >= _MIN_RAISED_ROWS
     return (plane, scatter) if has_floor and has_rise else None
 
 
 def as_fit(latent: LatentFit[Regressor], likelihood: "OnsetLikelihood", sample: Sample) -> Fit:
+    """The `Onset` of a fitted latent process, with its held-out errors."""
     link = likelihood.link(latent.parameters)
     rows, inputs = sample.x.shape
+    # That of a least-squares plane through the flat rows. A group counts as one row.
     floor_variance = link.noise**2 * (inputs + 1) / (_MIN_FLAT_SHARE * rows)
     if sample.groups:
         floor_variance *= rows / len(np.unique(sample.group_codes()))
@@ -289,9 +302,14 @@ class OnsetLikelihood:
         return np.column_stack([np.ones(len(self.x)), self.x])
 
     @cached_property
+    def heights(self) -> Floats:
+        """Of each measured row above the first guess of the floor."""
+        return np.asarray(self.target - self.terms @ self.plane)
+
+    @cached_property
     def height(self) -> float:
         """Of the highest row above the floor."""
-        return float(np.max(self.target - self.terms @ self.plane))
+        return float(self.heights.max())
 
     @cached_property
     def least_log_abort_height(self) -> float:
@@ -302,7 +320,7 @@ class OnsetLikelihood:
         the border, however far beyond it lies. So the level is set higher by some multiple of the mean gap
         between the highest rows, which estimates the gap from the highest to the end.
         """
-        heights = np.sort(self.target - self.terms @ self.plane)[::-1]
+        heights = np.sort(self.heights)[::-1]
         lowest_raised = _RAISED * self.scatter
         if heights[0] <= lowest_raised:
             return _MIN_LOG_ABORT_HEIGHT
