@@ -31,12 +31,13 @@ _CAUSES = {
 }
 
 
-def _text_as_list(given: Any) -> Any:
+def text_as_list(given: Any) -> Any:
+    """A single text stands for a list of one."""
     return [given] if isinstance(given, str) else given
 
 
 # A list of texts, of which a single one needs no brackets.
-OneOrMoreTexts = Annotated[tuple[str, ...], BeforeValidator(_text_as_list)]
+OneOrMoreTexts = Annotated[tuple[str, ...], BeforeValidator(text_as_list)]
 
 
 class _SignatureOfFields:

@@ -12,7 +12,7 @@ from kennfeld.core.errors import InputError, listing
 from kennfeld.core.files import PathLike
 from kennfeld.core.generated import refuse_foreign, write_generated
 from kennfeld.core.progress import Progress, silent
-from kennfeld.core.settings import Settings
+from kennfeld.core.settings import Settings, text_as_list
 from kennfeld.export.c.files import c_code
 from kennfeld.export.distilling import AddedError, Distil, distil
 from kennfeld.export.fmu import fmu_bytes
@@ -35,10 +35,6 @@ def _identifier(prefix: str) -> str:
     return prefix
 
 
-def _as_list(given: Any) -> Any:
-    return [given] if isinstance(given, str) else given
-
-
 class Export(Settings):
     """The formats in which the model and the maps are exported.
 
@@ -55,7 +51,7 @@ class Export(Settings):
         ('onnx',)
     """
 
-    to: Annotated[tuple[Format, ...], BeforeValidator(_as_list), Field(min_length=1)] = ("c",)
+    to: Annotated[tuple[Format, ...], BeforeValidator(text_as_list), Field(min_length=1)] = ("c",)
     precision: Precision = "float"
     float_only: bool = False
     prefix: Annotated[str, AfterValidator(_identifier)] = "model"

@@ -3,12 +3,11 @@
 from typing import Any
 
 import numpy as np
-from pydantic import field_validator
 
 from kennfeld.core.arrays import Floats
 from kennfeld.core.errors import InputError, suggestion
 from kennfeld.core.formulas.expressions import Expression, as_operand
-from kennfeld.core.settings import Settings
+from kennfeld.core.settings import OneOrMoreTexts, Settings
 from kennfeld.models.dynamic.trips import Trips
 from kennfeld.thermal.circuit import Circuit
 from kennfeld.thermal.units import to_celsius
@@ -51,13 +50,8 @@ class CoolingRoles(Settings):
     fan: str | None = None
     egr: str | None = None
     heater: str | None = None
-    load: tuple[str, ...] | None = None
+    load: OneOrMoreTexts | None = None
     block: bool = True
-
-    @field_validator("load", mode="before")
-    @classmethod
-    def _from_text(cls, given: Any) -> Any:
-        return [given] if isinstance(given, str) else given
 
     def channels(self, inputs: list[str], outputs: list[str]) -> dict[str, str]:
         """The channel of each role that has one, among these names."""

@@ -1,21 +1,18 @@
 """What to optimise: the arguments in Python and the `[optimize]` section."""
 
 from collections.abc import Mapping
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 
 from kennfeld.calibrate.problem.inputs import AllowedValues
 from kennfeld.calibrate.problem.settings import Confidence
 from kennfeld.core.errors import InputError
 from kennfeld.core.formulas.expressions import looked_up_in
 from kennfeld.core.maps import Map
-from kennfeld.core.settings import Settings
+from kennfeld.core.settings import OneOrMoreTexts, Settings
 
 Method = Literal["gradient", "nsga2", "epsilon", "gacmoo"]
-OneOrMoreFormulas = Annotated[
-    tuple[str, ...], BeforeValidator(lambda given: (given,) if isinstance(given, str) else given)
-]
 
 _CROSSOVER = 0.9
 
@@ -75,8 +72,8 @@ class Optimize(Settings):
         'nsga2'
     """
 
-    minimize: OneOrMoreFormulas = ()
-    maximize: OneOrMoreFormulas = ()
+    minimize: OneOrMoreTexts = ()
+    maximize: OneOrMoreTexts = ()
     limits: tuple[str, ...] = ()
     confidence: Confidence = 0.9
     fixed: dict[str, float] = Field(default_factory=dict)

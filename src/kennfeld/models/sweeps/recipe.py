@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, model_validator
 
 from kennfeld.core.arrays import Integers
 from kennfeld.core.dataset import Channel, Dataset, as_dataset
 from kennfeld.core.errors import InputError, listing, located
 from kennfeld.core.parallel import one_blas_thread
-from kennfeld.core.settings import Settings
+from kennfeld.core.settings import OneOrMoreTexts, Settings
 from kennfeld.design.plan import REFERENCE, SWEEP, has_role
 from kennfeld.models.base.uncertainty import ENDINGS, ESTIMATED, SWEEP_NUMBER, SWEPT_INPUT, Estimates
 from kennfeld.models.sweeps.checks import CheckedSweep, check_sweeps
@@ -59,13 +59,8 @@ class Sweeps(Settings):
     """
 
     over: str
-    by: tuple[str, ...] = ()
+    by: OneOrMoreTexts = ()
     features: dict[str, str] = Field(min_length=1)
-
-    @field_validator("by", mode="before")
-    @classmethod
-    def _from_one_name(cls, given: Any) -> Any:
-        return (given,) if isinstance(given, str) else given
 
     @model_validator(mode="after")
     def _check(self) -> Self:
