@@ -1,6 +1,7 @@
 """What someone does at the workbench, in the words of its page."""
 
 import tempfile
+import time
 import tomllib
 from pathlib import Path
 from urllib.parse import urlencode
@@ -12,6 +13,7 @@ import kennfeld as kf
 from kennfeld.formats import write_table
 
 AXE = Path(__file__).parents[1] / "src/kennfeld/workbench/web/node_modules/axe-core/axe.min.js"
+TIMEOUT_MS = 90_000
 # They run in a moment.
 QUICK_MODEL_STUDY = analytic.MODEL_STUDY.replace('"gp"', '"polynomial"')
 QUICK_MAP_STUDY = analytic.MAP_STUDY.replace('"gp"', '"polynomial"')
@@ -40,6 +42,8 @@ class User:
     def open(self, study, view="setup", **params):
         self.study = study
         query = urlencode({"study": study.relative_to(self.served.folder).as_posix(), **params})
+        # If only the fragment changed, the earlier study would stay on show for a moment.
+        self.page.goto("about:blank")
         self.page.goto(f"{self.served.origin}/?token={self.served.token}#/{view}?{query}")
         self.page.wait_for_selector(f"main[data-view={view}]")
 
@@ -58,7 +62,12 @@ class User:
         self.page.get_by_text(text).filter(visible=True).first.wait_for(state="detached")
 
     def press(self, name):
-        self.page.get_by_role("button", name=name, exact=True).click()
+        self.button(name).click()
+
+    def button(self, name):
+        """The button of this name, once it takes a click or a key."""
+        is_ready = self.page.locator(":not([aria-busy=true], [aria-disabled=true])")
+        return self.page.get_by_role("button", name=name, exact=True).and_(is_ready)
 
     def field(self, label):
         return self.page.get_by_label(label, exact=True)
@@ -96,7 +105,26 @@ class User:
     def run(self):
         with self.page.expect_response(lambda response: "/api/run?" in response.url):
             self.press("Run")
+        self.wait_until_idle()  # until then, the results of an earlier run may pass for its own
         self.wait_for_results()
+
+    def wait_until_idle(self):
+        """Wait for the end of the server's run, whichever tab or test started it."""
+        address = f"{self.served.origin}/api/run?token={self.served.token}"
+        deadline = time.monotonic() + TIMEOUT_MS / 1000
+        while self.page.request.get(address).json()["state"] in ("running", "cancelling"):
+            assert time.monotonic() < deadline, "the run does not end"
+            self.page.wait_for_timeout(50)
+
+    def hold(self, address, action):
+        """Do something, and return the route of its request to this address, which waits to be continued."""
+        held = []
+        self.page.route(address, lambda route: held.append(route), times=1)
+        with self.page.expect_request(address):
+            action()
+        while not held:
+            self.page.wait_for_timeout(20)
+        return held[0]
 
     def wait_for_results(self):
         failure = self.page.locator(".messages .banner.bad")

@@ -1,11 +1,14 @@
 """What the routes of the rows refuse, and how they link residuals to rows."""
 
+import os
+
 import numpy as np
 import pytest
 from bench_tables import SIMULATED_STUDY, plateau_log
 
 import kennfeld as kf
 from kennfeld.formats import write_table
+from kennfeld.workbench import last_run
 from kennfeld.workbench.api import data, models
 from kennfeld.workbench.documents import ConflictError
 from kennfeld.workbench.open_study import OpenStudy
@@ -99,3 +102,36 @@ def test_the_details_of_the_models_leave_out_what_the_view_shows_itself(opened):
     [shown] = models.details(study)
     assert len([block for block in whole.blocks if block.kind == "heading"]) == 4
     assert [block.kind for block in shown.blocks] == ["text", "table", "heading", "text", "figures"]
+
+
+@pytest.mark.parametrize("folder", [".", "days"])
+def test_a_new_file_that_matches_the_pattern_shows_in_an_open_study(opened, tmp_path, folder):
+    study = opened(f'data.file = "{folder}/day*.csv"', **{f"{folder}/day1": {"x": [1, 2], "y": [3, 4]}})
+    os.utime(tmp_path / folder, (0, 0))  # or a coarse clock might give both files the same time
+    assert len(study.preview.data) == 2
+    write_table(tmp_path / folder / "day2.csv", kf.Dataset({"x": [5, 6, 7], "y": [8, 9, 9]}))
+    assert len(study.preview.data) == 5
+
+
+def test_the_last_run_is_read_once_and_again_after_each_change_of_its_files(opened, monkeypatch):
+    x = np.arange(10.0)
+    study = opened(f'data.file = "a.csv"\n{MODEL}', a={"x": x, "y": x + x % 2})
+    kf.run(study.path)
+    first = study.last_run
+    with monkeypatch.context() as patched:
+        patched.delattr(last_run, "digest")
+        assert study.last_run is first
+
+    # On a file system with a coarse clock, the next run may leave the same sizes and times.
+    with monkeypatch.context() as patched:
+        patched.setattr(last_run, "stamps", lambda paths: {})
+        assert study.last_run is first
+        opened(study.path.read_text(), a={"x": x, "y": x + x % 3})
+        kf.run(study.path)
+        assert study.last_run.record.results != first.record.results
+
+    elsewhere = study.path.parent / "elsewhere"
+    kf.run(study.path, elsewhere)
+    assert study.last_run.folder.path == elsewhere
+    (elsewhere / "results.json").write_text("{}")
+    assert study.last_run.folder.path.name == "study-run"

@@ -6,7 +6,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from kennfeld import InputError
-from kennfeld.workbench.documents import Change, Document
+from kennfeld.workbench.changes import Change
+from kennfeld.workbench.documents import Document
 from kennfeld.workbench.root import Root
 
 ROWS = st.lists(st.integers(1, 9), unique=True, min_size=1)
@@ -18,8 +19,10 @@ def test_a_changed_list_is_as_wanted_and_keeps_the_files_line_ends(tmp_path, bef
     entries = "".join(f"[[data.exclude]]\nrows = [{row}]  # seen\n" for row in before)
     listed = "exclude = [\n" + "".join(f"  {{ rows = [{row}] }},  # seen\n" for row in before) + "]\n"
     text = MODEL_STUDY.replace("[model]", f"{entries if as_tables else listed}[model]")
-    (path := tmp_path / "study.toml").write_bytes(text.replace("\n", "\r\n").encode())
-    document, wanted = Document(Root(tmp_path), path), [{"rows": [row]} for row in after]
+    path = tmp_path / "study.toml"
+    path.write_bytes(text.replace("\n", "\r\n").encode())
+    document = Document(Root(tmp_path), path)
+    wanted = [{"rows": [row]} for row in after]
     document.change([Change(path=["data", "exclude"], value=wanted)], document.version)
     saved = path.read_bytes().decode()
     assert tomllib.loads(saved) == tomllib.loads(text) | {"data": {"file": "bench.csv", "exclude": wanted}}
@@ -76,3 +79,8 @@ def test_an_item_of_a_list_is_changed_by_its_position(tmp_path):
     saved = edited(tmp_path, text, path=["data", "exclude", 1, "reason"], value="cold")
     saved = edited(tmp_path, saved, path=["data", "exclude", 0], value=None)
     assert tomllib.loads(saved)["data"]["exclude"] == [{"rows": [2], "reason": "cold"}]
+
+
+def test_a_text_that_starts_with_a_tilde_need_not_name_a_home_folder(tmp_path):
+    saved = edited(tmp_path, MODEL_STUDY, path=["data", "missing_values"], value=["~none~"])
+    assert tomllib.loads(saved)["data"]["missing_values"] == ["~none~"]

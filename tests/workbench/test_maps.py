@@ -10,7 +10,7 @@ import pytest
 
 import kennfeld as kf
 from kennfeld.cli import main
-from kennfeld.workbench.documents import Change
+from kennfeld.workbench.changes import Change
 from kennfeld.workbench.maps import comparison, setup, variants
 from kennfeld.workbench.maps.comparison import DatasetChoice
 from kennfeld.workbench.maps.editing import CellStates
@@ -19,17 +19,10 @@ from kennfeld.workbench.open_study import OpenStudy
 from kennfeld.workbench.root import Root
 
 
-@pytest.fixture(scope="module")
-def finished(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("finished")
-    kf.run(map_studies.write_study(folder, map_studies.FROM_BASE))
-    return folder
-
-
 @pytest.fixture
-def study(finished, tmp_path):
+def study(finished_maps, tmp_path):
     """A study from a base and over a cycle, which has been run."""
-    shutil.copytree(finished, tmp_path / "work")
+    shutil.copytree(finished_maps, tmp_path / "work")
     return OpenStudy(Root(tmp_path / "work"), tmp_path / "work/study.toml")
 
 
@@ -310,3 +303,28 @@ def test_a_variant_of_a_run_into_the_studys_own_folder_copies_only_the_results(t
     kept = comparison.written_maps(variants.open_variant(study, "first"))
     assert kept == tmp_path / "study.first-run/maps.dcm"
     assert study.last_run.folder.path == tmp_path
+
+
+def test_a_variant_that_differs_in_a_pinned_scalar_gives_its_value():
+    own = {"calibrate": {"parameters": {"K_GAIN": {}}, "tables": {"KF": {}}}}
+    cells = [{"at": [40], "value": 1}, {"at": [80], "value": 2}]
+    variant = {"calibrate": {"parameters": {"K_GAIN": {"pinned": 4.5}}, "tables": {"KF": {"pinned": cells}}}}
+    assert variants.differences_in_words(own, variant) == [
+        "parameters K_GAIN pinned: 4.5",
+        "tables KF pinned: 2 cells",
+    ]
+
+
+def test_a_locked_cell_of_a_fitted_table_keeps_the_value_of_the_dataset(tmp_path):
+    study = solved(tmp_path, map_studies.FITTED)
+    act(study, "lock_at_base", [1])
+    run(study)
+    [table] = shown_maps(study).tables
+    assert (table.kept_at_base, table.values[1]) == ({1}, 12)
+
+
+@pytest.mark.parametrize("text", ['ecu = "base.dcm"', "calibrate = 1", 'model = "a.kfm"', "ecu.dataset = 1"])
+def test_a_value_of_the_wrong_type_does_not_keep_the_setup_from_opening(tmp_path, text):
+    study = OpenStudy(Root(tmp_path), map_studies.write_study(tmp_path, text))
+    assert setup.base_labels(study) == []
+    assert setup.model_channels(study) == ([], [])

@@ -1,6 +1,6 @@
 """A study file as the page edits it: comments stay, and no other writer's change is lost."""
 
-import hashlib
+import os
 import tomllib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -8,9 +8,9 @@ from typing import Any
 
 from kennfeld.core.errors import InputError, KennfeldError
 from kennfeld.core.files import read_bytes, require_within, write_atomically
+from kennfeld.core.generated import digest
 from kennfeld.study.schema import parse_study, study_text
-from kennfeld.workbench.changes import Change as Change
-from kennfeld.workbench.changes import changed_text
+from kennfeld.workbench.changes import Change, changed_text
 from kennfeld.workbench.mistakes import mistakes_in
 from kennfeld.workbench.root import Root
 
@@ -30,7 +30,7 @@ class ConflictError(KennfeldError):
 
 def version_of(path: Path) -> str:
     """Changes whenever the file does."""
-    return hashlib.sha256(read_bytes(path)).hexdigest()[:16]
+    return digest(path)[:16]
 
 
 class Document:
@@ -90,8 +90,9 @@ class Document:
     def _refuse_outside_files(self, change: Change) -> None:
         key = str(change.path[-1]) if change.path else ""
         for text in _texts(change.value, key):
-            path = self.path.parent / Path(text.replace("\\", "/")).expanduser()
-            require_within(path, self._root.folder)
+            # `Path.expanduser` would raise for a text such as "~5", which names no user.
+            name = os.path.expanduser(text.replace("\\", "/"))  # noqa: PTH111
+            require_within(self.path.parent / name, self._root.folder)
 
     def require_version(self, version: str) -> None:
         """Raise a `ConflictError` unless the file is as the page has seen it."""

@@ -2,10 +2,13 @@
 
 import secrets
 from collections.abc import Awaitable, Callable, Collection
+from http import HTTPStatus
 from urllib.parse import urlsplit
 
 from fastapi import Request, Response
-from fastapi.responses import HTMLResponse, JSONResponse
+from fastapi.responses import HTMLResponse
+
+from kennfeld.workbench.api.errors import error_response
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 MAX_UPLOAD_BYTES = 1 << 30
@@ -54,18 +57,21 @@ def _refusal(request: Request, token: str, hosts: Collection[str]) -> Response |
     headers = request.headers
     host = headers.get("host", "")
     if _host_name(host) not in hosts:
-        return _error(403, "this server answers only under the address that it printed")
+        return error_response(
+            HTTPStatus.FORBIDDEN, "this server answers only under the address that it printed"
+        )
     if headers.get("origin", f"http://{host}") != f"http://{host}":
-        return _error(403, "this server answers only its own page")
+        return error_response(HTTPStatus.FORBIDDEN, "this server answers only its own page")
     given = headers.get("x-token") or request.query_params.get("token", "")
     if not _is_static(request) and not secrets.compare_digest(given.encode(), token.encode()):
         if request.scope["path"] == "/":
-            return HTMLResponse(_OUTDATED_PAGE, 403)
-        return _error(403, _OUTDATED)
+            return HTMLResponse(_OUTDATED_PAGE, HTTPStatus.FORBIDDEN)
+        return error_response(HTTPStatus.FORBIDDEN, _OUTDATED)
     max_bytes = MAX_UPLOAD_BYTES if request.scope["path"] == UPLOAD else MAX_REQUEST_BYTES
     length = headers.get("content-length", "0")
     if "transfer-encoding" in headers or not length.isdigit() or int(length) > max_bytes:
-        return _error(413, f"the limit is {max_bytes >> 20} MiB; copy a larger file into the folder instead")
+        message = f"the limit is {max_bytes >> 20} MiB; copy a larger file into the folder instead"
+        return error_response(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, message)
     return None
 
 
@@ -78,7 +84,3 @@ def _host_name(header: str) -> str | None:
 
 def _is_static(request: Request) -> bool:
     return bool(request.scope["path"].startswith("/static/"))
-
-
-def _error(status: int, message: str) -> Response:
-    return JSONResponse({"message": message}, status)

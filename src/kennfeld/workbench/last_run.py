@@ -8,7 +8,7 @@ from pathlib import Path
 from kennfeld.calibrate.maps.result import Calibration
 from kennfeld.core.archive import unpack
 from kennfeld.core.errors import InputError
-from kennfeld.core.files import read_bytes
+from kennfeld.core.files import read_bytes, stamps
 from kennfeld.core.generated import CACHE, RESULTS, digest
 from kennfeld.model_files import load
 from kennfeld.models.protocol import FittedModel
@@ -33,23 +33,30 @@ class LastRun:
 
     Attributes:
         home: The folder of the study.
+        evidence: The `_evidence` from which it was found to be the latest run.
     """
 
     home: Path
     folder: RunFolder
     record: RunRecord
+    evidence: object
 
     @classmethod
     def of(cls, path: Path, root: Path, known: "LastRun | None") -> "LastRun | None":
         """The study's latest run, or None. `known` is reused if it is that run."""
-        for place in _run_folders(path):
+        places = _run_folders(path)
+        evidence = _evidence(places)
+        if known and known.evidence == evidence:
+            return known
+        for place in places:
             folder = RunFolder(place, root=root)
             record = _read_record(folder)
             if record is None or (place / record.study).resolve() != path.resolve():
                 continue
             if known and known.folder.path == place and known.record == record:
+                known.evidence = evidence
                 return known
-            return cls(path.parent, folder, record)
+            return cls(home=path.parent, folder=folder, record=record, evidence=evidence)
         return None
 
     def is_of(self, study: Study | None, *, but_for_edits: bool = False) -> bool:
@@ -105,6 +112,18 @@ def _run_folders(study: Path) -> list[Path]:
         with suppress(OSError):
             times[place] = (place / CACHE / RECORD).stat().st_mtime_ns
     return sorted(times, key=times.__getitem__, reverse=True)
+
+
+def _evidence(places: list[Path]) -> object:
+    """Changes with each run into one of these folders, and with any other change to its `results.json`.
+
+    A record counts by its bytes, since two quick runs may leave files of the same size and time.
+    """
+    records = {}
+    for place in places:
+        with suppress(OSError):
+            records[place] = (place / CACHE / RECORD).read_bytes()
+    return places, records, stamps(place / RESULTS for place in places)
 
 
 def _read_record(folder: RunFolder) -> RunRecord | None:

@@ -3,12 +3,9 @@
 import threading
 from pathlib import Path
 
-from kennfeld.core.dataset import Dataset
 from kennfeld.core.errors import InputError
-from kennfeld.core.files import read_bytes
-from kennfeld.study.folder import MAP_FILES
+from kennfeld.core.files import stamps
 from kennfeld.study.preview import Preview, preview
-from kennfeld.study.schema import Study
 from kennfeld.workbench.documents import Document
 from kennfeld.workbench.last_run import LastRun
 from kennfeld.workbench.root import Root
@@ -27,7 +24,7 @@ class OpenStudy:
         self.document = Document(root, path)
         self.lock = threading.RLock()
         self._preview: Preview | None = None
-        self._preview_version: object = None
+        self._preview_key: object = None
         self._last_run: LastRun | None = None
 
     @property
@@ -40,25 +37,18 @@ class OpenStudy:
     def preview(self) -> Preview:
         """The study's data and its first mistake."""
         with self.lock:
-            if self._preview is None or self._preview_version != self._version_of(self._preview):
-                last_run = self.last_run
+            last_run = self.last_run
+            version = (self.document.version, last_run.record.results if last_run else None)
+            if self._preview is None or self._preview_key != (version, self._stamps_of(self._preview)):
                 run_folder = last_run.folder.path if last_run else None
                 self._preview = preview(self.path, self.root.folder, run_folder)
-                self._preview_version = self._version_of(self._preview)
+                self._preview_key = (version, self._stamps_of(self._preview))
             return self._preview
 
-    def _version_of(self, found: Preview) -> object:
-        """Changes with the study, with a file that it reads, and with each run."""
-        times = [source.stat().st_mtime_ns if source.exists() else None for source in found.inputs]
-        last_run = self.last_run
-        return self.document.version, times, last_run.record.results if last_run else None
-
-    def data(self) -> tuple[Dataset, Study]:
-        """The rows and the study; an error if there are no rows yet."""
-        found = self.preview
-        if found.data is None or found.study is None:
-            raise InputError(found.problem or "there are no data yet; run the study")
-        return found.data, found.study
+    def _stamps_of(self, found: Preview) -> dict[str, list[int]]:
+        """Of the files that were read, and of their folders, in which a new file may match a pattern."""
+        folders = {source.parent for source in (self.path, *found.inputs)}
+        return stamps([*found.inputs, *folders])
 
     def finished(self) -> LastRun:
         """The last run; an error if there is none."""
@@ -67,14 +57,9 @@ class OpenStudy:
             raise InputError("there are no results yet", remedy="run the study")
         return last_run
 
-    def download(self, name: str) -> bytes:
-        """A result, but never one that the study as it stands would not give."""
-        return read_bytes(self.current_file(name))
-
-    def current_file(self, name: str) -> Path:
-        """The last run's file of this name, if it is what the study would give now."""
+    def current_run(self) -> LastRun:
+        """The last run; an error unless the study as it stands would give its results."""
         last_run = self.finished()
         if not last_run.is_of(self.preview.study):
-            what = "maps, which are audited when they are written" if name in MAP_FILES else "files"
-            raise InputError("the study has changed since its last run", remedy=f"run it to get its {what}")
-        return last_run.unchanged_file(name)
+            raise InputError("the study has changed since its last run", remedy="run it again")
+        return last_run

@@ -24,7 +24,7 @@ def looks_numeric(data: Dataset, name: str) -> bool:
         return False
     counts = _filled_cells(data, name)
     numbers = sum(count for cell, count in counts.items() if read_number(cell))
-    return numbers >= counts.total() / 2 > 0
+    return numbers > 0 and numbers >= counts.total() / 2
 
 
 def stray_words(data: Dataset, name: str, limit: int) -> list[StrayWord]:

@@ -76,11 +76,15 @@ class Worker:
                 )
             return self._process
 
+    def require_idle(self) -> None:
+        """Raise while a run is going on."""
+        if self.status.is_active:
+            raise InputError(f"{self.status.study} is running", remedy="wait, or cancel it")
+
     def start(self, study: str, version: str, *, drives_bench: bool = False) -> None:
         """Run the study of this relative name in the background, and follow it in `status`."""
         with self._lock:
-            if self.status.is_active:
-                raise InputError(f"{self.status.study} is running", remedy="wait, or cancel it")
+            self.require_idle()
             process = self.prepare()
             self.status = RunStatus(
                 number=self.status.number + 1,

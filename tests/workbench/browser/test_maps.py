@@ -12,6 +12,8 @@ import kennfeld as kf
 from kennfeld.cli import main
 from kennfeld.formats import write_maps
 
+expect = pytest.importorskip("playwright.sync_api").expect
+
 BREAKPOINTS = [2000, 3000, 4000], [40, 80]
 WIDE_STUDY = map_studies.MAPS.replace(
     "speed = [2000, 3000, 4000], load = [40, 80]",
@@ -28,18 +30,11 @@ def new_folder(served):
     return Path(tempfile.mkdtemp(prefix="maps-", dir=served.folder))
 
 
-@pytest.fixture(scope="module")
-def finished(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("finished")
-    kf.run(map_studies.write_study(folder, map_studies.FROM_BASE))
-    return folder
-
-
 @pytest.fixture
-def editor(user, finished):
+def editor(user, finished_maps):
     """The user, at maps that the command line has optimised from a base and over a cycle."""
     folder = new_folder(user.served)
-    shutil.copytree(finished, folder, dirs_exist_ok=True)
+    shutil.copytree(finished_maps, folder, dirs_exist_ok=True)
     user.open(folder / "study.toml", "maps")
     user.sees("The maps pass their audit")
     return user
@@ -58,8 +53,6 @@ def cell(user, row, column):
 
 
 def shows(user, rows):
-    from playwright.sync_api import expect
-
     cells = user.page.locator(".cell-grid td:not(.pending)")
     expect(cells).to_have_count(np.size(rows))
     has_numbers = """wanted => {
@@ -91,8 +84,8 @@ def solved(user):
     user.sees("The maps pass their audit")
 
 
-def offers_maps(user):
-    return user.page.get_by_role("button", name="Download maps.dcm").count() > 0
+def download_button(user):
+    return user.page.get_by_role("button", name="Download maps.dcm")
 
 
 def test_maps_are_set_up_and_the_download_is_that_of_the_command_line(user, tmp_path):
@@ -126,14 +119,14 @@ def test_maps_are_set_up_and_the_download_is_that_of_the_command_line(user, tmp_
 
 
 def test_an_edit_that_breaks_a_limit_is_marked_and_no_view_offers_the_maps(editor, tmp_path):
-    assert offers_maps(editor)
+    expect(download_button(editor)).to_have_count(1)
     cell(editor, 1, 2).click()
     editor.page.keyboard.type("26\n")
     editor.sees("The edited maps fail their audit")
-    assert editor.page.locator(".cell-grid td.broken").all_inner_texts() == ["26"]
+    expect(editor.page.locator(".cell-grid td.broken")).to_have_text(["26"])
     editor.sees("missed by 0.133")  # (26 + 8) / 30 - 1
     editor.sees("+1.4% by the edits")  # 10% of the time, 6 deg off: 3.6 of 250
-    assert not offers_maps(editor)
+    expect(download_button(editor)).to_have_count(0)
     editor.check_accessibility()
     name = editor.study.relative_to(editor.served.folder).as_posix()
     address = f"{editor.served.origin}/api/file?study={name}&name=maps.dcm"
@@ -173,7 +166,7 @@ def test_a_refused_value_stays_and_holds_up_the_run_until_it_is_settled(editor):
     editor.sees("the nearest value is 12")
     assert editor.page.locator(".cell-grid td.refused").inner_text() == "12.1"
     editor.sees("It is in no audit and in no file")
-    assert not offers_maps(editor)
+    expect(download_button(editor)).to_have_count(0)
     editor.press("Run")
     editor.sees("The run waits for")
     editor.press("Take the nearest values")
@@ -235,7 +228,7 @@ def test_a_lock_takes_only_the_marked_cells_of_the_table_on_show(user):
     open_study(user, map_studies.FROM_BASE.partition("maps.spark")[0] + FUNCTION, is_run=True)
     cell(user, 1, 1).click()
     user.page.get_by_role("tab", name="KL_RETARD").click()
-    assert cell(user, 0, 0).get_attribute("aria-selected") == "true"
+    expect(cell(user, 0, 0)).to_have_attribute("aria-selected", "true")
     user.press("Lock at base")
     user.page.wait_for_selector(".cell-grid td.locked")
     solved(user)
@@ -279,14 +272,11 @@ def test_the_plots_run_in_the_directions_of_the_table(editor):
 
 
 def test_moving_a_limit_solves_again_while_the_old_maps_stay_marked_as_stale(editor):
-    held = []
-    editor.page.route("**/api/run?*", lambda route: held.append(route), times=1)
-    with editor.page.expect_request("**/api/run?*"):
-        editor.enter("Limit 1", "knock <= 0.81")
+    start_of_run = editor.hold("**/api/run?*", lambda: editor.enter("Limit 1", "knock <= 0.81"))
     editor.sees("These values belong to earlier settings")
     shows(editor, map_studies.BEST)
-    assert not offers_maps(editor)
-    held[0].continue_()
+    expect(download_button(editor)).to_have_count(0)
+    start_of_run.continue_()
     editor.page.get_by_role("button", name="Lower the bound").click(click_count=2)  # during that run
     editor.page.get_by_role("button", name="Lower the bound of knock <= 0.8", exact=True).wait_for()
     solved(editor)
@@ -296,7 +286,7 @@ def test_moving_a_limit_solves_again_while_the_old_maps_stay_marked_as_stale(edi
 def test_an_axis_comes_back_as_it_was_and_a_base_leaves_its_breakpoints(user):
     open_study(user, map_studies.MAPS)
     user.choose("Role of speed", "is fixed")
-    assert user.field("Role of load").input_value() == "x"
+    expect(user.field("Role of load")).to_have_value("x")
     user.choose("Role of speed", "is the x axis")
     assert list(user.saved()["calibrate"]["axes"].items()) == [
         ("speed", [2000, 3000, 4000]),
@@ -371,14 +361,13 @@ def test_a_variant_is_kept_compared_and_restored(editor):
     editor.page.get_by_role("tab", name="Variants").click()
     editor.press("Restore full spark")
     editor.press("Restore")
-    editor.wait_until_saved()
+    solved(editor)  # the start of that run would clear the message below
     editor.press("Delete full spark")
     editor.press("Delete")
     editor.sees(".deleted-variants/full spark")
     editor.sees_no("study.full spark.toml")
     editor.page.get_by_role("tab", name="Editor").click()
     shows(editor, map_studies.BEST)
-    solved(editor)
 
 
 def test_uploaded_datasets_are_compared_without_a_study(user, tmp_path):

@@ -7,7 +7,7 @@ Every request for a column names the `digest` of the rows that the page has, so 
 from typing import Annotated, Literal
 
 import numpy as np
-from fastapi import APIRouter, Depends, Response
+from fastapi import APIRouter, Depends
 from pydantic import BaseModel, Field, FiniteFloat, NonNegativeInt
 
 from kennfeld.core.dataset import Channel, Dataset
@@ -16,6 +16,7 @@ from kennfeld.core.timebase import time_channel
 from kennfeld.formats.prepare.exclusions import Exclusion
 from kennfeld.formats.writing import table_bytes
 from kennfeld.study.rows import Log, StudyRows
+from kennfeld.workbench.api.binary import BinaryResponse
 from kennfeld.workbench.api.context import NamedStudy
 from kennfeld.workbench.documents import ConflictError
 from kennfeld.workbench.stray_cells import looks_numeric, stray_words
@@ -23,8 +24,6 @@ from kennfeld.workbench.wording import for_page
 
 MAX_STRAY_WORDS = 5
 MAX_EXCLUDED_ROWS = 2000  # at a time, since each is a number in the study file
-
-_BINARY = "application/octet-stream"
 
 router = APIRouter(prefix="/data")
 
@@ -165,8 +164,8 @@ def describe_data(study: NamedStudy) -> DataOut | None:
     )
 
 
-@router.get("/numbers", response_class=Response)
-def column_of_numbers(rows: SeenRows, name: str, log: NonNegativeInt | None = None) -> Response:
+@router.get("/numbers", response_class=BinaryResponse)
+def column_of_numbers(rows: SeenRows, name: str, log: NonNegativeInt | None = None) -> BinaryResponse:
     """A channel of the study's rows, or of a whole log, as little-endian doubles."""
     data = rows.data if log is None else _log_at(rows, log).data
     return _doubles(data.numbers(name))
@@ -178,14 +177,14 @@ def column_of_texts(rows: SeenRows, name: str) -> list[str]:
     return [str(cell) for cell in rows.data[name].tolist()]
 
 
-@router.get("/rows", response_class=Response)
-def row_numbers(rows: SeenRows, log: NonNegativeInt | None = None) -> Response:
+@router.get("/rows", response_class=BinaryResponse)
+def row_numbers(rows: SeenRows, log: NonNegativeInt | None = None) -> BinaryResponse:
     """The numbers of the study's rows. For a log, the number that each of its rows has there, or 0."""
     return _doubles(rows.data.rows if log is None else _log_at(rows, log).used_as)
 
 
-@router.get("/seconds", response_class=Response)
-def log_seconds(rows: SeenRows, log: NonNegativeInt) -> Response:
+@router.get("/seconds", response_class=BinaryResponse)
+def log_seconds(rows: SeenRows, log: NonNegativeInt) -> BinaryResponse:
     """The time of each row of a log."""
     return _doubles(_log_at(rows, log).seconds)
 
@@ -205,14 +204,14 @@ def exclusions_of(rows: SeenRows, selection: SelectionIn) -> list[ExclusionOut]:
     return [_exclusion_out(entry) for entry in rows.exclusions_of_rows(selection.rows, selection.reason)]
 
 
-@router.get("/table", response_class=Response)
-def download_rows(rows: SeenRows, ending: Literal["csv", "xlsx"]) -> Response:
+@router.get("/table", response_class=BinaryResponse)
+def download_rows(rows: SeenRows, ending: Literal["csv", "xlsx"]) -> BinaryResponse:
     """The rows that the study uses, such as its steady points, as a file."""
-    return Response(table_bytes(f"rows.{ending}", rows.data), media_type=_BINARY)
+    return BinaryResponse(table_bytes(f"rows.{ending}", rows.data))
 
 
-def _doubles(values: np.ndarray) -> Response:
-    return Response(values.astype("<f8").tobytes(), media_type=_BINARY)
+def _doubles(values: np.ndarray) -> BinaryResponse:
+    return BinaryResponse(values.astype("<f8").tobytes())
 
 
 def _log_at(rows: StudyRows, position: int) -> Log:

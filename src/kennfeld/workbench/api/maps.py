@@ -10,7 +10,7 @@ from kennfeld.core.formulas.trees import FUNCTIONS_OF_MANY, FUNCTIONS_OF_ONE
 from kennfeld.report.serialised import FigureOut, figure_out
 from kennfeld.workbench.api.context import NamedStudy
 from kennfeld.workbench.api.study import StudyState, Versioned, study_state
-from kennfeld.workbench.documents import Change
+from kennfeld.workbench.changes import Change
 from kennfeld.workbench.maps.editing import CellStates
 from kennfeld.workbench.maps.figures import table_figures
 from kennfeld.workbench.maps.judgement import Judgement

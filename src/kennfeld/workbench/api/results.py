@@ -2,21 +2,19 @@
 
 import io
 import zipfile
-from typing import Annotated, Any
+from typing import Annotated
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Query
 
+from kennfeld.core.files import read_bytes
 from kennfeld.export import Export, export
 from kennfeld.export.exporter import Format
 from kennfeld.report.order import Topic
 from kennfeld.report.serialised import SectionOut
-from kennfeld.study.folder import MODEL
+from kennfeld.workbench.api.binary import BinaryResponse
 from kennfeld.workbench.api.context import NamedStudy
 
 router = APIRouter()
-
-_BYTES = "application/octet-stream"
-_AS_DOWNLOAD: dict[int | str, dict[str, Any]] = {200: {"content": {_BYTES: {}}}}
 
 
 @router.get("/sections")
@@ -32,21 +30,21 @@ def sections(
     return [section for section in found if section.key in (keys or ()) or section.topic in (topics or ())]
 
 
-@router.get("/file", response_class=Response, responses=_AS_DOWNLOAD)
-def file(study: NamedStudy, name: str) -> Response:
+@router.get("/file", response_class=BinaryResponse)
+def file(study: NamedStudy, name: str) -> BinaryResponse:
     """A file of the last run, if the study as it stands would give it."""
-    return Response(study.download(name), media_type=_BYTES)
+    return BinaryResponse(read_bytes(study.current_run().unchanged_file(name)))
 
 
-@router.get("/export", response_class=Response, responses=_AS_DOWNLOAD)
-def exported_model(study: NamedStudy, to: Format) -> Response:
+@router.get("/export", response_class=BinaryResponse)
+def exported_model(study: NamedStudy, to: Format) -> BinaryResponse:
     """The model in this format, as a ZIP of its files. The study's `[export]` settings apply."""
-    study.current_file(MODEL)
+    model = study.current_run().model
     settings = study.preview.study
     given = settings.export.model_dump(exclude_unset=True) if settings and settings.export else {}
-    exported = export(study.finished().model, Export.model_validate(given | {"to": to}))
+    exported = export(model, Export.model_validate(given | {"to": to}))
     stream = io.BytesIO()
     with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, content in exported.files.items():
             archive.writestr(name, content)
-    return Response(stream.getvalue(), media_type=_BYTES)
+    return BinaryResponse(stream.getvalue())

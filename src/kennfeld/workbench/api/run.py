@@ -2,7 +2,6 @@
 
 from fastapi import APIRouter
 
-from kennfeld.core.errors import InputError
 from kennfeld.workbench.api.context import NamedStudy, TheWorkbench
 from kennfeld.workbench.api.start import Named
 from kennfeld.workbench.api.study import Versioned
@@ -41,8 +40,7 @@ def follow_live_test(study: NamedStudy) -> LiveTestOut:
 @router.post("/live/anew")
 def begin_anew(workbench: TheWorkbench, study: NamedStudy) -> Named:
     """Set the test's journal aside, and name the file that it now is."""
-    if workbench.worker.status.is_active:
-        raise InputError(f"{workbench.worker.status.study} is running", remedy="wait, or cancel it")
+    workbench.worker.require_idle()
     return Named(name=study.root.name(set_journal_aside(study)))
 
 

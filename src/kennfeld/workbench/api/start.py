@@ -8,6 +8,7 @@ from kennfeld.formats.registry import MEASUREMENT_ENDINGS
 from kennfeld.study.demo import demo_titles
 from kennfeld.workbench import new_studies
 from kennfeld.workbench.api.context import TheWorkbench
+from kennfeld.workbench.root import DATASET_ENDINGS
 
 router = APIRouter()
 
@@ -19,12 +20,14 @@ class FolderOut(BaseModel):
         demos: The title of each demo, by its name.
         files: Studies, data, datasets and saved models, relative to the folder.
         data_endings: Those of the files that may hold measurements.
+        dataset_endings: Those of ECU datasets.
     """
 
     name: str
     demos: dict[str, str]
     files: list[str]
     data_endings: list[str]
+    dataset_endings: list[str]
 
 
 class Named(BaseModel):
@@ -58,7 +61,11 @@ def folder(workbench: TheWorkbench) -> FolderOut:
     """What can be opened."""
     root = workbench.root
     return FolderOut(
-        name=root.folder.name, demos=demo_titles(), files=root.files(), data_endings=list(MEASUREMENT_ENDINGS)
+        name=root.folder.name,
+        demos=demo_titles(),
+        files=root.files(),
+        data_endings=list(MEASUREMENT_ENDINGS),
+        dataset_endings=list(DATASET_ENDINGS),
     )
 
 

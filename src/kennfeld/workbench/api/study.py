@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from kennfeld.report.serialised import FileOut, OverviewOut
 from kennfeld.workbench.api.context import NamedStudy
-from kennfeld.workbench.documents import Change
+from kennfeld.workbench.changes import Change
 from kennfeld.workbench.forms.derivation import model_form
 from kennfeld.workbench.mistakes import mistakes_in
 from kennfeld.workbench.open_study import OpenStudy
@@ -43,7 +43,6 @@ class LastRunOut(BaseModel):
     is_current: bool
     overview: OverviewOut
     files: list[FileOut]
-    has_maps: bool
 
 
 class StudyState(BaseModel):
@@ -141,5 +140,4 @@ def _last_run(study: OpenStudy) -> LastRunOut | None:
         is_current=last_run.is_of(study.preview.study),
         overview=record.overview,
         files=record.files,
-        has_maps=record.has_maps,
     )

@@ -16,7 +16,7 @@ from kennfeld.formats.registry import DATASET_READERS, DATASET_WRITERS
 from kennfeld.report.page import Section
 from kennfeld.study.evaluation import describe_differences, evaluate_and_describe
 from kennfeld.study.schema import load_study
-from kennfeld.workbench.maps.setup import base_file
+from kennfeld.workbench.maps.setup import BaseDataset, base_dataset
 from kennfeld.workbench.maps.shown import model_of
 from kennfeld.workbench.maps.variants import open_variant, variant_paths
 from kennfeld.workbench.open_study import OpenStudy
@@ -62,7 +62,7 @@ def candidates(root: Root, study: OpenStudy | None) -> list[Candidate]:
     base = None
     choices = []
     if study:
-        base_path = base_file(study)[0]
+        base_path = base_dataset(study).path
         if base_path:
             base = DatasetChoice("file", root.name(base_path))
             choices.append(base)
@@ -104,8 +104,8 @@ def audit_datasets(study: OpenStudy, choices: Sequence[DatasetChoice]) -> Compar
         raise InputError(obstacle)
     settings = study.preview.calibrate
     assert settings is not None
-    _, a2l, encoding = base_file(study)
-    datasets = _read(choices, study.root, study, a2l, encoding)
+    base = base_dataset(study)
+    datasets = _read(choices, study.root, study, base.a2l, base.encoding)
     _, _, section = evaluate_and_describe(model_of(study.finished()), settings, datasets)
     files = [study.root.name(path) for path in (study.path, *(each.path for each in datasets.values()))]
     return Comparison(sections=[section], commands=[shlex.join(["kennfeld", "evaluate", *files])])
@@ -117,19 +117,15 @@ def diff_datasets(
     """The labels and cells in which each differs from the first. This needs no model."""
     if len(choices) < 2:
         raise InputError("one dataset has no differences", remedy="choose at least two")
-    a2l = None
-    encoding = None
-    if study:
-        _, a2l, encoding = base_file(study)
-    if a2l_name:
-        a2l = root.path(a2l_name)
+    base = base_dataset(study) if study else BaseDataset()
+    a2l = root.path(a2l_name) if a2l_name else base.a2l
     options = []
     if a2l:
         options += ["--a2l", root.name(a2l)]
-    if encoding:
-        options += ["--encoding", encoding]
+    if base.encoding:
+        options += ["--encoding", base.encoding]
 
-    (first_name, first), *others = _read(choices, root, study, a2l, encoding).items()
+    (first_name, first), *others = _read(choices, root, study, a2l, base.encoding).items()
     sections = []
     commands = []
     for name, other in others:
@@ -177,7 +173,7 @@ def written_maps(study: OpenStudy) -> Path:
     last_run = study.finished()
     if not last_run.is_of(load_study(study.path)):
         raise InputError("the study or its data have changed since its last run", remedy="run it")
-    base = base_file(study)[0]
+    base = base_dataset(study).path
     ending = base.suffix.lower() if base and base.suffix.lower() in DATASET_WRITERS else ".dcm"
     name = f"maps{ending}" if last_run.record.has_maps else f"tables{ending}"
     if name not in last_run.record.hashes:

@@ -19,7 +19,7 @@ import numpy as np
 from kennfeld.calibrate.problem.settings import OptimisedParameter
 from kennfeld.core.errors import InputError
 from kennfeld.ecu.settings import ParameterSettings
-from kennfeld.workbench.documents import Change
+from kennfeld.workbench.changes import Change
 from kennfeld.workbench.maps.tables import ShownTable
 
 _ROUND_OFF = 1e-9  # relative: a spreadsheet shows 0.1 + 0.2 as 0.3

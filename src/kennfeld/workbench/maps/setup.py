@@ -51,6 +51,15 @@ class Label:
     problem: str
 
 
+@dataclass(frozen=True, kw_only=True)
+class BaseDataset:
+    """The file of the dataset that a study starts from, and how it is read. Each is None if not given."""
+
+    path: Path | None = None
+    a2l: Path | None = None
+    encoding: str | None = None
+
+
 def model_channels(study: OpenStudy) -> tuple[list[ModelInput], list[str]]:
     """The model's inputs, and the names of its responses."""
     inputs, outputs = _names(study)
@@ -87,28 +96,30 @@ def first_calibration(study: OpenStudy) -> dict[str, Any]:
     return section
 
 
-def base_file(study: OpenStudy) -> tuple[Path | None, Path | None, str | None]:
-    """The study's dataset, its A2L file and its encoding, even while the rest of it is unfinished."""
+def base_dataset(study: OpenStudy) -> BaseDataset:
+    """The study's dataset, even while the rest of it is unfinished."""
     content = study.document.content()
-    calibrate = content.get("calibrate", {})
-    ecu = content.get("ecu", {})
 
-    def located(name: str | None) -> Path | None:
+    def text_of(key_in_calibrate: str, key_in_ecu: str) -> str | None:
+        text = _table(content, "calibrate").get(key_in_calibrate) or _table(content, "ecu").get(key_in_ecu)
+        return text if isinstance(text, str) else None
+
+    def path_of(name: str | None) -> Path | None:
         return study.root.path(study.path.parent / name) if name else None
 
-    return (
-        located(calibrate.get("base") or ecu.get("dataset")),
-        located(calibrate.get("a2l") or ecu.get("a2l")),
-        calibrate.get("encoding") or ecu.get("encoding"),
+    return BaseDataset(
+        path=path_of(text_of("base", "dataset")),
+        a2l=path_of(text_of("a2l", "a2l")),
+        encoding=text_of("encoding", "encoding"),
     )
 
 
 def base_labels(study: OpenStudy) -> list[Label]:
     """Every label of the study's dataset that a function can use."""
-    path, a2l, encoding = base_file(study)
-    if path is None:
+    base = base_dataset(study)
+    if base.path is None:
         return []
-    dataset = read_calibration(path, a2l=a2l, encoding=encoding)
+    dataset = read_calibration(base.path, a2l=base.a2l, encoding=base.encoding)
     labels = [_label(dataset, name, parameter) for name, parameter in dataset.parameters.items()]
     return [label for label in labels if label]
 
@@ -139,11 +150,22 @@ def _label(dataset: EcuDataset, name: str, parameter: Parameter) -> Label | None
 
 def _names(study: OpenStudy) -> tuple[list[str], list[str]]:
     """The inputs and the outputs. A saved model knows its own."""
-    section = study.document.content().get("model", {})
+    section = _table(study.document.content(), "model")
     if "file" in section:
         model = _model(study)
         return (model.inputs, model.outputs) if model else ([], [])
-    return list(section.get("inputs", ())), list(section.get("outputs", ()))
+    return _texts(section, "inputs"), _texts(section, "outputs")
+
+
+def _table(content: dict[str, Any], key: str) -> dict[str, Any]:
+    """Empty if the file has no table there. The page names that mistake elsewhere."""
+    value = content.get(key)
+    return value if isinstance(value, dict) else {}
+
+
+def _texts(table: dict[str, Any], key: str) -> list[str]:
+    value = table.get(key)
+    return [str(item) for item in value] if isinstance(value, list) else []
 
 
 def _model(study: OpenStudy) -> Any:

@@ -21,7 +21,7 @@ from kennfeld.study.folder import RunFolder
 from kennfeld.study.record import RECORD
 from kennfeld.study.runner import default_folder
 from kennfeld.study.stages.bench import JOURNAL
-from kennfeld.workbench.documents import Change
+from kennfeld.workbench.changes import Change
 from kennfeld.workbench.last_run import LastRun
 from kennfeld.workbench.maps.shown import model_of
 from kennfeld.workbench.open_study import OpenStudy
@@ -69,9 +69,7 @@ def keep_variant(study: OpenStudy, name: str) -> Path:
 
     # While the folder is claimed, no run replaces the results that are being copied.
     with study.lock, study.finished().folder.claimed():
-        last_run = study.finished()
-        if not last_run.is_of(study.preview.study):
-            raise InputError("the study has changed since its last run", remedy="run it, then keep it")
+        last_run = study.current_run()
         try:
             _copy_results(last_run, path)
         except OSError as error:
@@ -166,12 +164,12 @@ def differences_in_words(own: dict[str, Any], variant: dict[str, Any]) -> list[s
     for change in changes_between(own, variant):
         if change.value is None:
             text = "not set"
-        elif change.path == ["calibrate", "limits"]:
+        elif change.path == ["calibrate", "limits"] and isinstance(change.value, list):
             limits = own["calibrate"].get("limits", [])
             added = [limit for limit in change.value if limit not in limits]
             dropped = [f"not {limit}" for limit in limits if limit not in change.value]
             text = "; ".join(map(str, added + dropped)) or "in another order"
-        elif change.path[-1] in ("edits", "pinned"):
+        elif change.path[-1] in ("edits", "pinned") and isinstance(change.value, list):
             text = count(len(change.value), "cell")
         else:
             text = shortened(json.dumps(change.value, ensure_ascii=False, default=str))
