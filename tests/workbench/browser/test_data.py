@@ -66,6 +66,17 @@ def test_a_row_is_excluded_with_its_reason_and_restored_by_keyboard(user):
     assert user.saved()["data"]["exclude"] == [{"rows": [3]}]
 
 
+def test_ctrl_z_in_typed_text_takes_no_change_of_the_study_back(user):
+    open_data(user, ONLY_DATA, {"x": range(5), "y": range(5)})
+    row_header(user, 2).click()
+    user.press("Exclude")
+    user.sees("bench.csv: 4 rows")
+    user.enter("Reason to exclude", "cold", key="Control+z")
+    assert user.saved()["data"]["exclude"] == [{"rows": [2]}]
+    user.field("Unit of x").press("Control+z")
+    user.sees("bench.csv: 5 rows")
+
+
 def test_of_many_rows_and_eight_channels_the_outlier_is_drawn_and_every_channel_is_there(user):
     random = np.random.default_rng(0)
     data = {name: random.uniform(size=20_000).round(3) for name in "abcdefghi"}

@@ -1,5 +1,7 @@
 """Explore and Optimise: dragging inputs, contours, and sending a point of a front."""
 
+import re
+
 import analytic
 import pytest
 from workbench_user import QUICK_MODEL_STUDY, write_study
@@ -39,7 +41,6 @@ def point_shown(user):
 
 
 def assert_shows_the_prediction(user, study):
-    user.page.wait_for_load_state("networkidle")
     expected = kf.load(study.parent / "study-run/model.kfm").predict(point_shown(user))
     shown = [float(text) for text in user.page.locator(".explore-response strong").all_inner_texts()]
     assert shown == pytest.approx(expected.matrix(["fuel", "knock", "margin"])[0], rel=1e-3)
@@ -47,14 +48,14 @@ def assert_shows_the_prediction(user, study):
 
 def test_a_drag_moves_every_response_as_the_model_says_and_survives_a_reload(user, study):
     user.open(study, "explore")
-    box = user.page.get_by_role("img", name="fuel along spark").bounding_box()
     user.page.wait_for_url("**at=*")
+    box = user.page.get_by_role("img", name="fuel along spark").bounding_box()
     before = user.page.url
     user.page.mouse.move(box["x"] + 0.5 * box["width"], box["y"] + 20)
     user.page.mouse.down()
     user.page.mouse.move(box["x"] + 0.8 * box["width"], box["y"] + 20, steps=5)
     user.page.mouse.up()
-    user.page.wait_for_url(lambda url: url != before)
+    user.page.wait_for_url(lambda url: url != before)  # it changes once the last prediction is on show
     dragged = point_shown(user)
     assert dragged["spark"] == pytest.approx(36, abs=2)
     assert_shows_the_prediction(user, study)
@@ -112,11 +113,28 @@ def test_a_point_of_the_front_goes_to_explore_and_stays_there(user, study):
 
 def test_the_chosen_point_can_be_sent_without_a_mouse(user, study):
     user.open(study, "optimise")
-    user.page.get_by_role("button", name="Show the chosen point").press("Enter")
+    user.button("Show the chosen point").press("Enter")
     user.sees("speed [rpm]")
     user.check_accessibility()
-    user.page.get_by_role("button", name="Send to Explore", disabled=False).press("Enter")
+    user.button("Send to Explore").press("Enter")
     assert point_shown(user)["speed"] == 2500
+
+
+def test_any_point_of_the_front_can_be_sent_without_a_mouse(user, study):
+    front = kf.read(study.parent / "study-run/optimum.csv")
+    user.open(study, "optimise")
+    choice = user.field("Point of the front")
+    choice.press("ArrowDown")
+    choice.press("ArrowDown")
+    labels = choice.locator("option").all_inner_texts()
+    assert len(labels) == len(front)
+    fuel, knock = re.fullmatch(r"fuel \[g/kWh\] (\S+), knock.* (\S+)", labels[2]).groups()
+    assert [float(fuel), float(knock)] == pytest.approx(front.matrix(["fuel", "knock"])[2], rel=1e-4)
+    user.check_accessibility()
+    user.page.keyboard.press("Tab")
+    user.page.keyboard.press("Enter")
+    user.button("Send to Explore").press("Enter")
+    assert list(point_shown(user).values()) == pytest.approx(front.matrix(analytic.INPUTS)[2], rel=1e-5)
 
 
 def test_values_stay_with_their_inputs_when_the_order_changes(user, served):
@@ -138,7 +156,7 @@ def test_the_optimum_of_each_operating_point_can_be_sent(user, served):
     user.open(study, "optimise")
     user.choose("Operating point", "2")
     user.press("Show the chosen point")
-    user.page.get_by_role("button", name="Send to Explore", disabled=False).click()
+    user.press("Send to Explore")
     assert point_shown(user)["speed"] == 3000
 
 

@@ -1,10 +1,10 @@
 import { useEffect, useState } from "preact/hooks";
 import { Button } from "../components/Button";
+import { RowsProvider } from "../rows/RowsProvider";
 import { useApp } from "../state/app";
 import { type StudyState, useStudy } from "../state/study";
 import { BenchConfirmation } from "./BenchConfirmation";
 import { Frame } from "./Frame";
-import { ViewProviders } from "./providers";
 import { StudyBanners } from "./StudyBanners";
 import { VIEWS } from "./views";
 
@@ -30,7 +30,7 @@ export function StudyPage() {
     </nav>
   );
   return (
-    <ViewProviders>
+    <RowsProvider>
       <Frame
         view={view.key}
         isBusy={study.isSaving.value}
@@ -41,7 +41,7 @@ export function StudyPage() {
         <view.component />
       </Frame>
       {benchQuestion && <BenchConfirmation question={benchQuestion} />}
-    </ViewProviders>
+    </RowsProvider>
   );
 }
 
@@ -105,19 +105,25 @@ function useFreshState(): void {
   }, [study]);
 }
 
-/** In a field with unsaved text, Ctrl+Z stays the browser's own. */
+/** In a dialog, and in any text field but one that shows its saved value, Ctrl+Z stays the browser's own. */
 function useUndoKey(): void {
   const { notices } = useApp();
   const study = useStudy();
   useEffect(() => {
     function onKeyDown(event: KeyboardEvent): void {
-      const isUndo = event.key === "z" && (event.ctrlKey || event.metaKey) && !event.defaultPrevented;
-      const isTyping = event.target instanceof Element && event.target.closest("[data-edited], dialog");
-      if (!isUndo || isTyping || !study.state.peek().can_undo) return;
+      const isUndo = event.key === "z" && (event.ctrlKey || event.metaKey) && !event.shiftKey;
+      if (!isUndo || event.defaultPrevented || isTypingIn(event.target) || !study.state.peek().can_undo)
+        return;
       event.preventDefault();
       void notices.attempt(study.undo);
     }
     addEventListener("keydown", onKeyDown);
     return () => removeEventListener("keydown", onKeyDown);
   }, [study]);
+}
+
+function isTypingIn(target: EventTarget | null): boolean {
+  if (target instanceof Element && target.closest("dialog")) return true;
+  const isTextField = target instanceof HTMLInputElement && ["text", "search"].includes(target.type);
+  return isTextField && !target.hasAttribute("data-saved");
 }

@@ -9,7 +9,7 @@ import { PlanView } from "../views/plan/PlanView";
 import { ResultsView } from "../views/results/ResultsView";
 import { SetupView } from "../views/setup/SetupView";
 
-export interface View {
+interface View {
   /** As the URL has it. */
   key: string;
   title: string;

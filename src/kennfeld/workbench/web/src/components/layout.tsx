@@ -33,7 +33,7 @@ export function Empty({ title, children }: { title: string; children?: Component
   );
 }
 
-export type Tone = "info" | "good" | "warning" | "bad";
+type Tone = "info" | "good" | "warning" | "bad";
 
 export function Banner({ tone = "info", children }: { tone?: Tone; children: ComponentChildren }) {
   return (

@@ -1,7 +1,7 @@
 import { useState } from "preact/hooks";
-import { answer, messageOf, Refusal } from "../api/client";
+import { messageOf, Refusal } from "../api/client";
 import { uploadFile } from "../api/upload";
-import { useQuery } from "../api/useQuery";
+import { useFolder } from "../api/useFolder";
 import { Button } from "../components/Button";
 import { Dialog } from "../components/Dialog";
 import { FileButton } from "../components/FileButton";
@@ -44,9 +44,9 @@ interface DialogProps {
 }
 
 function FileDialog({ endings, onPick, onClose }: DialogProps) {
-  const { api, token } = useApp();
+  const { token } = useApp();
   const study = useStudy();
-  const folder = useQuery(() => answer(api.GET("/api/folder")), []);
+  const folder = useFolder();
   const [sent, setSent] = useState<number | null>(null);
   const [error, setError] = useState("");
 

@@ -8,7 +8,7 @@ import { itemSlot, keySlot, studySlot } from "./slots";
 import { TableForm } from "./TableForm";
 import { useForms } from "./useForms";
 
-export interface SchemaFormProps {
+interface SchemaFormProps {
   /** Of a table of the study, such as `["calibrate", "cycle"]`. It need not be in the file yet. */
   path: Path;
   /** Show just these keys, in this order, with none folded away. */

@@ -8,7 +8,7 @@ import { afterPress } from "./afterPress";
 import type { Codec } from "./codecs";
 import { Labelled, type LabelProps } from "./Labelled";
 
-export interface TextFieldProps<Value> extends LabelProps {
+interface TextFieldProps<Value> extends LabelProps {
   /** Tells the field from all others of the study, such as `model.inputs`. Refused text is kept under it. */
   id: string;
   value: Value | null | undefined;
@@ -94,7 +94,7 @@ export function TextField<Value>(props: TextFieldProps<Value>) {
             spellcheck={false}
             list={suggestions && listId}
             placeholder={placeholder}
-            data-edited={typed !== null || undefined}
+            data-saved={typed === null || undefined}
             value={typed ?? refused?.text ?? saved}
             onInput={onInput}
             onBlur={onBlur}

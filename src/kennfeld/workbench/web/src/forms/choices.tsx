@@ -16,7 +16,7 @@ function usePendingChoice<Choice>(saved: Choice, save: (choice: Choice) => unkno
   return { shown: pending ? pending.choice : saved, choose };
 }
 
-export interface Option {
+interface Option {
   value: string;
   label: string;
 }

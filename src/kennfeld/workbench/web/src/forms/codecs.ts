@@ -6,15 +6,22 @@ export interface Codec<Value> {
   parse(text: string): Value;
 }
 
-const PLAIN_NUMBER = /^[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?$/i;
+export type DecimalSign = "." | ",";
+
+export const PLAIN_NUMBER = /^[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?$/i;
 const GROUPED_BY_POINT = /^[-+]?[1-9]\d{0,2}\.\d\d0$/;
 const GROUPED_BY_COMMA = /^[-+]?[1-9]\d{0,2},\d{3}$/;
+
+/** That of this language. Default: the user's. */
+export function localDecimalSign(locale?: string): DecimalSign {
+  return (1.5).toLocaleString(locale).includes(",") ? "," : ".";
+}
 
 /** Either sign may be the decimal one, unless the user's language would read it as grouping thousands. */
 export function parseNumber(text: string, locale?: string): number {
   const plain = text.trim().replace("−", "-");
-  const hasDecimalComma = (1.5).toLocaleString(locale).includes(",");
-  if ((hasDecimalComma ? GROUPED_BY_POINT : GROUPED_BY_COMMA).test(plain)) {
+  const grouped = localDecimalSign(locale) === "," ? GROUPED_BY_POINT : GROUPED_BY_COMMA;
+  if (grouped.test(plain)) {
     throw new Refusal(
       `“${plain}” is ambiguous. Write thousands without a separator, and decimals with a point and no final zero.`,
     );

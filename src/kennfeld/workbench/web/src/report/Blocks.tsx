@@ -1,17 +1,19 @@
 /** The report's blocks, as report.html shows them. */
 import "../../../../report/assets/blocks.css";
 import "./report.css";
+import { Fragment } from "preact";
 import { useState } from "preact/hooks";
 import type { Schemas } from "../api/client";
 import { Tabs } from "../components/Tabs";
 import { Plot } from "./Plot";
-import type { Pick } from "./plotly";
+import { PointChoice } from "./PointChoice";
+import type { OnPick } from "./plotly";
 
-export type Block = Schemas["SectionOut"]["blocks"][number];
+type Block = Schemas["SectionOut"]["blocks"][number];
 
 interface Props {
   blocks: readonly Block[];
-  onPick?: (pick: Pick) => void;
+  onPick?: OnPick;
 }
 
 export function Blocks({ blocks, onPick }: Props) {
@@ -24,7 +26,7 @@ export function Blocks({ blocks, onPick }: Props) {
   );
 }
 
-function OneBlock({ block, onPick }: { block: Block; onPick: Props["onPick"] }) {
+function OneBlock({ block, onPick }: { block: Block; onPick?: OnPick }) {
   switch (block.kind) {
     case "heading":
       return <h3>{block.text}</h3>;
@@ -38,7 +40,10 @@ function OneBlock({ block, onPick }: { block: Block; onPick: Props["onPick"] }) 
       return (
         <div class="figures">
           {block.figures.map((figure, position) => (
-            <Plot key={position} figure={figure} onPick={onPick} />
+            <Fragment key={position}>
+              <Plot figure={figure} onPick={onPick} />
+              {onPick && <PointChoice figure={figure} onPick={onPick} />}
+            </Fragment>
           ))}
         </div>
       );
@@ -89,7 +94,7 @@ function Table({ table }: { table: Schemas["TableOut"] }) {
   );
 }
 
-function TabbedBlocks({ tabs, onPick }: { tabs: Schemas["TabOut"][]; onPick: Props["onPick"] }) {
+function TabbedBlocks({ tabs, onPick }: { tabs: Schemas["TabOut"][]; onPick?: OnPick }) {
   const [chosenName, choose] = useState("");
   const chosen = tabs.find((tab) => tab.name === chosenName) ?? tabs[0];
   if (!chosen) return null;

@@ -1,11 +1,11 @@
 import { useEffect, useRef } from "preact/hooks";
 import type { Schemas } from "../api/client";
 import { useIsDark, useIsInView, useSize } from "../components/observing";
-import { drawFigure, type Pick } from "./plotly";
+import { drawFigure, HAS_INPUTS, type OnPick } from "./plotly";
 
 interface Props {
   figure: Schemas["FigureOut"];
-  onPick?: (pick: Pick) => void;
+  onPick?: OnPick;
 }
 
 /** One of the report's figures. It is drawn when it comes into view, so that a long page opens at once. */
@@ -30,7 +30,7 @@ export function Plot({ figure, onPick }: Props) {
     void drawFigure(element, figure.plotly, isDark).then((plot) => {
       plot?.removeAllListeners("plotly_click");
       plot?.on("plotly_click", ({ points: [point] }) => {
-        if (point?.data.meta) latestOnPick.current?.({ meta: point.data.meta, customdata: point.customdata });
+        if (point?.data.meta === HAS_INPUTS) latestOnPick.current?.(point.customdata);
       });
     });
   }, [figure.plotly, isDark, isInView, width]);

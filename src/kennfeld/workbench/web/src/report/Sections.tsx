@@ -5,7 +5,7 @@ import { Card, Loaded } from "../components/layout";
 import { useApp } from "../state/app";
 import { useStudy } from "../state/study";
 import { Blocks } from "./Blocks";
-import type { Pick } from "./plotly";
+import type { OnPick } from "./plotly";
 
 export type Section = Schemas["SectionOut"];
 
@@ -28,7 +28,7 @@ export function useSections({ keys, topics }: Wanted): Query<Section[]> {
 }
 
 interface Props extends Wanted {
-  onPick?: (pick: Pick) => void;
+  onPick?: OnPick;
   /** Shown if the last run has no such section. */
   children?: ComponentChildren;
 }
@@ -41,7 +41,7 @@ export function Sections({ onPick, children, ...wanted }: Props) {
   );
 }
 
-export function SectionCards({ sections, onPick }: { sections: Section[]; onPick?: Props["onPick"] }) {
+export function SectionCards({ sections, onPick }: { sections: Section[]; onPick?: OnPick }) {
   return (
     <div class="stack">
       {sections.map((section) => (

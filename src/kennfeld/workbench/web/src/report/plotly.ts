@@ -1,18 +1,18 @@
 /** Plotly, which the server takes from the Python package. It is large, so it is loaded on first use. */
 
-/** A click on a point of a trace whose `meta` says what its points stand for. */
-export interface Pick {
-  meta: string;
-  customdata: unknown;
-}
+/** The `meta` of a trace whose `customdata` are the inputs of each point, in the order of the model's. */
+export const HAS_INPUTS = "settings";
 
-export interface PlotElement extends HTMLElement {
+/** Gets the inputs of a point that the user has picked. */
+export type OnPick = (inputs: number[]) => void;
+
+interface PlotElement extends HTMLElement {
   on(event: "plotly_click", listener: (event: ClickEvent) => void): void;
   removeAllListeners(event: "plotly_click"): void;
 }
 
 interface ClickEvent {
-  points: { customdata: unknown; data: { meta?: string } }[];
+  points: { customdata: number[]; data: { meta?: string } }[];
 }
 
 interface Plotly {

@@ -8,7 +8,7 @@ const ZOOM_FACTOR = 3;
 /** No view is shorter than about so many rows. */
 const MIN_ROWS_IN_VIEW = 8;
 
-export interface Zoom {
+interface Zoom {
   readonly view: Range;
   readonly whole: Range;
   readonly show: (centre: number, length: number) => void;

@@ -4,7 +4,7 @@ import type { Range } from "../components/scale";
 import { type Selection, selectedFlags } from "./selection";
 
 /** The times of each run of flagged rows. */
-export function flaggedTimes(seconds: ArrayLike<number>, flags: ArrayLike<number>): Range[] {
+function flaggedTimes(seconds: ArrayLike<number>, flags: ArrayLike<number>): Range[] {
   const runs: Range[] = [];
   let first = 0;
   for (let position = 0; position < flags.length; position++) {

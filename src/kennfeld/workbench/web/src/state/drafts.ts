@@ -2,7 +2,7 @@
 import { signal } from "@preact/signals";
 import type { Path } from "./values";
 
-export interface RefusedText {
+interface RefusedText {
   label: string;
   text: string;
   reason: string;

@@ -2,7 +2,7 @@
 import { signal } from "@preact/signals";
 import { Refusal } from "../api/client";
 
-export interface Notice {
+interface Notice {
   tone: "info" | "bad";
   text: string;
 }
@@ -31,5 +31,3 @@ export function createNotices() {
     },
   };
 }
-
-export type Notices = ReturnType<typeof createNotices>;

@@ -2,19 +2,19 @@
 import { computed, signal } from "@preact/signals";
 
 /** Null removes a parameter. */
-export type Params = Record<string, string | null>;
+type Params = Record<string, string | null>;
 
-export interface Route {
+interface Route {
   view: string;
   params: Record<string, string>;
 }
 
-export function parseRoute(hash: string): Route {
+function parseRoute(hash: string): Route {
   const [path = "", query = ""] = hash.replace(/^#\/?/, "").split("?", 2);
   return { view: path, params: Object.fromEntries(new URLSearchParams(query)) };
 }
 
-export function formatRoute(view: string, params: Params): string {
+function formatRoute(view: string, params: Params): string {
   const given = Object.entries(params).filter((entry): entry is [string, string] => entry[1] !== null);
   return given.length ? `#/${view}?${new URLSearchParams(given)}` : `#/${view}`;
 }
@@ -55,5 +55,3 @@ export function createRouter() {
     },
   };
 }
-
-export type Router = ReturnType<typeof createRouter>;

@@ -2,7 +2,7 @@
 import { computed, signal } from "@preact/signals";
 import { type Api, ApiError, answer, type Schemas } from "../api/client";
 
-export type RunStatus = Schemas["RunStatus"];
+type RunStatus = Schemas["RunStatus"];
 
 const RUNNING_POLL_MS = 200;
 const IDLE_POLL_MS = 1500;
@@ -49,5 +49,3 @@ export function createRuns(api: Api) {
     },
   };
 }
-
-export type Runs = ReturnType<typeof createRuns>;

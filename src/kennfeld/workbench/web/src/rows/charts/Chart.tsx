@@ -13,7 +13,7 @@ import { Painter } from "./Painter";
 import "./charts.css";
 
 export const LEFT_MARGIN = 48;
-export const BOTTOM_MARGIN = 18;
+const BOTTOM_MARGIN = 18;
 /** A pointer that moves less than this between press and release has clicked. */
 const MIN_DRAG = 4;
 

@@ -5,8 +5,7 @@ import { type Axes, type Range, ticksOf } from "../../components/scale";
 import { distinctPixels, type Points, traceLines } from "./geometry";
 
 /** Each is the custom property `--chart-<name>` in charts.css. */
-export type Colour =
-  "point" | "selected" | "warning" | "unused" | "model" | "grid" | "text" | "shade" | "excluded";
+type Colour = "point" | "selected" | "warning" | "unused" | "model" | "grid" | "text" | "shade" | "excluded";
 
 export type Shape = "dot" | "cross" | "diamond";
 

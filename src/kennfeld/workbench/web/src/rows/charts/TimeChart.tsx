@@ -7,7 +7,7 @@ import { Chart } from "./Chart";
 import { firstAtLeast, positionsBetween } from "./geometry";
 import type { Painter } from "./Painter";
 
-export interface Trace {
+interface Trace {
   readonly name: string;
   readonly values: Float64Array;
 }

@@ -9,7 +9,7 @@ export interface Cursor {
   readonly column: number;
 }
 
-export interface TableSize {
+interface TableSize {
   readonly rows: number;
   readonly columns: number;
   readonly rowsOnPage: number;

@@ -8,14 +8,14 @@
 export const ROW_HEIGHT = 24;
 const MAX_SCROLL_RANGE = 8_000_000;
 
-export interface Viewport {
+interface Viewport {
   /** The rows of the table. */
   readonly count: number;
   /** The pixels that are free for rows. */
   readonly height: number;
 }
 
-export interface VisibleRows {
+interface VisibleRows {
   readonly first: number;
   /** One beyond the last. */
   readonly end: number;

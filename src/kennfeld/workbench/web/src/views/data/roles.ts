@@ -4,7 +4,7 @@ import { asList, type Change, type Table, valueIn } from "../../state/values";
 
 export type Role = "inputs" | "outputs" | "";
 
-export interface Roles {
+interface Roles {
   /** The section that lists them; null for a saved model, which brings its own. */
   readonly section: "model" | "thermal" | null;
   readonly inputs: readonly string[];

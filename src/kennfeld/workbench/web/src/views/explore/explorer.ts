@@ -6,10 +6,10 @@ import type { Point } from "./point";
 import { extentOf, scaleFor } from "./scales";
 
 export type Frame = Schemas["Frame"];
-export type Intersections = Schemas["Intersections"];
+type Intersections = Schemas["Intersections"];
 
 /** The curves, and the point that they were computed for. The two are only ever shown together. */
-export interface Shown {
+interface Shown {
   point: Point;
   found: Intersections;
 }

@@ -36,7 +36,7 @@ export function scaleFor(extent: Range, current?: Range): Range {
 }
 
 /** The power of ten by which a drag or an arrow key moves an input: 150 to 1,500 steps over its range. */
-export function stepOf({ low, high }: Range): number {
+function stepOf({ low, high }: Range): number {
   return 10 ** Math.floor(Math.log10((high - low) / 150));
 }
 

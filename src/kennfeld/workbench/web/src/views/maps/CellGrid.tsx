@@ -3,7 +3,8 @@
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { Refusal } from "../../api/client";
 import { shown } from "../../components/numbers";
-import { copied, localDecimalSign, pasted, typedNumber } from "./clipboard";
+import { localDecimalSign } from "../../forms/codecs";
+import { copied, pasted, typedNumber } from "./clipboard";
 import { filled, type Grid, type NewValues, sizeOf } from "./operations";
 import {
   cellAt,

@@ -1,13 +1,14 @@
 import { useState } from "preact/hooks";
 import { uploadFile } from "../../api/upload";
+import { useFolder } from "../../api/useFolder";
 import { FileButton } from "../../components/FileButton";
 import { Loading } from "../../components/layout";
 import { useApp } from "../../state/app";
-import { DATASET_ENDINGS } from "./LabelPicker";
 
 /** Copies datasets into the served folder, one after the other, and tells the name that each gets there. */
 export function DatasetUpload({ onUploaded }: { onUploaded: (name: string) => void }) {
   const { token, router, notices } = useApp();
+  const datasetEndings = useFolder().data?.dataset_endings ?? [];
   const [current, setCurrent] = useState("");
 
   async function upload(files: File[]): Promise<void> {
@@ -25,7 +26,7 @@ export function DatasetUpload({ onUploaded }: { onUploaded: (name: string) => vo
     <div class="row">
       <FileButton
         label="Add datasets…"
-        endings={[...DATASET_ENDINGS, ".a2l"]}
+        endings={[...datasetEndings, ".a2l"]}
         multiple
         onFiles={(files) => notices.attempt(() => upload(files))}
       />

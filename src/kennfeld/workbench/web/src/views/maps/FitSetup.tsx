@@ -1,4 +1,5 @@
 /** The settings of tables that are fitted to data, as when one is corrected from a log. */
+import { useFolder } from "../../api/useFolder";
 import { Button } from "../../components/Button";
 import { Card } from "../../components/layout";
 import { Checkbox } from "../../forms/choices";
@@ -7,7 +8,7 @@ import { useApp } from "../../state/app";
 import { useStudy } from "../../state/study";
 import { isTable } from "../../state/values";
 import { A2lPicker } from "./A2lPicker";
-import { DATASET_ENDINGS, type Label, LabelPicker, useLabels } from "./LabelPicker";
+import { type Label, LabelPicker, useLabels } from "./LabelPicker";
 import { TableRules } from "./TableRules";
 
 const RULES = [
@@ -25,6 +26,7 @@ const RULES = [
 export function FitSetup() {
   const { router } = useApp();
   const study = useStudy();
+  const folder = useFolder();
   const labels = useLabels();
   const tables = study.valueAt(["model", "tables"]);
   const fitted = Object.keys(isTable(tables) ? tables : {});
@@ -35,7 +37,7 @@ export function FitSetup() {
       <FilePicker
         label="Dataset to correct"
         value={study.valueAt(["ecu", "dataset"]) as string | undefined}
-        endings={DATASET_ENDINGS}
+        endings={folder.data?.dataset_endings ?? []}
         onChange={(file) => (file ? study.set(["ecu", "dataset"], file) : study.set(["ecu"], null))}
       />
       {study.valueAt(["ecu", "dataset"]) && <A2lPicker section="ecu" />}

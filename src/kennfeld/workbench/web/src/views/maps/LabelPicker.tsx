@@ -9,18 +9,6 @@ import { useStudy } from "../../state/study";
 
 export type Label = Schemas["Label"];
 
-export const DATASET_ENDINGS = [
-  ".dcm",
-  ".cdfx",
-  ".xlsx",
-  ".hex",
-  ".ihex",
-  ".s19",
-  ".s28",
-  ".s37",
-  ".srec",
-  ".mot",
-];
 const MAX_LISTED = 100;
 
 /** The labels of the study's dataset; none without one. */

@@ -1,36 +1,41 @@
 /** The limits, each with buttons that move its bound. */
-import { useRef } from "preact/hooks";
+import { useState } from "preact/hooks";
 import { TEXT } from "../../forms/codecs";
+import { RowKeys } from "../../forms/rowKeys";
 import { TextField } from "../../forms/TextField";
 import { useApp } from "../../state/app";
 import { useStudy } from "../../state/study";
 import { asList } from "../../state/values";
 import { hasBound, withMovedBound } from "./bounds";
-import { matchedRows, type Row } from "./rows";
 
 const PATH = ["calibrate", "limits"];
+
+interface Row {
+  id: number;
+  text: string;
+}
 
 export function Limits() {
   const { notices } = useApp();
   const study = useStudy();
-  const known = useRef({ rows: [] as Row[], lastId: 0 }).current;
+  const [rowKeys] = useState(() => new RowKeys());
+  const texts = () => asList(study.valueAt(PATH)).map(String);
 
   function currentRows(): Row[] {
-    known.rows = matchedRows(known.rows, asList(study.valueAt(PATH)).map(String), () => ++known.lastId);
-    return known.rows;
+    const ids = rowKeys.keysOf(texts());
+    return texts().map((text, position) => ({ id: ids[position] ?? -1, text }));
   }
 
   /** The limit is found by its identity when its turn has come: the list may have closed up by then. */
   function rewrite(id: number, rewritten: (text: string) => string | null): Promise<void> {
     return study.change(() => {
-      const texts = currentRows().map((row) => (row.id === id ? rewritten(row.text) : row.text));
-      return [{ path: PATH, value: texts.filter((text) => text !== null) }];
+      const wanted = currentRows().map((row) => (row.id === id ? rewritten(row.text) : row.text));
+      return [{ path: PATH, value: wanted.filter((text) => text !== null) }];
     });
   }
 
   async function add(text: string | null): Promise<void> {
-    if (text)
-      await study.change(() => [{ path: PATH, value: [...currentRows().map((row) => row.text), text] }]);
+    if (text) await study.change(() => [{ path: PATH, value: [...texts(), text] }]);
   }
 
   function mover(row: Row, direction: 1 | -1) {

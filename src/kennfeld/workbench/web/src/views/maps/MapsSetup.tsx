@@ -1,6 +1,7 @@
 /** The everyday settings of a calibration. The Setup view has all the others. */
 import { useRef } from "preact/hooks";
 import { answer } from "../../api/client";
+import { useFolder } from "../../api/useFolder";
 import { useQuery } from "../../api/useQuery";
 import { Banner, Card } from "../../components/layout";
 import { Checkbox, Select } from "../../forms/choices";
@@ -11,7 +12,7 @@ import { useApp } from "../../state/app";
 import { useStudy } from "../../state/study";
 import { A2lPicker } from "./A2lPicker";
 import { InputRole, type Remembered } from "./InputRole";
-import { DATASET_ENDINGS, useLabels } from "./LabelPicker";
+import { useLabels } from "./LabelPicker";
 import { Limits } from "./Limits";
 import { axisNames, spelling, withBase, withoutBase } from "./roles";
 import { sectionOf } from "./section";
@@ -32,7 +33,7 @@ export function MapsSetup({ store }: { store: MapsStore }) {
     () => answer(api.GET("/api/maps/setup", { params: study.params })),
     [JSON.stringify([study.valueAt(["model"]), channels]), last_run?.id],
   );
-  const folder = useQuery(() => answer(api.GET("/api/folder")), []);
+  const folder = useFolder();
   const labels = useLabels();
   const remembered = useRef<Remembered>({ breakpoints: {}, fixed: {}, maps: {}, functions: {} }).current;
   const inputs = model.data?.inputs ?? [];
@@ -87,7 +88,7 @@ export function MapsSetup({ store }: { store: MapsStore }) {
       <FilePicker
         label="Base dataset"
         value={dataset as string | undefined}
-        endings={DATASET_ENDINGS}
+        endings={folder.data?.dataset_endings ?? []}
         onChange={chooseBase}
       />
       {dataset && (

@@ -106,7 +106,7 @@ function NoMaps() {
     <Empty title="No maps yet">
       {hasModel ? (
         <>
-          <p>Start with a guess at the axes, the objective and a limit, and then make it yours.</p>
+          <p>Start with a guess at the axes and the objective. Then add your limits.</p>
           <Button kind="primary" onClick={begin}>
             Set up maps
           </Button>

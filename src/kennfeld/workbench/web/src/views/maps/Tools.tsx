@@ -1,7 +1,8 @@
 /** The buttons that calculate with the selected cells, and lock or free them. */
 import { useState } from "preact/hooks";
 import { Refusal } from "../../api/client";
-import { localDecimalSign, typedNumber } from "./clipboard";
+import { localDecimalSign } from "../../forms/codecs";
+import { typedNumber } from "./clipboard";
 import {
   added,
   type Direction,

@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
-import { copied, type DecimalSign, pasted, typedNumber } from "./clipboard";
+import type { DecimalSign } from "../../forms/codecs";
+import { copied, pasted, typedNumber } from "./clipboard";
 
 const grid = { x: [1000, 2000, 3000], y: [0.4, 0.8], values: [1, 2, 3, 4.5, 5, 6] };
 const first = { top: 0, left: 0, bottom: 0, right: 0 };

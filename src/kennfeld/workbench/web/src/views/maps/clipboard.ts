@@ -1,21 +1,15 @@
 // Cells as a spreadsheet writes and reads them: tabs between the columns, and a line for each row.
 
 import { Refusal } from "../../api/client";
+import { type DecimalSign, PLAIN_NUMBER } from "../../forms/codecs";
 import { filled, type Grid, type NewValues, sizeOf } from "./operations";
 import { cellAt, type Region } from "./selection";
 
-export type DecimalSign = "." | ",";
-
-const PLAIN = /^[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?$/i;
 // One separator before three digits, as in 1,250: it may group thousands, or be the decimal sign.
 const AMBIGUOUS = /^[-+]?[1-9]\d{0,2}[.,]\d{3}$/;
 // Groups of thousands that cannot be anything else: before another decimal sign, or parted by spaces.
 const GROUPED = /^([-+]?[1-9]\d{0,2}(?:([.,])\d{3})+)(?!\2)([.,]\d+)$/;
 const SPACED = /^[-+]?[1-9]\d{0,2}(?:[ \u00a0\u202f'’]\d{3})+(?:[.,]\d+)?$/;
-
-export function localDecimalSign(): DecimalSign {
-  return (1.5).toLocaleString().includes(",") ? "," : ".";
-}
 
 /** The word without separators of thousands, where they can be nothing else. */
 function ungrouped(word: string): string {
@@ -32,7 +26,7 @@ function signIn(word: string): DecimalSign | null {
 
 /** The sign that the unambiguous numbers use; the browser's own if there are none. */
 function decimalSignOf(words: string[], local: DecimalSign): DecimalSign {
-  const clear = words.map(ungrouped).filter((word) => PLAIN.test(word) && !AMBIGUOUS.test(word));
+  const clear = words.map(ungrouped).filter((word) => PLAIN_NUMBER.test(word) && !AMBIGUOUS.test(word));
   const withComma = clear.find((word) => signIn(word) === ",");
   const withPoint = clear.find((word) => signIn(word) === ".");
   if (withComma && withPoint) {
@@ -45,7 +39,7 @@ function numberIn(word: string, sign: DecimalSign, place: string): number {
   const text = ungrouped(word);
   if (text === "") throw new Refusal(`${place}there is no number.`);
   const value = Number(text.replace(",", "."));
-  if (!PLAIN.test(text) || !Number.isFinite(value)) {
+  if (!PLAIN_NUMBER.test(text) || !Number.isFinite(value)) {
     throw new Refusal(`${place}"${word.trim()}" is not a number.`);
   }
   if (AMBIGUOUS.test(text) && signIn(text) !== sign) {
@@ -84,7 +78,7 @@ export function pasted(text: string, grid: Grid, region: Region, local: DecimalS
 
   const size = sizeOf(grid);
   const corner = ungrouped(words[0]?.[0] ?? "");
-  const hasBreakpoints = words.length > 1 && width > 1 && grid.y.length > 0 && !PLAIN.test(corner);
+  const hasBreakpoints = words.length > 1 && width > 1 && grid.y.length > 0 && !PLAIN_NUMBER.test(corner);
   const fits = region.top + words.length <= size.rows && region.left + width <= size.columns;
   if (!hasBreakpoints && !fits) {
     const room = `${size.rows - region.top} by ${size.columns - region.left}`;

@@ -18,7 +18,7 @@ export function sizeOf(grid: Grid): Size {
   return { rows: Math.max(grid.y.length, 1), columns: Math.max(grid.x.length, 1) };
 }
 
-export function valueAt(grid: Grid, place: Place): number {
+function valueAt(grid: Grid, place: Place): number {
   return grid.values[cellAt(place, sizeOf(grid))] ?? Number.NaN;
 }
 

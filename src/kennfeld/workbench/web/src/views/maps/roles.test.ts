@@ -33,6 +33,22 @@ test("edits and rules follow when x and y are swapped", () => {
   expect(changes["maps.spark.monotonic"]).toEqual({ x: "falling" });
 });
 
+test("the values to start from stay at their breakpoints when x and y are swapped", () => {
+  const swapped = (start: number[] | number[][]) => {
+    const maps = { spark: { x: [2000, 4000], y: [40, 80], start } };
+    return byKey(withRole({ ...section, maps }, "speed", "y", defaults))["maps.spark.start"];
+  };
+  expect(
+    JSON.stringify(
+      swapped([
+        [1, 2],
+        [3, 4],
+      ]),
+    ),
+  ).toBe("[[1,3],[2,4]]");
+  expect(JSON.stringify(swapped([1, 2]))).toBe("[[1,1],[2,2]]");
+});
+
 test("a map becomes a function of its own table, with its settings", () => {
   const changes = byKey(withRole(section, "spark", "function", defaults));
   expect(changes["functions.spark"]).toBe("KF_SPARK(speed, load)");

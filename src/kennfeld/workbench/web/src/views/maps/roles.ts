@@ -6,7 +6,7 @@ import type { Change } from "../../state/values";
 
 export type Role = "x" | "y" | "axis" | "map" | "function" | "fixed" | "";
 
-export interface Cell {
+interface Cell {
   at: number[];
   value: number;
 }
@@ -21,6 +21,8 @@ export interface TableKeys {
   locked?: boolean | Record<string, unknown>[];
   max_slope?: Record<string, unknown>;
   monotonic?: Record<string, unknown>;
+  /** One value, a list along x, or such a list for each y. */
+  start?: number | number[] | number[][];
   x?: unknown;
   y?: unknown;
 }
@@ -193,12 +195,21 @@ function transposed(keys: TableKeys, input: string): Change[] {
     locked: Array.isArray(keys.locked) ? keys.locked.map(relettered) : keys.locked,
     max_slope: keys.max_slope && relettered(keys.max_slope),
     monotonic: keys.monotonic && relettered(keys.monotonic),
+    start: transposedStart(keys),
     x: keys.y,
     y: keys.x,
   };
   return Object.entries(wanted)
     .filter(([key, value]) => JSON.stringify(value) !== JSON.stringify(keys[key as keyof TableKeys]))
     .map(([key, value]) => set(value ?? null, "maps", input, key));
+}
+
+function transposedStart({ start, y }: TableKeys): TableKeys["start"] {
+  if (!Array.isArray(start)) return start;
+  const rows = start.filter((row) => Array.isArray(row));
+  // A single list holds for every y.
+  if (rows.length === 0 && Array.isArray(y)) rows.push(...y.map(() => start.flat()));
+  return rows[0]?.map((_, column) => rows.flatMap((row) => row[column] ?? [])) ?? start;
 }
 
 /** The function, and the tables and values that no other function uses. They come and go together. */

@@ -5,7 +5,7 @@ import type { Study, StudyState } from "../../state/study";
 
 export type Maps = Schemas["MapsOut"];
 export type MapTable = Schemas["MapTableOut"];
-export type Action = Schemas["CellRequest"]["action"];
+type Action = Schemas["CellRequest"]["action"];
 
 /** The maps must be loaded again whenever this changes. An input file may change without the study. */
 function keyOf({ version, last_run }: StudyState): string {

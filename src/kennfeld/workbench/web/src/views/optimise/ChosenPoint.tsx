@@ -25,7 +25,7 @@ export function ChosenPoint({ onShow }: { onShow: (values: number[]) => void }) 
       <p>
         <Button onClick={() => onShow(values)}>Show the chosen point</Button>
       </p>
-      <p class="help">On a front, click any point to see its settings.</p>
+      <p class="help">On a front, click any point, or choose it below the plot, to see its settings.</p>
     </>
   );
 }

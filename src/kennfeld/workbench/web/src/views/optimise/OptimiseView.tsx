@@ -4,7 +4,6 @@ import { Card, Empty } from "../../components/layout";
 import { RunFirst } from "../../components/RunFirst";
 import { SchemaForm } from "../../forms/SchemaForm";
 import { Downloads } from "../../report/Downloads";
-import type { Pick } from "../../report/plotly";
 import { Sections } from "../../report/Sections";
 import { useApp } from "../../state/app";
 import { useStudy } from "../../state/study";
@@ -38,9 +37,6 @@ export function OptimiseView() {
     );
   }
 
-  function onPick({ meta, customdata }: Pick): void {
-    if (meta === "settings" && Array.isArray(customdata)) setPicked(customdata);
-  }
   const hasOptimum = study.state.value.last_run?.files.some((file) => file.name === "optimum.csv");
 
   return (
@@ -56,7 +52,7 @@ export function OptimiseView() {
           <SchemaForm path={["optimize"]} />
         </Card>
       </div>
-      <Sections keys={["optimisation", "confirmation"]} onPick={onPick}>
+      <Sections keys={["optimisation", "confirmation"]} onPick={setPicked}>
         <RunFirst what="The optimum shows here. On a front, click a point to see its settings." />
       </Sections>
       {picked && <PointDialog values={picked} onClose={() => setPicked(null)} />}

@@ -3,7 +3,7 @@ import { answer, type Schemas } from "../../api/client";
 import { useQuery } from "../../api/useQuery";
 import { Button } from "../../components/Button";
 import { Banner, Card, Loaded } from "../../components/layout";
-import { shown } from "../../components/numbers";
+import { shown, withUnit } from "../../components/numbers";
 import { useQuestion } from "../../components/useQuestion";
 import { useApp } from "../../state/app";
 import { useStudy } from "../../state/study";
@@ -114,7 +114,7 @@ function readingHeaders(test: Test): string[] {
 
 function Journal({ test, isRunning }: { test: Test; isRunning: boolean }) {
   const headers = readingHeaders(test);
-  const factors = test.factors.map(({ name, unit }) => (unit ? `${name} [${unit}]` : name));
+  const factors = test.factors.map(withUnit);
   return (
     <div class="stack">
       <p>{standing(test, isRunning)}</p>

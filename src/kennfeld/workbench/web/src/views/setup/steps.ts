@@ -3,7 +3,7 @@ import type { ComponentType } from "preact";
 import { type Path, type Table, valueIn } from "../../state/values";
 import { TableToFit } from "./TableToFit";
 
-export interface Step {
+interface Step {
   title: string;
   text: string;
   /** The settings to give here. Without `only`, the whole table. */

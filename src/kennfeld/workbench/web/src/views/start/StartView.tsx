@@ -1,7 +1,7 @@
 import "./start.css";
 import { useState } from "preact/hooks";
 import { answer, type Schemas } from "../../api/client";
-import { useQuery } from "../../api/useQuery";
+import { useFolder } from "../../api/useFolder";
 import { Button } from "../../components/Button";
 import { Card, Loaded } from "../../components/layout";
 import { useApp } from "../../state/app";
@@ -14,7 +14,7 @@ type Folder = Schemas["FolderOut"];
 export function StartView() {
   const { api, router } = useApp();
   const [begun, setBegun] = useState<{ job: Job; dropped?: File[] } | null>(null);
-  const folder = useQuery(() => answer(api.GET("/api/folder")), [begun === null]);
+  const folder = useFolder([begun === null]);
   const isDragging = useFileDrop(begun === null, (dropped) => setBegun({ job: MAPS_JOB, dropped }));
 
   async function beginAtOnce(job: Job["key"], section: string | null = null): Promise<void> {
