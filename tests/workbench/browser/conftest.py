@@ -3,9 +3,8 @@
 import re
 
 import pytest
-from workbench_user import User
+from workbench_user import TIMEOUT_MS, User
 
-TIMEOUT_MS = 90_000
 # Browsers log every answer with an error status, although a refusal is no fault of the page.
 REFUSAL = re.compile(r"Failed to load resource: .* status of 4\d\d")
 
@@ -23,7 +22,10 @@ def user(browser, served):
     context.on("weberror", lambda failure: faults.append(str(failure.error)))
     context.on("console", lambda message: message.type == "error" and faults.append(message.text))
     context.on("request", lambda request: requests.append(request.url))
-    yield User(context.new_page(), served)
+    someone = User(context.new_page(), served)
+    # The end of a run that an earlier test has left would make the page read its study again, at any moment.
+    someone.wait_until_idle()
+    yield someone
     context.close()
     assert [fault for fault in faults if not REFUSAL.match(fault)] == []
     assert [url for url in requests if not url.startswith((served.origin, "data:", "blob:"))] == []

@@ -39,7 +39,7 @@ def test_a_run_survives_a_double_click_shows_in_a_second_tab_and_can_be_cancelle
 
     (study.parent / "wait").touch()
     study.write_text(WAITING_STUDY.replace("runs = 4", "runs = 5"))
-    user.page.get_by_role("button", name="Run", exact=True).dblclick(delay=100)
+    user.button("Run").dblclick(delay=100)
     other.page.get_by_role("progressbar", name="Progress of the run").wait_for()
     cancelled = worker_of(user.served)
     other.press("Cancel")

@@ -16,6 +16,7 @@ def open_after_run(user, text, data):
     study = study_of(user.served, text, data)
     result = kf.run(study)
     user.open(study, "models")
+    user.sees("Nothing is selected")  # the rows have arrived
     return result
 
 
@@ -76,7 +77,7 @@ def test_a_dynamic_model_shows_its_free_run_in_which_a_stretch_of_the_log_is_sel
     expect(score_of(user, "nox")).to_contain_text("Delay and lag")
     expect(score_of(user, "nox")).to_contain_text(" ppm")
     user.sees("Delays and lags")
-    assert user.page.get_by_role("option", name="Polynomial").count() == 0
+    expect(user.field("Kind")).not_to_contain_text("Polynomial")
     user.check_accessibility()
 
     user.field("From, in seconds").wait_for()

@@ -127,6 +127,7 @@ def test_a_change_on_disk_is_not_overwritten_and_the_typed_text_is_kept(user):
     study = user.open_new()
     section(user, "Maps")
     user.field("Confidence").fill("0.8")
+    user.wait_until_saved()  # the page is no longer reading the study
     theirs = QUICK_MAP_STUDY.replace("<= 1", "<= 0.7")
     study.write_text(theirs)
     user.page.keyboard.press("Enter")

@@ -51,7 +51,7 @@ def test_maps_begin_with_guessed_roles_and_a_double_click_makes_one_study(user, 
     begin(user, "Maps from bench data", tmp_path / "first.csv")
     user.field("first.csv").wait_for()
     user.check_accessibility()
-    user.page.get_by_role("button", name="Create the study").dblclick()
+    user.button("Create the study").dblclick()
     wait_for_study(user)
     user.sees(MARKUP)
     assert user.page.locator("main img, main b").count() == 0
@@ -74,15 +74,11 @@ def test_every_dropped_file_is_used(user):
 def test_reading_shows_progress_and_refused_uploads_leave_the_folder(user, tmp_path):
     (tmp_path / "empty.csv").write_text("")
     (tmp_path / "engine.py").write_text("print(1)")
-    held = []
-    user.page.route("**/api/new/study", lambda route: held.append(route))
     begin(user, "Maps from bench data", tmp_path / "empty.csv", tmp_path / "engine.py")
     user.sees("engine.py is no table")
-    user.press("Create the study")
+    creation = user.hold("**/api/new/study", lambda: user.press("Create the study"))
     user.sees("Reading the data")
-    while not held:
-        user.page.wait_for_timeout(20)
-    held[0].continue_()
+    creation.continue_()
     user.page.get_by_role("alert").filter(has_text="empty.csv").wait_for()
     with user.page.expect_response("**/api/upload/discard"):
         user.press("Cancel")
