@@ -75,7 +75,23 @@ def paste(user, text):
         event.stopPropagation();
     }, { capture: true, once: true })"""
     user.page.evaluate(fill, text)
-    keys(user, "Control+c", "Control+v")
+    keys(user, "Control+c")
+    # The clipboard belongs to another process. A paste reaches the page only once it has the new text.
+    guard = """text => {
+        window.isPasted = false;
+        addEventListener("paste", function check(event) {
+            const lines = each => each.replaceAll("\\r", "");
+            window.isPasted = lines(event.clipboardData.getData("text/plain")) === lines(text);
+            if (window.isPasted) removeEventListener("paste", check, true);
+            else event.stopPropagation();
+        }, true);
+    }"""
+    user.page.evaluate(guard, text)
+    for _ in range(100):
+        keys(user, "Control+v")
+        if user.page.evaluate("window.isPasted"):
+            return
+    pytest.fail("the text did not reach the clipboard")
 
 
 def solved(user):
