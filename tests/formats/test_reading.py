@@ -289,6 +289,12 @@ def test_the_order_of_files_never_decides_what_a_condition_means(tmp_path):
     assert kept["n"].tolist() == [2, 4]
 
 
+def test_a_name_may_begin_with_a_tilde(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "~old.csv").write_text("a,b\n1,2\n")
+    assert kf.formats.read_many("~old.csv")[0]["b"].tolist() == [2]
+
+
 def test_reading_no_files_is_a_mistake(tmp_path):
     with pytest.raises(InputError, match="no files to read"):
         kf.formats.read_many(tmp_path.glob("*.csv"))

@@ -26,6 +26,12 @@ def read_bytes(path: PathLike) -> bytes:
         raise InputError(f"cannot be read ({error.strerror})", place=f"{path}") from None
 
 
+def typed_path(name: PathLike) -> Path:
+    """A path as users type it: with either kind of slash, and with `~` for the home folder."""
+    # `Path.expanduser` would raise for a name such as "~old.csv", which names no user.
+    return Path(os.path.expanduser(os.fspath(name).replace("\\", "/")))  # noqa: PTH111
+
+
 def refuse_escapes(name: str) -> str:
     """A path from a study file. In double quotes, TOML turns the start of `\\tests` into a tab."""
     if re.search(r"[\x00-\x1f]", name):

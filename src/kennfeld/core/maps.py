@@ -1,7 +1,7 @@
 """A calibration map or curve, and the ECU's way of reading it."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -136,15 +136,18 @@ def interpolation(breakpoints: tuple[Floats, ...], points: Floats) -> "csr_array
     return matrix
 
 
-def curvature(breakpoints: tuple[Floats, ...]) -> "csr_array":
+def curvature(breakpoints: tuple[Floats, ...], unordered: Collection[int] = ()) -> "csr_array":
     """The matrix of second differences along each axis. They vanish on any straight line.
 
     At a breakpoint it is the change of slope times the harmonic mean of the two gaps, which on an even
-    axis is v[i - 1] - 2 v[i] + v[i + 1].
+    axis is v[i - 1] - 2 v[i] + v[i + 1]. The axes in `unordered` list modes or categories, and have none.
     """
     from scipy.sparse import csr_array, eye_array, kron, vstack
 
-    def second_differences(axis: Floats) -> "csr_array":
+    def second_differences(number: int) -> "csr_array":
+        axis = breakpoints[number]
+        if number in unordered:
+            return csr_array((0, len(axis)))
         gaps = np.diff(axis)[:, None]
         slopes = np.diff(np.eye(len(axis)), axis=0) / gaps
         return csr_array(np.diff(slopes, axis=0) * 2 / (1 / gaps[1:] + 1 / gaps[:-1]))
@@ -153,8 +156,9 @@ def curvature(breakpoints: tuple[Floats, ...]) -> "csr_array":
         return csr_array((0, 1))
     x, *others = breakpoints
     row_count = len(others[0]) if others else 1
-    blocks = [kron(eye_array(row_count), second_differences(x), format="csr")]
-    blocks += [kron(second_differences(y), eye_array(len(x)), format="csr") for y in others]
+    blocks = [kron(eye_array(row_count), second_differences(0), format="csr")]
+    if others:
+        blocks.append(kron(second_differences(1), eye_array(len(x)), format="csr"))
     return vstack(blocks, format="csr")
 
 

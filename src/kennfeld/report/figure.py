@@ -25,9 +25,8 @@ BAND = "rgba(0,114,178,0.2)"
 SHADE = "rgba(135,147,161,0.22)"
 
 MAX_POINTS = 2000
-# For points whose `customdata` are rows of the data. In the workbench, `meta` makes them clickable.
+# For points whose `customdata` are rows of the data.
 ROW_POINTS: dict[str, Any] = {
-    "meta": "rows",
     "hovertemplate": "row %{customdata}<br>%{x:.5g}, %{y:.5g}<extra></extra>",
 }
 

@@ -20,7 +20,7 @@ from typing import Any, TypeAlias, TypeVar, get_args, get_type_hints
 
 from kennfeld.core.channels import ChannelSettings
 from kennfeld.core.errors import located
-from kennfeld.core.files import refuse_escapes
+from kennfeld.core.files import refuse_escapes, typed_path
 from kennfeld.core.generated import CACHE
 from kennfeld.core.progress import Progress
 from kennfeld.core.settings import Settings
@@ -78,7 +78,7 @@ class Job:
         return self.folder.confine(self._place(name))
 
     def _place(self, name: str) -> Path:
-        return self.home / Path(refuse_escapes(name).replace("\\", "/")).expanduser()
+        return self.home / typed_path(refuse_escapes(name))
 
     def input(self, name: str) -> Path:
         """A file that the study names. It is protected from overwriting, and listed in the report."""

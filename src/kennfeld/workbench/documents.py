@@ -1,13 +1,12 @@
 """A study file as the page edits it: comments stay, and no other writer's change is lost."""
 
-import os
 import tomllib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from kennfeld.core.errors import InputError, KennfeldError
-from kennfeld.core.files import read_bytes, require_within, write_atomically
+from kennfeld.core.files import read_bytes, require_within, typed_path, write_atomically
 from kennfeld.core.generated import digest
 from kennfeld.study.schema import parse_study, study_text
 from kennfeld.workbench.changes import Change, changed_text
@@ -90,9 +89,7 @@ class Document:
     def _refuse_outside_files(self, change: Change) -> None:
         key = str(change.path[-1]) if change.path else ""
         for text in _texts(change.value, key):
-            # `Path.expanduser` would raise for a text such as "~5", which names no user.
-            name = os.path.expanduser(text.replace("\\", "/"))  # noqa: PTH111
-            require_within(self.path.parent / name, self._root.folder)
+            require_within(self.path.parent / typed_path(text), self._root.folder)
 
     def require_version(self, version: str) -> None:
         """Raise a `ConflictError` unless the file is as the page has seen it."""

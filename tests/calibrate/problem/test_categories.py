@@ -108,6 +108,12 @@ def test_a_category_as_an_axis_is_audited_and_exported_only_at_its_values(model,
     assert status.ravel().tolist() == [0, 1, 1]
 
 
+def test_a_map_is_not_smoothed_from_one_category_to_the_next(model):
+    limits = ["spark <= 40 - 30 * abs(sin(3.14159265 * mode / 2))"]  # 10 in the second mode, else 40
+    calibration = optimise_maps(model, task(axes=AXES | {"mode": [0, 1, 2]}, limits=limits))
+    assert calibration["spark"].values[:, 0] == pytest.approx([10, 10, 30], abs=0.2)
+
+
 def test_the_audit_visits_the_categories_that_only_a_cycle_reaches(model):
     cycle = {"speed": [3000] * 2, "mode": ["eco", "sport"], "weight": [1, 1]}
     settings = task(minimize="cycle_mean(fuel)", axes=AXES | {"mode": [0, 1]}, cycle=cycle)

@@ -144,7 +144,10 @@ class TableValues(Cells):
     @cached_property
     def curvature(self) -> Any:
         """Second differences that vanish on any straight line, however uneven the breakpoints."""
-        blocks = [curvature(table.table.breakpoints) for table in self.tables]
+        blocks = []
+        for table in self.tables:
+            unordered = [number for number, axis in enumerate(table.axes) if axis in self.discrete_axes]
+            blocks.append(curvature(table.table.breakpoints, unordered))
         return sparse.csr_array(sparse.block_diag(blocks))
 
     @cached_property

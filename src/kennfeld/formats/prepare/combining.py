@@ -15,7 +15,7 @@ from pydantic import BaseModel
 from kennfeld.core.channels import ChannelSettings
 from kennfeld.core.dataset import Channel, Dataset, matching
 from kennfeld.core.errors import InputError, listing, suggestion
-from kennfeld.core.files import PathLike
+from kennfeld.core.files import PathLike, typed_path
 from kennfeld.core.formulas.bare_numbers import bare_numbers
 from kennfeld.core.units import is_convertible, is_proportional, same_unit, says_more
 from kennfeld.formats.cells import as_text
@@ -38,7 +38,7 @@ def find_files(patterns: PathLike | Sequence[PathLike], folder: Path = Path()) -
 
 
 def _matching_files(pattern: PathLike, folder: Path) -> list[Path]:
-    name = Path(os.fspath(pattern).replace("\\", "/")).expanduser()
+    name = typed_path(pattern)
     has_wildcard = "*" in str(name) or "?" in str(name)
     if (folder / name).exists() or not has_wildcard:
         return [folder / name]
