@@ -92,9 +92,12 @@ def model_errors():
 
 def readme():
     result = run_demo("si-maps")
+    surface = figures(result, "Maps", "KF_SPARK")[1]
+    # The panel's title names the height. At this size, the axis's own would cover that of the load.
+    surface.layout["scene"]["zaxis"]["title"]["text"] = ""
     return [
-        Panel("The optimised spark map [deg]", figures(result, "Maps", "KF_SPARK")[1]),
-        Panel("The limit that holds each cell", figures(result, "Maps", "The active constraint")[0]),
+        Panel("The optimised spark map [deg]", surface),
+        Panel("The active limit in each cell", figures(result, "Maps", "The active constraint")[0]),
     ]
 
 
@@ -146,7 +149,7 @@ def compare_datasets():
     result = evaluate_demo()
     _series, _proposal, change = figures(result, "Datasets", "KF_SPARK")[:3]
     return [
-        Panel("proposal.dcm less series.dcm [deg]", change),
+        Panel("proposal.dcm minus series.dcm [deg]", change),
         Panel("The margin of proposal.dcm to knock <= 1", figures(result, "Datasets", "Limits")[1]),
     ]
 
