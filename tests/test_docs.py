@@ -205,7 +205,8 @@ def test_the_pressure_guide_recovers_the_engines_imep_and_ca50(start):
 def test_the_earlier_engine_lowers_the_error_of_its_variant(tmp_path):
     _, variant = [kf.run(study, out) for study, out in copy_demo("earlier-engine", tmp_path)]
     for response in ("bsfc", "exhaust_temp"):
-        with_prior, without = variant.model_comparison.rmse(response).values()
+        errors = variant.model_comparison.rmse(response)
+        with_prior, without = errors["gp with the prior"], errors["gp"]
         assert with_prior < without
 
 

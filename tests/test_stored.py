@@ -86,5 +86,6 @@ def test_every_type_that_a_model_can_hold_is_in_a_stored_one():
     cached = tuple(f"kennfeld.{module}" for module in ONLY_CACHED)
     ours = {tag for tag, module in modules.items() if module.startswith("kennfeld.")}
     needed = {tag for tag in ours if not modules[tag].startswith(cached)} - ONLY_CACHED_TAGS
+    needed.discard("example.line")  # a docstring's example registers it
     assert needed - found == set(), "add a model to tests/stored_models.py, and run that file"
     assert set(every_kind()) <= {path.stem for path in MODELS}

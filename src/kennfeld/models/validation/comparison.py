@@ -112,11 +112,13 @@ def compare(
 
 
 def by_name(recipes: Sequence[Recipe]) -> dict[str, Recipe]:
-    """The recipes by their kind. From the second of a kind on, they are numbered."""
+    """The recipes by their kind, and whether they have a prior. Those of one name are numbered."""
     named = {}
     kinds = []
     for recipe in recipes:
         kind = str(getattr(recipe, "kind", type(recipe).__name__))
+        if getattr(recipe, "prior", None) is not None:
+            kind += " with the prior"
         kinds.append(kind)
         number = kinds.count(kind)
         named[kind if number == 1 else f"{kind} #{number}"] = recipe

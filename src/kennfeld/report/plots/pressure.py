@@ -10,6 +10,12 @@ MAX_SAMPLES = 1500
 _ANGLE = "Crank angle [deg after TDC]"
 _WIEBE_COLOURS = {"Single": ORANGE, "Double": GREEN}
 
+# Without listed ticks, Plotly labels 20 and 50 as "2" and "5".
+_LOGARITHMIC_AXIS = {
+    "type": "log",
+    "tickvals": [digit * 10.0**power for power in range(-2, 6) for digit in (1, 2, 5)],
+}
+
 
 def pressure_figure(cycles: Cycles) -> Figure:
     """The mean cycle: pressure by angle, p-V, log p-V, heat release, and the burn with its Wiebe fits."""
@@ -19,11 +25,12 @@ def pressure_figure(cycles: Cycles) -> Figure:
     angle = curves.closed_deg
     figure = Figure(height=680, rows=2, columns=3, gaps=(0.08, 0.14))
     figure.panel(0, 0, _ANGLE, "Pressure [bar]").line(curves.angle_deg[shown], pressure)
-    for column, scale in ((1, "linear"), (2, "log")):
+    for column, is_logarithmic in ((1, False), (2, True)):
         panel = figure.panel(0, column, "Volume [cm³]", "Pressure [bar]")
         panel.line(curves.volume_cm3[shown], pressure)
-        panel.axis("x")["type"] = scale
-        panel.axis("y")["type"] = scale
+        if is_logarithmic:
+            panel.axis("x").update(_LOGARITHMIC_AXIS)
+            panel.axis("y").update(_LOGARITHMIC_AXIS)
 
     usable = np.isfinite(curves.apparent_heat[:, 0])
     if usable.any():
