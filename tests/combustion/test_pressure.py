@@ -277,3 +277,32 @@ def test_a_folder_gives_every_table_that_can_be_read_and_numbers_name_them(tmp_p
     assert traces.table["peak_pressure"] == pytest.approx([ideal().max(), ideal(rise=0.5).max()], rel=1e-3)
     with pytest.raises(kf.InputError, match="no traces"):
         TraceFiles(cylinder=CYLINDER).tabulate([])
+
+
+@pytest.mark.parametrize("level", [-250, 500])
+@pytest.mark.parametrize("is_one_column", [False, True])
+def test_a_cycle_stuck_at_the_end_of_the_sensors_range_costs_only_that_cycle(tmp_path, level, is_one_column):
+    cycles = [ideal(), np.full(len(ANGLE), level), ideal()]
+    columns = {"angle": ANGLE} | {f"p{number}": cycle for number, cycle in enumerate(cycles)}
+    if is_one_column:
+        columns = {"angle": np.tile(ANGLE, 3), "p": np.concatenate(cycles)}
+    kf.formats.write_table(tmp_path / "a.csv", kf.Dataset(columns))
+    found = TraceFiles(cylinder=CYLINDER).analyze(tmp_path / "a.csv")
+    assert np.isnan(found["imep_net"]).tolist() == [False, True, False]
+    assert any("check the sensor, in cycle 2" in note for note in found.notes)
+
+
+def test_a_marker_is_found_in_its_row_where_cycles_follow_each_other(tmp_path):
+    angle = np.tile(ANGLE, 3)[:-5]
+    pressure = np.tile(ideal(), 3)[:-5]
+    pressure[2000] = -9999
+    kf.formats.write_table(tmp_path / "a.csv", kf.Dataset({"angle": angle, "p": pressure, "q": pressure * 0}))
+    with pytest.raises(kf.InputError, match='row 2002, "p": -9999 lies far'):
+        TraceFiles(cylinder=CYLINDER, channels=["q", "p"]).read(tmp_path / "a.csv")
+
+
+def test_the_benchs_logs_beside_the_traces_are_no_traces(tmp_path):
+    (tmp_path / "point_1.mf4").touch()
+    assert kf.combustion.trace_files(tmp_path) == [tmp_path / "point_1.mf4"]
+    (tmp_path / "point_1.csv").touch()
+    assert kf.combustion.trace_files(tmp_path) == [tmp_path / "point_1.csv"]

@@ -92,3 +92,14 @@ def test_a_study_leaves_it_out_of_the_fit(tmp_path):
     result = kf.run(tmp_path / "study.toml")
     assert np.nanmax(result.data["NOx"]) == 157
     assert result.model.predict({"speed": [1031]})["NOx"] == pytest.approx(130, abs=0.5)
+
+
+@pytest.mark.parametrize("step", [None, 0.3])
+def test_a_lost_reading_on_an_uneven_clock_does_not_make_a_channel_one_of_events(tmp_path, step):
+    time = np.cumsum(np.where(TIME % 4 == 0, 2, 0.4))
+    nox = np.select([TIME == 30, TIME == 50], [SPIKE, np.nan], 100)
+    write_table(tmp_path / "log.csv", kf.Dataset({"time [s]": time, "speed": 1000 + TIME, "NOx": nox}))
+    source = Source(file=tmp_path / "log.csv", step=step, exclude=[{"seconds": [time[30] - 0.5, time[30]]}])
+    used = source.prepare(source.tables(), {"smooth": ChannelSettings(source="lowpass(NOx, 3)")}).stacked()
+    assert np.nanmax(used["NOx"]) == 100
+    assert np.nanmax(used["lowpass of NOx, 3"]) == pytest.approx(100)

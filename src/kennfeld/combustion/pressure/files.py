@@ -28,6 +28,7 @@ logger = logging.getLogger(__name__)
 
 FILE = "file"
 _MAX_ISOLATED_GAP = 0.5  # from the lowest or highest value to the next, over the range of the others
+_LOG_ENDINGS = (".mf4", ".mdf", ".blf", ".msl")  # a bench saves such logs over time beside its traces
 _MAX_GAS_EXCHANGE_SHARE = 0.15  # of the pressure at firing TDC, both above the lowest
 _PRESSURE_UNITS = ("bar", "Pa", "hPa", "kPa", "MPa", "psi")
 
@@ -90,8 +91,9 @@ class TraceFiles(Analysis, LayoutOptions):
         columns = [(data.numbers(name), data.unit(name) or self.unit) for name in names]
         with located(data.source):
             pressure = np.stack([convert(column, unit, "bar") for column, unit in columns])
-        _refuse_isolated_extremes(data, names, pressure)
-        return _split_repeats(_with_revolutions_paired(angle, pressure), pressure)
+        angle, cycles = _split_repeats(_with_revolutions_paired(angle, pressure), pressure)
+        _refuse_isolated_extremes(data, names, cycles)
+        return angle, cycles
 
     def find_tdc(self, motored: PathLike) -> TopDeadCentre:
         """Top dead centre, from a file of motored cycles."""
@@ -182,6 +184,8 @@ class TraceTable:
 def trace_files(path: PathLike, but: Sequence[Path] = ()) -> list[Path]:
     """A file; or the tables in a folder by name, without hidden ones and those in `but`.
 
+    MDF, BLF and MegaSquirt logs count only in a folder without other tables.
+
     Args:
         path: A file or a folder.
         but: Files to leave out, such as the list of operating points.
@@ -206,7 +210,8 @@ def trace_files(path: PathLike, but: Sequence[Path] = ()) -> list[Path]:
         raise InputError(
             f"{path} holds no traces", remedy=f"they are files that end in {listing(MEASUREMENT_ENDINGS)}"
         )
-    return files
+    tables = [file for file in files if file.suffix.lower() not in _LOG_ENDINGS]
+    return tables or files
 
 
 def _is_pressure(unit: str) -> bool:
@@ -222,8 +227,13 @@ def _degrees_after_tdc(data: Dataset, angle: Channel) -> Floats:
     return data.numbers(angle.name, "" if is_degrees else "deg")
 
 
-def _refuse_isolated_extremes(data: Dataset, names: Sequence[str], pressure: Floats) -> None:
-    """Raise for a value far from all others, such as -9999 for a lost sample. `pressure` has a row a name."""
+def _refuse_isolated_extremes(data: Dataset, names: Sequence[str], cycles: Floats) -> None:
+    """Raise for a value far from all others, such as -9999 for a lost sample.
+
+    A cycle that is stuck at one value does not count, since the analysis reports it as a dead sensor.
+    """
+    is_stuck = np.fmin.reduce(cycles, axis=1) == np.fmax.reduce(cycles, axis=1)
+    pressure = np.where(is_stuck[:, None], np.nan, cycles).reshape(len(names), -1)  # a row for each name
     values = pressure[np.isfinite(pressure)]
     if not len(values):
         return

@@ -14,6 +14,8 @@ from kennfeld.core.dataset import Channel, Dataset, Samples, has_reading
 from kennfeld.core.timebase import advance, could_be_a_clock, hold, longest_hold, seconds
 from kennfeld.formats.prepare.exclusions import Exclusion
 
+_MAX_SHARE_OF_EVENTS = 0.5  # of a file's rows; a channel in more of them is sampled, with some readings lost
+
 
 def excluded_cells(
     log: Dataset,
@@ -48,9 +50,9 @@ def excluded_cells(
         own = samples.get(channel.name)
         if own is None:
             own = Samples(seconds=times[is_read], rows=log.rows[is_read], held_at=times)
-            is_sparse = not is_read.all()
+            is_sparse = len(own.rows) <= _MAX_SHARE_OF_EVENTS * len(log)
         else:
-            is_sparse = len(own.rows) < file_length
+            is_sparse = len(own.rows) <= _MAX_SHARE_OF_EVENTS * file_length
         # An event, such as a new set value, states what holds until the next. It still does after a stretch.
         are_events = is_sparse and math.isinf(longest_hold(own.seconds))
 
