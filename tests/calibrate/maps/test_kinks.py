@@ -137,6 +137,7 @@ def test_many_fixed_inputs_are_continued_singly_and_to_their_joint_ends():
         ("1 / AIR(altitude)", 0, "speed = 1000, altitude = 3000"),
         ("sqrt(AIR(altitude))", -1, "speed = 1000, altitude = 3000"),
         ("1 / AIR(altitude)", -0.5, "a point near speed = 1000, altitude = 3000"),
+        ("AIR(altitude) ** -1", -0.5, "a point near speed = 1000, altitude = 3000"),
     ],
 )
 def test_a_function_without_a_value_beyond_the_axes_fails_the_audit(model, term, at_3000_m, place):

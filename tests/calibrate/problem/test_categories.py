@@ -166,3 +166,13 @@ def test_an_exported_map_with_levels_over_categories_is_not_interpolated(model, 
 def test_an_optimum_is_not_sought_between_two_categories(model):
     with pytest.raises(kf.InputError, match=r'"mode" = 0\.5 is not one of its categories'):
         optimise_points(model, Optimize(minimize="fuel", fixed={"speed": 3000, "mode": 0.5}))
+
+
+def test_a_divisor_may_have_another_sign_in_another_category(model):
+    base = {
+        "KL": kf.Map("KL", [1000, 5000], None, [10, 10]),
+        "G": kf.Map("G", [0, 1, 2], None, [-1, 1, 1]),
+    }
+    keys = {"axes": AXES | {"mode": [0, 1, 2]}, "maps": {}, "tables": {"KL": {}}, "base": base}
+    calibration = optimise_maps(model, task(functions={"spark": "KL(speed) + 5 / G(mode)"}, **keys))
+    assert calibration.audit.passed

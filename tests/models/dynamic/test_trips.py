@@ -117,3 +117,13 @@ def test_splits_are_by_whole_trip_and_need_two():
 def test_gaps_hold_the_latest_value():
     x = np.array([[np.nan, 1], [2, np.nan], [np.inf, 3]])
     assert forward_filled(x, np.array([7, 8])).tolist() == [[7, 1], [2, 1], [2, 3]]
+
+
+def test_a_coarse_sensor_that_flickers_by_one_step_has_no_spikes():
+    time = np.arange(1000.0)
+    coolant = np.where(time < 500, 88.0, 89.0)
+    coolant[25:500:50] = 89
+    coolant[700] = 215
+    log = {"time [s]": time, "fuel": time // 30 % 3, "coolant [degC]": coolant}
+    cleaned = without_spikes(Trips.collect([log], ["fuel"], ["coolant"]))
+    assert np.flatnonzero(np.isnan(cleaned.y)).tolist() == [700]

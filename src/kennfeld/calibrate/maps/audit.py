@@ -9,6 +9,7 @@ Which cells count as extrapolated is part of the problem; `rounding.round_maps` 
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import product
 
 import numpy as np
 
@@ -375,18 +376,21 @@ def _undefined_settings(grid: Grid, values: Floats) -> Iterator[Violation]:
     """Functions that have no value in the surroundings, or between any two points that are checked.
 
     A divisor is continuous. So if it takes both signs, it is zero somewhere between the points.
+    Nothing lies between two modes or categories, so each of those is judged on its own.
     """
     surroundings = grid.surroundings
     positions = np.vstack([surroundings.positions, surroundings.widened(grid.positions)])
+    _, mode_of_point = np.unique(positions[:, list(grid.discrete_axes)], axis=0, return_inverse=True)
+    positions_by_mode = [positions[mode_of_point == mode] for mode in np.unique(mode_of_point)]
     evaluate = grid.logic.evaluator(grid.split(values))
     around = grid.settings_around(values).T
     for control, settings, divisors in zip(grid.controls, around, grid.logic.divisors, strict=True):
         is_undefined = ~np.isfinite(settings)
         places = [surroundings.place(point) for point in np.flatnonzero(is_undefined)[:1]]
-        for divisor in divisors:
-            found = evaluate(divisor, positions)
+        for divisor, own in product(divisors, positions_by_mode):
+            found = evaluate(divisor, own)
             if found.min() < 0 < found.max():
-                places.append(f"a point near {surroundings.describe(positions[abs(found).argmin()])}")
+                places.append(f"a point near {surroundings.describe(own[abs(found).argmin()])}")
         if places:
             yield Violation(
                 rule=FUNCTION_RULE + control.name,

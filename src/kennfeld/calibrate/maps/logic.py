@@ -270,6 +270,9 @@ def _divisors(tree: Tree) -> list[Tree]:
     found = [divisor for operand in tree[1:] for divisor in _divisors(operand)]
     if tree[0] == "Div" and isinstance(tree[2], tuple | str):
         found.append(tree[2])
+    has_negative_exponent = tree[0] == "Pow" and isinstance(tree[2], tuple) and tree[2][0] == "USub"
+    if has_negative_exponent and isinstance(tree[1], tuple | str):
+        found.append(tree[1])
     return found
 
 

@@ -29,6 +29,7 @@ from kennfeld.models.dynamic.trips import Trip, Trips, clock_text
 _MEDIAN_READINGS = 7  # so a spike may last for three
 _MIN_SHARE_OF_RANGE = 0.5
 _MIN_NOISE_RATIO = 10.0  # over the distance from the running median that 90% of the readings keep
+_MIN_RESOLUTION_STEPS = 1.5  # a sensor that flickers between two neighbouring values has no spikes
 _MAX_FLANK = 0.05  # of the spike's height, beyond the noise
 _MIN_LEVEL = 0.8  # of its height: a lower reading within a spike is a flank too
 _SPIKES_PER_PEAK = 4  # with more, a peak with flanks is taken for two spikes that happen to touch
@@ -161,7 +162,10 @@ def _sharp_peaks(columns: list[Floats]) -> list[_SharpPeak]:
     low, high = np.quantile(np.concatenate(medians), [0.001, 0.999])
     if high == low:  # the peaks are all that this output has
         return []
-    min_height = max(_MIN_SHARE_OF_RANGE * (high - low), _MIN_NOISE_RATIO * noise)
+    resolution = np.diff(np.unique(np.concatenate(known))).min()
+    min_height = max(
+        _MIN_SHARE_OF_RANGE * (high - low), _MIN_NOISE_RATIO * noise, _MIN_RESOLUTION_STEPS * resolution
+    )
 
     sharp = []
     heights_with_flanks = []
