@@ -35,6 +35,14 @@ def test_a_motored_step_raises_only_the_load(load):
     assert steps == [[900, 50, 5], [700, 0, 6], [900, 50, 7]]
 
 
+@pytest.mark.parametrize("load", [Channel("P", "kW"), Channel("pedal", "%")])
+@pytest.mark.parametrize("other", [Channel("soot_load", "g"), Channel("gear")])
+def test_only_the_engines_load_marks_motoring(load, other):
+    data = {"speed": [2000] * 3, other.name: [30, 30, -1], load.name: [50, -30, 50], "weight": [1] * 3}
+    trace = Trace.of(Cycle(data=data), [SPEED, other, load], (LEAST, GREATEST))
+    assert trace.fired.tolist() == [True, False, True]
+
+
 def test_an_engine_that_stands_is_modelled_at_the_least_speed_and_its_own_temperature():
     assert steps_of([900, 0, 900], [50, 0, 50], [5, 6, 7])[1] == [800, 0, 6]
 

@@ -169,13 +169,16 @@ def is_speed(axis: Channel) -> bool:
 
 
 def is_load(axis: Channel) -> bool:
-    """Does it fall below zero in overrun, as a torque or a mean effective pressure does?"""
-    if axis.unit and is_convertible(axis.unit, "Nm"):
+    """Does it fall below zero in overrun, as a torque, a power or a mean effective pressure does?"""
+    if axis.unit and (is_convertible(axis.unit, "Nm") or is_convertible(axis.unit, "kW")):
         return True
-    return bool(re.search("torque|load|mep", axis.name, re.IGNORECASE))
+    return bool(re.search("torque|power|load|mep", axis.name, re.IGNORECASE)) and not _is_no_load(axis)
 
 
-def _is_temperature_or_altitude(axis: Channel) -> bool:
+def _is_no_load(axis: Channel) -> bool:
+    """Is it a temperature, an altitude, a gear, or the soot in a particulate filter?"""
+    if re.search("gear|soot|dpf", axis.name, re.IGNORECASE):
+        return True
     if axis.unit:
         return is_convertible(axis.unit, "K") or is_convertible(axis.unit, "m")
     return bool(re.search("temp|coolant|altitude", axis.name, re.IGNORECASE))
@@ -189,7 +192,7 @@ def may_be_loads(axes: Sequence[Channel]) -> list[bool]:
     """
     loads = [axis for axis in axes if is_load(axis)]
     if not loads:
-        loads = [axis for axis in axes if not _is_temperature_or_altitude(axis)][:2]
+        loads = [axis for axis in axes if not _is_no_load(axis)][:2]
     return [axis in loads and not is_speed(axis) for axis in axes]
 
 
