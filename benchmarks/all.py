@@ -13,9 +13,9 @@ HELPERS = {"all", "changed_engines", "timing", "virtual_tests"}
 ARGUMENTS = {
     "accuracy": [["--outliers"], ["--peer"]],
     "control": [["models"], ["loop"], ["c"]],
-    "dynamic_models": [["score"], ["time"], ["coolant"]],
+    "dynamic_models": [["score"], ["time", "10"], ["coolant"]],
     "exported_code": [[], ["--thermal"]],
-    "live_test": [["si"], ["diesel"]],
+    "live_test": [["si", "10"], ["diesel", "10"]],
     "network_search": [[], ["--rows", "150"], ["--rows", "150", "--seeds", "5"]],
     "prior": [["si"], ["diesel"], ["si", "time"]],
     "suggested_runs": [["si"], ["diesel"]],
