@@ -51,7 +51,9 @@ def with_moved_pin(settings, calibration, random):
     table = calibration[name]
     row, column = (random.integers(1, size - 1) for size in table.values.shape)
     step = own.resolution or 0.01
-    value = table.values[row, column] + step * np.round(0.05 * np.ptp(table.values) / step)
+    towards_the_middle = 1 if table.values[row, column] < table.values.mean() else -1
+    move = step * np.round(0.05 * np.ptp(table.values) / step)
+    value = table.values[row, column] + towards_the_middle * move
     pin = {"at": [table.x[column], table.y[row]], "value": value}
     pinned = type(own)(**own.model_dump(exclude_unset=True) | {"pinned": [pin]})
     return settings.model_copy(update={"maps": settings.maps | {name: pinned}})
