@@ -146,9 +146,9 @@ def test_rows_beyond_the_breakpoints_do_not_drag_the_edges():
 TORQUE = "KF_OPT(speed, load) * KL_EFF(spark - KF_MBT(speed, load))"
 
 
-def spark_sweeps(offsets):
+def spark_sweeps(offsets, seed=0):
     """Measurements at these distances from the best timing, then the best torque and timing in each row."""
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(seed)
     speed, load = random.uniform([1000, 0.3], [5000, 1], (100, 2)).repeat(len(offsets), axis=0).T
     most, timing = 200 * load, 20 + speed / 250 - 12 * load
     spark = timing + np.tile(offsets, 100)
@@ -171,8 +171,10 @@ def advised_tables(model):
 @pytest.mark.parametrize(
     "efficiency", [{}, {"x": [-30, -20, -10, 0, 10], "start": [0.6, 0.8, 0.95, 1, 0.95], "range": [0, 1]}]
 )
-def test_a_free_efficiency_curve_is_refused_and_the_advice_gives_the_true_tables(efficiency):
-    data, most, timing = spark_sweeps([-24, -18, -12, -6, -2, 2, 7])
+@pytest.mark.parametrize("seed", [0, 1, 16])
+def test_a_free_efficiency_curve_is_refused_and_the_advice_gives_the_true_tables(efficiency, seed):
+    """The curve has more cells than the sweeps have steps, and some seeds put a row on a breakpoint."""
+    data, most, timing = spark_sweeps([-24, -18, -12, -6, -2, 2, 7], seed)
     tables = {"KF_OPT": {"x": 4}, "KL_EFF": efficiency, "KF_MBT": {"x": 3, "start": 20}}
     advice = advised_tables(fit_formula(TORQUE, tables, data))
     assert list(advice) == ["KL_EFF"]

@@ -35,6 +35,7 @@ _PERCENTILE = 75
 _MAX_JUDGED_ROWS = 1000
 _NUDGE = 1e-6  # of an axis
 _OFF_THE_KINKS = 3e-4  # of an axis
+_NEAR_A_KINK = 1e-4  # of an axis
 _REFINEMENT = 16
 
 
@@ -63,7 +64,7 @@ class Identifiability:
     Attributes:
         free: The labels of the tables that were fitted.
         noise: The standard deviation of the standardised residuals.
-        weights: Of each row in the fit.
+        weights: Of each row in the fit; zero for a row whose slope is undefined.
         given: For each table, its pinned and locked cells.
         peaks: For some curves, the pinned cell at which they are level.
     """
@@ -97,7 +98,8 @@ class Identifiability:
             _without_kinks(table, analysis.moving_axes(table), is_fixed=table.label not in free)
             for table in lookups.tables
         )
-        return replace(analysis, lookups=replace(lookups, tables=tables))
+        analysis = replace(analysis, lookups=replace(lookups, tables=tables))
+        return replace(analysis, weights=np.where(analysis._rows_near_kinks(), 0.0, analysis.weights))
 
     def undetermined(
         self, pinned: Collection[str] = (), allowed: Mapping[str, Floats] | None = None
@@ -150,6 +152,12 @@ class Identifiability:
         left_over = effect - jacobian @ (root @ (root.T @ (jacobian.T @ effect)))
         return bool(np.linalg.norm(left_over) < np.linalg.norm(effect) / _EXACT_INFLATION)
 
+    def basis(self, label: str) -> Any:
+        """The derivatives of every value that is looked up in one table, by its cells and axes."""
+        from scipy import sparse
+
+        return sparse.vstack([call.basis for call in self._calls if call.label == label], format="csr")
+
     def jacobian(self, label: str) -> Any:
         """The derivatives of the predictions by one table's cells and axes."""
         return sum(call.jacobian for call in self._calls if call.label == label)
@@ -157,6 +165,22 @@ class Identifiability:
     def moving_axes(self, table: FittedTable) -> list[int]:
         """The axes of a table on which it is looked up with the value of a fitted table."""
         return self.lookups.moving_axes(table, self.free)
+
+    def _rows_near_kinks(self) -> Flags:
+        """The rows that a fitted table looks up next to a breakpoint of a moving axis.
+
+        There a finite difference depends on its step. So the slopes by the inner table and by the shift
+        disagree, and a single such row would seem to determine the shift.
+        """
+        is_near = np.zeros(len(self.x), dtype=bool)
+        for table, position in self.lookups.positions(self.x):
+            if table.label not in self.free:
+                continue
+            for axis in self.moving_axes(table):
+                points = table.breakpoints[axis]
+                distances = np.abs(position[axis][:, None] - points).min(axis=1)
+                is_near |= distances < _NEAR_A_KINK * np.ptp(points)
+        return is_near
 
     @cached_property
     def _calls(self) -> list[Call]:

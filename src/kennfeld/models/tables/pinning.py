@@ -85,12 +85,18 @@ def _freedoms(analysis: Identifiability, table: FittedTable, others: list[str]) 
 
 
 def _shape_changes(analysis: Identifiability, table: FittedTable, freedoms: dict[str, Floats]) -> Floats:
-    """A basis of the changes of a table's cells that leave its `freedoms` alone, where it has hits."""
+    """A basis of the changes of a table's cells that leave its `freedoms` alone.
+
+    A change c leaves the freedom f alone if their effects on the looked-up values are orthogonal:
+    (B f)' (B c) = 0, where B holds the cells' shares in each row. Cells would not do in place of the rows:
+    where all rows lie at one place between two cells, those can change without any effect, and hide f.
+    """
     from scipy.linalg import null_space
 
     cells = table.values.size
-    weighted = np.reshape(list(freedoms.values()), (-1, cells)) * table.hits.ravel()
-    basis = null_space(weighted) if freedoms else np.eye(cells)
+    shares = analysis.basis(table.label)[:, :cells]
+    effects = shares @ np.reshape(list(freedoms.values()), (-1, cells)).T
+    basis = null_space(effects.T @ shares) if freedoms else np.eye(cells)
     return np.pad(basis, ((0, analysis.jacobian(table.label).shape[1] - cells), (0, 0)))
 
 
