@@ -183,6 +183,12 @@ def test_a_free_efficiency_curve_is_refused_and_the_advice_gives_the_true_tables
     assert mbt(data["speed"], data["load"]) == pytest.approx(timing, abs=1.5)
 
 
+@pytest.mark.parametrize("seed", [101, 103, 115])
+def test_without_sweeps_no_shape_is_offered_for_a_free_curve(seed):
+    tables = {"KF_OPT": {"x": 4}, "KL_EFF": {}, "KF_MBT": {"x": 3, "start": 20}}
+    assert advised_tables(fit_formula(TORQUE, tables, spark_sweeps([-10], seed)[0])) == {}
+
+
 def test_without_sweeps_a_known_curve_does_not_separate_torque_from_timing():
     lags = np.arange(-36, 37, 3.0)
     efficiency = {"x": list(lags), "start": list(1 - 5e-4 * lags**2), "fixed": True}

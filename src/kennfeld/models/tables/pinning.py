@@ -31,7 +31,7 @@ def pinning_advice(analysis: Identifiability, undetermined: list[str]) -> str:
         return fault + remedy
     freedoms = {table.label: _freedoms(analysis, table, rest) for table in pins}
     allowed = {table.label: _shape_changes(analysis, table, freedoms[table.label]) for table in pins}
-    if not all(freedoms.values()) or analysis.undetermined(allowed=allowed):
+    if not all(map(_can_have_a_shape, freedoms.values())) or analysis.undetermined(allowed=allowed):
         return f"{fault}{remedy}. Or measure rows in which the inputs vary independently, such as sweeps"
     shapes = "; ".join(_normalised_setting(table, freedoms[table.label]) for table in pins)
     advice = f"{fault}{remedy}. The data do give the shape, so you can use {shapes}"
@@ -82,6 +82,16 @@ def _freedoms(analysis: Identifiability, table: FittedTable, others: list[str]) 
             if analysis.can_undo(others, table.label, np.eye(1, columns, column)[0]):
                 found[name] = change.ravel()
     return found
+
+
+def _can_have_a_shape(freedoms: dict[str, Floats]) -> bool:
+    """Could these simple changes be all that the data leave open about a table?
+
+    Not if there are none. Nor if an axis can be both shifted and stretched: then the other tables alone
+    decide where the rows lie on it, as in E(spark - M(speed)) without sweeps, and the shape fits the noise.
+    """
+    has_loose_axis = any({f"shift {axis}", f"stretch {axis}"} <= freedoms.keys() for axis in (0, 1))
+    return bool(freedoms) and not has_loose_axis
 
 
 def _shape_changes(analysis: Identifiability, table: FittedTable, freedoms: dict[str, Floats]) -> Floats:
