@@ -18,6 +18,7 @@ from kennfeld.export.functions import calibratable_step, step_with_status
 from kennfeld.export.labels import Calibratable
 from kennfeld.export.trace.graph import Graph
 from kennfeld.export.trace.tracer import trace
+from kennfeld.models.dynamic.loops import compiled_loop
 from kennfeld.models.protocol import ModelFunction
 
 Precision = Literal["float", "double"]
@@ -106,10 +107,11 @@ def prepare(
     shapes = [*(array.shape for array in (*members, *state)), function.probes.shape[1:]]
 
     probes = function.probes.astype(TYPES[interface]).astype(float)
-    expected = _run(step, state, probes, np.float64)
+    in_python = _runner(step, state, np.float64)
+    expected = in_python(probes)
     references = [expected]
     if interface == "float":  # what the interface rounds off the inputs counts as error too
-        references.append(_run(step, state, function.probes, np.float64))
+        references.append(in_python(function.probes))
     ranges = _output_ranges(expected[:, :-1], interface)
 
     graphs: dict[Precision, Graph] = {}
@@ -135,7 +137,7 @@ def prepare(
                 )
             continue
         flat_state = [array.ravel() for array in state]
-        found = _run(partial(_evaluate, graph, constants, members), flat_state, probes, TYPES[arithmetic])
+        found = _runner(partial(_evaluate, graph, constants, members), flat_state, TYPES[arithmetic])(probes)
         errors = _deviations(found, references, ranges, interface)
         allowed = TOLERANCES[interface]
         if constants == "float":
@@ -208,11 +210,15 @@ def _evaluate(
     return graph.evaluate([*labels, *arrays], arrays[0].__array_namespace__(), TYPES[constants])
 
 
-def _run(step: _Step, state: Sequence[Floats], rows: Floats, dtype: Any) -> Floats:
-    """The outputs and the status at each row, computed in this type."""
-    if not state:
+def _runner(step: _Step, state: Sequence[Floats], dtype: Any) -> Callable[[Floats], Floats]:
+    """A function from rows to the outputs and the status at each, computed in this type."""
+
+    def row_by_row(rows: Floats) -> Floats:
         with np.errstate(all="ignore"):
             return np.array([np.append(*step(row)) for row in rows.astype(dtype)], dtype=float)
+
+    if not state:
+        return row_by_row
 
     import jax
     import jax.numpy as jnp
@@ -221,6 +227,11 @@ def _run(step: _Step, state: Sequence[Floats], rows: Floats, dtype: Any) -> Floa
         *next_state, outputs, status = step(*state, row)
         return next_state, jnp.append(outputs, status)
 
-    with jax.enable_x64(True):
-        _, results = jax.lax.scan(advance, [array.astype(dtype) for array in state], rows.astype(dtype))
-        return np.asarray(results, dtype=float)
+    scan = compiled_loop(partial(jax.lax.scan, advance))
+
+    def through_time(rows: Floats) -> Floats:
+        with jax.enable_x64(True):
+            _, results = scan([array.astype(dtype) for array in state], rows.astype(dtype))
+            return np.asarray(results, dtype=float)
+
+    return through_time
