@@ -31,7 +31,8 @@ def case(hidden, names, outputs, count):
 
     weights = shape.start(random)
     with jax.enable_x64(True):
-        return objective, weights, np.array(residuals(weights)), np.array(jax.jacfwd(residuals)(weights))
+        values, jacobian = jax.jit(lambda at: (residuals(at), jax.jacfwd(residuals)(at)))(weights)
+        return objective, weights, np.array(values), np.array(jacobian)
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)

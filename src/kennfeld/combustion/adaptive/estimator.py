@@ -23,6 +23,7 @@ import numpy as np
 
 from kennfeld.core.arrays import Array, Floats
 from kennfeld.core.stored import stored
+from kennfeld.models.dynamic.loops import compiled_loop
 
 INITIAL_VARIANCE = 0.05  # small, since the constants come from a fit
 SCATTER_FORGETTING = 0.98
@@ -201,4 +202,4 @@ def _compiled() -> Any:
     def scan(numbers: dict[str, Array], state: Array, rows: list[Array]) -> Any:
         return jax.lax.scan(lambda state, row: Estimator(**numbers).step(state, *row), state, rows)
 
-    return jax.jit(scan)
+    return compiled_loop(scan)
