@@ -189,12 +189,34 @@ def test_without_sweeps_no_shape_is_offered_for_a_free_curve(seed):
     assert advised_tables(fit_formula(TORQUE, tables, spark_sweeps([-10], seed)[0])) == {}
 
 
-def test_without_sweeps_a_known_curve_does_not_separate_torque_from_timing():
-    lags = np.arange(-36, 37, 3.0)
+def with_a_known_curve(start, lags):
     efficiency = {"x": list(lags), "start": list(1 - 5e-4 * lags**2), "fixed": True}
-    tables = {"KF_OPT": {"x": 4}, "KL_EFF": efficiency, "KF_MBT": {"x": 3, "start": 35}}
+    return {"KF_OPT": {"x": 4}, "KL_EFF": efficiency, "KF_MBT": {"x": 3, "start": start}}
+
+
+@pytest.mark.parametrize("lags", [np.arange(-36, 37, 3.0), np.arange(-30, 16, 3.0)], ids=["wide", "narrow"])
+@pytest.mark.parametrize("start", [20, 35, 50])
+@pytest.mark.parametrize("seed", [0, 1, 2])
+def test_without_sweeps_a_known_curve_does_not_separate_torque_from_timing(lags, start, seed):
+    data = spark_sweeps([-10], seed)[0]
     with pytest.raises(kf.InputError, match=r"Pin KF_MBT.*such as sweeps"):
-        fitted_maps(fit_formula(TORQUE, tables, spark_sweeps([-10])[0]))
+        fitted_maps(fit_formula(TORQUE, with_a_known_curve(start, lags), data))
+
+
+@pytest.mark.parametrize("start", [-10, 10, 45, 70])
+@pytest.mark.parametrize("offsets", [[-4, 0, 4], [-20, -15, -10, -5, 0, 5]], ids=["short", "long"])
+def test_a_start_that_puts_rows_beyond_a_known_curve_still_gives_the_true_timing(start, offsets):
+    data, _, timing = spark_sweeps(offsets)
+    tables = with_a_known_curve(start, np.arange(-30, 16, 3.0))
+    mbt = fitted_maps(fit_formula(TORQUE, tables, data))[2]
+    assert mbt(data["speed"], data["load"]) == pytest.approx(timing, abs=0.5)
+
+
+def test_a_single_pin_is_not_offered_for_sweeps_with_fewer_steps_than_the_curve_has_cells():
+    tables = {"KF_OPT": {"x": 4}, "KL_EFF": {}, "KF_MBT": {"x": 3, "start": 20}}
+    with pytest.raises(kf.InputError, match="The data do give the shape") as refusal:
+        fitted_maps(fit_formula(TORQUE, tables, spark_sweeps([-20, -15, -10, -5, 0, 5])[0]))
+    assert "single pinned cell" not in str(refusal.value)
 
 
 @pytest.mark.parametrize(

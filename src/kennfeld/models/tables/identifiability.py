@@ -11,6 +11,9 @@ A table that is looked up with another table's value, as in E(spark - M(speed)),
 stretched along its axis. Its fixed breakpoints would hide that, so J gets a column for each of these.
 Pinned and locked cells stay as they are under every column.
 
+The inner table, M, is judged more strictly. The formula is not linear in it, and without sweeps the fit
+settles where the outer curve happens to match the noise. There the errors look smaller than they are.
+
 The errors are taken at the rows, and at their upper quartile: a poorly covered corner is no ambiguity.
 """
 
@@ -30,12 +33,13 @@ from kennfeld.models.tables.lookups import FittedTable, Lookups
 _RIDGE = 1e-11  # on a unit diagonal: keeps the variance of an exact ambiguity finite
 _EXACT_INFLATION = 1000.0
 _LARGE_INFLATION = 10.0
+_SOME_INFLATION = 3.0
 _LARGE_ERROR = 0.5  # of the standard deviation of the values that are looked up
 _PERCENTILE = 75
 _MAX_JUDGED_ROWS = 1000
 _NUDGE = 1e-6  # of an axis
 _OFF_THE_KINKS = 3e-4  # of an axis
-_NEAR_A_KINK = 1e-4  # of an axis
+_NEAR_A_KINK = 1e-4  # of an axis; less than the above, so that the rows which were on a kink count
 _REFINEMENT = 16
 
 
@@ -64,7 +68,7 @@ class Identifiability:
     Attributes:
         free: The labels of the tables that were fitted.
         noise: The standard deviation of the standardised residuals.
-        weights: Of each row in the fit; zero for a row whose slope is undefined.
+        weights: Of each row in the fit; zero for a row next to a kink.
         given: For each table, its pinned and locked cells.
         peaks: For some curves, the pinned cell at which they are level.
     """
@@ -134,11 +138,14 @@ class Identifiability:
             is_inflated = inflation > _LARGE_INFLATION
             if allowed:
                 is_undetermined = is_inflated or is_large
+            elif call.label in self._inner_labels:
+                is_undetermined = is_inflated or (is_large and inflation > _SOME_INFLATION)
             else:
                 is_undetermined = inflation > _EXACT_INFLATION or (is_inflated and is_large)
             if is_undetermined:
                 found.add(call.label)
         found.update(label for label in labels if not self.jacobian(label).count_nonzero())
+        found.update(self._beyond_the_outer_table())
         return [label for label in labels if label in found]
 
     def can_undo(self, others: Sequence[str], label: str, change: Floats) -> bool:
@@ -165,6 +172,20 @@ class Identifiability:
     def moving_axes(self, table: FittedTable) -> list[int]:
         """The axes of a table on which it is looked up with the value of a fitted table."""
         return self.lookups.moving_axes(table, self.free)
+
+    @cached_property
+    def _inner_labels(self) -> set[str]:
+        """The tables of more than one cell with whose values another is looked up."""
+        inner = set().union(*map(self.lookups.inner_labels, self.lookups.tables))
+        return inner - {table.label for table in self.lookups.tables if table.is_parameter}
+
+    def _beyond_the_outer_table(self) -> set[str]:
+        """The inner tables that put most rows beyond the outer one's ends, where they have no effect."""
+        found = set()
+        for table in self.lookups.tables:
+            if self.lookups.share_beyond(table, self.free, self.x) > 0.5:
+                found |= self.lookups.inner_labels(table)
+        return found
 
     def _rows_near_kinks(self) -> Flags:
         """The rows that a fitted table looks up next to a breakpoint of a moving axis.

@@ -225,6 +225,23 @@ class Lookups(ParametricRegressor):
                     moving.add(axis)
         return sorted(moving)
 
+    def inner_labels(self, table: FittedTable) -> set[str]:
+        """The labels of the tables with whose values this one is looked up."""
+        expression = parsed(self.formula, tuple(other.label for other in self.tables))
+        operands = [operand for call in calls(expression, table.label) for operand in call]
+        return {lookup.label for operand in operands for lookup in lookups_in(operand)}
+
+    def share_beyond(self, table: FittedTable, fitted: Collection[str], x: Floats) -> float:
+        """The largest share of the rows that the `fitted` tables put beyond the ends of one of its axes."""
+        shares = [0.0]
+        for other, position in self.positions(x):
+            if other.label != table.label:
+                continue
+            for axis in self.moving_axes(table, fitted):
+                points = table.breakpoints[axis]
+                shares.append(float(np.mean((position[axis] < points[0]) | (position[axis] > points[-1]))))
+        return max(shares)
+
     def with_values(self, values: Floats) -> "Lookups":
         """The same, with these values for all tables in turn."""
         tables = []

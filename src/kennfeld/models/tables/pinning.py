@@ -31,7 +31,7 @@ def pinning_advice(analysis: Identifiability, undetermined: list[str]) -> str:
         return fault + remedy
     freedoms = {table.label: _freedoms(analysis, table, rest) for table in pins}
     allowed = {table.label: _shape_changes(analysis, table, freedoms[table.label]) for table in pins}
-    if not all(map(_can_have_a_shape, freedoms.values())) or analysis.undetermined(allowed=allowed):
+    if not all(map(_may_leave_the_shape, freedoms.values())) or analysis.undetermined(allowed=allowed):
         return f"{fault}{remedy}. Or measure rows in which the inputs vary independently, such as sweeps"
     shapes = "; ".join(_normalised_setting(table, freedoms[table.label]) for table in pins)
     advice = f"{fault}{remedy}. The data do give the shape, so you can use {shapes}"
@@ -84,8 +84,8 @@ def _freedoms(analysis: Identifiability, table: FittedTable, others: list[str]) 
     return found
 
 
-def _can_have_a_shape(freedoms: dict[str, Floats]) -> bool:
-    """Could these simple changes be all that the data leave open about a table?
+def _may_leave_the_shape(freedoms: dict[str, Floats]) -> bool:
+    """May a table with these freedoms still have a shape that the data determine?
 
     Not if there are none. Nor if an axis can be both shifted and stretched: then the other tables alone
     decide where the rows lie on it, as in E(spark - M(speed)) without sweeps, and the shape fits the noise.
@@ -98,8 +98,8 @@ def _shape_changes(analysis: Identifiability, table: FittedTable, freedoms: dict
     """A basis of the changes of a table's cells that leave its `freedoms` alone.
 
     A change c leaves the freedom f alone if their effects on the looked-up values are orthogonal:
-    (B f)' (B c) = 0, where B holds the cells' shares in each row. Cells would not do in place of the rows:
-    where all rows lie at one place between two cells, those can change without any effect, and hide f.
+    (B f)' (B c) = 0, where B holds the cells' shares in each row. Orthogonality of the cells, f' c = 0, is
+    not enough: if all rows between two cells lie at one place, a change of those cells can have no effect.
     """
     from scipy.linalg import null_space
 
@@ -152,6 +152,8 @@ def _single_pin(table: FittedTable, freedoms: dict[str, Floats]) -> str:
         return f"in {table.label}, set {axes}, pinned = [{{ at = {at}, value = {value} }}]"
 
     if set(freedoms) != {"scale", "shift 0"} or table.values.ndim != 1:
+        return ""
+    if not table.hits.all():  # the sweeps have fewer steps than the curve has cells
         return ""
     peak = _extremum(table)
     measured = table.values[table.hits > 0]

@@ -1,5 +1,6 @@
 """The steps of one fit: set spikes aside, solve, test what is determined, finish, and estimate errors."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -17,7 +18,7 @@ from kennfeld.models.tables.identifiability import Identifiability
 from kennfeld.models.tables.lookups import Lookups
 from kennfeld.models.tables.pinning import pinning_advice
 from kennfeld.models.tables.rules import Rules
-from kennfeld.models.tables.start import first_lookups, rows_within, spread_over_use
+from kennfeld.models.tables.start import first_lookups, rows_within, spread_over_use, with_sloping_ends
 from kennfeld.models.tables.structure import Structure
 from kennfeld.models.tables.uncertainty import Solution, fit_with_errors, standard_errors
 from kennfeld.models.tables.weighting import find_spikes, relative_weights, typical_size
@@ -92,19 +93,20 @@ class Procedure:
         return Transform.fit("none", self.sample.y)
 
     def _first_fit(self, rows: Sample, weights: Floats) -> tuple[Fitting, Lookups]:
-        """From a high smoothness to a low one, with the breakpoints following the rows."""
+        """The fit in stages from the first values; a second one if that leaves rows without a slope."""
         settings = list(self.structure.tables.values())
         lookups = first_lookups(self.training, self.sample, self.structure, self._transform)
         if self.relative:
             lookups = replace(lookups, typical_size=typical_size(self.sample))
         target = self._transform.forward(rows.y)
-        fitting = Fitting(x=rows.x, target=target, settings=settings, start=lookups, weights=weights)
-        stages = _FIRST_STAGES if len(settings) > 1 else _FIRST_STAGES[-1:]
-        for smoothness, steps in stages:
-            lookups, _ = fitting.solve(lookups, smoothness, steps)
-            lookups = spread_over_use(lookups, settings, fitting.x)
-            fitting = replace(fitting, start=lookups)
-        return fitting, lookups
+        problem = Fitting(x=rows.x, target=target, settings=settings, start=lookups, weights=weights)
+        fits = [_in_stages(problem)]
+        known = [table for table, own in zip(lookups.tables, settings, strict=True) if own.fixed]
+        if any(fits[0].start.share_beyond(table, problem.fitted_labels, rows.x) for table in known):
+            with suppress(InputError):  # the formula may have no value beyond a table's ends
+                fits.append(_from_sloping_ends(problem))
+        best = min(fits, key=lambda fit: np.sum(fit.residuals(fit.start) ** 2))
+        return best, best.start
 
     def _solve(self, used: Flags) -> Solution:
         """The fit to these rows, at the smoothness that cross-validation chooses."""
@@ -163,6 +165,34 @@ class Procedure:
                 again = replace(self, structure=following)._solve(used)
                 analysis = Identifiability.of(again.fitting, again.lookups)
         return pinning_advice(analysis, undetermined)
+
+
+def _in_stages(fitting: Fitting, stages: Sequence[tuple[float, int]] = _FIRST_STAGES) -> Fitting:
+    """The problem with its solution as the start: from a high smoothness to a low one.
+
+    The breakpoints follow the rows. A single table has no local optima, and takes only the last stage.
+    """
+    for smoothness, steps in stages if len(fitting.settings) > 1 else stages[-1:]:
+        lookups, _ = fitting.solve(fitting.start, smoothness, steps)
+        fitting = replace(fitting, start=spread_over_use(lookups, fitting.settings, fitting.x))
+    return fitting
+
+
+def _from_sloping_ends(fitting: Fitting) -> Fitting:
+    """As `_in_stages`, but at first the fixed tables continue their slopes beyond their ends.
+
+    A table is level there. So in E(spark - M(speed)), a row that a poor start of M puts beyond the ends of E
+    has no derivative by M, and would never be drawn back.
+    """
+    known = {at: table for at, table in enumerate(fitting.start.tables) if fitting.settings[at].fixed}
+    lookups = fitting.start
+    for at, table in known.items():
+        longer = with_sloping_ends(table, lookups.moving_axes(table, fitting.fitted_labels))
+        lookups = lookups.with_table(at, longer)
+    lookups = _in_stages(replace(fitting, start=lookups)).start
+    for at, table in known.items():
+        lookups = lookups.with_table(at, table)
+    return _in_stages(replace(fitting, start=lookups), _FIRST_STAGES[-1:])
 
 
 def _following_the_rows(structure: Structure, analysis: Identifiability) -> Structure:

@@ -20,6 +20,7 @@ from kennfeld.models.tables.structure import Structure
 MAX_CELLS = 2000
 _OVERHANG = 0.05  # of the outermost gap: a bench never hits a set point exactly
 _MIN_ROWS = 4
+_REACH = 10  # lengths of an axis
 
 
 def rows_within(training: Training, sample: Sample, structure: Structure) -> Flags:
@@ -112,6 +113,28 @@ def _first_values(table: Table, breakpoints: tuple[Floats, ...], default: float)
     if table.range:
         return np.clip(values, *table.range)
     return values
+
+
+def with_sloping_ends(table: FittedTable, axes: Sequence[int]) -> FittedTable:
+    """The table with a far breakpoint added to each end of these axes, which continues the slope there."""
+    breakpoints = list(table.breakpoints)
+    values = table.values
+    for axis in axes:
+        points = breakpoints[axis]
+        reach = _REACH * np.ptp(points)
+        cells = np.moveaxis(values, -1 - axis, 0)
+        first = cells[0] - reach * (cells[1] - cells[0]) / (points[1] - points[0])
+        last = cells[-1] + reach * (cells[-1] - cells[-2]) / (points[-1] - points[-2])
+        values = np.moveaxis(np.array([first, *cells, last]), 0, -1 - axis)
+        breakpoints[axis] = np.array([points[0] - reach, *points, points[-1] + reach])
+    return replace(
+        table,
+        breakpoints=tuple(breakpoints),
+        values=values,
+        hits=np.zeros_like(values),
+        base=None,
+        storable=None,
+    )
 
 
 def spread_over_use(
