@@ -37,8 +37,9 @@ from kennfeld.models.dynamic.experience import Experience
 from kennfeld.models.model import Model
 from kennfeld.models.validation import Validation
 from kennfeld.report.page import Section, Text
-from kennfeld.report.sections.calibrate import calibration_section, truth_section
+from kennfeld.report.sections.calibrate import calibration_section
 from kennfeld.report.sections.model import drift_reservation
+from kennfeld.report.sections.true_loss import truth_section
 from kennfeld.study.folder import CONFIRMATION
 from kennfeld.study.source import with_notes
 from kennfeld.study.stage import Job, ReportEntry, StageOutput
