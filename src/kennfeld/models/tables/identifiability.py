@@ -35,6 +35,7 @@ _EXACT_INFLATION = 1000.0
 _LARGE_INFLATION = 10.0
 _SOME_INFLATION = 3.0
 _LARGE_ERROR = 0.5  # of the standard deviation of the values that are looked up
+_MAX_SHARE_BEYOND = 0.5  # of the rows
 _PERCENTILE = 75
 _MAX_JUDGED_ROWS = 1000
 _NUDGE = 1e-6  # of an axis
@@ -183,7 +184,7 @@ class Identifiability:
         """The inner tables that put most rows beyond the outer one's ends, where they have no effect."""
         found = set()
         for table in self.lookups.tables:
-            if self.lookups.share_beyond(table, self.free, self.x) > 0.5:
+            if self.lookups.share_beyond(table, self.free, self.x) > _MAX_SHARE_BEYOND:
                 found |= self.lookups.inner_labels(table)
         return found
 

@@ -217,19 +217,11 @@ class Lookups(ParametricRegressor):
 
     def moving_axes(self, table: FittedTable, fitted: Collection[str]) -> list[int]:
         """The axes of a table on which it is looked up with the value of one of the `fitted` ones."""
-        expression = parsed(self.formula, tuple(other.label for other in self.tables))
-        moving = set()
-        for operands in calls(expression, table.label):
-            for axis, operand in enumerate(operands):
-                if any(lookup.label in fitted for lookup in lookups_in(operand)):
-                    moving.add(axis)
-        return sorted(moving)
+        return sorted({axis for axis, label in self._inner_lookups(table) if label in fitted})
 
     def inner_labels(self, table: FittedTable) -> set[str]:
         """The labels of the tables with whose values this one is looked up."""
-        expression = parsed(self.formula, tuple(other.label for other in self.tables))
-        operands = [operand for call in calls(expression, table.label) for operand in call]
-        return {lookup.label for operand in operands for lookup in lookups_in(operand)}
+        return {label for _, label in self._inner_lookups(table)}
 
     def share_beyond(self, table: FittedTable, fitted: Collection[str], x: Floats) -> float:
         """The largest share of the rows that the `fitted` tables put beyond the ends of one of its axes."""
@@ -255,6 +247,15 @@ class Lookups(ParametricRegressor):
     def with_table(self, at: int, table: FittedTable) -> "Lookups":
         """The same, with this table in that position."""
         return replace(self, tables=(*self.tables[:at], table, *self.tables[at + 1 :]))
+
+    def _inner_lookups(self, table: FittedTable) -> set[tuple[int, str]]:
+        """Each axis of a table, paired with the label of each table whose value is used on that axis."""
+        expression = parsed(self.formula, tuple(other.label for other in self.tables))
+        found = set()
+        for operands in calls(expression, table.label):
+            for axis, operand in enumerate(operands):
+                found |= {(axis, lookup.label) for lookup in lookups_in(operand)}
+        return found
 
     def _evaluate(self, x: Array, look_up: Callable[..., Array]) -> Array:
         """The standardised formula. `look_up` gets each call's table, its number and its operands."""

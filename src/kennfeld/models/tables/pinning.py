@@ -31,7 +31,7 @@ def pinning_advice(analysis: Identifiability, undetermined: list[str]) -> str:
         return fault + remedy
     freedoms = {table.label: _freedoms(analysis, table, rest) for table in pins}
     allowed = {table.label: _shape_changes(analysis, table, freedoms[table.label]) for table in pins}
-    if not all(map(_may_leave_the_shape, freedoms.values())) or analysis.undetermined(allowed=allowed):
+    if not all(map(_allows_a_known_shape, freedoms.values())) or analysis.undetermined(allowed=allowed):
         return f"{fault}{remedy}. Or measure rows in which the inputs vary independently, such as sweeps"
     shapes = "; ".join(_normalised_setting(table, freedoms[table.label]) for table in pins)
     advice = f"{fault}{remedy}. The data do give the shape, so you can use {shapes}"
@@ -84,7 +84,7 @@ def _freedoms(analysis: Identifiability, table: FittedTable, others: list[str]) 
     return found
 
 
-def _may_leave_the_shape(freedoms: dict[str, Floats]) -> bool:
+def _allows_a_known_shape(freedoms: dict[str, Floats]) -> bool:
     """May a table with these freedoms still have a shape that the data determine?
 
     Not if there are none. Nor if an axis can be both shifted and stretched: then the other tables alone

@@ -92,8 +92,8 @@ class Procedure:
     def _transform(self) -> Transform:
         return Transform.fit("none", self.sample.y)
 
-    def _first_fit(self, rows: Sample, weights: Floats) -> tuple[Fitting, Lookups]:
-        """The fit in stages from the first values; a second one if that leaves rows without a slope."""
+    def _first_fit(self, rows: Sample, weights: Floats) -> Fitting:
+        """As `_in_stages`. If that leaves rows beyond a fixed table's ends, the better of two fits."""
         settings = list(self.structure.tables.values())
         lookups = first_lookups(self.training, self.sample, self.structure, self._transform)
         if self.relative:
@@ -105,8 +105,7 @@ class Procedure:
         if any(fits[0].start.share_beyond(table, problem.fitted_labels, rows.x) for table in known):
             with suppress(InputError):  # the formula may have no value beyond a table's ends
                 fits.append(_from_sloping_ends(problem))
-        best = min(fits, key=lambda fit: np.sum(fit.residuals(fit.start) ** 2))
-        return best, best.start
+        return min(fits, key=lambda fit: np.sum(fit.residuals(fit.start) ** 2))
 
     def _solve(self, used: Flags) -> Solution:
         """The fit to these rows, at the smoothness that cross-validation chooses."""
@@ -114,7 +113,8 @@ class Procedure:
         weights = np.ones(len(rows.y))
         if self.relative:
             weights = typical_size(self.sample) / np.abs(rows.y)
-        fitting, lookups = self._first_fit(rows, weights)
+        fitting = self._first_fit(rows, weights)
+        lookups = fitting.start
         folds = random_folds(_related_rows(rows), _FOLDS)
         if any(table.place_breakpoints for table in fitting.settings):
             # The breakpoints must do the work: under a stiff penalty they would hardly matter.
@@ -147,9 +147,9 @@ class Procedure:
         """Judged by tables without their limits: a row that a limit keeps a table from is no spike."""
         unlimited = self._without_limits()
         rows = self.sample.select(within)
-        fitting, lookups = unlimited._first_fit(rows, np.ones(len(rows.y)))
+        fitting = unlimited._first_fit(rows, np.ones(len(rows.y)))
         spikes = np.zeros_like(within)
-        spikes[within] = find_spikes(fitting, lookups, random_folds(_related_rows(rows), _FOLDS))
+        spikes[within] = find_spikes(fitting, fitting.start, random_folds(_related_rows(rows), _FOLDS))
         return spikes
 
     def _ambiguity(self, solution: Solution, used: Flags) -> str:
